@@ -1,0 +1,59 @@
+// Package ha keeps a cluster of proxies, and the nodes behind them, serving
+// through changes and failures. Its subpackages each do one such job; this one
+// holds the interfaces at which they meet each other and the request path.
+package ha
+
+import (
+	"context"
+	"time"
+
+	"ringproxy/router"
+)
+
+// Proxy is the local request path. It is safe for concurrent use.
+type Proxy interface {
+	// Apply starts serving a table, without waiting for requests in flight.
+	// If a listener cannot be opened, the previous table stays.
+	Apply(table *router.Table) error
+	// Drain returns once the pool has no request in flight that was sent under
+	// an earlier table, and the keys that those wrote are in the notes.
+	Drain(ctx context.Context, pool string) error
+	// Lease lets a leased pool serve under an epoch until the given time.
+	Lease(pool string, epoch uint64, until time.Time)
+	// TakeMoveNotes returns, and forgets, the moving keys written since the
+	// last call. They are Lost unless id is the move in the current table.
+	TakeMoveNotes(pool string, id uint64) router.Notes
+	// TakeStandInNotes does the same for the keys of an ejected node. They are
+	// Lost unless the node is ejected in the current table, and cover only the
+	// time since this process first applied a table in which it was.
+	TakeStandInNotes(pool, node string) router.Notes
+	// TrustReplica lets the replica at addr serve reads until the given time.
+	TrustReplica(pool, addr string, until time.Time)
+	// Status reports each primary of the pool as this proxy's links see it, in
+	// the order of the pool's nodes.
+	Status(pool string) []router.NodeStatus
+}
+
+// Leader is what moves and failovers may do while this proxy leads. A proxy
+// that stands alone leads a cluster of one. Every method fails once the
+// leadership has ended.
+type Leader interface {
+	// Topology returns a copy of the newest committed topology.
+	Topology() router.Topology
+	// Commit passes a copy of the newest topology to change, and commits the
+	// result under the next version unless change fails. Calls take turns.
+	// change raises a pool's Epoch itself.
+	Commit(ctx context.Context, change func(*router.Topology) error) (router.Topology, error)
+	// Settle tells the proxies of the pool's committed epoch, marks its
+	// servers, and returns once no proxy can serve under an earlier one. It
+	// names the participants that drained and acknowledged the epoch.
+	Settle(ctx context.Context, pool string) (acknowledged []string, err error)
+	// Participants names each proxy in touch, by id and boot nonce.
+	Participants() []string
+	// Call runs a Handler on one participant, which may be this proxy. It fails
+	// if that process is gone. request and response travel as JSON.
+	Call(ctx context.Context, participant, method string, request, response any) error
+}
+
+// Handler answers Leader.Call on every proxy. decode reads the request.
+type Handler func(ctx context.Context, decode func(request any) error) (response any, err error)

@@ -1,0 +1,68 @@
+package router
+
+import (
+	"slices"
+
+	"ringproxy/ring"
+)
+
+// Locator maps keys to the nodes of one Placement, whatever their state.
+type Locator struct {
+	ring     *ring.Ring
+	together []group // longest prefix first
+}
+
+// group is a prefix whose keys share a node.
+type group struct {
+	prefix string
+	node   int
+}
+
+// NewLocator compiles a placement.
+func NewLocator(p Placement) (*Locator, error) {
+	nodes := make([]ring.Node, len(p.Nodes))
+	for i, n := range p.Nodes {
+		nodes[i] = ring.Node{Name: n.Name, Weight: n.Weight}
+	}
+	r, err := ring.New(ring.Config{
+		Distribution: p.Distribution, Hash: p.Hash, HashTag: p.HashTag,
+		VNodes: p.VNodes, Nodes: nodes, Slots: p.Slots,
+	})
+	if err != nil {
+		return nil, err
+	}
+	l := &Locator{ring: r}
+	for _, prefix := range p.Together {
+		l.together = append(l.together, group{prefix, r.Owner([]byte(prefix))})
+	}
+	slices.SortFunc(l.together, func(a, b group) int { return len(b.prefix) - len(a.prefix) })
+	return l, nil
+}
+
+// Owner returns the index in Placement.Nodes of the key's node.
+func (l *Locator) Owner(key []byte) int {
+	if g := l.group(key); g != nil {
+		return g.node
+	}
+	return l.ring.Owner(key)
+}
+
+func (l *Locator) group(key []byte) *group {
+	for i := range l.together {
+		if g := &l.together[i]; hasPrefix(key, g.prefix) {
+			return g
+		}
+	}
+	return nil
+}
+
+func hasPrefix(key []byte, prefix string) bool {
+	return len(key) >= len(prefix) && string(key[:len(prefix)]) == prefix
+}
+
+// samePlaces reports whether two placements compile to the same Locator.
+func samePlaces(a, b *Placement) bool {
+	return a.Distribution == b.Distribution && a.Hash == b.Hash && a.HashTag == b.HashTag &&
+		a.VNodes == b.VNodes && slices.Equal(a.Slots, b.Slots) && slices.Equal(a.Together, b.Together) &&
+		slices.EqualFunc(a.Nodes, b.Nodes, func(x, y Node) bool { return x.Name == y.Name && x.Weight == y.Weight })
+}

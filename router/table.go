@@ -1,0 +1,140 @@
+package router
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Table is a compiled Topology. Nobody may change it or what it points to.
+type Table struct {
+	Topology Topology
+	// Pools has one entry for each of Topology.Pools.
+	Pools []*Routes
+}
+
+// Options describe the proxy that a Table is compiled for.
+type Options struct {
+	// Participant is the proxy's name in Move.Participants.
+	Participant string
+	// Leased makes the proxy serve each pool only under a lease on its epoch.
+	Leased bool
+	// Previous lends its rings to pools whose placement has not changed.
+	Previous *Table
+}
+
+// Routes answers for the keys of one pool.
+type Routes struct {
+	Pool *Pool
+	// Marker is the reserved key that carries the pool's epoch on its servers,
+	// in the pool's database. It is empty outside a cluster.
+	Marker string
+	// Leased is Options.Leased.
+	Leased bool
+
+	from, to *Locator // to is nil unless keys are moving
+	standIns *Locator // nil unless a node is ejected
+	live     []int    // the node index of each stand-in
+	outsider bool     // this proxy takes no part in the move
+	calm     bool
+}
+
+// Compile builds the table for a topology, which it copies.
+func Compile(t Topology, opts Options) (*Table, error) {
+	table := &Table{Topology: t.Clone()}
+	for i := range table.Topology.Pools {
+		pool := &table.Topology.Pools[i]
+		r, err := compilePool(pool, opts)
+		if err != nil {
+			return nil, fmt.Errorf("pool %q: %w", pool.Name, err)
+		}
+		if t.Cluster != "" {
+			r.Marker = MarkerKey(t.Cluster, pool.Name)
+		}
+		table.Pools = append(table.Pools, r)
+	}
+	return table, nil
+}
+
+func compilePool(p *Pool, opts Options) (r *Routes, err error) {
+	previous := opts.Previous.Pool(p.Name)
+	r = &Routes{Pool: p, Leased: opts.Leased}
+	if r.from, err = previous.locator(&p.Placement); err != nil {
+		return nil, err
+	}
+	if p.Move != nil {
+		if r.to, err = previous.locator(&p.Move.To); err != nil {
+			return nil, fmt.Errorf("new placement: %w", err)
+		}
+		r.outsider = !slices.Contains(p.Move.Participants, opts.Participant)
+	}
+	if err := r.chooseStandIns(); err != nil {
+		return nil, err
+	}
+	r.calm = p.Move == nil && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Ejected || n.Held })
+	return r, nil
+}
+
+// locator returns a Locator for p: one of r's if it has the same places.
+func (r *Routes) locator(p *Placement) (*Locator, error) {
+	switch {
+	case r != nil && samePlaces(&r.Pool.Placement, p):
+		return r.from, nil
+	case r != nil && r.to != nil && samePlaces(&r.Pool.Move.To, p):
+		return r.to, nil
+	}
+	return NewLocator(*p)
+}
+
+// Pool returns the routes of the pool of that name, or nil.
+func (t *Table) Pool(name string) *Routes {
+	if t == nil {
+		return nil
+	}
+	for _, r := range t.Pools {
+		if r.Pool.Name == name {
+			return r
+		}
+	}
+	return nil
+}
+
+// Calm reports that no key of the pool is held, moving or on a stand-in, so
+// that Owner is all that a request needs.
+func (r *Routes) Calm() bool { return r.calm }
+
+// Home returns the index in Pool.Nodes of the node that the placement gives
+// the key, even if that node is ejected.
+func (r *Routes) Home(key []byte) int { return r.from.Owner(key) }
+
+// Owner returns the index in Pool.Nodes of the node that serves the key now.
+func (r *Routes) Owner(key []byte) int {
+	node := r.from.Owner(key)
+	if r.standIns != nil && r.Pool.Nodes[node].Ejected {
+		return r.standIn(key)
+	}
+	return node
+}
+
+// Moving reports whether the move under way gives the key another server.
+func (r *Routes) Moving(key []byte) bool {
+	return r.to != nil && r.Pool.Nodes[r.Home(key)].Addr != r.Pool.Move.To.Nodes[r.to.Owner(key)].Addr
+}
+
+// Held reports whether a request for the key must wait for a later table.
+func (r *Routes) Held(key []byte, write bool) bool {
+	if r.calm {
+		return false
+	}
+	nodes := r.Pool.Nodes
+	return nodes[r.Home(key)].Held || nodes[r.Owner(key)].Held || r.holdsMoving(write) && r.Moving(key)
+}
+
+// HeldAny reports whether Held is true of some key, so that a request which
+// may touch any key must wait.
+func (r *Routes) HeldAny(write bool) bool {
+	return r.holdsMoving(write) || slices.ContainsFunc(r.Pool.Nodes, func(n Node) bool { return n.Held })
+}
+
+func (r *Routes) holdsMoving(write bool) bool {
+	return r.to != nil && (r.Pool.Move.Hold || write && r.outsider)
+}
