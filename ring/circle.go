@@ -1,0 +1,55 @@
+package ring
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+)
+
+// point is a position in its high half and a node in its low half, so that
+// points sort by position and then by node.
+type point uint64
+
+func newPoint(position uint32, node int) point { return point(position)<<32 | point(node) }
+
+func (p point) position() uint32 { return uint32(p >> 32) }
+func (p point) node() int        { return int(uint32(p)) }
+
+// circle finds the first point at or after a position in constant time on
+// average. The position's top bits pick a bucket, which says where to start
+// looking, and there are at least as many buckets as points.
+type circle struct {
+	points  []point // sorted, and closed by a copy of the first at the last position
+	buckets []uint32
+	shift   int
+}
+
+// newCircle takes over points, whose nodes are indexes into members. Of two
+// members that share a position, the earlier owns it.
+func newCircle(points []point, members []member) circle {
+	slices.Sort(points)
+	for i, p := range points {
+		points[i] = newPoint(p.position(), members[p.node()].index)
+	}
+	last := points[len(points)-1].position()
+	shift := max(bits.Len32(last)-bits.Len(uint(len(points))), 0)
+	points = append(points, newPoint(math.MaxUint32, points[0].node()))
+
+	buckets := make([]uint32, last>>shift+1)
+	var next uint32
+	for b := range buckets {
+		for points[next].position() < uint32(b)<<shift {
+			next++
+		}
+		buckets[b] = next
+	}
+	return circle{points, buckets, shift}
+}
+
+func (c *circle) owner(position uint32) int {
+	i := c.buckets[min(position>>c.shift, uint32(len(c.buckets)-1))]
+	for c.points[i].position() < position {
+		i++
+	}
+	return c.points[i].node()
+}

@@ -1,0 +1,179 @@
+// Package ring decides which node owns a key. It does no I/O, and a Ring never
+// changes once built, so goroutines share one without locks:
+//
+//	r, err := ring.New(ring.Config{Nodes: []ring.Node{{Name: "a"}, {Name: "b"}}})
+//	owner := r.Owner([]byte("user:42"))
+//
+// A given Config places a given key on the same node in every release and on
+// every platform, whatever the order of its nodes.
+package ring
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+)
+
+// Distribution is a way to share keys among nodes.
+type Distribution string
+
+// The distributions.
+const (
+	// VirtualNodes is consistent hashing in which a node's points depend on
+	// its own name and weight alone, so a change moves no key between the
+	// nodes that it leaves untouched.
+	VirtualNodes Distribution = "ring"
+	// Modulo places keys as Twemproxy's "modula" does.
+	Modulo Distribution = "modulo"
+	// Ketama places keys as Twemproxy's "ketama" does.
+	Ketama Distribution = "ketama"
+	// Slots hashes keys as Redis Cluster does, and looks the slot up in a table.
+	Slots Distribution = "slots"
+	// Random picks any node on every lookup, whatever the key and the weights.
+	Random Distribution = "random"
+)
+
+// The default and the bounds of a Config.
+const (
+	DefaultVNodes = 2048
+	MaxNodes      = 2048
+	MaxWeight     = 1_000_000
+	// MaxPoints bounds VNodes times the total weight.
+	MaxPoints = 1 << 22
+)
+
+// Node is a named share of the keys.
+type Node struct {
+	Name   string
+	Weight int // 0 means 1
+}
+
+// Config describes a Ring. Only Nodes is required.
+type Config struct {
+	// Distribution is VirtualNodes if empty.
+	Distribution Distribution
+	// Hash is one of Hashes, or empty for the distribution's DefaultHash.
+	Hash string
+	// HashTag is empty or two bytes: see Tag. Slots always uses "{}".
+	HashTag string
+	// VNodes is the points per unit of weight under VirtualNodes.
+	VNodes int
+	Nodes  []Node
+	// Slots is the table under Slots. If empty it is AssignSlots(nil, Nodes).
+	Slots []SlotRange
+}
+
+// Ring maps keys to nodes. Every distribution but Random works the same way:
+// a key hashes to a position, and the first point at or after it owns the key.
+type Ring struct {
+	tag    string
+	hash   hashID
+	spread bool   // mix the hash, which may not fill 32 bits evenly
+	modulo uint32 // the number of positions, or 0 for all 2^32
+	random int    // the number of nodes under Random
+	circle circle
+}
+
+// New builds a Ring.
+func New(c Config) (*Ring, error) {
+	c.Distribution = cmp.Or(c.Distribution, VirtualNodes)
+	c.Hash = cmp.Or(c.Hash, DefaultHash(c.Distribution))
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	r := &Ring{tag: c.HashTag, hash: hashID(slices.Index(hashNames[:], c.Hash))}
+	members := sortedMembers(c.Nodes)
+	var points []point
+	var err error
+	switch c.Distribution {
+	case VirtualNodes:
+		r.spread = r.hash != hashXX
+		points, err = virtualPoints(members, cmp.Or(c.VNodes, DefaultVNodes))
+	case Ketama:
+		points = ketamaPoints(members)
+	case Modulo:
+		r.modulo = uint32(totalWeight(members))
+		points = moduloPoints(members)
+	case Slots:
+		r.tag, r.modulo = slotTag, SlotCount
+		if len(c.Slots) == 0 {
+			c.Slots = AssignSlots(nil, c.Nodes)
+		}
+		points, err = slotPoints(members, c.Slots)
+	case Random:
+		r.random = len(members)
+		return r, nil
+	default:
+		err = fmt.Errorf("unknown distribution %q; use ring, modulo, ketama, slots or random", c.Distribution)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.circle = newCircle(points, members)
+	return r, nil
+}
+
+func (c *Config) check() error {
+	switch {
+	case len(c.Nodes) == 0:
+		return errors.New("no nodes; list at least one")
+	case len(c.Nodes) > MaxNodes:
+		return fmt.Errorf("%d nodes; the limit is %d", len(c.Nodes), MaxNodes)
+	case !slices.Contains(hashNames[:], c.Hash):
+		return fmt.Errorf("unknown hash %q; use one of %s", c.Hash, strings.Join(Hashes(), ", "))
+	case c.HashTag != "" && len(c.HashTag) != 2:
+		return fmt.Errorf(`hash tag %q is not two bytes, such as "{}"`, c.HashTag)
+	case c.Distribution == Slots && c.Hash != DefaultHash(Slots):
+		return fmt.Errorf("slots always hashes with crc16, not %s", c.Hash)
+	case c.Distribution == Slots && c.HashTag != "" && c.HashTag != slotTag:
+		return fmt.Errorf("slots always uses the hash tag %q, not %q", slotTag, c.HashTag)
+	}
+	seen := make(map[string]bool, len(c.Nodes))
+	for _, n := range c.Nodes {
+		switch {
+		case seen[n.Name]:
+			return fmt.Errorf("two nodes are named %q", n.Name)
+		case n.Weight < 0 || n.Weight > MaxWeight:
+			return fmt.Errorf("node %q has weight %d; use 1 to %d", n.Name, n.Weight, MaxWeight)
+		}
+		seen[n.Name] = true
+	}
+	return nil
+}
+
+// Owner returns the index in Config.Nodes of the key's node. It does not
+// allocate, and does not keep the key.
+func (r *Ring) Owner(key []byte) int {
+	if r.random != 0 {
+		return rand.IntN(r.random) //nolint:gosec // spreads load, guards nothing
+	}
+	position := r.hash.sum(Tag(key, r.tag))
+	if r.spread {
+		position = avalanche(position)
+	} else if r.modulo != 0 {
+		position %= r.modulo
+	}
+	return r.circle.owner(position)
+}
+
+// Tag returns the part of a key that is hashed, given a hash tag such as "{}":
+// what lies between the first opener and the first closer after it. If that is
+// nothing, or hashTag is not two bytes, it returns the whole key.
+func Tag(key []byte, hashTag string) []byte {
+	if len(hashTag) != 2 {
+		return key
+	}
+	open := bytes.IndexByte(key, hashTag[0])
+	if open < 0 {
+		return key
+	}
+	rest := key[open+1:]
+	if n := bytes.IndexByte(rest, hashTag[1]); n > 0 {
+		return rest[:n]
+	}
+	return key
+}
