@@ -64,6 +64,8 @@ type Pool struct {
 	Epoch uint64 `json:"epoch"`
 	// Move is the change of placement under way, if any.
 	Move *Move `json:"move,omitempty"`
+	// LastMove is the record of that move, or else of the one before.
+	LastMove *MoveRecord `json:"last_move,omitempty"`
 }
 
 // Placement is all that decides which server a key lives on.
@@ -205,6 +207,7 @@ func (t Topology) Clone() Topology {
 func (p Pool) Clone() Pool {
 	p.Placement = p.Placement.Clone()
 	p.TLS, p.BackendTLS = clonePointer(p.TLS), clonePointer(p.BackendTLS)
+	p.LastMove = p.LastMove.clone()
 	if p.Move = clonePointer(p.Move); p.Move != nil {
 		p.Move.To = p.Move.To.Clone()
 		p.Move.Participants = slices.Clone(p.Move.Participants)

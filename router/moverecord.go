@@ -1,0 +1,89 @@
+package router
+
+import (
+	"slices"
+	"time"
+)
+
+// MoveRecord is what the cluster remembers of a pool's newest move, from the
+// request to the outcome, so that any leader can carry it on or report it.
+// Routing never reads it.
+type MoveRecord struct {
+	// Number counts the pool's moves from 1.
+	Number  uint64      `json:"number"`
+	Options MoveOptions `json:"options"`
+	// Kept names the nodes that the move leaves on their server, and which
+	// therefore follow a failover.
+	Kept     []string  `json:"kept,omitempty"`
+	Started  time.Time `json:"started"`
+	Restarts int       `json:"restarts,omitempty"`
+
+	// Outcome is empty for as long as the pool has a Move.
+	Outcome MoveOutcome `json:"outcome,omitempty"`
+	// Error says why the move failed.
+	Error string `json:"error,omitempty"`
+	// Leftovers is the placement that lost: the old one after a switch, and
+	// the new one otherwise. It is set until the copies of keys that it left on
+	// the servers have been deleted.
+	Leftovers *Placement `json:"leftovers,omitempty"`
+	// Finished is zero until there is an Outcome and there are no Leftovers.
+	Finished time.Time `json:"finished,omitzero"`
+	Cost     MoveCost  `json:"cost"`
+	Warnings []string  `json:"warnings,omitempty"`
+}
+
+// MoveOptions are the operator's choices for one move.
+type MoveOptions struct {
+	// Cold copies nothing, so the keys that change server are lost. It works
+	// when a server that only gives keys away is dead.
+	Cold bool `json:"cold,omitempty"`
+	// Flush deletes the keys of a server that joins the pool, which must
+	// otherwise be empty.
+	Flush bool `json:"flush,omitempty"`
+	// MaxPause bounds the copying done while requests are held; 0 means 250 ms.
+	MaxPause time.Duration `json:"max_pause,omitempty"`
+	// DropBigKeys loses a key that is too big to copy within MaxPause, or for
+	// its new server, where otherwise the move would fail.
+	DropBigKeys bool `json:"drop_big_keys,omitempty"`
+	// TakeOver goes ahead on servers that carry another cluster's marker.
+	TakeOver bool `json:"take_over,omitempty"`
+	// Rate is the most keys copied a second; 0 means no limit.
+	Rate int `json:"rate,omitempty"`
+}
+
+// MoveOutcome is how a move ended.
+type MoveOutcome string
+
+// The outcomes. Only MoveSwitched changes the placement.
+const (
+	MoveSwitched MoveOutcome = "switched"
+	MoveAborted  MoveOutcome = "aborted"
+	MoveFailed   MoveOutcome = "failed"
+)
+
+// MoveCost is what a move did to the pool's keys and clients.
+type MoveCost struct {
+	// Moved is how many keys their new servers had at the switch.
+	Moved int64 `json:"moved"`
+	// Lost counts the keys that were dropped, or that a cold move left behind
+	// on the servers that could be reached.
+	Lost int64 `json:"lost"`
+	// Dropped names the first of the keys lost to DropBigKeys, in quotes.
+	Dropped []string `json:"dropped,omitempty"`
+	// LongestPause is the longest that requests for moving keys were held.
+	LongestPause time.Duration `json:"longest_pause"`
+}
+
+// Running reports whether the move has work left. r may be nil.
+func (r *MoveRecord) Running() bool { return r != nil && r.Finished.IsZero() }
+
+func (r *MoveRecord) clone() *MoveRecord {
+	if r = clonePointer(r); r == nil {
+		return nil
+	}
+	r.Kept, r.Warnings, r.Cost.Dropped = slices.Clone(r.Kept), slices.Clone(r.Warnings), slices.Clone(r.Cost.Dropped)
+	if r.Leftovers != nil {
+		r.Leftovers = new(r.Leftovers.Clone())
+	}
+	return r
+}
