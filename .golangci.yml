@@ -1,0 +1,91 @@
+version: "2"
+
+run:
+  timeout: 10m
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [ringproxy]
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - gocheckcompilerdirectives
+    - intrange
+    - nolintlint
+    - revive
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+
+  settings:
+    errorlint:
+      errorf: false # %v is how an error is kept out of the chain
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: context-as-argument
+        - name: error-naming
+        - name: error-return
+        - name: indent-error-flow
+        - name: receiver-naming
+        - name: superfluous-else
+        - name: unreachable-code
+
+    # Imports point one way: cmd, then proxy and ha, then router, then ring.
+    # Tests may import anything.
+    depguard:
+      rules:
+        ring:
+          files: ["${base-path}/ring/**", "!$test"]
+          deny:
+            - {pkg: ringproxy/, desc: ring imports nothing of ours}
+        router:
+          files: ["${base-path}/router/**", "!$test"]
+          list-mode: lax
+          allow: [ringproxy/ring]
+          deny:
+            - {pkg: ringproxy/, desc: router imports only ring}
+        proxy:
+          files: ["${base-path}/proxy/**", "!$test"]
+          deny:
+            - {pkg: ringproxy/ha/, desc: the request path knows only the interface in package ha}
+        ha:
+          files: ["${base-path}/ha/**", "!$test"]
+          deny:
+            - {pkg: ringproxy/proxy, desc: ha reaches the request path only through ha.Proxy}
+        core:
+          files: ["${base-path}/proxy/**", "${base-path}/ha/**", "!$test"]
+          deny:
+            - {pkg: ringproxy/internal/admin, desc: proxy and ha import only the leaves of internal}
+            - {pkg: ringproxy/internal/daemon, desc: proxy and ha import only the leaves of internal}
+            - {pkg: ringproxy/internal/cli, desc: proxy and ha import only the leaves of internal}
+        raft:
+          files: ["$all", "!${base-path}/ha/**", "!$test"]
+          deny:
+            - {pkg: github.com/hashicorp/raft, desc: the Raft library stays inside ha}
+        product:
+          files: ["$all", "!${base-path}/integration/**", "!${base-path}/internal/testbed/**", "!$test"]
+          deny:
+            - {pkg: ringproxy/internal/testbed, desc: testbed is for tests and benchmarks}
+            - {pkg: ringproxy/integration, desc: integration is for tests and benchmarks}
+
+  exclusions:
+    presets:
+      - std-error-handling # Close, Flush and printing
+    rules:
+      - linters: [errcheck]
+        source: '\.Set(Read|Write)?Deadline\(' # fails only on a closed connection, which the next call reports
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

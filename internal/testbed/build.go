@@ -1,0 +1,89 @@
+package testbed
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+var builds = map[string]func() (string, error){
+	"ringproxy": sync.OnceValues(func() (string, error) { return build("ringproxy") }),
+	"proxyctl":  sync.OnceValues(func() (string, error) { return build("proxyctl") }),
+}
+
+// Binary builds "ringproxy" or "proxyctl", once, and returns its path.
+func Binary(t T, name string) string {
+	t.Helper()
+	path, err := builds[name]()
+	Must(t, err)
+	return path
+}
+
+// Race reports whether this program, and so each Binary, has the race
+// detector, which multiplies their memory and CPU time.
+func Race() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// build keeps its output under the module's bin/, where the tests of the next
+// package find it up to date.
+func build(name string) (string, error) {
+	gomod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the module: %w", err)
+	}
+	root := filepath.Dir(string(gomod))
+	if err := dependOnSources(root); err != nil {
+		return "", err
+	}
+	path := filepath.Join(root, "bin", "test", name)
+	if Race() {
+		path = filepath.Join(root, "bin", "test-race", name)
+	}
+	lock, err := lockFile(path + ".lock")
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", Race()), "-o", path, "./cmd/"+name)
+	cmd.Dir = root
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
+	}
+	return path, nil
+}
+
+// dependOnSources lists the module's folders. The go command notes that, and
+// so does not reuse a cached test result after the binaries' source changes.
+func dependOnSources(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != root && (entry.Name() == "bin" || strings.HasPrefix(entry.Name(), ".")) {
+			return filepath.SkipDir
+		}
+		return err
+	})
+}
+
+// lockFile waits for a lock that closing the file releases.
+func lockFile(path string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+		file.Close()
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	return file, nil
+}
