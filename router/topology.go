@@ -12,6 +12,8 @@
 package router
 
 import (
+	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +31,9 @@ type Topology struct {
 	VIP     *VIP   `json:"vip,omitempty"`
 	Limits  Limits `json:"limits"`
 	Pools   []Pool `json:"pools"`
+	// Records hold what moves, failovers and the VIP must remember across
+	// leaders, under keys such as "move/sessions". Routing never reads them.
+	Records map[string]json.RawMessage `json:"records,omitempty"`
 }
 
 // VIP is an address that one proxy of the cluster holds at a time.
@@ -196,6 +201,10 @@ func Network(addr string) string {
 // Clone returns a copy that shares no memory with t.
 func (t Topology) Clone() Topology {
 	t.VIP = clonePointer(t.VIP)
+	t.Records = maps.Clone(t.Records)
+	for key, data := range t.Records {
+		t.Records[key] = slices.Clone(data)
+	}
 	t.Pools = slices.Clone(t.Pools)
 	for i := range t.Pools {
 		t.Pools[i] = t.Pools[i].Clone()
