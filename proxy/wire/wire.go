@@ -138,6 +138,8 @@ type Ticket struct {
 	Rewrite bool
 	// Memo is whatever else the codec needs for the reply.
 	Memo []byte
+	// Server is the address that replied. The worker sets it for AppendRewritten.
+	Server string
 }
 
 // Merge holds the outcome of a Split command.
@@ -153,6 +155,8 @@ type Merge struct {
 type Result struct {
 	Reply []byte
 	Err   error
+	// Server is the address that replied to a part of a Split command.
+	Server string
 }
 
 // Scanner finds the ends of the replies on one connection.

@@ -1,0 +1,119 @@
+// Package memcached speaks memcached's text, meta and binary protocols for the
+// proxy. As with memcached itself, a client's first byte picks text (which
+// includes meta) or binary.
+//
+// Many clients share a link, and memcached answers a malformed request with no
+// reply, two replies or a closed connection. So a request is forwarded only if
+// it is well formed, and never in a quiet form: the node sends one reply to
+// each, and the proxy drops those that the client asked not to see.
+package memcached
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"ringproxy/internal/secret"
+	"ringproxy/proxy/wire"
+	"ringproxy/router"
+)
+
+// Protocol serves memcached pools.
+var Protocol wire.Protocol = protocol{}
+
+// version is what clients are told. They parse the number, and choose features
+// by it, so it is that of the memcached whose behaviour the proxy follows.
+const version = "1.6.18-ringproxy"
+
+// The lanes. memcached fixes a connection's dialect at its first byte.
+var (
+	textLane   = wire.Lane{}
+	binaryLane = wire.Lane{Dialect: 1}
+)
+
+var (
+	textProbe   = []byte("version\r\n")
+	binaryProbe = packet{magic: magicRequest, opcode: opNoop}.appendTo(nil)
+)
+
+type protocol struct{}
+
+func (protocol) NewCodec(env *wire.Env) wire.Codec { return &codec{env: env} }
+
+func (protocol) NewScanner(lane wire.Lane) wire.Scanner {
+	if lane.Dialect == binaryLane.Dialect {
+		return new(binaryScanner)
+	}
+	return new(textScanner)
+}
+
+func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, lane wire.Lane) (string, error) {
+	if pool.BackendPassword != "" {
+		if err := logIn(conn, pool); err != nil {
+			return "", err
+		}
+	}
+	frame, shape := p.Probe(lane)
+	reply, err := exchange(conn, frame, shape)
+	if err != nil {
+		return "", err
+	}
+	return "", p.Unfit(reply)
+}
+
+// Evict can do nothing: memcached has no command that closes a connection.
+func (protocol) Evict(wire.Conn, string) bool { return false }
+
+func (protocol) Probe(lane wire.Lane) ([]byte, wire.Shape) {
+	if lane.Dialect == binaryLane.Dialect {
+		return binaryProbe, binaryShape(opNoop)
+	}
+	return textProbe, shapeLine
+}
+
+func (protocol) Unfit(reply []byte) error {
+	switch {
+	case hasPrefix(reply, "VERSION "):
+		return nil
+	case len(reply) >= headerSize && reply[0] == magicReply:
+		if status := header(reply).status(); status != statusOK {
+			return fmt.Errorf("server answered a probe with status %#x", status)
+		}
+		return nil
+	case hasPrefix(reply, replyUnauthenticated):
+		return errors.New("server asks for a password; set backend_user and backend_password")
+	}
+	return fmt.Errorf("server answered a probe with %.80q", bytes.TrimSpace(reply))
+}
+
+func (protocol) TooManyClients() []byte { return []byte("ERROR Too many open connections\r\n") }
+
+// logIn authenticates to a memcached started with -Y, trying each of the
+// pool's backend passwords.
+func logIn(conn wire.Conn, pool *router.Pool) error {
+	passwords, err := secret.Resolve(pool.BackendPassword)
+	if err != nil {
+		return fmt.Errorf("backend password: %w", err)
+	}
+	// The login is a set command, which a server without -Y would carry out,
+	// leaving the password in the cache.
+	reply, err := exchange(conn, textProbe, shapeLine)
+	if err != nil || !hasPrefix(reply, replyUnauthenticated) {
+		return err
+	}
+	for _, password := range passwords {
+		login := pool.BackendUser + " " + password
+		frame := fmt.Appendf(nil, "set auth 0 0 %d\r\n%s\r\n", len(login), login)
+		if reply, err = exchange(conn, frame, shapeLine); err != nil || string(reply) == replyStored {
+			return err
+		}
+	}
+	return errors.New("server refused the backend password; check backend_user and backend_password")
+}
+
+func exchange(conn wire.Conn, frame []byte, shape wire.Shape) ([]byte, error) {
+	if err := conn.Send(frame); err != nil {
+		return nil, err
+	}
+	return conn.Receive(shape)
+}
