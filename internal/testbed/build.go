@@ -53,7 +53,8 @@ func build(name string) (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", Race()), "-o", path, "./cmd/"+name)
+	// The tag lets a test pause a move at any step.
+	cmd := exec.Command("go", "build", "-tags=movehooks", "-buildvcs=false", fmt.Sprint("-race=", Race()), "-o", path, "./cmd/"+name)
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)

@@ -1,0 +1,83 @@
+#!/usr/bin/env bash
+# Installs the programs that a make target needs and cannot find, saying so first.
+# Usage: scripts/install-deps.sh [test | lint | bench]...    (default: test)
+set -euo pipefail
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+PATH=$tools/bin:$PATH
+golangci_version=2.12.2
+missing=()
+
+have() { command -v "$1" >/dev/null; }
+
+# need PROGRAM DEBIAN-PACKAGE HOMEBREW-FORMULA; "-" where macOS does without.
+need() {
+  local package=$2
+  if [[ $OSTYPE == darwin* ]]; then package=$3; fi
+  if [[ $package != - ]] && ! have "$1"; then missing+=("$package"); fi
+}
+
+need_servers() {
+  need "${RINGPROXY_TEST_REDIS:-redis-server}" redis-server redis
+  need "${RINGPROXY_TEST_MEMCACHED:-memcached}" memcached memcached
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+install_packages() {
+  if [[ $OSTYPE == darwin* ]] && have brew; then
+    echo "Installing with Homebrew: $*"
+    brew install "$@"
+  elif have apt-get; then
+    echo "Installing with apt-get, as root: $*"
+    echo "A server's package may also start it as a service, which the tests do not use."
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@"
+  else
+    echo "Found neither apt-get nor Homebrew. Install these and try again: $*" >&2
+    exit 1
+  fi
+}
+
+install_golangci_lint() {
+  echo "Installing golangci-lint $golangci_version in $tools"
+  mkdir -p "$tools/bin"
+  if have micromamba; then
+    micromamba create -q -y -p "$tools/conda" -c conda-forge "golangci-lint=$golangci_version"
+    ln -sf ../conda/bin/golangci-lint "$tools/bin/"
+  else
+    GOBIN=$tools/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_version"
+  fi
+}
+
+for target in "${@:-test}"; do
+  case $target in
+    test)
+      need_servers
+      need gcc gcc - # for the race detector
+      need redis-benchmark redis-tools redis
+      need memccapable libmemcached-tools libmemcached
+      need ip iproute2 -
+      need nft nftables -
+      ;;
+    bench)
+      need_servers
+      need nutcracker nutcracker -
+      need ip iproute2 -
+      need nft nftables -
+      ;;
+    lint)
+      need shellcheck shellcheck shellcheck
+      # Version 1, which cannot read our settings, has no such command.
+      golangci-lint formatters --no-config >/dev/null 2>&1 || install_golangci_lint
+      ;;
+    *)
+      echo "usage: $0 [test | lint | bench]..." >&2
+      exit 2
+      ;;
+  esac
+done
+
+if ((${#missing[@]})); then install_packages "${missing[@]}"; fi
