@@ -1,0 +1,94 @@
+// Bench measures the built binaries against real servers, and prints each
+// figure beside its target. It needs Linux and two cores with nothing else to do.
+//
+//	go run ./integration/bench                    every suite
+//	go run ./integration/bench -cases redis/pipeline -rounds 3 requests
+//
+// A wrong reply or a failed step ends it with exit code 1.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"ringproxy/internal/testbed"
+)
+
+type suite struct {
+	name, about string
+	run         func(testbed.T, options)
+}
+
+var suites = []suite{
+	{"requests", "CPU per request, throughput, latency and memory, against Twemproxy", requestsSuite},
+	{"idle", "memory per idle client and CPU at rest, against Twemproxy", idleSuite},
+}
+
+// options are the flags, which all suites share.
+type options struct {
+	cases    *regexp.Regexp
+	rounds   int
+	duration time.Duration
+	cluster  bool
+	verbose  bool
+}
+
+// wants reports whether the case of that name was asked for.
+func (o options) wants(name string) bool { return o.cases.MatchString(name) }
+
+func main() {
+	o := options{cases: regexp.MustCompile("")}
+	flag.Func("cases", "run only the cases whose name matches this `regexp`", func(text string) (err error) {
+		o.cases, err = regexp.Compile(text)
+		return err
+	})
+	flag.IntVar(&o.rounds, "rounds", 7, "how many times to measure each case")
+	flag.DurationVar(&o.duration, "duration", time.Second, "how long each proxy is under load in a round")
+	flag.BoolVar(&o.cluster, "cluster", false, "compare Twemproxy with one member of a cluster of three")
+	flag.BoolVar(&o.verbose, "v", false, "print each round, and the process ids to profile")
+	flag.Usage = usage
+	flag.Parse()
+	if o.rounds < 1 || o.duration <= 0 {
+		badUsage("-rounds and -duration must be above zero")
+	}
+	for _, s := range chosenSuites(flag.Args()) {
+		fmt.Printf("\n== %s: %s\n", s.name, s.about)
+		if err := testbed.Run(func(t testbed.T) { s.run(t, o) }); err != nil {
+			fmt.Fprintf(os.Stderr, "bench: %s: %v\n", s.name, err)
+			os.Exit(1)
+		}
+	}
+}
+
+func chosenSuites(names []string) (chosen []suite) {
+	if len(names) == 0 {
+		return suites
+	}
+	for _, name := range names {
+		i := slices.IndexFunc(suites, func(s suite) bool { return s.name == name })
+		if i < 0 {
+			badUsage(fmt.Sprintf("no suite is named %q", name))
+		}
+		chosen = append(chosen, suites[i])
+	}
+	return chosen
+}
+
+func usage() {
+	fmt.Fprint(os.Stderr, "usage: bench [FLAG]... [SUITE]...\n\nSuites (default: all):\n")
+	for _, s := range suites {
+		fmt.Fprintf(os.Stderr, "  %-10s%s\n", s.name, s.about)
+	}
+	fmt.Fprint(os.Stderr, "\nFlags:\n")
+	flag.PrintDefaults()
+}
+
+func badUsage(problem string) {
+	fmt.Fprintln(os.Stderr, "bench:", problem)
+	usage()
+	os.Exit(2)
+}

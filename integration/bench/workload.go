@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	"ringproxy/internal/testbed"
+	"ringproxy/router"
+)
+
+// workload describes a load of 90% reads and 10% writes, all of them hits.
+type workload struct {
+	clients, pipeline, valueSize int
+	// keysPerRead above 1 makes every request a multi-get.
+	keysPerRead int
+	// reconnect gives each request a connection of its own.
+	reconnect bool
+}
+
+// exchange is a request and the only right reply to it.
+type exchange struct{ request, reply []byte }
+
+// script is what a workload sends. A key's value is made from its name and
+// never changes, so every reply is known in advance and no two are alike.
+type script struct {
+	workload
+	reads, writes []exchange
+}
+
+func (w workload) script(protocol router.Protocol) *script {
+	const (
+		mostKeys  = 10_000
+		mostBytes = 16 << 20
+		multiGets = 256
+	)
+	s := &script{workload: w}
+	keys := make([]string, min(mostKeys, mostBytes/w.valueSize))
+	for i := range keys {
+		keys[i] = fmt.Sprintf("bench:%d:%06d", w.valueSize, i)
+		s.writes = append(s.writes, w.write(protocol, keys[i]))
+	}
+	if w.keysPerRead <= 1 {
+		for _, key := range keys {
+			s.reads = append(s.reads, w.read(protocol, key))
+		}
+		return s
+	}
+	random := rand.New(rand.NewPCG(1, 1))
+	for range multiGets {
+		random.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+		s.reads = append(s.reads, w.read(protocol, keys[:w.keysPerRead]...))
+	}
+	return s
+}
+
+func (s *script) pick(random *rand.Rand) exchange {
+	if s.keysPerRead <= 1 && random.IntN(10) == 0 {
+		return s.writes[random.IntN(len(s.writes))]
+	}
+	return s.reads[random.IntN(len(s.reads))]
+}
+
+// preload writes every key through a proxy.
+func (s *script) preload(t testbed.T, addr string) {
+	c := testbed.Dial(t, addr)
+	defer c.Close()
+	for _, write := range s.writes {
+		c.Send(string(write.request))
+	}
+	for _, write := range s.writes {
+		c.Expect(string(write.reply))
+	}
+}
+
+func (w workload) value(key string) string {
+	return strings.Repeat(key, w.valueSize/len(key)+1)[:w.valueSize]
+}
+
+func (w workload) write(protocol router.Protocol, key string) exchange {
+	if protocol == testbed.Memcached {
+		return exchange{fmt.Appendf(nil, "set %s 0 0 %d\r\n%s\r\n", key, w.valueSize, w.value(key)), []byte("STORED\r\n")}
+	}
+	return exchange{[]byte(testbed.RESP("SET", key, w.value(key))), []byte("+OK\r\n")}
+}
+
+func (w workload) read(protocol router.Protocol, keys ...string) exchange {
+	var reply []byte
+	if protocol == testbed.Memcached {
+		for _, key := range keys {
+			reply = fmt.Appendf(reply, "VALUE %s 0 %d\r\n%s\r\n", key, w.valueSize, w.value(key))
+		}
+		return exchange{[]byte("get " + strings.Join(keys, " ") + "\r\n"), append(reply, "END\r\n"...)}
+	}
+	command := "GET"
+	if len(keys) > 1 {
+		command, reply = "MGET", fmt.Appendf(nil, "*%d\r\n", len(keys))
+	}
+	for _, key := range keys {
+		reply = append(reply, testbed.Bulk(w.value(key))...)
+	}
+	return exchange{[]byte(testbed.RESP(append([]string{command}, keys...)...)), reply}
+}
