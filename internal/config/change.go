@@ -1,0 +1,109 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"ringproxy/internal/secret"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+// NewPool returns a pool as a file with nothing optional in it would give it.
+func NewPool(name string, protocol router.Protocol, listen string, nodes ...router.Node) router.Pool {
+	p := router.Pool{Name: name, Protocol: protocol, Listen: listen}
+	p.Nodes, p.Distribution, p.HashTag, p.Timeout = nodes, ring.VirtualNodes, defaultHashTag(protocol), router.DefaultTimeout
+	fillDefaults(&p.Placement)
+	return p
+}
+
+func defaultHashTag(protocol router.Protocol) string {
+	if protocol == router.Memcached {
+		return ""
+	}
+	return "{}"
+}
+
+// fillDefaults states what a placement's distribution implies, so that equal
+// placements compare equal.
+func fillDefaults(p *router.Placement) {
+	p.Hash = cmp.Or(p.Hash, ring.DefaultHash(p.Distribution))
+	if p.Distribution == ring.VirtualNodes {
+		p.VNodes = cmp.Or(p.VNodes, ring.DefaultVNodes)
+	}
+}
+
+// WithDistribution returns p under another distribution, with that one's
+// default hash unless hash is given.
+func WithDistribution(p router.Placement, d ring.Distribution, hash string) router.Placement {
+	p = p.Clone()
+	if d != p.Distribution {
+		p.VNodes, p.Slots = 0, nil
+	}
+	if d == ring.Slots && p.HashTag != "" {
+		p.HashTag = "{}"
+	}
+	p.Distribution, p.Hash = d, hash
+	fillDefaults(&p)
+	return p
+}
+
+// WithNodes returns p with other nodes. Under slots, as few slots as possible
+// change hands, and none if the names and weights stay the same.
+func WithNodes(p router.Placement, nodes []router.Node) router.Placement {
+	before, after := ringNodes(p.Nodes), ringNodes(nodes)
+	if p.Distribution == ring.Slots && !slices.Equal(before, after) {
+		if len(p.Slots) == 0 {
+			p.Slots = ring.AssignSlots(nil, before)
+		}
+		p.Slots = ring.AssignSlots(p.Slots, after)
+	}
+	p.Nodes = nodes
+	return p.Clone()
+}
+
+// ringNodes returns what placement sees of nodes, in order of name.
+func ringNodes(nodes []router.Node) []ring.Node {
+	seen := make([]ring.Node, len(nodes))
+	for i, n := range nodes {
+		seen[i] = ring.Node{Name: n.Name, Weight: n.Weight}
+	}
+	slices.SortFunc(seen, func(a, b ring.Node) int { return cmp.Compare(a.Name, b.Name) })
+	return seen
+}
+
+// Masked returns a copy of t that holds no literal password.
+func Masked(t router.Topology) router.Topology {
+	t = t.Clone()
+	for i := range t.Pools {
+		p := &t.Pools[i]
+		p.Password, p.BackendPassword = secret.Masked(p.Password), secret.Masked(p.BackendPassword)
+	}
+	return t
+}
+
+// Inherit completes a topology that is to replace a running one with what a
+// file may leave out: the passwords that Export masked, and the slot table.
+func Inherit(next *router.Topology, running router.Topology) error {
+	for i := range next.Pools {
+		p := &next.Pools[i]
+		old := cmp.Or(running.Pool(p.Name), &router.Pool{})
+		if !unmask(&p.Password, old.Password) || !unmask(&p.BackendPassword, old.BackendPassword) {
+			return fmt.Errorf("pool %q: a password is the mask %s, and there is no running one to keep; write the password, or ${NAME}",
+				p.Name, secret.Mask)
+		}
+		if p.Distribution == ring.Slots && old.Distribution == ring.Slots && len(p.Slots) == 0 {
+			p.Slots = WithNodes(old.Placement, p.Nodes).Slots
+		}
+	}
+	return nil
+}
+
+func unmask(password *string, running string) (ok bool) {
+	if *password != secret.Mask {
+		return true
+	}
+	*password = running
+	return running != ""
+}
