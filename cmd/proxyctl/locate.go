@@ -1,0 +1,73 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"ringproxy/internal/remap"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+// location is one line of locate --json.
+type location struct {
+	Key  string `json:"key"`
+	Node string `json:"node"`
+	Addr string `json:"addr"`
+}
+
+func (a *app) locateCommand() *cobra.Command {
+	var file string
+	cmd := &cobra.Command{
+		Use:   "locate [KEY...]",
+		Short: "Show which node each key belongs to",
+		Long: `Print NODE<tab>KEY for each key, or with --json one object a line. Without
+arguments, keys are read from stdin, one a line.`,
+		Example: `  proxyctl locate --config configs/redis.yaml user:42 '{cart}:7'
+  redis-cli -p 7001 --scan | proxyctl locate --config configs/redis.yaml`,
+		RunE: func(cmd *cobra.Command, keys []string) error {
+			pool, err := a.sourcePool(cmd, file)
+			if err != nil {
+				return err
+			}
+			if len(keys) == 0 {
+				return a.locate(cmd, pool, remap.Lines(cmd.InOrStdin()))
+			}
+			return a.locate(cmd, pool, remap.List(keys))
+		},
+	}
+	cmd.Flags().StringVar(&file, "config", "", "topology `file` to use in place of the running topology")
+	return cmd
+}
+
+func (a *app) locate(cmd *cobra.Command, pool *router.Pool, keys remap.Keys) error {
+	if pool.Distribution == ring.Random {
+		return fmt.Errorf("pool %q has the random distribution, so no key belongs to a node", pool.Name)
+	}
+	table, err := router.Compile(router.Topology{Pools: []router.Pool{*pool}}, router.Options{})
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	for key, err := range keys {
+		if err != nil {
+			return errors.Join(err, out.Flush())
+		}
+		node := &pool.Nodes[table.Pools[0].Owner(key)]
+		if a.json {
+			err = encoder.Encode(location{string(key), node.Name, node.Addr})
+		} else {
+			_, err = fmt.Fprintf(out, "%s\t%s\n", node.Name, key)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
