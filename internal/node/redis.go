@@ -46,7 +46,7 @@ type redisCommand struct {
 var redisCommands = map[string]redisCommand{
 	"get": {2, get}, "getdel": {2, get}, "getex": {-2, getEx}, "mget": {-2, mget}, "strlen": {2, strlen},
 	"set": {-3, set}, "setnx": {3, mset}, "setex": {4, setEx}, "psetex": {4, setEx}, "getset": {3, getSet},
-	"mset": {-3, mset}, "msetnx": {-3, mset}, "append": {3, appendTo},
+	"mset": {-3, mset}, "msetnx": {-3, mset}, "append": {3, appendTo}, "getrange": {4, getRange},
 	"incr": {2, incr}, "decr": {2, incr}, "incrby": {3, incr}, "decrby": {3, incr}, "incrbyfloat": {3, incrFloat},
 
 	"del": {-2, del}, "unlink": {-2, del}, "exists": {-2, exists}, "touch": {-2, exists}, "type": {2, typeOf},

@@ -49,6 +49,26 @@ func strlen(s *redisSession, args []string) error {
 	return s.number(int64(len(item.Value)))
 }
 
+func getRange(s *redisSession, args []string) error {
+	first, firstErr := integer(args[2])
+	last, lastErr := integer(args[3])
+	if firstErr != nil || lastErr != nil {
+		return errInteger
+	}
+	item, _ := s.node.store.Get(s.key(args[1]))
+	size := int64(len(item.Value))
+	if first < 0 {
+		first = max(first+size, 0)
+	}
+	if last < 0 {
+		last = max(last+size, 0)
+	}
+	if last = min(last, size-1); first > last {
+		return s.text("")
+	}
+	return s.value(store.Item{Value: item.Value[first : last+1]}, true)
+}
+
 func set(s *redisSession, args []string) (err error) {
 	old, found := s.peek(args[1])
 	item := store.Item{Value: []byte(args[2])}
