@@ -22,8 +22,9 @@ const (
 	maxCommandLine = 16 << 20 // a get may name many keys
 	longestTTL     = 30 * 24 * 60 * 60
 
-	badFormat = "CLIENT_ERROR bad command line format"
-	tooLarge  = "SERVER_ERROR object too large for cache"
+	badFormat  = "CLIENT_ERROR bad command line format"
+	notNumeric = "CLIENT_ERROR cannot increment or decrement non-numeric value"
+	tooLarge   = "SERVER_ERROR object too large for cache"
 )
 
 type memcachedSession struct {
@@ -56,6 +57,9 @@ var memcachedCommands = map[string]memcachedCommand{
 }
 
 func (s *memcachedSession) next() error {
+	if first, err := s.in.Peek(1); err == nil && first[0] == requestMagic {
+		return s.nextBinary()
+	}
 	line, err := s.line(maxCommandLine)
 	if errors.Is(err, errLongLine) {
 		s.reply("CLIENT_ERROR line is too long")
@@ -112,13 +116,17 @@ func (s *memcachedSession) reply(line string) { s.out = append(append(s.out, lin
 // deadline reads an expiry time: none, seconds from now, or a Unix time.
 func (s *memcachedSession) deadline(word string) (int64, error) {
 	seconds, err := strconv.ParseInt(word, 10, 32)
+	return s.deadlineIn(seconds), err
+}
+
+func (s *memcachedSession) deadlineIn(seconds int64) int64 {
 	switch {
 	case seconds < 0:
-		return 1, err
+		return 1
 	case seconds == 0 || seconds > longestTTL:
-		return seconds * 1000, err
+		return seconds * 1000
 	}
-	return s.node.store.Now() + seconds*1000, err
+	return s.node.store.Now() + seconds*1000
 }
 
 func longKey(name string) bool { return len(name) > maxKey }
@@ -232,7 +240,7 @@ func arithmetic(s *memcachedSession, words []string) string {
 	}
 	n, err := strconv.ParseUint(strings.TrimRight(string(item.Value), " "), 10, 64)
 	if err != nil {
-		return "CLIENT_ERROR cannot increment or decrement non-numeric value"
+		return notNumeric
 	}
 	if words[0] == "incr" {
 		n += by

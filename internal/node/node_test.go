@@ -61,6 +61,36 @@ func TestMemcachedAnswersAsTheRealServer(t *testing.T) {
 	}
 }
 
+func binaryRequest(opcode byte, extras, key, value string) string {
+	header := [headerSize]byte{0: requestMagic, 1: opcode, 3: byte(len(key)), 4: byte(len(extras)), 11: byte(len(extras + key + value)), 12: 7}
+	return string(header[:]) + extras + key + value
+}
+
+func TestBinaryMemcachedAnswersAsTheRealServer(t *testing.T) {
+	ours, theirs := testbed.Dial(t, start(t, router.Memcached, 0)), testbed.StartMemcached(t).Dial()
+	exchange := func(c *testbed.Conn, request string) string {
+		c.Send(request)
+		header := c.ReadN(headerSize)
+		if body := c.ReadN(int(header[11])); header[7] == 0 {
+			return header[:16] + body
+		}
+		return header[:8] // the words of an error are free
+	}
+	const ttl, flags = "\x00\x00\x00\x40", "\x00\x00\x01\x02"
+	for _, key := range []string{"a", "b"} {
+		for _, opcode := range []byte{0x00, 0x1c, 0x03, 0x0e, 0x04, 0x02, 0x02, 0x0f, 0x0c, 0x05, 0x04, 0x05, 0x05, 0x06, 0x1d, 0x01, 0x23} {
+			extras := map[int]string{4: ttl, 8: flags + ttl, 20: ttl + flags + ttl + ttl + ttl}[binaryCommands[opcode].extras]
+			request := binaryRequest(opcode, extras, key, "")
+			if opcode >= 0x01 && opcode <= 0x03 || opcode == 0x0e || opcode == 0x0f {
+				request = binaryRequest(opcode, extras, key, "text")
+			}
+			if got, want := exchange(ours, request), exchange(theirs, request); got != want {
+				t.Errorf("opcode %#x: got %q, want %q", opcode, got, want)
+			}
+		}
+	}
+}
+
 func TestDumpsTravelToAndFromRedis(t *testing.T) {
 	ours, theirs := testbed.Dial(t, start(t, router.Redis, 0)), testbed.StartRedis(t).Dial()
 	for _, value := range []string{"", "7", "-300", "70000", "text", strings.Repeat("abcabd", 5000), redisScript[:90]} {
@@ -125,7 +155,7 @@ func fuzzProtocol(f *testing.F, protocol router.Protocol, script string) {
 		f.Add([]byte(strings.NewReplacer("|", "\r\n", ",", "\r\n").Replace(line)))
 	}
 	f.Fuzz(func(t *testing.T, in []byte) {
-		if out := converse(t, protocol, in); out != "" && !strings.HasSuffix(out, "\r\n") {
+		if out := converse(t, protocol, in); out != "" && !strings.Contains(out, "\x81") && !strings.HasSuffix(out, "\r\n") {
 			t.Errorf("the last reply is unfinished: %q", out)
 		}
 	})
@@ -136,7 +166,10 @@ func FuzzRedis(f *testing.F) {
 	fuzzProtocol(f, router.Redis, redisScript)
 }
 
-func FuzzMemcached(f *testing.F) { fuzzProtocol(f, router.Memcached, memcachedScript) }
+func FuzzMemcached(f *testing.F) {
+	f.Add([]byte(binaryRequest(0x01, "12345678", "a", "1") + binaryRequest(0x0c, "", "a", "")))
+	fuzzProtocol(f, router.Memcached, memcachedScript)
+}
 
 func FuzzDecodeString(f *testing.F) {
 	f.Add([]byte("\x00\xc3\x05\x0a\x00a\xe0\x00\x00"))
