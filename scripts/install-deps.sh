@@ -20,6 +20,9 @@ need() {
 need_servers() {
   need "${RINGPROXY_TEST_REDIS:-redis-server}" redis-server redis
   need "${RINGPROXY_TEST_MEMCACHED:-memcached}" memcached memcached
+  need nutcracker nutcracker -
+  need ip iproute2 -
+  need nft nftables -
 }
 
 as_root() {
@@ -59,14 +62,9 @@ for target in "${@:-test}"; do
       need gcc gcc - # for the race detector
       need redis-benchmark redis-tools redis
       need memccapable libmemcached-tools libmemcached
-      need ip iproute2 -
-      need nft nftables -
       ;;
     bench)
       need_servers
-      need nutcracker nutcracker -
-      need ip iproute2 -
-      need nft nftables -
       ;;
     lint)
       need shellcheck shellcheck shellcheck

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"runtime"
 	"strconv"
@@ -91,17 +90,5 @@ func startTwemproxy(t testbed.T, nodes []*testbed.Server) rival {
 	for i, node := range nodes {
 		config += fmt.Sprintf("    - %s:1 %s\n", node.Addr, testbed.NodeName(i))
 	}
-	// By default it would spend time logging every connection.
-	p := onCore(proxyCore).NewProcess(t, "Twemproxy", testbed.Program(t, "nutcracker"), "--verbose=0",
-		"--conf-file=nutcracker.yml", "--stats-addr=127.0.0.1", "--stats-port="+testbed.Port(testbed.FreeAddr(t)))
-	p.WriteFile("nutcracker.yml", config)
-	p.Launch()
-	p.Await("to listen", func() error {
-		conn, err := net.Dial("tcp", addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
-	return rival{p, addr}
+	return rival{onCore(proxyCore).StartTwemproxy(t, config), addr}
 }

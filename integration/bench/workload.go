@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"ringproxy/internal/testbed"
@@ -32,7 +33,6 @@ func (w workload) script(protocol router.Protocol) *script {
 	const (
 		mostKeys  = 10_000
 		mostBytes = 16 << 20
-		multiGets = 256
 	)
 	s := &script{workload: w}
 	keys := make([]string, min(mostKeys, mostBytes/w.valueSize))
@@ -47,9 +47,9 @@ func (w workload) script(protocol router.Protocol) *script {
 		return s
 	}
 	random := rand.New(rand.NewPCG(1, 1))
-	for range multiGets {
-		random.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
-		s.reads = append(s.reads, w.read(protocol, keys[:w.keysPerRead]...))
+	random.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	for some := range slices.Chunk(keys, w.keysPerRead) {
+		s.reads = append(s.reads, w.read(protocol, some...))
 	}
 	return s
 }

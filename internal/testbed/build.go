@@ -13,9 +13,16 @@ import (
 	"syscall"
 )
 
-var builds = map[string]func() (string, error){
-	"ringproxy": sync.OnceValues(func() (string, error) { return build("ringproxy") }),
-	"proxyctl":  sync.OnceValues(func() (string, error) { return build("proxyctl") }),
+var (
+	builds = map[string]func() (string, error){
+		"ringproxy": buildOnce("ringproxy", Race()),
+		"proxyctl":  buildOnce("proxyctl", Race()),
+	}
+	buildWithoutRace = buildOnce("ringproxy", false)
+)
+
+func buildOnce(name string, race bool) func() (string, error) {
+	return sync.OnceValues(func() (string, error) { return build(name, race) })
 }
 
 // Binary builds "ringproxy" or "proxyctl", once, and returns its path.
@@ -24,6 +31,15 @@ func Binary(t T, name string) string {
 	path, err := builds[name]()
 	Must(t, err)
 	return path
+}
+
+// WithoutRace takes the race detector out of the proxy's later runs, for a
+// test that measures its memory.
+func (p *Proxy) WithoutRace() {
+	p.t.Helper()
+	path, err := buildWithoutRace()
+	Must(p.t, err)
+	p.Args[0] = path
 }
 
 // Race reports whether this program, and so each Binary, has the race
@@ -35,7 +51,7 @@ func Race() bool {
 
 // build keeps its output under the module's bin/, where the tests of the next
 // package find it up to date.
-func build(name string) (string, error) {
+func build(name string, race bool) (string, error) {
 	gomod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the module: %w", err)
@@ -44,9 +60,10 @@ func build(name string) (string, error) {
 	if err := dependOnSources(root); err != nil {
 		return "", err
 	}
-	path := filepath.Join(root, "bin", "test", name)
-	if Race() {
-		path = filepath.Join(root, "bin", "test-race", name)
+	// Each mode shares Go's build cache: one with make build, one with go test -race.
+	path, mode := filepath.Join(root, "bin", "test", name), "-trimpath"
+	if race {
+		path, mode = filepath.Join(root, "bin", "test-race", name), "-race"
 	}
 	lock, err := lockFile(path + ".lock")
 	if err != nil {
@@ -54,7 +71,7 @@ func build(name string) (string, error) {
 	}
 	defer lock.Close()
 	// The tag lets a test pause a move at any step.
-	cmd := exec.Command("go", "build", "-tags=movehooks", "-buildvcs=false", fmt.Sprint("-race=", Race()), "-o", path, "./cmd/"+name)
+	cmd := exec.Command("go", "build", "-tags=movehooks", "-buildvcs=false", mode, "-o", path, "./cmd/"+name)
 	cmd.Dir = root
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
