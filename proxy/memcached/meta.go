@@ -208,7 +208,7 @@ func (s *session) forwardMeta(c *wire.Command, m *metaRequest, value []byte) {
 	if m.shape&renamed != 0 || command == 'g' && s.env.Routes.Pool.FailedReadsMiss {
 		c.Memo = s.echoes(m)
 	}
-	if args := append(m.words, value); has('C') || has('E') { //nolint:gocritic // both are scratch space
+	if args := append(m.words, value); has('C') || has('E') {
 		s.forwardLate(c, m.key, args, m.shape)
 	} else {
 		s.forward(c, m.key, appendMeta(s.newFrame(len(value)), args, 0), m.shape)

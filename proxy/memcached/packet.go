@@ -103,7 +103,6 @@ type packet struct {
 	extras, key, value []byte
 }
 
-//nolint:gosec // the parts come from packets, or are short
 func (p packet) appendTo(dst []byte) []byte {
 	dst = append(dst, p.magic, p.opcode)
 	dst = binary.BigEndian.AppendUint16(dst, uint16(len(p.key)))

@@ -85,5 +85,5 @@ func isExpiry(word []byte) bool {
 
 func parseLength(word []byte) (int, bool) {
 	n, ok := parseUint(word, uint64(maxLength))
-	return int(n), ok //nolint:gosec // at most maxLength when ok
+	return int(n), ok
 }
