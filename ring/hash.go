@@ -1,7 +1,7 @@
 package ring
 
 import (
-	"crypto/md5" //nolint:gosec // offered for Twemproxy's placement, and guards nothing
+	"crypto/md5"
 	"encoding/binary"
 	"hash/crc32"
 	"slices"
@@ -71,7 +71,7 @@ func (h hashID) sum(key []byte) uint32 {
 	case hashFNV132:
 		return fnv1(key, fnv32Basis, fnv32Prime)
 	case hashMD5:
-		digest := md5.Sum(key) //nolint:gosec // see the import
+		digest := md5.Sum(key)
 		return binary.LittleEndian.Uint32(digest[:])
 	case hashCRC16:
 		return crc16(key)

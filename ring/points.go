@@ -2,7 +2,7 @@ package ring
 
 import (
 	"cmp"
-	"crypto/md5" //nolint:gosec // ketama is defined by MD5, and guards nothing with it
+	"crypto/md5"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -76,7 +76,7 @@ func ketamaPoints(members []member) []point {
 	for i, m := range members {
 		for n := range ketamaDigests(m.weight, total, len(members)) {
 			text = label(text, m.name, n)
-			digest := md5.Sum(text[:min(len(text), ketamaLabelLimit)]) //nolint:gosec // see the import
+			digest := md5.Sum(text[:min(len(text), ketamaLabelLimit)])
 			for word := range slices.Chunk(digest[:], 4) {
 				points = append(points, newPoint(binary.LittleEndian.Uint32(word), i))
 			}

@@ -149,7 +149,7 @@ func (c *Config) check() error {
 // allocate, and does not keep the key.
 func (r *Ring) Owner(key []byte) int {
 	if r.random != 0 {
-		return rand.IntN(r.random) //nolint:gosec // spreads load, guards nothing
+		return rand.IntN(r.random)
 	}
 	position := r.hash.sum(Tag(key, r.tag))
 	if r.spread {

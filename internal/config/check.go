@@ -14,7 +14,7 @@ import (
 const (
 	maxPools         = 1024
 	maxPoints        = 1 << 24 // of all rings together, at about 16 bytes each
-	maxPoolName      = 128
+	maxPoolName      = 64      // escaped, it must fit in a memcached key
 	maxNodeName      = 512
 	maxReplicas      = 16
 	maxRules         = 256

@@ -47,6 +47,11 @@ func (in *inspector) pool(at path, p *router.Pool) {
 
 // memcached refuses the settings that only Redis can honour.
 func (in *inspector) memcached(at path, p *router.Pool) {
+	if p.BackendPassword != "" && p.BackendUser == "" {
+		in.fail(at.key("backend_password"), "memcached logs in with a name too; add backend_user")
+	} else if strings.Contains(p.BackendUser+secretText(p.BackendPassword), " ") {
+		in.fail(at.key("backend_password"), "memcached cannot take a space in backend_user or backend_password; choose others")
+	}
 	for key, set := range map[string]bool{
 		"database": p.Database != 0, "replication": p.SyncReplication,
 		"read_from": p.ReadFromReplicas, "cross_node_multi": p.RefuseCrossNodeMulti,
@@ -55,6 +60,14 @@ func (in *inspector) memcached(at path, p *router.Pool) {
 			in.fail(at.key(key), "%s is for Redis pools; remove it", key)
 		}
 	}
+}
+
+// secretText returns a literal password, and nothing for one that is only named.
+func secretText(password string) string {
+	if secret.Masked(password) == password {
+		return ""
+	}
+	return password
 }
 
 func (in *inspector) nodes(at path, p *router.Pool) {
