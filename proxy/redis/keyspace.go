@@ -1,0 +1,132 @@
+package redis
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strconv"
+
+	"github.com/tidwall/redcon"
+
+	"ringproxy/proxy/redis/internal/command"
+	"ringproxy/proxy/redis/internal/resp"
+	"ringproxy/proxy/wire"
+	"ringproxy/router"
+)
+
+func readsKeyspace(spec *command.Spec) bool {
+	return slices.Contains([]string{"scan", "keys", "dbsize", "randomkey"}, spec.Name)
+}
+
+// visible filters a node's keys, which are bulk strings, down to those that a
+// client would find there. That leaves out reserved keys, and the copies that
+// a move has made or has yet to delete.
+func visible(routes *router.Routes, node int, keys [][]byte) [][]byte {
+	return slices.DeleteFunc(keys, func(value []byte) bool {
+		key := resp.Text(value)
+		return resp.IsNull(value) || router.Reserved(key) || routes.Owner(key) != node
+	})
+}
+
+func appendList(dst []byte, values [][]byte) []byte {
+	dst = redcon.AppendArray(dst, len(values))
+	for _, value := range values {
+		dst = append(dst, value...)
+	}
+	return dst
+}
+
+func planKeys(r request, routes *router.Routes) plan {
+	parts := toEveryNode(routes, r.frame)
+	return plan{parts, func(results []wire.Result) []byte {
+		if err := problem(results...); err != nil {
+			return failure(err)
+		}
+		var keys [][]byte
+		for i, result := range results {
+			keys = append(keys, visible(routes, parts[i].node, resp.Elements(result.Reply))...)
+		}
+		return appendList(nil, keys)
+	}}
+}
+
+// markerCount asks a node whether the client's database holds the marker.
+// Outside a cluster there is none, and it asks for the bare prefix.
+func markerCount(routes *router.Routes) []byte {
+	if routes.Marker == "" {
+		return resp.Request("EXISTS", router.ReservedPrefix)
+	}
+	return resp.Request("EXISTS", routes.Marker)
+}
+
+func planSize(r request, routes *router.Routes) plan {
+	sizes := toEveryNode(routes, r.frame)
+	return plan{slices.Concat(sizes, toEveryNode(routes, markerCount(routes))), func(results []wire.Result) []byte {
+		if err := problem(results...); err != nil {
+			return failure(err)
+		}
+		return redcon.AppendInt(nil, int64(max(0, sum(results[:len(sizes)])-sum(results[len(sizes):]))))
+	}}
+}
+
+// planRandomKey picks among one key of each node. If a node's pick is hidden,
+// the first keys of a scan stand in.
+func planRandomKey(r request, routes *router.Routes, d resp.Dialect) plan {
+	parts := toEveryNode(routes, r.frame, resp.Request("SCAN", "0"))
+	return plan{parts, func(results []wire.Result) []byte {
+		var picks [][]byte
+		for i := 0; i < len(parts); i += 2 {
+			if problem(results[i:i+2]...) == nil {
+				_, scanned, _ := readScan(results[i+1].Reply)
+				keys := visible(routes, parts[i].node, append([][]byte{results[i].Reply}, scanned...))
+				picks = append(picks, keys[:min(1, len(keys))]...)
+			}
+		}
+		if len(picks) > 0 {
+			return picks[rand.N(len(picks))]
+		} else if err := problem(results...); err != nil {
+			return failure(err)
+		}
+		return d.AppendNull(nil)
+	}}
+}
+
+// flushScript flushes and puts the marker back in one step, so that an older
+// marker can never replace a newer one. Its arguments are the marker's
+// database, the client's, and the flush command.
+const flushScript = `
+redis.call('SELECT', ARGV[1])
+local epoch = redis.call('GET', KEYS[1])
+redis.call('SELECT', ARGV[2])
+local reply = redis.call(unpack(ARGV, 3))
+if epoch then
+	redis.call('SELECT', ARGV[1])
+	redis.call('SET', KEYS[1], epoch)
+end
+return reply`
+
+func planFlush(r request, routes *router.Routes, database int) plan {
+	if len(r.args) > 2 || len(r.args) == 2 && !resp.Is(r.args[1], "sync") && !resp.Is(r.args[1], "async") {
+		return settled(failure(errSyntax))
+	}
+	frame := r.frame
+	if routes.Marker != "" {
+		words := []string{"EVAL", flushScript, "1", routes.Marker, strconv.Itoa(routes.Pool.Database), strconv.Itoa(database)}
+		for _, arg := range r.args {
+			words = append(words, string(arg))
+		}
+		frame = resp.Request(words...)
+	}
+	return plan{toEveryNode(routes, frame), unanimous}
+}
+
+// sendFlush sends the parts of a flush, and then the client's own command to
+// any node that cannot run scripts. The leader restores the marker there.
+func (s *session) sendFlush(permit wire.Permit, r request, parts []part) []wire.Result {
+	results := s.send(permit, parts)
+	for i, result := range results {
+		if permit.Routes().Marker != "" && resp.IsError(result.Reply) {
+			results[i] = s.send(permit, []part{{parts[i].node, r.frame}})[0]
+		}
+	}
+	return results
+}

@@ -1,0 +1,260 @@
+package redis
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"ringproxy/proxy/redis/internal/resp"
+	"ringproxy/proxy/wire"
+	"ringproxy/router"
+)
+
+// mesh listens to every primary of a pool, and to those that a move is about
+// to add, on a private connection each. It follows the routes and reconnects
+// by itself, so its audience hears a node wherever keys and channels go.
+type mesh struct {
+	peer     wire.Peer
+	dialect  resp.Dialect
+	audience audience
+	ctx      context.Context
+	close    context.CancelFunc
+
+	mu      sync.Mutex
+	routes  *router.Routes
+	strands map[string]*strand // by address
+}
+
+// audience is whom a mesh listens for. Its methods are called concurrently.
+type audience interface {
+	// greeting returns the commands that set a new connection up.
+	greeting() []byte
+	// hear gets every array or push that a server sends.
+	hear(message [][]byte, frame []byte)
+	// missed says that the server at addr may have sent things unheard, or any
+	// server if addr is empty. It repeats, with still set, while that lasts.
+	missed(routes *router.Routes, addr string, still bool)
+}
+
+// strand keeps one server's connection.
+type strand struct {
+	orders chan order
+	cut    context.CancelFunc
+}
+
+// order is some commands for a server. A PING follows them, whose reply shows
+// that they are done, however many replies they have.
+type order struct {
+	frame []byte
+	done  chan error // has room for the outcome
+}
+
+const (
+	firstRetry, slowestRetry = 20 * time.Millisecond, time.Second
+	// heartbeat is how often a connection is tested, and how long that may take.
+	heartbeat = 5 * time.Second
+)
+
+func newMesh(peer wire.Peer, dialect resp.Dialect, a audience) *mesh {
+	m := &mesh{peer: peer, dialect: dialect, audience: a, strands: map[string]*strand{}}
+	m.ctx, m.close = context.WithCancel(context.Background())
+	_, changed := m.follow()
+	go func() {
+		for {
+			select {
+			case <-changed:
+				var routes *router.Routes
+				routes, changed = m.follow()
+				a.missed(routes, "", false)
+			case <-m.ctx.Done():
+				return
+			}
+		}
+	}()
+	return m
+}
+
+// follow brings the strands in line with the newest routes.
+func (m *mesh) follow() (*router.Routes, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	routes, changed := m.peer.Routes()
+	nodes := routes.Pool.Nodes
+	if move := routes.Pool.Move; move != nil {
+		nodes = slices.Concat(nodes, move.To.Nodes)
+	}
+	old := m.strands
+	m.routes, m.strands = routes, map[string]*strand{}
+	for _, n := range nodes {
+		if m.strands[n.Addr] == nil {
+			if m.strands[n.Addr] = old[n.Addr]; old[n.Addr] == nil {
+				m.strands[n.Addr] = m.spin(n.Addr)
+			}
+			delete(old, n.Addr)
+		}
+	}
+	for _, leaving := range old {
+		go func() { // once what it has already sent is heard
+			_ = leaving.ask(m.ctx, routes.Pool.Patience(), nil)
+			leaving.cut()
+		}()
+	}
+	return routes, changed
+}
+
+// tell sends commands to every server, and waits until they have taken effect.
+// A server that is away gets the greeting on its return instead, so the
+// greeting must already include them. It fails if one refuses or none answers.
+func (m *mesh) tell(ctx context.Context, frame []byte) error {
+	m.follow()
+	m.mu.Lock()
+	strands, patience := maps.Clone(m.strands), m.routes.Pool.Patience()
+	m.mu.Unlock()
+	outcomes := make(chan error, len(strands))
+	for addr, st := range strands {
+		go func() {
+			err := st.ask(ctx, patience, frame)
+			if errors.Is(err, errSilent) {
+				m.replace(addr, st)
+			}
+			outcomes <- err
+		}()
+	}
+	var refused, away error
+	answered := false
+	for range strands {
+		err := <-outcomes
+		if _, ok := errors.AsType[replyError](err); ok {
+			refused = err
+		}
+		away, answered = cmp.Or(away, err), answered || err == nil
+	}
+	if answered || refused != nil {
+		return refused
+	}
+	return away
+}
+
+// replace starts afresh with a server that may have missed an order.
+func (m *mesh) replace(addr string, st *strand) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if st.cut(); m.strands[addr] == st {
+		m.strands[addr] = m.spin(addr)
+	}
+}
+
+var errSilent = fmt.Errorf("node is %w: it did not answer in time", wire.ErrUnavailable)
+
+func (st *strand) ask(ctx context.Context, patience time.Duration, frame []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	o := order{frame, make(chan error, 1)}
+	for orders := st.orders; ; orders = nil {
+		select {
+		case orders <- o:
+		case err := <-o.done:
+			return err
+		case <-ctx.Done():
+			return errSilent
+		}
+	}
+}
+
+func (m *mesh) spin(addr string) *strand {
+	ctx, cut := context.WithCancel(m.ctx)
+	st := &strand{make(chan order), cut}
+	go func() {
+		pause := backoff.NewExponentialBackOff()
+		pause.InitialInterval, pause.MaxInterval = firstRetry, slowestRetry
+		for away := false; ctx.Err() == nil; away = true {
+			err := m.listen(ctx, addr, st, func() {
+				away = false
+				pause.Reset()
+				m.missed(addr, false)
+			})
+			if ctx.Err() == nil {
+				m.missed(addr, away)
+				st.decline(ctx, pause.NextBackOff(), err)
+			}
+		}
+	}()
+	return st
+}
+
+func (m *mesh) missed(addr string, still bool) {
+	routes, _ := m.peer.Routes()
+	m.audience.missed(routes, addr, still)
+}
+
+// decline fails orders for a while.
+func (st *strand) decline(ctx context.Context, d time.Duration, err error) {
+	for over := time.After(d); ; {
+		select {
+		case o := <-st.orders:
+			o.done <- err
+		case <-over:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// listen serves one connection until it fails. It calls greeted once the
+// server has accepted the greeting.
+func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func()) error {
+	p, err := dial(ctx, m.peer, endpoint{addr, wire.Lane{Dialect: uint8(m.dialect)}})
+	if err != nil {
+		return err
+	}
+	defer p.close()
+	defer context.AfterFunc(ctx, p.close)()
+	if err := m.carryOut(p, m.audience.greeting()); err != nil {
+		return err
+	}
+	greeted()
+	beat := time.NewTicker(heartbeat)
+	defer beat.Stop()
+	for {
+		select {
+		case <-beat.C:
+			silence := time.AfterFunc(heartbeat, p.close)
+			_ = m.carryOut(p, nil) // a lost connection ends the replies
+			silence.Stop()
+		case o := <-st.orders:
+			o.done <- m.carryOut(p, o.frame)
+		case frame, open := <-p.replies:
+			if !open {
+				return p.lost()
+			}
+			m.pass(frame)
+		}
+	}
+}
+
+// carryOut sends commands, and goes on listening until they are done.
+func (m *mesh) carryOut(p *private, frame []byte) (err error) {
+	p.send(slices.Concat(frame, pingRequest))
+	for reply := range p.replies {
+		if string(reply) == "+PONG\r\n" || string(reply) == "*2\r\n$4\r\npong\r\n$0\r\n\r\n" {
+			return err
+		}
+		err = cmp.Or(err, refusal(reply))
+		m.pass(reply)
+	}
+	return p.lost()
+}
+
+func (m *mesh) pass(frame []byte) {
+	if message := resp.Elements(frame); len(message) >= 2 {
+		m.audience.hear(message, frame)
+	}
+}

@@ -1,0 +1,65 @@
+package redis
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"ringproxy/proxy/redis/internal/resp"
+	"ringproxy/proxy/wire"
+)
+
+// A pop from keys on several nodes cannot wait on all of them at once, as each
+// might hand over an element. It polls instead, ever more slowly.
+const (
+	firstPoll   = time.Millisecond
+	slowestPoll = 50 * time.Millisecond
+)
+
+// poll pops from the first key that has something, or returns a null.
+func (w *waiter) poll(permit wire.Permit) []byte {
+	if !strings.Contains(w.spec.Name, "pop") || w.spec.Name == "brpoplpush" {
+		return failure(errCrossSlot)
+	}
+	probes := make([]part, len(w.keys))
+	for i, key := range w.keys {
+		probes[i] = part{permit.Routes().Owner(key), resp.Request("EXISTS", string(key))}
+	}
+	results := w.s.send(permit, probes)
+	for i, result := range results {
+		if exists, _ := resp.Number(result.Reply); exists == 0 {
+			continue
+		}
+		// Within MULTI a blocking command answers at once, in its usual shape.
+		pop := share{node: probes[i].node, body: w.frameForKey(w.keys[i]), commands: 1}
+		pop.settle(permit.Send(wire.Request{Node: pop.node, Lane: w.s.lane, Frame: pop.frame(), Extra: 2})[0])
+		if reply := replyOf(pop.next()); !resp.IsNull(reply) {
+			return reply
+		}
+	}
+	if err := problem(results...); err != nil {
+		return failure(err)
+	}
+	return w.s.dialect().AppendNullArray(nil)
+}
+
+// frameForKey returns the command with only one of its keys.
+func (w *waiter) frameForKey(key []byte) []byte {
+	if w.timeoutAt != 1 {
+		return resp.AppendRequest(nil, w.args[0], key, w.args[w.timeoutAt])
+	}
+	// BLMPOP timeout numkeys key... options
+	return resp.AppendRequest(nil, slices.Concat(w.args[:2], [][]byte{[]byte("1"), key}, w.args[3+len(w.keys):])...)
+}
+
+func (w *waiter) rest(ctx context.Context, pause time.Duration) {
+	if w.timeout > 0 {
+		pause = min(pause, time.Until(w.deadline))
+	}
+	select {
+	case <-time.After(pause):
+	case <-w.s.peer.Leaving():
+	case <-ctx.Done():
+	}
+}
