@@ -134,6 +134,8 @@ type Ticket struct {
 	Shape Shape
 	// Write is true unless the command certainly changes nothing.
 	Write bool
+	// Pinned keeps a read off the replicas, as a cursor needs.
+	Pinned bool
 	// Rewrite passes the reply through Codec.AppendRewritten.
 	Rewrite bool
 	// Memo is whatever else the codec needs for the reply.

@@ -1,0 +1,58 @@
+package proxy
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"ringproxy/router"
+)
+
+// admission counts clients, and keeps them from taking the descriptors that
+// links, probes, Raft and the admin port need.
+type admission struct {
+	clients, limit atomic.Int64
+	lastID         atomic.Uint64
+	complaint      rate.Sometimes
+}
+
+// complaintInterval is the least time between two log lines of one kind.
+const complaintInterval = 10 * time.Second
+
+func (a *admission) setLimit(wanted int, table *router.Table, workers int) {
+	const (
+		fixed     = 32 // standard files, listeners, Raft and the admin port
+		perServer = 3  // beside the links: probes, markers and a move's copier
+	)
+	reserve := fixed + 2*workers
+	for _, routes := range table.Pools {
+		for _, node := range routes.Pool.Nodes {
+			reserve += (1 + len(node.Replicas)) * (workers + perServer)
+		}
+	}
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < 1<<31 {
+		all := int(files.Cur)
+		wanted = min(wanted, max(all-reserve-all/32, all/8))
+	}
+	a.limit.Store(int64(wanted))
+}
+
+// enter counts a client in, if there is room. Only the first worker calls it.
+func (a *admission) enter(log *slog.Logger) bool {
+	limit := a.limit.Load()
+	if a.clients.Load() < limit {
+		a.clients.Add(1)
+		return true
+	}
+	a.complaint.Interval = complaintInterval
+	a.complaint.Do(func() {
+		log.Warn("refusing clients: too many are connected; raise limits.clients or the open-file limit", "limit", limit)
+	})
+	return false
+}
+
+func (a *admission) leave() { a.clients.Add(-1) }

@@ -1,0 +1,307 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"ringproxy/proxy/netio"
+	"ringproxy/proxy/wire"
+)
+
+// probeInterval is how long a link may be silent before it is probed. It is
+// under the shortest idle timeout that a server can have.
+const probeInterval = 700 * time.Millisecond
+
+// link is a worker's pipelined connection to one server. It is used once: after
+// a failure, the next request makes another.
+type link struct {
+	linkKey
+	worker   *worker
+	shard    *shard
+	socket   netio.Socket // nil while connecting
+	identity string
+	scanner  wire.Scanner
+
+	out              netio.Queue
+	queued, written  int64 // bytes, since the link was made
+	exchanges        fifo[exchange]
+	unscanned        []byte // the start of a line
+	partial          []byte // the start of the first exchange's replies
+	tooLarge         bool   // and the rest of them is being dropped
+	heard            instant
+	replication      replication
+	dirty, congested bool
+	closed           bool
+}
+
+type linkKey struct {
+	server *server
+	lane   wire.Lane
+}
+
+// exchange is a frame that awaits its replies.
+type exchange struct {
+	to    recipient
+	part  int32
+	extra int32 // replies still to come before the last
+	shape wire.Shape
+	write bool
+	sent  instant
+	end   int64 // link.queued after the frame
+}
+
+// recipient is told the outcome of each of its exchanges, once.
+type recipient interface {
+	replied(part int32, r reply)
+}
+
+// reply is the outcome of an exchange.
+type reply struct {
+	// bytes are the recipient's to return to the worker's buffers if owned, and
+	// otherwise valid only during the call.
+	bytes []byte
+	err   error
+	owned bool
+	// unsure means that the frame may have reached the server despite err.
+	unsure bool
+}
+
+// own returns the reply with bytes that outlast the call.
+func (w *worker) own(r reply) reply {
+	if !r.owned && len(r.bytes) > 0 {
+		r.bytes, r.owned = w.buffers.Copy(r.bytes), true
+	}
+	return r
+}
+
+func (w *worker) drop(r reply) {
+	if r.owned {
+		w.buffers.Put(r.bytes)
+	}
+}
+
+// link returns the link to a server, which starts to connect if it is new.
+func (w *worker) link(s *shard, to *server, lane wire.Lane) *link {
+	key := linkKey{to, lane}
+	if l := w.links[key]; l != nil {
+		return l
+	}
+	l := &link{linkKey: key, worker: w, shard: s}
+	w.links[key] = l
+	go func() {
+		c, err := to.connect(context.Background(), lane)
+		if !w.loop.Post(func() { l.connected(c, err) }) && err == nil {
+			_ = c.Close()
+		}
+	}()
+	return l
+}
+
+func (l *link) connected(c *conn, err error) {
+	switch {
+	case err != nil:
+	case l.closed:
+		_ = c.Close()
+	default:
+		l.identity, l.scanner, l.heard = c.identity, c.scanner, l.worker.now
+		l.socket, err = l.worker.loop.Attach(c.Conn, l)
+	}
+	if err != nil {
+		l.socket = nil
+		l.fail(err)
+		return
+	}
+	l.markDirty()
+}
+
+// send queues a frame, which goes out at the end of the turn.
+func (l *link) send(frame []byte, e exchange) {
+	l.out.Append(&l.worker.buffers, frame)
+	l.queued += int64(len(frame))
+	e.sent, e.end = l.worker.now, l.queued
+	l.exchanges.push(e)
+	l.markDirty()
+}
+
+func (l *link) markDirty() {
+	if !l.dirty {
+		l.dirty = true
+		l.worker.dirtyLinks = append(l.worker.dirtyLinks, l)
+	}
+}
+
+// Writable is for netio.
+func (l *link) Writable() {
+	// A server that takes in more of a large frame is not silent.
+	if l.exchanges.len() > 0 && l.written < l.exchanges.first().end {
+		l.heard = l.worker.now
+	}
+	l.congested = false
+	l.markDirty()
+}
+
+func (l *link) flush() {
+	if l.socket == nil || l.closed || l.congested {
+		l.dirty = false
+		return
+	}
+	l.askReplicas()
+	l.dirty = false
+	n, err := l.out.Flush(&l.worker.buffers, l.socket)
+	l.written += int64(n)
+	l.congested = l.out.Len() > 0
+	if err != nil {
+		l.fail(err)
+	}
+}
+
+var errUnasked = errors.New("the server sent a reply that was not asked for")
+
+// Readable is for netio.
+func (l *link) Readable() {
+	w := l.worker
+	kept := copy(w.input, l.unscanned)
+	n, err := l.socket.Read(w.input[kept:])
+	if err != nil {
+		l.fail(err)
+		return
+	}
+	if n == 0 {
+		return
+	}
+	if l.shard.view.lease != nil {
+		// A reply counts only if the lease outlasted its arrival.
+		w.now = clock()
+	}
+	l.heard = w.now
+	rest, err := l.scan(w.input[:kept+n])
+	if err != nil {
+		l.abandon(err)
+		return
+	}
+	l.unscanned = append(l.unscanned[:0], rest...)
+}
+
+// scan hands each whole reply to its recipient, and returns what the scanner
+// must see again.
+func (l *link) scan(in []byte) (rest []byte, err error) {
+	for len(in) > 0 && !l.closed {
+		if l.exchanges.len() == 0 {
+			return nil, errUnasked
+		}
+		first := l.exchanges.first()
+		n, done, err := l.scanner.Scan(in, first.shape)
+		if err != nil {
+			return nil, err
+		}
+		r := reply{bytes: in[:n]}
+		in = in[n:]
+		if !done || first.extra > 0 {
+			l.gather(r.bytes)
+			if !done {
+				break
+			}
+			first.extra--
+			continue
+		}
+		if l.partial != nil || l.tooLarge {
+			l.gather(r.bytes)
+			r = reply{bytes: l.partial, owned: true}
+			if l.tooLarge {
+				r.err = wire.ErrTooLarge
+			}
+			l.partial, l.tooLarge = nil, false
+		}
+		if e := l.exchanges.pop(); e.write && l.shard.env.Routes.Pool.SyncReplication {
+			l.withhold(e, r)
+		} else {
+			e.to.replied(e.part, r)
+		}
+	}
+	return in, nil
+}
+
+func (l *link) gather(piece []byte) {
+	w := l.worker
+	if l.tooLarge || len(l.partial)+len(piece) > w.limits.LargestRequest() {
+		w.buffers.Put(l.partial)
+		l.partial, l.tooLarge = nil, true
+	} else if len(piece) > 0 {
+		l.partial = append(w.buffers.Grow(l.partial, len(piece)), piece...)
+	}
+}
+
+// check times the link out, probes it or retires it.
+func (l *link) check() {
+	w, config := l.worker, l.server.config.Load()
+	if l.exchanges.len() > 0 {
+		w.active = true
+		first, timeout := l.exchanges.first(), config.Timeout
+		if _, isProbe := first.to.(*probe); isProbe && l.exchanges.len() == 1 {
+			timeout = config.Patience()
+		}
+		if l.socket != nil && timeout > 0 && w.now-max(first.sent, l.heard) > timeout {
+			l.abandon(errTimeout)
+		}
+		return
+	}
+	switch {
+	case l.socket == nil || len(l.replication.writes) > 0:
+	case l.server.ctx.Err() != nil:
+		l.fail(errOutdated)
+	case w.now-l.heard >= probeInterval:
+		frame, shape := l.shard.pool.protocol.Probe(l.lane)
+		l.send(frame, exchange{to: (*probe)(l), shape: shape})
+	}
+}
+
+// probe is a link as the recipient of its own probes.
+type probe link
+
+func (p *probe) replied(_ int32, r reply) {
+	l := (*link)(p)
+	defer l.worker.drop(r)
+	if r.err != nil {
+		return
+	}
+	if err := l.shard.pool.protocol.Unfit(r.bytes); err != nil {
+		l.abandon(err)
+	}
+}
+
+// abandon gives up a link that the server may still be reading. The server
+// stays down until no write on it can land.
+func (l *link) abandon(cause error) {
+	var strays []string
+	for e := range l.exchanges.all {
+		if e.write {
+			strays = []string{l.identity}
+		}
+	}
+	l.server.markDown(cause, strays)
+	l.fail(cause)
+}
+
+// fail closes the link and fails all that waits on it.
+func (l *link) fail(cause error) {
+	if l.closed {
+		return
+	}
+	w := l.worker
+	l.closed, w.active = true, true
+	delete(w.links, l.linkKey)
+	if l.socket != nil {
+		l.socket.Reset()
+	}
+	l.out.Discard(&w.buffers)
+	w.buffers.Put(l.partial)
+	if !errors.Is(cause, wire.ErrUnavailable) {
+		cause = &outage{l.server.addr, cause}
+	}
+	l.releaseWithheld(len(l.replication.writes), cause)
+	for l.exchanges.len() > 0 {
+		e := l.exchanges.pop()
+		e.to.replied(e.part, reply{err: cause, unsure: l.socket != nil})
+	}
+}

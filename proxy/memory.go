@@ -1,0 +1,87 @@
+package proxy
+
+import (
+	"maps"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"ringproxy/proxy/netio"
+)
+
+const (
+	trimInterval = time.Second
+	// worthReturning is how much garbage makes a collection worth forcing. A
+	// proxy that allocates nothing would otherwise keep it for minutes.
+	worthReturning = 4 << 20
+)
+
+// memory is a worker's buffers, and its account of what clients hold in them.
+type memory struct {
+	buffers  netio.Buffers
+	buffered int // the sum of its clients' accounted bytes
+	reported int // its share of Proxy.buffered
+	trimmed  instant
+	garbage  int
+}
+
+// limitMemory enforces the total limit, and gives back what a burst left.
+func (w *worker) limitMemory() {
+	total := int(w.proxy.buffered.Add(int64(w.buffered - w.reported)))
+	w.reported = w.buffered
+	if limit := w.limits.TotalBuffer; total > limit {
+		w.shed(max(w.buffered-(total-limit), limit/len(w.proxy.workers)))
+	}
+	if w.now-w.trimmed < trimInterval {
+		return
+	}
+	w.trimmed = w.now
+	fresh := w.buffers.Trim()
+	// While garbage keeps coming, so do the runtime's own collections.
+	if w.garbage += fresh; w.garbage >= worthReturning && fresh < worthReturning {
+		w.garbage, w.unused = 0, nil
+		go debug.FreeOSMemory()
+	}
+}
+
+// shed closes the clients that hold most, until the worker holds at most keep.
+func (w *worker) shed(keep int) {
+	if w.buffered <= keep {
+		return
+	}
+	for _, c := range slices.SortedFunc(maps.Keys(w.clients), func(a, b *client) int { return b.accounted - a.accounted }) {
+		if w.buffered <= keep {
+			return
+		}
+		c.expel("total_buffer", w.limits.TotalBuffer)
+	}
+}
+
+// account brings the worker's sum up to date with what the client holds, and
+// closes it if that is too much. One message may pass the limit, so that the
+// largest value always fits.
+func (c *client) account() {
+	w := c.worker
+	held := c.unparsed() + c.forwarded + c.stashed + c.out.Len() + c.sessionBytes
+	w.buffered += held - c.accounted
+	c.accounted = held
+	if held <= w.limits.ClientBuffer {
+		if held == 0 {
+			c.largest = 0
+		}
+		return
+	}
+	largest := c.largest
+	if c.incomplete {
+		largest = max(largest, c.unparsed())
+	}
+	if held-largest > w.limits.ClientBuffer || largest > w.limits.LargestRequest() {
+		c.expel("client_buffer", w.limits.ClientBuffer)
+	}
+}
+
+func (c *client) expel(setting string, limit int) {
+	c.worker.complain("closed a client: its requests and unread replies passed a limit",
+		"pool", c.shard.pool.name, "client", c.peer.Addr(), "bytes", c.accounted, "limit", limit, "setting", "limits."+setting)
+	c.close()
+}

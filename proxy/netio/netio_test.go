@@ -1,0 +1,99 @@
+package netio_test
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"testing"
+	"time"
+
+	"ringproxy/proxy/netio"
+)
+
+// echo sends its input back, and pauses while any of it is unwritten.
+type echo struct {
+	socket  netio.Socket
+	buffers netio.Buffers
+	out     netio.Queue
+	err     error
+}
+
+func (e *echo) Readable() {
+	p := e.buffers.Get(50_000)
+	n, err := e.socket.Read(p[:cap(p)])
+	if err != nil {
+		e.err = err
+		e.socket.Close()
+		return
+	}
+	e.out.Append(&e.buffers, p[:n/2])
+	e.out.Adopt(&e.buffers, e.buffers.Copy(p[n/2:n]))
+	e.buffers.Put(p)
+	e.Writable()
+}
+
+func (e *echo) Writable() {
+	if _, err := e.out.Flush(&e.buffers, e.socket); err != nil {
+		e.err = err
+	}
+	e.socket.Pause(e.out.Len() > 0)
+}
+
+func TestBothTransportsEchoExactly(t *testing.T) {
+	want := make([]byte, 16<<20)
+	_, _ = rand.NewChaCha8([32]byte{1}).Read(want)
+	for name, portable := range map[string]bool{"native": false, "goroutines": true} {
+		t.Run(name, func(t *testing.T) {
+			loop, err := netio.NewLoop(portable)
+			must(t, err)
+			defer loop.Close()
+			ln, err := net.Listen("tcp", "127.0.0.1:0")
+			must(t, err)
+			e := new(echo)
+			stop, err := loop.Listen(ln, func(in netio.Incoming) { e.socket, e.err = loop.Adopt(in, e) })
+			must(t, err)
+			defer stop()
+
+			conn, err := net.DialTCP("tcp", nil, ln.Addr().(*net.TCPAddr))
+			must(t, err)
+			defer func() { _ = conn.Close() }()
+			go func() {
+				_, _ = conn.Write(want)
+				_ = conn.CloseWrite()
+			}()
+			var got []byte
+			done := false
+			go func() {
+				all, _ := io.ReadAll(conn)
+				loop.Post(func() { got, done = all, true })
+			}()
+			for deadline := time.Now().Add(time.Minute); !done && time.Now().Before(deadline); loop.Dispatch() {
+				loop.Wait(time.Second)
+			}
+			if !bytes.Equal(got, want) || !errors.Is(e.err, io.EOF) {
+				t.Errorf("%d of %d bytes came back, and the socket ended in %v", len(got), len(want), e.err)
+			}
+		})
+	}
+}
+
+func TestBuffersThatGoUnusedAreLetGo(t *testing.T) {
+	var b netio.Buffers
+	first, second := b.Get(1000), b.Get(1000)
+	b.Put(first)
+	b.Put(second)
+	b.Trim()
+	b.Put(b.Get(1000))
+	if garbage := b.Trim(); garbage != 1024 {
+		t.Errorf("with one of two buffers in use, Trim let go of %d bytes", garbage)
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

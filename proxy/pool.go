@@ -1,0 +1,152 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"ringproxy/proxy/memcached"
+	"ringproxy/proxy/redis"
+	"ringproxy/proxy/wire"
+	"ringproxy/router"
+)
+
+// pool is what the workers share of one pool, from table to table.
+type pool struct {
+	proxy    *Proxy
+	name     string
+	speaks   router.Protocol
+	protocol wire.Protocol
+	shared   wire.Shared
+	notes    notebook
+	current  atomic.Pointer[snapshot]
+
+	mu    sync.Mutex
+	older []*snapshot // superseded, and perhaps still in use
+}
+
+// snapshot is a pool under one table.
+type snapshot struct {
+	pool       *pool
+	routes     *router.Routes
+	servers    map[string]*server // by address
+	lease      *lease             // nil if none is needed
+	superseded chan struct{}
+
+	// users counts the workers and permits that may still send under this
+	// table, and the pool itself until the next one. drained is closed at zero.
+	users   atomic.Int64
+	drained chan struct{}
+}
+
+func newPool(p *Proxy, config *router.Pool) (*pool, error) {
+	created := &pool{proxy: p, name: config.Name, speaks: config.Protocol}
+	switch config.Protocol {
+	case router.Redis:
+		created.protocol = redis.Protocol
+	case router.Memcached:
+		created.protocol = memcached.Protocol
+	default:
+		return nil, fmt.Errorf("pool %q: cannot serve protocol %q", config.Name, config.Protocol)
+	}
+	return created, nil
+}
+
+// advance makes routes the current ones. Every worker must be given the
+// snapshot, and release it.
+func (p *pool) advance(routes *router.Routes) *snapshot {
+	previous := p.current.Load()
+	s := &snapshot{
+		pool: p, routes: routes, servers: make(map[string]*server),
+		superseded: make(chan struct{}), drained: make(chan struct{}),
+	}
+	s.users.Store(int64(len(p.proxy.workers)) + 1)
+	if routes.Leased {
+		s.lease = p.proxy.leases.get(p.name, routes.Pool.Epoch)
+	}
+	nodes := routes.Pool.Nodes
+	if move := routes.Pool.Move; move != nil {
+		nodes = slices.Concat(nodes, move.To.Nodes) // for tasks, which prepare them
+	}
+	for _, node := range nodes {
+		for _, addr := range append([]string{node.Addr}, node.Replicas...) {
+			if s.servers[addr] == nil {
+				s.servers[addr] = p.server(previous, routes.Pool, addr)
+			}
+		}
+	}
+	p.notes.follow(routes.Pool)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.current.Store(s)
+	if previous != nil {
+		for addr, server := range previous.servers {
+			if s.servers[addr] != server {
+				server.retire()
+			}
+		}
+		p.older = append(slices.DeleteFunc(p.older, func(s *snapshot) bool { return s.users.Load() == 0 }), previous)
+		close(previous.superseded)
+		previous.release()
+	}
+	return s
+}
+
+// server returns the state of addr, carried over if it is reached as before.
+func (p *pool) server(previous *snapshot, config *router.Pool, addr string) *server {
+	if previous != nil {
+		if s := previous.servers[addr]; s != nil && reachedAlike(previous.routes.Pool, config) {
+			s.update(config)
+			return s
+		}
+	}
+	return newServer(p, config, addr)
+}
+
+func reachedAlike(a, b *router.Pool) bool {
+	sameTLS := a.BackendTLS == b.BackendTLS || a.BackendTLS != nil && b.BackendTLS != nil && *a.BackendTLS == *b.BackendTLS
+	return sameTLS && a.Database == b.Database && a.BackendUser == b.BackendUser && a.BackendPassword == b.BackendPassword
+}
+
+// acquire returns the current snapshot, which the caller must release.
+func (p *pool) acquire() *snapshot {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.current.Load()
+	s.users.Add(1)
+	return s
+}
+
+func (s *snapshot) release() {
+	if s.users.Add(-1) == 0 {
+		close(s.drained)
+	}
+}
+
+func (p *pool) drain(ctx context.Context) error {
+	p.mu.Lock()
+	older := slices.Clone(p.older)
+	p.mu.Unlock()
+	for _, s := range older {
+		select {
+		case <-s.drained:
+		case <-ctx.Done():
+			return fmt.Errorf("pool %q still has requests in flight: %w", p.name, ctx.Err())
+		}
+	}
+	return nil
+}
+
+func (p *pool) close() {
+	for _, s := range p.current.Load().servers {
+		s.retire()
+	}
+}
+
+// defaultLane is the lane of a client that has changed nothing.
+func defaultLane(config *router.Pool) wire.Lane {
+	return wire.Lane{Database: uint16(config.Database)}
+}

@@ -1,0 +1,215 @@
+// Package proxy is the request path. It answers each client in the order that
+// it asked, applies a client's commands on one key in that order, and never
+// sends a write twice.
+//
+// A worker per core owns its clients and a pipelined link to each server, and
+// shares little but the routing table. In each turn it reads every ready
+// socket, then writes to each link and client once:
+//
+//	client ──read──▶ Session.Next ──▶ request.send ──▶ link ──write──▶ server
+//	                                       │                             │
+//	client ◀─write── client.deliver ◀── request.replied ◀── Scanner ◀────┘
+//
+// The way in:
+//
+//	p, err := proxy.New(proxy.Options{})
+//	err = p.Apply(table) // opens the listeners
+//	defer p.Shutdown(ctx)
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"ringproxy/proxy/netio"
+	"ringproxy/router"
+)
+
+// MaxWorkers is the most workers that a proxy may have.
+const MaxWorkers = 256
+
+// transportVariable, set to "goroutines", turns epoll off.
+const transportVariable = "RINGPROXY_TRANSPORT"
+
+// Options are what stays the same for the life of a Proxy.
+type Options struct {
+	// Workers is how many cores serve requests; 0 means all. A busy worker
+	// keeps its Go processor, so GOMAXPROCS should be a little higher.
+	Workers int
+	// Listen replaces the listening addresses of the pools that it names.
+	Listen map[string]string
+	Logger *slog.Logger
+}
+
+// Proxy serves the pools of the last table applied. It is safe for concurrent
+// use.
+type Proxy struct {
+	options Options
+	log     *slog.Logger
+	workers []*worker
+	running sync.WaitGroup
+	leases  leases
+
+	pools     atomic.Pointer[map[string]*pool]
+	stopping  atomic.Bool
+	admission admission
+	buffered  atomic.Int64 // bytes held for clients, as each worker last reported
+	// largestReply bounds a reply on a connection that no worker reads.
+	largestReply atomic.Int64
+
+	mu        sync.Mutex           // serializes Apply and Shutdown
+	listeners map[string]*listener // by listenKey
+}
+
+// New starts the workers. They serve nothing until Apply.
+func New(options Options) (*Proxy, error) {
+	count := cmp.Or(options.Workers, min(runtime.GOMAXPROCS(0), runtime.NumCPU(), MaxWorkers))
+	if count < 1 || count > MaxWorkers {
+		return nil, fmt.Errorf("workers must be from 1 to %d, not %d", MaxWorkers, count)
+	}
+	transport := os.Getenv(transportVariable)
+	if transport != "" && transport != "epoll" && transport != "goroutines" {
+		return nil, fmt.Errorf("%s must be epoll or goroutines, not %q", transportVariable, transport)
+	}
+	p := &Proxy{options: options, log: cmp.Or(options.Logger, slog.Default())}
+	p.pools.Store(new(map[string]*pool))
+	for range count {
+		loop, err := netio.NewLoop(transport == "goroutines")
+		if err != nil {
+			for _, w := range p.workers {
+				w.loop.Close()
+			}
+			return nil, fmt.Errorf("start a worker: %w", err)
+		}
+		p.workers = append(p.workers, newWorker(p, loop))
+	}
+	for _, w := range p.workers {
+		p.running.Go(w.run)
+	}
+	return p, nil
+}
+
+// Apply starts serving a table, without waiting for requests in flight. Clients
+// of a pool that remains stay connected. If a listener cannot be opened, the
+// previous table stays.
+func (p *Proxy) Apply(table *router.Table) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopping.Load() {
+		return errStopping
+	}
+	before, after := *p.pools.Load(), make(map[string]*pool, len(table.Pools))
+	for _, routes := range table.Pools {
+		name := routes.Pool.Name
+		if after[name] = before[name]; after[name] == nil || after[name].speaks != routes.Pool.Protocol {
+			var err error
+			if after[name], err = newPool(p, routes.Pool); err != nil {
+				return err
+			}
+		}
+	}
+	listeners, err := p.openListeners(table)
+	if err != nil {
+		return err
+	}
+	limits := table.Topology.Limits.Effective()
+	p.largestReply.Store(int64(limits.LargestRequest()))
+	p.admission.setLimit(limits.Clients, table, len(p.workers))
+	snapshots := make([]*snapshot, len(table.Pools))
+	for i, routes := range table.Pools {
+		snapshots[i] = after[routes.Pool.Name].advance(routes)
+	}
+	for _, w := range p.workers {
+		w.loop.Post(func() { w.apply(snapshots, limits) })
+	}
+	p.pools.Store(&after)
+	for name, old := range before {
+		if after[name] != old {
+			old.close()
+		}
+	}
+	p.leases.keepFrom(table)
+	return p.switchListeners(listeners, snapshots)
+}
+
+var errStopping = errors.New("the proxy is stopping")
+
+func (p *Proxy) pool(name string) *pool { return (*p.pools.Load())[name] }
+
+// Drain returns once the pool has no request in flight that was sent under an
+// earlier table, and the keys that those wrote are in the notes.
+func (p *Proxy) Drain(ctx context.Context, name string) error {
+	if pool := p.pool(name); pool != nil {
+		return pool.drain(ctx)
+	}
+	return nil
+}
+
+// Status reports each primary of the pool, in the order of its nodes.
+func (p *Proxy) Status(name string) []router.NodeStatus {
+	pool := p.pool(name)
+	if pool == nil {
+		return nil
+	}
+	s := pool.current.Load()
+	statuses := make([]router.NodeStatus, len(s.routes.Pool.Nodes))
+	for i, node := range s.routes.Pool.Nodes {
+		statuses[i] = s.servers[node.Addr].status()
+	}
+	return statuses
+}
+
+// Ready reports whether the proxy can serve requests: it has a table, holds
+// the lease of some pool, and is not stopping. One pool with no servers left
+// does not take the proxy away from the others.
+func (p *Proxy) Ready() bool {
+	pools := *p.pools.Load()
+	ready := pools != nil && len(pools) == 0
+	for _, pool := range pools {
+		ready = ready || pool.current.Load().lease.covers(clock())
+	}
+	return ready && !p.stopping.Load()
+}
+
+// Shutdown stops accepting, answers the requests that have arrived, and closes
+// every connection. When ctx ends it stops waiting and returns ctx's error.
+func (p *Proxy) Shutdown(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopping.Swap(true) {
+		return nil
+	}
+	_ = p.switchListeners(nil, nil) // fails only in starting one
+	for _, w := range p.workers {
+		w.loop.Post(w.finish)
+	}
+	var cutShort atomic.Bool
+	stop := context.AfterFunc(ctx, func() {
+		for _, w := range p.workers {
+			w.loop.Post(func() {
+				for c := range w.clients {
+					if !c.lingering {
+						cutShort.Store(true)
+					}
+					c.close()
+				}
+			})
+		}
+	})
+	defer stop()
+	p.running.Wait()
+	for _, pool := range *p.pools.Load() {
+		pool.close()
+	}
+	if cutShort.Load() {
+		return fmt.Errorf("some requests were not answered: %w", ctx.Err())
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package proxy
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+
+	"ringproxy/proxy/wire"
+	"ringproxy/router"
+)
+
+// run starts a task, in place of the client's only request. The task has the
+// session to itself until it returns.
+func (c *client) run(r *request, task wire.Task) {
+	c.deliver(r, reply{})
+	ctx, cancel := context.WithCancel(context.Background())
+	c.cancelTask = cancel
+	go func() {
+		frame := task(ctx)
+		cancel()
+		if !c.worker.loop.Post(func() { c.taskDone(frame) }) {
+			c.session.Close()
+		}
+	}()
+}
+
+func (c *client) taskDone(frame []byte) {
+	c.cancelTask = nil
+	if c.closed {
+		c.session.Close()
+		return
+	}
+	c.sessionBytes = c.session.Buffered()
+	c.say(frame)
+	c.markDirty()
+}
+
+// peer is the side of a client that other goroutines may use.
+type peer struct {
+	client *client
+	id     uint64
+	addr   netip.AddrPort
+
+	mu      sync.Mutex
+	leaving chan struct{} // made when first asked for
+	left    bool
+}
+
+func (p *peer) ID() uint64 { return p.id }
+
+func (p *peer) Addr() string {
+	if !p.addr.IsValid() {
+		return "unix:0"
+	}
+	return p.addr.String()
+}
+
+func (p *peer) Routes() (*router.Routes, <-chan struct{}) {
+	s := p.client.shard.pool.current.Load()
+	return s.routes, s.superseded
+}
+
+func (p *peer) Dial(ctx context.Context, addr string, lane wire.Lane) (wire.Conn, error) {
+	s := p.client.shard.pool.current.Load().servers[addr]
+	if s == nil {
+		return nil, errOutdated
+	}
+	if failure := s.failure.Load(); failure != nil {
+		return nil, failure
+	}
+	c, err := s.connect(ctx, lane)
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (p *peer) Push(frame []byte) {
+	c := p.client
+	c.worker.loop.Post(func() {
+		if !c.quitting {
+			c.say(frame)
+		}
+	})
+}
+
+func (p *peer) Hangup() { p.client.worker.loop.Post(p.client.close) }
+
+func (p *peer) Leaving() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.leaving == nil {
+		if p.leaving = make(chan struct{}); p.left {
+			close(p.leaving)
+		}
+	}
+	return p.leaving
+}
+
+func (p *peer) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.left && p.leaving != nil {
+		close(p.leaving)
+	}
+	p.left = true
+}

@@ -1,0 +1,240 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"ringproxy/proxy/netio"
+	"ringproxy/proxy/wire"
+	"ringproxy/router"
+)
+
+const (
+	// readSize is the most that one read takes from a socket.
+	readSize = 256 << 10
+	// How often a worker looks for timeouts, with and without work under way.
+	busySweep = 10 * time.Millisecond
+	idleSweep = 250 * time.Millisecond
+)
+
+// worker is one goroutine's share of the proxy. Other goroutines reach it only
+// through loop.Post.
+type worker struct {
+	proxy  *Proxy
+	loop   *netio.Loop
+	now    instant // read once a turn
+	limits router.Limits
+
+	shards  map[*pool]*shard
+	clients map[*client]struct{}
+	links   map[linkKey]*link
+	// waiting are the clients that only time, a table or a lease can move on.
+	waiting map[*client]struct{}
+	// parked are the requests whose replies came without a lease.
+	parked []*request
+
+	// The links and clients that the end of this turn must attend to.
+	dirtyLinks   []*link
+	dirtyClients []*client
+	spareClients []*client
+
+	memory
+	input    []byte       // what was last read
+	text     []byte       // what the codec last wrote
+	command  wire.Command // what the session last parsed
+	grouping grouping
+	unused   *request
+
+	swept     instant
+	active    bool // something has happened, or was waiting, since the last sweep
+	finishing bool
+	complaint rate.Sometimes
+}
+
+func newWorker(p *Proxy, loop *netio.Loop) *worker {
+	return &worker{
+		proxy: p, loop: loop, input: make([]byte, readSize),
+		shards: make(map[*pool]*shard), clients: make(map[*client]struct{}),
+		links: make(map[linkKey]*link), waiting: make(map[*client]struct{}),
+		complaint: rate.Sometimes{Interval: complaintInterval},
+	}
+}
+
+func (w *worker) run() {
+	for !w.finishing || len(w.clients) > 0 {
+		w.loop.Wait(w.untilSweep())
+		w.now = clock()
+		// A sweep is judged before the sockets are read and done after, so a
+		// proxy that was itself frozen does not blame its servers.
+		due := w.untilSweep() <= 0 && len(w.dirtyClients) == 0 || w.now-w.swept >= idleSweep
+		w.loop.Dispatch()
+		if due {
+			w.sweep()
+		}
+		w.flush()
+	}
+	w.loop.Close()
+	for _, l := range w.links {
+		l.fail(errStopping)
+	}
+}
+
+func (w *worker) untilSweep() time.Duration {
+	switch {
+	case len(w.dirtyClients) > 0:
+		return 0
+	case w.active:
+		return w.swept + busySweep - w.now
+	}
+	return w.swept + idleSweep - w.now
+}
+
+// flush ends a turn. Links go first, so that the servers work meanwhile.
+func (w *worker) flush() {
+	w.flushLinks()
+	clients := w.dirtyClients
+	w.dirtyClients = w.spareClients[:0]
+	for i, c := range clients {
+		clients[i] = nil
+		c.settle()
+	}
+	w.spareClients = clients
+	w.flushLinks()
+}
+
+func (w *worker) flushLinks() {
+	for i := 0; i < len(w.dirtyLinks); i++ {
+		l := w.dirtyLinks[i]
+		w.dirtyLinks[i] = nil
+		l.flush()
+		w.active = w.active || l.exchanges.len() > 0
+	}
+	w.dirtyLinks = w.dirtyLinks[:0]
+}
+
+// sweep does all that depends on the passing of time.
+func (w *worker) sweep() {
+	w.swept, w.active = w.now, len(w.waiting) > 0 || len(w.parked) > 0
+	for _, l := range w.links {
+		l.check()
+	}
+	if w == w.proxy.workers[0] {
+		w.keepInTouch()
+	}
+	w.reconsider()
+	w.limitMemory()
+}
+
+// keepInTouch keeps a link to every primary, whose probes find a failure, and
+// feed Status, before any client asks.
+func (w *worker) keepInTouch() {
+	for _, s := range w.shards {
+		for node := range s.view.primaries {
+			_, _ = s.view.link(node, s.view.lane)
+		}
+	}
+}
+
+// reconsider moves on whatever was waiting for a table, a lease or a timeout.
+func (w *worker) reconsider() {
+	parked := w.parked
+	w.parked = nil
+	for _, r := range parked {
+		r.unpark()
+	}
+	for c := range w.waiting {
+		delete(w.waiting, c)
+		c.markDirty()
+	}
+}
+
+// apply starts serving each snapshot, and drops every other pool's clients.
+func (w *worker) apply(snapshots []*snapshot, limits router.Limits) {
+	w.limits = limits
+	before := w.shards
+	w.shards = make(map[*pool]*shard, len(snapshots))
+	for _, snapshot := range snapshots {
+		s := before[snapshot.pool]
+		if s == nil {
+			s = newShard(w, snapshot)
+		} else {
+			s.advance(snapshot)
+		}
+		w.shards[snapshot.pool] = s
+		delete(before, snapshot.pool)
+	}
+	if len(before) > 0 {
+		for c := range w.clients {
+			if before[c.shard.pool] != nil {
+				c.close()
+			}
+		}
+	}
+	w.sweep()
+}
+
+func (w *worker) welcome(in netio.Incoming, to *entrance) {
+	s := w.shards[to.pool]
+	if s == nil || w.finishing {
+		w.turnAway(in)
+		return
+	}
+	c := newClient(s, in.Addr)
+	var err error
+	if c.socket, err = w.adopt(in, to.tls, c); err != nil {
+		w.proxy.admission.leave()
+		w.complain("cannot serve a new client", "error", err)
+		return
+	}
+	c.session = s.codec.NewSession(&c.peer)
+	w.clients[c] = struct{}{}
+}
+
+func (w *worker) adopt(in netio.Incoming, config *tls.Config, c *client) (netio.Socket, error) {
+	if config == nil {
+		return w.loop.Adopt(in, c)
+	}
+	conn, err := in.Conn()
+	if err != nil {
+		return nil, err
+	}
+	// A client that never finishes its handshake must not keep its place.
+	const handshakeTimeout = 10 * time.Second
+	secure := tls.Server(conn, config)
+	go func() {
+		late := time.AfterFunc(handshakeTimeout, func() { _ = conn.Close() })
+		defer late.Stop()
+		_ = secure.Handshake() // the first read reports the same error
+	}()
+	return w.loop.Attach(secure, c)
+}
+
+func (w *worker) turnAway(in netio.Incoming) {
+	in.Refuse(nil)
+	w.proxy.admission.leave()
+}
+
+// finish lets the worker end once it has answered what has arrived.
+func (w *worker) finish() {
+	w.finishing = true
+	for c := range w.clients {
+		c.finish()
+	}
+}
+
+// call runs f on the worker and waits for it. It reports false, without
+// running f, if the worker has ended.
+func (w *worker) call(f func()) bool {
+	done := make(chan struct{})
+	if !w.loop.Post(func() { f(); close(done) }) {
+		return false
+	}
+	<-done
+	return true
+}
+
+func (w *worker) complain(message string, args ...any) {
+	w.complaint.Do(func() { w.proxy.log.Warn(message, args...) })
+}
