@@ -77,8 +77,13 @@ func (r redis) swap(key string, seen reading, epoch uint64) (bool, error) {
 	if err := r.do("+OK", "MULTI"); err != nil {
 		return false, err
 	}
-	if err := r.do("+QUEUED", "SET", key, Format(epoch)); err != nil {
+	switch reply, err := r.ask(command("SET", key, Format(epoch))); {
+	case err != nil:
 		return false, err
+	case strings.HasPrefix(reply, "-OOM"):
+		return r.swapWhenFull(key, seen, epoch)
+	case reply != "+QUEUED":
+		return false, unexpected(reply)
 	}
 	header, err := r.ask(command("EXEC"))
 	switch {
@@ -88,4 +93,27 @@ func (r redis) swap(key string, seen reading, epoch uint64) (bool, error) {
 		return false, unexpected(header)
 	}
 	return true, r.expect("+OK")
+}
+
+// swapScript deletes first because Redis lets a script that has written go on
+// writing past maxmemory.
+const swapScript = `if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+redis.call('DEL', KEYS[1])
+redis.call('SET', KEYS[1], ARGV[2])
+return 1`
+
+// swapWhenFull finishes a swap whose SET a full server has refused.
+func (r redis) swapWhenFull(key string, seen reading, epoch uint64) (bool, error) {
+	if err := r.do("+OK", "DISCARD"); err != nil {
+		return false, err
+	}
+	old := ""
+	if seen.found {
+		old = Format(seen.epoch)
+	}
+	reply, err := r.ask(command("EVAL", swapScript, "1", key, old, Format(epoch)))
+	if err == nil && reply != ":0" && reply != ":1" {
+		return false, unexpected(reply)
+	}
+	return reply == ":1", err
 }

@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+
+	"ringproxy/router"
+)
+
+// state is what the proxies agree on. It never changes once built.
+type state struct {
+	// Serial rises with every change, even one that leaves Topology as it is.
+	Serial   uint64          `json:"serial"`
+	Topology router.Topology `json:"topology"`
+	// TopEpoch is the highest epoch that any pool has had. A new pool starts
+	// above it, and so above the markers of an earlier one of the same name.
+	TopEpoch uint64 `json:"top_epoch"`
+	// Former lists each pool's earlier servers, for as long as a proxy that
+	// missed the change might still get a lease from their markers.
+	Former map[string][]serverSet `json:"former,omitempty"`
+}
+
+// serverSet is where the proxies look for a pool's markers under one topology.
+type serverSet struct {
+	Database int      `json:"database,omitempty"`
+	Addrs    []string `json:"addrs"`
+}
+
+func serversOf(pool *router.Pool) serverSet {
+	var addrs []string
+	for _, node := range pool.Nodes {
+		addrs = append(append(addrs, node.Addr), node.Replicas...)
+	}
+	slices.Sort(addrs)
+	return serverSet{pool.Database, slices.Compact(addrs)}
+}
+
+func (s serverSet) equal(o serverSet) bool {
+	return s.Database == o.Database && slices.Equal(s.Addrs, o.Addrs)
+}
+
+// fenced reports whether markers guard the pool. A Redis Cluster places its
+// keys itself, so a proxy that missed a change cannot misplace one.
+func fenced(pool *router.Pool) bool { return pool.Protocol != router.RedisCluster }
+
+// founding returns the first state of a new cluster.
+func founding(t router.Topology) *state {
+	empty := state{Topology: router.Topology{Cluster: nonce()}}
+	return empty.followedBy(t)
+}
+
+// serial returns Serial, or 0 for no state.
+func (s *state) serial() uint64 {
+	if s == nil {
+		return 0
+	}
+	return s.Serial
+}
+
+// changed returns the state that a change to a copy of the topology leads to.
+func (s *state) changed(change func(*router.Topology) error) (*state, error) {
+	t := s.Topology.Clone()
+	if err := change(&t); err != nil {
+		return nil, err
+	}
+	return s.followedBy(t), nil
+}
+
+// followedBy returns the next state. No pool's epoch falls in it, and a pool
+// whose servers differ has a new one.
+func (s *state) followedBy(t router.Topology) *state {
+	next := &state{Serial: s.Serial + 1, Topology: t.Clone(), TopEpoch: s.TopEpoch, Former: make(map[string][]serverSet)}
+	next.Topology.Cluster, next.Topology.Version = s.Topology.Cluster, s.Topology.Version+1
+	for i := range next.Topology.Pools {
+		pool := &next.Topology.Pools[i]
+		least, former := s.TopEpoch+1, s.Former[pool.Name]
+		if old := s.Topology.Pool(pool.Name); old != nil {
+			least = old.Epoch
+			if servers := serversOf(old); !servers.equal(serversOf(pool)) {
+				least++
+				former = append(slices.Clip(former), servers)
+			}
+		}
+		pool.Epoch = max(pool.Epoch, least)
+		next.TopEpoch = max(next.TopEpoch, pool.Epoch)
+		if former != nil {
+			next.Former[pool.Name] = former
+		}
+	}
+	return next
+}
+
+// withoutFormer returns the next state, in which a pool's earlier servers are
+// forgotten.
+func (s *state) withoutFormer(pool string) *state {
+	next := *s
+	next.Serial++
+	next.Former = maps.Clone(s.Former)
+	delete(next.Former, pool)
+	return &next
+}

@@ -1,0 +1,134 @@
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+)
+
+// The versions of the protocol that this release speaks. A release that brings
+// a new one goes on speaking the last, so adjacent releases work together.
+const (
+	oldestVersion = 1
+	newestVersion = 1
+)
+
+// ErrRefused means that the other end has the secret but will not talk.
+var ErrRefused = errors.New("it refused the connection")
+
+// greeting is a caller's first frame.
+type greeting struct {
+	Oldest int `json:"oldest"`
+	Newest int `json:"newest"`
+	// Cluster and Member say who should answer. A stranger gives neither.
+	Cluster string `json:"cluster,omitempty"`
+	Member  string `json:"member,omitempty"`
+	// Raft hands the rest of the connection to Raft.
+	Raft bool `json:"raft,omitempty"`
+}
+
+// welcome answers a greeting.
+type welcome struct {
+	Version int    `json:"version,omitempty"`
+	Refusal string `json:"refusal,omitempty"`
+}
+
+func (g *greeting) stranger() bool { return g.Cluster == "" && g.Member == "" && !g.Raft }
+
+func (g *greeting) answer(self *identity) welcome {
+	version := min(g.Newest, newestVersion)
+	switch {
+	case version < max(g.Oldest, oldestVersion):
+		return welcome{Refusal: fmt.Sprintf("the caller speaks versions %d to %d of the peer protocol and the answering proxy %d to %d; upgrade one release at a time",
+			g.Oldest, g.Newest, oldestVersion, newestVersion)}
+	case g.stranger():
+	case self.cluster == "":
+		return welcome{Refusal: "the proxy at that address is in no cluster yet"}
+	case g.Cluster != self.cluster:
+		return welcome{Refusal: "the proxy at that address belongs to another cluster"}
+	case g.Member != self.member:
+		return welcome{Refusal: "another proxy is now at that address"}
+	}
+	return welcome{Version: version}
+}
+
+// dial returns a connection that the target has welcomed.
+func (n *Node) dial(ctx context.Context, to Target, forRaft bool) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	hello := greeting{Oldest: oldestVersion, Newest: newestVersion, Member: to.Member, Raft: forRaft}
+	if to.Member != "" {
+		hello.Cluster = n.identity.Load().cluster
+	}
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", to.Addr)
+	if err != nil {
+		return nil, err
+	}
+	return n.handshake(ctx, socket, tls.Client, func(stream net.Conn) error {
+		if err := writeFrame(stream, hello); err != nil {
+			return err
+		}
+		var answer welcome
+		if err := readFrame(stream, maxGreeting, &answer); err != nil {
+			return err
+		}
+		if answer.Refusal != "" {
+			return fmt.Errorf("%w: %s", ErrRefused, answer.Refusal)
+		}
+		return nil
+	})
+}
+
+// admit authenticates a caller and answers its greeting.
+func (n *Node) admit(socket net.Conn) (c *conn, hello greeting, err error) {
+	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
+	defer cancel()
+	c, err = n.handshake(ctx, socket, tls.Server, func(stream net.Conn) error {
+		if err := readFrame(stream, maxGreeting, &hello); err != nil {
+			return err
+		}
+		answer := hello.answer(n.identity.Load())
+		if err := writeFrame(stream, answer); err != nil || answer.Refusal == "" {
+			return err
+		}
+		return fmt.Errorf("%w: %s", ErrRefused, answer.Refusal)
+	})
+	return c, hello, err
+}
+
+// handshake runs TLS and then greet. It closes the socket unless both succeed.
+func (n *Node) handshake(ctx context.Context, socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, greet func(net.Conn) error) (_ *conn, err error) {
+	spared := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	defer func() {
+		if err == nil {
+			return
+		}
+		if !spared() && ctx.Err() != nil {
+			err = fmt.Errorf("no handshake: %w", ctx.Err())
+		}
+		_ = socket.Close()
+	}()
+	keys, err := n.keys.current()
+	if err != nil {
+		return nil, err
+	}
+	stream := side(socket, keys.config())
+	if err := stream.HandshakeContext(ctx); err != nil {
+		// crypto/tls has no value to compare with for a failure of ALPN.
+		if strings.Contains(err.Error(), "application protocol") {
+			return nil, ErrSecret
+		}
+		return nil, err
+	}
+	if err := greet(stream); err != nil {
+		return nil, err
+	}
+	if !spared() {
+		return nil, ctx.Err()
+	}
+	c := &conn{Conn: stream, socket: socket, key: stream.ConnectionState().NegotiatedProtocol, node: n}
+	return c, n.track(c)
+}
