@@ -52,12 +52,20 @@ func (s *session) plainSet(in []byte, c *wire.Command) int {
 			return 0
 		}
 	}
-	size := at + len(crlf) + length + len(crlf)
-	if size > len(in) || length > s.env.Limits.ValueSize || at >= s.env.Limits.LineLength ||
-		!hasPrefix(in[at:], crlf) || !terminated(in[:size]) {
+	lineEnd := at
+	if hasPrefix(in[at:], " noreply") {
+		lineEnd += len(" noreply")
+	}
+	size := lineEnd + len(crlf) + length + len(crlf)
+	if size > len(in) || length > s.env.Limits.ValueSize || lineEnd >= s.env.Limits.LineLength ||
+		!hasPrefix(in[lineEnd:], crlf) || !terminated(in[:size]) {
 		return 0
 	}
-	s.forward(c, in[start:end], in[:size], shapeStatus)
+	frame, shape := in[:size], shapeStatus
+	if lineEnd != at {
+		frame, shape = append(append(s.newFrame(length), in[:at]...), in[lineEnd:size]...), shape|quiet
+	}
+	s.forward(c, in[start:end], frame, shape)
 	c.Write = true
 	return size
 }

@@ -39,8 +39,11 @@ func (s *textScanner) Scan(in []byte, shape wire.Shape) (n int, done bool, err e
 			}
 		}
 		rest := in[n:]
-		if shape&kindBits == shapeValues && hasPrefix(rest, replyEnd) {
+		switch kind := shape & kindBits; {
+		case kind == shapeValues && hasPrefix(rest, replyEnd):
 			return n + len(replyEnd), true, nil
+		case kind == shapeStatus && hasPrefix(rest, replyStored):
+			return n + len(replyStored), true, nil
 		}
 		end := bytes.IndexByte(rest, '\n')
 		if end < 0 && len(rest) <= maxReplyLine {

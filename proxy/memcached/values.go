@@ -20,9 +20,12 @@ func splitValueLine(line []byte, shape wire.Shape) (front, cas []byte, length in
 	if shape&tokens != 0 {
 		line, cas = cutLastWord(line)
 	}
-	_, digits := cutLastWord(line)
-	length, ok = parseLength(digits)
-	return line, cas, length, ok && len(line) > len(valuePrefix)
+	const mostDigits = 10
+	at := len(line) - 1
+	for unit := 1; at > len(valuePrefix) && at >= len(line)-mostDigits && line[at]-'0' <= 9; at, unit = at-1, unit*10 {
+		length += unit * int(line[at]-'0')
+	}
+	return line, cas, length, at > len(valuePrefix) && at < len(line)-1 && line[at] == ' '
 }
 
 // cutHit splits off the VALUE block that starts a reply.
