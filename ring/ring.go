@@ -41,7 +41,8 @@ const (
 const (
 	DefaultVNodes = 2048
 	MaxNodes      = 2048
-	MaxWeight     = 1_000_000
+	// MaxWeight bounds the total weight, and so each node's.
+	MaxWeight = 1<<31 - 1
 	// MaxPoints bounds VNodes times the total weight.
 	MaxPoints = 1 << 22
 )
@@ -133,14 +134,17 @@ func (c *Config) check() error {
 		return fmt.Errorf("slots always uses the hash tag %q, not %q", slotTag, c.HashTag)
 	}
 	seen := make(map[string]bool, len(c.Nodes))
+	room := MaxWeight
 	for _, n := range c.Nodes {
 		switch {
 		case seen[n.Name]:
 			return fmt.Errorf("two nodes are named %q", n.Name)
-		case n.Weight < 0 || n.Weight > MaxWeight:
-			return fmt.Errorf("node %q has weight %d; use 1 to %d", n.Name, n.Weight, MaxWeight)
+		case n.Weight < 0:
+			return fmt.Errorf("node %q has weight %d; use at least 1", n.Name, n.Weight)
+		case max(n.Weight, 1) > room:
+			return fmt.Errorf("the weights add up to more than %d; scale them down", MaxWeight)
 		}
-		seen[n.Name] = true
+		seen[n.Name], room = true, room-max(n.Weight, 1)
 	}
 	return nil
 }

@@ -82,7 +82,7 @@ func (in *inspector) nodes(at path, p *router.Pool) {
 		n, at := &p.Nodes[i], at.item(i)
 		name := quote(n.Name)
 		if err := checkAddr(n.Addr, false); err != nil {
-			in.fail(at.key("addr"), "node %s: addr %v", name, err)
+			in.fail(at.key("addr"), "a node's addr %v", err)
 			continue
 		}
 		switch other := servers[n.Addr]; {
