@@ -1,0 +1,180 @@
+package move
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"ringproxy/internal/keyspace"
+)
+
+// copier is the servers of an attempt, for real.
+type copier struct {
+	*fleet
+	redisExtras
+	strict keyspace.Fence
+
+	claiming, cleaning, copying *walk
+	limiter                     *rate.Limiter // nil without a limit
+
+	mu      sync.Mutex // for the goroutines of one walk or round
+	big     []bigKey   // not yet reported
+	dropped keySet
+}
+
+func openCopier(ctx context.Context, job job, progress *progress) (*copier, error) {
+	f, err := newFleet(ctx, job, job.pool.Move.To, job.pool.LastMove.Options, progress)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.muster(); err != nil {
+		return nil, err
+	}
+	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(true), dropped: keySet{}}
+	if perSecond := f.options.Rate; perSecond > 0 {
+		c.limiter = rate.NewLimiter(rate.Limit(perSecond), perSecond/10+1)
+	}
+	// No server may lose a key before its markers are seen. Those of a giver
+	// come up in the listing, unless the move is cold.
+	unseen := slices.Clone(f.receivers)
+	for _, addr := range f.reached(f.givers) {
+		if f.options.Cold && !slices.Contains(unseen, addr) {
+			unseen = append(unseen, addr)
+		}
+	}
+	c.claiming = f.walkReserved(unseen, f.claim)
+	c.cleaning = f.walk(f.receivers, c.cleanBatch)
+	c.copying = f.walk(f.reached(f.givers), c.copyBatch)
+	// From here on no batch of an earlier attempt can land, so that none can
+	// slip in behind the listing that cleans a receiver.
+	for _, addr := range f.receivers {
+		if err := f.mark(addr); err != nil {
+			return nil, err
+		}
+		if _, err := f.servers[addr].Delete(c.strict, f.pool.Database, nil); err != nil {
+			return nil, err
+		}
+	}
+	return c, c.followGivers()
+}
+
+func (c *copier) clean() (done bool, err error) {
+	if done, err := c.claiming.advance(); !done || err != nil {
+		return false, err
+	}
+	return c.cleaning.advance()
+}
+
+func (c *copier) cleanBatch(server keyspace.Server, batch keyspace.Batch) error {
+	addr, keys := server.Addr(), batch.Keys
+	if !c.options.Flush || !c.joining(addr) {
+		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !c.leftover(addr, key) || c.away(key).Addr != addr })
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	_, err := server.Delete(c.strict, batch.Database, keys)
+	return err
+}
+
+func (c *copier) copy() (done bool, big []bigKey, err error) {
+	done, err = c.copying.advance()
+	big, c.big = c.big, nil
+	return done, big, err
+}
+
+func (c *copier) copyBatch(giver keyspace.Server, batch keyspace.Batch) error {
+	if err := c.claim(giver, batch); err != nil {
+		return err
+	}
+	// The fence is checked between reading a batch and writing it.
+	fence := keyspace.Fence{Key: c.strict.Key, Check: func(addr string, value []byte) error {
+		pauseAt(c.ctx, Copy)
+		return c.strict.Check(addr, value)
+	}}
+	for receiver, keys := range c.byDestination(giver.Addr(), batch) {
+		for len(keys) > 0 {
+			n := len(keys)
+			if c.limiter != nil {
+				n = min(n, c.limiter.Burst())
+				if err := c.limiter.WaitN(c.ctx, n); err != nil {
+					return err
+				}
+			}
+			if err := c.transfer(route{giver.Addr(), receiver, batch.Database}, fence, keys[:n]); err != nil {
+				return err
+			}
+			keys = keys[n:]
+		}
+	}
+	return nil
+}
+
+// route is the way that some keys take.
+type route struct {
+	giver, receiver string
+	database        int
+}
+
+// byRoute groups the keys that move.
+func (c *copier) byRoute(keys keySet) map[route][][]byte {
+	groups := map[route][][]byte{}
+	for k := range keys {
+		name := []byte(k.name)
+		r := route{c.home(name), c.away(name).Addr, k.database}
+		if r.giver != r.receiver && !c.borrowed[k.database] {
+			groups[r] = append(groups[r], name)
+		}
+	}
+	return groups
+}
+
+func (c *copier) recopy(keys keySet) (big []bigKey, err error) {
+	var group errgroup.Group
+	group.SetLimit(mostWalkers)
+	for r, names := range c.byRoute(keys) {
+		group.Go(func() error { return c.transfer(r, c.strict, names) })
+	}
+	err = group.Wait()
+	big, c.big = c.big, nil
+	return big, err
+}
+
+func (c *copier) transfer(r route, fence keyspace.Fence, keys [][]byte) error {
+	giver, receiver := c.servers[r.giver], c.servers[r.receiver]
+	if giver == nil || receiver == nil {
+		return fmt.Errorf("key %s moves from %s to %s, which were not both expected to take part", keyspace.Quote(keys[0]), r.giver, r.receiver)
+	}
+	if len(c.dropped) > 0 { // which changes only between walks and rounds
+		keys = slices.DeleteFunc(slices.Clone(keys), func(name []byte) bool {
+			_, dropped := c.dropped[key{string(name), r.database}]
+			return dropped
+		})
+	}
+	copied, err := giver.CopyTo(receiver, fence, r.database, keys)
+	if err != nil {
+		return err
+	}
+	c.progress.copy(len(keys), copied.Added)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range copied.Big {
+		c.big = append(c.big, bigKey{key: key{string(b.Key), r.database}, took: b.Took})
+	}
+	for _, name := range copied.Refused {
+		c.big = append(c.big, bigKey{key: key{string(name), r.database}, refused: true})
+	}
+	return c.remember(r.database, copied.Streams)
+}
+
+func (c *copier) drop(k key) error {
+	c.dropped[k] = struct{}{}
+	name := []byte(k.name)
+	deleted, err := c.servers[c.away(name).Addr].Delete(c.strict, k.database, [][]byte{name})
+	c.progress.copy(0, -deleted)
+	return err
+}

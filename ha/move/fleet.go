@@ -1,0 +1,152 @@
+package move
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"ringproxy/internal/keyspace"
+	"ringproxy/router"
+)
+
+// mostDials is how many servers are dialled at once.
+const mostDials = 64
+
+// fleet is the connections to the servers of a pool and of another placement.
+// They all close when its context ends.
+type fleet struct {
+	*layout
+	ctx      context.Context
+	job      job
+	options  router.MoveOptions
+	progress *progress
+
+	givers, receivers []string // in going from the pool's placement to the other
+	servers           map[string]keyspace.Server
+	unreachable       map[string]error
+	// borrowed holds the databases that other pools have on these servers.
+	borrowed map[int]bool
+}
+
+// newFleet dials every server that answers, and fails if two are the same.
+func newFleet(ctx context.Context, job job, other router.Placement, options router.MoveOptions, progress *progress) (*fleet, error) {
+	layout, err := newLayout(job.pool, other)
+	if err != nil {
+		return nil, err
+	}
+	f := &fleet{
+		layout: layout, ctx: ctx, job: job, options: options, progress: progress,
+		servers: map[string]keyspace.Server{}, unreachable: map[string]error{}, borrowed: map[int]bool{},
+	}
+	f.givers, f.receivers = roles(&job.pool.Placement, &other)
+	if err := f.findNeighbours(); err != nil {
+		return nil, err
+	}
+	all := slices.Concat(addrs(&job.pool.Placement), addrs(&other))
+	slices.Sort(all)
+	return f, f.dial(slices.Compact(all))
+}
+
+func (f *fleet) dial(all []string) error {
+	var mu sync.Mutex
+	var group errgroup.Group
+	group.SetLimit(mostDials)
+	identities := map[string]string{}
+	for _, addr := range all {
+		group.Go(func() error {
+			var identity string
+			server, err := keyspace.Dial(f.ctx, f.pool, addr)
+			if err == nil {
+				identity, err = server.Identity()
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				f.unreachable[addr] = err
+				return nil
+			}
+			if twin, taken := identities[identity]; taken {
+				return refuse("%s and %s are the same server", min(addr, twin), max(addr, twin))
+			}
+			f.servers[addr], identities[identity] = server, addr
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// findNeighbours looks for other pools on the servers that the move concerns.
+func (f *fleet) findNeighbours() error {
+	for _, pool := range f.job.topology.Pools {
+		if pool.Name == f.pool.Name {
+			continue
+		}
+		nodes := pool.Nodes
+		if pool.Move != nil {
+			nodes = slices.Concat(nodes, pool.Move.To.Nodes)
+		}
+		for _, node := range nodes {
+			switch {
+			case !f.concerns(node.Addr):
+			case pool.Database == f.pool.Database:
+				return refuse("pools %q and %q share a database on server %s, so their keys cannot be told apart; give each its own database or server",
+					f.pool.Name, pool.Name, node.Addr)
+			default:
+				f.borrowed[pool.Database] = true
+			}
+		}
+	}
+	return nil
+}
+
+func (f *fleet) concerns(addr string) bool {
+	return slices.Contains(f.givers, addr) || slices.Contains(f.receivers, addr)
+}
+
+// muster fails unless every server that the move needs is fit for it.
+func (f *fleet) muster() error {
+	for _, addr := range f.receivers {
+		if err := f.unreachable[addr]; err != nil {
+			return fmt.Errorf("a node that would receive keys is unavailable: %w", err)
+		}
+		if redis, ok := f.servers[addr].(*keyspace.Redis); ok && redis.Replica() {
+			return fmt.Errorf("server %s is a replica, so it cannot receive keys", addr)
+		}
+	}
+	for _, addr := range f.givers {
+		if err := f.unreachable[addr]; err != nil && !f.options.Cold {
+			return fmt.Errorf("a node that would give keys is unavailable: %w; pass --cold to go on without its keys", err)
+		}
+	}
+	return nil
+}
+
+// reached returns those of the addresses that answered.
+func (f *fleet) reached(list []string) []string {
+	return slices.DeleteFunc(slices.Clone(list), func(addr string) bool { return f.servers[addr] == nil })
+}
+
+// census returns the pool's databases that have keys on a server, and how many.
+func (f *fleet) census(server keyspace.Server) (databases []int, keys int64, err error) {
+	counts, err := server.Count()
+	maps.DeleteFunc(counts, func(database int, _ int64) bool { return f.borrowed[database] })
+	for _, count := range counts {
+		keys += count
+	}
+	return slices.Sorted(maps.Keys(counts)), keys, err
+}
+
+// byDestination returns the moving keys of a giver's batch, by receiver.
+func (f *fleet) byDestination(giver string, batch keyspace.Batch) map[string][][]byte {
+	groups := map[string][][]byte{}
+	for _, key := range batch.Keys {
+		if to := f.destination(giver, key); to != "" {
+			groups[to] = append(groups[to], key)
+		}
+	}
+	return groups
+}

@@ -1,0 +1,173 @@
+package move
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"ringproxy/router"
+)
+
+const (
+	// A round is short, and Hold is tried, when shortRounds of it fit in the pause.
+	shortRounds = 10
+	// A round that is not a tenth quicker than the best so far has stalled.
+	// After settledStalls in a row Hold is tried if the round fits in the pause
+	// at all, and mostStalls fail the move.
+	settledStalls = 2
+	mostStalls    = 8
+	// mostHolds that had to be released fail the move.
+	mostHolds = 6
+)
+
+// errHoldAgain means that Hold did not lead to Switch, and that all is in order.
+var errHoldAgain = errors.New("the hold must be tried again")
+
+// converge alternates Catch up and Hold until the switch is made.
+func (a *attempt) converge(ctx context.Context) error {
+	for range mostHolds {
+		if err := a.catchUp(ctx); err != nil {
+			return err
+		}
+		if err := a.hold(ctx); !errors.Is(err, errHoldAgain) {
+			return err
+		}
+	}
+	return a.tooBusy()
+}
+
+func (a *attempt) tooBusy() error {
+	return refuse("moving keys are written faster than they can be copied within a pause of %v; raise --max-pause, or pass --cold to move without them",
+		a.options.MaxPause)
+}
+
+// catchUp does all that can be done before Hold, and then makes rounds until
+// the next is likely to fit in the pause.
+func (a *attempt) catchUp(ctx context.Context) error {
+	if !a.options.Cold {
+		a.progress.enter(CatchUp, a.world.now())
+		pauseAt(ctx, CatchUp)
+	}
+	topology := a.leader.Topology()
+	pool, err := a.find(&topology)
+	if err == nil {
+		err = a.current(pool)
+	}
+	if err == nil {
+		err = a.servers.equip()
+	}
+	if err == nil {
+		err = a.servers.secure(pool)
+	}
+	if err != nil || a.options.Cold {
+		return err
+	}
+	var best time.Duration
+	for stalls := 0; stalls < mostStalls; {
+		start := a.world.now()
+		if err := a.round(ctx); err != nil {
+			return err
+		}
+		took := a.world.now().Sub(start)
+		if stalls++; best == 0 || took < best-best/10 {
+			best, stalls = took, 0
+		}
+		if took <= a.options.MaxPause/shortRounds || stalls >= settledStalls && took <= a.options.MaxPause {
+			return nil
+		}
+	}
+	return a.tooBusy()
+}
+
+// hold stops all use of the moving keys, copies the last of them and switches.
+func (a *attempt) hold(ctx context.Context) error {
+	a.progress.enter(Hold, a.world.now())
+	a.progress.pause(a.world.now())
+	held, err := a.setHold(ctx, true)
+	if err != nil {
+		return err
+	}
+	acknowledged, err := a.leader.Settle(ctx, a.pool)
+	if err != nil {
+		return err
+	}
+	for _, name := range a.participants {
+		if !a.options.Cold && !slices.Contains(acknowledged, name) {
+			return proxyTrouble(name, "stopped answering") // and may have writes in flight
+		}
+	}
+	pauseAt(ctx, Hold)
+
+	var released error
+	overdue := a.world.within(a.options.MaxPause,
+		func() { err = a.lastRound(ctx, held) },
+		func() { released = a.release(ctx) })
+	switch {
+	case err != nil:
+		return err
+	case overdue:
+		return released
+	}
+	a.progress.enter(Switch, a.world.now())
+	pauseAt(ctx, Switch)
+	if err = a.commitSwitch(ctx, held); errors.Is(err, errHoldAgain) {
+		return a.release(ctx)
+	}
+	return err
+}
+
+func (a *attempt) setHold(ctx context.Context, hold bool) (*router.Pool, error) {
+	_, pool, err := a.commit(ctx, func(pool *router.Pool) error {
+		if err := a.current(pool); err != nil {
+			return err
+		}
+		pool.Move.Hold = hold
+		pool.Epoch++
+		return nil
+	})
+	return pool, err
+}
+
+// release lets the held requests go to the old owners, and returns errHoldAgain.
+func (a *attempt) release(ctx context.Context) error {
+	if _, err := a.setHold(ctx, false); err != nil {
+		return err
+	}
+	a.publish(ctx)
+	return errHoldAgain
+}
+
+func (a *attempt) lastRound(ctx context.Context, held *router.Pool) error {
+	if !a.options.Cold {
+		if err := a.servers.silent(a.dirty); err != nil {
+			return err
+		}
+		if err := a.round(ctx); err != nil {
+			return err
+		}
+	}
+	return a.servers.secure(held)
+}
+
+// commitSwitch makes the new placement the pool's, provided that nothing has
+// happened to the pool since the Hold under which the last keys were copied.
+func (a *attempt) commitSwitch(ctx context.Context, held *router.Pool) error {
+	_, _, err := a.commit(ctx, func(pool *router.Pool) error {
+		if err := a.current(pool); err != nil {
+			return err
+		}
+		sameReplicas := func(x, y router.Node) bool { return slices.Equal(x.InSync, y.InSync) }
+		if pool.Epoch != held.Epoch || !slices.EqualFunc(pool.Nodes, held.Nodes, sameReplicas) {
+			return errHoldAgain
+		}
+		record := pool.LastMove
+		record.Outcome, record.Leftovers = router.MoveSwitched, new(pool.Placement)
+		record.Cost = a.progress.cost()
+		record.Warnings = append(record.Warnings, a.progress.warned()...)
+		pool.Placement, pool.Move = rebase(pool.Move.To, pool), nil
+		pool.Epoch++
+		return nil
+	})
+	return err
+}

@@ -1,0 +1,219 @@
+package move
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"ringproxy/ha"
+	"ringproxy/router"
+)
+
+const (
+	// mostRestarts fail a move.
+	mostRestarts = 3
+	// serverRespite is the wait after a server has failed, times the number of
+	// failures. It gives a failover the time to happen.
+	serverRespite = time.Second
+	// commitRespite is the wait after a commit has failed.
+	commitRespite = 200 * time.Millisecond
+	sweepTries    = 2
+)
+
+var (
+	// errSuperseded means that the topology has moved on without this attempt.
+	errSuperseded = errors.New("the move was aborted or taken over")
+	errNewLeader  = interruption{errors.New("the leader changed")}
+)
+
+// interruption ends an attempt that can be made again at once.
+type interruption struct{ error }
+
+// refusal ends a move, or keeps it from starting: another attempt would not help.
+type refusal struct{ error }
+
+func (refusal) Is(target error) bool { return target == ErrRefused }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
+
+// procedure carries one move from its record in the topology to its end.
+type procedure struct {
+	leader   ha.Leader
+	world    world
+	progress *progress
+	log      *slog.Logger
+	pool     string
+	number   uint64
+
+	// unsure holds the keys with a write that may land at any time. It outlives
+	// an attempt, as such a write can.
+	unsure keySet
+}
+
+// run returns when the move has finished or ctx has ended. inherited says that
+// an earlier leader began the move, so that what it knew is gone.
+func (p *procedure) run(ctx context.Context, inherited bool) {
+	p.unsure = keySet{}
+	var cause error // why the last attempt ended, until that is committed
+	if inherited {
+		cause = errNewLeader
+	}
+	for ctx.Err() == nil {
+		topology := p.leader.Topology()
+		pool, err := p.find(&topology)
+		switch {
+		case err != nil:
+			return
+		case pool.Move == nil:
+			err = p.finish(ctx)
+		case cause == nil:
+			cause = p.attempt(ctx)
+		default:
+			if err = p.setBack(ctx, cause); err == nil {
+				cause = nil
+			}
+		}
+		if err != nil {
+			p.world.sleep(ctx, commitRespite)
+		}
+	}
+}
+
+// find returns the pool, if this move is still running in it.
+func (p *procedure) find(topology *router.Topology) (*router.Pool, error) {
+	pool := topology.Pool(p.pool)
+	if pool == nil || !pool.LastMove.Running() || pool.LastMove.Number != p.number {
+		return nil, errSuperseded
+	}
+	return pool, nil
+}
+
+// commit changes the pool, and returns it as committed.
+func (p *procedure) commit(ctx context.Context, change func(*router.Pool) error) (router.Topology, *router.Pool, error) {
+	topology, err := p.leader.Commit(ctx, func(topology *router.Topology) error {
+		pool, err := p.find(topology)
+		if err != nil {
+			return err
+		}
+		return change(pool)
+	})
+	return topology, topology.Pool(p.pool), err
+}
+
+// newJob returns the right to change the pool's servers while current holds.
+func (p *procedure) newJob(ctx context.Context, topology router.Topology, current func(*router.Pool) error) job {
+	return job{
+		topology: topology, pool: topology.Pool(p.pool),
+		epoch: func() (uint64, error) {
+			topology := p.leader.Topology()
+			pool, err := p.find(&topology)
+			if err != nil {
+				return 0, err
+			}
+			return pool.Epoch, current(pool)
+		},
+		confirm: func() error {
+			_, _, err := p.commit(ctx, current)
+			return err
+		},
+	}
+}
+
+// setBack releases any held requests after an attempt has ended, and either
+// counts a restart or fails the move.
+func (p *procedure) setBack(ctx context.Context, cause error) error {
+	_, pool, err := p.commit(ctx, func(pool *router.Pool) error {
+		if pool.Move == nil {
+			return errSuperseded
+		}
+		record := pool.LastMove
+		if !errors.Is(cause, ErrRefused) {
+			if record.Restarts++; record.Restarts < mostRestarts {
+				pool.Move.Hold = false
+				pool.Epoch++
+				return nil
+			}
+			cause = refuse("gave up after %d attempts; the last ended because %w", mostRestarts, cause)
+		}
+		record.Error = cause.Error()
+		abandon(pool, router.MoveFailed, p.progress.cost().LongestPause)
+		return nil
+	})
+	if err != nil || pool.Move == nil {
+		return err
+	}
+	p.log.Warn("move restarts", "cause", cause)
+	if _, brief := errors.AsType[interruption](cause); !brief {
+		p.publish(ctx)
+		p.world.sleep(ctx, time.Duration(pool.LastMove.Restarts)*serverRespite)
+	}
+	return nil
+}
+
+// publish hurries the newest epoch to the proxies, which ends any pause. Nothing
+// depends on its success: they also poll.
+func (p *procedure) publish(ctx context.Context) {
+	_, _ = p.leader.Settle(ctx, p.pool)
+	p.progress.resume(p.world.now())
+}
+
+// abandon ends the pool's Move without a switch.
+func abandon(pool *router.Pool, outcome router.MoveOutcome, pause time.Duration) {
+	record := pool.LastMove
+	record.Outcome, record.Leftovers = outcome, &pool.Move.To
+	record.Cost = router.MoveCost{LongestPause: pause}
+	pool.Move = nil
+	pool.Epoch++
+}
+
+// finish deletes the copies that the outcome left unused, and closes the record.
+// A server that cannot be swept only earns a warning: the next move that gives
+// it keys cleans it first.
+func (p *procedure) finish(ctx context.Context) error {
+	p.publish(ctx)
+	p.progress.enter(Sweep, p.world.now())
+	pauseAt(ctx, Sweep)
+	var swept int64
+	var failure error
+	for range sweepTries {
+		topology := p.leader.Topology()
+		if _, err := p.find(&topology); err != nil {
+			return err
+		}
+		var deleted int64
+		deleted, failure = p.world.sweep(ctx, p.newJob(ctx, topology, func(*router.Pool) error { return nil }))
+		if swept += deleted; failure == nil || errors.Is(failure, ErrRefused) {
+			break
+		}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	_, pool, err := p.commit(ctx, func(pool *router.Pool) error {
+		record := pool.LastMove
+		if record.Options.Cold && record.Outcome == router.MoveSwitched {
+			record.Cost.Lost += swept
+		}
+		if failure != nil {
+			record.Warnings = append(record.Warnings, "unused keys may remain: "+failure.Error())
+		}
+		record.Cost.LongestPause = max(record.Cost.LongestPause, p.progress.cost().LongestPause)
+		record.Leftovers, record.Finished = nil, p.world.now()
+		return nil
+	})
+	if err == nil {
+		p.report(pool.LastMove)
+	}
+	return err
+}
+
+func (p *procedure) report(record *router.MoveRecord) {
+	if record.Outcome == router.MoveFailed {
+		p.log.Error("move failed", "cause", record.Error)
+		return
+	}
+	p.log.Info("move "+string(record.Outcome), "moved", record.Cost.Moved, "lost", record.Cost.Lost,
+		"longest_pause", record.Cost.LongestPause)
+}

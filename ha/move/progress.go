@@ -1,0 +1,111 @@
+package move
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"ringproxy/router"
+)
+
+// mostNamedDrops is how many dropped keys the record names.
+const mostNamedDrops = 20
+
+// progress is what a running move knows beyond its record. It is safe for
+// concurrent use.
+type progress struct {
+	mu            sync.Mutex
+	step          Step
+	since         time.Time // the start of the step
+	listed, total int64
+	copied        int64 // in this step
+	spent         router.MoveCost
+	pausedAt      time.Time // zero unless requests are held
+	warnings      []string
+}
+
+func (p *progress) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+}
+
+// restart forgets all that an attempt has done, except the pauses it caused.
+func (p *progress) restart(now time.Time) {
+	p.update(func() { p.spent, p.warnings = router.MoveCost{LongestPause: p.spent.LongestPause}, nil })
+	p.enter(Track, now)
+}
+
+func (p *progress) enter(step Step, now time.Time) {
+	p.update(func() { p.step, p.since, p.listed, p.total, p.copied = step, now, 0, 0, 0 })
+}
+
+func (p *progress) expect(total int64) { p.update(func() { p.listed, p.total = 0, total }) }
+func (p *progress) list(keys int)      { p.update(func() { p.listed += int64(keys) }) }
+func (p *progress) warn(text string)   { p.update(func() { p.warnings = append(p.warnings, text) }) }
+
+// copy counts keys that were copied, by which the receivers gained added.
+func (p *progress) copy(keys int, added int64) {
+	p.update(func() { p.copied, p.spent.Moved = p.copied+int64(keys), p.spent.Moved+added })
+}
+
+func (p *progress) drop(name string) {
+	p.update(func() {
+		if p.spent.Lost++; len(p.spent.Dropped) < mostNamedDrops {
+			p.spent.Dropped = append(p.spent.Dropped, name)
+		}
+	})
+}
+
+func (p *progress) pause(now time.Time) { p.update(func() { p.pausedAt = now }) }
+
+// resume ends the pause, if there is one.
+func (p *progress) resume(now time.Time) {
+	p.update(func() {
+		if !p.pausedAt.IsZero() {
+			p.spent.LongestPause, p.pausedAt = max(p.spent.LongestPause, now.Sub(p.pausedAt)), time.Time{}
+		}
+	})
+}
+
+func (p *progress) cost() (cost router.MoveCost) {
+	p.update(func() { cost, cost.Dropped = p.spent, slices.Clone(p.spent.Dropped) })
+	return cost
+}
+
+func (p *progress) warned() (warnings []string) {
+	p.update(func() { warnings = slices.Clone(p.warnings) })
+	return warnings
+}
+
+// status joins the progress to the pool's record.
+func (p *progress) status(pool *router.Pool, now time.Time) Status {
+	record := pool.LastMove
+	s := Status{
+		Pool: pool.Name, Number: record.Number, Options: record.Options, Step: Track, Restarts: record.Restarts,
+		Elapsed: max(now.Sub(record.Started), 0),
+		Outcome: record.Outcome, Error: record.Error, Cost: record.Cost, Warnings: record.Warnings,
+	}
+	switch {
+	case !record.Running():
+		s.Step, s.Elapsed = Done, max(record.Finished.Sub(record.Started), 0)
+		return s
+	case pool.Move == nil:
+		s.Step = Sweep
+	default:
+		s.Cost = p.cost()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.step == "" || (p.step == Sweep) != (s.Step == Sweep) {
+		return s
+	}
+	s.Step, s.Listed, s.Total = p.step, p.listed, max(p.total, p.listed)
+	if spent := now.Sub(p.since); spent > 0 {
+		s.Rate = float64(p.copied) / spent.Seconds()
+		if s.Listed > 0 {
+			s.Left = time.Duration(float64(spent) * float64(s.Total-s.Listed) / float64(s.Listed))
+		}
+	}
+	return s
+}

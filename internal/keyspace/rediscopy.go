@@ -1,0 +1,146 @@
+package keyspace
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// bigKey is the size from which a key is copied in pieces. DUMP and RESTORE
+// block their server for as long as the whole key takes.
+const bigKey = 1 << 20
+
+// errNoRestore means that the keys must be copied by type.
+var errNoRestore = errors.New("DUMP or RESTORE is refused")
+
+// redisCopy is one call of CopyTo.
+type redisCopy struct {
+	from, to *Redis
+	fence    Fence
+	database int
+	Copied
+}
+
+// CopyTo implements Server.
+func (r *Redis) CopyTo(to Server, fence Fence, database int, keys [][]byte) (Copied, error) {
+	receiver, ok := to.(*Redis)
+	if !ok {
+		return Copied{}, fmt.Errorf("server %s is not a Redis", to.Addr())
+	}
+	c := &redisCopy{from: r, to: receiver, fence: fence, database: database}
+	for batch := range slices.Chunk(keys, batchKeys) {
+		if err := c.batch(batch); err != nil {
+			return c.Copied, err
+		}
+	}
+	return c.Copied, nil
+}
+
+func (c *redisCopy) batch(keys [][]byte) error {
+	var p pipeline
+	for _, key := range keys {
+		p.add("MEMORY", []byte("USAGE"), key)
+	}
+	usage, err := c.from.run(c.database, &p)
+	if err != nil {
+		return err
+	}
+	small, sizes := make([][]byte, 0, len(keys)), make([]int64, 0, len(keys))
+	for i, key := range keys {
+		if size := usage[i].n; size < bigKey { // 0 where the server will not say
+			small, sizes = append(small, key), append(sizes, size)
+		} else if err := c.big(key); err != nil {
+			return err
+		}
+	}
+	for _, run := range byWeight(small, sizes) {
+		err := errNoRestore
+		if _, unreadable := c.to.unreadable.Load(c.from); !unreadable {
+			err = c.restore(run)
+		}
+		if errors.Is(err, errNoRestore) {
+			c.to.unreadable.Store(c.from, true)
+			err = c.byType(run, batchKeys)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *redisCopy) big(key []byte) error {
+	start := time.Now()
+	err := c.byType([][]byte{key}, firstPiece)
+	if errors.Is(err, errModuleType) {
+		if whole := c.restore([][]byte{key}); !errors.Is(whole, errNoRestore) {
+			err = whole
+		}
+	}
+	c.Big = append(c.Big, BigKey{key, time.Since(start)})
+	return err
+}
+
+// restore copies keys whole, by DUMP and RESTORE.
+func (c *redisCopy) restore(keys [][]byte) error {
+	var reads, writes pipeline
+	for _, key := range keys {
+		reads.add("DUMP", key)
+		reads.add("PTTL", key)
+	}
+	replies, err := c.from.run(c.database, &reads)
+	if err != nil {
+		return err
+	}
+	if err := firstRefusal(c.from, "to dump a key", replies); err != nil {
+		return err
+	}
+	writes.frames = make([]byte, 0, 4*len(reads.frames))
+	writes.add("UNLINK", keys[0], keys[1:]...)
+	for i, key := range keys {
+		payload, ttl := replies[2*i].text, replies[2*i+1].n
+		if len(payload) == 0 || expired(ttl) {
+			continue
+		}
+		writes.add("RESTORE", key, decimal(max(ttl, 0)), payload, []byte("REPLACE"))
+		if mayBeStream(payload[0]) {
+			c.Streams = append(c.Streams, key)
+		}
+	}
+	if replies, err = c.to.transact(c.fence, c.database, &writes); err != nil {
+		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.unavailable() {
+			return errNoRestore
+		}
+		return err
+	}
+	c.Added -= replies[0].n
+	for _, answer := range replies[1:] {
+		if !answer.failed() {
+			c.Added++
+		}
+	}
+	return firstRefusal(c.to, "to restore a key", replies)
+}
+
+// firstRefusal returns the first error among replies to DUMP or RESTORE.
+func firstRefusal(server *Redis, what string, replies []reply) error {
+	switch i := slices.IndexFunc(replies, reply.failed); {
+	case i < 0:
+		return nil
+	case replies[i].unavailable():
+		return errNoRestore
+	default:
+		return server.refusal(what, replies[i])
+	}
+}
+
+// expired reports whether a PTTL means that the key is gone. That includes 0,
+// which RESTORE would read as "never expires".
+func expired(ttl int64) bool { return ttl == 0 || ttl < -1 }
+
+// mayBeStream judges the first byte of a DUMP, which is the key's RDB type.
+// Types newer than those known here are assumed to be streams.
+func mayBeStream(rdbType byte) bool {
+	return rdbType == 15 || rdbType == 19 || rdbType == 21 || rdbType > 25
+}

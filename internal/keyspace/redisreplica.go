@@ -1,0 +1,38 @@
+package keyspace
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// Replicating reports whether the server is a replica in touch with its primary.
+func (r *Redis) Replicating() (bool, error) {
+	info, err := r.info("replication")
+	return info["master_link_status"] == "up", err
+}
+
+// AwaitReplica returns once a replica has all that r had at the call. It fails
+// if the replica makes no progress for as long as a server may be silent.
+func (r *Redis) AwaitReplica(replica *Redis) error {
+	primary, err := r.info("replication")
+	if err != nil {
+		return err
+	}
+	want, _ := strconv.ParseInt(primary["master_repl_offset"], 10, 64)
+	for best, advanced := int64(0), time.Now(); time.Since(advanced) < r.socket.patience; time.Sleep(time.Millisecond) {
+		info, err := replica.info("replication")
+		if err != nil {
+			return err
+		}
+		have, _ := strconv.ParseInt(info["slave_repl_offset"], 10, 64)
+		switch {
+		case info["master_link_status"] != "up" || info["master_replid"] != primary["master_replid"]:
+		case have >= want:
+			return nil
+		case have > best:
+			best, advanced = have, time.Now()
+		}
+	}
+	return fmt.Errorf("replica %s does not keep up with server %s", replica.addr, r.addr)
+}
