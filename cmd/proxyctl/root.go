@@ -9,12 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
 	"ringproxy/router"
 )
-
-const defaultAddr = "127.0.0.1:7400"
 
 // app holds the flags that all commands share.
 type app struct {
@@ -29,18 +28,23 @@ func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "proxyctl",
 		Short: "Inspect and change a ringproxy cluster",
-		Example: `  proxyctl locate user:42
+		Example: `  proxyctl status
+  proxyctl add-node d 127.0.0.1:6384 --pool redis
   proxyctl validate ringproxy.yaml`,
 	}
 	flags := root.PersistentFlags()
-	flags.StringSliceVar(&a.addrs, "addr", strings.Split(cmp.Or(os.Getenv("PROXYCTL_ADDR"), defaultAddr), ","),
+	flags.StringSliceVar(&a.addrs, "addr", strings.Split(cmp.Or(os.Getenv("PROXYCTL_ADDR"), api.DefaultAddr), ","),
 		"admin `addresses` of any of the proxies (or set PROXYCTL_ADDR)")
 	flags.StringVar(&a.secretFile, "secret-file", os.Getenv("PROXYCTL_SECRET_FILE"),
 		"`file` with the cluster's secret (or set PROXYCTL_SECRET_FILE)")
 	flags.StringVar(&a.pool, "pool", "", "`name` of the pool, if there are several")
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 
-	root.AddCommand(a.validateCommand(), a.locateCommand(), a.remapCommand())
+	root.AddCommand(
+		a.validateCommand(), a.locateCommand(), a.remapCommand(), a.statusCommand(), a.exportCommand(),
+		a.addNodeCommand(), a.removeNodeCommand(), a.replaceNodeCommand(), a.setDistributionCommand(),
+		a.applyCommand(), a.abortCommand(), a.removeProxyCommand(),
+	)
 	return root
 }
 

@@ -1,21 +1,86 @@
 package main
 
 import (
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
 	"github.com/spf13/cobra"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
+	"ringproxy/internal/secret"
 	"ringproxy/router"
 )
 
-// sourcePool returns the chosen pool of a topology file.
-func (a *app) sourcePool(_ *cobra.Command, file string) (*router.Pool, error) {
+// electionPatience is how long a command waits for the proxies to have a leader.
+const electionPatience = 10 * time.Second
+
+// client returns a client for the proxies that the flags name.
+func (a *app) client() (*api.Client, error) {
+	client := &api.Client{Patience: electionPatience}
+	for _, addr := range a.addrs {
+		addr = strings.TrimSpace(addr)
+		if _, _, err := net.SplitHostPort(addr); err != nil && !strings.Contains(addr, "://") {
+			return nil, cli.Usagef("--addr %q is not HOST:PORT, such as %s", addr, api.DefaultAddr)
+		}
+		client.Addrs = append(client.Addrs, addr)
+	}
+	if client.Addrs == nil {
+		return nil, cli.Usagef("--addr needs an address, such as %s", api.DefaultAddr)
+	}
+	if a.secretFile != "" {
+		var err error
+		if client.Secrets, err = secret.File(a.secretFile); err != nil {
+			return nil, fmt.Errorf("--secret-file: %w", err)
+		}
+	}
+	return client, nil
+}
+
+// live makes a command's RunE of a function that needs the proxies.
+func (a *app) live(run func(cmd *cobra.Command, client *api.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		client, err := a.client()
+		if err != nil {
+			return err
+		}
+		return run(cmd, client, args)
+	}
+}
+
+// livePool returns the chosen pool of the running topology.
+func (a *app) livePool(cmd *cobra.Command, client *api.Client) (*router.Pool, error) {
+	t, err := client.Topology(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	return a.choosePool(&t)
+}
+
+// sourcePool returns the chosen pool of a topology file, or with no file of
+// the running topology.
+func (a *app) sourcePool(cmd *cobra.Command, file string) (*router.Pool, error) {
 	if file == "" {
-		return nil, cli.Usagef("name a topology file with --config")
+		client, err := a.client()
+		if err != nil {
+			return nil, err
+		}
+		return a.livePool(cmd, client)
 	}
 	t, _, err := config.Load(file)
 	if err != nil {
 		return nil, err
 	}
 	return a.choosePool(&t)
+}
+
+// refusePool stops a command that covers every pool from seeming to obey --pool.
+func (a *app) refusePool(cmd *cobra.Command) error {
+	if a.pool != "" {
+		return cli.Usagef("%s covers every pool; leave out --pool", cmd.Name())
+	}
+	return nil
 }

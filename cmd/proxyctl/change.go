@@ -1,0 +1,142 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/cli"
+	"ringproxy/internal/plan"
+)
+
+// changeFlags are the flags that all changes share.
+type changeFlags struct {
+	api.Change
+	maxPause    time.Duration
+	ifVersion   uint64
+	dryRun, yes bool
+}
+
+// changeCommand makes cmd plan, confirm, start and follow the change that
+// build returns for its arguments.
+func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.Change, error)) *cobra.Command {
+	var f changeFlags
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&f.dryRun, "dry-run", false, "check the change and count the keys that would move, but change nothing")
+	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask for confirmation")
+	flags.Uint64Var(&f.ifVersion, "if-version", 0, "refuse unless the topology still has this `version`, as --dry-run printed it")
+	flags.BoolVar(&f.Cold, "cold", false, "copy nothing: the keys that change server are lost")
+	flags.BoolVar(&f.Flush, "flush", false, "delete the keys of a new server, which must otherwise be empty")
+	flags.DurationVar(&f.maxPause, "max-pause", 250*time.Millisecond, "the longest that requests for moving keys may be held")
+	flags.IntVar(&f.Rate, "rate", 0, "the most `keys` to copy a second (default: no limit)")
+	flags.BoolVar(&f.DropBigKeys, "drop-big-keys", false, "lose a key that is too big to copy, rather than fail")
+	flags.BoolVar(&f.TakeOver, "take-over", false, "go ahead on servers that another cluster has marked as its own")
+
+	cmd.RunE = a.live(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
+		if f.maxPause <= 0 || f.Rate < 0 {
+			return cli.Usagef("--max-pause and --rate must be above zero")
+		}
+		change := f.Change
+		if change.Change, err = build(args); err != nil {
+			return err
+		}
+		change.MaxPauseMS, change.IfVersion = f.maxPause.Seconds()*1000, f.ifVersion
+		if change.Op != plan.Apply {
+			pool, err := a.livePool(cmd, client)
+			if err != nil {
+				return err
+			}
+			change.Pool = pool.Name
+		}
+		if f.dryRun {
+			return a.dryRun(cmd, client, change)
+		}
+		if !f.yes {
+			if err := confirm(cmd, client, &change); err != nil {
+				return err
+			}
+		}
+		return a.change(cmd, client, change)
+	})
+	return cmd
+}
+
+// confirm asks before a destructive change, and ties the change to the version
+// that was agreed to.
+func confirm(cmd *cobra.Command, client *api.Client, change *api.Change) error {
+	p, err := client.Plan(cmd.Context(), *change)
+	if err != nil || !p.Destructive {
+		return err
+	}
+	if change.Cold {
+		p.Changes = append(p.Changes, "the keys that change server will be lost")
+	}
+	if !isTerminal(cmd.InOrStdin()) {
+		return fmt.Errorf("%s\nnothing was changed; pass --yes to go ahead", strings.Join(p.Changes, "\n"))
+	}
+	cmd.PrintErrf("%s\nGo ahead? [y/N] ", strings.Join(p.Changes, "\n"))
+	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed")
+	}
+	change.IfVersion = p.Version
+	return nil
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// change makes a change, waits for its moves and prints what they cost.
+func (a *app) change(cmd *cobra.Command, client *api.Client, change api.Change) error {
+	p, err := client.Change(cmd.Context(), change)
+	if err != nil {
+		return err
+	}
+	out := cmd.OutOrStdout()
+	if a.json {
+		out = io.Discard
+	}
+	printPlan(out, p)
+	var failures []error
+	for i, m := range p.Moves {
+		if m, err = follow(cmd, client, m); err != nil {
+			return err
+		}
+		p.Moves[i] = m
+		switch m.Outcome {
+		case switched:
+			fmt.Fprintf(out, "pool %s: %s\n", m.Pool, costLine(m))
+			if len(m.Dropped) > 0 {
+				fmt.Fprintf(out, "pool %s: dropped as too big: %s\n", m.Pool, strings.Join(m.Dropped, ", "))
+			}
+		case aborted:
+			failures = append(failures, fmt.Errorf("pool %s: the move was aborted; the placement is unchanged", m.Pool))
+		default:
+			failures = append(failures, fmt.Errorf("pool %s: the move failed, and the placement is unchanged: %s", m.Pool, m.Error))
+		}
+	}
+	if a.json {
+		failures = append(failures, a.printJSON(cmd, p))
+	}
+	return errors.Join(failures...)
+}
+
+func printPlan(out io.Writer, p api.Plan) {
+	for _, line := range append(p.Notes, p.Changes...) {
+		fmt.Fprintln(out, line)
+	}
+	if len(p.Changes) == 0 {
+		fmt.Fprintln(out, "nothing to do")
+	}
+}

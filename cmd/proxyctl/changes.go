@@ -1,0 +1,165 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/cli"
+	"ringproxy/internal/config"
+	"ringproxy/internal/plan"
+	"ringproxy/ring"
+)
+
+func (a *app) addNodeCommand() *cobra.Command {
+	var weight int
+	var replicas []string
+	cmd := &cobra.Command{
+		Use:   "add-node NAME ADDR",
+		Short: "Add a node, and copy its share of the keys to it",
+		Example: `  proxyctl add-node d 127.0.0.1:6384 --pool redis
+  proxyctl add-node d 10.0.0.4:6379 --weight 2 --replica 10.0.1.4:6379 --dry-run`,
+		Args: cli.Args("NAME", "ADDR"),
+	}
+	cmd.Flags().IntVar(&weight, "weight", 1, "the node's share of the keys, relative to the others")
+	cmd.Flags().StringArrayVar(&replicas, "replica", nil, "`address` of a replica; may be repeated")
+	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+		if weight < 1 || weight > ring.MaxWeight {
+			return plan.Change{}, cli.Usagef("--weight is %d; use 1 to %d", weight, ring.MaxWeight)
+		}
+		return plan.Change{Op: plan.AddNode, Node: args[0], Addr: args[1], Weight: weight, Replicas: replicas}, nil
+	})
+}
+
+func (a *app) removeNodeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "remove-node NAME",
+		Short: "Copy a node's keys to the others, and remove it",
+		Example: `  proxyctl remove-node c --pool redis
+  proxyctl remove-node c --cold --yes     # its server is dead`,
+		Args: cli.Args("NAME"),
+	}
+	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+		return plan.Change{Op: plan.RemoveNode, Node: args[0]}, nil
+	})
+}
+
+func (a *app) replaceNodeCommand() *cobra.Command {
+	var replicas []string
+	cmd := &cobra.Command{
+		Use:   "replace-node NAME ADDR",
+		Short: "Give a node another server, keeping its name and keys",
+		Long: `Copy a node's keys to another server and switch to it. No other node's keys
+move. The old server's replicas leave the pool with it.`,
+		Example: `  proxyctl replace-node c 127.0.0.1:6384 --pool redis
+  proxyctl replace-node c 10.0.0.9:6379 --cold --yes     # its server is dead`,
+		Args: cli.Args("NAME", "ADDR"),
+	}
+	cmd.Flags().StringArrayVar(&replicas, "replica", nil, "`address` of a replica of the new server; may be repeated")
+	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+		return plan.Change{Op: plan.ReplaceNode, Node: args[0], Addr: args[1], Replicas: replicas}, nil
+	})
+}
+
+func (a *app) setDistributionCommand() *cobra.Command {
+	var hash string
+	cmd := &cobra.Command{
+		Use:   "set-distribution ring|modulo|ketama|slots",
+		Short: "Change how keys are shared among the nodes, and move them",
+		Example: `  proxyctl set-distribution modulo --pool redis --dry-run
+  proxyctl set-distribution ketama --hash md5`,
+		ValidArgs: []string{string(ring.VirtualNodes), string(ring.Modulo), string(ring.Ketama), string(ring.Slots)},
+		Args:      cli.Args("DISTRIBUTION"),
+	}
+	cmd.Flags().StringVar(&hash, "hash", "", "`name` of the hash (default: the distribution's own)")
+	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+		if cobra.OnlyValidArgs(cmd, args) != nil {
+			return plan.Change{}, cli.Usagef("unknown distribution %q; %s", args[0], config.Suggest(args[0], cmd.ValidArgs))
+		}
+		return plan.Change{Op: plan.SetDistribution, Distribution: ring.Distribution(args[0]), Hash: hash}, nil
+	})
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply FILE",
+		Short: "Make the running topology match a file",
+		Long: `Make the running topology match a topology file or a nutcracker.yml. Settings and
+pools change at once, and then keys move in each pool whose placement differs.`,
+		Example: `  proxyctl export > ringproxy.yaml     # then edit it
+  proxyctl apply ringproxy.yaml --dry-run`,
+		Args: cli.Args("FILE"),
+	}
+	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+		if err := a.refusePool(cmd); err != nil {
+			return plan.Change{}, err
+		}
+		t, warnings, err := config.Load(args[0])
+		warn(cmd, warnings)
+		return plan.Change{Op: plan.Apply, Topology: &t}, err
+	})
+}
+
+func (a *app) abortCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "abort",
+		Short: "Stop a move, leaving every key where it was",
+		Long: `Stop a pool's move and delete the copies that it has made. A move that has
+switched to the new placement cannot be aborted.`,
+		Example: "  proxyctl abort --pool redis",
+		Args:    cli.Args(),
+		RunE:    a.live(a.abort),
+	}
+}
+
+func (a *app) abort(cmd *cobra.Command, client *api.Client, _ []string) error {
+	pool, err := a.livePool(cmd, client)
+	if err != nil {
+		return err
+	}
+	outcome, err := client.Abort(cmd.Context(), pool.Name)
+	if err != nil {
+		return err
+	}
+	if outcome.Changed {
+		// The next change can start only when the copies are gone.
+		m, err := client.Move(cmd.Context(), pool.Name)
+		if err == nil {
+			_, err = follow(cmd, client, m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return a.printOutcome(cmd, outcome)
+}
+
+func (a *app) removeProxyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove-proxy ID",
+		Short: "Take a proxy out of the cluster",
+		Long: `Take a proxy out of the cluster, so that it no longer counts towards the quorum.
+If it is running, it finishes its requests and exits.`,
+		Example: "  proxyctl remove-proxy p3",
+		Args:    cli.Args("ID"),
+		RunE: a.live(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			if err := a.refusePool(cmd); err != nil {
+				return err
+			}
+			outcome, err := client.RemoveProxy(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return a.printOutcome(cmd, outcome)
+		}),
+	}
+}
+
+func (a *app) printOutcome(cmd *cobra.Command, outcome api.Outcome) error {
+	if a.json {
+		return a.printJSON(cmd, outcome)
+	}
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), outcome.Message)
+	return err
+}

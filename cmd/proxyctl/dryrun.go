@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"ringproxy/internal/admin/api"
+)
+
+func (a *app) dryRun(cmd *cobra.Command, client *api.Client, change api.Change) error {
+	p, err := client.Estimate(cmd.Context(), change)
+	if err != nil {
+		return err
+	}
+	for _, e := range p.Estimates {
+		printWarnings(cmd, e.Pool, e.Warnings)
+	}
+	if a.json {
+		return a.printJSON(cmd, p)
+	}
+	out := newTable(cmd.OutOrStdout())
+	printPlan(out, p)
+	for _, e := range p.Estimates {
+		printEstimate(out, e, change.Cold)
+	}
+	if len(p.Changes) > 0 {
+		fmt.Fprintf(out, "\nNothing was changed. To make exactly this change, run:\n  %s\n", checkedCommand(os.Args, p.Version))
+	}
+	return out.Flush()
+}
+
+func printEstimate(out io.Writer, e api.Estimate, cold bool) {
+	fate := "move"
+	if cold {
+		fate = "be lost"
+	}
+	fmt.Fprintf(out, "\npool %s: %s of %s (%.1f%%) would %s\n",
+		e.Pool, humanize.Comma(e.Moving), keys(e.Keys), 100*float64(e.Moving)/float64(max(e.Keys, 1)), fate)
+	fmt.Fprint(out, "  NODE\tADDRESS\tKEYS\tGIVES\tRECEIVES\n")
+	for _, s := range e.Servers {
+		has, gives := humanize.Comma(s.Keys), humanize.Comma(s.Gives)
+		if s.Unreachable {
+			has, gives = "unreachable", "?"
+		}
+		fmt.Fprintf(out, "  %s\t%s\t%s\t%s\t%s\n", s.Node, s.Addr, has, gives, humanize.Comma(s.Receives))
+	}
+}
+
+var (
+	dryRunFlag = regexp.MustCompile(`^--dry-run(=.*)?$`)
+	plainWord  = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+)
+
+// checkedCommand turns the arguments of a dry run into the shell command that
+// makes the change, provided that the topology is still at version.
+func checkedCommand(args []string, version uint64) string {
+	var words []string
+	check := []string{"--if-version", fmt.Sprint(version)}
+	for _, arg := range args {
+		switch {
+		case dryRunFlag.MatchString(arg):
+			words, check = append(words, check...), nil
+		case plainWord.MatchString(arg):
+			words = append(words, arg)
+		default:
+			words = append(words, "'"+strings.ReplaceAll(arg, "'", `'\''`)+"'")
+		}
+	}
+	return strings.Join(words, " ")
+}

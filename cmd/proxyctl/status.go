@@ -1,0 +1,137 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/cli"
+	"ringproxy/internal/config"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show the proxies, pools and nodes, and what is wrong with them",
+		Long: `Show the cluster as the first proxy that answers sees it, and each problem with
+its remedy. It works without a leader, and succeeds even if there are problems.`,
+		Example: "  proxyctl status\n  proxyctl --json status",
+		Args:    cli.Args(),
+		RunE:    a.live(a.status),
+	}
+}
+
+func (a *app) status(cmd *cobra.Command, client *api.Client, _ []string) error {
+	if a.pool != "" {
+		if _, err := a.livePool(cmd, client); err != nil {
+			return err
+		}
+	}
+	status, err := client.Status(cmd.Context())
+	if err != nil {
+		return err
+	}
+	status.Pools = slices.DeleteFunc(status.Pools, func(p api.Pool) bool { return a.pool != "" && p.Name != a.pool })
+	if a.json {
+		return a.printJSON(cmd, status)
+	}
+	out := newTable(cmd.OutOrStdout())
+	printProxies(out, status)
+	for _, pool := range status.Pools {
+		printPool(out, pool)
+	}
+	if len(status.Problems) == 0 {
+		fmt.Fprint(out, "\nNo problems.\n")
+	}
+	for _, p := range status.Problems {
+		fmt.Fprintf(out, "\nProblem: %s\nRemedy:  %s\n", p.Problem, p.Remedy)
+	}
+	return out.Flush()
+}
+
+func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }
+
+func printProxies(out io.Writer, s api.Status) {
+	fmt.Fprintf(out, "proxy %s, ringproxy %s, topology version %d\n", s.ID, s.Release, s.Version)
+	if len(s.Proxies) == 1 && s.Proxies[0].Peer == "" {
+		return
+	}
+	fmt.Fprint(out, "\n  PROXY\tPEER\tROLE\tSTATE\n")
+	for _, p := range s.Proxies {
+		role, state := "follower", "out of touch"
+		if p.ID == s.Leader {
+			role = "leader"
+		} else if p.Voter {
+			role = "voter"
+		}
+		if s.Leader == "" {
+			state = "unknown"
+		} else if p.InTouch {
+			state = fmt.Sprint("at version ", p.Version)
+		}
+		fmt.Fprintf(out, "  %s\t%s\t%s\t%s\n", p.ID, p.Peer, role, state)
+	}
+}
+
+func printPool(out io.Writer, p api.Pool) {
+	fmt.Fprintf(out, "\npool %s: %s on %s, %s with %s\n", p.Name, p.Protocol, p.Listen, p.Distribution, p.Hash)
+	fmt.Fprint(out, "  NODE\tADDRESS\tWEIGHT\tSTATE\n")
+	for _, n := range p.Nodes {
+		state := []string{"down"}
+		if n.Up {
+			state[0] = "up"
+		}
+		if n.Ejected {
+			state = append(state, "ejected")
+		}
+		fmt.Fprintf(out, "  %s\t%s\t%d\t%s\n", n.Name, n.Addr, n.Weight, strings.Join(state, ", "))
+		for _, replica := range n.Replicas {
+			state := "not in sync"
+			if slices.Contains(n.InSync, replica) {
+				state = "in sync"
+			}
+			fmt.Fprintf(out, "  \t%s\t\treplica, %s\n", replica, state)
+		}
+	}
+	if p.Move != nil && !p.Move.Done() {
+		fmt.Fprintf(out, "  move under way: %s\n", progressLine(*p.Move))
+	} else if p.Move != nil && p.Move.Outcome == switched {
+		fmt.Fprintf(out, "  last change: %s\n", costLine(*p.Move))
+	}
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "export",
+		Short: "Print the running topology as a file for apply",
+		Long: `Print the running topology as a topology file. Literal passwords are masked,
+and apply leaves a masked password as it is.`,
+		Example: "  proxyctl export > ringproxy.yaml",
+		Args:    cli.Args(),
+		RunE:    a.live(a.export),
+	}
+}
+
+func (a *app) export(cmd *cobra.Command, client *api.Client, _ []string) error {
+	if err := a.refusePool(cmd); err != nil {
+		return err
+	}
+	t, err := client.Topology(cmd.Context())
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.printJSON(cmd, t)
+	}
+	file, err := config.Export(t)
+	if err != nil {
+		return err
+	}
+	_, err = cmd.OutOrStdout().Write(file)
+	return err
+}

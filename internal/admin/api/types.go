@@ -1,0 +1,191 @@
+// Package api holds the messages of the admin HTTP API, version 1, and a client
+// for it. proxyctl prints the same messages under --json, so add fields and
+// never rename one. docs/api.md lists the routes.
+package api
+
+import (
+	"net/http"
+
+	"ringproxy/internal/plan"
+)
+
+// About names the proxy that answered, and its version of ringproxy.
+type About struct {
+	ID      string `json:"id"`
+	Release string `json:"release"`
+}
+
+// Status is the cluster as one proxy sees it.
+type Status struct {
+	About
+	// Version is that of the topology.
+	Version uint64 `json:"version"`
+	// Leader is a proxy's id, or empty while there is none.
+	Leader   string    `json:"leader"`
+	Proxies  []Proxy   `json:"proxies"`
+	Pools    []Pool    `json:"pools"`
+	Problems []Problem `json:"problems"`
+}
+
+// Proxy is a member of the cluster.
+type Proxy struct {
+	ID    string `json:"id"`
+	Peer  string `json:"peer,omitempty"`
+	Voter bool   `json:"voter"`
+	// InTouch means that the leader hears from it.
+	InTouch bool   `json:"in_touch"`
+	Version uint64 `json:"version"`
+}
+
+// Pool is a pool's part of a Status.
+type Pool struct {
+	Name         string `json:"name"`
+	Protocol     string `json:"protocol"`
+	Listen       string `json:"listen"`
+	Distribution string `json:"distribution"`
+	Hash         string `json:"hash"`
+	Nodes        []Node `json:"nodes"`
+	// Move is the newest move, running or not.
+	Move *Move `json:"move,omitempty"`
+}
+
+// Node is a node's part of a Status.
+type Node struct {
+	Name     string   `json:"name"`
+	Addr     string   `json:"addr"`
+	Weight   int      `json:"weight"`
+	Up       bool     `json:"up"`
+	Error    string   `json:"error,omitempty"`
+	Ejected  bool     `json:"ejected,omitempty"`
+	Replicas []string `json:"replicas,omitempty"`
+	InSync   []string `json:"in_sync,omitempty"`
+}
+
+// Problem is something that is wrong, and what to do about it.
+type Problem struct {
+	Problem string `json:"problem"`
+	Remedy  string `json:"remedy"`
+}
+
+// Change asks for the topology to be changed. Its options apply to each move.
+type Change struct {
+	plan.Change
+	Cold        bool    `json:"cold,omitempty"`
+	Flush       bool    `json:"flush,omitempty"`
+	DropBigKeys bool    `json:"drop_big_keys,omitempty"`
+	TakeOver    bool    `json:"take_over,omitempty"`
+	MaxPauseMS  float64 `json:"max_pause_ms,omitempty"`
+	Rate        int     `json:"rate,omitempty"`
+}
+
+// Plan is what a Change would do, or has begun to.
+type Plan struct {
+	// Version is that of the topology which the plan was made from.
+	Version uint64 `json:"version"`
+	// Changes has a line for each difference; none means nothing to do.
+	Changes     []string `json:"changes"`
+	Notes       []string `json:"notes,omitempty"`
+	Destructive bool     `json:"destructive"`
+	// Estimates are in a plan whose keys were counted.
+	Estimates []Estimate `json:"estimates,omitempty"`
+	// Moves are those that the change has started or found running.
+	Moves []Move `json:"moves,omitempty"`
+}
+
+// Estimate counts the keys that a move would transfer.
+type Estimate struct {
+	Pool     string           `json:"pool"`
+	Keys     int64            `json:"keys"`
+	Moving   int64            `json:"moving"`
+	Servers  []ServerEstimate `json:"servers"`
+	Warnings []string         `json:"warnings,omitempty"`
+}
+
+// ServerEstimate is one server's part in an Estimate.
+type ServerEstimate struct {
+	Node        string `json:"node"`
+	Addr        string `json:"addr"`
+	Keys        int64  `json:"keys"`
+	Gives       int64  `json:"gives"`
+	Receives    int64  `json:"receives"`
+	Unreachable bool   `json:"unreachable,omitempty"`
+}
+
+// Move is the progress, and in the end the cost, of a move.
+type Move struct {
+	Pool   string `json:"pool"`
+	Number uint64 `json:"number"`
+	Cold   bool   `json:"cold"`
+	// Step is track, clean, copy, catch-up, hold, switch, sweep or done.
+	Step string `json:"step"`
+	// Listed of about Total keys have been looked at in this step.
+	Listed        int64   `json:"listed"`
+	Total         int64   `json:"total"`
+	KeysPerSecond float64 `json:"keys_per_second"`
+	SecondsLeft   float64 `json:"seconds_left"`
+	Seconds       float64 `json:"seconds"`
+	Restarts      int     `json:"restarts"`
+	// Outcome is switched, aborted or failed, once that is decided.
+	Outcome        string   `json:"outcome,omitempty"`
+	Error          string   `json:"error,omitempty"`
+	KeysMoved      int64    `json:"keys_moved"`
+	KeysLost       int64    `json:"keys_lost"`
+	Dropped        []string `json:"dropped,omitempty"`
+	LongestPauseMS float64  `json:"longest_pause_ms"`
+	Warnings       []string `json:"warnings,omitempty"`
+}
+
+// Done reports whether the move has no work left.
+func (m Move) Done() bool { return m.Step == "done" }
+
+// Outcome answers a request that may find its work already done.
+type Outcome struct {
+	Changed bool   `json:"changed"`
+	Message string `json:"message"`
+}
+
+// Error is the body of every response that is not 200.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Code is a kind of Error.
+type Code string
+
+// The codes. Only Unavailable is worth trying again unchanged at once.
+const (
+	Invalid      Code = "invalid"
+	Unauthorized Code = "unauthorized"
+	Forbidden    Code = "forbidden"
+	NotFound     Code = "not_found"
+	TooLarge     Code = "too_large"
+	Stale        Code = "stale"
+	Busy         Code = "busy"
+	Refused      Code = "refused"
+	Unavailable  Code = "unavailable"
+)
+
+// HTTPStatus returns the status that goes with a code.
+func (c Code) HTTPStatus() int {
+	switch c {
+	case Invalid:
+		return http.StatusBadRequest
+	case Unauthorized:
+		return http.StatusUnauthorized
+	case Forbidden:
+		return http.StatusForbidden
+	case NotFound:
+		return http.StatusNotFound
+	case TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case Stale, Busy:
+		return http.StatusConflict
+	case Unavailable:
+		return http.StatusServiceUnavailable
+	default:
+		return http.StatusUnprocessableEntity
+	}
+}

@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"ringproxy/internal/secret"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+// setting is one key of the topology file, and how to read it from a T.
+type setting[T any] struct {
+	key   string
+	value func(*T) any
+}
+
+// password is a value that is compared and never shown.
+type password string
+
+var topologySettings = []setting[router.Topology]{
+	{"vip", func(t *router.Topology) any { return t.VIP }},
+	{"limits.value_size", func(t *router.Topology) any { return t.Limits.Effective().ValueSize }},
+	{"limits.arguments", func(t *router.Topology) any { return t.Limits.Effective().Arguments }},
+	{"limits.line_length", func(t *router.Topology) any { return t.Limits.Effective().LineLength }},
+	{"limits.clients", func(t *router.Topology) any { return t.Limits.Effective().Clients }},
+	{"limits.client_buffer", func(t *router.Topology) any { return t.Limits.Effective().ClientBuffer }},
+	{"limits.total_buffer", func(t *router.Topology) any { return t.Limits.Effective().TotalBuffer }},
+}
+
+var poolSettings = []setting[router.Pool]{
+	{"listen", func(p *router.Pool) any { return p.Listen }},
+	{"listen_mode", func(p *router.Pool) any { return fmt.Sprintf("%#o", p.ListenMode) }},
+	{"timeout", func(p *router.Pool) any { return p.Timeout }},
+	{"database", func(p *router.Pool) any { return p.Database }},
+	{"on_failure", func(p *router.Pool) any { return either(p.Rehash, "rehash", "fail") }},
+	{"failure_limit", func(p *router.Pool) any { return p.FailureLimit }},
+	{"retry_timeout", func(p *router.Pool) any { return p.RetryTimeout }},
+	{"failed_reads", func(p *router.Pool) any { return either(p.FailedReadsMiss, "miss", "error") }},
+	{"replication", func(p *router.Pool) any { return either(p.SyncReplication, "sync", "async") }},
+	{"read_from", func(p *router.Pool) any { return either(p.ReadFromReplicas, "replicas", "primary") }},
+	{"cross_node_multi", func(p *router.Pool) any { return either(p.RefuseCrossNodeMulti, "refuse", "split") }},
+	{"long_keys", func(p *router.Pool) any { return either(p.HashLongKeys, "hash", "refuse") }},
+	{"password", func(p *router.Pool) any { return password(p.Password) }},
+	{"backend_user", func(p *router.Pool) any { return p.BackendUser }},
+	{"backend_password", func(p *router.Pool) any { return password(p.BackendPassword) }},
+	{"tls", func(p *router.Pool) any { return p.TLS }},
+	{"backend_tls", func(p *router.Pool) any { return p.BackendTLS }},
+}
+
+var methodSettings = []setting[router.Placement]{
+	{"distribution", func(p *router.Placement) any { return p.Distribution }},
+	{"hash", func(p *router.Placement) any { return p.Hash }},
+	{"hash_tag", func(p *router.Placement) any { return p.HashTag }},
+	{"together", func(p *router.Placement) any { return slices.Sorted(slices.Values(p.Together)) }},
+}
+
+func either(on bool, yes, no string) string {
+	if on {
+		return yes
+	}
+	return no
+}
+
+// differences has a line for each setting in which a and b differ.
+func differences[T any](settings []setting[T], a, b *T) (lines []string) {
+	for _, s := range settings {
+		if from, to := s.value(a), s.value(b); !reflect.DeepEqual(from, to) {
+			lines = append(lines, fmt.Sprintf("%s %s -> %s", s.key, show(from), show(to)))
+		}
+	}
+	return lines
+}
+
+func show(value any) string {
+	var text string
+	switch v := value.(type) {
+	case password:
+		text = secret.Masked(string(v))
+	case []string:
+		text = strings.Join(v, ",")
+	case *router.VIP:
+		if v != nil {
+			text = v.Address + " on " + v.Interface
+		}
+	case *router.TLS:
+		if v != nil {
+			text = fmt.Sprintf("%+v", *v)
+		}
+	default:
+		text = fmt.Sprint(v)
+	}
+	return cmp.Or(text, "none")
+}
+
+// method returns p with its defaults spelt out.
+func method(p router.Placement) router.Placement {
+	p.Distribution = cmp.Or(p.Distribution, ring.VirtualNodes)
+	p.Hash = cmp.Or(p.Hash, ring.DefaultHash(p.Distribution))
+	p.VNodes = cmp.Or(p.VNodes, ring.DefaultVNodes)
+	return p
+}
+
+// placementDifferences has a line for each difference that moves keys. Only
+// adding nodes is not destructive.
+func placementDifferences(from, to router.Placement) (lines []string, destructive bool) {
+	from, to = method(from), method(to)
+	lines = differences(methodSettings, &from, &to)
+	if to.Distribution == ring.VirtualNodes && from.VNodes != to.VNodes {
+		lines = append(lines, fmt.Sprintf("vnodes %d -> %d", from.VNodes, to.VNodes))
+	}
+	for _, old := range from.Nodes {
+		n := to.Node(old.Name)
+		if n == nil {
+			lines = append(lines, fmt.Sprintf("remove node %s at %s", old.Name, where(old)))
+			continue
+		}
+		if n.Addr != old.Addr {
+			lines = append(lines, fmt.Sprintf("node %s: server %s -> %s", n.Name, where(old), where(*n)))
+		}
+		if weight(*n) != weight(old) {
+			lines = append(lines, fmt.Sprintf("node %s: weight %d -> %d", n.Name, weight(old), weight(*n)))
+		}
+	}
+	destructive = len(lines) > 0
+	for _, n := range to.Nodes {
+		if from.Node(n.Name) == nil {
+			lines = append(lines, fmt.Sprintf("add node %s at %s with weight %d", n.Name, where(n), weight(n)))
+		}
+	}
+	if len(lines) == 0 && !slices.Equal(slotTable(from), slotTable(to)) {
+		return []string{"reassign slots"}, true
+	}
+	return lines, destructive
+}
+
+func where(n router.Node) string {
+	if len(n.Replicas) == 0 {
+		return n.Addr
+	}
+	return fmt.Sprintf("%s (replicas %s)", n.Addr, show(n.Replicas))
+}
+
+// slotTable returns the table that a placement uses, or nil if it uses none.
+func slotTable(p router.Placement) []ring.SlotRange {
+	switch {
+	case p.Distribution != ring.Slots:
+		return nil
+	case len(p.Slots) > 0:
+		return p.Slots
+	}
+	return ring.AssignSlots(nil, ringNodes(p))
+}
+
+func ringNodes(p router.Placement) []ring.Node {
+	nodes := make([]ring.Node, len(p.Nodes))
+	for i, n := range p.Nodes {
+		nodes[i] = ring.Node{Name: n.Name, Weight: n.Weight}
+	}
+	return nodes
+}

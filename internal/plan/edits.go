@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ringproxy/internal/config"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+// edits change a placement, or say in done why it needs no change.
+var edits = map[Op]func(p *router.Placement, c Change) (done string, err error){
+	AddNode:         addNode,
+	RemoveNode:      removeNode,
+	ReplaceNode:     replaceNode,
+	SetDistribution: setDistribution,
+}
+
+func addNode(p *router.Placement, c Change) (string, error) {
+	if c.Node == "" || c.Addr == "" {
+		return "", errors.New("add-node needs a name and an address")
+	}
+	added := router.Node{Name: c.Node, Addr: c.Addr, Weight: cmp.Or(c.Weight, 1), Replicas: c.Replicas}
+	switch n := p.Node(c.Node); {
+	case n == nil:
+		*p = config.WithNodes(*p, append(p.Nodes, added))
+		return "", checkUnused(p, added)
+	case !slices.Contains(servers(*n), c.Addr):
+		return "", fmt.Errorf("node %q exists, at %s; choose another name, or give it this server with replace-node", n.Name, n.Addr)
+	case weight(*n) != added.Weight || !sameSet(servers(*n), servers(added)):
+		return "", fmt.Errorf("node %q exists, with another weight or other replicas; change those with export and apply", n.Name)
+	default:
+		return fmt.Sprintf("node %s is already there, at %s", n.Name, n.Addr), nil
+	}
+}
+
+func removeNode(p *router.Placement, c Change) (string, error) {
+	switch {
+	case c.Node == "":
+		return "", errors.New("remove-node needs a name")
+	case p.Node(c.Node) != nil && len(p.Nodes) == 1:
+		return "", fmt.Errorf("node %q is the only one; add another first, or remove the pool with apply", c.Node)
+	case p.Node(c.Node) != nil:
+		*p = config.WithNodes(*p, slices.DeleteFunc(slices.Clone(p.Nodes), func(n router.Node) bool { return n.Name == c.Node }))
+		return "", nil
+	}
+	for _, n := range p.Nodes {
+		if n.Addr == c.Node {
+			return "", fmt.Errorf("%s is an address; its node's name is %q", c.Node, n.Name)
+		}
+	}
+	return fmt.Sprintf("there is no node %s; the nodes are %s", c.Node, nodeNames(p)), nil
+}
+
+func replaceNode(p *router.Placement, c Change) (string, error) {
+	switch n := p.Node(c.Node); {
+	case n == nil:
+		return "", fmt.Errorf("there is no node %q; the nodes are %s", c.Node, nodeNames(p))
+	case c.Addr == "":
+		return "", errors.New("replace-node needs an address")
+	case n.Addr == c.Addr && len(c.Replicas) > 0 && !sameSet(n.Replicas, c.Replicas):
+		return "", fmt.Errorf("node %q is at %s already, with other replicas; change those with export and apply", n.Name, n.Addr)
+	case n.Addr == c.Addr:
+		return fmt.Sprintf("node %s is already at %s", n.Name, n.Addr), nil
+	case slices.Contains(n.Replicas, c.Addr):
+		return "", fmt.Errorf("%s is a replica of node %q; promote it with: proxyctl failover %s", c.Addr, n.Name, n.Name)
+	case slices.Contains(c.Replicas, n.Addr):
+		return "", fmt.Errorf("%s holds the keys of node %q until the move ends; make it a replica afterwards, with apply", n.Addr, n.Name)
+	default:
+		// The old replicas follow the old server, so they leave with it.
+		*n = router.Node{Name: n.Name, Addr: c.Addr, Weight: n.Weight, Replicas: c.Replicas}
+		return "", checkUnused(p, *n)
+	}
+}
+
+func setDistribution(p *router.Placement, c Change) (string, error) {
+	if !slices.Contains([]ring.Distribution{ring.VirtualNodes, ring.Modulo, ring.Ketama, ring.Slots}, c.Distribution) {
+		return "", fmt.Errorf("unknown distribution %q; use ring, modulo, ketama or slots", c.Distribution)
+	}
+	hash := cmp.Or(c.Hash, ring.DefaultHash(c.Distribution))
+	if now := method(*p); now.Distribution == c.Distribution && now.Hash == hash {
+		return fmt.Sprintf("the distribution is already %s, with hash %s", now.Distribution, now.Hash), nil
+	}
+	*p = config.WithDistribution(*p, c.Distribution, hash)
+	return "", nil
+}
+
+// checkUnused refuses a node that has a server of one of the others.
+func checkUnused(p *router.Placement, node router.Node) error {
+	for _, other := range p.Nodes {
+		for _, addr := range servers(node) {
+			if other.Name != node.Name && slices.Contains(servers(other), addr) {
+				return fmt.Errorf("%s already belongs to node %q; give each node its own server", addr, other.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func servers(n router.Node) []string { return append([]string{n.Addr}, n.Replicas...) }
+
+func weight(n router.Node) int { return cmp.Or(n.Weight, 1) }
+
+func nodeNames(p *router.Placement) string {
+	names := make([]string, len(p.Nodes))
+	for i, n := range p.Nodes {
+		names[i] = n.Name
+	}
+	return strings.Join(names, ", ")
+}
+
+func sameSet(a, b []string) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+}

@@ -1,0 +1,165 @@
+// Package plan turns what an operator asks for into the work that it takes. It
+// does no I/O and changes nothing that it is given:
+//
+//	p, err := plan.Make(live, plan.Change{Op: plan.AddNode, Node: "d", Addr: addr})
+//	// Commit p.Edit, if there is one, then start each of p.Moves.
+//
+// A change describes a state to reach, so asking again for one that is finished
+// gives an empty plan, and for one under way gives the move to wait for.
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"ringproxy/internal/config"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+// Op is a kind of change, named as proxyctl's command is.
+type Op string
+
+// The kinds of change.
+const (
+	AddNode         Op = "add-node"
+	RemoveNode      Op = "remove-node"
+	ReplaceNode     Op = "replace-node"
+	SetDistribution Op = "set-distribution"
+	Apply           Op = "apply"
+)
+
+// Change is an operator's request.
+type Change struct {
+	Op Op `json:"op"`
+	// Pool may be empty if there is only one.
+	Pool string `json:"pool,omitempty"`
+
+	Node     string   `json:"node,omitempty"`
+	Addr     string   `json:"addr,omitempty"`
+	Weight   int      `json:"weight,omitempty"`
+	Replicas []string `json:"replicas,omitempty"`
+
+	Distribution ring.Distribution `json:"distribution,omitempty"`
+	Hash         string            `json:"hash,omitempty"`
+
+	// Topology is what Apply is to reach.
+	Topology *router.Topology `json:"topology,omitempty"`
+
+	// IfVersion, unless 0, refuses the change under any other topology version.
+	IfVersion uint64 `json:"if_version,omitempty"`
+}
+
+// Plan is the work that a Change takes.
+type Plan struct {
+	// Version is that of the topology which the plan was made from.
+	Version uint64
+	// Summary has a line for each difference.
+	Summary []string
+	// Notes say why nothing is done where something might be expected.
+	Notes []string
+	// Destructive means that the plan takes something away or rearranges keys,
+	// and so deserves a confirmation.
+	Destructive bool
+	// Edit is the topology with all the changes that move no key, or nil.
+	Edit  *router.Topology
+	Moves []Move
+}
+
+// Move gives one pool another placement.
+type Move struct {
+	Pool string
+	To   router.Placement
+	// Running means that this very move has been started already.
+	Running bool
+}
+
+// The refusals that waiting, or planning again, can cure.
+var (
+	ErrStale = errors.New("the topology has changed since the plan was made")
+	ErrBusy  = errors.New("a move is under way")
+)
+
+// Make plans a change to the live topology.
+func Make(live router.Topology, c Change) (*Plan, error) {
+	p := &Plan{Version: live.Version}
+	want, err := p.wanted(live.Clone(), c)
+	if err != nil {
+		return nil, err
+	}
+	if err := config.Check(want); err != nil {
+		return nil, err
+	}
+	if err := p.reach(live, want, c); err != nil {
+		return nil, err
+	}
+	// A repeat is let through: its first try is what raised the version.
+	if c.IfVersion != 0 && c.IfVersion != live.Version && p.hasNewWork() {
+		return nil, fmt.Errorf("%w (version %d, now %d); look at the plan again with --dry-run", ErrStale, c.IfVersion, live.Version)
+	}
+	return p, nil
+}
+
+func (p *Plan) hasNewWork() bool {
+	return p.Edit != nil || slices.ContainsFunc(p.Moves, func(m Move) bool { return !m.Running })
+}
+
+// wanted returns the topology that a change asks for. It may modify t.
+func (p *Plan) wanted(t router.Topology, c Change) (router.Topology, error) {
+	if c.Op == Apply {
+		if c.Topology == nil {
+			return t, errors.New(`apply needs a "topology"`)
+		}
+		want := c.Topology.Clone()
+		err := config.Inherit(&want, t)
+		return want, err
+	}
+	edit, known := edits[c.Op]
+	if !known {
+		return t, fmt.Errorf("unknown op %q; use add-node, remove-node, replace-node, set-distribution or apply", c.Op)
+	}
+	pool, err := Pool(&t, c.Pool)
+	if err != nil {
+		return t, err
+	}
+	done, err := edit(&pool.Placement, c)
+	if err != nil {
+		return t, fmt.Errorf("pool %q: %w", pool.Name, err)
+	}
+	if done != "" {
+		p.note(pool.Name, "%s", done)
+	}
+	return t, nil
+}
+
+// Pool returns the pool of that name, or the only pool if name is empty.
+func Pool(t *router.Topology, name string) (*router.Pool, error) {
+	if name == "" && len(t.Pools) == 1 {
+		return &t.Pools[0], nil
+	}
+	if pool := t.Pool(name); pool != nil {
+		return pool, nil
+	}
+	names := make([]string, len(t.Pools))
+	for i, pool := range t.Pools {
+		names[i] = pool.Name
+	}
+	if name == "" {
+		return nil, fmt.Errorf("there are %d pools; pass --pool with one of: %s", len(names), strings.Join(names, ", "))
+	}
+	return nil, fmt.Errorf("there is no pool %q; %s", name, config.Suggest(name, names))
+}
+
+func (p *Plan) say(pool, format string, args ...any) {
+	p.Summary = append(p.Summary, line(pool, format, args...))
+}
+
+func (p *Plan) note(pool, format string, args ...any) {
+	p.Notes = append(p.Notes, line(pool, format, args...))
+}
+
+func line(pool, format string, args ...any) string {
+	return "pool " + pool + ": " + fmt.Sprintf(format, args...)
+}

@@ -1,0 +1,199 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"ringproxy/internal/config"
+	"ringproxy/internal/secret"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+func live() router.Topology {
+	return router.Topology{Cluster: "c", Version: 7, Pools: []router.Pool{{
+		Name: "p", Protocol: router.Redis, Listen: "h:6380", Epoch: 3,
+		Settings: router.Settings{Timeout: time.Second, Password: "hunter2"},
+		Placement: router.Placement{Distribution: ring.VirtualNodes, Nodes: []router.Node{
+			{Name: "a", Addr: "h:1", Weight: 1, Replicas: []string{"h:11"}, InSync: []string{"h:11"}},
+			{Name: "b", Addr: "h:2", Weight: 1, Ejected: true},
+		}},
+	}}}
+}
+
+// file returns the change that applies an export of live, edited.
+func file(edit func(t *router.Topology, p *router.Pool)) Change {
+	t := config.Masked(live())
+	t.Cluster, t.Version, t.Pools[0] = "", 0, fresh(t.Pools[0])
+	edit(&t, &t.Pools[0])
+	return Change{Op: Apply, Topology: &t}
+}
+
+func mustMake(t *testing.T, live router.Topology, c Change) *Plan {
+	t.Helper()
+	p, err := Make(live, c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// result returns the topology that a plan ends in.
+func (p *Plan) result(live router.Topology) router.Topology {
+	result := cmp.Or(p.Edit, &live).Clone()
+	for _, m := range p.Moves {
+		result.Pool(m.Pool).Placement = m.To.Clone()
+	}
+	return result
+}
+
+func TestPlans(t *testing.T) {
+	tests := []struct {
+		name        string
+		change      Change
+		summary     string
+		moves       int
+		destructive bool
+	}{
+		{"add", Change{Op: AddNode, Node: "c", Addr: "h:3"}, "pool p: add node c at h:3 with weight 1", 1, false},
+		{"remove", Change{Op: RemoveNode, Node: "b"}, "pool p: remove node b at h:2", 1, true},
+		{"replace", Change{Op: ReplaceNode, Node: "a", Addr: "h:3"}, "pool p: node a: server h:1 (replicas h:11) -> h:3", 1, true},
+		{"ketama takes its own hash", Change{Op: SetDistribution, Distribution: ring.Ketama}, "pool p: distribution ring -> ketama|pool p: hash xxhash -> fnv1a_64", 1, true},
+		{"only the hash", Change{Op: SetDistribution, Distribution: ring.VirtualNodes, Hash: "md5"}, "pool p: hash xxhash -> md5", 1, true},
+		{"an export", file(func(*router.Topology, *router.Pool) {}), "", 0, false},
+		{"nodes in another order", file(func(_ *router.Topology, p *router.Pool) { p.Nodes[0], p.Nodes[1] = p.Nodes[1], p.Nodes[0] }), "", 0, false},
+		{"defaults spelt out", file(func(_ *router.Topology, p *router.Pool) { p.Distribution, p.Hash, p.VNodes = "ring", "xxhash", 2048 }), "", 0, false},
+		{"a file from before a failover", file(func(_ *router.Topology, p *router.Pool) {
+			p.Nodes[0].Addr, p.Nodes[0].Replicas = "h:11", []string{"h:1"}
+		}), "", 0, false},
+		{"replicas", file(func(_ *router.Topology, p *router.Pool) { p.Nodes[0].Replicas = nil }), "pool p: node a: replicas h:11 -> none", 0, true},
+		{"a password is never shown", file(func(_ *router.Topology, p *router.Pool) { p.Password = "other" }), "pool p: password ******** -> ********", 0, false},
+		{"a setting and a weight", file(func(_ *router.Topology, p *router.Pool) { p.Timeout, p.Nodes[1].Weight = 0, 2 }), "pool p: timeout 1s -> 0s|pool p: node b: weight 1 -> 2", 1, true},
+		{"limits", file(func(t *router.Topology, _ *router.Pool) { t.Limits.Clients = 9 }), "limits.clients 65536 -> 9", 0, false},
+		{"pools", file(func(_ *router.Topology, p *router.Pool) { p.Name, p.Password = "q", "" }),
+			"pool p: remove the pool and disconnect its clients; its servers keep their keys|pool q: add the pool, redis on h:6380, with nodes a, b", 0, true},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			before := live()
+			p := mustMake(t, before, tt.change)
+			if got := strings.Join(p.Summary, "|"); got != tt.summary || len(p.Moves) != tt.moves || p.Destructive != tt.destructive {
+				t.Errorf("got %q, %d moves, destructive %v", got, len(p.Moves), p.Destructive)
+			}
+			if !reflect.DeepEqual(before, live()) {
+				t.Error("planning changed the live topology")
+			}
+			tt.change.IfVersion = 1
+			if again := mustMake(t, p.result(before), tt.change); again.hasNewWork() {
+				t.Errorf("a repeat would %q", again.Summary)
+			}
+		})
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	tests := []struct {
+		change Change
+		want   string
+	}{
+		{Change{Op: "grow"}, `unknown op "grow"`},
+		{Change{Op: Apply}, `needs a "topology"`},
+		{Change{Op: RemoveNode, Pool: "q", Node: "a"}, `no pool "q"`},
+		{Change{Op: RemoveNode, Node: "h:2"}, `its node's name is "b"`},
+		{Change{Op: RemoveNode, Node: "b", IfVersion: 6}, "version 6, now 7"},
+		{Change{Op: AddNode, Node: "b", Addr: "h:3"}, "replace-node"},
+		{Change{Op: AddNode, Node: "b", Addr: "h:2", Weight: 2}, "another weight"},
+		{Change{Op: AddNode, Node: "c", Addr: "h:11"}, `belongs to node "a"`},
+		{Change{Op: AddNode, Node: "c", Addr: "h:3", Weight: -1}, "weight"},
+		{Change{Op: ReplaceNode, Node: "z", Addr: "h:3"}, "the nodes are a, b"},
+		{Change{Op: ReplaceNode, Node: "a", Addr: "h:11"}, "proxyctl failover a"},
+		{Change{Op: ReplaceNode, Node: "a", Addr: "h:3", Replicas: []string{"h:1"}}, "until the move ends"},
+		{Change{Op: SetDistribution, Distribution: ring.Random}, "unknown distribution"},
+		{Change{Op: SetDistribution, Distribution: ring.Modulo, Hash: "sha9"}, "sha9"},
+		{file(func(_ *router.Topology, p *router.Pool) { p.Protocol, p.Password, p.Nodes = router.Memcached, "", p.Nodes[1:] }), "another name"},
+		{file(func(_ *router.Topology, p *router.Pool) { p.BackendPassword = secret.Mask }), "no running one to keep"},
+	}
+	for _, tt := range tests {
+		if _, err := Make(live(), tt.change); err == nil || !strings.Contains(err.Error(), tt.want) {
+			t.Errorf("%+v: got %v, want %q", tt.change, err, tt.want)
+		}
+	}
+}
+
+func TestEditKeepsTheClustersState(t *testing.T) {
+	p := mustMake(t, live(), file(func(_ *router.Topology, p *router.Pool) { p.Timeout = 0 }))
+	want := live()
+	want.Pools[0].Timeout = 0
+	if !reflect.DeepEqual(*p.Edit, want) {
+		t.Errorf("got  %+v\nwant %+v", *p.Edit, want)
+	}
+}
+
+func TestWhileAMoveRuns(t *testing.T) {
+	add, moving := Change{Op: AddNode, Node: "c", Addr: "h:3", IfVersion: 7}, live()
+	moving.Pools[0].Move = &router.Move{To: mustMake(t, moving, add).Moves[0].To}
+	moving.Pools[0].LastMove, moving.Version = &router.MoveRecord{Number: 1}, 8
+
+	if p := mustMake(t, moving, add); len(p.Moves) != 1 || !p.Moves[0].Running {
+		t.Errorf("a repeat plans %+v, not to wait for the move", p.Moves)
+	}
+	for _, c := range []Change{
+		{Op: RemoveNode, Node: "b"},
+		{Op: RemoveNode, Node: "c"},
+		file(func(*router.Topology, *router.Pool) {}),
+		file(func(_ *router.Topology, p *router.Pool) { p.Name, p.Password = "q", "" }),
+	} {
+		if _, err := Make(moving, c); !errors.Is(err, ErrBusy) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestANewNodeTakesSlotsAndNoOthersMove(t *testing.T) {
+	before := live()
+	before = mustMake(t, before, Change{Op: SetDistribution, Distribution: ring.Slots}).result(before)
+	after := mustMake(t, before, Change{Op: AddNode, Node: "c", Addr: "h:3"}).result(before)
+	from, _ := router.NewLocator(before.Pools[0].Placement)
+	to, _ := router.NewLocator(after.Pools[0].Placement)
+	for i := range 1000 {
+		if key := fmt.Append(nil, i); to.Owner(key) != from.Owner(key) && to.Owner(key) != 2 {
+			t.Fatalf("key %s moves between old nodes", key)
+		}
+	}
+	withoutTable := after.Clone()
+	withoutTable.Pools[0].Slots = nil
+	if p := mustMake(t, after, Change{Op: Apply, Topology: &withoutTable}); p.hasNewWork() {
+		t.Errorf("a file without a slot table would %q", p.Summary)
+	}
+}
+
+// A setting that the tables lack would be ignored by apply.
+func TestEverySettingIsCompared(t *testing.T) {
+	want := live()
+	for _, settings := range []any{&want.Pools[0].Settings, &want.Limits} {
+		for field, value := range reflect.ValueOf(settings).Elem().Fields() {
+			copy(want.Pools, live().Pools)
+			want.Limits = router.Limits{}
+			switch value.Kind() {
+			case reflect.Bool:
+				value.SetBool(true)
+			case reflect.String:
+				value.SetString("x")
+			case reflect.Pointer:
+				value.Set(reflect.New(field.Type.Elem()))
+			case reflect.Slice:
+				value.Set(reflect.MakeSlice(field.Type, 1, 1))
+			default:
+				value.SetInt(5)
+			}
+			if p := new(Plan); p.reach(live(), want, Change{Op: Apply}) != nil || p.Edit == nil {
+				t.Errorf("a change of %s goes unnoticed", field.Name)
+			}
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"ringproxy/router"
+)
+
+// reach fills in the work that takes live to want. What the cluster keeps for
+// itself, such as epochs and ejections, always comes from live.
+func (p *Plan) reach(live, want router.Topology, c Change) error {
+	edit, edited := live.Clone(), false
+	edit.VIP, edit.Limits, edit.Pools = want.VIP, want.Limits, nil
+	for _, d := range differences(topologySettings, &live, &want) {
+		p.Summary, edited = append(p.Summary, d), true
+	}
+	p.Destructive = live.VIP != nil && !reflect.DeepEqual(live.VIP, want.VIP)
+
+	for _, pool := range live.Pools {
+		if want.Pool(pool.Name) != nil {
+			continue
+		}
+		if pool.LastMove.Running() {
+			return busy(pool.Name)
+		}
+		p.say(pool.Name, "remove the pool and disconnect its clients; its servers keep their keys")
+		p.Destructive, edited = true, true
+	}
+	for _, wanted := range want.Pools {
+		old := live.Pool(wanted.Name)
+		if old == nil {
+			p.say(wanted.Name, "add the pool, %s on %s, with nodes %s", wanted.Protocol, wanted.Listen, nodeNames(&wanted.Placement))
+			edit.Pools, edited = append(edit.Pools, fresh(wanted)), true
+			continue
+		}
+		pool, changed, err := p.editPool(*old, &wanted)
+		if err == nil && (c.Op == Apply || c.Pool == "" || c.Pool == pool.Name) {
+			err = p.movePool(&pool, wanted.Placement)
+		}
+		if err != nil {
+			return err
+		}
+		edit.Pools, edited = append(edit.Pools, pool), edited || changed
+	}
+	if edited {
+		p.Edit = &edit
+	}
+	return nil
+}
+
+func busy(pool string) error {
+	return fmt.Errorf("pool %q: %w; wait for it, or stop it with: proxyctl abort --pool %s", pool, ErrBusy, pool)
+}
+
+// fresh returns a pool without any state of a cluster.
+func fresh(pool router.Pool) router.Pool {
+	pool.Epoch, pool.Move, pool.LastMove = 0, nil, nil
+	for i, n := range pool.Nodes {
+		pool.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight, Replicas: n.Replicas}
+	}
+	return pool
+}
+
+// editPool returns old with the changes that move no key. It corrects want
+// for the failovers that have happened.
+func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, changed bool, err error) {
+	if old.Protocol != want.Protocol {
+		return old, false, fmt.Errorf("pool %q speaks %s and cannot change to %s; give the new pool another name", old.Name, old.Protocol, want.Protocol)
+	}
+	before := len(p.Summary)
+	pool = old.Clone()
+	pool.Listen, pool.ListenMode, pool.Settings = want.Listen, want.ListenMode, want.Settings
+	for _, d := range differences(poolSettings, &old, want) {
+		p.say(pool.Name, "%s", d)
+	}
+	if pool.Listen != old.Listen || pool.Database != old.Database {
+		p.Destructive = true
+	}
+	for i := range pool.Nodes {
+		if wanted := want.Node(pool.Nodes[i].Name); wanted != nil {
+			p.editReplicas(pool.Name, &pool.Nodes[i], wanted)
+		}
+	}
+	if changed = len(p.Summary) > before; changed && old.LastMove.Running() {
+		return old, false, busy(old.Name)
+	}
+	return pool, changed, nil
+}
+
+// editReplicas gives a node the wanted replicas, if its primary stays. Which
+// of a node's servers is the primary is for failovers to decide.
+func (p *Plan) editReplicas(pool string, node, want *router.Node) {
+	if !slices.Contains(servers(*want), node.Addr) {
+		return
+	}
+	if want.Addr != node.Addr {
+		p.note(pool, "node %s keeps %s as its primary; to change that, run: proxyctl failover %s --pool %s", node.Name, node.Addr, node.Name, pool)
+		want.Replicas = slices.DeleteFunc(servers(*want), func(addr string) bool { return addr == node.Addr })
+		want.Addr = node.Addr
+	}
+	if !sameSet(node.Replicas, want.Replicas) {
+		p.say(pool, "node %s: replicas %s -> %s", node.Name, show(node.Replicas), show(want.Replicas))
+		// A new replica loses its own keys, and an old one is no longer there to promote.
+		p.Destructive = true
+		node.Replicas = slices.Clone(want.Replicas)
+		node.InSync = slices.DeleteFunc(node.InSync, func(addr string) bool { return !slices.Contains(node.Replicas, addr) })
+	}
+}
+
+// movePool adds the move that gives a pool the wanted placement, if it needs one.
+func (p *Plan) movePool(pool *router.Pool, want router.Placement) error {
+	lines, destructive := placementDifferences(pool.Placement, want)
+	if len(lines) == 0 {
+		if pool.Move != nil { // which is about to undo what is asked for
+			return busy(pool.Name)
+		}
+		return nil
+	}
+	running := false
+	if pool.Move != nil {
+		others, _ := placementDifferences(pool.Move.To, want)
+		running = len(others) == 0
+	}
+	if pool.LastMove.Running() && !running {
+		return busy(pool.Name)
+	}
+	for _, l := range lines {
+		p.say(pool.Name, "%s", l)
+	}
+	p.Destructive = p.Destructive || destructive && !running
+	p.Moves = append(p.Moves, Move{Pool: pool.Name, To: want, Running: running})
+	return nil
+}
