@@ -1,0 +1,36 @@
+// Ringproxy is a proxy that spreads keys over Redis or memcached servers. It
+// logs to stderr, and exits with 0 after a clean stop, 1 on failure and 2 on
+// bad usage.
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"ringproxy/internal/cli"
+)
+
+func main() {
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	root := &cobra.Command{
+		Use:   "ringproxy",
+		Short: "A Redis and memcached proxy whose nodes come and go without the cache going cold",
+		Example: `  ringproxy dev
+  ringproxy serve --config configs/redis.yaml`,
+	}
+	root.AddCommand(devCommand(), serveCommand(), recoverCommand())
+	os.Exit(cli.Main(root))
+}
+
+// untilStopped returns a context that ends at SIGTERM or SIGINT. A second such
+// signal ends the process at once.
+func untilStopped(cmd *cobra.Command) context.Context {
+	ctx, restore := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, restore)
+	return ctx
+}

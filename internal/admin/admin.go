@@ -1,0 +1,187 @@
+// Package admin serves /ready and the HTTP API that package api describes. Any
+// proxy takes any request: it answers reads from what it knows, with or without
+// a quorum, and passes changes to the leader.
+//
+//	server := admin.New(config) // before the cluster starts
+//	err := http.Serve(listener, server.Handler(listener.Addr()))
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+
+	"ringproxy/ha"
+	"ringproxy/ha/cluster"
+	"ringproxy/ha/move"
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/cli"
+	"ringproxy/internal/config"
+	"ringproxy/router"
+)
+
+// Proxy is the local request path.
+type Proxy interface {
+	ha.Proxy
+	// Addr returns the address on which this proxy serves a pool.
+	Addr(pool string) string
+}
+
+// Config is what the API reports on and acts through.
+type Config struct {
+	Cluster *cluster.Cluster
+	Proxy   Proxy
+	Mover   *move.Mover
+	Logger  *slog.Logger
+
+	// SecretFile holds the bearer tokens that are accepted.
+	SecretFile string
+	// ReadOnly refuses changes, because a file is the truth.
+	ReadOnly bool
+	// Ready answers /ready.
+	Ready func() bool
+	// CanServe says why this proxy could not serve a topology. Every proxy is
+	// asked before new settings are committed.
+	CanServe func(router.Topology) error
+	// Problems adds to those that status finds by itself.
+	Problems func() []api.Problem
+}
+
+// Server is the API of one proxy.
+type Server struct {
+	Config
+	routes *http.ServeMux
+
+	ping     func(context.Context, struct{}) (struct{}, error)
+	overview func(context.Context, struct{}) (overview, error)
+}
+
+// New registers the API's calls with the cluster, which must not have started.
+func New(c Config) *Server {
+	s := &Server{Config: c, routes: http.NewServeMux()}
+	s.Cluster.Handle(methodCanServe, s.canServe)
+	s.ping = onLeader(s, "admin.ping", func(context.Context, ha.Leader, struct{}) (none struct{}, _ error) { return })
+	s.overview = onLeader(s, "admin.overview", s.leaderOverview)
+
+	s.route("GET /api/v1/{$}", func(*http.Request) (any, error) { return s.about(), nil })
+	s.route("GET /api/v1/status", func(r *http.Request) (any, error) { return s.status(r.Context()) })
+	s.route("GET /api/v1/topology", s.topology)
+	s.route("POST /api/v1/plans", forward(s, "admin.plan", body[api.Change], s.plan))
+	s.route("POST /api/v1/estimates", forward(s, "admin.estimate", body[api.Change], s.estimate))
+	s.route("POST /api/v1/changes", forward(s, "admin.change", body[api.Change], s.change))
+	s.route("GET /api/v1/pools/{pool}/move", forward(s, "admin.move", poolName, s.move))
+	s.route("DELETE /api/v1/pools/{pool}/move", forward(s, "admin.abort", poolName, s.abort))
+	s.route("DELETE /api/v1/proxies/{id}", s.removeProxy)
+	s.route("/", func(r *http.Request) (any, error) {
+		return nil, refuse(api.NotFound, "ringproxy %s has no %s %q; see docs/api.md", cli.Version(), r.Method, r.URL.Path)
+	})
+	return s
+}
+
+// Handler returns the handler for a listener, whose address decides what a
+// request must prove.
+func (s *Server) Handler(listener net.Addr) http.Handler {
+	guard := newGuard(listener, s.SecretFile)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		if r.URL.Path == "/ready" {
+			s.ready(w)
+		} else if err := guard.check(r); err != nil {
+			respond(w, nil, err)
+		} else {
+			r.Body = http.MaxBytesReader(w, r.Body, api.MaxBody)
+			s.routes.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (s *Server) ready(w http.ResponseWriter) {
+	if s.Ready() {
+		fmt.Fprintln(w, "ready")
+	} else {
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+	}
+}
+
+// endpoint returns the body of a response, or why there is none.
+type endpoint func(*http.Request) (any, error)
+
+func (s *Server) route(pattern string, answer endpoint) {
+	s.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		result, err := answer(r)
+		respond(w, result, err)
+	})
+}
+
+func respond(w http.ResponseWriter, result any, err error) {
+	w.Header().Set("Content-Type", "application/json")
+	if err != nil {
+		refusal := classify(err)
+		if refusal.Code == api.Unauthorized {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+		}
+		w.WriteHeader(refusal.Code.HTTPStatus())
+		result = refusal
+	}
+	_ = json.NewEncoder(w).Encode(result) // fails only if the client has gone
+}
+
+// body decodes a request. It refuses unknown fields, since ignoring a misspelt
+// option would make some other change than the one that was meant.
+func body[T any](r *http.Request) (request T, err error) {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(&request); err == nil && decoder.More() {
+		err = errors.New("something follows the JSON value")
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return request, refuse(api.TooLarge, "the request is over %d MiB", api.MaxBody>>20)
+	} else if err != nil {
+		return request, refuse(api.Invalid, "read the request: %v", err)
+	}
+	return request, nil
+}
+
+func poolName(r *http.Request) (string, error) { return r.PathValue("pool"), nil }
+
+func (s *Server) about() api.About { return api.About{ID: s.Cluster.ID(), Release: cli.Version()} }
+
+// served returns the topology that this proxy serves. Nobody may change it.
+func (s *Server) served() (*router.Topology, error) {
+	table := s.Cluster.Table()
+	if table == nil {
+		return nil, refuse(api.Unavailable, "proxy %s has not joined a cluster yet; check that the proxies in its --join are running, with the same secret", s.Cluster.ID())
+	}
+	return &table.Topology, nil
+}
+
+func (s *Server) topology(*http.Request) (any, error) {
+	t, err := s.served()
+	if err != nil {
+		return nil, err
+	}
+	shown := config.Masked(*t)
+	shown.Records = nil
+	return shown, nil
+}
+
+func (s *Server) removeProxy(r *http.Request) (any, error) {
+	if err := s.awaitLeader(r.Context()); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), commitTimeout)
+	defer cancel()
+	id := r.PathValue("id")
+	switch err := s.Cluster.RemoveProxy(ctx, id); {
+	case errors.Is(err, cluster.ErrUnknownProxy):
+		return api.Outcome{Message: fmt.Sprintf("nothing to do: the cluster has no proxy %q", id)}, nil
+	case err != nil:
+		return nil, err
+	}
+	return api.Outcome{Changed: true, Message: "removed proxy " + id}, nil
+}

@@ -1,0 +1,205 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"ringproxy/ha"
+	"ringproxy/ha/cluster"
+	"ringproxy/ha/move"
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/plan"
+	"ringproxy/router"
+)
+
+const (
+	methodCanServe = "admin.can-serve"
+	canServeWait   = 2 * time.Second
+	maxPause       = time.Minute
+	// maxOvertaken bounds how often a change is planned again because another
+	// commit, such as a step of another pool's move, came first.
+	maxOvertaken = 50
+)
+
+func (s *Server) plan(_ context.Context, leader ha.Leader, c api.Change) (api.Plan, error) {
+	p, err := s.makePlan(leader, c)
+	if err != nil {
+		return api.Plan{}, err
+	}
+	return describePlan(p), nil
+}
+
+func (s *Server) makePlan(leader ha.Leader, c api.Change) (*plan.Plan, error) {
+	if c.Rate < 0 || c.MaxPauseMS < 0 || c.MaxPauseMS > milliseconds(maxPause) {
+		return nil, refuse(api.Invalid, "the rate cannot be negative, and the pause is at most %v", maxPause)
+	}
+	return plan.Make(leader.Topology(), c.Change)
+}
+
+func describePlan(p *plan.Plan) api.Plan {
+	return api.Plan{Version: p.Version, Changes: append([]string{}, p.Summary...), Notes: p.Notes, Destructive: p.Destructive}
+}
+
+func moveRequest(m plan.Move, c api.Change) move.Request {
+	return move.Request{Pool: m.Pool, To: m.To, Options: router.MoveOptions{
+		Cold: c.Cold, Flush: c.Flush, DropBigKeys: c.DropBigKeys, TakeOver: c.TakeOver, Rate: c.Rate,
+		MaxPause: time.Duration(c.MaxPauseMS * float64(time.Millisecond)),
+	}}
+}
+
+// estimate makes every check that change would, and counts the keys.
+func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (api.Plan, error) {
+	p, err := s.makePlan(leader, c)
+	if err == nil && p.Edit != nil {
+		err = checkProxies(ctx, leader, *p.Edit)
+	}
+	if err != nil {
+		return api.Plan{}, err
+	}
+	result := describePlan(p)
+	if s.ReadOnly {
+		result.Notes = append(result.Notes, errReadOnly.Error())
+	}
+	for _, m := range p.Moves {
+		if m.Running {
+			result.Notes = append(result.Notes, "pool "+m.Pool+": this move is already under way")
+			continue
+		}
+		counted, err := s.Mover.Plan(ctx, moveRequest(m, c))
+		if err != nil {
+			return api.Plan{}, err
+		}
+		estimate := api.Estimate{Pool: m.Pool, Keys: counted.Keys, Moving: counted.Moving, Warnings: counted.Warnings}
+		for _, server := range counted.Servers {
+			estimate.Servers = append(estimate.Servers, api.ServerEstimate(server))
+		}
+		result.Estimates = append(result.Estimates, estimate)
+	}
+	return result, nil
+}
+
+var errReadOnly = errors.New("this proxy has no --data-dir, so its topology file is the truth; " +
+	"edit the file and send SIGHUP, or add --data-dir to make changes that keep the keys")
+
+// change commits a plan's edit and starts its moves, planning what is left
+// after each. It carries on if the client goes away.
+func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change) (api.Plan, error) {
+	if s.ReadOnly {
+		return api.Plan{}, errReadOnly
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
+	defer cancel()
+	p, err := s.makePlan(leader, c)
+	if err != nil {
+		return api.Plan{}, err
+	}
+	result, begun := describePlan(p), []string(nil)
+	for overtaken := 0; ; {
+		step, err := s.advance(ctx, leader, p, c, &result)
+		switch {
+		case err == nil && step == "":
+			if begun != nil {
+				s.Logger.Info("changing the topology", "changes", result.Changes)
+			}
+			return result, nil
+		case err == nil:
+			begun, c.IfVersion = append(begun, step), 0
+		case classify(err).Code == api.Stale && overtaken < maxOvertaken:
+			overtaken, err = overtaken+1, nil
+		}
+		if err == nil {
+			p, err = s.makePlan(leader, c)
+		}
+		if err != nil && begun != nil {
+			return api.Plan{}, fmt.Errorf("%w\nBefore that, %s; repeat the change to do the rest", err, strings.Join(begun, " and "))
+		} else if err != nil {
+			return api.Plan{}, err
+		}
+	}
+}
+
+// advance takes the first step of a plan that has not been taken, and says
+// what it was. It adds each move to result.
+func (s *Server) advance(ctx context.Context, leader ha.Leader, p *plan.Plan, c api.Change, result *api.Plan) (step string, err error) {
+	if p.Edit != nil {
+		return "the changes that move no key were made", commitEdit(ctx, leader, p)
+	}
+	for _, m := range p.Moves {
+		if slices.ContainsFunc(result.Moves, func(started api.Move) bool { return started.Pool == m.Pool }) {
+			continue
+		}
+		var status move.Status
+		if m.Running {
+			status, err = s.Mover.Status(m.Pool)
+		} else {
+			request := moveRequest(m, c)
+			request.Version = p.Version
+			status, err = s.Mover.Start(ctx, request)
+		}
+		if err == nil {
+			result.Moves = append(result.Moves, describeMove(status))
+		}
+		return "the move of pool " + m.Pool + " began", err
+	}
+	return "", nil
+}
+
+// commitEdit returns once every proxy that can serve has the edit.
+func commitEdit(ctx context.Context, leader ha.Leader, p *plan.Plan) error {
+	if err := checkProxies(ctx, leader, *p.Edit); err != nil {
+		return err
+	}
+	committed, err := leader.Commit(ctx, func(t *router.Topology) error {
+		if t.Version != p.Version {
+			return plan.ErrStale
+		}
+		*t = p.Edit.Clone()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	// The edit stands whether or not the proxies confirm it, and a pool whose
+	// servers are all down might never settle. Status names any that lag.
+	ctx, cancel := context.WithTimeout(ctx, canServeWait)
+	defer cancel()
+	for _, pool := range committed.Pools {
+		_, _ = leader.Settle(ctx, pool.Name)
+	}
+	return nil
+}
+
+// checkProxies refuses a topology that some proxy says it could not serve. One
+// that does not answer blocks nothing.
+func checkProxies(ctx context.Context, leader ha.Leader, t router.Topology) error {
+	ctx, cancel := context.WithTimeout(ctx, canServeWait)
+	defer cancel()
+	var asking errgroup.Group
+	for _, participant := range leader.Participants() {
+		asking.Go(func() error {
+			var objection string
+			if leader.Call(ctx, participant, methodCanServe, t, &objection) == nil && objection != "" {
+				return fmt.Errorf("proxy %s could not serve that: %s", cluster.ProxyID(participant), objection)
+			}
+			return nil
+		})
+	}
+	return asking.Wait()
+}
+
+func (s *Server) canServe(_ context.Context, decode func(any) error) (objection any, err error) {
+	var t router.Topology
+	if err := decode(&t); err != nil {
+		return nil, err
+	}
+	if err := s.CanServe(t); err != nil {
+		return err.Error(), nil
+	}
+	return "", nil
+}

@@ -1,0 +1,144 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"ringproxy/ha"
+	"ringproxy/ha/cluster"
+	"ringproxy/internal/admin/api"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+// overviewWait is how long status waits for the leader before doing without.
+const overviewWait = time.Second
+
+// overview is what only the leader knows.
+type overview struct {
+	Leader  string                `json:"leader"`
+	Proxies []cluster.ProxyStatus `json:"proxies"`
+	Moves   map[string]*api.Move  `json:"moves"`
+}
+
+func (s *Server) leaderOverview(_ context.Context, leader ha.Leader, _ struct{}) (overview, error) {
+	o := overview{Leader: s.Cluster.ID(), Proxies: s.Cluster.Status().Proxies, Moves: map[string]*api.Move{}}
+	for _, pool := range leader.Topology().Pools {
+		if status, err := s.Mover.Status(pool.Name); err == nil {
+			o.Moves[pool.Name] = new(describeMove(status))
+		}
+	}
+	return o, nil
+}
+
+// askLeader returns the leader's overview, or one without a Leader.
+func (s *Server) askLeader(ctx context.Context) overview {
+	if s.Cluster.Leader() != "" {
+		ctx, cancel := context.WithTimeout(ctx, overviewWait)
+		defer cancel()
+		if o, err := s.overview(ctx, struct{}{}); err == nil {
+			return o
+		}
+	}
+	return overview{Proxies: s.Cluster.Status().Proxies}
+}
+
+func (s *Server) status(ctx context.Context) (api.Status, error) {
+	o := s.askLeader(ctx)
+	t, err := s.served()
+	if err != nil {
+		return api.Status{}, err
+	}
+	status := api.Status{About: s.about(), Version: t.Version, Leader: o.Leader, Problems: []api.Problem{}}
+	for _, p := range o.Proxies {
+		status.Proxies = append(status.Proxies, api.Proxy{ID: p.ID, Peer: p.Addr, Voter: p.Voter, InTouch: p.InTouch, Version: p.Version})
+	}
+	status.Problems = append(status.Problems, proxyProblems(o)...)
+	for _, pool := range t.Pools {
+		described := s.describePool(&pool)
+		described.Move = o.Moves[pool.Name]
+		status.Pools = append(status.Pools, described)
+		status.Problems = append(status.Problems, s.poolProblems(described)...)
+		if o.Leader == "" && pool.Move != nil && pool.Move.Hold {
+			status.Problems = append(status.Problems, api.Problem{
+				Problem: fmt.Sprintf("pool %s: a move is holding requests for the keys that it transfers", pool.Name),
+				Remedy:  "they are served again as soon as there is a leader",
+			})
+		}
+	}
+	status.Problems = append(status.Problems, s.Problems()...)
+	return status, nil
+}
+
+func (s *Server) describePool(p *router.Pool) api.Pool {
+	pool := api.Pool{
+		Name: p.Name, Protocol: string(p.Protocol), Listen: cmp.Or(s.Proxy.Addr(p.Name), p.Listen),
+		Distribution: string(p.Distribution), Hash: cmp.Or(p.Hash, ring.DefaultHash(p.Distribution)),
+	}
+	// By address, since the proxy may have moved on to another table.
+	links := map[string]router.NodeStatus{}
+	for _, link := range s.Proxy.Status(p.Name) {
+		links[link.Addr] = link
+	}
+	for _, n := range p.Nodes {
+		pool.Nodes = append(pool.Nodes, api.Node{
+			Name: n.Name, Addr: n.Addr, Weight: cmp.Or(n.Weight, 1), Up: links[n.Addr].Up, Error: links[n.Addr].Error,
+			Ejected: n.Ejected, Replicas: n.Replicas, InSync: n.InSync,
+		})
+	}
+	return pool
+}
+
+type problems []api.Problem
+
+func (ps *problems) add(problem, remedy string, args ...any) {
+	*ps = append(*ps, api.Problem{Problem: problem, Remedy: fmt.Sprintf(remedy, args...)})
+}
+
+func proxyProblems(o overview) (ps problems) {
+	if o.Leader == "" {
+		ps.add("there is no leader; requests are served, but nothing can change or fail over",
+			"start or reconnect a majority of the voters; if they are gone for good, see: ringproxy recover --help")
+	}
+	for _, p := range o.Proxies {
+		if o.Leader != "" && !p.InTouch {
+			ps.add(fmt.Sprintf("proxy %s (%s) is out of touch with the leader", p.ID, p.Addr),
+				"start or reconnect it; if it is gone for good, run: proxyctl remove-proxy %s", p.ID)
+		} else if p.Error != "" {
+			ps.add(fmt.Sprintf("proxy %s cannot serve the newest topology: %s", p.ID, p.Error),
+				"remove the cause on its host, or undo the change with: proxyctl apply")
+		}
+	}
+	return ps
+}
+
+func (s *Server) poolProblems(pool api.Pool) (ps problems) {
+	for _, n := range pool.Nodes {
+		subject := fmt.Sprintf("pool %s: node %s (%s)", pool.Name, n.Name, n.Addr)
+		down := subject + " is down: " + cmp.Or(n.Error, "not connected yet")
+		if n.Ejected {
+			down += "; the other nodes stand in for it"
+		}
+		switch {
+		case !n.Up && s.ReadOnly:
+			ps.add(down, "bring its server back, or give the node another address in the topology file and send SIGHUP")
+		case !n.Up:
+			ps.add(down, "bring its server back, or run: proxyctl replace-node %s NEW_ADDR --cold --pool %s", n.Name, pool.Name)
+		case n.Ejected:
+			ps.add(subject+" answers again but is still ejected", "wait: the leader readmits it once the keys written meanwhile are deleted")
+		}
+		for _, replica := range n.Replicas {
+			if n.Up && !slices.Contains(n.InSync, replica) {
+				ps.add(fmt.Sprintf("%s: replica %s is not in sync, so it cannot be promoted", subject, replica),
+					"if it is not just catching up, check that it runs and can reach the primary")
+			}
+		}
+	}
+	if m := pool.Move; m != nil && m.Outcome == string(router.MoveFailed) {
+		ps.add(fmt.Sprintf("pool %s: the last move failed: %s", pool.Name, m.Error), "the placement is unchanged; remove the cause and repeat the change")
+	}
+	return ps
+}

@@ -1,0 +1,212 @@
+// Package daemon assembles one proxy from the request path, the cluster, the
+// key mover and the admin API, and stops them in the order that loses no
+// request. It has no global state but GOMAXPROCS, so a test can run several:
+//
+//	d, err := daemon.Start(ctx, daemon.Config{File: "ringproxy.yaml", Admin: "127.0.0.1:0"})
+//	err = d.Run(ctx, hangups) // until ctx ends
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"ringproxy/ha/cluster"
+	"ringproxy/ha/move"
+	"ringproxy/internal/admin"
+	"ringproxy/internal/admin/api"
+	"ringproxy/proxy"
+)
+
+const (
+	// spareProcs keep Raft and the admin API running while every worker is busy.
+	spareProcs = 2
+
+	handOverTimeout = 3 * time.Second
+	drainTimeout    = 10 * time.Second
+)
+
+// Config follows the flags of "ringproxy serve", which errors name.
+type Config struct {
+	// Cluster's Proxy and Logger are filled in by Start, and its Topology is
+	// read from File. One that is given a Topology in place of a File accepts
+	// changes without a DataDir, and forgets them when it stops.
+	Cluster cluster.Config
+	File    string
+	// Admin is the address of the admin API.
+	Admin   string
+	Workers int
+	// Listen replaces the listening addresses of the pools that it names.
+	Listen map[string]string
+	// ShutdownDelay is how long /ready fails before clients are turned away.
+	ShutdownDelay time.Duration
+	Logger        *slog.Logger
+}
+
+// fileIsTruth reports whether File, and not the cluster, decides the topology.
+func (c *Config) fileIsTruth() bool { return c.File != "" && c.Cluster.DataDir == "" }
+
+// Daemon is a running proxy.
+type Daemon struct {
+	config   Config
+	log      *slog.Logger
+	proxy    *proxy.Proxy
+	cluster  *cluster.Cluster
+	listener net.Listener
+	web      *http.Server
+
+	serving  atomic.Bool
+	rejected atomic.Pointer[api.Problem] // the last reload, if it failed
+}
+
+// Start returns once the proxy serves its pools, which for one that joins a
+// cluster may take until ctx ends. The admin API answers meanwhile.
+func Start(ctx context.Context, config Config) (*Daemon, error) {
+	d := &Daemon{config: config, log: cmp.Or(config.Logger, slog.Default())}
+	if err := d.start(ctx); err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	return d, nil
+}
+
+func (d *Daemon) start(ctx context.Context) (err error) {
+	members := d.config.Cluster
+	if d.config.File != "" {
+		if members.Topology, err = d.loadAtStart(); err != nil {
+			return err
+		}
+	}
+	if err := d.assemble(members); err != nil {
+		return err
+	}
+	if err := d.cluster.Start(ctx); err != nil {
+		return err
+	}
+	if err := d.checkStarted(); err != nil {
+		return err
+	}
+	if members.Topology != nil && members.DataDir != "" {
+		d.reportDifferences(*members.Topology)
+	}
+	d.serving.Store(true)
+	return nil
+}
+
+// assemble builds the parts and connects them. Only the admin API starts.
+func (d *Daemon) assemble(members cluster.Config) (err error) {
+	if d.listener, err = net.Listen("tcp", d.config.Admin); err != nil {
+		return fmt.Errorf("admin API: %w; choose another address with --admin", err)
+	}
+	workers := cmp.Or(d.config.Workers, min(runtime.GOMAXPROCS(0), runtime.NumCPU(), proxy.MaxWorkers))
+	if d.proxy, err = proxy.New(proxy.Options{Workers: workers, Listen: d.config.Listen, Logger: d.log}); err != nil {
+		return err
+	}
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), workers+spareProcs))
+
+	members.Proxy, members.Logger = d.proxy, d.log
+	if d.cluster, err = cluster.New(members); err != nil {
+		return err
+	}
+	mover := move.New(d.proxy, d.log)
+	for method, handler := range mover.Handlers() {
+		d.cluster.Handle(method, handler)
+	}
+	d.cluster.OnLead(mover.Lead)
+
+	server := admin.New(admin.Config{
+		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Logger: d.log,
+		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
+		Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
+	})
+	d.web = &http.Server{
+		Handler:           server.Handler(d.listener.Addr()),
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       time.Minute,
+		IdleTimeout:       time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
+	}
+	go func() {
+		if err := d.web.Serve(d.listener); !errors.Is(err, http.ErrServerClosed) {
+			d.log.Error("the admin API has stopped", "error", err)
+		}
+	}()
+	return nil
+}
+
+// Ready reports whether the proxy can serve requests and is not stopping.
+func (d *Daemon) Ready() bool { return d.serving.Load() && d.proxy.Ready() }
+
+// Addrs returns the address on which each pool is served, by the pool's name.
+func (d *Daemon) Addrs() map[string]string {
+	addrs := make(map[string]string)
+	for _, pool := range d.cluster.Topology().Pools {
+		addrs[pool.Name] = d.proxy.Addr(pool.Name)
+	}
+	return addrs
+}
+
+// AdminAddr returns the address of the admin API.
+func (d *Daemon) AdminAddr() string { return d.listener.Addr().String() }
+
+// Run reloads the file at each signal. It stops the proxy, and returns, when
+// ctx ends or the proxy is removed from its cluster.
+func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
+	for {
+		select {
+		case <-reloads:
+			d.reload(ctx)
+		case <-ctx.Done():
+			return d.stop()
+		case <-d.cluster.Done():
+			if err := d.cluster.Err(); !errors.Is(err, cluster.ErrRemoved) {
+				return errors.Join(err, d.stop())
+			}
+			// No failure, or a supervisor would keep starting it again.
+			d.log.Warn("this proxy was removed from its cluster, and is stopping")
+			return d.stop()
+		}
+	}
+}
+
+// stop fails /ready, hands over what the proxy leads, and finishes requests.
+func (d *Daemon) stop() error {
+	d.serving.Store(false)
+	delay := time.After(d.config.ShutdownDelay)
+	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
+	defer cancel()
+	if err := d.cluster.HandOver(ctx); err != nil {
+		d.log.Warn("cannot hand over the leadership; the others will elect a leader", "error", err)
+	}
+	<-delay
+	return d.close()
+}
+
+// close ends the parts that exist. The cluster outlasts the request path,
+// whose last requests need their lease.
+func (d *Daemon) close() (err error) {
+	if d.proxy != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		if err := d.proxy.Shutdown(ctx); err != nil {
+			d.log.Warn("closed clients that were still waiting", "after", drainTimeout, "error", err)
+		}
+	}
+	if d.cluster != nil {
+		err = d.cluster.Close()
+	}
+	if d.web != nil {
+		_ = d.web.Close()
+	} else if d.listener != nil {
+		_ = d.listener.Close()
+	}
+	return err
+}

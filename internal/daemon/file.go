@@ -1,0 +1,90 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/config"
+	"ringproxy/internal/plan"
+	"ringproxy/router"
+)
+
+func (d *Daemon) load() (router.Topology, error) {
+	t, warnings, err := config.Load(d.config.File)
+	for _, w := range warnings {
+		d.log.Warn("topology file", "warning", w.String())
+	}
+	return t, err
+}
+
+// loadAtStart reads the file. If it is broken but a topology may be stored,
+// the result is nil: a file that is not used must not keep a proxy down.
+func (d *Daemon) loadAtStart() (*router.Topology, error) {
+	t, err := d.load()
+	if stored, _ := os.ReadDir(d.config.Cluster.DataDir); len(stored) > 0 && err != nil {
+		d.log.Warn("cannot use the topology file; starting from the data directory", "error", err)
+		return nil, nil
+	} else if len(stored) == 0 && err == nil {
+		err = config.Inherit(&t, router.Topology{}) // refuses a masked password
+	}
+	return &t, err
+}
+
+// reload serves the file if it is the truth, and otherwise only compares it.
+func (d *Daemon) reload(ctx context.Context) {
+	if d.config.File == "" {
+		d.log.Warn("there is no topology file to reload")
+		return
+	}
+	t, err := d.load()
+	if err == nil && d.config.fileIsTruth() {
+		err = d.replace(ctx, t)
+	} else if err == nil {
+		d.reportDifferences(t)
+	}
+	if err == nil {
+		d.rejected.Store(nil)
+		return
+	}
+	d.log.Error("reload rejected; the running topology stays", "error", err)
+	d.rejected.Store(&api.Problem{
+		Problem: fmt.Sprintf("proxy %s rejected its last reload: %v", d.cluster.ID(), err),
+		Remedy:  fmt.Sprintf("correct the file, check it with: proxyctl validate %s, and send SIGHUP again", d.config.File),
+	})
+}
+
+func (d *Daemon) replace(ctx context.Context, t router.Topology) error {
+	// Nothing is inherited, so keys go where any proxy with this file puts them.
+	if err := config.Inherit(&t, router.Topology{}); err != nil {
+		return err
+	}
+	if err := d.canServe(t); err != nil {
+		return err
+	}
+	if err := d.cluster.Replace(ctx, t); err != nil {
+		return err
+	}
+	d.log.Info("reloaded", "file", d.config.File)
+	return nil
+}
+
+// reportDifferences logs how the file differs from the stored topology.
+func (d *Daemon) reportDifferences(file router.Topology) {
+	p, err := plan.Make(d.cluster.Topology(), plan.Change{Op: plan.Apply, Topology: &file})
+	switch {
+	case err != nil:
+		d.log.Warn("the topology file differs from the stored topology, and could not be applied now", "error", err)
+	case len(p.Summary) > 0:
+		d.log.Warn("the topology file differs from the stored topology, which stays in use",
+			"differences", p.Summary, "to_apply", "proxyctl apply "+d.config.File, "to_update_the_file", "proxyctl export")
+	}
+}
+
+func (d *Daemon) problems() []api.Problem {
+	if rejected := d.rejected.Load(); rejected != nil {
+		return []api.Problem{*rejected}
+	}
+	return nil
+}
