@@ -28,6 +28,9 @@ const (
 )
 
 func (s *Server) plan(_ context.Context, leader ha.Leader, c api.Change) (api.Plan, error) {
+	if s.ReadOnly {
+		return api.Plan{}, errReadOnly
+	}
 	p, err := s.makePlan(leader, c)
 	if err != nil {
 		return api.Plan{}, err
@@ -99,14 +102,14 @@ func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change) (ap
 	if err != nil {
 		return api.Plan{}, err
 	}
-	result, begun := describePlan(p), []string(nil)
+	result, moves, begun := describePlan(p), len(p.Moves), []string(nil)
 	for overtaken := 0; ; {
 		step, err := s.advance(ctx, leader, p, c, &result)
 		switch {
 		case err == nil && step == "":
-			if begun != nil {
-				s.Logger.Info("changing the topology", "changes", result.Changes)
-			}
+			return result, nil
+		case err == nil && len(result.Moves) == moves:
+			s.Logger.Info("change accepted", "changes", strings.Join(result.Changes, "; "))
 			return result, nil
 		case err == nil:
 			begun, c.IfVersion = append(begun, step), 0

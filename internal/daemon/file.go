@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
@@ -78,7 +79,7 @@ func (d *Daemon) reportDifferences(file router.Topology) {
 		d.log.Warn("the topology file differs from the stored topology, and could not be applied now", "error", err)
 	case len(p.Summary) > 0:
 		d.log.Warn("the topology file differs from the stored topology, which stays in use",
-			"differences", p.Summary, "to_apply", "proxyctl apply "+d.config.File, "to_update_the_file", "proxyctl export")
+			"differences", strings.Join(p.Summary, "; "), "to_apply", "proxyctl apply "+d.config.File, "to_update_the_file", "proxyctl export")
 	}
 }
 
