@@ -5,11 +5,15 @@ import (
 
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/proxy/wire"
+	"ringproxy/router"
 )
 
 // codec holds one worker's scratch space. Tasks must not touch it.
 type codec struct {
 	env *wire.Env
+	// limits are those that came with routes.
+	routes *router.Routes
+	limits resp.Limits
 
 	args, keys [][]byte
 	inline     []byte // an inline request, as an array
@@ -36,12 +40,17 @@ func (k *codec) NewSession(peer wire.Peer) wire.Session {
 	return s
 }
 
+// renew lets the scratch space go, and takes up the present limits.
+func (k *codec) renew() {
+	l := k.env.Limits
+	*k = codec{env: k.env, routes: k.env.Routes, limits: resp.Limits{
+		Arguments: l.Arguments, ValueSize: l.ValueSize, LineLength: l.LineLength, RequestSize: l.LargestRequest(),
+	}}
+}
+
 // parse reads one request into the scratch space. Its frame is an array, and
 // n is 0 if it is incomplete.
 func (k *codec) parse(p *resp.Parser, in []byte, limits *resp.Limits) (frame []byte, n int, err error) {
-	if k.bulky {
-		*k = codec{env: k.env}
-	}
 	if len(in) == 0 {
 		return nil, 0, nil
 	}

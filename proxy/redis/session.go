@@ -35,10 +35,10 @@ type session struct {
 
 func (s *session) Next(in []byte, c *wire.Command) int {
 	k := s.codec
-	limits := &resp.Limits{
-		Arguments: k.env.Limits.Arguments, ValueSize: k.env.Limits.ValueSize,
-		LineLength: k.env.Limits.LineLength, RequestSize: k.env.Limits.LargestRequest(),
+	if k.routes != k.env.Routes || k.bulky {
+		k.renew()
 	}
+	limits := &k.limits
 	if s.locked() {
 		limits = &resp.Unauthenticated
 	}
@@ -56,7 +56,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() {
 		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
 		c.Lane, c.Write = s.lane, spec.Write
-		if k.env.Routes.Pool.FailedReadsMiss {
+		if k.routes.Pool.FailedReadsMiss {
 			s.allowMiss(c, spec)
 		}
 		return n
@@ -160,8 +160,8 @@ func (s *session) describe(c *wire.Command, spec *command.Spec) {
 	}
 	// The client will act on these reads for as long as it hears of no change,
 	// so neither a replica's old value nor a made-up miss will do.
-	pinned := tracked || s.watch != nil || spec.Cursor
-	if !pinned && s.codec.env.Routes.Pool.FailedReadsMiss {
+	c.Pinned = tracked || s.watch != nil || spec.Cursor
+	if !c.Pinned && s.codec.env.Routes.Pool.FailedReadsMiss {
 		s.allowMiss(c, spec)
 	}
 }

@@ -160,7 +160,7 @@ func (s *session) forwardTransaction(tx *transaction, c *wire.Command) {
 		frame, c.Write = append(frame, r.frame...), c.Write || r.spec.Write
 	}
 	c.Action, c.Frame, c.Keys = wire.Forward, s.codec.keep(append(frame, execRequest...)), tx.queue[0].args[1:2]
-	c.Lane, c.Shape, c.Extra, c.Rewrite = s.lane, shapeExec, len(tx.queue)+1, true
+	c.Lane, c.Shape, c.Extra, c.Rewrite, c.Pinned = s.lane, shapeExec, len(tx.queue)+1, true, true
 }
 
 // execReply returns the last of a node's replies to MULTI, some commands and
