@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
+	"ringproxy/internal/config"
 	"ringproxy/internal/remap"
 	"ringproxy/ring"
 	"ringproxy/router"
@@ -35,13 +37,18 @@ arguments, keys are read from stdin, one a line.`,
 				return err
 			}
 			if len(keys) == 0 {
-				return a.locate(cmd, pool, remap.Lines(cmd.InOrStdin()))
+				return a.locate(cmd, pool, readKeys(cmd, cmd.InOrStdin()))
 			}
 			return a.locate(cmd, pool, remap.List(keys))
 		},
 	}
 	cmd.Flags().StringVar(&file, "config", "", "topology `file` to use in place of the running topology")
 	return cmd
+}
+
+// readKeys reads one key a line.
+func readKeys(cmd *cobra.Command, r io.Reader) remap.Keys {
+	return remap.Lines(r, func(message string) { warn(cmd, config.Problems{{Message: message}}) })
 }
 
 func (a *app) locate(cmd *cobra.Command, pool *router.Pool, keys remap.Keys) error {

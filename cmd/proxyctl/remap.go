@@ -64,14 +64,14 @@ func (a *app) remap(cmd *cobra.Command, f remapFlags) error {
 	}
 	keys := remap.Generated(generatedKeys)
 	if f.keys == "-" {
-		keys = remap.Lines(cmd.InOrStdin())
+		keys = readKeys(cmd, cmd.InOrStdin())
 	} else if f.keys != "" {
 		file, err := os.Open(f.keys)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = file.Close() }()
-		keys = remap.Lines(file)
+		keys = readKeys(cmd, file)
 	}
 	report, err := remap.Measure(pool, nodes, keys)
 	if err != nil {

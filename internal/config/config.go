@@ -97,6 +97,7 @@ func parseYAML(data []byte) (*yaml.Node, *Problem) {
 
 var (
 	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	oddSpace    = regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`)
 	tabIndent   = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
 )
 
@@ -105,7 +106,8 @@ func syntaxProblem(err error, data []byte) *Problem {
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	cause, fix := parts[2], `check the indentation here and on the next line, and quote values that have [ ] { } or ": " in them`
-	switch tab := tabIndent.FindIndex(data); {
+	lineAt := func(offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
+	switch tab, space := tabIndent.FindIndex(data), oddSpace.FindIndex(data); {
 	case strings.Contains(cause, "UTF-"), strings.Contains(cause, "Unicode"),
 		strings.Contains(cause, "surrogate"), strings.Contains(cause, "control characters"):
 		fix = "save the file as UTF-8"
@@ -113,8 +115,11 @@ func syntaxProblem(err error, data []byte) *Problem {
 		// The parser quotes the value, which may be a password.
 		cause, fix = "a value starts with * but names no anchor", "put it in quotes"
 	case tab != nil:
-		line = 1 + bytes.Count(data[:tab[0]], []byte("\n"))
-		cause, fix = "the line is indented with a tab", "use spaces"
+		line, cause, fix = lineAt(tab[0]), "the line is indented with a tab", "use spaces"
+	case space != nil:
+		line, cause, fix = lineAt(space[0]), "the line has a no-break space, as text pasted from a web page may", "use a plain one"
+	case bytes.HasPrefix(data, []byte("```")):
+		line, cause, fix = 1, "the file is inside a Markdown fence", "remove the ``` lines"
 	}
 	return &Problem{Line: line, Message: "not valid YAML: " + cause + "; " + fix}
 }

@@ -22,6 +22,8 @@ func TestMistakes(t *testing.T) {
 		{minimal + "# caf\xe9\n", "save the file as UTF-8"},
 		{strings.Repeat("#", config.MaxFileSize+1), "larger than the limit of 4 MiB"},
 		{edit("    listen", "\tlisten"), "f:4: not valid YAML: the line is indented with a tab"},
+		{edit(": redis", ":\u00a0redis"), "f:3: not valid YAML: the line has a no-break space"},
+		{"```yaml\n" + minimal + "```", "f:1: not valid YAML: the file is inside a Markdown fence"},
 		{edit("127.0.0.1:7001", "[::1]:7001"), "quote values that have [ ]"},
 		{edit("pools", "pool"), `f:1: unknown key "pool"; did you mean "pools"?`},
 		{edit("nodes", "nodse"), `f:5: unknown key "nodse"; did you mean "nodes"?`},

@@ -2,6 +2,7 @@ package remap
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -46,15 +47,24 @@ func Generated(n int) Keys {
 	}
 }
 
-// Lines yields each line that is not empty. Spaces are part of a key; a byte
-// order mark and a carriage return before the newline are not.
-func Lines(r io.Reader) Keys {
+// Lines yields each line that is not blank, without a byte order mark or a
+// carriage return before the newline. Any other space is part of the key, but
+// may be a slip, so warn is told of the first key that looks like one.
+func Lines(r io.Reader, warn func(message string)) Keys {
 	return func(yield func([]byte, error) bool) {
 		lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 		lines.Buffer(nil, MaxKeyLength+len("\r\n"))
-		line := 1
+		line, warned := 1, false
 		for ; lines.Scan(); line++ {
-			if key := lines.Bytes(); len(key) > 0 && !yield(key, nil) {
+			key, trimmed := lines.Bytes(), bytes.TrimSpace(lines.Bytes())
+			if len(trimmed) == 0 {
+				continue
+			}
+			if !warned && (len(trimmed) != len(key) || bytes.IndexByte(key, '\r') >= 0) {
+				warned = true
+				warn(fmt.Sprintf("line %d has a space at one end or a carriage return inside, which counts as part of the key", line))
+			}
+			if !yield(key, nil) {
 				return
 			}
 		}

@@ -27,9 +27,9 @@ func TestRemovingAHeavyNodeMovesItsShare(t *testing.T) {
 }
 
 func TestLines(t *testing.T) {
-	for _, file := range []string{"a b\n\xff\n", "\uFEFFa b\r\n\r\n\xff"} {
+	for _, file := range []string{"a b\n\xff\n", "\uFEFFa b\r\n \r\n\xff"} {
 		var keys []string
-		for key, err := range remap.Lines(strings.NewReader(file)) {
+		for key, err := range remap.Lines(strings.NewReader(file), func(w string) { t.Error(w) }) {
 			if keys = append(keys, string(key)); err != nil {
 				t.Fatal(err)
 			}
@@ -39,8 +39,15 @@ func TestLines(t *testing.T) {
 		}
 	}
 
+	var warnings []string
+	for key := range remap.Lines(strings.NewReader("a \nb \n"), func(w string) { warnings = append(warnings, w) }) {
+		if len(key) != 2 || len(warnings) != 1 {
+			t.Errorf("key %q, warnings %q", key, warnings)
+		}
+	}
+
 	var last error
-	for _, err := range remap.Lines(strings.NewReader("a\n" + strings.Repeat("k", 2*remap.MaxKeyLength))) {
+	for _, err := range remap.Lines(strings.NewReader("a\n"+strings.Repeat("k", 2*remap.MaxKeyLength)), nil) {
 		last = err
 	}
 	if last == nil || !strings.Contains(last.Error(), "line 2 is longer") {

@@ -115,6 +115,9 @@ func (n *Network) AddHosts(count int) []*Host {
 	return hosts
 }
 
+// Hosts returns every host so far.
+func (n *Network) Hosts() []*Host { return slices.Clone(n.hosts) }
+
 // Plain returns hosts as testbed.NewCluster takes them.
 func Plain(hosts []*Host) []testbed.Host {
 	plain := make([]testbed.Host, len(hosts))
@@ -140,7 +143,7 @@ func (n *Network) CutTCP(side, other []*Host) {
 // Isolate cuts hosts off from all others. They still reach each other.
 func (n *Network) Isolate(hosts ...*Host) {
 	n.t.Helper()
-	n.Cut(hosts, slices.DeleteFunc(slices.Clone(n.hosts), func(h *Host) bool { return slices.Contains(hosts, h) }))
+	n.Cut(hosts, slices.DeleteFunc(n.Hosts(), func(h *Host) bool { return slices.Contains(hosts, h) }))
 }
 
 // Heal undoes every cut.
