@@ -112,6 +112,7 @@ func (c *Cluster) startRaft(stored *record) (m *member, err error) {
 		Cluster: c, name: raft.ServerID(stored.Member), machine: &machine{failed: c.stop},
 		born: time.Now(), leases: make(map[string]poolLease),
 	}
+	m.vouched = m.born // not the zero time, whose distance from now overflows
 	if m.store, err = c.dir.openStore(); err != nil {
 		return nil, err
 	}
