@@ -12,6 +12,9 @@ const (
 	beatInterval = 200 * time.Millisecond
 	// silentAfter is how long a member may take over a beat.
 	silentAfter = time.Second
+	// connectPatience is allowed instead where a call needs a new connection. On
+	// an overloaded host, handshakes that are cut short only add to the load.
+	connectPatience = 4 * time.Second
 )
 
 // follower is what the leader knows of one member at one address. The leader
@@ -133,10 +136,14 @@ func (l *leader) keepBeating(f *follower) {
 // beat exchanges one beat, and reports whether another should follow at once
 // because the member has only now become able to take a state and a lease.
 func (l *leader) beat(f *follower) (again bool) {
-	ctx, cancel := context.WithTimeout(f.ctx, silentAfter)
-	defer cancel()
 	sent := time.Now()
 	b := l.compose(f)
+	patience := silentAfter
+	if b.Participant == "" {
+		patience = connectPatience
+	}
+	ctx, cancel := context.WithTimeout(f.ctx, patience)
+	defer cancel()
 	var e echo
 	var err error
 	if f.name == l.m.name {

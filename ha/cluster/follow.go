@@ -159,7 +159,7 @@ func (m *member) hastenElection() {
 }
 
 func (m *member) announce(to raft.ServerAddress) {
-	ctx, cancel := context.WithTimeout(m.ctx, leaseTime)
+	ctx, cancel := context.WithTimeout(m.ctx, connectPatience)
 	defer cancel()
 	var removed bool
 	err := m.peers.Call(ctx, target(to), methodAnnounce, announcement{m.name, m.advertised()}, &removed)

@@ -17,10 +17,10 @@ import (
 const (
 	lobbyPoll = 100 * time.Millisecond
 	// joinTimeout bounds one attempt to join.
-	joinTimeout = 5 * time.Second
-	// pledgeTime is how long a proxy waits for the founder that it has backed,
-	// which must act in half of that.
-	pledgeTime = 4 * time.Second
+	joinTimeout = 4 * connectPatience
+	// pledgeTime is how long a proxy waits for the founder that it has backed.
+	// It leaves that one time to count its backers and be met again.
+	pledgeTime = 3 * connectPatience
 	// lobbyReminder is how often a proxy says what it is waiting for.
 	lobbyReminder = 10 * time.Second
 )
@@ -103,6 +103,9 @@ func (b *lobby) enter(ctx context.Context) error {
 	if len(b.config.Join) == 0 {
 		return b.found()
 	}
+	for _, addr := range b.config.Join {
+		defer b.peers.Forget(peer.Target{Addr: addr})
+	}
 	remind := time.Now().Add(leaseTime)
 	for {
 		err := b.try(ctx)
@@ -164,7 +167,7 @@ func (b *lobby) try(ctx context.Context) error {
 
 // meet returns the other proxies that answer, and why some do not.
 func (b *lobby) meet(ctx context.Context) ([]card, error) {
-	ctx, cancel := context.WithTimeout(ctx, silentAfter)
+	ctx, cancel := context.WithTimeout(ctx, connectPatience)
 	defer cancel()
 	cards, failures := make([]card, len(b.config.Join)), make([]error, len(b.config.Join))
 	var calls sync.WaitGroup
@@ -184,6 +187,7 @@ func (b *lobby) join(ctx context.Context, addr string) error {
 	defer cancel()
 	self := announcement{raft.ServerID(b.dir.read().Member), b.advertised()}
 	for range 2 { // the proxy asked, then the leader that it names
+		defer b.peers.Forget(peer.Target{Addr: addr})
 		var answer admission
 		switch err := b.peers.Call(ctx, peer.Target{Addr: addr}, methodJoin, self, &answer); {
 		case err != nil:
@@ -216,7 +220,7 @@ func (b *lobby) tryFounding(ctx context.Context, others []card, absent error) er
 	case first >= 0 && (b.config.Topology == nil || others[first].Member < self):
 		return fmt.Errorf("proxy %q is to found the cluster", ProxyID(others[first].Member))
 	}
-	ctx, cancel := context.WithTimeout(ctx, pledgeTime/2)
+	ctx, cancel := context.WithTimeout(ctx, connectPatience)
 	defer cancel()
 	backed, _ := b.answerPledge(ctx, self)
 	backers := 1

@@ -99,10 +99,10 @@ func (l *leader) tend() {
 func (l *leader) failureOf(name raft.ServerID) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if f := l.followers[name]; f != nil {
+	if f := l.followers[name]; f != nil && f.failure != nil {
 		return f.failure
 	}
-	return nil
+	return context.DeadlineExceeded
 }
 
 // tendVotes leaves a change that fails to its next call.
@@ -200,8 +200,9 @@ func (l *leader) admit(a announcement) (refusal string, err error) {
 
 // reach checks that a proxy is at an address at this moment.
 func (l *leader) reach(name raft.ServerID, addr string) error {
-	ctx, cancel := context.WithTimeout(l.ctx, silentAfter)
+	ctx, cancel := context.WithTimeout(l.ctx, connectPatience)
 	defer cancel()
+	defer l.m.peers.Forget(peer.Target{Addr: addr})
 	var there card
 	if err := l.m.peers.Call(ctx, peer.Target{Addr: addr}, methodMeet, struct{}{}, &there); err != nil {
 		return err

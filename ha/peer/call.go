@@ -105,7 +105,7 @@ func (n *Node) takeIdle(to Target) *conn {
 
 func (n *Node) keepIdle(to Target, c *conn) {
 	n.mu.Lock()
-	room := to.Member != "" && len(n.idle[to]) < maxIdlePerTarget
+	room := len(n.idle[to]) < maxIdlePerTarget
 	if room {
 		c.idleSince = time.Now()
 		n.idle[to] = append(n.idle[to], c)

@@ -63,7 +63,7 @@ func (n *Node) dial(ctx context.Context, to Target, forRaft bool) (*conn, error)
 	if to.Member != "" {
 		hello.Cluster = n.identity.Load().cluster
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", to.Addr)
+	socket, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", to.Addr)
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ const (
 	// The salt and the rounds are part of the protocol. The rounds slow down
 	// guessing from a recorded handshake.
 	keySalt   = "ringproxy peer key v1"
-	keyRounds = 50_000
+	keyRounds = 10_000
 )
 
 // ErrSecret means that two proxies share no secret.
@@ -66,6 +66,7 @@ func (ks keys) config() *tls.Config {
 	var agreed *key
 	config := &tls.Config{
 		MinVersion:             tls.VersionTLS13,
+		CurvePreferences:       []tls.CurveID{tls.X25519},
 		SessionTicketsDisabled: true,
 		ClientAuth:             tls.RequireAnyClientCert,
 		InsecureSkipVerify:     true, // VerifyConnection pins the public key instead.

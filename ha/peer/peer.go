@@ -26,7 +26,9 @@ import (
 
 const (
 	// handshakeTimeout bounds connecting, TLS and the greeting together.
-	handshakeTimeout = 2 * time.Second
+	handshakeTimeout = 5 * time.Second
+	// connectTimeout is shorter, since the kernel's own retries slow down.
+	connectTimeout = 2 * time.Second
 	// maxHandshakes is how many callers may be unauthenticated at once. The
 	// oldest makes room for a new one, so silent callers cannot shut peers out.
 	maxHandshakes = 128
