@@ -38,7 +38,7 @@ func follow(cmd *cobra.Command, client *api.Client, m api.Move) (api.Move, error
 	display := newDisplay(cmd.ErrOrStderr())
 	defer display.clear()
 	var warned []string
-	for {
+	for heard := time.Now(); ; {
 		if news := slices.DeleteFunc(slices.Clone(m.Warnings), func(w string) bool { return slices.Contains(warned, w) }); len(news) > 0 {
 			display.clear()
 			printWarnings(cmd, m.Pool, news)
@@ -52,13 +52,15 @@ func follow(cmd *cobra.Command, client *api.Client, m api.Move) (api.Move, error
 		next, err := client.Move(ctx, m.Pool)
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
+		} else if err != nil && time.Since(heard) < electionPatience {
+			continue // the proxy may be restarting
 		}
 		if err != nil {
 			return m, fmt.Errorf("stopped watching: %w\nThe move goes on. Repeat this command to watch it, or stop it with: proxyctl abort --pool %s", err, m.Pool)
 		} else if next.Number != m.Number {
 			return m, fmt.Errorf("pool %s: this move ended unseen and another has begun; repeat this command to learn whether it is done", m.Pool)
 		}
-		m = next
+		m, heard = next, time.Now()
 	}
 }
 

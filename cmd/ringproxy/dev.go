@@ -103,11 +103,11 @@ func welcome(out io.Writer, d *daemon.Daemon, redis, memcached *daemon.DevPool) 
 	fmt.Fprintf(out, `
 Try this in another terminal:
 
-  %[1]s mset user:1 ada user:2 grace user:3 edsger user:4 barbara
+  %[1]s mset user:4 ada user:5 grace user:6 edsger user:7 barbara
   %[2]s status
   %[2]s add-node d %[3]s --pool redis
-  %[1]s mget user:1 user:2 user:3 user:4
-  %[2]s locate user:1 user:2 user:3 user:4 --pool redis
+  %[1]s mget user:4 user:5 user:6 user:7
+  %[2]s locate user:4 user:5 user:6 user:7 --pool redis
 
 `, redisCLI, ctl, redis.Spare)
 }

@@ -126,19 +126,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 	})
-	d.web = &http.Server{
-		Handler:           server.Handler(d.listener.Addr()),
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       time.Minute,
-		IdleTimeout:       time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
-	}
-	go func() {
-		if err := d.web.Serve(d.listener); !errors.Is(err, http.ErrServerClosed) {
-			d.log.Error("the admin API has stopped", "error", err)
-		}
-	}()
+	d.web = serveHTTP(d.listener, server.Handler(d.listener.Addr()), d.log)
 	return nil
 }
 

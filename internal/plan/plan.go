@@ -113,6 +113,9 @@ func (p *Plan) wanted(t router.Topology, c Change) (router.Topology, error) {
 			return t, errors.New(`apply needs a "topology"`)
 		}
 		want := c.Topology.Clone()
+		for i, pool := range want.Pools {
+			want.Pools[i] = fresh(pool)
+		}
 		err := config.Inherit(&want, t)
 		return want, err
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -196,4 +197,25 @@ func TestEverySettingIsCompared(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Whatever the API is sent, an accepted plan ends in a topology that compiles.
+func FuzzMake(f *testing.F) {
+	export, _ := json.Marshal(file(func(_ *router.Topology, p *router.Pool) { p.Distribution = ring.Slots }))
+	f.Add(export)
+	f.Add([]byte(`{"op":"add-node","node":"c","addr":"h:3","weight":2,"replicas":["h:4"]}`))
+	f.Add([]byte(`{"op":"set-distribution","distribution":"ketama","hash":"md5"}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var c Change
+		if json.Unmarshal(data, &c) != nil {
+			return
+		}
+		before := live()
+		before.Pools[0].Nodes[1].Ejected = false
+		if p, err := Make(before, c); err == nil {
+			if _, err := router.Compile(p.result(before), router.Options{}); err != nil {
+				t.Error(err)
+			}
+		}
+	})
 }

@@ -32,7 +32,7 @@ func (p *Plan) reach(live, want router.Topology, c Change) error {
 		old := live.Pool(wanted.Name)
 		if old == nil {
 			p.say(wanted.Name, "add the pool, %s on %s, with nodes %s", wanted.Protocol, wanted.Listen, nodeNames(&wanted.Placement))
-			edit.Pools, edited = append(edit.Pools, fresh(wanted)), true
+			edit.Pools, edited = append(edit.Pools, wanted), true
 			continue
 		}
 		pool, changed, err := p.editPool(*old, &wanted)
