@@ -23,7 +23,7 @@ func main() {
 		Example: `  ringproxy dev
   ringproxy serve --config configs/redis.yaml`,
 	}
-	root.AddCommand(devCommand(), serveCommand(), recoverCommand())
+	root.AddCommand(devCommand(), serveCommand(), nodeCommand(), recoverCommand())
 	os.Exit(cli.Main(root))
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"ringproxy/ha"
 	"ringproxy/ha/cluster"
+	"ringproxy/ha/failover"
 	"ringproxy/ha/move"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
@@ -33,10 +34,11 @@ type Proxy interface {
 
 // Config is what the API reports on and acts through.
 type Config struct {
-	Cluster *cluster.Cluster
-	Proxy   Proxy
-	Mover   *move.Mover
-	Logger  *slog.Logger
+	Cluster  *cluster.Cluster
+	Proxy    Proxy
+	Mover    *move.Mover
+	Failover *failover.Service
+	Logger   *slog.Logger
 
 	// SecretFile holds the bearer tokens that are accepted.
 	SecretFile string
@@ -75,6 +77,7 @@ func New(c Config) *Server {
 	s.route("POST /api/v1/changes", forward(s, "admin.change", body[api.Change], s.change))
 	s.route("GET /api/v1/pools/{pool}/move", forward(s, "admin.move", poolName, s.move))
 	s.route("DELETE /api/v1/pools/{pool}/move", forward(s, "admin.abort", poolName, s.abort))
+	s.route("POST /api/v1/failovers", forward(s, "admin.failover", body[api.Failover], s.failover))
 	s.route("DELETE /api/v1/proxies/{id}", s.removeProxy)
 	s.route("/", func(r *http.Request) (any, error) {
 		return nil, refuse(api.NotFound, "ringproxy %s has no %s %q; see docs/api.md", cli.Version(), r.Method, r.URL.Path)

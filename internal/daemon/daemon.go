@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"ringproxy/ha/cluster"
+	"ringproxy/ha/failover"
 	"ringproxy/ha/move"
 	"ringproxy/internal/admin"
 	"ringproxy/internal/admin/api"
@@ -60,6 +61,7 @@ type Daemon struct {
 	log      *slog.Logger
 	proxy    *proxy.Proxy
 	cluster  *cluster.Cluster
+	failover *failover.Service
 	listener net.Listener
 	web      *http.Server
 
@@ -120,9 +122,10 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		d.cluster.Handle(method, handler)
 	}
 	d.cluster.OnLead(mover.Lead)
+	d.failover = failover.New(d.cluster, d.proxy, d.log)
 
 	server := admin.New(admin.Config{
-		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Logger: d.log,
+		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Failover: d.failover, Logger: d.log,
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 	})
@@ -190,6 +193,9 @@ func (d *Daemon) close() (err error) {
 	}
 	if d.cluster != nil {
 		err = d.cluster.Close()
+	}
+	if d.failover != nil {
+		d.failover.Close()
 	}
 	if d.web != nil {
 		_ = d.web.Close()

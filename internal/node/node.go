@@ -45,6 +45,20 @@ type Config struct {
 	Eviction string
 }
 
+// Validate reports what is wrong with a Config. Start calls it.
+func (c Config) Validate() error {
+	switch {
+	case c.Protocol != router.Redis && c.Protocol != router.Memcached:
+		return fmt.Errorf("the protocol is %q; use redis or memcached", c.Protocol)
+	case c.Listen == "":
+		return errors.New("there is no address to listen on; give one such as 127.0.0.1:7001")
+	case c.Memory != 0 && c.Memory < minMemory:
+		return fmt.Errorf("%d bytes of memory is too little; give a size such as 64MiB", c.Memory)
+	}
+	_, err := store.NewPolicy(c.Eviction)
+	return err
+}
+
 // Node is a running server.
 type Node struct {
 	listener net.Listener
@@ -76,17 +90,11 @@ func Start(config Config) (*Node, error) {
 }
 
 func newNode(config Config) (*Node, error) {
-	if config.Protocol != router.Redis && config.Protocol != router.Memcached {
-		return nil, fmt.Errorf("unknown protocol %q; use redis or memcached", config.Protocol)
-	}
-	memory := cmp.Or(config.Memory, DefaultMemory)
-	if memory < minMemory {
-		return nil, fmt.Errorf("%d bytes of memory is too little; give a size such as 64MiB", memory)
-	}
-	policy, err := store.NewPolicy(config.Eviction)
-	if err != nil {
+	if err := config.Validate(); err != nil {
 		return nil, err
 	}
+	memory := cmp.Or(config.Memory, DefaultMemory)
+	policy, _ := store.NewPolicy(config.Eviction) // it is valid
 	var id [20]byte
 	_, _ = rand.Read(id[:])
 	n := &Node{

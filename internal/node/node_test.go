@@ -129,7 +129,7 @@ func TestMetadumpListsEncodedKeys(t *testing.T) {
 
 // converse feeds a fresh node some input, and returns its output.
 func converse(t *testing.T, protocol router.Protocol, in []byte) string {
-	n, err := newNode(Config{Protocol: protocol, Memory: 4 << 10})
+	n, err := newNode(Config{Protocol: protocol, Listen: "unused", Memory: 4 << 10})
 	testbed.Must(t, err)
 	var out strings.Builder
 	n.serve(struct {

@@ -90,6 +90,10 @@ type NodeStatus struct {
 	Name string `json:"name"`
 	Addr string `json:"addr"`
 	Up   bool   `json:"up"`
+
+	Ejected  bool     `json:"ejected"`
+	Replicas []string `json:"replicas"`
+	InSync   []string `json:"in_sync"`
 }
 
 // Node returns a pool's node, or the zero value if there is none of that name.

@@ -2,6 +2,7 @@ package history
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -19,6 +20,7 @@ type conn struct {
 	protocol router.Protocol
 	addr     string
 	timeout  time.Duration
+	dial     func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	socket net.Conn
 	lines  *bufio.Reader
@@ -33,7 +35,9 @@ func (c *conn) isOpen() bool { return c.socket != nil }
 
 func (c *conn) open() (err error) {
 	if !c.isOpen() {
-		if c.socket, err = net.DialTimeout(router.Network(c.addr), c.addr, c.timeout); err == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
+		defer cancel()
+		if c.socket, err = c.dial(ctx, router.Network(c.addr), c.addr); err == nil {
 			c.lines = bufio.NewReader(c.socket)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -42,6 +43,8 @@ type Config struct {
 	// old value must still never come back.
 	MayForget bool
 	Seed      uint64
+	// Dial reaches an address that a plain dial would not.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 }
 
 const (
@@ -80,12 +83,15 @@ func Start(config Config) (*Traffic, error) {
 	config.Clients, config.Keys = cmp.Or(config.Clients, 2), cmp.Or(config.Keys, 256)
 	config.Prefix = cmp.Or(config.Prefix, "history:")
 	config.Pace, config.Timeout = cmp.Or(config.Pace, time.Millisecond), cmp.Or(config.Timeout, 5*time.Second)
+	if config.Dial == nil {
+		config.Dial = new(net.Dialer).DialContext
+	}
 
 	t := &Traffic{config: config, began: time.Now(), unknown: make([]atomic.Int32, config.Keys)}
 	t.report = sync.OnceValue(t.finish)
 	for _, addr := range config.Addrs {
 		for range config.Clients {
-			t.clients = append(t.clients, &client{conn: conn{protocol: config.Protocol, addr: addr, timeout: config.Timeout}})
+			t.clients = append(t.clients, &client{conn: conn{protocol: config.Protocol, addr: addr, timeout: config.Timeout, dial: config.Dial}})
 		}
 	}
 	for key := range config.Keys {

@@ -1,0 +1,174 @@
+package failover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"ringproxy/router"
+)
+
+const (
+	// precautionWait is how long an ejection waits for the search for copies
+	// that it has no reason to expect. The search then goes on beside it.
+	precautionWait = time.Second
+	notesWait      = 5 * time.Second
+)
+
+// outage is what this leader knows of a node's ejection.
+type outage struct {
+	began time.Time
+	// unknown means that the notes will not name every key to delete.
+	unknown bool
+	// proxies are those whose notes cover the outage.
+	proxies []string
+	// epoch is the ejection's. In a later one the stand-ins may have changed.
+	epoch uint64
+	// runID is the process that was ejected. Another may have loaded old values.
+	runID string
+	// written has the keys taken from the notes, of which the first deleted are
+	// gone from the node.
+	written []router.NotedKey
+	deleted int
+}
+
+// expect notices a proxy that has notes of only a part of the outage.
+func (o *outage) expect(proxies []string) {
+	o.unknown = o.unknown || slices.ContainsFunc(proxies, func(p string) bool { return !slices.Contains(o.proxies, p) })
+}
+
+func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
+	if k.sweptAt == nil || *k.sweptAt != s.pool.Epoch {
+		// A proxy that ran before this cluster may have left copies behind.
+		searched := make(chan struct{})
+		defer func() { <-searched }()
+		go func(s snapshot) {
+			defer close(searched)
+			if err := k.purgeStandIns(ctx, s, nil); err != nil && ctx.Err() == nil {
+				k.log.Warn("cannot check every stand-in for old copies", "error", err)
+			}
+		}(s)
+		select {
+		case <-searched:
+		case <-time.After(precautionWait):
+		}
+	}
+	// No proxy may still use the node once a stand-in takes writes.
+	if s, err = k.hold(ctx, s); err != nil {
+		return err
+	}
+	_, _ = k.settle(ctx, fenceWait)
+	o := &outage{began: time.Now(), proxies: k.leader.Participants(), runID: v.Servers[v.Addr].RunID}
+	o.unknown = !v.Servers[v.Addr].Seen
+	s, err = k.publish(ctx, s, func(s snapshot, r *record) error {
+		if s.pool.LastMove.Running() {
+			return errChanged
+		}
+		// It may be a stand-in itself.
+		o.unknown = o.unknown || len(r.Strays) > 0 || slices.ContainsFunc(s.pool.Nodes, func(n router.Node) bool { return n.Ejected })
+		s.node.Ejected = true
+		return nil
+	})
+	if err == nil {
+		o.epoch, k.outage = s.pool.Epoch, o
+		k.log.Warn("ejected node; its keys are on stand-ins", "error", v.Servers[v.Addr].Error)
+	}
+	return err
+}
+
+// readmit deletes from the node whatever its stand-ins have replaced, and gives
+// it its keys back. Requests wait only while the last few are deleted.
+func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
+	o := k.outage
+	o.unknown = o.unknown || o.epoch != s.pool.Epoch || o.runID != v.Servers[v.Addr].RunID
+	if err := k.freshen(ctx, s); err != nil {
+		return err
+	}
+	emptied := o.unknown
+	if s, err = k.hold(ctx, s); err != nil {
+		return err
+	}
+	proxies, err := k.settle(ctx, settleWait)
+	if o.expect(proxies); err == nil && !emptied {
+		err = k.catchUpOnNotes(ctx, s)
+	}
+	if err != nil {
+		return fmt.Errorf("bring the node back: %w", err)
+	} else if o.unknown && !emptied {
+		return errChanged // it must be emptied, and not while requests wait
+	}
+	during := s
+	s, err = k.publish(ctx, s, func(s snapshot, r *record) error {
+		if s.pool.LastMove.Running() {
+			return errChanged
+		}
+		s.node.Ejected, r.Strays = false, append(r.Strays, k.node)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	k.outage = nil
+	if o.unknown {
+		k.log.Info("node is back, emptied because the keys written meanwhile are not all known")
+		return k.sweep(ctx, s, nil)
+	}
+	k.log.Info("node is back", "keys_deleted", len(o.written))
+	copies, err := byStandIn(during, o.written)
+	if err != nil {
+		return err
+	}
+	return k.sweep(ctx, s, copies)
+}
+
+// freshen deletes from an ejected node the keys written so far, or else all.
+func (k *keeper) freshen(ctx context.Context, s snapshot) error {
+	err := k.catchUpOnNotes(ctx, s)
+	if err == nil && k.outage.unknown {
+		err = k.deleteWhere(ctx, s, s.node.Addr, func([]byte) bool { return true })
+	}
+	if err != nil {
+		return fmt.Errorf("delete old values before the node's return: %w", err)
+	}
+	return nil
+}
+
+func (k *keeper) catchUpOnNotes(ctx context.Context, s snapshot) error {
+	o := k.outage
+	asking, cancel := context.WithTimeout(ctx, notesWait)
+	defer cancel()
+	for _, proxy := range o.proxies {
+		var notes router.Notes
+		err := k.leader.Call(asking, proxy, notesMethod, notesRequest{k.pool, k.node}, &notes)
+		o.written, o.unknown = append(o.written, notes.Keys...), o.unknown || notes.Lost || err != nil
+		for _, key := range notes.Keys {
+			if !slices.Contains(k.databases, key.Database) {
+				k.databases = append(k.databases, key.Database)
+			}
+		}
+	}
+	if o.unknown {
+		return nil
+	}
+	err := k.deleteKeys(ctx, s, s.node.Addr, o.written[o.deleted:])
+	if err == nil {
+		o.deleted = len(o.written)
+	}
+	return err
+}
+
+// sweep deletes the stand-ins' copies of the keys of a node that is back: the
+// given ones, by the stand-in's name, or else all that a search finds.
+func (k *keeper) sweep(ctx context.Context, s snapshot, copies map[string][]router.NotedKey) error {
+	if err := k.purgeStandIns(ctx, s, copies); err != nil {
+		return fmt.Errorf("delete the stand-ins' copies, without which the node is not ejected again: %w", err)
+	}
+	epoch := s.pool.Epoch
+	k.sweptAt = &epoch
+	_, err := k.commit(ctx, s, func(_ snapshot, r *record) error {
+		r.Strays = slices.DeleteFunc(r.Strays, func(name string) bool { return name == k.node })
+		return nil
+	})
+	return err
+}

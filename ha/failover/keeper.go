@@ -1,0 +1,173 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"ringproxy/ha/health"
+	"ringproxy/router"
+)
+
+// settleWait bounds the wait for proxies to drain, which a dead one makes last
+// about a lease.
+const settleWait = 3 * time.Second
+
+// These need no operator: a later round carries on.
+var (
+	errChanged = errors.New("the node was changed meanwhile")
+	errPausing = errors.New("an attempt has just failed")
+)
+
+// keeper looks after one node.
+type keeper struct {
+	*supervisor
+	pool, node string
+	// arriving means that the node is only in the placement that a move leads to.
+	arriving bool
+	log      *slog.Logger
+	poolTurn *sync.Mutex
+
+	turn       sync.Mutex // held by whoever works on the node or uses the rest
+	committed  uint64     // the version of its last commit
+	complaint  string     // the last one logged
+	guard      guard
+	attachNext time.Time
+	outage     *outage
+	rehashNext time.Time
+	databases  []int // those in which stand-ins have been written
+	// sweptAt is an epoch in which no other node has a copy of this one's keys.
+	sweptAt *uint64
+}
+
+// snapshot is a node within one version of the topology.
+type snapshot struct {
+	topology *router.Topology
+	pool     *router.Pool
+	node     *router.Node
+}
+
+func (s snapshot) record() record { return recordOf(s.topology, s.pool.Name) }
+
+func (k *keeper) find(t *router.Topology) (snapshot, error) {
+	s := snapshot{topology: t, pool: t.Pool(k.pool)}
+	switch {
+	case s.pool != nil && !k.arriving:
+		s.node = s.pool.Node(k.node)
+	case s.pool != nil && s.pool.Move != nil:
+		s.node = s.pool.Move.To.Node(k.node)
+	}
+	if s.node == nil {
+		return s, errChanged
+	}
+	return s, nil
+}
+
+// tend does what the node needs. s may be a little out of date.
+func (k *keeper) tend(ctx context.Context, s snapshot) {
+	if s.topology.Version < k.committed {
+		return // it is from before this keeper's own last change
+	}
+	var err error
+	if len(s.node.Replicas) > 0 {
+		err = k.replicate(ctx, s)
+	}
+	if !k.arriving {
+		err = errors.Join(k.rehash(ctx, s), err)
+		err = errors.Join(err, k.release(ctx, s))
+	}
+	switch {
+	case ctx.Err() != nil || errors.Is(err, errChanged) || errors.Is(err, errPausing):
+	case err == nil:
+		k.complaint = ""
+	case err.Error() != k.complaint:
+		k.complaint = err.Error()
+		k.log.Warn("node needs attention", "error", err)
+	}
+}
+
+func (k *keeper) view(s snapshot) view {
+	v := view{Node: *s.node, Sync: s.pool.SyncReplication, RunID: s.record().RunIDs[s.node.Addr], Servers: map[string]server{}}
+	for _, addr := range health.Servers(s.node) {
+		v.Servers[addr] = server{k.monitor.State(k.pool, addr), k.ballots.Load().agreed(k.pool, addr)}
+	}
+	return v
+}
+
+// look returns the node as it is now. The primary is probed last, so that if
+// it answers, a replica's broken link was not caused by its death.
+func (k *keeper) look(ctx context.Context) (snapshot, view, error) {
+	s, err := k.find(new(k.leader.Topology()))
+	if err != nil {
+		return s, view{}, err
+	}
+	for _, addr := range health.Servers(s.node) {
+		k.monitor.Refresh(ctx, k.pool, addr)
+	}
+	return s, k.view(s), ctx.Err()
+}
+
+// commit changes the node, unless its servers are no longer those of was.
+func (k *keeper) commit(ctx context.Context, was snapshot, change func(snapshot, *record) error) (snapshot, error) {
+	committed, err := k.leader.Commit(ctx, func(t *router.Topology) error {
+		s, err := k.find(t)
+		if err != nil || !slices.Equal(health.Servers(s.node), health.Servers(was.node)) {
+			return errChanged
+		}
+		r := s.record()
+		if err := change(s, &r); err != nil {
+			return err
+		}
+		return r.store(t, s.pool)
+	})
+	if err != nil {
+		return was, err
+	}
+	k.committed = committed.Version
+	return k.find(&committed)
+}
+
+// settle returns the proxies that have drained the earlier epochs.
+func (k *keeper) settle(ctx context.Context, wait time.Duration) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	return k.leader.Settle(ctx, k.pool)
+}
+
+// hold makes the node's requests wait. It is in force once settled.
+func (k *keeper) hold(ctx context.Context, s snapshot) (snapshot, error) {
+	return k.commit(ctx, s, func(s snapshot, _ *record) error {
+		s.node.Held = true
+		s.pool.Epoch++
+		return nil
+	})
+}
+
+// release ends a hold that an action, of this leader or an earlier one, has left.
+func (k *keeper) release(ctx context.Context, s snapshot) error {
+	if !s.node.Held && k.committed <= s.topology.Version {
+		return nil
+	}
+	s, err := k.find(new(k.leader.Topology()))
+	if err != nil || !s.node.Held {
+		return err
+	}
+	_, err = k.publish(ctx, s, func(snapshot, *record) error { return nil })
+	return err
+}
+
+// publish commits a change under a new epoch, which ends any hold.
+func (k *keeper) publish(ctx context.Context, was snapshot, change func(snapshot, *record) error) (snapshot, error) {
+	s, err := k.commit(ctx, was, func(s snapshot, r *record) error {
+		s.node.Held = false
+		s.pool.Epoch++
+		return change(s, r)
+	})
+	if err == nil {
+		_, _ = k.settle(ctx, settleWait) // the change stands, whoever has yet to hear of it
+	}
+	return s, err
+}

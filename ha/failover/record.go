@@ -1,0 +1,39 @@
+package failover
+
+import (
+	"maps"
+	"slices"
+
+	"ringproxy/router"
+)
+
+// record is what the cluster remembers of a pool for this package.
+type record struct {
+	router.Primaries
+	// Strays names the nodes that are back from an ejection while stand-ins may
+	// still have copies of their keys. They are not ejected again until then.
+	Strays []string `json:"strays,omitempty"`
+}
+
+// recordOf takes a record that cannot be read for an empty one, from which
+// the decisions are still sound.
+func recordOf(t *router.Topology, pool string) (r record) {
+	_, _ = t.Record(router.FailoverRecord(pool), &r)
+	if r.RunIDs == nil {
+		r.RunIDs = map[string]string{}
+	}
+	return r
+}
+
+// store writes the record, without the nodes that are gone.
+func (r *record) store(t *router.Topology, pool *router.Pool) error {
+	maps.DeleteFunc(r.RunIDs, func(addr, runID string) bool {
+		return runID == "" || !slices.ContainsFunc(pool.Nodes, func(n router.Node) bool { return n.Addr == addr })
+	})
+	r.Strays = slices.DeleteFunc(r.Strays, func(name string) bool { return pool.Node(name) == nil })
+	if len(r.RunIDs)+len(r.Strays) == 0 {
+		delete(t.Records, router.FailoverRecord(pool.Name))
+		return nil
+	}
+	return t.SetRecord(router.FailoverRecord(pool.Name), r)
+}

@@ -1,0 +1,101 @@
+package failover
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"ringproxy/ha/health"
+	"ringproxy/router"
+)
+
+const (
+	defaultRetryTimeout = 2 * time.Second
+	// provenAfter is how long an ejected node must answer before it returns.
+	provenAfter = time.Second
+	rehashRetry = 500 * time.Millisecond
+)
+
+// rehashStep is what to do about a node's ejection.
+type rehashStep int
+
+const (
+	stay rehashStep = iota
+	eject
+	readmit
+	sweep // delete the copies that stand-ins have of a node that is back
+)
+
+// decideRehash judges a node that has been out for so long, if it is ejected.
+func decideRehash(pool *router.Pool, v view, strays bool, out time.Duration) rehashStep {
+	primary, ejected := v.Servers[v.Addr], 0
+	for _, n := range pool.Nodes {
+		if n.Ejected {
+			ejected++
+		}
+	}
+	switch {
+	case pool.LastMove.Running(): // its copies would be taken for a stand-in's
+		return stay
+	case v.Ejected:
+		fit := primary.Answers && primary.Agreed == health.Up && !primary.Loading && primary.Follows == ""
+		if fit && primary.Steady >= provenAfter && out >= cmp.Or(pool.RetryTimeout, defaultRetryTimeout) {
+			return readmit
+		}
+		return stay
+	case strays:
+		return sweep
+	}
+	for _, s := range v.Servers {
+		if s.Agreed != health.Down {
+			return stay
+		}
+	}
+	if pool.Rehash && 2*ejected < len(pool.Nodes) && ejected+1 < len(pool.Nodes) {
+		return eject
+	}
+	return stay
+}
+
+// rehash carries out the decision about the node's ejection.
+func (k *keeper) rehash(ctx context.Context, s snapshot) error {
+	if k.nextRehash(s) == stay {
+		return nil
+	} else if time.Now().Before(k.rehashNext) {
+		return errPausing
+	}
+	k.poolTurn.Lock()
+	defer k.poolTurn.Unlock()
+	s, v, err := k.look(ctx)
+	if err != nil {
+		return err
+	}
+	switch k.nextRehash(s) {
+	case eject:
+		err = k.eject(ctx, s, v)
+	case readmit:
+		err = k.readmit(ctx, s, v)
+	case sweep:
+		err = k.sweep(ctx, s, nil)
+	case stay:
+	}
+	if err != nil {
+		k.rehashNext = time.Now().Add(rehashRetry)
+	}
+	return err
+}
+
+func (k *keeper) nextRehash(s snapshot) rehashStep {
+	var out time.Duration
+	if !s.node.Ejected {
+		k.outage = nil
+	} else {
+		if k.outage == nil { // an earlier leader ejected it
+			k.outage = &outage{began: time.Now(), unknown: true}
+		}
+		k.outage.expect(k.leader.Participants())
+		out = time.Since(k.outage.began)
+	}
+	return decideRehash(s.pool, k.view(s), slices.Contains(s.record().Strays, k.node), out)
+}

@@ -1,0 +1,181 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"ringproxy/ha/health"
+)
+
+const (
+	// fenceWait bounds the wait for a cut-off proxy's lease to end. A pool may
+	// have too few live primaries to be marked until the promotion is done.
+	fenceWait = 1500 * time.Millisecond
+	// relinkWait is how long held requests wait for the other replicas to follow
+	// a new primary.
+	relinkWait  = 300 * time.Millisecond
+	attachRetry = 5 * time.Second
+	pollPause   = 2 * time.Millisecond
+)
+
+// changes reports whether the topology or a server must change.
+func (d decision) changes(v view) bool {
+	return d.Promote != "" || d.Sound && (d.Attach != nil || d.RunID != v.RunID || !slices.Equal(d.InSync, v.InSync))
+}
+
+// replicate carries out the decision about a node with replicas.
+func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
+	v := k.view(s)
+	d := decide(v)
+	if d.changes(v) {
+		if s, v, err = k.look(ctx); err != nil {
+			return err
+		}
+		d = decide(v)
+	}
+	switch {
+	case k.arriving && d.Promote != "" && v.Servers[v.Addr].Answers && v.Servers[v.Addr].Follows == "":
+		d = v.maintain() // its primary is meant to be empty
+	case k.arriving && !d.Sound:
+		return nil
+	case d.Promote != "":
+		return k.failOver(ctx, s, v, d)
+	case d.Why != "":
+		return errors.New(d.Why)
+	case !d.Sound:
+		return nil
+	}
+	if !k.arriving && (d.RunID != v.RunID || !slices.Equal(d.InSync, v.InSync)) {
+		if s, err = k.account(ctx, s, d); err != nil {
+			return err
+		}
+	}
+	k.protect(ctx, s, v)
+	if d.Attach != nil && time.Now().After(k.attachNext) {
+		if err := k.attach(ctx, s, v, v.Addr, d.Attach); err != nil {
+			k.attachNext = time.Now().Add(attachRetry)
+			k.log.Warn("cannot attach replica", "error", err)
+		}
+	}
+	return nil
+}
+
+// account commits which replicas are in sync.
+func (k *keeper) account(ctx context.Context, s snapshot, d decision) (snapshot, error) {
+	grows := false
+	for _, addr := range s.node.Replicas {
+		switch was, is := slices.Contains(s.node.InSync, addr), slices.Contains(d.InSync, addr); {
+		case was && !is:
+			k.log.Warn("replica is out of sync", "replica", addr, "left", len(d.InSync))
+		case is && !was:
+			k.log.Info("replica is in sync", "replica", addr)
+			grows = true
+		}
+	}
+	change := func(s snapshot, r *record) error {
+		s.node.InSync, r.RunIDs[s.node.Addr] = d.InSync, d.RunID
+		return nil
+	}
+	// A new epoch stops a cut-off proxy from waiting for too few replicas. It
+	// would restart a move, which has one coming anyway.
+	if grows && s.pool.SyncReplication && s.pool.Move == nil {
+		return k.publish(ctx, s, change)
+	}
+	return k.commit(ctx, s, change)
+}
+
+func (k *keeper) failOver(ctx context.Context, s snapshot, v view, d decision) (err error) {
+	if v.Sync {
+		// No proxy may still use the old primary once the new one takes writes.
+		if s, err = k.hold(ctx, s); err != nil {
+			return err
+		}
+		_, _ = k.settle(ctx, fenceWait)
+		if s, v, err = k.look(ctx); err != nil {
+			return err
+		}
+		if d = decide(v); d.Promote == "" {
+			return nil
+		}
+	}
+	if err := k.promote(ctx, s, v, d.Promote); err != nil {
+		return err
+	}
+	k.log.Warn("promoted a new primary", "primary", d.Promote, "was", v.Addr, "reason", d.Why)
+	return nil
+}
+
+// promote makes heir the node's primary. If the node is held, the servers that
+// share its history follow it before any write does.
+func (k *keeper) promote(ctx context.Context, s snapshot, v view, heir string) error {
+	if err := order(ctx, s.pool, heir, v.Servers[heir].Info, "REPLICAOF", "NO", "ONE"); err != nil {
+		return fmt.Errorf("promote %s: %w", heir, err)
+	}
+	others := slices.DeleteFunc(health.Servers(s.node), func(addr string) bool { return addr == heir })
+	var inSync []string
+	if s.node.Held {
+		inSync = k.relink(ctx, s, v, heir, others)
+	}
+	k.monitor.Refresh(ctx, k.pool, heir)
+	_, err := k.publish(ctx, s, func(s snapshot, r *record) error {
+		s.node.Addr, s.node.Replicas, s.node.InSync = heir, others, inSync
+		r.RunIDs[heir] = v.Servers[heir].RunID
+		return nil
+	})
+	return err
+}
+
+// relink returns the servers that are following heir within relinkWait.
+func (k *keeper) relink(ctx context.Context, s snapshot, v view, heir string, others []string) (linked []string) {
+	kin := slices.DeleteFunc(slices.Clone(others), func(addr string) bool {
+		r := v.Servers[addr]
+		return !r.Answers || r.Agreed != health.Up || r.History != v.Servers[heir].History
+	})
+	if len(kin) == 0 || k.attach(ctx, s, v, heir, kin) != nil {
+		return nil // the next round attaches them, or says why it cannot
+	}
+	ctx, cancel := context.WithTimeout(ctx, relinkWait)
+	defer cancel()
+	for _, addr := range kin {
+		if k.await(ctx, addr, func(r health.State) bool { return r.Copies(heir) }) {
+			linked = append(linked, addr)
+		}
+	}
+	return linked
+}
+
+// await probes a server until it is ready, or ctx ends.
+func (k *keeper) await(ctx context.Context, addr string, ready func(health.State) bool) bool {
+	for ; ctx.Err() == nil; time.Sleep(pollPause) {
+		if k.monitor.Refresh(ctx, k.pool, addr); ready(k.monitor.State(k.pool, addr)) {
+			return true
+		}
+	}
+	return false
+}
+
+// attach points servers at a primary, which costs them whatever it lacks. A
+// commit first proves that this proxy still leads, and so knows the primary.
+func (k *keeper) attach(ctx context.Context, s snapshot, v view, primary string, servers []string) error {
+	ctx, cancel := context.WithTimeout(ctx, orderWait)
+	defer cancel()
+	if _, err := k.commit(ctx, s, func(snapshot, *record) error { return nil }); err != nil {
+		return err
+	}
+	errs := make([]error, len(servers))
+	var orders sync.WaitGroup
+	for i, addr := range servers {
+		orders.Go(func() {
+			if errs[i] = replicaOf(ctx, s.pool, addr, v.Servers[addr].Info, primary); errs[i] == nil {
+				k.log.Info("attached replica", "replica", addr, "primary", primary)
+				k.monitor.Refresh(ctx, k.pool, addr)
+			}
+		})
+	}
+	orders.Wait()
+	return errors.Join(errs...)
+}

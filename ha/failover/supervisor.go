@@ -1,0 +1,156 @@
+package failover
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ringproxy/ha"
+	"ringproxy/ha/health"
+)
+
+const (
+	// The leader takes stock on news from its own probes, and otherwise after
+	// calmPause, or after alertPause while the proxies are making up their minds.
+	calmPause  = time.Second
+	alertPause = 100 * time.Millisecond
+	// pollWait is how long a proxy has to give its verdicts.
+	pollWait = 300 * time.Millisecond
+)
+
+// supervisor acts for the length of one leadership.
+type supervisor struct {
+	leader  ha.Leader
+	monitor *health.Monitor
+	log     *slog.Logger
+	ballots atomic.Pointer[ballots]
+
+	mu      sync.Mutex
+	keepers map[[2]string]*keeper // by pool and node
+	// rehashing has a lock for each pool, whose ejections and returns take turns.
+	rehashing map[string]*sync.Mutex
+}
+
+func newSupervisor(leader ha.Leader, monitor *health.Monitor, log *slog.Logger) *supervisor {
+	s := &supervisor{leader: leader, monitor: monitor, log: log, keepers: map[[2]string]*keeper{}, rehashing: map[string]*sync.Mutex{}}
+	s.ballots.Store(new(ballots))
+	return s
+}
+
+func (s *supervisor) run(ctx context.Context) {
+	var working sync.WaitGroup
+	defer working.Wait()
+	for {
+		pause := calmPause
+		if s.takeStock(ctx, &working) {
+			pause = alertPause
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.monitor.Changed():
+		case <-time.After(pause):
+		}
+	}
+}
+
+// takeStock sets each node's keeper to work unless it still is, so that one
+// node's trouble never delays another's. It reports whether to do so again soon.
+func (s *supervisor) takeStock(ctx context.Context, working *sync.WaitGroup) (alert bool) {
+	topology, polled := s.leader.Topology(), false
+	for i := range topology.Pools {
+		pool := &topology.Pools[i]
+		strays := recordOf(&topology, pool.Name).Strays
+		nodes := health.Watched(pool)
+		if len(nodes) == 0 && len(strays) > 0 { // the pool has stopped rehashing
+			if node := pool.Node(strays[0]); node != nil {
+				nodes = append(nodes, node)
+			}
+		}
+		for _, node := range nodes {
+			if !polled {
+				s.ballots.Store(new(s.poll(ctx)))
+				alert, polled = s.ballots.Load().open(), true
+			}
+			k := s.keeper(pool.Name, node.Name, pool.Node(node.Name) != node)
+			if !k.turn.TryLock() {
+				alert = true
+				continue
+			}
+			working.Go(func() {
+				defer k.turn.Unlock()
+				k.tend(ctx, snapshot{&topology, pool, node})
+			})
+		}
+	}
+	return alert
+}
+
+// keeper returns the keeper of a node, or of the one that a move is to give
+// that name.
+func (s *supervisor) keeper(pool, node string, arriving bool) *keeper {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id := [2]string{pool, node}
+	if arriving {
+		id[1] += "\x00"
+	}
+	if s.rehashing[pool] == nil {
+		s.rehashing[pool] = new(sync.Mutex)
+	}
+	if s.keepers[id] == nil {
+		s.keepers[id] = &keeper{supervisor: s, pool: pool, node: node, arriving: arriving, poolTurn: s.rehashing[pool], log: s.log.With("pool", pool, "node", node)}
+	}
+	return s.keepers[id]
+}
+
+// ballots has the verdicts of each proxy in touch; nil if it gave none.
+type ballots []health.Verdicts
+
+func (s *supervisor) poll(ctx context.Context) ballots {
+	ctx, cancel := context.WithTimeout(ctx, pollWait)
+	defer cancel()
+	participants := s.leader.Participants()
+	all := make(ballots, len(participants))
+	var calls sync.WaitGroup
+	for i, participant := range participants {
+		calls.Go(func() {
+			if s.leader.Call(ctx, participant, verdictsMethod, nil, &all[i]) != nil {
+				all[i] = nil
+			}
+		})
+	}
+	calls.Wait()
+	return all
+}
+
+// agreed returns the worst verdict that more than half of the proxies reach.
+// A proxy that gave none counts as having no complaint.
+func (b ballots) agreed(pool, addr string) health.Verdict {
+	if len(b) == 0 {
+		return health.Up
+	}
+	verdicts := make([]health.Verdict, len(b))
+	for i := range b {
+		verdicts[i] = b[i][pool][addr]
+	}
+	slices.Sort(verdicts)
+	return verdicts[(len(b)-1)/2]
+}
+
+// open reports whether some server is failing and not yet agreed to be down.
+func (b ballots) open() bool {
+	for _, verdicts := range b {
+		for pool, servers := range verdicts {
+			for addr := range servers {
+				if b.agreed(pool, addr) != health.Down {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
