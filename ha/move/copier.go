@@ -34,7 +34,8 @@ func openCopier(ctx context.Context, job job, progress *progress) (*copier, erro
 	if err := f.muster(); err != nil {
 		return nil, err
 	}
-	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(true), dropped: keySet{}}
+	guard := f.guard(true)
+	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}}
 	if perSecond := f.options.Rate; perSecond > 0 {
 		c.limiter = rate.NewLimiter(rate.Limit(perSecond), perSecond/10+1)
 	}
@@ -51,13 +52,8 @@ func openCopier(ctx context.Context, job job, progress *progress) (*copier, erro
 	c.copying = f.walk(f.reached(f.givers), c.copyBatch)
 	// From here on no batch of an earlier attempt can land, so that none can
 	// slip in behind the listing that cleans a receiver.
-	for _, addr := range f.receivers {
-		if err := f.mark(addr); err != nil {
-			return nil, err
-		}
-		if _, err := f.servers[addr].Delete(c.strict, f.pool.Database, nil); err != nil {
-			return nil, err
-		}
+	if err := guard.raise(f.receivers...); err != nil {
+		return nil, err
 	}
 	return c, c.followGivers()
 }

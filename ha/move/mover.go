@@ -6,9 +6,9 @@
 //	go mover.Lead(ctx, leader)           // for each term of leadership
 //	status, err := mover.Start(ctx, move.Request{Pool: "sessions", To: placement})
 //
-// The decisions are in procedure.go, attempt.go and hold.go, which do no I/O of
-// their own and run unchanged in a simulation. fleet.go and its neighbours do
-// the work on real servers.
+// The decisions are in procedure.go, attempt.go, hold.go and guard.go, which do
+// no I/O of their own and run unchanged in a simulation. copier.go and sweep.go
+// do the work on real servers.
 package move
 
 import (

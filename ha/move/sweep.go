@@ -29,7 +29,7 @@ func sweep(ctx context.Context, job job, shown *progress) (int64, error) {
 	if slices.ContainsFunc(f.other.Nodes, func(n router.Node) bool { return n.Ejected }) {
 		holders = addrs(&f.other) // any may have stood in
 	}
-	s := &sweeper{fleet: f, lax: f.fence(false), shown: shown}
+	s := &sweeper{fleet: f, lax: f.fence(f.guard(false)), shown: shown}
 	return s.run(holders)
 }
 

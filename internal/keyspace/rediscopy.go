@@ -96,6 +96,7 @@ func (c *redisCopy) restore(keys [][]byte) error {
 	if err := firstRefusal(c.from, "to dump a key", replies); err != nil {
 		return err
 	}
+	var streams [][]byte
 	writes.frames = make([]byte, 0, 4*len(reads.frames))
 	writes.add("UNLINK", keys[0], keys[1:]...)
 	for i, key := range keys {
@@ -105,7 +106,7 @@ func (c *redisCopy) restore(keys [][]byte) error {
 		}
 		writes.add("RESTORE", key, decimal(max(ttl, 0)), payload, []byte("REPLACE"))
 		if mayBeStream(payload[0]) {
-			c.Streams = append(c.Streams, key)
+			streams = append(streams, key)
 		}
 	}
 	if replies, err = c.to.transact(c.fence, c.database, &writes); err != nil {
@@ -120,7 +121,10 @@ func (c *redisCopy) restore(keys [][]byte) error {
 			c.Added++
 		}
 	}
-	return firstRefusal(c.to, "to restore a key", replies)
+	if err = firstRefusal(c.to, "to restore a key", replies); err == nil {
+		c.Streams = append(c.Streams, streams...)
+	}
+	return err
 }
 
 // firstRefusal returns the first error among replies to DUMP or RESTORE.

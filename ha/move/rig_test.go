@@ -1,0 +1,277 @@
+package move
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+
+	"ringproxy/ha"
+	"ringproxy/internal/testbed"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+// rig is a Mover over real servers. It stands in for a cluster of one, and the
+// test plays the clients by writing to the servers and noting keys itself.
+type rig struct {
+	ha.Proxy // of which a Mover needs only TakeMoveNotes
+	t        *testing.T
+	mover    *Mover
+	servers  []*testbed.Server // the first three are nodes a, b and c
+	resign   func()
+
+	mu       sync.Mutex
+	topology router.Topology
+	notes    router.Notes
+	// at has a function to call when the notes are taken during a step.
+	at map[Step]func()
+}
+
+func newRig(t *testing.T, protocol router.Protocol, args ...string) *rig {
+	t.Parallel()
+	r := &rig{t: t, servers: testbed.StartServers(t, protocol, 4, args...), at: map[Step]func(){}}
+	pool := router.Pool{Name: "cache", Protocol: protocol, Epoch: 1, Placement: router.Placement{Distribution: ring.VirtualNodes, VNodes: 64}}
+	for i, s := range r.servers[:3] {
+		pool.Nodes = append(pool.Nodes, router.Node{Name: testbed.NodeName(i), Addr: s.Addr, Weight: 1})
+	}
+	r.topology = router.Topology{Cluster: "ours", Version: 1, Pools: []router.Pool{pool}}
+	r.mover = New(r, slog.New(slog.DiscardHandler))
+	r.lead()
+	t.Cleanup(func() { r.resign() })
+	return r
+}
+
+func (r *rig) lead() {
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	wg.Go(func() { r.mover.Lead(ctx, r) })
+	r.resign = func() { cancel(); wg.Wait() }
+	testbed.Retry(r.t, "leadership", func() error { _, err := r.mover.leading(); return err })
+}
+
+func (r *rig) Topology() router.Topology {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.topology.Clone()
+}
+
+func (r *rig) Commit(ctx context.Context, change func(*router.Topology) error) (router.Topology, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	next := r.topology.Clone()
+	if err := ctx.Err(); err != nil {
+		return router.Topology{}, err
+	}
+	if err := change(&next); err != nil {
+		return router.Topology{}, err
+	}
+	next.Version++
+	r.topology = next
+	return next.Clone(), nil
+}
+
+func (r *rig) Settle(context.Context, string) ([]string, error) { return r.Participants(), nil }
+func (r *rig) Participants() []string                           { return []string{"p1/boot"} }
+
+func (r *rig) Call(ctx context.Context, _, method string, request, response any) error {
+	relay := func(from, to any) error {
+		text, _ := json.Marshal(from)
+		return json.Unmarshal(text, to)
+	}
+	answer, err := r.mover.Handlers()[method](ctx, func(to any) error { return relay(request, to) })
+	if err != nil {
+		return err
+	}
+	return relay(answer, response)
+}
+
+func (r *rig) TakeMoveNotes(string, uint64) (notes router.Notes) {
+	if status, err := r.mover.Status("cache"); err == nil && r.at[status.Step] != nil {
+		r.at[status.Step]()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	notes, r.notes = r.notes, router.Notes{}
+	return notes
+}
+
+func (r *rig) note(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.notes.Keys = append(r.notes.Keys, router.NotedKey{Key: []byte(name)})
+}
+
+// during makes the move wait at a step, once, while the test's goroutine acts.
+// Call it before the move starts, and the result afterwards.
+func (r *rig) during(step Step) func(act func()) {
+	arrived, acted := make(chan struct{}), make(chan struct{})
+	r.at[step] = sync.OnceFunc(func() {
+		close(arrived)
+		select {
+		case <-acted:
+		case <-r.t.Context().Done():
+		}
+	})
+	return func(act func()) {
+		defer close(acted)
+		testbed.Eventually(r.t, "step "+string(step), func() bool {
+			select {
+			case <-arrived:
+				return true
+			default:
+				return false
+			}
+		})
+		act()
+	}
+}
+
+func (r *rig) pool() *router.Pool { return &r.Topology().Pools[0] }
+
+func (r *rig) edit(change func(*router.Topology)) {
+	_, err := r.Commit(r.t.Context(), func(t *router.Topology) error { change(t); return nil })
+	testbed.Must(r.t, err)
+}
+
+// withSpare returns the placement with the fourth server as node d.
+func (r *rig) withSpare() router.Placement {
+	to := r.pool().Placement
+	to.Nodes = append(to.Nodes, router.Node{Name: "d", Addr: r.servers[3].Addr, Weight: 1})
+	return to
+}
+
+func (r *rig) withoutC() router.Placement {
+	to := r.pool().Placement
+	to.Nodes = to.Nodes[:2]
+	return to
+}
+
+func (r *rig) start(to router.Placement, options router.MoveOptions) {
+	r.t.Helper()
+	if options.MaxPause == 0 {
+		options.MaxPause = testbed.Patience // a test acts within the pause
+	}
+	_, err := r.mover.Start(r.t.Context(), Request{Pool: "cache", To: to, Options: options})
+	testbed.Must(r.t, err)
+}
+
+func (r *rig) await(want router.MoveOutcome) (status Status) {
+	r.t.Helper()
+	testbed.Eventually(r.t, "the end of the move", func() bool {
+		status, _ = r.mover.Status("cache")
+		return status.Step == Done
+	})
+	if status.Outcome != want {
+		r.t.Fatalf("the move has not %s: %+v", want, status)
+	}
+	return status
+}
+
+// owner returns a key's server under a placement.
+func (r *rig) owner(p router.Placement, name string) *testbed.Server {
+	locator, err := router.NewLocator(p)
+	testbed.Must(r.t, err)
+	return r.server(p.Nodes[locator.Owner([]byte(name))].Addr)
+}
+
+func (r *rig) server(addr string) *testbed.Server {
+	for _, s := range r.servers {
+		if s.Addr == addr {
+			return s
+		}
+	}
+	r.t.Fatalf("no server at %s", addr)
+	return nil
+}
+
+// moving returns a key that starts with prefix and moves, with both its servers.
+func (r *rig) moving(to router.Placement, prefix string) (name string, giver, receiver *testbed.Server) {
+	for i := 0; giver == receiver; i++ {
+		name = fmt.Sprint(prefix, i)
+		giver, receiver = r.owner(r.pool().Placement, name), r.owner(to, name)
+	}
+	return name, giver, receiver
+}
+
+const rigKeys = 600
+
+// fill gives each of rigKeys keys its own name as its value.
+func (r *rig) fill() {
+	r.eachKey(func(name, home string, s *testbed.Server, c *testbed.Conn) {
+		if s.Addr == home {
+			put(s.Protocol, c, name, name)
+		}
+	})
+}
+
+// census checks that keys are right and on their owners alone, and counts them.
+func (r *rig) census() (hits int64) {
+	r.t.Helper()
+	r.eachKey(func(name, home string, s *testbed.Server, c *testbed.Conn) {
+		switch value := get(s.Protocol, c, name); {
+		case value == "":
+		case value != name || s.Addr != home:
+			r.t.Fatalf("%s has %s = %q, and the owner is %s", s.Addr, name, value, home)
+		default:
+			hits++
+		}
+	})
+	return hits
+}
+
+func (r *rig) eachKey(visit func(name, home string, s *testbed.Server, c *testbed.Conn)) {
+	placement := r.pool().Placement
+	locator, err := router.NewLocator(placement)
+	testbed.Must(r.t, err)
+	for _, s := range r.servers {
+		if !s.Running() {
+			continue
+		}
+		c := s.Dial()
+		for i := range rigKeys {
+			name := fmt.Sprint("key:", i)
+			visit(name, placement.Nodes[locator.Owner([]byte(name))].Addr, s, c)
+		}
+	}
+}
+
+func put(protocol router.Protocol, c *testbed.Conn, name, value string) {
+	if protocol == router.Redis {
+		c.Exchange(testbed.RESP("SET", name, value), "+OK\r\n")
+	} else {
+		c.Exchange(fmt.Sprintf("ms %s %d\r\n%s\r\n", name, len(value), value), "HD\r\n")
+	}
+}
+
+// get returns "" for a miss.
+func get(protocol router.Protocol, c *testbed.Conn, name string) string {
+	if protocol == router.Redis {
+		c.Send(testbed.RESP("GET", name))
+	} else {
+		c.Send("mg " + name + " v\r\n")
+	}
+	if line := c.ReadLine(); line == "$-1\r\n" || line == "EN\r\n" {
+		return ""
+	}
+	return strings.TrimSpace(c.ReadLine())
+}
+
+func eachProtocol(t *testing.T, test func(t *testing.T, r *rig)) {
+	t.Parallel()
+	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
+		t.Run(string(protocol), func(t *testing.T) { test(t, newRig(t, protocol)) })
+	}
+}
+
+func expectText(t *testing.T, what string, got any, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(fmt.Sprint(got), part) {
+			t.Errorf("%s: %q lacks %q", what, fmt.Sprint(got), part)
+		}
+	}
+}

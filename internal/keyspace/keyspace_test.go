@@ -1,0 +1,170 @@
+package keyspace
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"ringproxy/internal/testbed"
+	"ringproxy/router"
+)
+
+func TestListCopyAndDelete(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		servers := testbed.StartServers(t, protocol, 2)
+		source, target := servers[0].Dial(), servers[1].Dial()
+		names := []string{"a+b%20c", "é\x01", strings.Repeat("k", 250)}
+		for i := range 2500 {
+			names = append(names, fmt.Sprint("key:", i))
+		}
+		for _, name := range names {
+			set(source, protocol, name, "\r\nEND\r\n"+name)
+		}
+		set(source, protocol, testMarker, "1")
+		set(target, protocol, "key:7", "old")
+		set(target, protocol, "gone", "old")
+		from, to := connect(t, servers[0]), connect(t, servers[1])
+
+		found, reserved := drain(t, from.List([]int{0}))
+		for _, name := range names {
+			if !found["0/"+name] {
+				t.Fatalf("the listing lacks %q", name)
+			}
+		}
+		if len(found) != len(names) || !reserved[testMarker] {
+			t.Errorf("listed %d keys and the reserved %v", len(found), reserved)
+		}
+		if found, reserved = drain(t, from.ListReserved()); len(found) > 0 || !reserved[testMarker] {
+			t.Errorf("ListReserved gave %d client keys and %v", len(found), reserved)
+		}
+
+		if copied := mustCopy(t, from, to, append(names, "gone")...); copied.Added != int64(len(names)-2) {
+			t.Errorf("Added = %d, want %d", copied.Added, len(names)-2)
+		}
+		for _, name := range names {
+			expectValue(target, protocol, name, "\r\nEND\r\n"+name)
+		}
+		expectValue(target, protocol, "gone", "")
+
+		deleted, err := to.Delete(openFence, 0, keys(append(names[1:], "gone")...))
+		testbed.Must(t, err)
+		counts, err := to.Count()
+		if deleted != int64(len(names)-1) || counts[0] != 1 || err != nil {
+			t.Errorf("deleted %d, leaving %v (%v)", deleted, counts, err)
+		}
+	})
+}
+
+func TestFenceStopsBatches(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		servers := testbed.StartServers(t, protocol, 2)
+		source, target := servers[0].Dial(), servers[1].Dial()
+		from, to := connect(t, servers[0]), connect(t, servers[1])
+		set(source, protocol, "k", "old")
+		errDeposed := errors.New("deposed")
+		// A later leader marks the server and writes the key just after each
+		// batch has seen its own marker.
+		overtaken := Fence{Key: testMarker, Check: func(_ string, value []byte) error {
+			if string(value) != "1" {
+				return errDeposed
+			}
+			set(target, protocol, testMarker, "2")
+			set(target, protocol, "k", "new")
+			return nil
+		}}
+		for name, batch := range map[string]func() error{
+			"copy":   func() error { _, err := from.CopyTo(to, overtaken, 0, keys("k")); return err },
+			"delete": func() error { _, err := to.Delete(overtaken, 0, keys("k")); return err },
+		} {
+			set(target, protocol, testMarker, "1")
+			set(target, protocol, "k", "copy")
+			if err := batch(); !errors.Is(err, errDeposed) {
+				t.Errorf("%s: got %v", name, err)
+			}
+			expectValue(target, protocol, "k", "new")
+		}
+	})
+}
+
+func TestIdentityAndRestart(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		servers := testbed.StartServers(t, protocol, 2)
+		alias := *servers[0]
+		alias.Addr = testbed.StartRelay(t, alias.Addr).Addr
+		identity := func(s *testbed.Server) string {
+			id, err := connect(t, s).Identity()
+			testbed.Must(t, err)
+			return id
+		}
+		if a, same, b := identity(servers[0]), identity(&alias), identity(servers[1]); a != same || a == b {
+			t.Errorf("identities: %q, through a relay %q, another server %q", a, same, b)
+		}
+		before := connect(t, servers[1])
+		servers[1].Restart()
+		if err := before.Ping(); err == nil || errors.Is(err, io.EOF) || !strings.Contains(err.Error(), servers[1].Addr) {
+			t.Errorf("Ping after a restart: %v", err)
+		}
+	})
+}
+
+func TestPasswords(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		server := testbed.Host{}.NewServer(t, protocol, testbed.FreeAddr(t))
+		if protocol == router.Redis {
+			server.Args = append(server.Args, "--user", "default", "off", "--user", "app", "on", ">right", "~*", "+@all")
+		} else {
+			server.Args = append(server.Args, "-Y", server.WriteFile("users", "app:right\n"))
+		}
+		server.Start()
+		pool := &router.Pool{Protocol: protocol, Settings: router.Settings{BackendUser: "app", BackendPassword: "wrong"}}
+		if _, err := Dial(t.Context(), pool, server.Addr); err == nil || !strings.Contains(err.Error(), "backend_password") {
+			t.Errorf("with a wrong password: %v", err)
+		}
+		pool.BackendPassword = "${file:" + server.WriteFile("passwords", "wrong\nright\n") + "}"
+		s, err := Dial(t.Context(), pool, server.Addr)
+		testbed.Must(t, err)
+		if found, _ := drain(t, s.List([]int{0})); len(found) > 0 {
+			t.Errorf("a new server has %v", found)
+		}
+	})
+}
+
+func TestWrongProtocolIsRefused(t *testing.T) {
+	t.Parallel()
+	_, err := Dial(t.Context(), &router.Pool{Protocol: router.Memcached}, testbed.StartRedis(t).Addr)
+	if err == nil || !strings.Contains(err.Error(), "not memcached") {
+		t.Errorf("Redis as memcached: %v", err)
+	}
+	_, err = Dial(t.Context(), &router.Pool{Protocol: router.Redis}, testbed.StartMemcached(t).Addr)
+	if err == nil || !strings.Contains(err.Error(), "not a Redis") {
+		t.Errorf("memcached as Redis: %v", err)
+	}
+}
+
+// FuzzReplies checks that no reply makes a reader panic, or return more than it read.
+func FuzzReplies(f *testing.F) {
+	for _, seed := range []string{
+		"*2\r\n$1\r\n0\r\n*1\r\n$1\r\na\r\n", "%1\r\n+a\r\n:1\r\n", ">2\r\n$10\r\ninvalidate\r\n_\r\n", "$4000000000\r\nx",
+		"%9223372036854775807\r\n", "VA 1 t-1 f2 X\r\nx\r\n", "HD c7 s3\r\n", "key=a%20b exp=-1\nEND\r\n",
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		in := func() *bufio.Reader { return bufio.NewReader(bytes.NewReader(data)) }
+		if r, err := readReply(in(), 0); err == nil && len(r.text)+len(r.items) > len(data) {
+			t.Errorf("Redis reply %+v", r)
+		}
+		if r, err := readMeta(in()); err == nil && len(r.value) > len(data) {
+			t.Errorf("meta reply %+v", r)
+		}
+		var spool bytes.Buffer
+		out := bufio.NewWriter(&spool)
+		if readDump(in(), nil, out) == nil && out.Flush() == nil && spool.Len() > len(data) {
+			t.Errorf("spooled %q", spool.String())
+		}
+	})
+}
