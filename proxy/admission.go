@@ -14,9 +14,9 @@ import (
 // admission counts clients, and keeps them from taking the descriptors that
 // links, probes, Raft and the admin port need.
 type admission struct {
-	clients, limit atomic.Int64
-	lastID         atomic.Uint64
-	complaint      rate.Sometimes
+	clients, limit  atomic.Int64
+	lastID, refused atomic.Uint64
+	complaint       rate.Sometimes
 }
 
 // complaintInterval is the least time between two log lines of one kind.
@@ -48,6 +48,7 @@ func (a *admission) enter(log *slog.Logger) bool {
 		a.clients.Add(1)
 		return true
 	}
+	a.refused.Add(1)
 	a.complaint.Interval = complaintInterval
 	a.complaint.Do(func() {
 		log.Warn("refusing clients: too many are connected; raise limits.clients or the open-file limit", "limit", limit)

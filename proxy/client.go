@@ -47,6 +47,7 @@ type client struct {
 	first, last *request
 	stalled     *request
 	pending     int
+	writing     int // how many of them are writes in flight
 	window      int
 	path        path // of the requests in flight
 	// overdue counts down the input that had arrived when a stall timed out.
@@ -104,10 +105,12 @@ func (c *client) Readable() {
 	switch {
 	case errors.Is(err, io.EOF):
 		c.inputOver = true
+		c.shard.counts.ClientEOFs++
 		c.pause(true)
 		c.peer.leave()
 		c.markDirty()
 	case err != nil:
+		c.shard.counts.ClientErrors++
 		c.close()
 	case c.quitting:
 	case c.in == nil:
@@ -140,6 +143,7 @@ func (c *client) parse(in []byte) (used int) {
 			break
 		}
 		used += n
+		c.shard.counts.Commands++
 		c.largest = max(c.largest, n)
 		c.quitting = command.Close
 		c.start(command, n)
@@ -180,6 +184,7 @@ func (c *client) settle() {
 	}
 	if !c.congested && c.out.Len() > 0 {
 		if _, err := c.out.Flush(&c.worker.buffers, c.socket); err != nil {
+			c.shard.counts.ClientErrors++
 			c.close()
 			return
 		}
@@ -263,6 +268,7 @@ func (c *client) close() {
 	c.out.Discard(&w.buffers)
 	w.buffered -= c.accounted
 	c.accounted = 0
+	c.shard.clients--
 	delete(w.clients, c)
 	delete(w.waiting, c)
 	w.proxy.admission.leave()

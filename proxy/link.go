@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"ringproxy/proxy/netio"
@@ -22,6 +23,7 @@ type link struct {
 	socket   netio.Socket // nil while connecting
 	identity string
 	scanner  wire.Scanner
+	tally    *tally
 
 	out              netio.Queue
 	queued, written  int64 // bytes, since the link was made
@@ -29,7 +31,7 @@ type link struct {
 	unscanned        []byte // the start of a line
 	partial          []byte // the start of the first exchange's replies
 	tooLarge         bool   // and the rest of them is being dropped
-	heard            instant
+	heard, slowUntil instant
 	replication      replication
 	dirty, congested bool
 	closed           bool
@@ -45,10 +47,14 @@ type exchange struct {
 	to    recipient
 	part  int32
 	extra int32 // replies still to come before the last
-	shape wire.Shape
-	write bool
-	sent  instant
-	end   int64 // link.queued after the frame
+	// lookups is how many keys the reply shows to be hits or misses.
+	lookups int32
+	size    uint32
+	shape   wire.Shape
+	write   bool
+	own     bool // the proxy's, and so not counted
+	sent    instant
+	end     int64 // link.queued after the frame
 }
 
 // recipient is told the outcome of each of its exchanges, once.
@@ -65,6 +71,8 @@ type reply struct {
 	owned bool
 	// unsure means that the frame may have reached the server despite err.
 	unsure bool
+	// found and missing say so of all the keys of a lookup.
+	found, missing bool
 }
 
 // own returns the reply with bytes that outlast the call.
@@ -87,7 +95,7 @@ func (w *worker) link(s *shard, to *server, lane wire.Lane) *link {
 	if l := w.links[key]; l != nil {
 		return l
 	}
-	l := &link{linkKey: key, worker: w, shard: s}
+	l := &link{linkKey: key, worker: w, shard: s, tally: s.tallyOf(to)}
 	w.links[key] = l
 	go func() {
 		c, err := to.connect(context.Background(), lane)
@@ -119,7 +127,11 @@ func (l *link) connected(c *conn, err error) {
 func (l *link) send(frame []byte, e exchange) {
 	l.out.Append(&l.worker.buffers, frame)
 	l.queued += int64(len(frame))
-	e.sent, e.end = l.worker.now, l.queued
+	e.sent, e.end, e.size = l.worker.now, l.queued, uint32(len(frame))
+	if !e.own {
+		l.tally.Requests++
+		l.tally.RequestBytes += uint64(len(frame))
+	}
 	l.exchanges.push(e)
 	l.markDirty()
 }
@@ -202,6 +214,7 @@ func (l *link) scan(in []byte) (rest []byte, err error) {
 			if !done {
 				break
 			}
+			l.scanner.Outcome(0)
 			first.extra--
 			continue
 		}
@@ -213,6 +226,7 @@ func (l *link) scan(in []byte) (rest []byte, err error) {
 			}
 			l.partial, l.tooLarge = nil, false
 		}
+		l.count(first, &r)
 		if e := l.exchanges.pop(); e.write && l.shard.env.Routes.Pool.SyncReplication {
 			l.withhold(e, r)
 		} else {
@@ -220,6 +234,27 @@ func (l *link) scan(in []byte) (rest []byte, err error) {
 		}
 	}
 	return in, nil
+}
+
+// count tallies the reply that has just been scanned, and says in it what the
+// scanner saw.
+func (l *link) count(e *exchange, r *reply) {
+	missing, refused := l.scanner.Outcome(int(e.lookups))
+	if e.own {
+		return
+	}
+	t, took := l.tally, l.worker.now-e.sent
+	t.ReplyBytes += uint64(len(r.bytes))
+	if t.Latency.observe(took); took >= SlowRequest {
+		l.noteSlow(e, took, len(r.bytes))
+	}
+	if refused {
+		t.ErrorReplies++
+	} else if e.lookups > 0 && r.err == nil {
+		t.Hits += uint64(int(e.lookups) - missing)
+		t.Misses += uint64(missing)
+		r.found, r.missing = missing == 0, missing == int(e.lookups)
+	}
 }
 
 func (l *link) gather(piece []byte) {
@@ -252,7 +287,7 @@ func (l *link) check() {
 		l.fail(errOutdated)
 	case w.now-l.heard >= probeInterval:
 		frame, shape := l.shard.pool.protocol.Probe(l.lane)
-		l.send(frame, exchange{to: (*probe)(l), shape: shape})
+		l.send(frame, exchange{to: (*probe)(l), shape: shape, own: true})
 	}
 }
 
@@ -296,12 +331,23 @@ func (l *link) fail(cause error) {
 	}
 	l.out.Discard(&w.buffers)
 	w.buffers.Put(l.partial)
+	switch {
+	case errors.Is(cause, errTimeout):
+		l.tally.LinkTimeouts++
+	case errors.Is(cause, io.EOF):
+		l.tally.LinkEOFs++
+	case !errors.Is(cause, errOutdated):
+		l.tally.LinkErrors++
+	}
 	if !errors.Is(cause, wire.ErrUnavailable) {
 		cause = &outage{l.server.addr, cause}
 	}
 	l.releaseWithheld(len(l.replication.writes), cause)
 	for l.exchanges.len() > 0 {
 		e := l.exchanges.pop()
+		if !e.own {
+			l.tally.Failures++
+		}
 		e.to.replied(e.part, reply{err: cause, unsure: l.socket != nil})
 	}
 }

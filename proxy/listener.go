@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -56,7 +57,7 @@ func (p *Proxy) Addr(pool string) string {
 func (p *Proxy) openListeners(table *router.Table) ([]opening, error) {
 	var openings []opening
 	for _, routes := range table.Pools {
-		o, err := p.open(routes.Pool, openings)
+		o, err := p.open(routes.Pool, table.Topology.VIP, openings)
 		if err != nil {
 			for _, o := range openings {
 				if p.listeners[o.key] == nil {
@@ -70,7 +71,7 @@ func (p *Proxy) openListeners(table *router.Table) ([]opening, error) {
 	return openings, nil
 }
 
-func (p *Proxy) open(pool *router.Pool, earlier []opening) (o opening, err error) {
+func (p *Proxy) open(pool *router.Pool, vip *router.VIP, earlier []opening) (o opening, err error) {
 	addr := cmp.Or(p.options.Listen[pool.Name], pool.Listen)
 	if o.key = addr; strings.HasSuffix(addr, ":0") {
 		o.key += " " + pool.Name // each gets a port of its own
@@ -88,7 +89,7 @@ func (p *Proxy) open(pool *router.Pool, earlier []opening) (o opening, err error
 	}
 	if o.listener = p.listeners[o.key]; o.listener == nil {
 		o.listener = new(listener)
-		if o.listener.Listener, err = listen(addr); err != nil {
+		if o.listener.Listener, err = listen(addr, vip); err != nil {
 			return o, err
 		}
 	}
@@ -101,8 +102,14 @@ func (p *Proxy) open(pool *router.Pool, earlier []opening) (o opening, err error
 }
 
 // listen opens an address, replacing a socket file that a killed process left.
-func listen(addr string) (net.Listener, error) {
+// The VIP can be listened on before this host holds it.
+func listen(addr string, vip *router.VIP) (net.Listener, error) {
 	network := router.Network(addr)
+	if at, err := netip.ParseAddrPort(addr); err == nil && vip != nil {
+		if prefix, err := netip.ParsePrefix(vip.Address); err == nil && prefix.Addr() == at.Addr() {
+			return netio.ListenAhead(addr)
+		}
+	}
 	ln, err := net.Listen(network, addr)
 	if network != "unix" || !errors.Is(err, syscall.EADDRINUSE) {
 		return ln, err

@@ -83,5 +83,6 @@ func (c *client) account() {
 func (c *client) expel(setting string, limit int) {
 	c.worker.complain("closed a client: its requests and unread replies passed a limit",
 		"pool", c.shard.pool.name, "client", c.peer.Addr(), "bytes", c.accounted, "limit", limit, "setting", "limits."+setting)
+	c.shard.counts.Expelled++
 	c.close()
 }

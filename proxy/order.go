@@ -10,6 +10,9 @@ type path struct {
 	lane wire.Lane
 	// replicas is set if the requests are reads that replicas may serve.
 	replicas bool
+	// guarded is set if some are reads that the fill guard may send again. A
+	// write must not overtake those.
+	guarded bool
 }
 
 // start gives a command, which took size bytes of input, its place in the
@@ -44,10 +47,11 @@ func (c *client) proceed(r *request, command *wire.Command) (proceeded bool, obs
 		return alone, nil
 	}
 	v := c.shard.view
-	next := path{v, command.Lane, v.routes.Pool.ReadFromReplicas && !command.Write && !command.Pinned}
+	next := path{v, command.Lane, v.routes.Pool.ReadFromReplicas && !command.Write && !command.Pinned, false}
 	if !alone {
 		// A read may follow a write to the primary, and need not wait for it.
 		next.replicas = next.replicas && c.path.replicas
+		next.guarded = c.path.guarded && !command.Write
 		if next != c.path {
 			return false, nil
 		}
@@ -55,6 +59,8 @@ func (c *client) proceed(r *request, command *wire.Command) (proceeded bool, obs
 	if err := v.obstacle(c.worker.now, command.Keys, command.Write); err != nil {
 		return false, err
 	}
+	shielded, guarded := v.shielded(command)
+	r.shielded, next.guarded = shielded, next.guarded || guarded
 	c.path = next
 	r.send(v, command, next.replicas)
 	return true, nil
@@ -115,6 +121,7 @@ func (c *client) deliver(r *request, final reply) {
 		return
 	}
 	size := len(final.bytes)
+	c.shard.observe(r, size)
 	c.forwarded -= r.size
 	c.largest = max(c.largest, size)
 	if c.window = min(c.window+1, widestWindow); size*c.window > windowBudget {

@@ -85,6 +85,12 @@ func (p *permit) Release(unsure bool) error {
 		}
 		p.pool.notes.wrote(current.routes, a.Keys, a.Database, unsure || p.unsure)
 	}
+	if a := p.access; a.Write && len(current.routes.Pool.Rules) > 0 {
+		if a.All {
+			current.near.forgetAll()
+		}
+		p.shard.worker.call(func() { p.shard.wrote(a.Keys, a.Database) })
+	}
 	p.release()
 	// If the lease comes back, the epoch never ended and the replies count.
 	for deadline := clock() + p.routes.Pool.Patience(); !p.lease.covers(clock()); time.Sleep(busySweep) {

@@ -21,6 +21,7 @@ type pool struct {
 	protocol wire.Protocol
 	shared   wire.Shared
 	notes    notebook
+	claims   claims
 	current  atomic.Pointer[snapshot]
 
 	mu    sync.Mutex
@@ -33,6 +34,7 @@ type snapshot struct {
 	routes     *router.Routes
 	servers    map[string]*server // by address
 	lease      *lease             // nil if none is needed
+	near       *nearCache
 	superseded chan struct{}
 
 	// users counts the workers and permits that may still send under this
@@ -59,7 +61,7 @@ func newPool(p *Proxy, config *router.Pool) (*pool, error) {
 func (p *pool) advance(routes *router.Routes) *snapshot {
 	previous := p.current.Load()
 	s := &snapshot{
-		pool: p, routes: routes, servers: make(map[string]*server),
+		pool: p, routes: routes, servers: make(map[string]*server), near: nextNearCache(previous, routes.Pool),
 		superseded: make(chan struct{}), drained: make(chan struct{}),
 	}
 	s.users.Store(int64(len(p.proxy.workers)) + 1)

@@ -69,7 +69,7 @@ func (l *link) askReplicas() {
 	frame = redcon.AppendBulkInt(redcon.AppendBulkInt(frame, int64(wanted)), wait.Milliseconds())
 	_, shape := l.shard.pool.protocol.Probe(l.lane)
 	state.asking, state.wanted = true, wanted
-	l.send(frame, exchange{to: (*replicaCount)(l), shape: shape})
+	l.send(frame, exchange{to: (*replicaCount)(l), shape: shape, own: true})
 }
 
 // replicaCount is a link as the recipient of its own WAITs.

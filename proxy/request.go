@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"slices"
 
 	"ringproxy/proxy/wire"
 )
@@ -31,6 +32,8 @@ type request struct {
 	reply     reply
 	answered  bool
 	onReplica bool
+	shielded  bool
+	guarded   *guarded
 }
 
 func (w *worker) newRequest(c *client) *request {
@@ -46,17 +49,17 @@ func (w *worker) recycle(r *request) {
 	if r.split != nil {
 		w.recycleSplit(r.split)
 	}
-	arena, slices := r.arena, r.slices
-	if cap(arena) > keptArena || cap(slices) > keptKeys {
+	arena, kept := r.arena, r.slices
+	if cap(arena) > keptArena || cap(kept) > keptKeys {
 		w.buffers.Put(arena)
-		arena, slices = nil, nil
+		arena, kept = nil, nil
 	}
-	*r = request{next: w.unused, arena: arena, slices: slices}
+	*r = request{next: w.unused, arena: arena, slices: kept}
 	w.unused = r
 }
 
-// keep copies what the reply will need of a command: its ticket, and the keys
-// of a write or a split. With whole, it copies enough to send it later.
+// keep copies what the reply will need of a command: its ticket and its keys.
+// With whole, it copies enough to send it later.
 func (r *request) keep(from *wire.Command, whole bool) {
 	to := &r.command
 	if to == from {
@@ -64,17 +67,13 @@ func (r *request) keep(from *wire.Command, whole bool) {
 	}
 	to.Ticket = from.Ticket
 	var frame []byte
-	var keys, args [][]byte
-	switch {
-	case whole:
+	var args [][]byte
+	keys := from.Keys
+	if whole {
 		to.Action, to.Extra, to.Task = from.Action, from.Extra, from.Task
-		if frame, keys = from.Frame, from.Keys; from.Action == wire.Split {
+		if frame = from.Frame; from.Action == wire.Split {
 			args = from.Args
 		}
-	case from.Write || r.split != nil:
-		keys = from.Keys
-	case from.Memo == nil:
-		return
 	}
 	size := len(frame) + len(from.Memo) + totalLength(keys) + totalLength(args)
 	r.arena, r.slices = r.client.worker.buffers.Grow(r.arena[:0], size), r.slices[:0]
@@ -97,8 +96,8 @@ func (r *request) copyOf(p []byte) []byte {
 	return r.arena[start:len(r.arena):len(r.arena)]
 }
 
-func totalLength(slices [][]byte) (n int) {
-	for _, p := range slices {
+func totalLength(all [][]byte) (n int) {
+	for _, p := range all {
 		n += len(p)
 	}
 	return n
@@ -117,21 +116,24 @@ func (r *request) send(v *view, command *wire.Command, replicas bool) {
 			break
 		}
 	}
-	if command.Action == wire.Split && (!together || command.Frame == nil) {
+	if command.Action == wire.Split && (!together || command.Frame == nil || r.shielded && len(command.Keys) > 1) {
 		r.split = v.shard.worker.newSplit()
 	} else if !together {
 		r.refuse(command, wire.ErrCrossNode)
 		return
 	}
-	// A read may have to be sent again, if its lease or its replica fails it.
-	r.keep(command, !command.Write && (v.lease != nil || replicas))
+	// A lease, a replica or the fill guard may have a read sent again.
+	r.keep(command, !command.Write && (v.lease != nil || replicas || r.shielded))
+	if command.Write {
+		r.client.writing++
+	}
 	r.view, r.onReplica = v, replicas
 	v.users++
 	if r.split != nil {
 		r.sendParts(command)
 		return
 	}
-	r.sendFrame(node, command.Frame, exchange{extra: int32(command.Extra)})
+	r.sendFrame(node, command.Frame, r.command.Keys[0], exchange{extra: int32(command.Extra), lookups: int32(len(command.Keys))})
 }
 
 func (r *request) refuse(command *wire.Command, err error) {
@@ -139,9 +141,21 @@ func (r *request) refuse(command *wire.Command, err error) {
 	r.answer(reply{err: err})
 }
 
-func (r *request) sendFrame(node int, frame []byte, e exchange) {
-	ticket := &r.command.Ticket
+// sendFrame sends the request, or a part of it that starts with key.
+func (r *request) sendFrame(node int, frame, key []byte, e exchange) {
+	ticket, primary := &r.command.Ticket, &r.view.primaries[node]
 	e.to, e.shape, e.write = r, ticket.Shape, ticket.Write
+	if !ticket.Lookup {
+		e.lookups = 0
+	}
+	if ticket.Server = primary.server.addr; r.split != nil {
+		r.split.results[e.part].Server = ticket.Server
+	}
+	if r.shielded {
+		if e.to = r.shield(e.part, key, frame); e.to == nil {
+			return
+		}
+	}
 	if r.onReplica {
 		if l := r.view.replicaLink(node, ticket.Lane, r.client.peer.id); l != nil {
 			l.send(frame, e)
@@ -150,13 +164,20 @@ func (r *request) sendFrame(node int, frame []byte, e exchange) {
 	}
 	l, err := r.view.link(node, ticket.Lane)
 	if err != nil {
-		r.replied(e.part, reply{err: err})
+		primary.tally.Requests++
+		primary.tally.Failures++
+		e.to.replied(e.part, reply{err: err})
 		return
 	}
-	if ticket.Server = l.server.addr; r.split != nil {
-		r.split.results[e.part].Server = l.server.addr
-	}
 	l.send(frame, e)
+}
+
+// partKey returns the first key of a part.
+func (r *request) partKey(part int32) []byte {
+	if r.split == nil {
+		return r.command.Keys[0]
+	}
+	return r.command.Keys[slices.Index(r.split.partOf, part)]
 }
 
 // replied takes the outcome of the request, or of one of its parts.
@@ -170,8 +191,15 @@ func (r *request) replied(part int32, outcome reply) {
 		}
 		outcome, failed = reply{unsure: r.split.unsure}, r.split.failed
 	}
-	if routes := v.shard.env.Routes; r.command.Write && !routes.Calm() {
-		v.pool.notes.wrote(routes, r.command.Keys, int(r.command.Lane.Database), outcome.unsure)
+	if r.command.Write {
+		r.client.writing--
+		routes, keys, database := v.shard.env.Routes, r.command.Keys, int(r.command.Lane.Database)
+		if !routes.Calm() {
+			v.pool.notes.wrote(routes, keys, database, outcome.unsure)
+		}
+		if len(routes.Pool.Rules) > 0 {
+			v.shard.wrote(keys, database)
+		}
 	}
 	v.leave()
 	switch {
@@ -181,19 +209,23 @@ func (r *request) replied(part int32, outcome reply) {
 	case outcome.err == nil && !v.lease.covers(w.now):
 		r.reply, r.since = w.own(outcome), w.now
 		w.parked, w.active = append(w.parked, r), true
-	default:
+	case r.guarded == nil || failed || !r.guard(outcome):
 		r.answer(outcome)
 	}
 }
 
-// unpark decides on a reply that came without a lease, or from a replica that
-// failed. If the lease is back, the epoch never ended and the reply counts.
-// Otherwise a read is sent again, and a write fails.
+// unpark decides on a reply that could not be passed on. If it lacked a lease
+// and that is back, the epoch never ended and the reply counts. Otherwise a
+// read is sent again, and a write fails.
 func (r *request) unpark() {
 	c := r.client
 	w, current, parked := c.worker, c.shard.view, r.reply
 	if c.closed || r.view != nil && r.view.lease.covers(w.now) {
 		r.answer(parked)
+		return
+	}
+	if r.keepsWaiting() {
+		w.parked, w.active = append(w.parked, r), true
 		return
 	}
 	var obstacle error = errNoLease
@@ -211,7 +243,7 @@ func (r *request) unpark() {
 	case w.now-r.since >= current.routes.Pool.Patience():
 		r.discardReply(obstacle)
 	default:
-		w.parked = append(w.parked, r)
+		w.parked, w.active = append(w.parked, r), true
 	}
 }
 
@@ -222,6 +254,9 @@ func (r *request) forgetReply() {
 		w.recycleSplit(r.split)
 	}
 	r.reply, r.split = reply{}, nil
+	if r.guarded != nil {
+		r.guarded.missing = nil
+	}
 }
 
 func (r *request) discardReply(err error) {
@@ -239,8 +274,12 @@ func (r *request) answer(outcome reply) {
 		c.deliver(r, outcome)
 		return
 	case outcome.err != nil:
+		c.shard.counts.Failures++
 		text = codec.AppendFailure(w.text[:0], ticket, outcome.err)
 	case r.split != nil:
+		if r.split.failed {
+			c.shard.counts.Failures++
+		}
 		text = codec.AppendMerged(w.text[:0], ticket, r.split.merge(r.command.Keys))
 		w.recycleSplit(r.split)
 		r.split = nil

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"maps"
+
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
 )
@@ -12,6 +14,15 @@ type shard struct {
 	env    wire.Env
 	codec  wire.Codec
 	view   *view
+	// polled has when a waiting reader last asked after each claim.
+	polled map[string]instant
+
+	clients int
+	counts  PoolCounts
+	tallies map[string]*tally // by node name
+	tallyAt map[string]*tally // the same, by address
+	sample  sample
+	slow    []Slow
 }
 
 // view is one worker's part of a snapshot. It keeps the snapshot from counting
@@ -28,10 +39,11 @@ type view struct {
 type primary struct {
 	server *server
 	link   *link
+	tally  *tally
 }
 
 func newShard(w *worker, snapshot *snapshot) *shard {
-	s := &shard{worker: w, pool: snapshot.pool}
+	s := &shard{worker: w, pool: snapshot.pool, polled: make(map[string]instant)}
 	s.advance(snapshot)
 	s.codec = s.pool.protocol.NewCodec(&s.env)
 	return s
@@ -40,14 +52,49 @@ func newShard(w *worker, snapshot *snapshot) *shard {
 func (s *shard) advance(snapshot *snapshot) {
 	config := snapshot.routes.Pool
 	v := &view{snapshot: snapshot, shard: s, lane: defaultLane(config), primaries: make([]primary, len(config.Nodes)), users: 1}
+	before := s.tallies
+	s.tallies, s.tallyAt = make(map[string]*tally, len(config.Nodes)), make(map[string]*tally, len(config.Nodes))
 	for i, node := range config.Nodes {
-		v.primaries[i].server = snapshot.servers[node.Addr]
+		t := before[node.Name]
+		if t == nil {
+			t = &tally{name: node.Name}
+		}
+		v.primaries[i] = primary{server: snapshot.servers[node.Addr], tally: t}
+		s.tallies[node.Name], s.tallyAt[node.Addr] = t, t
+		for _, addr := range node.Replicas {
+			s.tallyAt[addr] = t
+		}
+	}
+	for _, l := range s.worker.links {
+		if l.shard == s {
+			l.tally = s.tallyOf(l.server)
+		}
 	}
 	if s.view != nil {
 		s.view.leave()
 	}
 	s.view = v
 	s.env = wire.Env{Routes: snapshot.routes, Limits: s.worker.limits, Shared: &s.pool.shared}
+}
+
+// tallyOf returns the counts of a server's node, or ones that nobody reads.
+func (s *shard) tallyOf(server *server) *tally {
+	if t := s.tallyAt[server.addr]; t != nil {
+		return t
+	}
+	return new(tally)
+}
+
+func (s *shard) sweep() {
+	w := s.worker
+	if w == w.proxy.workers[0] {
+		// These links' probes find a failure, and feed Status, before any client asks.
+		for node := range s.view.primaries {
+			_, _ = s.view.link(node, s.view.lane)
+		}
+	}
+	s.sample.wane(w.now)
+	maps.DeleteFunc(s.polled, func(_ string, asked instant) bool { return w.now-asked > idleSweep })
 }
 
 func (v *view) leave() {

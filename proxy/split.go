@@ -58,26 +58,32 @@ func (r *request) sendParts(command *wire.Command) {
 	shard, s := r.view.shard, r.split
 	w := shard.worker
 	g := &w.grouping
-	s.partOf = g.sort(r.view, command.Keys, s.partOf)
+	s.partOf = g.sort(r.view, command.Keys, r.shielded, s.partOf)
+	shard.counts.Fragments += uint64(len(g.parts))
 	s.remaining = len(g.parts)
 	s.replies = append(s.replies, make([]reply, len(g.parts))...)
 	s.results = append(s.results, make([]wire.Result, len(g.parts))...)
 	for i, p := range g.parts {
 		frame := shard.codec.AppendPart(w.text[:0], command, g.keys[p.start:p.end])
 		w.text = nil // the last part may fail at once, and the failure be worded
-		r.sendFrame(p.node, frame, exchange{part: int32(i)})
+		r.sendFrame(p.node, frame, r.command.Keys[g.keys[p.start]], exchange{part: int32(i), lookups: p.end - p.start})
 		w.keepText(frame)
 	}
 }
 
-// sort fills in parts and keys, and appends each key's part to partOf.
-func (g *grouping) sort(v *view, keys [][]byte, partOf []int32) []int32 {
+// sort fills in parts and keys, and appends each key's part to partOf. With
+// shielded, a key that has a near cache or a fill guard gets a part to itself.
+func (g *grouping) sort(v *view, keys [][]byte, shielded bool, partOf []int32) []int32 {
 	if len(g.partOfNode) < len(v.primaries) {
 		g.partOfNode = make([]int32, len(v.primaries))
 	}
 	g.parts = g.parts[:0]
 	for _, key := range keys {
 		node := v.routes.Owner(key)
+		if shielded && shields(v.routes.Rule(key)) {
+			partOf, g.parts = append(partOf, int32(len(g.parts))), append(g.parts, part{node: node, end: 1})
+			continue
+		}
 		if g.partOfNode[node] == 0 {
 			g.parts = append(g.parts, part{node: node})
 			g.partOfNode[node] = int32(len(g.parts))

@@ -46,6 +46,7 @@ type worker struct {
 	command  wire.Command // what the session last parsed
 	grouping grouping
 	unused   *request
+	taps     []*tap
 
 	swept     instant
 	active    bool // something has happened, or was waiting, since the last sweep
@@ -120,21 +121,11 @@ func (w *worker) sweep() {
 	for _, l := range w.links {
 		l.check()
 	}
-	if w == w.proxy.workers[0] {
-		w.keepInTouch()
+	for _, s := range w.shards {
+		s.sweep()
 	}
 	w.reconsider()
 	w.limitMemory()
-}
-
-// keepInTouch keeps a link to every primary, whose probes find a failure, and
-// feed Status, before any client asks.
-func (w *worker) keepInTouch() {
-	for _, s := range w.shards {
-		for node := range s.view.primaries {
-			_, _ = s.view.link(node, s.view.lane)
-		}
-	}
 }
 
 // reconsider moves on whatever was waiting for a table, a lease or a timeout.
@@ -190,6 +181,8 @@ func (w *worker) welcome(in netio.Incoming, to *entrance) {
 	}
 	c.session = s.codec.NewSession(&c.peer)
 	w.clients[c] = struct{}{}
+	s.clients++
+	s.counts.Connections++
 }
 
 func (w *worker) adopt(in netio.Incoming, config *tls.Config, c *client) (netio.Socket, error) {

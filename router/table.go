@@ -98,6 +98,12 @@ func (t *Table) Pool(name string) *Routes {
 	return nil
 }
 
+// SamePlaces reports whether p gives every key the server that r does.
+func (r *Routes) SamePlaces(p *Pool) bool {
+	return samePlaces(&r.Pool.Placement, &p.Placement) && r.Pool.Database == p.Database &&
+		slices.EqualFunc(r.Pool.Nodes, p.Nodes, func(a, b Node) bool { return a.Addr == b.Addr && a.Ejected == b.Ejected })
+}
+
 // Calm reports that no key of the pool is held, moving or on a stand-in, so
 // that Owner is all that a request needs.
 func (r *Routes) Calm() bool { return r.calm }

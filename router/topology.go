@@ -64,6 +64,7 @@ type Pool struct {
 	ListenMode uint32 `json:"listen_mode,omitempty"`
 	Placement
 	Settings
+	Rules []Rule `json:"rules,omitempty"`
 
 	// Epoch rises with every change of who may serve a key.
 	Epoch uint64 `json:"epoch"`
@@ -122,6 +123,11 @@ type Settings struct {
 	ReadFromReplicas     bool `json:"read_from_replicas,omitempty"`      // read_from: replicas
 	RefuseCrossNodeMulti bool `json:"refuse_cross_node_multi,omitempty"` // cross_node_multi: refuse
 	HashLongKeys         bool `json:"hash_long_keys,omitempty"`          // long_keys: hash
+
+	// NearCacheMemory and NearCacheEviction are the size in bytes and the policy
+	// of each proxy's near cache.
+	NearCacheMemory   int    `json:"near_cache_memory,omitempty"`
+	NearCacheEviction string `json:"near_cache_eviction,omitempty"`
 
 	// A password is a literal, ${NAME} for an environment variable, or
 	// ${file:PATH} for a file with one password a line. Each proxy resolves
@@ -214,7 +220,7 @@ func (t Topology) Clone() Topology {
 
 // Clone returns a copy that shares no memory with p.
 func (p Pool) Clone() Pool {
-	p.Placement = p.Placement.Clone()
+	p.Placement, p.Rules = p.Placement.Clone(), slices.Clone(p.Rules)
 	p.TLS, p.BackendTLS = clonePointer(p.TLS), clonePointer(p.BackendTLS)
 	p.LastMove = p.LastMove.clone()
 	if p.Move = clonePointer(p.Move); p.Move != nil {

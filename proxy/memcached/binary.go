@@ -105,7 +105,7 @@ func (s *session) nextPacket(in []byte, c *wire.Command) int {
 // without its value.
 func (s *session) forwardPacket(c *wire.Command, h header, key []byte, tooLarge bool) {
 	op := &operations[h.opcode()]
-	c.Lane, c.Write, c.Memo = binaryLane, op.has(writes), h[:h.valueStart()]
+	c.Lane, c.Lookup, c.Write, c.Memo = binaryLane, op.has(reads), op.has(writes), h[:h.valueStart()]
 	if tooLarge {
 		p := packet{magic: magicRequest, opcode: opDelete, key: key}
 		s.forward(c, key, p.appendTo(s.newFrame(0)), binaryShape(opDelete)|oversized)

@@ -12,6 +12,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"time"
 
 	"ringproxy/internal/secret"
 	"ringproxy/proxy/wire"
@@ -84,6 +85,16 @@ func (protocol) Unfit(reply []byte) error {
 		return errors.New("server asks for a password; set backend_user and backend_password")
 	}
 	return fmt.Errorf("server answered a probe with %.80q", bytes.TrimSpace(reply))
+}
+
+func (protocol) Claim(key string, life time.Duration) ([]byte, wire.Shape) {
+	return fmt.Appendf(nil, "add %s 0 %d 0\r\n\r\n", key, life/time.Second), shapeStatus
+}
+
+func (protocol) Taken(reply []byte) bool { return string(reply) == "NOT_STORED\r\n" }
+
+func (protocol) Release(key string) ([]byte, wire.Shape) {
+	return fmt.Appendf(nil, "delete %s\r\n", key), shapeStatus
 }
 
 func (protocol) TooManyClients() []byte { return []byte("ERROR Too many open connections\r\n") }

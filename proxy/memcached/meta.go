@@ -197,7 +197,7 @@ func (s *session) forwardMeta(c *wire.Command, m *metaRequest, value []byte) {
 	command, has := m.words[0][1], m.flags.has
 	if command == 'g' {
 		m.shape |= shapeMetaGet
-		c.Write = has('T') || has('N') || has('R')
+		c.Lookup, c.Write = true, has('T') || has('N') || has('R')
 	} else {
 		m.shape |= shapeMeta
 		c.Write = command != 'e'

@@ -37,8 +37,10 @@ const (
 const (
 	statusOK        = 0x00
 	statusNotFound  = 0x01
+	statusExists    = 0x02
 	statusTooLarge  = 0x03
 	statusInvalid   = 0x04
+	statusNotStored = 0x05
 	statusAuth      = 0x20
 	statusUnknown   = 0x81
 	statusInternal  = 0x84

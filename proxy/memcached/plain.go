@@ -37,6 +37,7 @@ func (s *session) plainGet(in []byte, start int, shape wire.Shape, c *wire.Comma
 	}
 	size := end + len(crlf)
 	s.forward(c, in[start:end], in[:size], shape)
+	c.Lookup = true
 	return size
 }
 

@@ -49,7 +49,7 @@ func (s *session) retrieval(r request, c *wire.Command) {
 		s.answer(c, 0, refusal)
 		return
 	}
-	c.Action, c.Args, c.Rewrite = wire.Split, head, c.Shape&tokens != 0
+	c.Action, c.Args, c.Lookup, c.Rewrite = wire.Split, head, true, c.Shape&tokens != 0
 	if c.Shape&renamed != 0 {
 		c.Memo = names
 	} else if c.Shape&kindBits == shapeValues && tidy(r) {

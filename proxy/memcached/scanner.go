@@ -19,6 +19,15 @@ var errOutOfStep = errors.New("unexpected reply from memcached")
 type textScanner struct {
 	left int  // bytes still to come of a value and its CRLF
 	last bool // the reply ends with that value
+
+	found   int // since the last Outcome
+	refused bool
+}
+
+func (s *textScanner) Outcome(keys int) (missing int, refused bool) {
+	missing, refused = max(keys-s.found, 0), s.refused
+	s.found, s.refused = 0, false
+	return missing, refused
 }
 
 func (s *textScanner) Scan(in []byte, shape wire.Shape) (n int, done bool, err error) {
@@ -61,6 +70,11 @@ func (s *textScanner) Scan(in []byte, shape wire.Shape) (n int, done bool, err e
 
 // line takes in one line of a reply and reports whether the reply ends with it.
 func (s *textScanner) line(line []byte, shape wire.Shape) (done bool, err error) {
+	if hasPrefix(line, valuePrefix) || hasPrefix(line, "VA ") || hasPrefix(line, "HD") {
+		s.found++
+	} else if hasPrefix(line, "SERVER_ERROR") || hasPrefix(line, "CLIENT_ERROR") {
+		s.refused = true
+	}
 	switch kind := shape & kindBits; kind {
 	case shapeValues, shapeFenced:
 		if hasPrefix(line, valuePrefix) {
@@ -123,7 +137,15 @@ func isMetaStatus(line []byte) bool {
 
 // binaryScanner finds the ends of binary replies.
 type binaryScanner struct {
-	left int // bytes still to come of a body
+	left   int // bytes still to come of a body
+	status uint16
+}
+
+func (s *binaryScanner) Outcome(keys int) (missing int, refused bool) {
+	if s.status == statusNotFound {
+		missing = keys
+	}
+	return missing, s.status > statusExists && s.status != statusNotStored
 }
 
 func (s *binaryScanner) Scan(in []byte, shape wire.Shape) (n int, done bool, err error) {
@@ -138,7 +160,7 @@ func (s *binaryScanner) Scan(in []byte, shape wire.Shape) (n int, done bool, err
 		if binaryShape(h.opcode())>>opcodeShift != shape>>opcodeShift || h.valueSize() < 0 {
 			return 0, false, fmt.Errorf("%w: a packet with opcode %#x", errOutOfStep, h.opcode())
 		}
-		s.left = headerSize + h.bodySize()
+		s.left, s.status = headerSize+h.bodySize(), h.status()
 	}
 	n = min(s.left, len(in))
 	s.left -= n

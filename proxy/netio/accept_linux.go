@@ -1,6 +1,8 @@
 package netio
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -41,6 +43,16 @@ func (e *epoll) listen(l *Loop, ln net.Listener, accept func(Incoming)) (stop fu
 		a.socket.Close()
 		_ = ln.Close()
 	}, nil
+}
+
+// ListenAhead listens on a TCP address that the host need not have yet.
+func ListenAhead(addr string) (net.Listener, error) {
+	config := net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) (err error) {
+		// The option serves IPv6 sockets too.
+		failure := c.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.IPPROTO_IP, unix.IP_FREEBIND, 1) })
+		return cmp.Or(failure, err)
+	}}
+	return config.Listen(context.Background(), "tcp", addr)
 }
 
 // setInheritedOptions gives a listener what Go's net package would set on each

@@ -10,6 +10,9 @@ import (
 
 const haveEpoll = false
 
+// ListenAhead listens on a TCP address, which on this system the host must have.
+func ListenAhead(addr string) (net.Listener, error) { return net.Listen("tcp", addr) }
+
 // epoll is never made on this system; its methods only let Loop compile.
 type epoll struct{}
 

@@ -14,7 +14,11 @@ package redis
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/redcon"
 
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/proxy/wire"
@@ -31,10 +35,24 @@ func (protocol) NewScanner(wire.Lane) wire.Scanner { return new(scanner) }
 
 func (protocol) TooManyClients() []byte { return []byte("-ERR max number of clients reached\r\n") }
 
+func (protocol) Claim(key string, life time.Duration) ([]byte, wire.Shape) {
+	return appendStrings(redcon.AppendArray(nil, 6), "SET", key, "", "NX", "PX", strconv.FormatInt(life.Milliseconds(), 10)), shapePlain
+}
+
+func (protocol) Taken(reply []byte) bool { return string(reply) == "$-1\r\n" }
+
+func (protocol) Release(key string) ([]byte, wire.Shape) {
+	return appendStrings(redcon.AppendArray(nil, 2), "DEL", key), shapePlain
+}
+
 // scanner ignores the shape, since RESP describes itself.
 type scanner struct{ replies resp.Scanner }
 
 func (s *scanner) Scan(in []byte, _ wire.Shape) (int, bool, error) { return s.replies.Scan(in) }
+
+func (s *scanner) Outcome(keys int) (missing int, refused bool) {
+	return min(s.replies.Absent, keys), s.replies.Refused
+}
 
 // Shapes say what becomes of a node's reply.
 const (

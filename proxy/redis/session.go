@@ -55,7 +55,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 	spec := command.Lookup(k.args[0])
 	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() {
 		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
-		c.Lane, c.Write = s.lane, spec.Write
+		c.Lane, c.Write, c.Lookup = s.lane, spec.Write, spec.Lookup
 		if k.routes.Pool.FailedReadsMiss {
 			s.allowMiss(c, spec)
 		}
@@ -153,7 +153,7 @@ func (s *session) forward(r request, c *wire.Command) {
 
 // describe fills in the ticket of a keyed command.
 func (s *session) describe(c *wire.Command, spec *command.Spec) {
-	c.Lane, c.Write = s.lane, spec.Write
+	c.Lane, c.Write, c.Lookup = s.lane, spec.Write, spec.Lookup
 	tracked := s.tracker.follows(spec)
 	if tracked {
 		s.tracker.remember(c.Keys)

@@ -10,6 +10,7 @@ package wire
 
 import (
 	"context"
+	"time"
 
 	"ringproxy/router"
 )
@@ -32,6 +33,12 @@ type Protocol interface {
 	// Unfit returns an error if a probe's reply shows that the server cannot
 	// take requests.
 	Unfit(reply []byte) error
+	// Claim returns a request for the default lane that creates a key, for about
+	// that long, unless it exists. Taken reports whether the reply says that it
+	// did exist. Release returns a request that deletes the key.
+	Claim(key string, life time.Duration) ([]byte, Shape)
+	Taken(reply []byte) bool
+	Release(key string) ([]byte, Shape)
 	// TooManyClients returns the last words to a client over the limit.
 	TooManyClients() []byte
 }
@@ -134,7 +141,10 @@ type Ticket struct {
 	Shape Shape
 	// Write is true unless the command certainly changes nothing.
 	Write bool
-	// Pinned keeps a read off the replicas, as a cursor needs.
+	// Lookup marks a command whose reply shows each key to be a hit or a miss.
+	// If it has several keys, it is a Split.
+	Lookup bool
+	// Pinned keeps a read from replicas, the near cache and the fill guard.
 	Pinned bool
 	// Rewrite passes the reply through Codec.AppendRewritten.
 	Rewrite bool
@@ -169,6 +179,9 @@ type Scanner interface {
 	// has again; values are consumed as they come. An error means that the
 	// connection is out of step and must be closed.
 	Scan(in []byte, shape Shape) (n int, done bool, err error)
+	// Outcome describes the reply that has just ended: whether it is an error
+	// and, if it answers a Lookup of so many keys, how many were missing.
+	Outcome(keys int) (missing int, refused bool)
 }
 
 // Conn is a connection to a node that one caller has to itself. One goroutine

@@ -26,6 +26,8 @@ type Spec struct {
 	// Simple marks a Keyed command whose one key is its first argument, and
 	// that needs no other care.
 	Simple bool
+	// Lookup marks a read whose reply counts as a hit or a miss for each key.
+	Lookup bool
 	// Cursor marks a read that means something only to the server that
 	// answered the one before.
 	Cursor bool

@@ -108,6 +108,9 @@ func correct(byName map[string]*Spec) {
 	for name := range strings.FieldsSeq(alsoWrite) {
 		byName[name].Write = true
 	}
+	for name := range strings.FieldsSeq("get getdel getex mget hget hgetall") {
+		byName[name].Lookup = true
+	}
 	for name := range strings.FieldsSeq("hscan sscan zscan") {
 		byName[name].Cursor = true
 	}

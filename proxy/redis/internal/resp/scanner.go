@@ -19,13 +19,21 @@ type Scanner struct {
 	owed   int  // values of the current reply that have not begun
 	body   int  // bytes left of the current bulk string, with its CRLF
 	inLine bool // within a simple value, which a script can make of any length
+
+	// Of the current or last reply: how many values are null or empty aggregates,
+	// and whether it is an error.
+	Absent  int
+	Refused bool
 }
 
 // Scan consumes as much as it can of the current reply, and reports whether
 // the reply ended there. It leaves at most an unfinished header.
 func (s *Scanner) Scan(in []byte) (n int, done bool, err error) {
 	if s.owed == 0 && s.body == 0 && !s.inLine {
-		s.owed = 1
+		if len(in) == 0 {
+			return 0, false, nil
+		}
+		s.owed, s.Absent, s.Refused = 1, 0, in[0] == '-' || in[0] == '!'
 	}
 	for {
 		if s.body > 0 {
@@ -49,6 +57,9 @@ func (s *Scanner) Scan(in []byte) (n int, done bool, err error) {
 
 		switch kind := in[n]; kind {
 		case '+', '-', ':', '_', ',', '#', '(':
+			if kind == '_' {
+				s.Absent++
+			}
 			s.inLine = true
 			n++
 		case '$', '=', '!', '*', '~', '>', '%', '|':
@@ -60,7 +71,8 @@ func (s *Scanner) Scan(in []byte) (n int, done bool, err error) {
 			}
 			n = next
 			switch {
-			case size < 0: // RESP2's nulls
+			case size < 0, size == 0 && (kind == '*' || kind == '%'): // RESP2's nulls are negative
+				s.Absent++
 			case kind == '$' || kind == '=' || kind == '!':
 				s.body = size + 2
 			case kind == '%':

@@ -1,0 +1,135 @@
+package proxy
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+)
+
+const (
+	// A worker samples about samplesPerSecond keys of each pool, whatever the
+	// load, and keeps a few seconds' worth.
+	samplesPerSecond = 200
+	keptSamples      = 1024
+	sampleLife       = 5 * time.Second
+	// shownKeyLength is how much of a key is reported.
+	shownKeyLength = 128
+	shownHotKeys   = 20
+
+	// SlowRequest is the time from which a node's reply counts as slow.
+	SlowRequest = 10 * time.Millisecond
+	keptSlow    = 32
+)
+
+// HotKey is a key in much use.
+type HotKey struct {
+	// Key is cut at 128 bytes, and escaped as inside a Go string.
+	Key       string  `json:"key"`
+	PerSecond float64 `json:"per_second"`
+}
+
+// Slow is a request that a node was slow to answer.
+type Slow struct {
+	At         time.Time     `json:"at"`
+	Duration   time.Duration `json:"duration"`
+	Node       string        `json:"node"`
+	Key        string        `json:"key"` // the first, shown like a HotKey
+	Write      bool          `json:"write"`
+	ReplyBytes int           `json:"reply_bytes"`
+}
+
+func showKey(key []byte) string {
+	quoted := strconv.Quote(string(key[:min(len(key), shownKeyLength)]))
+	return quoted[1 : len(quoted)-1]
+}
+
+// sample is a worker's recent sample of one pool's keys.
+type sample struct {
+	skip   int // requests before the next one sampled
+	stride int // the mean of skip, plus one
+	since  instant
+	taken  int // since then
+	next   int
+	keys   *[keptSamples]sampledKey // made at the first request
+}
+
+type sampledKey struct {
+	at     instant
+	weight int // how many uses it stands for
+	length int
+	key    [shownKeyLength]byte
+}
+
+// take samples one of a request's keys, and decides how many requests to skip.
+func (s *sample) take(keys [][]byte, now instant) {
+	if s.keys == nil {
+		s.keys, s.stride, s.since = new([keptSamples]sampledKey), 1, now
+	}
+	slot := &s.keys[s.next%keptSamples]
+	slot.at, slot.weight, slot.length = now, s.stride*len(keys), copy(slot.key[:], keys[rand.IntN(len(keys))])
+	s.next++
+	s.taken++
+	if elapsed := now - s.since; elapsed >= time.Second || s.taken >= samplesPerSecond {
+		perSecond := float64(s.taken*s.stride) / max(elapsed, time.Millisecond).Seconds()
+		s.stride, s.since, s.taken = min(max(int(perSecond/samplesPerSecond), 1), 16*s.stride), now, 0
+	}
+	// A random gap keeps a client's regular pattern from hiding a key.
+	s.skip = rand.IntN(2*s.stride - 1)
+}
+
+// wane lets the sample follow a fall in the load, which take would be slow to see.
+func (s *sample) wane(now instant) {
+	if s.stride > 1 && now-s.since > 2*time.Second {
+		s.stride, s.skip, s.since, s.taken = 1, 0, now, 0
+	}
+}
+
+func (s *sample) addRates(rates map[string]float64, now instant) {
+	if s.keys == nil {
+		return
+	}
+	span := sampleLife
+	if s.next >= keptSamples {
+		span = max(min(span, now-s.keys[s.next%keptSamples].at), time.Millisecond)
+	}
+	for i := range min(s.next, keptSamples) {
+		if k := &s.keys[i]; now-k.at <= span {
+			rates[string(k.key[:k.length])] += float64(k.weight) / span.Seconds()
+		}
+	}
+}
+
+func hottest(rates map[string]float64) []HotKey {
+	hot := make([]HotKey, 0, len(rates))
+	for key, rate := range rates {
+		hot = append(hot, HotKey{key, rate})
+	}
+	slices.SortFunc(hot, func(a, b HotKey) int {
+		return cmp.Or(cmp.Compare(b.PerSecond, a.PerSecond), cmp.Compare(a.Key, b.Key))
+	})
+	hot = hot[:min(len(hot), shownHotKeys)]
+	for i := range hot {
+		hot[i].Key = showKey([]byte(hot[i].Key))
+	}
+	return hot
+}
+
+// noteSlow records a slow exchange. A stall makes a whole pipeline slow, and
+// its first request is the one of interest.
+func (l *link) noteSlow(e *exchange, took time.Duration, replyBytes int) {
+	s := l.shard
+	r, ok := e.to.(*request)
+	if !ok || e.sent < l.slowUntil {
+		return
+	}
+	l.slowUntil = l.worker.now
+	if len(s.slow) == keptSlow {
+		s.slow = slices.Delete(s.slow, 0, 1)
+	}
+	s.slow = append(s.slow, Slow{
+		At: clockStart.Add(e.sent), Duration: took, Node: l.tally.name,
+		Key: showKey(r.partKey(e.part)), Write: e.write, ReplyBytes: replyBytes,
+	})
+}
