@@ -1,0 +1,88 @@
+package reshape
+
+import (
+	"strings"
+	"testing"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/testbed"
+)
+
+func TestChangesKeepEveryHit(t *testing.T) {
+	forEachProtocol(t, func(t *testing.T, r *rig) {
+		traffic := r.traffic()
+		for i, change := range [][]string{
+			{"add-node", "d", r.spare.Addr},
+			{"remove-node", "a"},
+			{"set-distribution", "modulo"},
+			{"add-node", "e", r.servers[0].Addr, "--weight=2"},
+			{"set-distribution", "ring"},
+			{"remove-node", "e"},
+			{"replace-node", "b", r.servers[0].Addr},
+		} {
+			move := r.changeUnder(traffic, change...)
+			if missing := r.misses(r.Proxies[i%3]); len(missing) > 0 || move.KeysLost > 0 || move.KeysMoved == 0 {
+				t.Fatalf("%v: %d keys are missing after %+v", change, len(missing), move)
+			}
+		}
+		report := traffic.Stop()
+		if t.Log(report); report.Errors > 0 || report.Misses > 0 || !report.Linearizable() {
+			t.Error("want no error, no miss and a linearizable history")
+		}
+	})
+}
+
+func TestTheCheckerFailsWithoutCatchUp(t *testing.T) {
+	forEachProtocol(t, func(t *testing.T, r *rig) {
+		r.setHook("no-catch-up")
+		traffic := r.traffic()
+		r.changeUnder(traffic, "set-distribution", "modulo")
+		if report := traffic.Stop(); report.Linearizable() || report.LostWrites == 0 {
+			t.Errorf("the writes made during the copy were thrown away, yet: %v", report)
+		}
+	})
+}
+
+func TestAChangeOutlivesItsWatcherAndCanBeAborted(t *testing.T) {
+	r := startRig(t, testbed.Redis)
+	add := []string{"add-node", "d", r.spare.Addr}
+
+	resume, wait := r.beginPaused("catch-up", add...)
+	expectText(t, r.MustCtl("status"), "move under way")
+	expectText(t, r.Ctl("remove-node", "a", "--yes").Stderr, "a move is under way", "proxyctl abort")
+	expectText(t, r.MustCtl("abort"), "aborted the move")
+	if result := wait(); result.Code != 1 || decode[api.Plan](t, result.Stdout).Moves[0].Outcome != "aborted" {
+		t.Errorf("the aborted change ended with %v", result)
+	}
+	expectText(t, r.MustCtl("abort"), "nothing to do")
+
+	watcher := testbed.Host{}.NewProcess(t, "proxyctl", append([]string{testbed.Binary(t, "proxyctl"), "--addr", r.Proxies[0].Admin, longPause}, add...)...)
+	watcher.Launch()
+	watcher.AwaitLog("add node d")
+	watcher.Kill()
+	wait = r.begin(add...)
+	resume()
+	wait().Must(t)
+	if node := r.Status().Node(pool, "d"); node.Addr != r.spare.Addr || len(r.misses(r.Proxies[1])) > 0 {
+		t.Errorf("node d is %+v, or keys are missing", node)
+	}
+}
+
+func TestProxyctlWaitsOutAnElection(t *testing.T) {
+	r := startRig(t, testbed.Redis)
+	leader := r.Leader()
+	survivors := r.Others(leader)
+	leader.Freeze()
+	addrs := leader.Admin + "," + survivors[0].Admin
+	testbed.Ctl(t, "--addr", addrs, "add-node", "d", r.spare.Addr, longPause).Must(t)
+	if missing := r.misses(survivors[1]); len(missing) > 0 {
+		t.Errorf("%d keys are missing", len(missing))
+	}
+	expectText(t, survivors[1].MustCtl("status"), "out of touch", "proxyctl remove-proxy "+leader.ID)
+
+	survivors[0].Kill()
+	testbed.Eventually(t, "status to say that there is no leader, and the remedy", func() bool {
+		return strings.Contains(survivors[1].MustCtl("status"), "ringproxy recover")
+	})
+	expectText(t, survivors[1].MustCtl("export"), r.spare.Addr)
+}
