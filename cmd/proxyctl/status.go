@@ -58,6 +58,11 @@ func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out,
 
 func printProxies(out io.Writer, s api.Status) {
 	fmt.Fprintf(out, "proxy %s, ringproxy %s, topology version %d\n", s.ID, s.Release, s.Version)
+	if s.VIP != nil && s.VIP.Holder != "" {
+		fmt.Fprintf(out, "VIP %s on %s\n", s.VIP.Address, s.VIP.Holder)
+	} else if s.VIP != nil {
+		fmt.Fprintf(out, "VIP %s, holder unknown\n", s.VIP.Address)
+	}
 	if len(s.Proxies) == 1 && s.Proxies[0].Peer == "" {
 		return
 	}

@@ -49,6 +49,7 @@ type Keeper struct {
 	held     bool       // the address is on the interface
 	leaving  bool
 	named    string // the holder in the last order
+	err      error  // why link is nil
 	failures rate.Sometimes
 }
 
@@ -113,6 +114,7 @@ func (k *Keeper) beat(vip *router.VIP) {
 		k.closeLink()
 	}
 	if vip == nil {
+		k.err = nil
 		return
 	}
 	if k.link == nil {
@@ -122,7 +124,7 @@ func (k *Keeper) beat(vip *router.VIP) {
 			k.fail(err)
 			return
 		}
-		k.link, k.holder = l, newHolder(time.Now(), l.mac)
+		k.link, k.holder, k.err = l, newHolder(time.Now(), l.mac), nil
 		k.holder.leaving = k.leaving
 		k.running.Go(func() { k.listen(l) })
 	}
@@ -176,6 +178,7 @@ func (k *Keeper) closeLink() {
 }
 
 func (k *Keeper) fail(err error) {
+	k.err = err
 	k.failures.Do(func() { k.log.Error("cannot hold the VIP", "address", k.vip.Address, "error", err) })
 }
 
@@ -231,17 +234,18 @@ func (k *Keeper) Holder() string {
 	return ""
 }
 
+// Err returns what keeps this proxy from holding the address, if anything.
+func (k *Keeper) Err() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.err
+}
+
 // HandOver makes this proxy ineligible for good. If it has the address, it goes
 // on serving it in silence, and returns once a successor has taken over.
-func (k *Keeper) HandOver(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, handOverLimit)
-	defer cancel()
-	for k.leave() {
-		select {
-		case <-time.After(beat / 10):
-		case <-ctx.Done():
-			return
-		}
+func (k *Keeper) HandOver() {
+	for deadline := time.Now().Add(handOverLimit); k.leave() && time.Now().Before(deadline); {
+		time.Sleep(beat / 10)
 	}
 }
 

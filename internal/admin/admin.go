@@ -51,6 +51,8 @@ type Config struct {
 	CanServe func(router.Topology) error
 	// Problems adds to those that status finds by itself.
 	Problems func() []api.Problem
+	// DescribeVIP, if set, adds the virtual address to a status.
+	DescribeVIP func(*api.Status)
 }
 
 // Server is the API of one proxy.

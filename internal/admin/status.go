@@ -70,6 +70,9 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 		}
 	}
 	status.Problems = append(status.Problems, s.Problems()...)
+	if s.DescribeVIP != nil {
+		s.DescribeVIP(&status)
+	}
 	return status, nil
 }
 

@@ -37,14 +37,14 @@ func (d *Daemon) canServe(t router.Topology) error {
 	}
 	for _, pool := range t.Pools {
 		err := checkCredentials(&pool.Settings)
-		if addr := d.listenAddr(&pool); err == nil && !slices.Contains(open, addr) {
+		if addr := d.listenAddr(&pool); err == nil && !slices.Contains(open, addr) && !onVIP(addr, t.VIP) {
 			err = checkListen(addr)
 		}
 		if err != nil {
 			return fmt.Errorf("pool %q: %w", pool.Name, err)
 		}
 	}
-	return nil
+	return d.checkVIP(t.VIP)
 }
 
 func (d *Daemon) listenAddr(pool *router.Pool) string {

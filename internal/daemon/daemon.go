@@ -22,6 +22,7 @@ import (
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/failover"
 	"ringproxy/ha/move"
+	"ringproxy/ha/vip"
 	"ringproxy/internal/admin"
 	"ringproxy/internal/admin/api"
 	"ringproxy/proxy"
@@ -62,6 +63,7 @@ type Daemon struct {
 	proxy    *proxy.Proxy
 	cluster  *cluster.Cluster
 	failover *failover.Service
+	vip      *vip.Keeper
 	listener net.Listener
 	web      *http.Server
 
@@ -95,6 +97,9 @@ func (d *Daemon) start(ctx context.Context) (err error) {
 	if err := d.checkStarted(); err != nil {
 		return err
 	}
+	if err := d.vip.Start(); err != nil {
+		return err
+	}
 	if members.Topology != nil && members.DataDir != "" {
 		d.reportDifferences(*members.Topology)
 	}
@@ -122,12 +127,13 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		d.cluster.Handle(method, handler)
 	}
 	d.cluster.OnLead(mover.Lead)
+	d.vip = vip.New(d.cluster, d.Ready, d.log)
 	d.failover = failover.New(d.cluster, d.proxy, d.log)
 
 	server := admin.New(admin.Config{
 		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Failover: d.failover, Logger: d.log,
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
-		Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
+		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 	})
 	d.web = serveHTTP(d.listener, server.Handler(d.listener.Addr()), d.log)
 	return nil
@@ -168,10 +174,11 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	}
 }
 
-// stop fails /ready, hands over what the proxy leads, and finishes requests.
+// stop fails /ready, hands over the VIP and the leadership, and finishes requests.
 func (d *Daemon) stop() error {
 	d.serving.Store(false)
 	delay := time.After(d.config.ShutdownDelay)
+	d.vip.HandOver()
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
 	if err := d.cluster.HandOver(ctx); err != nil {
@@ -190,6 +197,9 @@ func (d *Daemon) close() (err error) {
 		if err := d.proxy.Shutdown(ctx); err != nil {
 			d.log.Warn("closed clients that were still waiting", "after", drainTimeout, "error", err)
 		}
+	}
+	if d.vip != nil {
+		d.vip.Close()
 	}
 	if d.cluster != nil {
 		err = d.cluster.Close()

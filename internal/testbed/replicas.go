@@ -60,7 +60,7 @@ func (p *Proxy) KeysOn(pool, node string, count int) (keys []string) {
 	p.t.Helper()
 	args := []string{"locate", "--pool", pool}
 	for i := range 20*count + 100 {
-		args = append(args, fmt.Sprint("key:", i))
+		args = append(args, fmt.Sprintf("%d:key", i*7919)) // Twemproxy's hashes spread a plain series badly
 	}
 	for line := range strings.Lines(p.MustCtl(args...)) {
 		if key, on := strings.CutPrefix(strings.TrimSpace(line), node+"\t"); on {

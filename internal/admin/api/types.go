@@ -22,9 +22,17 @@ type Status struct {
 	Version uint64 `json:"version"`
 	// Leader is a proxy's id, or empty while there is none.
 	Leader   string    `json:"leader"`
+	VIP      *VIP      `json:"vip,omitempty"`
 	Proxies  []Proxy   `json:"proxies"`
 	Pools    []Pool    `json:"pools"`
 	Problems []Problem `json:"problems"`
+}
+
+// VIP is the cluster's virtual address.
+type VIP struct {
+	Address string `json:"address"`
+	// Holder is a proxy's id, or empty if the proxy that answers knows of none.
+	Holder string `json:"holder"`
 }
 
 // Proxy is a member of the cluster.
