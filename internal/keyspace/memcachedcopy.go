@@ -44,6 +44,15 @@ func (r *metaReply) live() bool {
 	return r.hit() && (r.ttl == -1 || r.ttl > 0) && !r.stale && (!r.leased || len(r.value) > 0)
 }
 
+// age takes seconds off the time that items have left.
+func age(items []metaReply, seconds int64) {
+	for i := range items {
+		if item := &items[i]; item.ttl > 0 {
+			item.ttl = max(item.ttl-seconds, 0)
+		}
+	}
+}
+
 // put stores the live items and deletes the other keys. It goes over a key
 // again if that changed between its inspection and its write.
 func (m *memcached) put(fence Fence, keys [][]byte, items []metaReply, result *Copied) error {
@@ -51,10 +60,17 @@ func (m *memcached) put(fence Fence, keys [][]byte, items []metaReply, result *C
 	for i, key := range keys {
 		todo[string(key)] = &items[i]
 	}
+	read := time.Now()
 	for range fenceTries {
 		tokens, err := m.inspect(fence, keys)
 		if err != nil {
 			return err
+		}
+		// A server counts whole seconds, so a wait that is long enough to matter
+		// is rounded up, lest an item that has expired come back.
+		if waited := time.Since(read); waited > time.Second/2 {
+			age(items, int64(waited/time.Second)+1)
+			read = time.Now()
 		}
 		var p metaPipeline
 		var sent []conditional

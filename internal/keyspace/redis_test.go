@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"ringproxy/internal/testbed"
 	"ringproxy/router"
@@ -160,5 +161,35 @@ func TestFunctionsReachAReplica(t *testing.T) {
 	testbed.Must(t, to.AwaitReplica(replica))
 	if got := servers[2].Do("FCALL_RO", "seven", "0"); got != ":7\r\n" {
 		t.Errorf("FCALL on the replica: %q", got)
+	}
+}
+
+func TestWaitAtTheFenceDoesNotProlongKeys(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string][]string{"whole": nil, "by type": {"--rename-command", "RESTORE", ""}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			from, to := testbed.StartRedis(t), testbed.StartRedis(t, args...)
+			source, giver, receiver := from.Dial(), connect(t, from), connect(t, to)
+			slow := Fence{Key: testMarker, Check: func(string, []byte) error {
+				time.Sleep(400 * time.Millisecond)
+				return nil
+			}}
+			source.Do("SET", "string", "v", "EX", "1000")
+			source.Do("XADD", "stream", "*", "f", "v")
+			source.Do("EXPIRE", "stream", "1000")
+			_, err := giver.CopyTo(receiver, slow, 0, keys("string", "stream"))
+			testbed.Must(t, err)
+			for _, key := range []string{"string", "stream"} {
+				deadline := func(s *testbed.Server) int64 {
+					at, err := strconv.ParseInt(strings.Trim(s.Do("PEXPIRETIME", key), ":\r\n"), 10, 64)
+					testbed.Must(t, err)
+					return at
+				}
+				if late := deadline(to) - deadline(from); late <= -400 || late >= 400 {
+					t.Errorf("the copy of %s expires %d ms after the original", key, late)
+				}
+			}
+		})
 	}
 }

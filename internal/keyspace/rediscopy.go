@@ -84,32 +84,39 @@ func (c *redisCopy) big(key []byte) error {
 
 // restore copies keys whole, by DUMP and RESTORE.
 func (c *redisCopy) restore(keys [][]byte) error {
-	var reads, writes pipeline
+	var reads pipeline
 	for _, key := range keys {
 		reads.add("DUMP", key)
 		reads.add("PTTL", key)
 	}
-	replies, err := c.from.run(c.database, &reads)
+	dumps, err := c.from.run(c.database, &reads)
 	if err != nil {
 		return err
 	}
-	if err := firstRefusal(c.from, "to dump a key", replies); err != nil {
+	if err := firstRefusal(c.from, "to dump a key", dumps); err != nil {
 		return err
 	}
 	var streams [][]byte
-	writes.frames = make([]byte, 0, 4*len(reads.frames))
-	writes.add("UNLINK", keys[0], keys[1:]...)
-	for i, key := range keys {
-		payload, ttl := replies[2*i].text, replies[2*i+1].n
-		if len(payload) == 0 || expired(ttl) {
-			continue
+	read := time.Now()
+	replies, err := c.to.transact(c.fence, c.database, func(writes *pipeline) {
+		writes.frames = slices.Grow(writes.frames, 4*len(reads.frames))
+		writes.add("UNLINK", keys[0], keys[1:]...)
+		now := time.Now()
+		for i, key := range keys {
+			payload, ttl := dumps[2*i].text, dumps[2*i+1].n
+			if ttl > 0 {
+				ttl = reading{ttl, read}.left(now)
+			}
+			if len(payload) == 0 || expired(ttl) {
+				continue
+			}
+			writes.add("RESTORE", key, decimal(max(ttl, 0)), payload, []byte("REPLACE"))
+			if mayBeStream(payload[0]) {
+				streams = append(streams, key)
+			}
 		}
-		writes.add("RESTORE", key, decimal(max(ttl, 0)), payload, []byte("REPLACE"))
-		if mayBeStream(payload[0]) {
-			streams = append(streams, key)
-		}
-	}
-	if replies, err = c.to.transact(c.fence, c.database, &writes); err != nil {
+	})
+	if err != nil {
 		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.unavailable() {
 			return errNoRestore
 		}

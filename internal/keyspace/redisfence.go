@@ -4,22 +4,24 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
-// transact runs a pipeline as one transaction behind the fence, and returns
-// its replies. A command refused before it ran is returned as a *refusal.
-func (r *Redis) transact(fence Fence, database int, p *pipeline) (replies []reply, err error) {
-	var whole pipeline
-	whole.addWords("MULTI")
-	whole.frames, whole.count = append(whole.frames, p.frames...), 1+p.count
-	whole.addWords("EXEC")
-
+// transact runs one transaction behind the fence, and returns its replies. A
+// command refused before it ran is returned as a *refusal. compose adds the
+// commands only after every wait, so that a time to live in them is current.
+func (r *Redis) transact(fence Fence, database int, compose func(*pipeline)) (replies []reply, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	err = retryFenced(func() error {
 		if _, err := r.passFence(fence); err != nil {
 			return err
 		}
+		var whole pipeline
+		whole.addWords("MULTI")
+		compose(&whole)
+		commands := whole.count - 1
+		whole.addWords("EXEC")
 		queued, err := r.runLocked(database, &whole)
 		if err != nil {
 			return err
@@ -31,17 +33,45 @@ func (r *Redis) transact(fence Fence, database int, p *pipeline) (replies []repl
 		if exec.null() {
 			return fmt.Errorf("server %s: %w", r.addr, ErrRecheck)
 		}
-		if replies = exec.items; len(replies) != p.count {
-			return fmt.Errorf("server %s gave %d replies to %d commands", r.addr, len(replies), p.count)
+		if replies = exec.items; len(replies) != commands {
+			return fmt.Errorf("server %s gave %d replies to %d commands", r.addr, len(replies), commands)
 		}
 		return nil
 	})
 	return replies, err
 }
 
-// write is transact for commands that must all succeed.
-func (r *Redis) write(fence Fence, database int, p *pipeline) ([]reply, error) {
-	replies, err := r.transact(fence, database, p)
+// expiry is the deadline of a key, or of one field of a hash.
+type expiry struct {
+	key, field []byte
+	ofField    bool
+	ttl        reading
+}
+
+// reading is a positive PTTL and when it was read. As a time.Duration it could
+// overflow.
+type reading struct {
+	milliseconds int64
+	at           time.Time
+}
+
+// left returns the milliseconds that remain, or 0.
+func (r reading) left(now time.Time) int64 {
+	return max(r.milliseconds-now.Sub(r.at).Milliseconds(), 0)
+}
+
+// write is transact for commands that must all succeed, and then expiries.
+func (r *Redis) write(fence Fence, database int, p *pipeline, expiries ...expiry) ([]reply, error) {
+	replies, err := r.transact(fence, database, func(whole *pipeline) {
+		whole.frames, whole.count = append(whole.frames, p.frames...), whole.count+p.count
+		for _, e := range expiries {
+			if left := decimal(e.ttl.left(time.Now())); e.ofField {
+				whole.add("HPEXPIRE", e.key, left, []byte("FIELDS"), []byte("1"), e.field)
+			} else {
+				whole.add("PEXPIRE", e.key, left) // 0 deletes it
+			}
+		}
+	})
 	if i := slices.IndexFunc(replies, reply.failed); err == nil && i >= 0 {
 		err = r.refusal("a write", replies[i])
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // errStreamChanged means that a stream was deleted or replaced under its copy.
@@ -54,9 +55,7 @@ func (s streamCopy) copy(count int64) error {
 	case expired(ttl.n):
 		return errStreamChanged
 	default:
-		var p pipeline
-		p.add("PEXPIRE", []byte(s.key), decimal(ttl.n))
-		return s.write(&p)
+		return s.write(new(pipeline), expiry{key: []byte(s.key), ttl: reading{ttl.n, time.Now()}})
 	}
 }
 
@@ -162,8 +161,8 @@ func (s streamCopy) read(words ...string) (reply, error) {
 	}
 }
 
-func (s streamCopy) write(p *pipeline) error {
-	_, err := s.to.write(s.fence, s.database, p)
+func (s streamCopy) write(p *pipeline, expiries ...expiry) error {
+	_, err := s.to.write(s.fence, s.database, p, expiries...)
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // A piece of a big key starts at firstPiece elements, and grows or shrinks to
@@ -82,6 +83,8 @@ func (c *redisCopy) round(transfers []*transfer) error {
 		return err
 	}
 	var hashes []hashPiece
+	var expiries []expiry
+	read := time.Now()
 	for i, t := range transfers {
 		piece, ttl := replies[2*i], replies[2*i+1].n
 		switch {
@@ -96,16 +99,17 @@ func (c *redisCopy) round(transfers []*transfer) error {
 			hashes = append(hashes, hashPiece{t.key, elements})
 		}
 		if t.done && ttl > 0 {
-			writes.add("PEXPIRE", t.key, decimal(ttl))
+			expiries = append(expiries, expiry{key: t.key, ttl: reading{ttl, read}})
 		}
 		if t.done && t.landed {
 			c.Added++
 		}
 	}
-	if err := c.expireFields(&writes, hashes); err != nil {
+	fields, err := c.fieldExpiries(&writes, hashes)
+	if err != nil {
 		return err
 	}
-	_, err = c.to.write(c.fence, c.database, &writes)
+	_, err = c.to.write(c.fence, c.database, &writes, append(fields, expiries...)...)
 	return err
 }
 
@@ -172,10 +176,11 @@ type hashPiece struct {
 	pairs [][]byte
 }
 
-// expireFields adds the commands that carry over the expiry of single fields.
-func (c *redisCopy) expireFields(writes *pipeline, hashes []hashPiece) error {
+// fieldExpiries deletes the fields that have expired, and returns the
+// deadlines of those that will.
+func (c *redisCopy) fieldExpiries(writes *pipeline, hashes []hashPiece) (expiries []expiry, err error) {
 	if !c.from.fieldTTLs {
-		return nil
+		return nil, nil
 	}
 	var reads pipeline
 	for _, h := range hashes {
@@ -187,19 +192,20 @@ func (c *redisCopy) expireFields(writes *pipeline, hashes []hashPiece) error {
 	}
 	replies, err := c.from.run(c.database, &reads)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	read := time.Now()
 	for i, h := range hashes {
 		for j := range len(h.pairs) / 2 {
 			switch field, ttl := h.pairs[2*j], replies[i].item(j).n; {
 			case expired(ttl):
 				writes.add("HDEL", h.key, field)
 			case ttl > 0 && !c.to.fieldTTLs:
-				return fmt.Errorf("hash %s has fields that expire, which server %s is too old for", Quote(h.key), c.to.addr)
+				return nil, fmt.Errorf("hash %s has fields that expire, which server %s is too old for", Quote(h.key), c.to.addr)
 			case ttl > 0:
-				writes.add("HPEXPIRE", h.key, decimal(ttl), []byte("FIELDS"), []byte("1"), field)
+				expiries = append(expiries, expiry{h.key, field, true, reading{ttl, read}})
 			}
 		}
 	}
-	return nil
+	return expiries, nil
 }
