@@ -1,0 +1,93 @@
+package moves_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"ringproxy/ha/move"
+	"ringproxy/internal/testbed"
+	"ringproxy/internal/testbed/history"
+	"ringproxy/router"
+)
+
+// nodeFailure is one case of TestNodeDies.
+type nodeFailure struct {
+	protocol router.Protocol
+	role     string
+	step     move.Step
+	// early starts the server again at once, empty. Otherwise the move ends first.
+	early bool
+}
+
+func (f nodeFailure) String() string {
+	name := fmt.Sprintf("%s/%s/%s", f.protocol, f.role, f.step)
+	if f.early {
+		name += "+back-early"
+	}
+	return name
+}
+
+func nodeFailures() (failures []nodeFailure) {
+	if !*all {
+		return []nodeFailure{{testbed.Redis, "receiver", move.Hold, true}, {testbed.Memcached, "giver", move.CatchUp, false}}
+	}
+	for _, protocol := range protocols {
+		for _, role := range []string{"giver", "receiver"} {
+			for _, step := range steps {
+				failures = append(failures, nodeFailure{protocol, role, step, false}, nodeFailure{protocol, role, step, true})
+			}
+		}
+	}
+	return failures
+}
+
+func TestNodeDies(t *testing.T) {
+	t.Parallel()
+	for _, f := range nodeFailures() {
+		t.Run(f.String(), func(t *testing.T) {
+			t.Parallel()
+			f.run(startRig(t, f.protocol, 3, "timeout: 2s"))
+		})
+	}
+}
+
+func (f nodeFailure) run(r *rig) {
+	name, victim := "a", r.nodes[0]
+	if f.role == "receiver" {
+		name, victim = "spare", r.spare
+	}
+	// From Switch on, the move has looked at the servers for the last time.
+	decided := f.step == move.Switch || f.step == move.Sweep
+	resting := keyNames("resting:", 500)
+	r.client(r.Proxies[0]).set(resting, "v")
+	owners := r.owners(resting)
+	traffic := r.startTraffic(history.Config{Timeout: 3 * time.Second, MayForget: f.role == "giver" || decided})
+
+	c, _ := r.beginUntil(f.step, r.addSpare()...)
+	if victim.Kill(); f.early {
+		victim.Start()
+	}
+	r.resume(f.step)
+	if f.early || decided {
+		c.switched()
+	} else if m := c.ended(); m.Outcome != string(router.MoveFailed) || !strings.Contains(m.Error, victim.Addr) {
+		r.t.Errorf("the move ended as %+v, want a failure that names %s", m, victim.Addr)
+	}
+	if !f.early {
+		victim.Start()
+	}
+
+	// Only the keys of which the server was the owner may be gone.
+	if decided {
+		owners = r.owners(resting)
+	}
+	kept := slices.DeleteFunc(resting, func(key string) bool { return owners[key] == name })
+	for _, p := range r.Proxies {
+		r.client(p).await(kept, "v")
+	}
+	testbed.Must(r.t, traffic.Await(200))
+	r.checkHistory(traffic)
+}
