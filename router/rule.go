@@ -2,6 +2,7 @@ package router
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 )
 
@@ -15,6 +16,21 @@ type Rule struct {
 	NearCache time.Duration `json:"near_cache,omitempty"`
 	// TTLJitter is the greatest share, from 0 to 1, that is taken off a TTL.
 	TTLJitter float64 `json:"ttl_jitter,omitempty"`
+}
+
+// String words the rule as a topology file does.
+func (r Rule) String() string {
+	text := fmt.Sprintf("{prefix: %q", r.Prefix)
+	if r.FillGuard != 0 {
+		text += fmt.Sprint(", fill_guard: ", r.FillGuard)
+	}
+	if r.NearCache != 0 {
+		text += fmt.Sprint(", near_cache: ", r.NearCache)
+	}
+	if r.TTLJitter != 0 {
+		text += fmt.Sprintf(", ttl_jitter: %.6g%%", 100*r.TTLJitter)
+	}
+	return text + "}"
 }
 
 // noRule is the rule of a key that has none.

@@ -30,6 +30,8 @@ type Routes struct {
 	Marker string
 	// Leased is Options.Leased.
 	Leased bool
+	// Jitters reports that some rule has a TTLJitter.
+	Jitters bool
 
 	from, to *Locator // to is nil unless keys are moving
 	standIns *Locator // nil unless a node is ejected
@@ -67,6 +69,7 @@ func compilePool(p *Pool, opts Options) (r *Routes, err error) {
 		}
 		r.outsider = !slices.Contains(p.Move.Participants, opts.Participant)
 	}
+	r.Jitters = slices.ContainsFunc(p.Rules, func(rule Rule) bool { return rule.TTLJitter > 0 })
 	if err := r.chooseStandIns(); err != nil {
 		return nil, err
 	}

@@ -128,6 +128,8 @@ type Settings struct {
 	// of each proxy's near cache.
 	NearCacheMemory   int    `json:"near_cache_memory,omitempty"`
 	NearCacheEviction string `json:"near_cache_eviction,omitempty"`
+	// RecentKeys is how many recently read keys each proxy keeps a record of.
+	RecentKeys int `json:"recent_keys,omitempty"`
 
 	// A password is a literal, ${NAME} for an environment variable, or
 	// ${file:PATH} for a file with one password a line. Each proxy resolves

@@ -10,6 +10,7 @@ import (
 
 	"ringproxy/internal/cli"
 	"ringproxy/internal/node"
+	"ringproxy/internal/store"
 	"ringproxy/router"
 )
 
@@ -47,6 +48,6 @@ replication, so keep it on loopback or a network that you trust.`,
 	flags.StringVar(&protocol, "protocol", "", "`name` of the protocol: redis or memcached")
 	flags.StringVar(&config.Listen, "listen", "", "`address` to serve: host:port, or the path of a Unix socket")
 	flags.StringVar(&memory, "memory", "64MiB", "most `bytes` of keys and values")
-	flags.StringVar(&config.Eviction, "eviction", "lru", "`policy` that chooses what to drop when memory is full: lru")
+	flags.StringVar(&config.Eviction, "eviction", "lru", "`policy` that chooses what to drop when memory is full: "+strings.Join(store.Policies(), ", "))
 	return cmd
 }

@@ -36,7 +36,8 @@ func (in *inspector) pool(at path, p *router.Pool) {
 
 	before := len(in.findings)
 	in.nodes(at.key("nodes"), p)
-	in.rules(at.key("rules"), p.Together)
+	in.rules(at.key("rules"), p)
+	in.shielding(at, p)
 	in.distribution(at, &p.Placement)
 	if !slices.ContainsFunc(in.findings[before:], func(f finding) bool { return !f.warning }) {
 		in.compiles(at, &p.Placement)
@@ -123,20 +124,6 @@ func (in *inspector) replicas(at path, n *router.Node, servers map[string]*route
 			in.fail(at.item(i), "%s already serves node %s; a replica needs a server of its own", quote(addr), quote(other.Name))
 		}
 		servers[addr] = n
-	}
-}
-
-func (in *inspector) rules(at path, prefixes []string) {
-	if len(prefixes) > maxRules {
-		in.fail(at, "there are %d rules; the limit is %d", len(prefixes), maxRules)
-		return
-	}
-	for i, prefix := range prefixes {
-		if prefix == "" {
-			in.fail(at.item(i).key("prefix"), `a rule needs a prefix, such as "jobs:"`)
-		} else if slices.Contains(prefixes[:i], prefix) {
-			in.fail(at.item(i), "two rules have the prefix %s; remove one", quote(prefix))
-		}
 	}
 }
 

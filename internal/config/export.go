@@ -54,10 +54,8 @@ func exportPool(p router.Pool) *yaml.Node {
 	pool.changed(settingFields(&p), settingFields(&defaults))
 	pool.setTLS("tls", p.TLS)
 	pool.setTLS("backend_tls", p.BackendTLS)
-	if len(p.Together) > 0 {
-		pool.set("rules", list(0, p.Together, func(prefix string) *yaml.Node {
-			return newMapping(yaml.FlowStyle).set("prefix", leaf(prefix)).set("together", leaf(true)).Node
-		}))
+	if rules := joinRules(p.Together, p.Rules); len(rules) > 0 {
+		pool.set("rules", list(0, rules, exportRule))
 	}
 	return pool.Node
 }

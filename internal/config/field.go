@@ -18,8 +18,7 @@ type field struct {
 	key  string
 	read func(value)
 	// show returns a scalar field's variable as read would accept it.
-	show   func() any
-	hidden bool // never suggested
+	show func() any
 }
 
 // scalar returns a field whose text goes through parse. An error of parse
@@ -51,11 +50,6 @@ func text(key string, p *string) field {
 
 // nested returns a field for a list or a mapping.
 func nested(key string, read func(value)) field { return field{key: key, read: read} }
-
-// unsupported returns a field that is always refused.
-func unsupported(key string) field {
-	return field{key: key, hidden: true, read: func(v value) { v.fail("%s is not supported by this release; remove it", key) }}
-}
 
 func choice[T ~string](key string, p *T, choices ...string) field {
 	return scalar(key, p, func(text string) (T, error) {

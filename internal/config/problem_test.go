@@ -59,7 +59,6 @@ func TestMistakes(t *testing.T) {
 		{minimal + "    password: !hunter2", "f:7: password starts with !"},
 		{minimal + "    password: *hunter2", "put it in quotes"},
 		{minimal + "    tls: {cert: a.pem}", "tls needs both cert and key"},
-		{minimal + "    rules: [{prefix: a, near_cache: 1s}]", "f:7: near_cache is not supported"},
 		{minimal + "    rules: [{prefix: a}]", `the rule for "a" does nothing`},
 		{minimal + "  other: {protocol: redis, listen: ':6380', nodes: [b:1]}", `f:7: pool "other": pool "cache" already listens`},
 		{minimal + "limits:\n  value_size: 1,5MB", `f:8: value_size is "1,5MB"; use a size`},

@@ -219,9 +219,7 @@ func (v value) read(fields ...field) map[string]value {
 func (v value) unknown(e value, fields []field) {
 	var keys []string
 	for _, f := range fields {
-		if !f.hidden {
-			keys = append(keys, f.key)
-		}
+		keys = append(keys, f.key)
 	}
 	advice := Suggest(e.name, keys)
 	if key, _, joined := strings.Cut(e.name, ":"); joined {

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"ringproxy/internal/store"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -48,6 +49,9 @@ func settingFields(p *router.Pool) []field {
 		toggle("read_from", &p.ReadFromReplicas, "primary", "replicas"),
 		toggle("cross_node_multi", &p.RefuseCrossNodeMulti, "split", "refuse"),
 		toggle("long_keys", &p.HashLongKeys, "refuse", "hash"),
+		size("near_cache_memory", &p.NearCacheMemory),
+		choice("near_cache_eviction", &p.NearCacheEviction, store.Policies()...),
+		number("recent_keys", &p.RecentKeys, 0),
 		text("password", &p.Password),
 		text("backend_user", &p.BackendUser),
 		text("backend_password", &p.BackendPassword),
@@ -89,7 +93,7 @@ func readPool(v value) router.Pool {
 				readNode(item, &p.Placement)
 			}
 		}),
-		nested("rules", func(v value) { p.Together = readRules(v) }),
+		nested("rules", func(v value) { p.Together, p.Rules = readRules(v) }),
 		nested("tls", func(v value) { p.TLS = readTLS(v) }),
 		nested("backend_tls", func(v value) { p.BackendTLS = readTLS(v) }),
 	})...)
@@ -148,22 +152,6 @@ func readSlots(v value) (slots []ring.SlotRange) {
 		slots = append(slots, ring.SlotRange{First: first, Last: last})
 	}
 	return slots
-}
-
-// readRules returns the prefixes whose keys stay together.
-func readRules(v value) (prefixes []string) {
-	for _, rule := range v.items() {
-		var prefix string
-		var together bool
-		before := len(v.reader.errors)
-		rule.read(text("prefix", &prefix), boolean("together", &together),
-			unsupported("fill_guard"), unsupported("near_cache"), unsupported("ttl_jitter"))
-		if !together && len(v.reader.errors) == before {
-			rule.fail(`the rule for %s does nothing; add "together: true" or remove it`, quote(prefix))
-		}
-		prefixes = append(prefixes, prefix)
-	}
-	return prefixes
 }
 
 // readTLS reads a mapping of files, or true or false for TLS with none.

@@ -44,6 +44,10 @@ var poolSettings = []setting[router.Pool]{
 	{"read_from", func(p *router.Pool) any { return either(p.ReadFromReplicas, "replicas", "primary") }},
 	{"cross_node_multi", func(p *router.Pool) any { return either(p.RefuseCrossNodeMulti, "refuse", "split") }},
 	{"long_keys", func(p *router.Pool) any { return either(p.HashLongKeys, "hash", "refuse") }},
+	{"rules", func(p *router.Pool) any { return ruleTexts(p.Rules) }},
+	{"near_cache_memory", func(p *router.Pool) any { return p.NearCacheLimit() }},
+	{"near_cache_eviction", func(p *router.Pool) any { return cmp.Or(p.NearCacheEviction, "lru") }},
+	{"recent_keys", func(p *router.Pool) any { return p.RecentKeys }},
 	{"password", func(p *router.Pool) any { return password(p.Password) }},
 	{"backend_user", func(p *router.Pool) any { return p.BackendUser }},
 	{"backend_password", func(p *router.Pool) any { return password(p.BackendPassword) }},
@@ -56,6 +60,15 @@ var methodSettings = []setting[router.Placement]{
 	{"hash", func(p *router.Placement) any { return p.Hash }},
 	{"hash_tag", func(p *router.Placement) any { return p.HashTag }},
 	{"together", func(p *router.Placement) any { return slices.Sorted(slices.Values(p.Together)) }},
+}
+
+// ruleTexts is sorted, since the order of rules means nothing.
+func ruleTexts(rules []router.Rule) (texts []string) {
+	for _, rule := range rules {
+		texts = append(texts, rule.String())
+	}
+	slices.Sort(texts)
+	return texts
 }
 
 func either(on bool, yes, no string) string {

@@ -1,5 +1,5 @@
-// Package store is the memory of an embedded node: values with deadlines,
-// under a byte limit. It never holds more than its limit, never returns an
+// Package store is the memory of an embedded node and of the near cache: values
+// with deadlines, under a byte limit. It never holds more than its limit, never returns an
 // expired item, and evicts a live one only when no expired one is left.
 //
 //	s := store.New(64<<20, store.NewLRU(), time.Now)
@@ -46,7 +46,7 @@ type entry struct {
 	slot int // index in Store.slots
 	due  int // index in Store.deadlines, if it has a deadline
 
-	newer, older *entry // the policy's own
+	standing
 }
 
 // Stats are a store's totals.
@@ -87,7 +87,7 @@ func (s *Store) Get(key Key) (Item, bool) {
 		return Item{}, false
 	}
 	s.stats.Hits++
-	s.policy.used(e)
+	s.policy.used(e, false)
 	return e.Item, true
 }
 
@@ -113,14 +113,14 @@ func (s *Store) Set(key Key, item Item) error {
 		e = s.add(key)
 	} else {
 		s.stats.Bytes -= Size(key, e.Item)
-		s.policy.used(e)
+		s.policy.used(e, true)
 	}
 	s.stats.Bytes += size
 	s.setDeadline(e, item.Deadline)
 	e.Item = item
 	for s.stats.Bytes > s.stats.Limit {
 		if !s.expireOne() {
-			s.remove(s.policy.victim())
+			s.remove(s.policy.victim(e))
 			s.stats.Evicted++
 		}
 	}

@@ -31,6 +31,14 @@ type session struct {
 }
 
 func (s *session) Next(in []byte, c *wire.Command) int {
+	n := s.next(in, c)
+	if c.Write && s.env.Routes.Jitters {
+		jitter(s.env.Routes, c)
+	}
+	return n
+}
+
+func (s *session) next(in []byte, c *wire.Command) int {
 	if len(in) == 0 || len(in) < s.need {
 		return 0
 	}

@@ -19,6 +19,7 @@ type codec struct {
 	inline     []byte // an inline request, as an array
 	out        []byte // an answer, or a request of the proxy's making
 	memo       []byte
+	jittered   []byte // a request with a shorter expiry
 	// bulky says that the scratch space may be large, or point into a large buffer.
 	bulky bool
 }

@@ -53,6 +53,9 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 	}
 
 	spec := command.Lookup(k.args[0])
+	if k.routes.Jitters {
+		frame = k.jitter(spec, frame)
+	}
 	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() {
 		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
 		c.Lane, c.Write, c.Lookup = s.lane, spec.Write, spec.Lookup
