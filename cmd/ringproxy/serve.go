@@ -31,7 +31,7 @@ the leadership, finishes requests and exits.`,
 		Example: `  ringproxy serve --config configs/redis.yaml
   ringproxy serve --config configs/redis.yaml --data-dir data/1 --id p1 --peer 127.0.0.1:7501
   ringproxy serve --join 127.0.0.1:7501 --data-dir data/2 --id p2 --peer 127.0.0.1:7502 \
-      --admin 127.0.0.1:7402 --listen sessions=127.0.0.1:6382`,
+      --admin 127.0.0.1:7402 --listen cache=127.0.0.1:6382`,
 		Args: cli.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if config.Listen, err = parseListen(listen); err == nil {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"ringproxy/ha/peer"
 )
 
 // beat is what the leader sends each member, regularly and after each commit.
@@ -121,6 +123,7 @@ func (m *member) seekLeader() {
 		if next = left - renewBelow; next > 0 {
 			if lost {
 				m.log.Info("in touch with the leader again", "leader", m.Leader())
+				m.rebuffs.Clear()
 			}
 			next, lost = max(next, step), false
 			continue
@@ -163,6 +166,11 @@ func (m *member) announce(to raft.ServerAddress) {
 	defer cancel()
 	var removed bool
 	err := m.peers.Call(ctx, target(to), methodAnnounce, announcement{m.name, m.advertised()}, &removed)
+	if errors.Is(err, peer.ErrRefused) || errors.Is(err, peer.ErrSecret) {
+		m.rebuffs.Store(to, err)
+	} else {
+		m.rebuffs.Delete(to)
+	}
 	if err == nil && removed {
 		_, _ = m.answerDismiss(ctx, struct{}{})
 	}

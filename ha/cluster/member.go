@@ -35,6 +35,9 @@ type member struct {
 	term    atomic.Pointer[leader] // nil unless it leads
 	leaving atomic.Bool
 	roster  atomic.Pointer[[]ProxyStatus] // as the leader last sent it
+	// rebuffs has, by address, how each member answered this proxy's last
+	// announcement: the error if it refused to talk, and otherwise nothing.
+	rebuffs sync.Map
 
 	leasing sync.Mutex
 	vouched time.Time            // when the last lease from a leader ends

@@ -2,9 +2,13 @@ package cluster
 
 import (
 	"cmp"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
+
+	"ringproxy/ha/peer"
 )
 
 // Status is the cluster as one proxy sees it.
@@ -33,6 +37,9 @@ type ProxyStatus struct {
 	Version uint64 `json:"version"`
 	// Error says why it is out of touch, or cannot serve the newest topology.
 	Error string `json:"error,omitempty"`
+	// Foreign means that a member of another cluster answers at its address, as
+	// after a recovery that left the proxy asked behind.
+	Foreign bool `json:"foreign,omitempty"`
 }
 
 // Current reports whether the proxy serves the newest topology, on the word of
@@ -44,6 +51,22 @@ func (c *Cluster) Current() bool {
 	}
 	m := c.member.Load()
 	return c.peers == nil || m != nil && m.vouchedFor() > 0
+}
+
+// Unleased returns the pools that the proxy cannot serve for want of a lease.
+func (c *Cluster) Unleased() (pools []string) {
+	m, table := c.member.Load(), c.Table()
+	if m == nil || table == nil {
+		return nil
+	}
+	m.leasing.Lock()
+	defer m.leasing.Unlock()
+	for _, pool := range table.Topology.Pools {
+		if lease := m.leases[pool.Name]; lease.epoch != pool.Epoch || time.Now().After(lease.until) {
+			pools = append(pools, pool.Name)
+		}
+	}
+	return pools
 }
 
 // Leader returns the id of the leader, or "" if this proxy knows of none.
@@ -86,6 +109,9 @@ func (c *Cluster) Status() Status {
 			p = self
 		} else if i := slices.IndexFunc(roster, func(r ProxyStatus) bool { return r.ID == p.ID }); i >= 0 {
 			p = roster[i]
+		} else if rebuff, ok := m.rebuffs.Load(server.Address); ok {
+			err := rebuff.(error)
+			p.Error, p.Foreign = err.Error(), errors.Is(err, peer.ErrOtherCluster)
 		}
 		p.Addr, p.Voter = target(server.Address).Addr, server.Suffrage == raft.Voter
 		status.Proxies = append(status.Proxies, p)

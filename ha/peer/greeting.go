@@ -19,6 +19,12 @@ const (
 // ErrRefused means that the other end has the secret but will not talk.
 var ErrRefused = errors.New("it refused the connection")
 
+// ErrOtherCluster is the ErrRefused of a member of some other cluster.
+var ErrOtherCluster = fmt.Errorf("%w: %s", ErrRefused, otherCluster)
+
+// otherCluster is part of the protocol, since callers recognise it.
+const otherCluster = "the proxy at that address belongs to another cluster"
+
 // greeting is a caller's first frame.
 type greeting struct {
 	Oldest int `json:"oldest"`
@@ -48,7 +54,7 @@ func (g *greeting) answer(self *identity) welcome {
 	case self.cluster == "":
 		return welcome{Refusal: "the proxy at that address is in no cluster yet"}
 	case g.Cluster != self.cluster:
-		return welcome{Refusal: "the proxy at that address belongs to another cluster"}
+		return welcome{Refusal: otherCluster}
 	case g.Member != self.member:
 		return welcome{Refusal: "another proxy is now at that address"}
 	}
@@ -75,7 +81,9 @@ func (n *Node) dial(ctx context.Context, to Target, forRaft bool) (*conn, error)
 		if err := readFrame(stream, maxGreeting, &answer); err != nil {
 			return err
 		}
-		if answer.Refusal != "" {
+		if answer.Refusal == otherCluster {
+			return ErrOtherCluster
+		} else if answer.Refusal != "" {
 			return fmt.Errorf("%w: %s", ErrRefused, answer.Refusal)
 		}
 		return nil

@@ -23,6 +23,7 @@ func startDev(t testbed.T) (welcome, admin string) {
 }
 
 func TestTheCommandsThatDevPrintsWork(t *testing.T) {
+	t.Parallel()
 	testbed.Binary(t, "proxyctl")
 	welcome, _ := startDev(t)
 	_, commands, _ := strings.Cut(welcome, "another terminal:")
@@ -35,6 +36,7 @@ func TestTheCommandsThatDevPrintsWork(t *testing.T) {
 
 // Each script has a "ringproxy dev" of its own.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	programs := filepath.Dir(testbed.Binary(t, "proxyctl"))
 	poolLine := regexp.MustCompile(`pool (\w+) +\S+:(\d+) .* spare node at (\S+:(\d+))`)
 	testscript.Run(t, testscript.Params{

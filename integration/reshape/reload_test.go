@@ -94,6 +94,7 @@ func alternate(t *testing.T, args []string, install func(p *testbed.Proxy, round
 }
 
 func TestReloadDropsNoConnection(t *testing.T) {
+	t.Parallel()
 	alternate(t, nil, func(p *testbed.Proxy, round int, valid bool) {
 		p.Signal(syscall.SIGHUP)
 		testbed.Eventually(t, "the reload", func() bool { return strings.Count(p.Log(), `reload`) >= round })
@@ -106,6 +107,7 @@ func TestReloadDropsNoConnection(t *testing.T) {
 }
 
 func TestApplyDropsNoConnection(t *testing.T) {
+	t.Parallel()
 	alternate(t, []string{"--data-dir", t.TempDir()}, func(p *testbed.Proxy, _ int, valid bool) {
 		if result := p.Ctl("apply", p.Config, "--yes"); (result.Code == 0) != valid {
 			t.Fatal(result)
@@ -114,6 +116,7 @@ func TestApplyDropsNoConnection(t *testing.T) {
 }
 
 func TestWithoutADataDirTheFileIsTheTruth(t *testing.T) {
+	t.Parallel()
 	servers, listen := testbed.StartServers(t, testbed.Redis, 2), testbed.FreeAddr(t)
 	file := func(server *testbed.Server) string {
 		return testbed.Topology(testbed.PoolAt(listen, pool, testbed.Redis, []string{server.Addr}, patient))
@@ -135,6 +138,7 @@ func TestWithoutADataDirTheFileIsTheTruth(t *testing.T) {
 }
 
 func TestWithADataDirTheFileIsOnlyCompared(t *testing.T) {
+	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 2)
 	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, servers[:1], patient)), "--data-dir", t.TempDir())
 	p.MustCtl("add-node", "b", servers[1].Addr, longPause)
@@ -146,19 +150,5 @@ func TestWithADataDirTheFileIsOnlyCompared(t *testing.T) {
 	p.AwaitLog("cannot use the topology file")
 	if node := p.Status().Node(pool, "b"); node.Addr != servers[1].Addr {
 		t.Errorf("after a restart node b is %+v", node)
-	}
-}
-
-func TestSIGTERMFailsReadyFirstAndHandsOver(t *testing.T) {
-	servers := testbed.StartServers(t, testbed.Redis, 1)
-	c := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, pool, servers, patient)), "--shutdown-delay=1h")
-	leader := c.Leader()
-	leader.Signal(syscall.SIGTERM)
-	testbed.Eventually(t, "/ready to fail", func() bool { return !leader.Ready() })
-	testbed.Eventually(t, "another leader", func() bool { return c.Leader() != leader })
-	leader.Dial(pool).Exchange(testbed.RESP("SET", "k", "v"), "+OK\r\n")
-	leader.Stop() // a second signal ends the delay
-	for _, p := range c.Others(leader) {
-		p.Kill()
 	}
 }

@@ -37,6 +37,7 @@ type rig struct {
 }
 
 func forEachProtocol(t *testing.T, test func(*testing.T, *rig)) {
+	t.Parallel()
 	for _, protocol := range []router.Protocol{testbed.Redis, testbed.Memcached} {
 		t.Run(string(protocol), func(t *testing.T) { test(t, startRig(t, protocol)) })
 	}

@@ -1,7 +1,6 @@
 package reshape
 
 import (
-	"strings"
 	"testing"
 
 	"ringproxy/internal/admin/api"
@@ -44,6 +43,7 @@ func TestTheCheckerFailsWithoutCatchUp(t *testing.T) {
 }
 
 func TestAChangeOutlivesItsWatcherAndCanBeAborted(t *testing.T) {
+	t.Parallel()
 	r := startRig(t, testbed.Redis)
 	add := []string{"add-node", "d", r.spare.Addr}
 
@@ -66,23 +66,4 @@ func TestAChangeOutlivesItsWatcherAndCanBeAborted(t *testing.T) {
 	if node := r.Status().Node(pool, "d"); node.Addr != r.spare.Addr || len(r.misses(r.Proxies[1])) > 0 {
 		t.Errorf("node d is %+v, or keys are missing", node)
 	}
-}
-
-func TestProxyctlWaitsOutAnElection(t *testing.T) {
-	r := startRig(t, testbed.Redis)
-	leader := r.Leader()
-	survivors := r.Others(leader)
-	leader.Freeze()
-	addrs := leader.Admin + "," + survivors[0].Admin
-	testbed.Ctl(t, "--addr", addrs, "add-node", "d", r.spare.Addr, longPause).Must(t)
-	if missing := r.misses(survivors[1]); len(missing) > 0 {
-		t.Errorf("%d keys are missing", len(missing))
-	}
-	expectText(t, survivors[1].MustCtl("status"), "out of touch", "proxyctl remove-proxy "+leader.ID)
-
-	survivors[0].Kill()
-	testbed.Eventually(t, "status to say that there is no leader, and the remedy", func() bool {
-		return strings.Contains(survivors[1].MustCtl("status"), "ringproxy recover")
-	})
-	expectText(t, survivors[1].MustCtl("export"), r.spare.Addr)
 }

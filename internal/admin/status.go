@@ -56,7 +56,7 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 	for _, p := range o.Proxies {
 		status.Proxies = append(status.Proxies, api.Proxy{ID: p.ID, Peer: p.Addr, Voter: p.Voter, InTouch: p.InTouch, Version: p.Version})
 	}
-	status.Problems = append(status.Problems, proxyProblems(o)...)
+	status.Problems = append(status.Problems, s.proxyProblems(o)...)
 	for _, pool := range t.Pools {
 		described := s.describePool(&pool)
 		described.Move = o.Moves[pool.Name]
@@ -99,23 +99,6 @@ type problems []api.Problem
 
 func (ps *problems) add(problem, remedy string, args ...any) {
 	*ps = append(*ps, api.Problem{Problem: problem, Remedy: fmt.Sprintf(remedy, args...)})
-}
-
-func proxyProblems(o overview) (ps problems) {
-	if o.Leader == "" {
-		ps.add("there is no leader; requests are served, but nothing can change or fail over",
-			"start or reconnect a majority of the voters; if they are gone for good, see: ringproxy recover --help")
-	}
-	for _, p := range o.Proxies {
-		if o.Leader != "" && !p.InTouch {
-			ps.add(fmt.Sprintf("proxy %s (%s) is out of touch with the leader", p.ID, p.Addr),
-				"start or reconnect it; if it is gone for good, run: proxyctl remove-proxy %s", p.ID)
-		} else if p.Error != "" {
-			ps.add(fmt.Sprintf("proxy %s cannot serve the newest topology: %s", p.ID, p.Error),
-				"remove the cause on its host, or undo the change with: proxyctl apply")
-		}
-	}
-	return ps
 }
 
 func (s *Server) poolProblems(pool api.Pool) (ps problems) {
