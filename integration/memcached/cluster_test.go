@@ -1,0 +1,63 @@
+package memcached_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"ringproxy/internal/testbed"
+	"ringproxy/router"
+)
+
+func token(client *testbed.Conn, key string) string {
+	client.Send(lines("mg " + key + " c|"))
+	return strings.TrimSpace(strings.TrimPrefix(client.ExpectLine("HD c"), "HD c"))
+}
+
+func TestTokensHoldOnEveryProxyButNotOnAnotherServer(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, testbed.Memcached, 2)
+	first := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "cache", servers[:1], patient))).Dial("cache")
+	second := testbed.StartProxy(t, testbed.Topology(
+		testbed.Pool(t, "same", servers[:1], patient), testbed.Pool(t, "moved", servers[1:], patient)))
+	for _, server := range servers {
+		server.Dial().Exchange(lines("set a 0 0 1|x|"), lines("STORED|"))
+	}
+	if a, b := token(servers[0].Dial(), "a"), token(servers[1].Dial(), "a"); a != b {
+		t.Fatalf("the servers' CAS values, %s and %s, were meant to be equal", a, b)
+	}
+	old := token(first, "a")
+	var number uint64
+	_, err := fmt.Sscan(old, &number)
+	testbed.Must(t, err)
+
+	second.Dial("moved").Exchange(lines("cas a 0 0 1 "+old+"|y|ms a 1 I C"+old+"|y|md a C"+old+"|"), lines("EXISTS|EX|EX|"))
+	if got := call(second.Dial("moved"), packet{opcode: opDelete, key: "a", cas: number}); got.status != 2 {
+		t.Errorf("a binary delete with the old token gave %+v", got)
+	}
+	second.Dial("same").Exchange(lines("cas a 0 0 1 "+old+"|y|"), lines("STORED|"))
+}
+
+func TestFlushKeepsTheMarker(t *testing.T) {
+	t.Parallel()
+	node := testbed.StartMemcached(t)
+	cluster := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, "cache", []*testbed.Server{node}, patient)))
+	var marker string
+	testbed.Eventually(t, "a marker on the node", func() bool {
+		conn := node.Dial()
+		defer conn.Close()
+		conn.Send(lines("lru_crawler metadump hash|"))
+		_, err := fmt.Sscanf(strings.ReplaceAll(conn.ReadLine(), "%3A", ":"), "key=%s", &marker)
+		return err == nil && router.Reserved([]byte(marker))
+	})
+
+	// With no leader to restore it, the marker is all that gives the proxy a lease.
+	last := cluster.Others(cluster.Leader())[0]
+	for _, other := range cluster.Others(last) {
+		other.Kill()
+	}
+	last.Dial("cache").Exchange(lines("set a 0 0 1|x|flush_all|get a|"), lines("STORED|OK|END|"))
+	if !holds(node, marker) {
+		t.Errorf("the flush took %s", marker)
+	}
+}

@@ -1,0 +1,67 @@
+package memcached_test
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"ringproxy/internal/testbed"
+)
+
+// damage changes, adds or removes a few bytes.
+func (g generator) damage(request string) string {
+	b := []byte(strings.ReplaceAll(request, tokenMark, "5"))
+	for range g.IntN(3) {
+		at, other := g.IntN(min(len(b), 40)), pick[byte](g, 0, 1, 4, ' ', '\r', '\n', '-', '9', 'q', 0x80, byte(g.Uint32()))
+		switch g.IntN(3) {
+		case 0:
+			b[at] = other
+		case 1:
+			b = slices.Insert(b, at, other)
+		default:
+			b = append(slices.Delete(b, at, at+1), other)
+		}
+	}
+	return string(b)
+}
+
+// Damaged requests share a worker's links with a client that checks each of its
+// own replies. A link that slipped would be closed, and so dialled again.
+func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
+	t.Parallel()
+	node := testbed.StartMemcached(t)
+	relay := testbed.StartRelay(t, node.Addr)
+	pool := testbed.PoolAt(testbed.FreeAddr(t), "cache", testbed.Memcached, []string{relay.Addr}, patient)
+	proxy := testbed.StartProxy(t, testbed.Topology(pool), "--workers", "1")
+	text, client := proxy.Dial("cache"), proxy.Dial("cache")
+	check := func(round int) {
+		value := fmt.Sprintf("%05d", round)
+		text.Exchange(lines("set mine 0 0 5|"+value+"|get mine|"), lines("STORED|VALUE mine 0 5|"+value+"|END|"))
+		if got := call(client, packet{opcode: opGet, key: "mine"}); got.value != value {
+			t.Fatalf("round %d: got %+v", round, got)
+		}
+	}
+	check(0)
+	testbed.Eventually(t, "the node's first probe", func() bool { return proxy.Status().Node("cache", "a").Up })
+	links := relay.Accepted()
+
+	g := generator{rand.New(rand.NewPCG(1, 0))}
+	for round := range 450 {
+		var requests strings.Builder
+		for range 4 {
+			requests.WriteString(g.damage([]string{g.text("a"), g.meta("a"), g.packet("a").request()}[round%3]))
+		}
+		conn := proxy.Dial("cache")
+		// The proxy may rightly hang up at any point, so errors here mean nothing.
+		_, _ = io.WriteString(conn, requests.String())
+		_ = conn.Conn.(interface{ CloseWrite() error }).CloseWrite()
+		_, _ = io.Copy(io.Discard, conn)
+		_ = conn.Close()
+		if check(round); relay.Accepted() != links {
+			t.Fatalf("a link was dialled again after %q", requests.String())
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package memcached_test
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"ringproxy/internal/testbed"
+)
+
+var (
+	longKey   = strings.Repeat("k", 251)
+	twoMiB    = strings.Repeat("v", 2<<20)
+	tooLarge  = "SERVER_ERROR object too large for cache|"
+	badFormat = "CLIENT_ERROR bad command line format|"
+)
+
+func TestWire(t *testing.T) {
+	t.Parallel()
+	p := startPool(t, patient)
+	for _, tt := range []struct{ name, send, want string }{
+		{"miss", "get none|", "END|"},
+		{"pipelined replies keep order", "set a 5 0 1|x|version|get a|nope|delete a|", "STORED|VERSION 1.6.18-ringproxy|VALUE a 5 1|x|END|ERROR|DELETED|"},
+		{"empty value", "set e 0 0 0||get e|", "STORED|VALUE e 0 0||END|"},
+		{"a value that looks like the end", "set f 0 0 7||END||get f none|", "STORED|VALUE f 0 7||END||END|"},
+		{"bare line feeds", "set l 0 0 1\nx|get l\n", "STORED|VALUE l 0 1|x|END|"},
+		{"noreply", "set n 0 0 1 noreply|1|incr n 2 noreply|incr none x noreply|get n|", "VALUE n 0 1|3|END|"},
+		{"a node's errors pass", "set s 0 0 1|x|incr s 1|set s 0 0 2097152|" + twoMiB + "|get s|", "STORED|CLIENT_ERROR cannot increment or decrement non-numeric value|" + tooLarge + "END|"},
+		{"a long key erases no replies", "set g 0 0 1|x|get " + longKey + "|", "STORED|" + badFormat},
+		{"a refused value is not run", "set r 0 0 1|x|set " + longKey + " 0 0 8|delete r|get r|", "STORED|" + badFormat + "VALUE r 0 1|x|END|"},
+		{"quiet meta", "ms q 1 q|x|mg none v q O1|mg q v q O2 k|md q q|md q q O3|mn|", "VA 1 O2 kq|x|NF O3|MN|"},
+		{"base64 names the same key", "set plain 0 0 1|x|mg cGxhaW4= b v|", "STORED|VA 1|x|"},
+		{"reserved keys", "get __ringproxy:x|", "CLIENT_ERROR keys that start with __ringproxy: are reserved|"},
+		{"commands that would reconfigure a node", "shutdown|cache_memlimit 8|verbosity 2|", "ERROR|ERROR|OK|"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			client := testbed.Dial(t, p.addr())
+			client.Exchange(lines(tt.send+"quit|"), lines(tt.want))
+			client.ExpectEOF()
+		})
+	}
+}
+
+// memcached closes the connection over a long gat line, so the proxy must not
+// pass one on.
+func TestWideRetrievalsKeepOrder(t *testing.T) {
+	t.Parallel()
+	client := startPool(t, patient).Dial("cache")
+	var sets, names, want strings.Builder
+	for i := range 5000 {
+		key := fmt.Sprintf("%040d", i)
+		names.WriteString(" " + key)
+		if i%3 != 0 {
+			fmt.Fprintf(&sets, "set %s %d 0 1 noreply|x|", key, i)
+			fmt.Fprintf(&want, "VALUE %s %d 1|x|", key, i)
+		}
+	}
+	client.Send(lines(sets.String()))
+	for _, command := range []string{"get", "gat 100"} {
+		client.Exchange(lines(command+names.String()+"|"), lines(want.String()+"END|"))
+	}
+}
+
+func TestValuesOverTheLimit(t *testing.T) {
+	t.Parallel()
+	nodes := testbed.StartServers(t, testbed.Memcached, 3)
+	proxy := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "cache", nodes, patient))+"limits: {value_size: 1000}\n")
+	text, store := proxy.Dial("cache"), lines("set a 0 0 1|x|")
+	for send, want := range map[string]string{
+		"set a 0 0 2097152|":         tooLarge + "EN|",
+		"set a 0 0 2097152 noreply|": "EN|",
+		"append a 0 0 2097152|":      tooLarge + "HD|",
+		"ms a 2097152 q|":            tooLarge + "EN|",
+	} {
+		text.Exchange(store+lines(send+twoMiB+"|mg a|"), lines("STORED|"+want))
+	}
+
+	text.Exchange(store, lines("STORED|"))
+	client := proxy.Dial("cache")
+	for _, tt := range []struct {
+		packet
+		after string
+	}{{packet{opcode: opAppend}, "HD|"}, {packet{opcode: opSetQ, extras: setExtras}, "EN|"}} {
+		tt.key, tt.value, tt.opaque = "a", twoMiB, 9
+		if got, want := call(client, tt.packet), (packet{opcode: tt.opcode, status: 3, opaque: 9, value: "Too large."}); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+		text.Exchange(lines("mg a|"), lines(tt.after))
+	}
+}
+
+func TestLongKeysAreHashed(t *testing.T) {
+	t.Parallel()
+	p := startPool(t, patient, "long_keys: hash")
+	a, b := longKey+"a", longKey+"b"
+	encoded := base64.StdEncoding.EncodeToString([]byte(a))
+	client := p.Dial("cache")
+	for _, step := range [][2]string{
+		{"set " + a + " 1 0 1|A|set " + b + " 2 0 1|B|set c 3 0 1|C|", "STORED|STORED|STORED|"},
+		{"get " + a + "|", "VALUE " + a + " 1 1|A|END|"},
+		{"gat 0 " + b + " c " + longKey + " " + a + "|", "VALUE " + b + " 2 1|B|VALUE c 3 1|C|VALUE " + a + " 1 1|A|END|"},
+		{"mg " + a + " k v|mg " + longKey + " k|", "VA 1 k" + a + "|A|EN k" + longKey + "|"},
+		{"mg " + encoded + " b k v|", "VA 1 k" + encoded + " b|A|"},
+		{"delete " + b + "|get " + b + "|", "DELETED|END|"},
+	} {
+		client.Exchange(lines(step[0]), lines(step[1]))
+	}
+	if got := call(p.Dial("cache"), packet{opcode: opGetK, key: a}); got.key != a || got.value != "A" {
+		t.Errorf("binary getk gave %+v", got)
+	}
+}
+
+func TestFlushAndStatsCoverEveryNode(t *testing.T) {
+	t.Parallel()
+	p := startPool(t, patient)
+	text, client := p.Dial("cache"), p.Dial("cache")
+	for _, flush := range []func(){
+		func() { text.Exchange(lines("flush_all |"), lines("OK|")) },
+		func() { text.Exchange(lines("flush_all 0 noreply|mn|"), lines("MN|")) },
+		func() { call(client, packet{opcode: opFlush}) },
+	} {
+		keys := p.keysByNode(t)
+		flush()
+		text.Exchange(lines("get "+strings.Join(keys, " ")+"|"), lines("END|"))
+	}
+
+	sets := 0
+	for _, node := range p.nodes {
+		n, _ := strconv.Atoi(node.Stat("cmd_set"))
+		sets += n
+	}
+	text.Send(lines("stats |"))
+	stats := text.ReadThrough("END\r\n")
+	for _, want := range []string{fmt.Sprint("cmd_set ", sets), fmt.Sprint("pid ", p.PID()), "pointer_size 64", "pool_nodes_answering 3"} {
+		if !strings.Contains(stats, lines("STAT "+want+"|")) {
+			t.Errorf("stats lack %q:\n%s", want, stats)
+		}
+	}
+	settings := map[string]string{}
+	for reply := call(client, packet{opcode: opStat, key: "settings"}); reply.key != ""; reply = readPacket(client) {
+		settings[reply.key] = reply.value
+	}
+	if got := settings["item_size_max"]; got != "1048576" {
+		t.Errorf("item_size_max is %q, want one node's", got)
+	}
+}
+
+func TestFailedReadsMiss(t *testing.T) {
+	t.Parallel()
+	p := startPool(t, patient, "failed_reads: miss")
+	keys := p.keysByNode(t)
+	p.nodes[1].Kill()
+	text := p.Dial("cache")
+	text.Exchange(lines("get "+strings.Join(keys, " ")+"|"), lines("VALUE "+keys[0]+" 0 1|x|VALUE "+keys[2]+" 0 1|x|END|"))
+	text.Exchange(lines("mg "+keys[1]+" v O1|"), lines("EN O1|"))
+	for _, command := range []string{"delete " + keys[1], "flush_all"} {
+		text.Send(lines(command + "|"))
+		text.ExpectLine("SERVER_ERROR ")
+	}
+	client := p.Dial("cache")
+	client.Send(packet{opcode: opGetKQ, key: keys[1]}.request())
+	if got := call(client, packet{opcode: opDelete, key: keys[1], opaque: 4}); got.opaque != 4 || got.status != 0x86 {
+		t.Errorf("got %+v, want no reply to the quiet get and a temporary failure of the delete", got)
+	}
+}
