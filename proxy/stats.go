@@ -21,6 +21,8 @@ type Stats struct {
 type PoolStats struct {
 	Name    string `json:"name"`
 	Clients int    `json:"clients"`
+	// Leased means that the proxy has the pool's lease, or needs none.
+	Leased bool `json:"leased"`
 	PoolCounts
 	NearCacheBytes int         `json:"near_cache_bytes"`
 	Nodes          []NodeStats `json:"nodes"`
@@ -155,6 +157,7 @@ func (p *Proxy) poolStats(pool *pool) PoolStats {
 	current := pool.current.Load()
 	nodes := current.routes.Pool.Nodes
 	stats := PoolStats{Name: pool.name, NearCacheBytes: current.near.bytes(), Nodes: make([]NodeStats, len(nodes))}
+	stats.Leased = current.lease.covers(clock())
 	byName := make(map[string]*NodeStats, len(nodes))
 	for i, node := range nodes {
 		stats.Nodes[i] = NodeStats{Name: node.Name, NodeStatus: current.servers[node.Addr].status()}

@@ -20,6 +20,8 @@ type Status struct {
 	// Leader is an id, or empty if the proxy knows of no leader.
 	Leader  string `json:"leader"`
 	Current bool   `json:"current"`
+	// Term is Raft's, and 0 for a proxy that stands alone.
+	Term uint64 `json:"term"`
 	// Proxies are in the order of their ids.
 	Proxies []ProxyStatus `json:"proxies"`
 }
@@ -94,6 +96,7 @@ func (c *Cluster) Status() Status {
 	if m == nil || len(m.servers()) == 0 {
 		return status
 	}
+	status.Term = m.raft.CurrentTerm()
 	var roster []ProxyStatus
 	if l := m.term.Load(); l != nil {
 		l.mu.Lock()

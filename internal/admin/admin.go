@@ -51,6 +51,8 @@ type Config struct {
 	CanServe func(router.Topology) error
 	// Problems adds to those that status finds by itself.
 	Problems func() []api.Problem
+	// Metrics answers /metrics.
+	Metrics http.Handler
 	// DescribeVIP, if set, adds the virtual address to a status.
 	DescribeVIP func(*api.Status)
 }
@@ -81,6 +83,7 @@ func New(c Config) *Server {
 	s.route("DELETE /api/v1/pools/{pool}/move", forward(s, "admin.abort", poolName, s.abort))
 	s.route("POST /api/v1/failovers", forward(s, "admin.failover", body[api.Failover], s.failover))
 	s.route("DELETE /api/v1/proxies/{id}", s.removeProxy)
+	s.routes.Handle("GET /metrics", s.Metrics)
 	s.route("/", func(r *http.Request) (any, error) {
 		return nil, refuse(api.NotFound, "ringproxy %s has no %s %q; see docs/api.md", cli.Version(), r.Method, r.URL.Path)
 	})

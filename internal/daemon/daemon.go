@@ -25,6 +25,7 @@ import (
 	"ringproxy/ha/vip"
 	"ringproxy/internal/admin"
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/metrics"
 	"ringproxy/proxy"
 )
 
@@ -134,6 +135,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Failover: d.failover, Logger: d.log,
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
+		Metrics: metrics.Handler(func() metrics.Snapshot { return d.snapshot(mover) }, d.log),
 	})
 	d.web = serveHTTP(d.listener, server.Handler(d.listener.Addr()), d.log)
 	return nil

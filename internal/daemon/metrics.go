@@ -1,0 +1,26 @@
+package daemon
+
+import (
+	"ringproxy/ha/cluster"
+	"ringproxy/ha/move"
+	"ringproxy/internal/cli"
+	"ringproxy/internal/metrics"
+)
+
+// snapshot gathers what /metrics reports. It asks no other proxy.
+func (d *Daemon) snapshot(mover *move.Mover) metrics.Snapshot {
+	s := metrics.Snapshot{
+		Release: cli.Version(), Ready: d.Ready(), Rejected: d.rejected.Load() != nil,
+		HoldsVIP: cluster.ProxyID(d.vip.Holder()) == d.cluster.ID(),
+		Stats:    d.proxy.Stats(), Cluster: d.cluster.Status(), Moves: map[string]move.Status{},
+	}
+	if table := d.cluster.Table(); table != nil {
+		s.Topology = table.Topology
+	}
+	for _, pool := range s.Topology.Pools {
+		if status, err := mover.Status(pool.Name); err == nil {
+			s.Moves[pool.Name] = status
+		}
+	}
+	return s
+}
