@@ -97,10 +97,16 @@ func (c *scriptCache) find(r request, addr string) (known *script, present bool)
 	}
 	present = known != nil && slices.Contains(known.on, addr)
 	c.mu.RUnlock()
-	if known == nil && !bySHA(r.spec) {
+	if known == nil && !bySHA(r.spec) && countsKeysRightly(r) {
 		known = c.add(r.args[1])
 	}
 	return known, present
+}
+
+// countsKeysRightly is false for an EVAL that Redis refuses before it loads the script.
+func countsKeysRightly(r request) bool {
+	n, ok := resp.Integer(r.args[2])
+	return ok && n >= 0 && n <= len(r.args)-3
 }
 
 // named needs the lock.
