@@ -104,8 +104,13 @@ if epoch then
 end
 return reply`
 
+// validFlush checks the options of FLUSHDB, FLUSHALL or SCRIPT FLUSH.
+func validFlush(options [][]byte) bool {
+	return len(options) == 0 || len(options) == 1 && (resp.Is(options[0], "sync") || resp.Is(options[0], "async"))
+}
+
 func planFlush(r request, routes *router.Routes, database int) plan {
-	if len(r.args) > 2 || len(r.args) == 2 && !resp.Is(r.args[1], "sync") && !resp.Is(r.args[1], "async") {
+	if !validFlush(r.args[1:]) {
 		return settled(failure(errSyntax))
 	}
 	frame := r.frame

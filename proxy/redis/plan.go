@@ -92,8 +92,10 @@ func (s *session) planEverywhere(r request, routes *router.Routes) plan {
 		return s.planInfo(r, routes)
 	case "script|exists":
 		return s.state.scripts.planExists(r, routes)
-	case "script|load", "script|flush":
-		return s.state.scripts.planChange(r, routes)
+	case "script|load":
+		return s.state.scripts.planLoad(r, routes)
+	case "script|flush":
+		return s.state.scripts.planFlush(r, routes)
 	case "script|kill", "function|kill":
 		return plan{toEveryNode(routes, r.frame), mergeKills}
 	}

@@ -170,41 +170,55 @@ func (c *scriptCache) learn(memo, reply []byte) {
 	}
 }
 
-// planChange plans SCRIPT LOAD and SCRIPT FLUSH. A load succeeds if any node
-// takes the script, since the others get it when they need it.
-func (c *scriptCache) planChange(r request, routes *router.Routes) plan {
+// The plans below use the cache while planning and not while merging, so that
+// each command of a transaction sees what those before it did.
+
+// planLoad succeeds if any node takes the script, since the others get it when
+// they need it.
+func (c *scriptCache) planLoad(r request, routes *router.Routes) plan {
+	added := c.add(r.args[2])
 	return plan{toEveryNode(routes, r.frame), func(results []wire.Result) []byte {
-		i := slices.IndexFunc(results, func(r wire.Result) bool { return problem(r) == nil })
-		switch {
-		case i < 0:
-		case r.spec.Name == "script|flush":
-			c.mu.Lock()
-			c.bySHA, c.byBody, c.size = nil, nil, 0
-			c.mu.Unlock()
-		case c.add(r.args[2]) != nil:
-			return results[i].Reply
+		if added == nil {
+			return unanimous(results)
 		}
-		return unanimous(results)
+		result := results[max(0, slices.IndexFunc(results, func(r wire.Result) bool { return problem(r) == nil }))]
+		if resp.IsError(result.Reply) {
+			c.learn([]byte(added.sha), result.Reply)
+		}
+		return replyOf(result)
 	}}
+}
+
+func (c *scriptCache) planFlush(r request, routes *router.Routes) plan {
+	if validFlush(r.args[2:]) {
+		c.mu.Lock()
+		c.bySHA, c.byBody, c.size = nil, nil, 0
+		c.mu.Unlock()
+	}
+	return plan{toEveryNode(routes, r.frame), unanimous}
 }
 
 // planExists counts a script as there if the proxy or every node has it.
 func (c *scriptCache) planExists(r request, routes *router.Routes) plan {
+	var cached []bool
+	c.mu.RLock()
+	for _, sha := range r.args[2:] {
+		cached = append(cached, c.named(sha) != nil)
+	}
+	c.mu.RUnlock()
 	return plan{toEveryNode(routes, r.frame), func(results []wire.Result) []byte {
-		reply := redcon.AppendArray(nil, len(r.args)-2)
+		reply := redcon.AppendArray(nil, len(cached))
 		for i := range results {
 			if results[i].Err == nil && resp.IsError(results[i].Reply) {
 				return results[i].Reply
 			}
 			_, results[i].Reply = resp.Open(results[i].Reply)
 		}
-		c.mu.RLock()
-		defer c.mu.RUnlock()
-		for _, sha := range r.args[2:] {
+		for _, known := range cached {
 			exists := int64(1)
 			for i := range results {
 				var answer []byte
-				if answer, results[i].Reply = resp.Cut(results[i].Reply); !bytes.Equal(answer, []byte(":1\r\n")) && c.named(sha) == nil {
+				if answer, results[i].Reply = resp.Cut(results[i].Reply); !bytes.Equal(answer, []byte(":1\r\n")) && !known {
 					exists = 0
 				}
 			}
