@@ -23,10 +23,11 @@ test: ## run all tests against real servers, installing those if they are missin
 	@scripts/install-deps.sh test
 	go test -race $(ARGS) $(PACKAGES)
 
-lint: ## run golangci-lint and shellcheck, installing those if they are missing
+lint: ## run the linters and type checkers, installing those if they are missing
 	@scripts/install-deps.sh lint
 	golangci-lint run $(PACKAGES)
 	shellcheck scripts/*.sh .ci/run
+	scripts/clients.sh lint
 
 cross: ## check that the programs compile for macOS and arm64
 	GOOS=darwin GOARCH=arm64 go build ./cmd/...

@@ -7,6 +7,7 @@ tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 PATH=$tools/bin:$PATH
 golangci_version=2.12.2
 missing=()
+clients=false
 
 have() { command -v "$1" >/dev/null; }
 
@@ -23,6 +24,17 @@ need_servers() {
   need nutcracker nutcracker -
   need ip iproute2 -
   need nft nftables -
+}
+
+# What scripts/clients.sh builds on.
+need_clients() {
+  clients=true
+  need npm npm node
+  need ruby ruby ruby
+  if [[ $OSTYPE != darwin* ]]; then
+    ruby -r dalli -r minitest -e '' 2>/dev/null || missing+=(ruby-dalli ruby-minitest)
+    have micromamba || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+  fi
 }
 
 as_root() {
@@ -62,12 +74,15 @@ for target in "${@:-test}"; do
       need gcc gcc - # for the race detector
       need redis-benchmark redis-tools redis
       need memccapable libmemcached-tools libmemcached
+      need_clients
       ;;
     bench)
       need_servers
       ;;
     lint)
       need shellcheck shellcheck shellcheck
+      need rubocop rubocop -
+      need_clients
       # Version 1, which cannot read our settings, has no such command.
       golangci-lint formatters --no-config >/dev/null 2>&1 || install_golangci_lint
       ;;
@@ -79,3 +94,4 @@ for target in "${@:-test}"; do
 done
 
 if ((${#missing[@]})); then install_packages "${missing[@]}"; fi
+if $clients; then "$(dirname "$0")/clients.sh" install; fi

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Installs the libraries of the suites in integration/clients, or lints those suites.
+# Usage: scripts/clients.sh install | lint
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+python=$root/.tools/python
+cd "$root/integration/clients"
+
+# Each installation keeps a copy of the list that it was made from.
+install_node() {
+  if cmp -s node/package-lock.json node/node_modules/.installed; then return; fi
+  echo "Installing node-redis, ioredis and BullMQ in $PWD/node/node_modules"
+  (cd node && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)
+  cp node/package-lock.json node/node_modules/.installed
+}
+
+install_python() {
+  if cmp -s python/requirements.txt "$python/.installed"; then return; fi
+  echo "Installing redis-py, mypy and ruff in $python"
+  rm -rf "$python"
+  if command -v micromamba >/dev/null; then
+    sed 's/^redis=/redis-py=/' python/requirements.txt | xargs micromamba create -q -y -p "$python" -c conda-forge
+  else
+    python3 -m venv "$python"
+    "$python/bin/pip" install -q -r python/requirements.txt
+  fi
+  cp python/requirements.txt "$python/.installed"
+}
+
+# On Debian, install-deps.sh has installed these as packages.
+install_ruby() {
+  if [[ $OSTYPE == darwin* ]] && ! ruby -r dalli -r rubocop -e '' 2>/dev/null; then
+    echo "Installing Dalli and RuboCop with gem, for this user"
+    gem install --user-install --bindir "$root/.tools/bin" 'dalli:~>3.0' minitest rubocop
+  fi
+}
+
+case ${1:-} in
+  install)
+    install_node &
+    install_python
+    install_ruby
+    wait $!
+    ;;
+  lint)
+    (cd node && npm run --silent lint)
+    (cd python && "$python/bin/ruff" check --no-cache && "$python/bin/ruff" format --no-cache --check)
+    (cd python && "$python/bin/mypy" --cache-dir "$python/.mypy" .)
+    (cd ruby && rubocop --cache false --format quiet)
+    ;;
+  *)
+    echo "usage: $0 install | lint" >&2
+    exit 2
+    ;;
+esac
