@@ -60,6 +60,7 @@ type client struct {
 	largest      int // the largest message since the client held nothing
 	accounted    int
 
+	slots      *slotOrder         // nil unless the nodes are a Redis Cluster
 	cancelTask context.CancelFunc // nil unless a task runs
 	lingerEnd  instant
 

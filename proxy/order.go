@@ -47,6 +47,9 @@ func (c *client) proceed(r *request, command *wire.Command) (proceeded bool, obs
 		return alone, nil
 	}
 	v := c.shard.view
+	if v.pool.cluster != nil {
+		return c.proceedInCluster(r, command)
+	}
 	next := path{v, command.Lane, v.routes.Pool.ReadFromReplicas && !command.Write && !command.Pinned, false}
 	if !alone {
 		// A read may follow a write to the primary, and need not wait for it.

@@ -30,6 +30,8 @@ func (p *peer) Admit(ctx context.Context, a wire.Access) (wire.Permit, error) {
 		}
 		if obstacle == nil {
 			return &permit{snapshot: s, shard: shard, access: a}, nil
+		} else if s.pool.cluster != nil {
+			obstacle = errUndiscovered
 		}
 		s.release()
 		if now-start >= s.routes.Pool.Patience() {
@@ -73,7 +75,9 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 		return b.results
 	}
 	<-b.done
-	p.unsure = p.unsure || b.unsure
+	if p.unsure = p.unsure || b.unsure; p.pool.cluster != nil {
+		p.followRedirects(requests, b.results)
+	}
 	return b.results
 }
 

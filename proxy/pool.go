@@ -22,6 +22,7 @@ type pool struct {
 	shared   wire.Shared
 	notes    notebook
 	claims   claims
+	cluster  *discovery // nil unless the nodes are a Redis Cluster
 	current  atomic.Pointer[snapshot]
 
 	mu    sync.Mutex
@@ -48,6 +49,8 @@ func newPool(p *Proxy, config *router.Pool) (*pool, error) {
 	switch config.Protocol {
 	case router.Redis:
 		created.protocol = redis.Protocol
+	case router.RedisCluster:
+		created.protocol, created.cluster = redis.Protocol, newDiscovery(created)
 	case router.Memcached:
 		created.protocol = memcached.Protocol
 	default:
@@ -59,6 +62,9 @@ func newPool(p *Proxy, config *router.Pool) (*pool, error) {
 // advance makes routes the current ones. Every worker must be given the
 // snapshot, and release it.
 func (p *pool) advance(routes *router.Routes) *snapshot {
+	if p.cluster != nil {
+		routes = p.cluster.resolve(routes)
+	}
 	previous := p.current.Load()
 	s := &snapshot{
 		pool: p, routes: routes, servers: make(map[string]*server), near: nextNearCache(previous, routes.Pool),
@@ -143,6 +149,9 @@ func (p *pool) drain(ctx context.Context) error {
 }
 
 func (p *pool) close() {
+	if p.cluster != nil {
+		p.cluster.stop()
+	}
 	for _, s := range p.current.Load().servers {
 		s.retire()
 	}

@@ -89,12 +89,12 @@ func (w *waiter) wait(ctx context.Context) []byte {
 			return failure(err)
 		}
 		var reply []byte
-		var unsure bool
+		var unsure, polled bool
 		node, shared := ownerOf(permit.Routes(), w.keys)
-		if shared {
-			reply, unsure = w.waitOn(ctx, permit, node)
-		} else {
-			reply = w.poll(permit)
+		if !shared {
+			reply, polled = w.poll(permit), true
+		} else if reply, unsure = w.waitOn(ctx, permit, node); clustered(permit.Routes()) && displaced(reply) {
+			reply, polled = w.tryOnce(permit, node, w.frameFor(w.remaining())), true
 		}
 		moved := closed(permit.Superseded())
 		err = permit.Release(unsure)
@@ -111,7 +111,7 @@ func (w *waiter) wait(ctx context.Context) []byte {
 		if w.timeout > 0 && !time.Now().Before(w.deadline) || closed(w.s.peer.Leaving()) {
 			return reply
 		}
-		if !shared {
+		if polled {
 			w.rest(ctx, pause)
 			pause = min(2*pause, slowestPoll)
 		}
@@ -185,7 +185,7 @@ func (w *waiter) fixStreamEnds(permit wire.Permit, node int) error {
 	var ids []int
 	for i, key := range w.args[options.Keys:options.IDs] {
 		if string(w.args[options.IDs+i]) == "$" {
-			parts = append(parts, part{node, resp.Request("XREVRANGE", string(key), "+", "-", "COUNT", "1")})
+			parts = append(parts, part{place{node: node}, resp.Request("XREVRANGE", string(key), "+", "-", "COUNT", "1")})
 			ids = append(ids, options.IDs+i)
 		}
 	}
@@ -227,7 +227,7 @@ func (w *waiter) interrupt(permit wire.Permit, node int, p *private) (reply []by
 	defer time.AfterFunc(sliceLength+permit.Routes().Pool.Patience(), p.close).Stop()
 	for {
 		if len(p.id) > 0 {
-			w.s.send(permit, []part{{node, resp.Request("CLIENT", "UNBLOCK", string(p.id))}})
+			w.s.send(permit, []part{{place{node: node}, resp.Request("CLIENT", "UNBLOCK", string(p.id))}})
 		}
 		select {
 		case reply, open = <-p.replies:

@@ -115,7 +115,9 @@ func (h *hub) expire(key string) {
 
 func (*hub) greeting() []byte { return resp.Request("CLIENT", "TRACKING", "ON", "BCAST") }
 
-func (h *hub) hear(message [][]byte, _ []byte) {
+func (*hub) renewal() []byte { return nil }
+
+func (h *hub) hear(_ string, message [][]byte, _ []byte) {
 	if string(resp.Text(message[0])) != "invalidate" {
 		return
 	}

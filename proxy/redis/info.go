@@ -134,7 +134,7 @@ func (s *session) version(ctx context.Context) string {
 // down, because some clients will not connect without it.
 func (s *session) planInfo(r request, routes *router.Routes) plan {
 	reports := toEveryNode(routes, resp.Request("INFO"))
-	return plan{slices.Concat(reports, toEveryNode(routes, markerCount(routes))), func(results []wire.Result) []byte {
+	return plan{slices.Concat(reports, markerCounts(routes)), func(results []wire.Result) []byte {
 		all := collectInfo(results[:len(reports)])
 		sections := []struct {
 			title string

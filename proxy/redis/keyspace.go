@@ -19,11 +19,11 @@ func readsKeyspace(spec *command.Spec) bool {
 
 // visible filters a node's keys, which are bulk strings, down to those that a
 // client would find there. That leaves out reserved keys, and the copies that
-// a move has made or has yet to delete.
+// a move has made or has yet to delete. A Redis Cluster makes no copies.
 func visible(routes *router.Routes, node int, keys [][]byte) [][]byte {
 	return slices.DeleteFunc(keys, func(value []byte) bool {
 		key := resp.Text(value)
-		return resp.IsNull(value) || router.Reserved(key) || routes.Owner(key) != node
+		return resp.IsNull(value) || router.Reserved(key) || !clustered(routes) && routes.Owner(key) != node
 	})
 }
 
@@ -49,18 +49,18 @@ func planKeys(r request, routes *router.Routes) plan {
 	}}
 }
 
-// markerCount asks a node whether the client's database holds the marker.
-// Outside a cluster there is none, and it asks for the bare prefix.
-func markerCount(routes *router.Routes) []byte {
+// markerCounts asks each node whether the client's database holds the marker,
+// if the pool has one.
+func markerCounts(routes *router.Routes) []part {
 	if routes.Marker == "" {
-		return resp.Request("EXISTS", router.ReservedPrefix)
+		return nil
 	}
-	return resp.Request("EXISTS", routes.Marker)
+	return toEveryNode(routes, resp.Request("EXISTS", routes.Marker))
 }
 
 func planSize(r request, routes *router.Routes) plan {
 	sizes := toEveryNode(routes, r.frame)
-	return plan{slices.Concat(sizes, toEveryNode(routes, markerCount(routes))), func(results []wire.Result) []byte {
+	return plan{slices.Concat(sizes, markerCounts(routes)), func(results []wire.Result) []byte {
 		if err := problem(results...); err != nil {
 			return failure(err)
 		}
@@ -130,7 +130,7 @@ func (s *session) sendFlush(permit wire.Permit, r request, parts []part) []wire.
 	results := s.send(permit, parts)
 	for i, result := range results {
 		if permit.Routes().Marker != "" && resp.IsError(result.Reply) {
-			results[i] = s.send(permit, []part{{parts[i].node, r.frame}})[0]
+			results[i] = s.send(permit, []part{{parts[i].place, r.frame}})[0]
 		}
 	}
 	return results

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"ringproxy/proxy/redis/cluster"
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
@@ -36,8 +37,10 @@ type mesh struct {
 type audience interface {
 	// greeting returns the commands that set a new connection up.
 	greeting() []byte
-	// hear gets every array or push that a server sends.
-	hear(message [][]byte, frame []byte)
+	// renewal returns the commands to repeat whenever the routes change, if any.
+	renewal() []byte
+	// hear gets every array or push that the server at addr sends.
+	hear(addr string, message [][]byte, frame []byte)
 	// missed says that the server at addr may have sent things unheard, or any
 	// server if addr is empty. It repeats, with still set, while that lasts.
 	missed(routes *router.Routes, addr string, still bool)
@@ -73,6 +76,9 @@ func newMesh(peer wire.Peer, dialect resp.Dialect, a audience) *mesh {
 				var routes *router.Routes
 				routes, changed = m.follow()
 				a.missed(routes, "", false)
+				if frame := a.renewal(); frame != nil {
+					_ = m.tell(m.ctx, frame) // a server that misses this is greeted anew
+				}
 			case <-m.ctx.Done():
 				return
 			}
@@ -235,7 +241,7 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 			if !open {
 				return p.lost()
 			}
-			m.pass(frame)
+			m.pass(p.addr, frame)
 		}
 	}
 }
@@ -247,14 +253,17 @@ func (m *mesh) carryOut(p *private, frame []byte) (err error) {
 		if string(reply) == "+PONG\r\n" || string(reply) == "*2\r\n$4\r\npong\r\n$0\r\n\r\n" {
 			return err
 		}
-		err = cmp.Or(err, refusal(reply))
-		m.pass(reply)
+		// In a Redis Cluster all nodes but its owner turn a shard channel away.
+		if cluster.Redirected(reply).Kind == cluster.None {
+			err = cmp.Or(err, refusal(reply))
+		}
+		m.pass(p.addr, reply)
 	}
 	return p.lost()
 }
 
-func (m *mesh) pass(frame []byte) {
+func (m *mesh) pass(addr string, frame []byte) {
 	if message := resp.Elements(frame); len(message) >= 2 {
-		m.audience.hear(message, frame)
+		m.audience.hear(addr, message, frame)
 	}
 }

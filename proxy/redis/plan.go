@@ -19,7 +19,7 @@ type plan struct {
 
 // part is a request with one reply.
 type part struct {
-	node  int
+	place
 	frame []byte
 }
 
@@ -29,15 +29,15 @@ func settled(reply []byte) plan {
 }
 
 // toNode is the plan of a command that one node answers.
-func toNode(node int, frame []byte) plan {
-	return plan{[]part{{node, frame}}, func(results []wire.Result) []byte { return replyOf(results[0]) }}
+func toNode(at place, frame []byte) plan {
+	return plan{[]part{{at, frame}}, func(results []wire.Result) []byte { return replyOf(results[0]) }}
 }
 
 // toEveryNode returns the parts that send each serving node the frames.
 func toEveryNode(routes *router.Routes, frames ...[]byte) (parts []part) {
 	for _, node := range serving(routes) {
 		for _, frame := range frames {
-			parts = append(parts, part{node, frame})
+			parts = append(parts, part{place{node: node}, frame})
 		}
 	}
 	return parts
@@ -61,7 +61,7 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	case command.Split:
 		return s.planSplit(r, routes), nil
 	case command.AnyNode:
-		return toNode(serving(routes)[0], r.frame), nil
+		return toNode(place{node: serving(routes)[0]}, r.frame), nil
 	case command.EveryNode:
 		return s.planEverywhere(r, routes), nil
 	}
@@ -69,11 +69,10 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	if err != nil {
 		return plan{}, err
 	}
-	node, shared := ownerOf(routes, keys)
-	if !shared {
+	if _, shared := ownerOf(routes, keys); !shared {
 		return plan{}, errCrossSlot
 	}
-	return toNode(node, s.state.scripts.selfContained(r)), nil
+	return toNode(placeOf(routes, keys[0]), s.state.scripts.selfContained(r)), nil
 }
 
 func (s *session) planEverywhere(r request, routes *router.Routes) plan {
@@ -147,7 +146,7 @@ func (s *session) send(permit wire.Permit, parts []part) []wire.Result {
 func (s *session) askAny(permit wire.Permit, frame []byte) []byte {
 	var result wire.Result
 	for _, node := range serving(permit.Routes()) {
-		if result = s.send(permit, []part{{node, frame}})[0]; result.Err == nil {
+		if result = s.send(permit, []part{{place{node: node}, frame}})[0]; result.Err == nil {
 			break
 		}
 	}

@@ -24,17 +24,14 @@ func (w *waiter) poll(permit wire.Permit) []byte {
 	}
 	probes := make([]part, len(w.keys))
 	for i, key := range w.keys {
-		probes[i] = part{permit.Routes().Owner(key), resp.Request("EXISTS", string(key))}
+		probes[i] = part{placeOf(permit.Routes(), key), resp.Request("EXISTS", string(key))}
 	}
 	results := w.s.send(permit, probes)
 	for i, result := range results {
 		if exists, _ := resp.Number(result.Reply); exists == 0 {
 			continue
 		}
-		// Within MULTI a blocking command answers at once, in its usual shape.
-		pop := share{node: probes[i].node, body: w.frameForKey(w.keys[i]), commands: 1}
-		pop.settle(permit.Send(wire.Request{Node: pop.node, Lane: w.s.lane, Frame: pop.frame(), Extra: 2})[0])
-		if reply := replyOf(pop.next()); !resp.IsNull(reply) {
+		if reply := w.tryOnce(permit, probes[i].node, w.frameForKey(w.keys[i])); !resp.IsNull(reply) {
 			return reply
 		}
 	}
@@ -42,6 +39,14 @@ func (w *waiter) poll(permit wire.Permit) []byte {
 		return failure(err)
 	}
 	return w.s.dialect().AppendNullArray(nil)
+}
+
+// tryOnce runs a blocking command without blocking, as a node does within
+// MULTI, and so on the shared links.
+func (w *waiter) tryOnce(permit wire.Permit, node int, frame []byte) []byte {
+	once := share{place: place{node: node}, body: frame, commands: 1}
+	once.settle(permit.Send(wire.Request{Node: node, Lane: w.s.lane, Frame: once.frame(), Extra: 2})[0])
+	return replyOf(once.next())
 }
 
 // frameForKey returns the command with only one of its keys.

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -27,6 +28,9 @@ type subscriber struct {
 	// names holds each kind's subscriptions: true once confirmed to the client.
 	names  [len(topics)]map[string]bool
 	counts [len(topics)]int // of the confirmed
+	// ear is the one node of a Redis Cluster whose messages count, since there
+	// every node gets them all. The first to send one becomes it.
+	ear string
 }
 
 // topic is a kind of thing to subscribe to.
@@ -93,11 +97,11 @@ func (sub *subscriber) join(ctx context.Context, t topic, names []string) error 
 	if sub.mesh == nil {
 		sub.mesh = newMesh(sub.s.peer, resp.RESP2, sub)
 	}
-	if err := sub.tell(ctx, topics[t].subscribe, added); err != nil {
+	if err := sub.tell(ctx, t, topics[t].subscribe, added); err != nil {
 		sub.mu.Lock()
 		maps.DeleteFunc(sub.names[t], func(_ string, confirmed bool) bool { return !confirmed })
 		sub.mu.Unlock()
-		_ = sub.tell(ctx, topics[t].unsubscribe, added) // a node that misses this is greeted anew
+		_ = sub.tell(ctx, t, topics[t].unsubscribe, added) // a node that misses this is greeted anew
 		return err
 	}
 
@@ -121,7 +125,7 @@ func (sub *subscriber) leave(ctx context.Context, t topic, names []string) {
 	if len(names) == 0 {
 		names = slices.Sorted(maps.Keys(sub.names[t])) // only tasks change it
 	}
-	_ = sub.tell(ctx, topics[t].unsubscribe, names) // hear drops what a node still sends
+	_ = sub.tell(ctx, t, topics[t].unsubscribe, names) // hear drops what a node still sends
 
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
@@ -139,11 +143,12 @@ func (sub *subscriber) leave(ctx context.Context, t topic, names []string) {
 	sub.s.peer.Push(frame)
 }
 
-func (sub *subscriber) tell(ctx context.Context, verb string, names []string) error {
+func (sub *subscriber) tell(ctx context.Context, t topic, verb string, names []string) error {
 	if len(names) == 0 || sub.mesh == nil {
 		return nil
 	}
-	return sub.mesh.tell(ctx, resp.Request(append([]string{verb}, names...)...))
+	routes, _ := sub.s.peer.Routes()
+	return sub.mesh.tell(ctx, subscriptionFrame(routes, t, verb, names))
 }
 
 func (sub *subscriber) count(t topic, name string, change int) {
@@ -174,23 +179,46 @@ func (sub *subscriber) close() {
 	clear(sub.names[:])
 }
 
-func (sub *subscriber) greeting() (frame []byte) {
-	sub.mu.Lock()
-	defer sub.mu.Unlock()
-	for t, names := range sub.names {
-		if len(names) > 0 {
-			frame = append(frame, resp.Request(slices.AppendSeq([]string{topics[t].subscribe}, maps.Keys(names))...)...)
-		}
-	}
-	return frame
+func (sub *subscriber) greeting() []byte {
+	return slices.Concat(sub.resubscribe(channels), sub.resubscribe(patterns), sub.resubscribe(shards))
 }
 
-func (sub *subscriber) hear(message [][]byte, frame []byte) {
+// renewal follows shard channels to the new owners of their slots.
+func (sub *subscriber) renewal() []byte {
+	if routes, _ := sub.s.peer.Routes(); clustered(routes) {
+		return sub.resubscribe(shards)
+	}
+	return nil
+}
+
+func (sub *subscriber) resubscribe(t topic) []byte {
+	routes, _ := sub.s.peer.Routes()
+	sub.mu.Lock()
+	defer sub.mu.Unlock()
+	return subscriptionFrame(routes, t, topics[t].subscribe, slices.Collect(maps.Keys(sub.names[t])))
+}
+
+func (sub *subscriber) hear(addr string, message [][]byte, frame []byte) {
 	for t := range topics {
-		if string(resp.Text(message[0])) == topics[t].message {
+		if string(resp.Text(message[0])) == topics[t].message && !sub.echo(addr, topic(t), resp.Text(message[len(message)-2])) {
 			sub.deliver(topic(t), resp.Text(message[1]), frame)
 		}
 	}
+}
+
+// echo reports whether a message is a copy of one that the ear gets. Shard
+// messages and keyspace notifications stay on their own node.
+func (sub *subscriber) echo(addr string, t topic, channel []byte) bool {
+	routes, _ := sub.s.peer.Routes()
+	if !clustered(routes) || t == shards || bytes.HasPrefix(channel, []byte("__keyspace@")) || bytes.HasPrefix(channel, []byte("__keyevent@")) {
+		return false
+	}
+	sub.mu.Lock()
+	defer sub.mu.Unlock()
+	if sub.ear == "" && routes.Pool.Node(addr) != nil {
+		sub.ear = addr
+	}
+	return sub.ear != addr
 }
 
 // deliver passes a message on if the client is subscribed. The frame is an
@@ -206,5 +234,12 @@ func (sub *subscriber) deliver(t topic, name, frame []byte) {
 	}
 }
 
-// missed does nothing: as in Redis, a message is delivered at most once.
-func (*subscriber) missed(*router.Routes, string, bool) {}
+// missed gives up an ear that has gone. It makes up for nothing: as in Redis, a
+// message is delivered at most once.
+func (sub *subscriber) missed(routes *router.Routes, addr string, _ bool) {
+	sub.mu.Lock()
+	defer sub.mu.Unlock()
+	if addr == sub.ear || routes.Pool.Node(sub.ear) == nil {
+		sub.ear = ""
+	}
+}

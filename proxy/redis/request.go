@@ -91,8 +91,9 @@ func decidesNode(pool *router.Pool, prefix string) bool {
 	return strings.Index(rest, tag[1:]) > 0
 }
 
-// ownerOf returns the node of all the keys, of which there is at least one.
+// ownerOf returns the node of the keys, of which there is at least one, and
+// whether one command may touch them all.
 func ownerOf(routes *router.Routes, keys [][]byte) (node int, shared bool) {
-	node = routes.Owner(keys[0])
-	return node, !slices.ContainsFunc(keys[1:], func(key []byte) bool { return routes.Owner(key) != node })
+	first := placeOf(routes, keys[0])
+	return first.node, !slices.ContainsFunc(keys[1:], func(key []byte) bool { return placeOf(routes, key) != first })
 }

@@ -58,7 +58,7 @@ func planScan(r request, routes *router.Routes) plan {
 	}
 	node, args := nodes[at.node], slices.Clone(r.args)
 	args[1] = strconv.AppendUint(nil, at.inner, 10)
-	return plan{[]part{{node, resp.AppendRequest(nil, args...)}}, func(results []wire.Result) []byte {
+	return plan{[]part{{place{node: node}, resp.AppendRequest(nil, args...)}}, func(results []wire.Result) []byte {
 		if err := problem(results...); err != nil {
 			return failure(err)
 		}

@@ -49,8 +49,8 @@ func (s *session) evaluate(r request, c *wire.Command) {
 	if known == nil {
 		return
 	}
-	// The server is certain only if the routes are calm and no replica may be used.
-	certain := routes.Calm() && (r.spec.Write || !routes.Pool.ReadFromReplicas)
+	// The server is certain only if the routes are calm, and no replica or redirect may be used.
+	certain := routes.Calm() && !clustered(routes) && (r.spec.Write || !routes.Pool.ReadFromReplicas)
 	if bySHA(r.spec) && (!present || !certain) {
 		c.Frame = k.keep(appendEval(k.out[:0], r, known.body))
 	}

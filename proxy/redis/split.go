@@ -105,13 +105,13 @@ func (s *session) planSplit(r request, routes *router.Routes) plan {
 	var p plan
 	var partOf []int32
 	var shares [][]int32
-	partOfNode := map[int]int{}
+	partAt := map[place]int{}
 	for i, key := range r.spec.AppendKeys(nil, r.args) {
-		node := routes.Owner(key)
-		n, known := partOfNode[node]
+		at := placeOf(routes, key)
+		n, known := partAt[at]
 		if !known {
-			n, partOfNode[node] = len(shares), len(shares)
-			p.parts, shares = append(p.parts, part{node: node}), append(shares, nil)
+			n, partAt[at] = len(shares), len(shares)
+			p.parts, shares = append(p.parts, part{place: at}), append(shares, nil)
 		}
 		partOf, shares[n] = append(partOf, int32(n)), append(shares[n], int32(i))
 	}

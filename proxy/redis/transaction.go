@@ -102,6 +102,11 @@ func (s *session) queueable(r request) (err error) {
 	switch r.spec.Route {
 	case command.Connection:
 		return errNotInTransaction
+	case command.EveryNode:
+		// It could not keep its place among the transactions of a node's slots.
+		if clustered(k.env.Routes) && (r.spec.Write || readsKeyspace(r.spec)) {
+			return errNotInTransaction
+		}
 	case command.Keyed, command.Split, command.Script, command.Blocking:
 		if k.keys, err = r.appendPlaces(k.keys[:0], k.env.Routes.Pool); err != nil {
 			return err
@@ -178,9 +183,9 @@ func execReply(replies []byte) []byte {
 	}
 }
 
-// share is one node's part of a transaction.
+// share is the part of a transaction that runs in one place.
 type share struct {
-	node     int
+	place
 	body     []byte
 	commands int
 	replies  [][]byte // not yet handed out
@@ -210,13 +215,13 @@ func (sh *share) next() (result wire.Result) {
 
 // batch is a planned transaction.
 type batch struct {
-	plans  []plan
-	shares []*share
-	byNode map[int]*share
+	plans   []plan
+	shares  []*share
+	byPlace map[place]*share
 }
 
 func (s *session) planBatch(tx *transaction, routes *router.Routes) (*batch, error) {
-	b := &batch{byNode: map[int]*share{}}
+	b := &batch{byPlace: map[place]*share{}}
 	for _, r := range tx.queue {
 		p, err := s.plan(r, routes)
 		if err != nil {
@@ -224,19 +229,19 @@ func (s *session) planBatch(tx *transaction, routes *router.Routes) (*batch, err
 		}
 		b.plans = append(b.plans, p)
 		for _, part := range p.parts {
-			sh := b.shareOf(part.node)
+			sh := b.shareOf(part.place)
 			sh.body, sh.commands = append(sh.body, part.frame...), sh.commands+1
 		}
 	}
 	return b, nil
 }
 
-func (b *batch) shareOf(node int) *share {
-	if b.byNode[node] == nil {
-		b.byNode[node] = &share{node: node}
-		b.shares = append(b.shares, b.byNode[node])
+func (b *batch) shareOf(at place) *share {
+	if b.byPlace[at] == nil {
+		b.byPlace[at] = &share{place: at}
+		b.shares = append(b.shares, b.byPlace[at])
 	}
-	return b.byNode[node]
+	return b.byPlace[at]
 }
 
 // reply merges the settled shares. If some ran and others did not, each
@@ -249,7 +254,7 @@ func (b *batch) reply() []byte {
 	for _, p := range b.plans {
 		results := make([]wire.Result, len(p.parts))
 		for i, part := range p.parts {
-			results[i] = b.byNode[part.node].next()
+			results[i] = b.byPlace[part.place].next()
 		}
 		reply = append(reply, p.merge(results)...)
 	}

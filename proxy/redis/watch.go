@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"ringproxy/proxy/redis/cluster"
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
@@ -31,15 +32,17 @@ func (s *session) watchKeys(r request, c *wire.Command) {
 		if s.watch == nil {
 			s.watch = new(watch)
 		}
-		w, a := s.watch, access{Access: wire.Access{Keys: r.args[1:], Database: int(s.lane.Database)}}
-		reply := s.permitted(ctx, a, func(permit wire.Permit) ([]byte, bool) {
-			if err := s.extendWatch(ctx, permit.Routes(), r); err != nil {
-				return failure(err), false
-			}
-			return ok(), false
+		a := access{Access: wire.Access{Keys: r.args[1:], Database: int(s.lane.Database)}}
+		reply := s.watchPastRedirects(ctx, r.args[1], func() []byte {
+			return s.permitted(ctx, a, func(permit wire.Permit) ([]byte, bool) {
+				if err := s.extendWatch(ctx, permit.Routes(), r); err != nil {
+					return failure(err), false
+				}
+				return ok(), false
+			})
 		})
 		// A client that has pipelined its transaction must not commit unguarded.
-		w.broken = w.broken || resp.IsError(reply)
+		s.watch.broken = s.watch.broken || resp.IsError(reply)
 		return reply
 	})
 }
@@ -50,7 +53,7 @@ func (s *session) extendWatch(ctx context.Context, routes *router.Routes, r requ
 	if !shared {
 		return errLeavesWatch
 	}
-	addr, frame, replies := routes.Pool.Nodes[node].Addr, r.frame, 1
+	frame, replies := r.frame, 1
 	switch {
 	case w.conn == nil:
 		conn, err := s.connect(ctx, routes, node)
@@ -62,7 +65,7 @@ func (s *session) extendWatch(ctx context.Context, routes *router.Routes, r requ
 	case w.broken || !w.conn.alive() || routes.Pool.Nodes[routes.Owner(w.keys[0])].Addr != w.conn.addr:
 		w.broken = true
 		return nil
-	case addr != w.conn.addr:
+	case placeOf(routes, keys[0]) != placeOf(routes, w.keys[0]):
 		return errLeavesWatch
 	case s.lane.Database != w.conn.lane.Database:
 		return errWatchedLane
@@ -98,7 +101,7 @@ func (w *watch) holds(routes *router.Routes) bool {
 
 // commitWatched runs a transaction on the connection that watches.
 func (s *session) commitWatched(ctx context.Context, routes *router.Routes, b *batch, w *watch, write bool) (reply []byte, unsure bool) {
-	sh := b.shareOf(routes.Owner(w.keys[0]))
+	sh := b.shareOf(placeOf(routes, w.keys[0]))
 	if len(b.shares) > 1 {
 		return failure(errLeavesWatch), false
 	} else if s.lane != w.conn.lane {
@@ -108,6 +111,8 @@ func (s *session) commitWatched(ctx context.Context, routes *router.Routes, b *b
 	result := w.conn.call(ctx, routes.Pool.Patience(), sh.frame(), sh.commands+2)
 	if result.Err != nil {
 		return failure(result.Err), write
+	} else if cluster.Redirected(result.Reply).Kind != cluster.None {
+		return s.dialect().AppendNullArray(nil), false
 	} else if reply := execReply(result.Reply); resp.IsNull(reply) {
 		return reply, false
 	}
