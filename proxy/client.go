@@ -19,6 +19,8 @@ const (
 	// readAhead is how much input is taken from a client that is waiting for
 	// its servers, before its socket pushes back.
 	readAhead = 64 << 10
+	// worthWriting is how many bytes of replies go out without waiting for more.
+	worthWriting = 64 << 10
 
 	// The window is how many requests a client may have in flight. It grows
 	// with each reply, as far as replies of that size fit the budget.
@@ -66,6 +68,8 @@ type client struct {
 
 	dirty      bool // in worker.dirtyClients
 	congested  bool // waiting for Writable
+	due        bool // out must not wait for more replies
+	waiting    bool // in worker.waiting
 	paused     bool
 	incomplete bool // in ends in part of a request, and has nothing else
 	inputOver  bool // by the client's doing
@@ -150,6 +154,9 @@ func (c *client) parse(in []byte) (used int) {
 		c.start(command, n)
 		c.overdue = max(c.overdue-n, 0)
 	}
+	if used > 0 && c.last != nil {
+		c.last.endsBatch = true
+	}
 	if c.cancelTask == nil && !c.closed {
 		c.sessionBytes = c.session.Buffered()
 	}
@@ -183,13 +190,16 @@ func (c *client) settle() {
 	if c.closed {
 		return
 	}
-	if !c.congested && c.out.Len() > 0 {
+	if c.out.Len() > 0 && c.gathering() {
+		c.wait()
+	} else if !c.congested && c.out.Len() > 0 {
 		if _, err := c.out.Flush(&c.worker.buffers, c.socket); err != nil {
 			c.shard.counts.ClientErrors++
 			c.close()
 			return
 		}
 		c.congested = c.out.Len() > 0
+		c.due = c.congested
 	}
 	if c.stalled != nil {
 		c.retryStalled()
@@ -205,6 +215,13 @@ func (c *client) settle() {
 	// A client that is not reading may be one that writes its whole pipeline
 	// first, so its input is taken in up to the limit.
 	c.pause(c.unparsed() >= readAhead && !c.incomplete && !c.congested)
+}
+
+// gathering reports whether the replies so far should wait for the rest of
+// their batch, so that requests which came in one read are answered in one
+// write. A slow node holds them up until the next sweep at most.
+func (c *client) gathering() bool {
+	return !c.due && c.first != nil && c.stalled == nil && c.out.Len() < worthWriting
 }
 
 func (c *client) pause(paused bool) {
@@ -247,7 +264,10 @@ func (c *client) windDown() {
 
 // wait has the client settled again at the next sweep, table or lease.
 func (c *client) wait() {
-	c.worker.waiting[c], c.worker.active = struct{}{}, true
+	if !c.waiting {
+		c.waiting, c.worker.active = true, true
+		c.worker.waiting[c] = struct{}{}
+	}
 }
 
 // close ends the connection at once. Requests in flight run their course.

@@ -142,7 +142,7 @@ func (c *client) deliver(r *request, final reply) {
 		} else {
 			c.out.Append(&w.buffers, final.bytes)
 		}
-		c.first = r.next
+		c.first, c.due = r.next, c.due || r.endsBatch
 		c.pending--
 		w.recycle(r)
 		if r = c.first; r == nil {

@@ -33,6 +33,8 @@ type request struct {
 	answered  bool
 	onReplica bool
 	shielded  bool
+	// endsBatch marks the last of the requests that were parsed together.
+	endsBatch bool
 	guarded   *guarded
 }
 

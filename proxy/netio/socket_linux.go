@@ -105,9 +105,8 @@ func (s *fdSocket) Close() {
 	if s.fd < 0 {
 		return
 	}
-	// Closing alone would leave the socket in the set while a copy of its
-	// descriptor lives, as one does in a child between fork and exec.
-	_ = s.watch(0)
+	// A child between fork and exec keeps the socket in the set for a moment
+	// longer, which causes spurious calls at worst.
 	_ = unix.Close(s.fd)
 	s.epoll.sockets[s.fd] = nil
 	s.fd, s.interest = -1, 0
