@@ -106,7 +106,7 @@ func (c *client) Writable() {
 func (c *client) Readable() {
 	w := c.worker
 	n, err := c.socket.Read(w.input)
-	w.active = true
+	w.active, w.pace.behind = true, w.pace.behind || n == len(w.input)
 	switch {
 	case errors.Is(err, io.EOF):
 		c.inputOver = true

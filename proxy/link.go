@@ -31,6 +31,7 @@ type link struct {
 	unscanned        []byte // the start of a line
 	partial          []byte // the start of the first exchange's replies
 	tooLarge         bool   // and the rest of them is being dropped
+	bulky            bool   // the last read was of a large value
 	heard, slowUntil instant
 	replication      replication
 	dirty, congested bool
@@ -165,105 +166,6 @@ func (l *link) flush() {
 	l.congested = l.out.Len() > 0
 	if err != nil {
 		l.fail(err)
-	}
-}
-
-var errUnasked = errors.New("the server sent a reply that was not asked for")
-
-// Readable is for netio.
-func (l *link) Readable() {
-	w := l.worker
-	kept := copy(w.input, l.unscanned)
-	n, err := l.socket.Read(w.input[kept:])
-	if err != nil {
-		l.fail(err)
-		return
-	}
-	if n == 0 {
-		return
-	}
-	if l.shard.view.lease != nil {
-		// A reply counts only if the lease outlasted its arrival.
-		w.now = clock()
-	}
-	l.heard = w.now
-	rest, err := l.scan(w.input[:kept+n])
-	if err != nil {
-		l.abandon(err)
-		return
-	}
-	l.unscanned = append(l.unscanned[:0], rest...)
-}
-
-// scan hands each whole reply to its recipient, and returns what the scanner
-// must see again.
-func (l *link) scan(in []byte) (rest []byte, err error) {
-	for len(in) > 0 && !l.closed {
-		if l.exchanges.len() == 0 {
-			return nil, errUnasked
-		}
-		first := l.exchanges.first()
-		n, done, err := l.scanner.Scan(in, first.shape)
-		if err != nil {
-			return nil, err
-		}
-		r := reply{bytes: in[:n]}
-		in = in[n:]
-		if !done || first.extra > 0 {
-			l.gather(r.bytes)
-			if !done {
-				break
-			}
-			l.scanner.Outcome(0)
-			first.extra--
-			continue
-		}
-		if l.partial != nil || l.tooLarge {
-			l.gather(r.bytes)
-			r = reply{bytes: l.partial, owned: true}
-			if l.tooLarge {
-				r.err = wire.ErrTooLarge
-			}
-			l.partial, l.tooLarge = nil, false
-		}
-		l.count(first, &r)
-		if e := l.exchanges.pop(); e.write && l.shard.env.Routes.Pool.SyncReplication {
-			l.withhold(e, r)
-		} else {
-			e.to.replied(e.part, r)
-		}
-	}
-	return in, nil
-}
-
-// count tallies the reply that has just been scanned, and says in it what the
-// scanner saw.
-func (l *link) count(e *exchange, r *reply) {
-	missing, refused := l.scanner.Outcome(int(e.lookups))
-	if e.own {
-		return
-	}
-	t, took := l.tally, l.worker.now-e.sent
-	t.ReplyBytes += uint64(len(r.bytes))
-	if t.Latency.observe(took); took >= SlowRequest {
-		l.noteSlow(e, took, len(r.bytes))
-	}
-	if refused {
-		t.ErrorReplies++
-	} else if e.lookups > 0 && r.err == nil {
-		t.Hits += uint64(int(e.lookups) - missing)
-		t.Misses += uint64(missing)
-		r.found, r.missing = missing == 0, missing == int(e.lookups)
-	}
-}
-
-func (l *link) gather(piece []byte) {
-	w := l.worker
-	if l.tooLarge || len(l.partial)+len(piece) > w.limits.LargestRequest() {
-		w.buffers.Put(l.partial)
-		l.partial, l.tooLarge = nil, true
-	} else if len(piece) > 0 {
-		l.partial = append(w.buffers.Grow(l.partial, len(piece)), piece...)
 	}
 }
 

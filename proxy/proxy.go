@@ -45,7 +45,9 @@ type Options struct {
 	Workers int
 	// Listen replaces the listening addresses of the pools that it names.
 	Listen map[string]string
-	Logger *slog.Logger
+	// LowLatency keeps busy workers from pausing to batch, at a cost in CPU.
+	LowLatency bool
+	Logger     *slog.Logger
 }
 
 // Proxy serves the pools of the last table applied. It is safe for concurrent

@@ -48,6 +48,7 @@ type worker struct {
 	unused   *request
 	taps     []*tap
 
+	pace      pace
 	swept     instant
 	active    bool // something has happened, or was waiting, since the last sweep
 	finishing bool
@@ -64,9 +65,15 @@ func newWorker(p *Proxy, loop *netio.Loop) *worker {
 }
 
 func (w *worker) run() {
+	var began instant // the last turn
 	for !w.finishing || len(w.clients) > 0 {
-		w.loop.Wait(w.untilSweep())
+		if w.pace.turn > 0 && !w.pace.behind && len(w.dirtyClients) == 0 {
+			w.loop.Rest(began + w.pace.turn - clock())
+		}
+		w.pace.behind = false
+		w.pace.events += w.loop.Wait(w.untilSweep())
 		w.now = clock()
+		began = w.now
 		// A sweep is judged before the sockets are read and done after, so a
 		// proxy that was itself frozen does not blame its servers.
 		due := w.untilSweep() <= 0 && len(w.dirtyClients) == 0 || w.now-w.swept >= idleSweep
@@ -117,6 +124,9 @@ func (w *worker) flushLinks() {
 
 // sweep does all that depends on the passing of time.
 func (w *worker) sweep() {
+	if !w.proxy.options.LowLatency {
+		w.pace.adjust(w.now - w.swept)
+	}
 	w.swept, w.active = w.now, len(w.waiting) > 0 || len(w.parked) > 0
 	for _, l := range w.links {
 		l.check()
@@ -137,6 +147,7 @@ func (w *worker) reconsider() {
 	}
 	for c := range w.waiting {
 		delete(w.waiting, c)
+		c.waiting, c.due = false, c.out.Len() > 0
 		c.markDirty()
 	}
 }

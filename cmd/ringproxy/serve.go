@@ -48,6 +48,7 @@ the leadership, finishes requests and exits.`,
 	flags.StringVar(&config.File, "config", "", "topology `file`, or a nutcracker.yml")
 	flags.StringVar(&config.Admin, "admin", api.DefaultAddr, "`address` for /ready and the admin API")
 	flags.IntVar(&config.Workers, "workers", 0, "cores that serve requests (default: all)")
+	flags.BoolVar(&config.LowLatency, "low-latency", false, "never pause to batch requests under load (at most 0.4 ms), and spend more CPU")
 	flags.StringArrayVar(&listen, "listen", nil, "serve a pool on another address, as `POOL=ADDR`; may be repeated")
 	flags.DurationVar(&config.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, while a load balancer sees /ready fail")
 	flags.StringVar(&members.DataDir, "data-dir", "", "`directory` that keeps the topology, so that proxyctl can change it")

@@ -65,11 +65,14 @@ func (s *script) pick(random *rand.Rand) exchange {
 func (s *script) preload(t testbed.T, addr string) {
 	c := testbed.Dial(t, addr)
 	defer c.Close()
-	for _, write := range s.writes {
-		c.Send(string(write.request))
-	}
-	for _, write := range s.writes {
-		c.Expect(string(write.reply))
+	// In small batches, so that this does not set a proxy's peak memory.
+	for batch := range slices.Chunk(s.writes, s.clients) {
+		for _, write := range batch {
+			c.Send(string(write.request))
+		}
+		for _, write := range batch {
+			c.Expect(string(write.reply))
+		}
 	}
 }
 

@@ -47,6 +47,8 @@ type Config struct {
 	// Admin is the address of the admin API.
 	Admin   string
 	Workers int
+	// LowLatency is proxy.Options.LowLatency.
+	LowLatency bool
 	// Listen replaces the listening addresses of the pools that it names.
 	Listen map[string]string
 	// ShutdownDelay is how long /ready fails before clients are turned away.
@@ -114,7 +116,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		return fmt.Errorf("admin API: %w; choose another address with --admin", err)
 	}
 	workers := cmp.Or(d.config.Workers, min(runtime.GOMAXPROCS(0), runtime.NumCPU(), proxy.MaxWorkers))
-	if d.proxy, err = proxy.New(proxy.Options{Workers: workers, Listen: d.config.Listen, Logger: d.log}); err != nil {
+	if d.proxy, err = proxy.New(proxy.Options{Workers: workers, LowLatency: d.config.LowLatency, Listen: d.config.Listen, Logger: d.log}); err != nil {
 		return err
 	}
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), workers+spareProcs))

@@ -24,6 +24,8 @@ type textScanner struct {
 	refused bool
 }
 
+func (s *textScanner) Owed() int { return s.left }
+
 func (s *textScanner) Outcome(keys int) (missing int, refused bool) {
 	missing, refused = max(keys-s.found, 0), s.refused
 	s.found, s.refused = 0, false
@@ -140,6 +142,8 @@ type binaryScanner struct {
 	left   int // bytes still to come of a body
 	status uint16
 }
+
+func (s *binaryScanner) Owed() int { return s.left }
 
 func (s *binaryScanner) Outcome(keys int) (missing int, refused bool) {
 	if s.status == statusNotFound {

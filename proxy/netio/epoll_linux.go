@@ -51,7 +51,7 @@ func (e *epoll) wake() {
 // wait keeps the Go scheduler out of a busy loop: told of each short sleep, it
 // would hand the processor to another thread and back. Once a millisecond has
 // passed in silence, the loop sleeps the ordinary way.
-func (e *epoll) wait(timeout time.Duration) {
+func (e *epoll) wait(timeout time.Duration) (ready int) {
 	milliseconds := int((max(timeout, 0) + time.Millisecond - 1) / time.Millisecond)
 	if e.busy || milliseconds == 0 {
 		n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(e.fd),
@@ -61,11 +61,22 @@ func (e *epoll) wait(timeout time.Duration) {
 			e.ready = int(n)
 			e.busy = n > 0
 		}
-		return
+		return e.ready
 	}
 	n, _ := unix.EpollWait(e.fd, e.events[:], milliseconds) // fails only when interrupted
 	e.ready = max(n, 0)
 	e.busy = n > 0
+	return e.ready
+}
+
+// Rest sleeps for about d, a fraction of a millisecond, while events pile up.
+// Like a busy Wait, it keeps its processor.
+func (l *Loop) Rest(d time.Duration) {
+	const timerSlack = 50 * time.Microsecond // which the kernel adds
+	if d > timerSlack {
+		length := unix.NsecToTimespec(int64(d - timerSlack))
+		_, _, _ = syscall.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&length)), 0, 0)
+	}
 }
 
 // dispatch reports whether wake was called.

@@ -13,12 +13,15 @@ const haveEpoll = false
 // ListenAhead listens on a TCP address, which on this system the host must have.
 func ListenAhead(addr string) (net.Listener, error) { return net.Listen("tcp", addr) }
 
+// Rest sleeps for about d while events pile up.
+func (l *Loop) Rest(d time.Duration) { time.Sleep(d) }
+
 // epoll is never made on this system; its methods only let Loop compile.
 type epoll struct{}
 
 func newEpoll() (*epoll, error)                        { return nil, errors.ErrUnsupported }
 func (*epoll) wake()                                   {}
-func (*epoll) wait(time.Duration)                      {}
+func (*epoll) wait(time.Duration) int                  { return 0 }
 func (*epoll) dispatch() bool                          { return true }
 func (*epoll) close()                                  {}
 func (*epoll) adopt(int, Handler) (Socket, error)      { return nil, errors.ErrUnsupported }

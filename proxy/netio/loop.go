@@ -84,16 +84,17 @@ func (l *Loop) Post(f func()) bool {
 	return true
 }
 
-// Wait returns when there is something to dispatch, or by the timeout.
-func (l *Loop) Wait(timeout time.Duration) {
+// Wait returns when there is something to dispatch, or by the timeout, with the
+// number of descriptors that epoll found ready.
+func (l *Loop) Wait(timeout time.Duration) (ready int) {
 	if l.epoll != nil {
-		l.epoll.wait(timeout)
-		return
+		return l.epoll.wait(timeout)
 	}
 	select {
 	case <-l.bell:
 	case <-time.After(timeout):
 	}
+	return 0
 }
 
 // Dispatch calls the handlers of the sockets that Wait found ready, and then

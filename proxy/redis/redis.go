@@ -50,6 +50,8 @@ type scanner struct{ replies resp.Scanner }
 
 func (s *scanner) Scan(in []byte, _ wire.Shape) (int, bool, error) { return s.replies.Scan(in) }
 
+func (s *scanner) Owed() int { return s.replies.Owed() }
+
 func (s *scanner) Outcome(keys int) (missing int, refused bool) {
 	return min(s.replies.Absent, keys), s.replies.Refused
 }

@@ -179,6 +179,8 @@ type Scanner interface {
 	// has again; values are consumed as they come. An error means that the
 	// connection is out of step and must be closed.
 	Scan(in []byte, shape Shape) (n int, done bool, err error)
+	// Owed returns how many more bytes the current reply has, at least.
+	Owed() int
 	// Outcome describes the reply that has just ended: whether it is an error
 	// and, if it answers a Lookup of so many keys, how many were missing.
 	Outcome(keys int) (missing int, refused bool)

@@ -89,6 +89,9 @@ func (s *Scanner) Scan(in []byte) (n int, done bool, err error) {
 	}
 }
 
+// Owed returns how many bytes are left of the current bulk string.
+func (s *Scanner) Owed() int { return s.body }
+
 // skipLine consumes in[n:] through the next CRLF. Without one it leaves a
 // final CR for the next call.
 func (s *Scanner) skipLine(in []byte, n int) int {

@@ -1,0 +1,157 @@
+package proxy
+
+import (
+	"errors"
+
+	"ringproxy/proxy/wire"
+)
+
+const (
+	// largeValue is the size from which the rest of a value is read straight
+	// into its reply's buffer, which saves a copy.
+	largeValue = 64 << 10
+	// shortRead is for a link whose last reply had such a value: it finds the
+	// next one's header without taking much of the value.
+	shortRead = 4 << 10
+	// trailer is room for what follows a value, such as CRLF and END.
+	trailer = 16
+)
+
+var errUnasked = errors.New("the server sent a reply that was not asked for")
+
+// Readable is for netio.
+func (l *link) Readable() {
+	w := l.worker
+	if l.owesLargeValue() && !l.readValue() {
+		return
+	}
+	in := w.input
+	kept := copy(in, l.unscanned)
+	if l.bulky {
+		in, l.bulky = in[:kept+shortRead], false
+	}
+	n := l.read(in[kept:])
+	if n == 0 {
+		return
+	}
+	rest, err := l.scan(in[:kept+n])
+	if err != nil {
+		l.abandon(err)
+		return
+	}
+	l.unscanned = append(l.unscanned[:0], rest...)
+}
+
+// read returns 0 if nothing has arrived or the link has failed.
+func (l *link) read(into []byte) int {
+	w := l.worker
+	n, err := l.socket.Read(into)
+	if err != nil {
+		l.fail(err)
+		return 0
+	}
+	if n > 0 {
+		if l.shard.view.lease != nil {
+			// A reply counts only if the lease outlasted its arrival.
+			w.now = clock()
+		}
+		l.heard, w.pace.behind = w.now, w.pace.behind || n == len(into)
+	}
+	return n
+}
+
+func (l *link) owesLargeValue() bool {
+	if l.partial == nil || len(l.unscanned) > 0 {
+		return false
+	}
+	owed := l.scanner.Owed()
+	return owed >= largeValue && len(l.partial)+owed <= l.worker.limits.LargestRequest()
+}
+
+// readValue reads all but the end of a large value, which it leaves to scan,
+// and reports whether it got that far.
+func (l *link) readValue() bool {
+	owed := l.scanner.Owed()
+	l.partial = l.worker.buffers.Grow(l.partial, owed+trailer)
+	room := l.partial[len(l.partial):][:owed-trailer]
+	n := l.read(room)
+	if n == 0 {
+		return false
+	}
+	_, _, _ = l.scanner.Scan(room[:n], l.exchanges.first().shape) // only counts them
+	l.partial, l.bulky = l.partial[:len(l.partial)+n], true
+	return n == len(room)
+}
+
+// scan hands each whole reply to its recipient, and returns what the scanner
+// must see again.
+func (l *link) scan(in []byte) (rest []byte, err error) {
+	for len(in) > 0 && !l.closed {
+		if l.exchanges.len() == 0 {
+			return nil, errUnasked
+		}
+		first := l.exchanges.first()
+		n, done, err := l.scanner.Scan(in, first.shape)
+		if err != nil {
+			return nil, err
+		}
+		r := reply{bytes: in[:n]}
+		in = in[n:]
+		if !done || first.extra > 0 {
+			l.gather(r.bytes)
+			if !done {
+				break
+			}
+			l.scanner.Outcome(0)
+			first.extra--
+			continue
+		}
+		if l.partial != nil || l.tooLarge {
+			l.gather(r.bytes)
+			r = reply{bytes: l.partial, owned: true}
+			if l.tooLarge {
+				r.err = wire.ErrTooLarge
+			}
+			l.partial, l.tooLarge = nil, false
+		}
+		l.count(first, &r)
+		if e := l.exchanges.pop(); e.write && l.shard.env.Routes.Pool.SyncReplication {
+			l.withhold(e, r)
+		} else {
+			e.to.replied(e.part, r)
+		}
+	}
+	return in, nil
+}
+
+// count tallies the reply that has just been scanned, and says in it what the
+// scanner saw.
+func (l *link) count(e *exchange, r *reply) {
+	missing, refused := l.scanner.Outcome(int(e.lookups))
+	if e.own {
+		return
+	}
+	t, took := l.tally, l.worker.now-e.sent
+	l.worker.pace.replied(took)
+	t.ReplyBytes += uint64(len(r.bytes))
+	if t.Latency.observe(took); took >= SlowRequest {
+		l.noteSlow(e, took, len(r.bytes))
+	}
+	if refused {
+		t.ErrorReplies++
+	} else if e.lookups > 0 && r.err == nil {
+		t.Hits += uint64(int(e.lookups) - missing)
+		t.Misses += uint64(missing)
+		r.found, r.missing = missing == 0, missing == int(e.lookups)
+	}
+}
+
+func (l *link) gather(piece []byte) {
+	w := l.worker
+	if l.tooLarge || len(l.partial)+len(piece) > w.limits.LargestRequest() {
+		w.buffers.Put(l.partial)
+		l.partial, l.tooLarge = nil, true
+	} else if len(piece) > 0 {
+		l.partial = append(w.buffers.Grow(l.partial, len(piece)), piece...)
+	}
+}
