@@ -1,13 +1,12 @@
 package proxy
 
 import (
-	"bytes"
+	"errors"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
-	"github.com/tidwall/redcon"
-
+	"ringproxy/internal/acks"
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
 )
@@ -23,8 +22,9 @@ const longestWait = 50 * time.Millisecond
 type replication struct {
 	writes []withheld
 	asking bool
-	// wanted is how many replicas the WAIT in flight asks for.
-	wanted int
+	// askFor is how many replicas the next WAIT asks for, if others have
+	// answered the last in place of those that count.
+	askFor int
 }
 
 type withheld struct {
@@ -32,15 +32,14 @@ type withheld struct {
 	reply reply
 }
 
-// replicasWanted returns how many replicas must have a write to this link's
+// replicasWanted returns the replicas that must have a write to this link's
 // server, and false if that is no longer a primary.
-func (l *link) replicasWanted() (int, bool) {
-	nodes := l.shard.env.Routes.Pool.Nodes
-	i := slices.IndexFunc(nodes, func(n router.Node) bool { return n.Addr == l.server.addr })
-	if i < 0 {
-		return 0, false
+func (l *link) replicasWanted() ([]string, bool) {
+	routes := l.shard.env.Routes
+	if demand, found := routes.Sync[l.server.addr]; found {
+		return demand.Replicas, true
 	}
-	return len(nodes[i].InSync), true
+	return nil, slices.ContainsFunc(routes.Pool.Nodes, func(n router.Node) bool { return n.Addr == l.server.addr })
 }
 
 func (l *link) withhold(e exchange, r reply) {
@@ -60,16 +59,14 @@ func (l *link) askReplicas() {
 	case !primary:
 		l.releaseWithheld(len(state.writes), errOutdated)
 		return
-	case wanted == 0 || !config.SyncReplication:
+	case len(wanted) == 0:
 		l.releaseWithheld(len(state.writes), nil)
 		return
 	}
-	wait := max(min(longestWait, config.Patience()/2), time.Millisecond)
-	frame := redcon.AppendBulkString(redcon.AppendArray(l.worker.text[:0], 3), "WAIT")
-	frame = redcon.AppendBulkInt(redcon.AppendBulkInt(frame, int64(wanted)), wait.Milliseconds())
+	frame := acks.Request(l.worker.text[:0], max(len(wanted), state.askFor), min(longestWait, config.Patience()/2))
 	_, shape := l.shard.pool.protocol.Probe(l.lane)
-	state.asking, state.wanted = true, wanted
-	l.send(frame, exchange{to: (*replicaCount)(l), shape: shape, own: true})
+	state.asking = true
+	l.send(frame, exchange{to: (*replicaCount)(l), shape: shape, extra: acks.Replies - 1, own: true})
 }
 
 // replicaCount is a link as the recipient of its own WAITs.
@@ -82,11 +79,14 @@ func (c *replicaCount) replied(_ int32, r reply) {
 	if state.asking = false; r.err != nil {
 		return
 	}
-	count, err := strconv.Atoi(string(bytes.Trim(r.bytes, ":\r\n")))
-	switch {
-	case err != nil: // the server has become a replica, or forbids WAIT
+	wanted, primary := l.replicasWanted()
+	confirmed, askFor, err := acks.Judge(r.bytes, wanted)
+	switch state.askFor = askFor; {
+	case err != nil:
 		l.releaseWithheld(len(state.writes), errUnreplicated)
-	case count >= state.wanted:
+	case !primary:
+		l.releaseWithheld(len(state.writes), errOutdated)
+	case confirmed:
 		l.releaseWithheld(len(state.writes), nil)
 	default:
 		oldest := l.worker.now - l.shard.env.Routes.Pool.Patience()
@@ -109,6 +109,19 @@ func (l *link) releaseWithheld(n int, err error) {
 		write.to.replied(write.part, write.reply)
 	}
 	l.replication.writes = slices.Delete(l.replication.writes, 0, n)
+}
+
+var errRestarted = errors.New("it has restarted, and its replicas may have writes that it lost")
+
+// restarted reports whether a connection is to a later process than the one
+// that the replicas copied. A Redis connection's identity ends in the run_id.
+func (s *server) restarted(identity string) bool {
+	current, words := s.pool.current.Load(), strings.Fields(identity)
+	if current == nil || len(words) < 3 {
+		return false
+	}
+	required := current.routes.Sync[s.addr].RunID
+	return required != "" && required != words[2]
 }
 
 // TrustReplica lets the replica at addr serve reads until the given time.

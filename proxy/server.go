@@ -130,6 +130,10 @@ func (s *server) dial(ctx context.Context, lane wire.Lane) (*conn, error) {
 		}
 		return nil, err
 	}
+	if s.restarted(c.identity) {
+		_ = c.Close()
+		return nil, errRestarted
+	}
 	return c, nil
 }
 

@@ -3,23 +3,48 @@ package router
 // FailoverRecord returns the key in Topology.Records of a pool's Primaries.
 func FailoverRecord(pool string) string { return "failover/" + pool }
 
-// Primaries identifies the processes that a pool's replicas have copied.
+// Primaries is what the cluster knows of a pool's replication. It goes by address.
 type Primaries struct {
-	// RunIDs has Redis's run_id by address. Another one at that address means
-	// that the primary has restarted, and may have lost what its replicas have.
+	// RunIDs has the run_id of each primary that replicas have copied. Another one
+	// there means that it has restarted, and may have lost what they have.
 	RunIDs map[string]string `json:"run_ids,omitempty"`
+	// Names has the address under which its primary lists a replica that is in
+	// sync, unless address translation hides that.
+	Names map[string]string `json:"names,omitempty"`
+	// Joining lists the replicas in InSync that may not be promoted yet: writes
+	// wait for them, but they may still lack earlier ones.
+	Joining []string `json:"joining,omitempty"`
 }
 
-// runIDs returns the process that each primary must be, where a write would not
-// be acknowledged unless a replica has it.
-func runIDs(t *Topology, pool *Pool) map[string]string {
-	var recorded Primaries
-	_, _ = t.Record(FailoverRecord(pool.Name), &recorded) // one that cannot be read demands nothing
-	required := map[string]string{}
+// Primaries returns a pool's record. One that cannot be read is empty, and so
+// demands nothing.
+func (t *Topology) Primaries(pool string) (recorded Primaries) {
+	_, _ = t.Record(FailoverRecord(pool), &recorded)
+	return recorded
+}
+
+// Sync is what `replication: sync` demands of a primary. The zero value is nothing.
+type Sync struct {
+	// RunID is the process that it must be, if that is known.
+	RunID string
+	// Replicas has the name of each that must confirm a write, or "" for it.
+	Replicas []string
+}
+
+// syncDemands returns the Sync of each primary that has one, by address.
+func syncDemands(t *Topology, pool *Pool) map[string]Sync {
+	if !pool.SyncReplication {
+		return nil
+	}
+	recorded, demands := t.Primaries(pool.Name), map[string]Sync{}
 	for _, n := range pool.Nodes {
-		if pool.SyncReplication && len(n.InSync) > 0 {
-			required[n.Addr] = recorded.RunIDs[n.Addr]
+		demand := Sync{RunID: recorded.RunIDs[n.Addr]}
+		for _, addr := range n.InSync {
+			demand.Replicas = append(demand.Replicas, recorded.Names[addr])
+		}
+		if demand.Replicas != nil {
+			demands[n.Addr] = demand
 		}
 	}
-	return required
+	return demands
 }

@@ -32,6 +32,8 @@ type Routes struct {
 	Leased bool
 	// Jitters reports that some rule has a TTLJitter.
 	Jitters bool
+	// Sync goes by a primary's address.
+	Sync map[string]Sync
 
 	from, to *Locator // to is nil unless keys are moving
 	standIns *Locator // nil unless a node is ejected
@@ -52,6 +54,7 @@ func Compile(t Topology, opts Options) (*Table, error) {
 		if t.Cluster != "" {
 			r.Marker = MarkerKey(t.Cluster, pool.Name)
 		}
+		r.Sync = syncDemands(&table.Topology, pool)
 		table.Pools = append(table.Pools, r)
 	}
 	return table, nil

@@ -24,7 +24,10 @@ type view struct {
 	Sync bool
 	// RunID is the process that was primary when a replica was first in sync,
 	// or "" if none has ever been.
-	RunID   string
+	RunID string
+	// Names and Joining are those of router.Primaries.
+	Names   map[string]string
+	Joining []string
 	Servers map[string]server
 }
 
@@ -34,7 +37,8 @@ type decision struct {
 	Promote string
 	// Sound means that the primary is in order, and that the rest applies.
 	Sound bool
-	// InSync and RunID are what the topology should say.
+	// InSync, Names and RunID are what the topology should say.
+	Names  map[string]string
 	InSync []string
 	RunID  string
 	// Attach lists the replicas to point at the primary.
@@ -58,6 +62,16 @@ func decide(v view) decision {
 		}
 		if slices.ContainsFunc(v.InSync, v.unheard) {
 			return decision{} // it may have what the primary lost
+		}
+		heir := v.mostAdvanced(func(addr string) bool {
+			r := v.Servers[addr]
+			return r.Replicated && r.History != primary.History && r.Keys > 2*max(primary.Keys, 1)
+		})
+		if heir != "" && v.Sync {
+			return decision{Why: "the primary has restarted without most of its keys, and replica " + heir + " has an outdated copy; " +
+				"promote it with proxyctl failover --force, or restart it empty"}
+		} else if heir != "" {
+			return decision{Promote: heir, Why: "the primary restarted without most of its keys"}
 		}
 	case v.RunID == "" && primary.Keys <= 1 && primary.Follows == "":
 		// Nothing is on record, and the primary holds a marker at most.
@@ -114,10 +128,18 @@ func (v view) followSwap() decision {
 
 // maintain keeps the replicas of a sound primary attached and accounted for.
 func (v view) maintain() decision {
-	primary, d := v.Servers[v.Addr], decision{Sound: true}
+	primary, d := v.Servers[v.Addr], decision{Sound: true, Names: map[string]string{}}
+	strangers := len(primary.Followers)
+	for _, addr := range v.Replicas {
+		if d.Names[addr] = v.listedAs(addr, v.Addr); d.Names[addr] != "" {
+			strangers--
+		}
+	}
 	for _, addr := range v.Replicas {
 		r := v.Servers[addr]
-		if r.Agreed < health.Absent && (r.Copies(v.Addr) || !r.Answers && slices.Contains(v.InSync, addr)) {
+		// A replica may not know yet that the primary has dropped it.
+		attached := d.Names[addr] != "" || v.Names[addr] == "" && strangers > 0
+		if attached && r.Agreed < health.Absent && (r.Copies(v.Addr) || !r.Answers && slices.Contains(v.InSync, addr)) {
 			d.InSync = append(d.InSync, addr)
 		}
 		halfSwapped := r.Follows == "" && r.Previous == primary.History && r.Steady < handGrace
@@ -131,11 +153,22 @@ func (v view) maintain() decision {
 	return d
 }
 
+// listedAs returns the name under which a primary lists a replica, or "" if it
+// does not, or only at a translated address.
+func (v view) listedAs(replica, primary string) string {
+	for _, follower := range v.Servers[primary].Followers {
+		if follower.Name == replica || follower.Name == v.Servers[replica].Reached {
+			return follower.Name
+		}
+	}
+	return ""
+}
+
 func anyReplica(string) bool { return true }
 
 // eligible reports whether a replica has every write acknowledged under sync.
 func (v view) eligible(addr string) bool {
-	return slices.Contains(v.InSync, addr) && v.Servers[addr].Replicated
+	return slices.Contains(v.InSync, addr) && !slices.Contains(v.Joining, addr) && v.Servers[addr].Replicated
 }
 
 // unheard reports whether a replica neither answers nor is known to be down.
@@ -145,8 +178,7 @@ func (v view) unheard(addr string) bool {
 }
 
 // mostAdvanced returns the best of the replicas that answer and qualify, or "".
-// One that does not qualify is better still if it has more of the same history,
-// since any attached replica can be the one that confirmed a write.
+// One that does not qualify is better still if it has more of the same history.
 func (v view) mostAdvanced(qualifies func(addr string) bool) (best string) {
 	ahead := func(r, of server) bool {
 		// Offsets of different histories, such as an earlier primary's, say little.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ringproxy/ha/health"
+	"ringproxy/internal/acks"
 	"ringproxy/router"
 )
 
@@ -23,7 +24,7 @@ func describe(t *testing.T, phrases ...string) view {
 		if i > 0 {
 			v.Replicas, s.Follows, s.Linked = append(v.Replicas, addr), "p", true
 		}
-		inSync := i > 0
+		inSync, listedAs := i > 0, addr
 		for word := range strings.FieldsSeq(phrase) {
 			switch name, value, _ := strings.Cut(word, "="); name {
 			case "async":
@@ -54,11 +55,23 @@ func describe(t *testing.T, phrases ...string) view {
 				s.Lagging = true
 			case "lately":
 				s.Steady = time.Second
+			case "joining":
+				v.Joining = append(v.Joining, addr)
+			case "listed":
+				listedAs = value
+			case "named":
+				v.Names = map[string]string{addr: addr}
+			case "keys":
+				s.Keys, _ = strconv.ParseInt(value, 10, 64)
 			case "out":
 				inSync = false
 			default:
 				t.Fatalf("unknown word %q", word)
 			}
+		}
+		if p := v.Servers["p"]; s.Follows == "p" && listedAs != "" {
+			p.Followers = append(p.Followers, acks.Replica{Name: listedAs})
+			v.Servers["p"] = p
 		}
 		if v.Servers[addr] = s; inSync {
 			v.InSync = append(v.InSync, addr)
@@ -86,6 +99,9 @@ func TestDecide(t *testing.T) {
 		{"and counts once linked", "unrecorded | out", "in sync [r], attach [], run 1"},
 		{"a replica that lags or is gone is dropped", " | lagging | absent", "in sync [], attach [], run 1"},
 		{"one that only the leader misses is kept", " | silent", "in sync [r], attach [], run 1"},
+		{"one that the primary has lost is dropped", " | listed= | ", "in sync [s], attach [], run 1"},
+		{"one behind address translation counts", " | listed=x", "in sync [r], attach [], run 1"},
+		{"a stranger is not taken for a known one", " | named listed=x", "in sync [], attach [], run 1"},
 		{"the old primary is demoted", "history=h2 | follows= unlinked out lately", "in sync [], attach [r], run 1"},
 
 		{"the most advanced is promoted", "down | unlinked | unlinked offset=101", "promote s"},
@@ -95,6 +111,7 @@ func TestDecide(t *testing.T) {
 		{"the leader alone reaches the primary", "outvoted | ", "promote r"},
 		{"a promotion that an earlier leader began", "down | promoted", "promote r"},
 		{"sync promotes no replica that may lack writes", "down | unlinked out", "stuck"},
+		{"nor one that is still joining", "down | unlinked joining", "stuck"},
 		{"nor one that has restarted", "down | restarted", "stuck"},
 		{"unless none was ever in sync", "down unrecorded | unlinked out", "promote r"},
 		{"async promotes whatever answers", "down async | unlinked out | follows= history=old offset=999 out", "promote r"},
@@ -104,7 +121,9 @@ func TestDecide(t *testing.T) {
 		{"before the replica has noticed", "restarted | linked", "promote r"},
 		{"while the replica is not heard from", "restarted | silent", "wait"},
 		{"along with its replica", "restarted | restarted", "in sync [], attach [r], run 2"},
-		{"with only an outdated replica", "restarted | unlinked out", "in sync [], attach [], run 2"},
+		{"with only an outdated replica", "restarted | unlinked out", "stuck"},
+		{"which async promotes", "restarted async | unlinked out", "promote r"},
+		{"unless the primary has loaded its keys", "restarted async keys=9 | unlinked out", "in sync [], attach [], run 2"},
 		{"while no proxy ran", "restarted unrecorded | promoted out", "promote r"},
 
 		{"a swap by hand, half done", " | promoted lately", "in sync [], attach [], run 1"},

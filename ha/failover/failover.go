@@ -73,5 +73,16 @@ func New(cluster Cluster, proxy ha.Proxy, log *slog.Logger) *Service {
 	return s
 }
 
+// Complaint says what keeps the leader from mending a node, if this proxy leads
+// and anything does.
+func (s *Service) Complaint(pool *router.Pool, node *router.Node) string {
+	if supervisor := s.leading.Load(); supervisor != nil && (len(node.Replicas) > 0 || pool.Rehash || node.Ejected) {
+		if complaint := supervisor.keeper(pool.Name, node.Name, false).complaint.Load(); complaint != nil {
+			return *complaint
+		}
+	}
+	return ""
+}
+
 // Close ends the probes.
 func (s *Service) Close() { s.stop() }

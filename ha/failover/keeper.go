@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"ringproxy/ha/health"
@@ -31,9 +32,11 @@ type keeper struct {
 	log      *slog.Logger
 	poolTurn *sync.Mutex
 
+	// complaint is why the last round failed, or nil.
+	complaint atomic.Pointer[string]
+
 	turn       sync.Mutex // held by whoever works on the node or uses the rest
 	committed  uint64     // the version of its last commit
-	complaint  string     // the last one logged
 	guard      guard
 	attachNext time.Time
 	outage     *outage
@@ -82,15 +85,17 @@ func (k *keeper) tend(ctx context.Context, s snapshot) {
 	switch {
 	case ctx.Err() != nil || errors.Is(err, errChanged) || errors.Is(err, errPausing):
 	case err == nil:
-		k.complaint = ""
-	case err.Error() != k.complaint:
-		k.complaint = err.Error()
-		k.log.Warn("node needs attention", "error", err)
+		k.complaint.Store(nil)
+	default:
+		if last := k.complaint.Swap(new(err.Error())); last == nil || *last != err.Error() {
+			k.log.Warn("node needs attention", "error", err)
+		}
 	}
 }
 
 func (k *keeper) view(s snapshot) view {
-	v := view{Node: *s.node, Sync: s.pool.SyncReplication, RunID: s.record().RunIDs[s.node.Addr], Servers: map[string]server{}}
+	r := s.record()
+	v := view{Node: *s.node, Sync: s.pool.SyncReplication, RunID: r.RunIDs[s.node.Addr], Names: r.Names, Joining: r.Joining, Servers: map[string]server{}}
 	for _, addr := range health.Servers(s.node) {
 		v.Servers[addr] = server{k.monitor.State(k.pool, addr), k.ballots.Load().agreed(k.pool, addr)}
 	}

@@ -22,6 +22,9 @@ func recordOf(t *router.Topology, pool string) (r record) {
 	if r.RunIDs == nil {
 		r.RunIDs = map[string]string{}
 	}
+	if r.Names == nil {
+		r.Names = map[string]string{}
+	}
 	return r
 }
 
@@ -30,8 +33,13 @@ func (r *record) store(t *router.Topology, pool *router.Pool) error {
 	maps.DeleteFunc(r.RunIDs, func(addr, runID string) bool {
 		return runID == "" || !slices.ContainsFunc(pool.Nodes, func(n router.Node) bool { return n.Addr == addr })
 	})
+	out := func(addr string) bool {
+		return !slices.ContainsFunc(pool.Nodes, func(n router.Node) bool { return slices.Contains(n.InSync, addr) })
+	}
+	maps.DeleteFunc(r.Names, func(addr, name string) bool { return name == "" || out(addr) })
+	r.Joining = slices.DeleteFunc(r.Joining, out)
 	r.Strays = slices.DeleteFunc(r.Strays, func(name string) bool { return pool.Node(name) == nil })
-	if len(r.RunIDs)+len(r.Strays) == 0 {
+	if len(r.RunIDs)+len(r.Names)+len(r.Joining)+len(r.Strays) == 0 {
 		delete(t.Records, router.FailoverRecord(pool.Name))
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +25,13 @@ const (
 
 // changes reports whether the topology or a server must change.
 func (d decision) changes(v view) bool {
-	return d.Promote != "" || d.Sound && (d.Attach != nil || d.RunID != v.RunID || !slices.Equal(d.InSync, v.InSync))
+	return d.Promote != "" || d.Sound && (d.Attach != nil || d.amends(v))
+}
+
+// amends reports whether a sound node differs from what is on record.
+func (d decision) amends(v view) bool {
+	return d.RunID != v.RunID || !slices.Equal(d.InSync, v.InSync) ||
+		slices.ContainsFunc(d.InSync, func(addr string) bool { return d.Names[addr] != v.Names[addr] })
 }
 
 // replicate carries out the decision about a node with replicas.
@@ -49,7 +56,7 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 	case !d.Sound:
 		return nil
 	}
-	if !k.arriving && (d.RunID != v.RunID || !slices.Equal(d.InSync, v.InSync)) {
+	if !k.arriving && d.amends(v) {
 		if s, err = k.account(ctx, s, d); err != nil {
 			return err
 		}
@@ -61,28 +68,67 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 			k.log.Warn("cannot attach replica", "error", err)
 		}
 	}
-	return nil
+	return k.admit(ctx, s)
+}
+
+// admit lets the joining replicas be promoted, once every proxy waits for them
+// and they have what was written before that. Otherwise a later round does.
+func (k *keeper) admit(ctx context.Context, s snapshot) error {
+	r := s.record()
+	joining := slices.DeleteFunc(r.Joining, func(addr string) bool { return !slices.Contains(s.node.InSync, addr) })
+	if len(joining) == 0 {
+		return nil
+	}
+	if _, err := k.settle(ctx, relinkWait); err != nil {
+		return errPausing
+	}
+	k.monitor.Refresh(ctx, k.pool, s.node.Addr)
+	primary := k.monitor.State(k.pool, s.node.Addr)
+	waiting, cancel := context.WithTimeout(ctx, relinkWait)
+	defer cancel()
+	level := slices.DeleteFunc(joining, func(addr string) bool {
+		return !primary.Answers || primary.RunID != r.RunIDs[s.node.Addr] || !k.await(waiting, addr, levelWith(primary))
+	})
+	if len(level) == 0 {
+		return errPausing
+	}
+	_, err := k.commit(ctx, s, func(_ snapshot, r *record) error {
+		r.Joining = slices.DeleteFunc(r.Joining, func(addr string) bool { return slices.Contains(level, addr) })
+		return nil
+	})
+	return err
+}
+
+// levelWith returns a test of whether a replica has all that a primary had.
+func levelWith(primary health.State) func(health.State) bool {
+	return func(r health.State) bool {
+		return r.Answers && r.History == primary.History && r.Offset >= primary.Offset
+	}
 }
 
 // account commits which replicas are in sync.
 func (k *keeper) account(ctx context.Context, s snapshot, d decision) (snapshot, error) {
-	grows := false
+	var joining []string
 	for _, addr := range s.node.Replicas {
 		switch was, is := slices.Contains(s.node.InSync, addr), slices.Contains(d.InSync, addr); {
 		case was && !is:
 			k.log.Warn("replica is out of sync", "replica", addr, "left", len(d.InSync))
 		case is && !was:
 			k.log.Info("replica is in sync", "replica", addr)
-			grows = true
+			joining = append(joining, addr)
 		}
 	}
 	change := func(s snapshot, r *record) error {
 		s.node.InSync, r.RunIDs[s.node.Addr] = d.InSync, d.RunID
+		maps.Copy(r.Names, d.Names)
+		if s.pool.SyncReplication {
+			r.Joining = append(r.Joining, joining...)
+		}
 		return nil
 	}
 	// A new epoch stops a cut-off proxy from waiting for too few replicas. It
 	// would restart a move, which has one coming anyway.
-	if grows && s.pool.SyncReplication && s.pool.Move == nil {
+	if joining != nil && s.pool.SyncReplication && s.pool.Move == nil {
 		return k.publish(ctx, s, change)
 	}
 	return k.commit(ctx, s, change)
@@ -121,15 +167,20 @@ func (k *keeper) promote(ctx context.Context, s snapshot, v view, heir string) e
 		inSync = k.relink(ctx, s, v, heir, others)
 	}
 	k.monitor.Refresh(ctx, k.pool, heir)
+	now := k.view(s)
 	_, err := k.publish(ctx, s, func(s snapshot, r *record) error {
 		s.node.Addr, s.node.Replicas, s.node.InSync = heir, others, inSync
 		r.RunIDs[heir] = v.Servers[heir].RunID
+		r.Joining = slices.DeleteFunc(r.Joining, func(addr string) bool { return slices.Contains(inSync, addr) })
+		for _, addr := range inSync {
+			r.Names[addr] = now.listedAs(addr, heir)
+		}
 		return nil
 	})
 	return err
 }
 
-// relink returns the servers that are following heir within relinkWait.
+// relink returns the servers that have caught up with heir within relinkWait.
 func (k *keeper) relink(ctx context.Context, s snapshot, v view, heir string, others []string) (linked []string) {
 	kin := slices.DeleteFunc(slices.Clone(others), func(addr string) bool {
 		r := v.Servers[addr]
@@ -141,7 +192,7 @@ func (k *keeper) relink(ctx context.Context, s snapshot, v view, heir string, ot
 	ctx, cancel := context.WithTimeout(ctx, relinkWait)
 	defer cancel()
 	for _, addr := range kin {
-		if k.await(ctx, addr, func(r health.State) bool { return r.Copies(heir) }) {
+		if k.await(ctx, addr, func(r health.State) bool { return r.Copies(heir) && r.Offset >= v.Servers[heir].Offset }) {
 			linked = append(linked, addr)
 		}
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"ringproxy/ha/health"
 )
 
 // ErrNotLeader means that this proxy does not lead, or not yet.
@@ -114,9 +112,7 @@ func (k *keeper) catchUp(ctx context.Context, s snapshot, replica string) error 
 	primary := k.monitor.State(k.pool, s.node.Addr)
 	ctx, cancel := context.WithTimeout(ctx, s.pool.Patience()/2) // held requests must not time out
 	defer cancel()
-	if !primary.Answers || !k.await(ctx, replica, func(r health.State) bool {
-		return r.Answers && r.History == primary.History && r.Offset >= primary.Offset
-	}) {
+	if !primary.Answers || !k.await(ctx, replica, levelWith(primary)) {
 		return fmt.Errorf("replica %s did not catch up within %v; nothing has changed", replica, s.pool.Patience()/2)
 	}
 	return nil

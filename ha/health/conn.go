@@ -94,7 +94,9 @@ func (c *Conn) Do(ctx context.Context, args ...string) (string, error) {
 func (c *Conn) Inspect(ctx context.Context) (Info, error) {
 	if c.protocol == router.Redis {
 		text, err := c.Do(ctx, "INFO")
-		return parseInfo(text), err
+		info := parseInfo(text)
+		info.Reached = c.socket.RemoteAddr().String()
+		return info, err
 	}
 	if err := c.send(ctx, []byte("version\r\n")); err != nil {
 		return Info{}, err

@@ -4,6 +4,8 @@ import (
 	"net"
 	"strconv"
 	"strings"
+
+	"ringproxy/internal/acks"
 )
 
 // Info is what a Redis says of itself.
@@ -22,9 +24,14 @@ type Info struct {
 	Offset            int64
 	// Replicated means that what the server holds is part of some History.
 	Replicated bool
+	// Followers are the replicas that it lists.
+	Followers []acks.Replica
+	// Reached is the IP address and port at which it answered.
+	Reached string
 }
 
 func parseInfo(text string) (info Info) {
+	info.Followers = acks.Listed(text)
 	var host, port string
 	for line := range strings.Lines(text) {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {

@@ -128,5 +128,5 @@ func (s State) Copies(addr string) bool {
 // differs reports whether a leader might act on the change from s to next.
 func (s State) differs(next State) bool {
 	return s.Verdict != next.Verdict || s.since != next.since || s.Linked != next.Linked ||
-		s.Lagging != next.Lagging || s.Loading != next.Loading
+		s.Lagging != next.Lagging || s.Loading != next.Loading || len(s.Followers) != len(next.Followers)
 }

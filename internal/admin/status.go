@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"ringproxy/ha"
@@ -22,6 +23,8 @@ type overview struct {
 	Leader  string                `json:"leader"`
 	Proxies []cluster.ProxyStatus `json:"proxies"`
 	Moves   map[string]*api.Move  `json:"moves"`
+	// Stuck has the nodes that a failover cannot mend.
+	Stuck problems `json:"stuck,omitempty"`
 }
 
 func (s *Server) leaderOverview(_ context.Context, leader ha.Leader, _ struct{}) (overview, error) {
@@ -29,6 +32,12 @@ func (s *Server) leaderOverview(_ context.Context, leader ha.Leader, _ struct{})
 	for _, pool := range leader.Topology().Pools {
 		if status, err := s.Mover.Status(pool.Name); err == nil {
 			o.Moves[pool.Name] = new(describeMove(status))
+		}
+		for _, n := range pool.Nodes {
+			if why := s.Failover.Complaint(&pool, &n); why != "" {
+				problem, remedy, _ := strings.Cut(why, "; ")
+				o.Stuck.add(fmt.Sprintf("pool %s: node %s: %s", pool.Name, n.Name, problem), "%s", cmp.Or(remedy, "repair its servers; the leader keeps trying"))
+			}
 		}
 	}
 	return o, nil
@@ -57,8 +66,9 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 		status.Proxies = append(status.Proxies, api.Proxy{ID: p.ID, Peer: p.Addr, Voter: p.Voter, InTouch: p.InTouch, Version: p.Version})
 	}
 	status.Problems = append(status.Problems, s.proxyProblems(o)...)
+	status.Problems = append(status.Problems, o.Stuck...)
 	for _, pool := range t.Pools {
-		described := s.describePool(&pool)
+		described := s.describePool(&pool, t.Primaries(pool.Name).Joining)
 		described.Move = o.Moves[pool.Name]
 		status.Pools = append(status.Pools, described)
 		status.Problems = append(status.Problems, s.poolProblems(described)...)
@@ -76,7 +86,7 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 	return status, nil
 }
 
-func (s *Server) describePool(p *router.Pool) api.Pool {
+func (s *Server) describePool(p *router.Pool, joining []string) api.Pool {
 	pool := api.Pool{
 		Name: p.Name, Protocol: string(p.Protocol), Listen: cmp.Or(s.Proxy.Addr(p.Name), p.Listen),
 		Distribution: string(p.Distribution), Hash: cmp.Or(p.Hash, ring.DefaultHash(p.Distribution)),
@@ -89,7 +99,8 @@ func (s *Server) describePool(p *router.Pool) api.Pool {
 	for _, n := range p.Nodes {
 		pool.Nodes = append(pool.Nodes, api.Node{
 			Name: n.Name, Addr: n.Addr, Weight: cmp.Or(n.Weight, 1), Up: links[n.Addr].Up, Error: links[n.Addr].Error,
-			Ejected: n.Ejected, Replicas: n.Replicas, InSync: n.InSync,
+			Ejected: n.Ejected, Replicas: n.Replicas,
+			InSync: slices.DeleteFunc(slices.Clone(n.InSync), func(addr string) bool { return slices.Contains(joining, addr) }),
 		})
 	}
 	return pool
@@ -109,6 +120,8 @@ func (s *Server) poolProblems(pool api.Pool) (ps problems) {
 			down += "; the other nodes stand in for it"
 		}
 		switch {
+		case !n.Up && len(n.InSync) > 0:
+			ps.add(down, "a replica takes over once most proxies find it down; if only this one does, repair its network")
 		case !n.Up && s.ReadOnly:
 			ps.add(down, "bring its server back, or give the node another address in the topology file and send SIGHUP")
 		case !n.Up:

@@ -148,7 +148,7 @@ func (w *waiter) waitOn(ctx context.Context, permit wire.Permit, node int) (repl
 		return failure(p.lost()), w.spec.Write
 	}
 	if w.spec.Write && !resp.IsNull(reply) && !resp.IsError(reply) {
-		if err := p.replicate(ctx, pool, node); err != nil {
+		if err := p.replicate(ctx, permit.Routes(), node); err != nil {
 			return failure(err), false
 		}
 	}

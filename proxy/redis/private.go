@@ -4,11 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
-	"ringproxy/proxy/redis/internal/resp"
+	"ringproxy/internal/acks"
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
 )
@@ -96,17 +95,22 @@ func (p *private) send(frame []byte) {
 
 // replicate waits, if the pool asks for that, until every replica that may be
 // promoted has the connection's writes.
-func (p *private) replicate(ctx context.Context, pool *router.Pool, node int) error {
-	needed := len(pool.Nodes[node].InSync)
-	if !pool.SyncReplication || needed == 0 {
+func (p *private) replicate(ctx context.Context, routes *router.Routes, node int) error {
+	wanted, patience := routes.Sync[routes.Pool.Nodes[node].Addr].Replicas, routes.Pool.Patience()
+	if len(wanted) == 0 {
 		return nil
 	}
-	limit := strconv.FormatInt(max(pool.Patience().Milliseconds(), 1), 10)
-	result := p.call(ctx, pool.Patience(), resp.Request("WAIT", strconv.Itoa(needed), limit), 1)
-	if have, _ := resp.Number(result.Reply); have < needed {
-		return fmt.Errorf("node is %w: its replicas did not confirm the write in time", wire.ErrUnavailable)
+	for askFor, deadline := len(wanted), time.Now().Add(patience); time.Now().Before(deadline); {
+		left := time.Until(deadline)
+		result := p.call(ctx, left, acks.Request(nil, askFor, left), acks.Replies)
+		confirmed, next, err := acks.Judge(result.Reply, wanted)
+		if confirmed {
+			return nil
+		} else if askFor = next; err != nil {
+			break
+		}
 	}
-	return nil
+	return fmt.Errorf("node is %w: its replicas did not confirm the write in time", wire.ErrUnavailable)
 }
 
 // connect returns the client's private connection to a node. It keeps them

@@ -117,7 +117,7 @@ func (s *session) commitWatched(ctx context.Context, routes *router.Routes, b *b
 		return reply, false
 	}
 	if sh.settle(result); sh.err == nil && write {
-		sh.err = w.conn.replicate(ctx, routes.Pool, sh.node)
+		sh.err = w.conn.replicate(ctx, routes, sh.node)
 	}
 	return b.reply(), false
 }

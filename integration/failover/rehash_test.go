@@ -1,0 +1,185 @@
+package failover_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"ringproxy/internal/testbed"
+	"ringproxy/router"
+)
+
+// cache is a client of either protocol.
+type cache struct {
+	*testbed.Conn
+	protocol router.Protocol
+}
+
+func (c cache) set(key, value string) {
+	if c.protocol == router.Redis {
+		c.Exchange(testbed.RESP("SET", key, value), ok)
+	} else {
+		c.Exchange(fmt.Sprintf("set %s 0 0 %d\r\n%s\r\n", key, len(value), value), "STORED\r\n")
+	}
+}
+
+func (c cache) deleteAbsent(key string) {
+	if c.protocol == router.Redis {
+		c.Exchange(testbed.RESP("DEL", key), ":0\r\n")
+	} else {
+		c.Exchange("delete "+key+"\r\n", "NOT_FOUND\r\n")
+	}
+}
+
+// expect takes "" for a miss.
+func (c cache) expect(key, value string) {
+	switch {
+	case c.protocol == router.Redis && value == "":
+		c.Exchange(testbed.RESP("GET", key), "$-1\r\n")
+	case c.protocol == router.Redis:
+		c.Exchange(testbed.RESP("GET", key), testbed.Bulk(value))
+	case value == "":
+		c.Exchange("get "+key+"\r\n", "END\r\n")
+	default:
+		c.Exchange("get "+key+"\r\n", fmt.Sprintf("VALUE %s 0 %d\r\n%s\r\nEND\r\n", key, len(value), value))
+	}
+}
+
+// startRelayed starts servers that can be cut off with their data intact.
+func startRelayed(t *testing.T, protocol router.Protocol, n int) (relays []*testbed.Relay, addrs []string) {
+	for _, server := range testbed.StartServers(t, protocol, n) {
+		relay := testbed.StartRelay(t, server.Addr)
+		relays, addrs = append(relays, relay), append(addrs, relay.Addr)
+	}
+	return relays, addrs
+}
+
+func awaitEjected(t *testing.T, p *testbed.Proxy, node string, ejected bool) {
+	t.Helper()
+	testbed.Eventually(t, fmt.Sprint("node ", node, " to have ejected=", ejected), func() bool {
+		n := p.Status().Node(pool, node)
+		return n.Ejected == ejected && (ejected || n.Up)
+	})
+}
+
+func nutcracker(t *testing.T, protocol router.Protocol, addrs []string) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s:\n  listen: %s\n  redis: %v\n  distribution: modula\n  timeout: 2000\n", pool, testbed.FreeAddr(t), protocol == router.Redis)
+	text.WriteString("  auto_eject_hosts: true\n  server_failure_limit: 2\n  server_retry_timeout: 100\n  servers:\n")
+	for i, addr := range addrs {
+		fmt.Fprintf(&text, "   - %s:1 %s\n", addr, testbed.NodeName(i))
+	}
+	return text.String()
+}
+
+func TestFlappingNodeBringsBackNoOldValue(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
+		t.Run(string(protocol), func(t *testing.T) {
+			t.Parallel()
+			relays, addrs := startRelayed(t, protocol, 3)
+			p := testbed.StartProxy(t, nutcracker(t, protocol, addrs))
+			c, keys, elsewhere := cache{p.Dial(pool), protocol}, p.KeysOn(pool, "a", 3), p.KeysOn(pool, "b", 20)
+			deleted, replaced, untouched := keys[0], keys[1], keys[2]
+			for _, key := range append(keys, elsewhere...) {
+				c.set(key, "old")
+			}
+
+			relays[0].Cut()
+			awaitEjected(t, p, "a", true)
+			c.deleteAbsent(deleted)
+			c.set(replaced, "on the stand-in")
+			for _, key := range elsewhere {
+				c.expect(key, "old")
+			}
+			relays[0].Restore()
+			awaitEjected(t, p, "a", false)
+			c.expect(deleted, "")
+			c.expect(replaced, "")
+			c.expect(untouched, "old")
+
+			c.set(replaced, "new")
+			relays[0].Cut()
+			awaitEjected(t, p, "a", true)
+			c.expect(replaced, "")
+
+			// A proxy that restarts has lost its notes, and the stand-ins' copies.
+			c.set(replaced, "on the stand-in")
+			c.deleteAbsent(untouched)
+			p.Kill()
+			p.Launch()
+			testbed.Eventually(t, "a second start", func() bool { _, err := p.TryStatus(); return err == nil })
+			awaitEjected(t, p, "a", true)
+			c.Conn = p.Dial(pool)
+			c.expect(replaced, "")
+			relays[0].Restore()
+			awaitEjected(t, p, "a", false)
+			c.expect(untouched, "")
+		})
+	}
+}
+
+func TestOverlappingEjectionsBringBackNoOldValue(t *testing.T) {
+	t.Parallel()
+	relays, addrs := startRelayed(t, router.Memcached, 4)
+	p := testbed.StartProxy(t, nutcracker(t, router.Memcached, addrs))
+	c, keys := cache{p.Dial(pool), router.Memcached}, p.KeysOn(pool, "a", 30)
+	for i, step := range []struct {
+		node int
+		out  bool
+	}{{0, true}, {1, true}, {1, false}, {1, true}, {0, false}, {0, true}} {
+		for _, key := range keys {
+			c.set(key, fmt.Sprint("value", i))
+		}
+		if step.out {
+			relays[step.node].Cut()
+		} else {
+			relays[step.node].Restore()
+		}
+		awaitEjected(t, p, testbed.NodeName(step.node), step.out)
+		for _, key := range keys {
+			c.Send("get " + key + "\r\n")
+			if got := c.ReadThrough("END\r\n"); got != "END\r\n" && !strings.Contains(got, fmt.Sprint("value", i)) {
+				t.Fatalf("step %d: got %q", i, got)
+			}
+		}
+	}
+}
+
+func TestDeletesThroughEveryProxyOutlastAPartition(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
+		t.Run(string(protocol), func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, 3)
+			var servers []*testbed.Server
+			for _, h := range s.serverHosts {
+				servers = append(servers, h.StartServer(t, protocol))
+			}
+			s.serve(testbed.Pool(t, pool, servers, "on_failure: rehash", "distribution: modulo", patient))
+			first := s.Proxies[0]
+			c, keys, elsewhere := cache{first.Dial(pool), protocol}, first.KeysOn(pool, "a", 3), first.KeysOn(pool, "b", 20)
+			for _, restart := range []bool{false, true} {
+				for _, key := range append(keys, elsewhere...) {
+					c.set(key, "old")
+				}
+				s.Isolate(s.serverHosts[0])
+				for i, p := range s.Proxies {
+					awaitEjected(t, p, "a", true)
+					cache{p.Dial(pool), protocol}.deleteAbsent(keys[i])
+				}
+				for _, key := range elsewhere {
+					c.expect(key, "old")
+				}
+				if restart { // which loses its notes
+					s.Proxies[2].Restart()
+				}
+				s.Heal()
+				awaitWhole(s.Cluster)
+				for _, key := range keys {
+					c.expect(key, "")
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,217 @@
+package failover_test
+
+import (
+	"strings"
+	"testing"
+
+	"ringproxy/internal/testbed"
+	"ringproxy/internal/testbed/history"
+	"ringproxy/internal/testbed/netns"
+)
+
+func TestKilledPrimaryLosesNothingAndSparesOtherKeys(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 2, 2, sync, patient)
+	groups, p, traffic := s.groups, s.Proxies[1], s.startTraffic(0)
+	client, other := p.Dial(pool), p.KeysOn(pool, "b", 1)[0]
+
+	groups[0][0].Kill()
+	testbed.Eventually(t, "a promotion", func() bool {
+		for range 50 {
+			client.Exchange(testbed.RESP("SET", other, "1"), ok)
+		}
+		n := p.Status().Node(pool, "a")
+		return n.Up && n.Addr != groups[0][0].Addr && len(n.InSync) == 1
+	})
+	groups[0][0].Start()
+	p.AwaitWhole()
+	expectNoLoss(t, traffic)
+}
+
+func TestFailoverTwiceThenSwapByHand(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1, 1, patient)
+	first, second, p := s.groups[0][0], s.groups[0][1], s.Proxies[0]
+	client := p.Dial(pool)
+
+	first.Kill()
+	persist(t, client, ok, "SET", "k", "written on the second")
+	first.Start()
+	p.AwaitWhole()
+	second.Kill()
+	persist(t, client, testbed.Bulk("written on the second"), "GET", "k")
+	second.Start()
+	p.AwaitWhole()
+
+	second.Do("REPLICAOF", "NO", "ONE")
+	first.Do("REPLICAOF", second.Host.IP, testbed.Port(second.Addr))
+	persist(t, client, ok, "SET", "k", "after the swap")
+	awaitPrimary(t, p, "a", second)
+	persist(t, first.Dial(), testbed.Bulk("after the swap"), "GET", "k")
+}
+
+func TestRestartedPrimaryNeverEmptiesItsReplica(t *testing.T) {
+	t.Parallel()
+	for _, replication := range []string{"async", "sync"} {
+		t.Run(replication, func(t *testing.T) {
+			groups := startGroups(t, 1, 1)
+			primary, replica := groups[0][0], groups[0][1]
+			p := startAlone(t, groups, "replication: "+replication)
+			client := p.Dial(pool)
+			client.Exchange(testbed.RESP("SET", "k", "kept"), ok)
+			persist(t, replica.Dial(), testbed.Bulk("kept"), "GET", "k")
+
+			p.Freeze() // so that the replica finds the primary before any proxy does
+			primary.Restart()
+			replica.AwaitLog("Unable to AUTH to MASTER")
+			client.Send(testbed.RESP("GET", "k"))
+			p.Thaw()
+			if reply := client.ReadRESP(); replication == "sync" && reply == "$-1\r\n" {
+				t.Error("the empty primary served a read")
+			}
+			awaitPrimary(t, p, "a", replica)
+			client.Exchange(testbed.RESP("GET", "k"), testbed.Bulk("kept"))
+			persist(t, primary.Dial(), testbed.Bulk("kept"), "GET", "k")
+		})
+	}
+}
+
+func TestProxyWithoutStateFindsThePromotedReplica(t *testing.T) {
+	t.Parallel()
+	groups := startGroups(t, 1, 1)
+	p := startAlone(t, groups)
+	groups[0][0].Kill()
+	persist(t, p.Dial(pool), ok, "MSET", "k", "kept", "l", "kept")
+	p.Kill()
+	groups[0][0].Start()
+	p.Start()
+	awaitPrimary(t, p, "a", groups[0][1])
+	p.Dial(pool).Exchange(testbed.RESP("GET", "k"), testbed.Bulk("kept"))
+}
+
+func TestReplicasBehindAPasswordNeedNoSettingsOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	group := testbed.Group(testbed.StartServers(t, testbed.Redis, 2, "--requirepass", "s3cret", "--repl-diskless-sync-delay", "0"))
+	p := startAlone(t, []testbed.Group{group}, "backend_password: s3cret", sync)
+	client := p.Dial(pool)
+	client.Exchange(testbed.RESP("SET", "k", "v"), ok)
+	group[0].Dial().Exchange(testbed.RESP("AUTH", "ringproxy-replication", "guess"), "-WRONGPASS")
+	group[0].Kill()
+	persist(t, client, testbed.Bulk("v"), "GET", "k")
+	if strings.Contains(p.Log(), "s3cret") {
+		t.Error("the log has the password")
+	}
+}
+
+func TestSyncOutlivesItsReplicaButPromotesNoOutdatedOne(t *testing.T) {
+	t.Parallel()
+	groups := startGroups(t, 1, 1)
+	primary, replica := groups[0][0], groups[0][1]
+	p := startAlone(t, groups, sync)
+	client := p.Dial(pool)
+
+	replica.Kill()
+	persist(t, client, ok, "SET", "k", "only on the primary")
+	primary.Kill()
+	replica.Start()
+	testbed.Eventually(t, "status to say what to do", func() bool { return strings.Contains(p.Ctl("status").Stdout, "failover --force") })
+	if r := p.Ctl("failover", "a"); r.Code != 1 || !strings.Contains(r.Stderr, "--force") {
+		t.Errorf("got %v", r)
+	}
+	p.MustCtl("failover", "a", "--force")
+	client.Exchange(testbed.RESP("SET", "k", "again"), ok)
+}
+
+func TestEmptyPrimaryKeepsOffAnOutdatedReplica(t *testing.T) {
+	t.Parallel()
+	groups := startGroups(t, 1, 1)
+	primary, replica := groups[0][0], groups[0][1]
+	p := startAlone(t, groups, sync)
+	client := p.Dial(pool)
+	client.Exchange(testbed.RESP("MSET", "k", "kept", "l", "1", "m", "1", "n", "1"), ok)
+
+	replica.Freeze()
+	testbed.Eventually(t, "the replica to be dropped", func() bool { return len(p.Status().Node(pool, "a").InSync) == 0 })
+	p.Freeze()
+	primary.Restart()
+	replica.Thaw()
+	p.Thaw()
+	p.AwaitLog("has an outdated copy")
+	p.MustCtl("failover", "a", "--force")
+	persist(t, client, testbed.Bulk("kept"), "GET", "k")
+}
+
+func TestPlannedFailoverIsInvisible(t *testing.T) {
+	t.Parallel()
+	groups := startGroups(t, 2, 2)
+	c := startCluster(t, groups)
+	traffic := startTraffic(t, history.Config{Addrs: c.Addrs(pool)})
+	for _, heir := range []*testbed.Server{groups[0][2], groups[0][1], groups[0][0]} {
+		if out := c.MustCtl("failover", "a", "--to", heir.Addr); !strings.Contains(out, "the primary is now "+heir.Addr) {
+			t.Errorf("proxyctl said %q", out)
+		}
+		testbed.Must(t, traffic.Await(300))
+		c.Proxies[0].AwaitWhole()
+	}
+	if report := traffic.Stop(); report.Errors > 0 || !report.Linearizable() {
+		t.Error(report)
+	}
+	if out := c.MustCtl("failover", "a", "--to", groups[0][0].Addr); !strings.Contains(out, "nothing to do") {
+		t.Errorf("a repeat said %q", out)
+	}
+	if r := c.Ctl("failover", "z"); r.Code != 1 || !strings.Contains(r.Stderr, `no node "z"`) {
+		t.Errorf("got %v", r)
+	}
+}
+
+func TestSlowCommandIsNoFailure(t *testing.T) {
+	t.Parallel()
+	group := testbed.Group(testbed.StartServers(t, testbed.Redis, 2, "--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0"))
+	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{group}, "timeout: 200ms", "on_failure: rehash")))
+	p.AwaitWhole()
+	group[0].Do("DEBUG", "SLEEP", "3")
+	if n := p.AwaitWhole().Node(pool, "a"); n.Addr != group[0].Addr {
+		t.Errorf("the node is now %+v", n)
+	}
+}
+
+func TestReadsGoToReplicasWhileTheyAreLinked(t *testing.T) {
+	t.Parallel()
+	groups := startGroups(t, 1, 1)
+	primary, replica := groups[0][0], groups[0][1]
+	client := startAlone(t, groups, "read_from: replicas").Dial(pool)
+	client.Exchange(testbed.RESP("SET", "k", "old"), ok)
+	testbed.Eventually(t, "a read from the replica", func() bool {
+		return client.Do("GET", "k") == testbed.Bulk("old") && replica.Stat("keyspace_hits") != "0"
+	})
+
+	// The replica stays up with the old value, and waits long for a new copy.
+	primary.Do("CONFIG", "SET", "repl-diskless-sync-delay", "1000", "repl-backlog-size", "16384")
+	replica.Freeze()
+	primary.Do("CLIENT", "KILL", "TYPE", "replica")
+	client.Exchange(testbed.RESP("SET", "filler", strings.Repeat("x", 1<<20))+testbed.RESP("SET", "k", "new"), ok+ok)
+	replica.Thaw()
+	persist(t, client, testbed.Bulk("new"), "GET", "k")
+	replica.Dial().Exchange(testbed.RESP("GET", "k"), testbed.Bulk("old"))
+}
+
+func TestPrimaryDiesInTheMiddleOfAMove(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 2, 1, sync, patient)
+	groups := append(s.groups, testbed.StartGroup(t, netns.Plain(s.AddHosts(2))...))
+	c, traffic := s.Cluster, s.startTraffic(1000)
+	moved := make(chan testbed.Result, 1)
+	go func() {
+		moved <- c.Ctl("add-node", "c", groups[2][0].Addr, "--replica", groups[2][1].Addr, "--rate", "200")
+	}()
+	testbed.Eventually(t, "the first copies", func() bool { return len(groups[2][0].Do("DBSIZE")) > len(":9\r\n") })
+
+	groups[0][0].Kill()
+	awaitPrimary(t, c.Proxies[0], "a", groups[0][1])
+	(<-moved).Must(t)
+	groups[0][0].Start()
+	if n := c.Proxies[0].AwaitWhole().Node(pool, "c"); len(n.InSync) != 1 {
+		t.Errorf("the new node is %+v", n)
+	}
+	expectNoLoss(t, traffic)
+}
