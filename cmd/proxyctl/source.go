@@ -60,17 +60,21 @@ func (a *app) livePool(cmd *cobra.Command, client *api.Client) (*router.Pool, er
 	return a.choosePool(&t)
 }
 
-// sourcePool returns the chosen pool of a topology file, or with no file of
-// the running topology.
-func (a *app) sourcePool(cmd *cobra.Command, file string) (*router.Pool, error) {
-	if file == "" {
-		client, err := a.client()
-		if err != nil {
-			return nil, err
-		}
-		return a.livePool(cmd, client)
+// sourceTopology returns the topology of a file, or with no file the running one.
+func (a *app) sourceTopology(cmd *cobra.Command, file string) (t router.Topology, warnings config.Problems, err error) {
+	if file != "" {
+		return config.Load(file)
 	}
-	t, _, err := config.Load(file)
+	client, err := a.client()
+	if err == nil {
+		t, err = client.Topology(cmd.Context())
+	}
+	return t, nil, err
+}
+
+// sourcePool returns the chosen pool of sourceTopology.
+func (a *app) sourcePool(cmd *cobra.Command, file string) (*router.Pool, error) {
+	t, _, err := a.sourceTopology(cmd, file)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,6 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
-	"ringproxy/internal/config"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -108,35 +107,4 @@ func printPool(out io.Writer, p api.Pool) {
 	} else if p.Move != nil && p.Move.Outcome == switched {
 		fmt.Fprintf(out, "  last change: %s\n", costLine(*p.Move))
 	}
-}
-
-func (a *app) exportCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "export",
-		Short: "Print the running topology as a file for apply",
-		Long: `Print the running topology as a topology file. Literal passwords are masked,
-and apply leaves a masked password as it is.`,
-		Example: "  proxyctl export > ringproxy.yaml",
-		Args:    cli.Args(),
-		RunE:    a.live(a.export),
-	}
-}
-
-func (a *app) export(cmd *cobra.Command, client *api.Client, _ []string) error {
-	if err := a.refusePool(cmd); err != nil {
-		return err
-	}
-	t, err := client.Topology(cmd.Context())
-	if err != nil {
-		return err
-	}
-	if a.json {
-		return a.printJSON(cmd, t)
-	}
-	file, err := config.Export(t)
-	if err != nil {
-		return err
-	}
-	_, err = cmd.OutOrStdout().Write(file)
-	return err
 }

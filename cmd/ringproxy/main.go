@@ -5,6 +5,7 @@ package main
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -16,15 +17,21 @@ import (
 )
 
 func main() {
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	logTo(os.Stderr, slog.LevelInfo)
 	root := &cobra.Command{
 		Use:   "ringproxy",
 		Short: "A Redis and memcached proxy whose nodes come and go without the cache going cold",
 		Example: `  ringproxy dev
-  ringproxy serve --config configs/redis.yaml`,
+  ringproxy serve --config configs/redis.yaml
+  ringproxy -c configs/nutcracker.yml`,
 	}
-	root.AddCommand(devCommand(), serveCommand(), nodeCommand(), recoverCommand())
+	root.AddCommand(devCommand(), serveCommand(), nodeCommand(), recoverCommand(), nutcrackerCommand())
+	root.SetArgs(commandLine(os.Args))
 	os.Exit(cli.Main(root))
+}
+
+func logTo(w io.Writer, level slog.Leveler) {
+	slog.SetDefault(slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level})))
 }
 
 // untilStopped returns a context that ends at SIGTERM or SIGINT. A second such

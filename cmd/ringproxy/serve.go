@@ -101,5 +101,6 @@ func serve(ctx context.Context, config daemon.Config) error {
 		return err
 	}
 	slog.Info("serving", "release", cli.Version(), "admin", d.AdminAddr(), "pools", d.Addrs())
+	go notifySystemd(ctx, d)
 	return d.Run(ctx, reloads)
 }

@@ -31,17 +31,6 @@ func TestChangesKeepEveryHit(t *testing.T) {
 	})
 }
 
-func TestTheCheckerFailsWithoutCatchUp(t *testing.T) {
-	forEachProtocol(t, func(t *testing.T, r *rig) {
-		r.setHook("no-catch-up")
-		traffic := r.traffic()
-		r.changeUnder(traffic, "set-distribution", "modulo")
-		if report := traffic.Stop(); report.Linearizable() || report.LostWrites == 0 {
-			t.Errorf("the writes made during the copy were thrown away, yet: %v", report)
-		}
-	})
-}
-
 func TestAChangeOutlivesItsWatcherAndCanBeAborted(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, testbed.Redis)

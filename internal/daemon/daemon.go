@@ -44,7 +44,7 @@ type Config struct {
 	// changes without a DataDir, and forgets them when it stops.
 	Cluster cluster.Config
 	File    string
-	// Admin is the address of the admin API.
+	// Admin is the address of the admin API, which is off without one.
 	Admin   string
 	Workers int
 	// LowLatency is proxy.Options.LowLatency.
@@ -112,8 +112,10 @@ func (d *Daemon) start(ctx context.Context) (err error) {
 
 // assemble builds the parts and connects them. Only the admin API starts.
 func (d *Daemon) assemble(members cluster.Config) (err error) {
-	if d.listener, err = net.Listen("tcp", d.config.Admin); err != nil {
-		return fmt.Errorf("admin API: %w; choose another address with --admin", err)
+	if d.config.Admin != "" {
+		if d.listener, err = net.Listen("tcp", d.config.Admin); err != nil {
+			return fmt.Errorf("admin API: %w; choose another address with --admin", err)
+		}
 	}
 	workers := cmp.Or(d.config.Workers, min(runtime.GOMAXPROCS(0), runtime.NumCPU(), proxy.MaxWorkers))
 	if d.proxy, err = proxy.New(proxy.Options{Workers: workers, LowLatency: d.config.LowLatency, Listen: d.config.Listen, Logger: d.log}); err != nil {
@@ -139,7 +141,9 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 		Metrics: metrics.Handler(func() metrics.Snapshot { return d.snapshot(mover) }, d.log),
 	})
-	d.web = serveHTTP(d.listener, server.Handler(d.listener.Addr()), d.log)
+	if d.listener != nil {
+		d.web = serveHTTP(d.listener, server.Handler(d.listener.Addr()), d.log)
+	}
 	return nil
 }
 
@@ -155,8 +159,13 @@ func (d *Daemon) Addrs() map[string]string {
 	return addrs
 }
 
-// AdminAddr returns the address of the admin API.
-func (d *Daemon) AdminAddr() string { return d.listener.Addr().String() }
+// AdminAddr returns the address of the admin API, or "" if it is off.
+func (d *Daemon) AdminAddr() string {
+	if d.listener == nil {
+		return ""
+	}
+	return d.listener.Addr().String()
+}
 
 // Run reloads the file at each signal. It stops the proxy, and returns, when
 // ctx ends or the proxy is removed from its cluster.
