@@ -3,11 +3,13 @@
 PREFIX ?= /usr/local
 PACKAGES ?= ./...
 FUZZTIME ?= 10s
+FAULTS ?= 200
+SEED ?= 0
 
 # scripts/install-deps.sh puts tools in .tools, and Debian puts nft and nutcracker in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: build run install test lint cross bench fuzz clean help
+.PHONY: build run install test lint cross bench chaos fuzz clean help
 
 build: ## build bin/ringproxy and bin/proxyctl
 	go build -trimpath -o bin/ ./cmd/...
@@ -36,6 +38,10 @@ cross: ## check that the programs compile for macOS and arm64
 bench: ## run the benchmarks; ARGS=-h shows how to pick some
 	@scripts/install-deps.sh bench
 	go run ./integration/bench $(ARGS)
+
+chaos: ## cause FAULTS random faults under checked traffic, as root; SEED repeats a run
+	@scripts/install-deps.sh test
+	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED)
 
 fuzz: ## run each fuzz target for FUZZTIME
 	scripts/fuzz.sh $(FUZZTIME) $(PACKAGES)

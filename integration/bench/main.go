@@ -26,6 +26,9 @@ type suite struct {
 var suites = []suite{
 	{"requests", "CPU per request, throughput, latency and memory, against Twemproxy", requestsSuite},
 	{"idle", "memory per idle client and CPU at rest, against Twemproxy", idleSuite},
+	{"failover", "how long a node's keys are unwritable after a fault; needs root", failoverSuite},
+	{"vip", "how long the virtual address is unserved after a fault; needs root", vipSuite},
+	{"sync", "the cost of replication: sync", syncSuite},
 }
 
 // options are the flags, which all suites share.
