@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"log/slog"
+	"net"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -17,6 +18,7 @@ type admission struct {
 	clients, limit  atomic.Int64
 	lastID, refused atomic.Uint64
 	complaint       rate.Sometimes
+	tlsComplaint    rate.Sometimes
 }
 
 // complaintInterval is the least time between two log lines of one kind.
@@ -49,11 +51,15 @@ func (a *admission) enter(log *slog.Logger) bool {
 		return true
 	}
 	a.refused.Add(1)
-	a.complaint.Interval = complaintInterval
 	a.complaint.Do(func() {
 		log.Warn("refusing clients: too many are connected; raise limits.clients or the open-file limit", "limit", limit)
 	})
 	return false
+}
+
+// handshakeFailed logs why, now and then. Any goroutine may call it.
+func (a *admission) handshakeFailed(log *slog.Logger, client net.Addr, err error) {
+	a.tlsComplaint.Do(func() { log.Warn("a client's TLS handshake failed", "client", client, "error", err) })
 }
 
 func (a *admission) leave() { a.clients.Add(-1) }

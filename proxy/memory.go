@@ -14,6 +14,9 @@ const (
 	// worthReturning is how much garbage makes a collection worth forcing. A
 	// proxy that allocates nothing would otherwise keep it for minutes.
 	worthReturning = 4 << 20
+	// lockedBuffer stands in for client_buffer until a client has logged in, so
+	// that strangers cannot use up total_buffer with errors that they never read.
+	lockedBuffer = 128 << 10
 )
 
 // memory is a worker's buffers, and its account of what clients hold in them.
@@ -65,6 +68,12 @@ func (c *client) account() {
 	held := c.unparsed() + c.forwarded + c.stashed + c.out.Len() + c.sessionBytes
 	w.buffered += held - c.accounted
 	c.accounted = held
+	if held > lockedBuffer && c.cancelTask == nil && c.session.Locked() {
+		w.complain("closed a client that sent too much before giving the password", "pool", c.shard.pool.name, "client", c.peer.Addr())
+		c.shard.counts.Expelled++
+		c.close()
+		return
+	}
 	if held <= w.limits.ClientBuffer {
 		if held == 0 {
 			c.largest = 0

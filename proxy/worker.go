@@ -2,6 +2,9 @@ package proxy
 
 import (
 	"crypto/tls"
+	"errors"
+	"io"
+	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -210,7 +213,10 @@ func (w *worker) adopt(in netio.Incoming, config *tls.Config, c *client) (netio.
 	go func() {
 		late := time.AfterFunc(handshakeTimeout, func() { _ = conn.Close() })
 		defer late.Stop()
-		_ = secure.Handshake() // the first read reports the same error
+		// The first read reports the same error. Port checks just hang up.
+		if err := secure.Handshake(); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+			w.proxy.admission.handshakeFailed(w.proxy.log, conn.RemoteAddr(), err)
+		}
 	}()
 	return w.loop.Attach(secure, c)
 }

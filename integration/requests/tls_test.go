@@ -12,7 +12,7 @@ import (
 
 // dialTLS connects to the pool, trusting ca and showing the client's
 // certificate if there is one.
-func (s *stack) dialTLS(ca, client *identity) *testbed.Conn {
+func (s *stack) dialTLS(ca, client *testbed.Identity) *testbed.Conn {
 	config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1"}
 	config.RootCAs.AddCert(ca.Leaf)
 	if client != nil {
@@ -23,9 +23,9 @@ func (s *stack) dialTLS(ca, client *identity) *testbed.Conn {
 
 func TestClientTLSReloadsItsCertificate(t *testing.T) {
 	eachStack(t, func(t *testing.T, s *stack) {
-		ca := newIdentity(t, "ca", nil)
-		server := newIdentity(t, "first", ca)
-		s.prepare(patient, fmt.Sprintf("tls: {cert: %q, key: %q}", server.certFile, server.keyFile))
+		ca := testbed.NewIdentity(t, "ca", nil)
+		server := testbed.NewIdentity(t, "first", ca)
+		s.prepare(patient, fmt.Sprintf("tls: {cert: %q, key: %q}", server.CertFile, server.KeyFile))
 		s.proxy.Start()
 		s.dial() // a client that never begins its handshake holds up nobody
 		s.startBystander(s.dialTLS(ca, nil))
@@ -35,7 +35,7 @@ func TestClientTLSReloadsItsCertificate(t *testing.T) {
 			t.Error("a client without TLS was served")
 		}
 
-		server.replaceFiles(t, newIdentity(t, "second", ca))
+		server.ReplaceFiles(t, testbed.NewIdentity(t, "second", ca))
 		testbed.Eventually(t, "the new certificate", func() bool {
 			probe := s.dialTLS(ca, nil)
 			defer probe.Close()
@@ -51,33 +51,34 @@ func TestClientTLSReloadsItsCertificate(t *testing.T) {
 
 func TestMutualTLSAdmitsOnlyTheCAsClients(t *testing.T) {
 	eachStack(t, func(t *testing.T, s *stack) {
-		ca := newIdentity(t, "ca", nil)
-		server := newIdentity(t, "proxy", ca)
-		s.prepare(patient, fmt.Sprintf("tls: {cert: %q, key: %q, ca: %q}", server.certFile, server.keyFile, ca.certFile))
+		ca := testbed.NewIdentity(t, "ca", nil)
+		server := testbed.NewIdentity(t, "proxy", ca)
+		s.prepare(patient, fmt.Sprintf("tls: {cert: %q, key: %q, ca: %q}", server.CertFile, server.KeyFile, ca.CertFile))
 		s.proxy.Start()
-		s.startBystander(s.dialTLS(ca, newIdentity(t, "app", ca)))
-		for name, client := range map[string]*identity{
+		s.startBystander(s.dialTLS(ca, testbed.NewIdentity(t, "app", ca)))
+		for name, client := range map[string]*testbed.Identity{
 			"no certificate":           nil,
-			"another CA's certificate": newIdentity(t, "app", newIdentity(t, "ca", nil)),
+			"another CA's certificate": testbed.NewIdentity(t, "app", testbed.NewIdentity(t, "ca", nil)),
 		} {
 			if exchange(s.dialTLS(ca, client), s.get("absent"), s.miss) == nil {
 				t.Errorf("a client with %s was served", name)
 			}
 		}
+		s.proxy.AwaitLog("TLS handshake failed")
 	})
 }
 
 // startTLSNode adds a node that shows id and demands a certificate from ca.
-func (s *stack) startTLSNode(id, ca *identity) {
+func (s *stack) startTLSNode(id, ca *testbed.Identity) {
 	var node *testbed.Server
 	var addr string
 	if s.protocol == testbed.Redis {
 		addr = testbed.FreeAddr(s.t)
 		node = testbed.StartRedis(s.t, "--tls-port", testbed.Port(addr),
-			"--tls-cert-file", id.certFile, "--tls-key-file", id.keyFile, "--tls-ca-cert-file", ca.certFile)
+			"--tls-cert-file", id.CertFile, "--tls-key-file", id.KeyFile, "--tls-ca-cert-file", ca.CertFile)
 	} else {
 		node = testbed.StartMemcached(s.t, "-Z", "-o",
-			fmt.Sprintf("ssl_chain_cert=%s,ssl_key=%s,ssl_ca_cert=%s,ssl_verify_mode=2", id.certFile, id.keyFile, ca.certFile))
+			fmt.Sprintf("ssl_chain_cert=%s,ssl_key=%s,ssl_ca_cert=%s,ssl_verify_mode=2", id.CertFile, id.KeyFile, ca.CertFile))
 		addr = node.Addr
 	}
 	s.nodes, s.nodeAddrs = append(s.nodes, node), append(s.nodeAddrs, addr)
@@ -85,12 +86,12 @@ func (s *stack) startTLSNode(id, ca *identity) {
 
 func TestNodeTLSChecksBothSidesAndReloads(t *testing.T) {
 	eachStack(t, func(t *testing.T, s *stack) {
-		ca, nextCA := newIdentity(t, "ca", nil), newIdentity(t, "next ca", nil)
-		s.startTLSNode(newIdentity(t, "a", nextCA), ca) // not trusted by the proxy
-		s.startTLSNode(newIdentity(t, "b", ca), nextCA) // does not trust the proxy yet
-		s.startTLSNode(newIdentity(t, "c", ca), ca)
-		client := newIdentity(t, "proxy", ca)
-		s.start(patient, fmt.Sprintf("backend_tls: {cert: %q, key: %q, ca: %q}", client.certFile, client.keyFile, ca.certFile))
+		ca, nextCA := testbed.NewIdentity(t, "ca", nil), testbed.NewIdentity(t, "next ca", nil)
+		s.startTLSNode(testbed.NewIdentity(t, "a", nextCA), ca) // not trusted by the proxy
+		s.startTLSNode(testbed.NewIdentity(t, "b", ca), nextCA) // does not trust the proxy yet
+		s.startTLSNode(testbed.NewIdentity(t, "c", ca), ca)
+		client := testbed.NewIdentity(t, "proxy", ca)
+		s.start(patient, fmt.Sprintf("backend_tls: {cert: %q, key: %q, ca: %q}", client.CertFile, client.KeyFile, ca.CertFile))
 
 		c, value := s.dial(), filler(300_000)
 		s.store(c, s.keyOn(nodeC), value)
@@ -104,7 +105,7 @@ func TestNodeTLSChecksBothSidesAndReloads(t *testing.T) {
 			t.Errorf("status does not blame the certificate:\n%s", status)
 		}
 
-		client.replaceFiles(t, newIdentity(t, "proxy", nextCA))
+		client.ReplaceFiles(t, testbed.NewIdentity(t, "proxy", nextCA))
 		s.awaitValue(c, s.keyOn(nodeB), s.miss)
 	})
 }

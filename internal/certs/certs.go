@@ -8,14 +8,18 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 	"time"
 
+	"ringproxy/internal/secret"
 	"ringproxy/router"
 )
 
-const rereadAfter = time.Second
+const (
+	rereadAfter = time.Second
+	// maxFileSize is many times a system's whole bundle of roots.
+	maxFileSize = 4 << 20
+)
 
 // material is what one set of files held at one time.
 type material struct {
@@ -74,14 +78,14 @@ func current(t *router.TLS) (material, error) {
 
 func load(t *router.TLS) (m material, err error) {
 	if t.Cert != "" {
-		cert, err := tls.LoadX509KeyPair(t.Cert, t.Key)
+		cert, err := loadPair(t.Cert, t.Key)
 		if err != nil {
 			return m, fmt.Errorf("load certificate %s with key %s: %w", t.Cert, t.Key, err)
 		}
 		m.certs = []tls.Certificate{cert}
 	}
 	if t.CA != "" {
-		pem, err := os.ReadFile(t.CA)
+		pem, err := secret.ReadText(t.CA, maxFileSize)
 		if err != nil {
 			return m, fmt.Errorf("load CA: %w", err)
 		}
@@ -90,4 +94,16 @@ func load(t *router.TLS) (m material, err error) {
 		}
 	}
 	return m, nil
+}
+
+func loadPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, err := secret.ReadText(certFile, maxFileSize)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := secret.ReadText(keyFile, maxFileSize)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
 }

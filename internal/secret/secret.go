@@ -9,6 +9,7 @@ import (
 	"crypto/subtle"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 	"sync"
@@ -75,8 +76,9 @@ func Matches(ref string, attempt []byte) bool {
 }
 
 type reading struct {
-	at    time.Time
-	lines []string
+	at     time.Time
+	lines  []string
+	broken bool // the file has since stopped loading
 }
 
 var readings sync.Map // path → reading
@@ -95,24 +97,37 @@ func File(path string) ([]string, error) {
 		if !known {
 			return nil, err
 		}
+		if !last.broken {
+			slog.Warn("cannot reload a file of secrets; keeping the previous ones", "error", err)
+		}
 		lines = last.lines
 	}
-	readings.Store(path, reading{time.Now(), lines})
+	readings.Store(path, reading{time.Now(), lines, err != nil})
 	return lines, nil
 }
 
-func readLines(path string) ([]string, error) {
+// ReadText returns the text of a file that has at most limit bytes.
+func ReadText(path string, limit int) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(transform.NewReader(io.LimitReader(f, maxFileSize+1), unicode.BOMOverride(transform.Nop)))
+	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
 	if err != nil {
 		return nil, err
 	}
-	if info, err := f.Stat(); len(data) > maxFileSize || err == nil && info.Size() > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d KiB, so it is not a file of secrets", path, maxFileSize>>10)
+	if len(data) > limit {
+		return nil, fmt.Errorf("%s is larger than %d KiB, so it is the wrong file", path, limit>>10)
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return data, err
+}
+
+func readLines(path string) ([]string, error) {
+	data, err := ReadText(path, maxFileSize)
+	if err != nil {
+		return nil, err
 	}
 	var lines []string
 	for line := range strings.Lines(string(data)) {

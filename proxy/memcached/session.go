@@ -43,6 +43,9 @@ func (s *session) next(in []byte, c *wire.Command) int {
 		return 0
 	}
 	s.need = 0
+	if !s.admitted {
+		s.admitted = !s.Locked() // the pool may have lost its password
+	}
 	if s.discard > 0 {
 		n := min(s.discard, len(in))
 		s.discard -= n
@@ -66,6 +69,8 @@ func (s *session) next(in []byte, c *wire.Command) int {
 }
 
 func (s *session) Buffered() int { return 0 }
+
+func (s *session) Locked() bool { return !s.admitted && s.env.Routes.Pool.Password != "" }
 
 func (s *session) Close() {}
 

@@ -76,7 +76,7 @@ func (s *session) helloOptions(args [][]byte) (dialect resp.Dialect, name string
 			err = errorf("ERR Syntax error in HELLO option '%s'", clip(args[0], quoteLimit))
 		}
 	}
-	if err == nil && s.locked() {
+	if err == nil && s.Locked() {
 		err = errHelloNoAuth
 	}
 	return dialect, name, err

@@ -39,7 +39,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 		k.renew()
 	}
 	limits := &k.limits
-	if s.locked() {
+	if s.Locked() {
 		limits = &resp.Unauthenticated
 	}
 	frame, n, err := k.parse(&s.parser, in, limits)
@@ -74,8 +74,8 @@ func (s *session) ordinary() bool {
 	return s.authenticated && s.tx == nil && s.watch == nil && s.tracker == nil && s.subscriber == nil
 }
 
-// locked reports whether the client has yet to give a password.
-func (s *session) locked() bool { return !s.authenticated && s.codec.env.Routes.Pool.Password != "" }
+// Locked reports whether the client has yet to give a password.
+func (s *session) Locked() bool { return !s.authenticated && s.codec.env.Routes.Pool.Password != "" }
 
 // dispatch handles every request that Next does not forward by itself.
 func (s *session) dispatch(r request, c *wire.Command) {
@@ -107,7 +107,7 @@ func (s *session) allowed(spec *command.Spec) error {
 		return nil
 	case "auth", "hello":
 	default:
-		if s.locked() {
+		if s.Locked() {
 			return errNoAuth
 		}
 	}

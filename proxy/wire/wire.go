@@ -93,6 +93,8 @@ type Session interface {
 	// Buffered returns the bytes that the session holds for its client, such
 	// as a transaction's queue.
 	Buffered() int
+	// Locked reports whether the client has yet to give the pool's password.
+	Locked() bool
 	// Close releases what the session holds, without blocking. It comes after
 	// the session's last Task has returned.
 	Close()
