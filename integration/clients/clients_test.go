@@ -15,11 +15,30 @@ import (
 	"ringproxy/router"
 )
 
-func TestClients(t *testing.T) {
-	python, err := filepath.Abs("../../.tools/python/bin/python")
-	testbed.Must(t, err)
-	python = cmp.Or(os.Getenv("RINGPROXY_TEST_PYTHON"), python)
+const (
+	// The machine may be busy.
+	patient      = "timeout: 20s"
+	bullTogether = `rules: [{prefix: "bull:", together: true}]`
+)
 
+// locate gives full paths to a command's interpreter and script.
+func locate(t *testing.T, command []string) []string {
+	t.Helper()
+	program := command[0]
+	if program == "python" {
+		installed, err := filepath.Abs("../../.tools/python/bin/python")
+		testbed.Must(t, err)
+		program = cmp.Or(os.Getenv("RINGPROXY_TEST_PYTHON"), installed)
+	}
+	script, err := filepath.Abs(command[1])
+	testbed.Must(t, err)
+	// Reading the script makes go test run it again when it changes.
+	_, err = os.ReadFile(script)
+	testbed.Must(t, err)
+	return append([]string{testbed.Program(t, program), script}, command[2:]...)
+}
+
+func TestClients(t *testing.T) {
 	for _, tt := range []struct {
 		name     string
 		protocol router.Protocol
@@ -28,21 +47,17 @@ func TestClients(t *testing.T) {
 	}{
 		{"node-redis", testbed.Redis, []string{"node", "node/node-redis.test.js"}, nil},
 		{"ioredis", testbed.Redis, []string{"node", "node/ioredis.test.js"}, nil},
-		{"BullMQ", testbed.Redis, []string{"node", "node/bullmq.test.js"}, []string{`rules: [{prefix: "bull:", together: true}]`}},
-		{"redis-py", testbed.Redis, []string{python, "-B", "python/test_redis_py.py"}, nil},
+		{"BullMQ", testbed.Redis, []string{"node", "node/bullmq.test.js"}, []string{bullTogether}},
+		{"redis-py", testbed.Redis, []string{"python", "python/test_redis_py.py"}, nil},
 		{"Dalli", testbed.Memcached, []string{"ruby", "ruby/dalli_test.rb"}, nil},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			// Reading the suite makes go test run it again when it changes.
-			_, err := os.ReadFile(tt.command[len(tt.command)-1])
-			testbed.Must(t, err)
-
 			nodes := testbed.StartServers(t, tt.protocol, 3)
-			pool := testbed.Pool(t, "cache", nodes, append(tt.settings, "timeout: 20s")...)
+			pool := testbed.Pool(t, "cache", nodes, append(tt.settings, patient)...)
 			proxy := testbed.StartProxy(t, testbed.Topology(pool))
 			host := testbed.Host{Env: []string{"POOL_PORT=" + testbed.Port(proxy.Addr("cache"))}}
-			tt.command[0] = testbed.Program(t, tt.command[0])
-			t.Log(host.Exec(t, tt.command...).Must(t))
+			result := host.Exec(t, locate(t, tt.command)...)
+			t.Log(result.Must(t), result.Stderr)
 		})
 	}
 }

@@ -1,0 +1,61 @@
+package clients_test
+
+import (
+	"strings"
+	"testing"
+
+	"ringproxy/internal/testbed"
+)
+
+func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {
+	t.Parallel()
+	var groups []testbed.Group
+	for range 3 {
+		groups = append(groups, testbed.StartGroup(t, testbed.Host{}, testbed.Host{}))
+	}
+	added := groups[2]
+	cluster := testbed.StartCluster(t, testbed.Topology(
+		testbed.GroupPool(t, "cache", groups[:2], patient, bullTogether, "replication: sync")))
+	cluster.Proxies[0].AwaitWhole()
+	addrs := cluster.Addrs("cache")
+	apps := []app{
+		startProgram(t, "node-redis", addrs[0], "node", "node/rounds.js", "node-redis"),
+		startProgram(t, "ioredis", addrs[1], "node", "node/rounds.js", "ioredis"),
+		startProgram(t, "BullMQ", addrs[2], "node", "node/rounds.js", "bullmq"),
+		startProgram(t, "redis-py", addrs[0], "python", "python/rounds.py"),
+		startGoRedis(t, addrs[1]),
+	}
+	expectUnnoticed(t, apps, "the start")
+
+	// A node of this name takes BullMQ's keys.
+	cluster.MustCtl("add-node", "d", added[0].Addr, "--replica", added[1].Addr, "--max-pause", "5s")
+	if owner := cluster.MustCtl("locate", "bull:rounds:id"); !strings.HasPrefix(owner, "d\t") {
+		t.Fatalf("BullMQ's keys did not move: %s", owner)
+	}
+	expectUnnoticed(t, apps, "add-node")
+
+	cluster.Proxies[0].AwaitWhole()
+	cluster.MustCtl("failover", "d")
+	expectUnnoticed(t, apps, "a planned failover")
+
+	added.At(cluster.Proxies[0].AwaitWhole().Node("cache", "d").Addr).Kill()
+	awaitRounds(t, apps, "the death of a primary")
+}
+
+func TestMemcachedClientsWorkThroughMovesAndAnEjection(t *testing.T) {
+	t.Parallel()
+	nodes := testbed.StartServers(t, testbed.Memcached, 4)
+	cluster := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, "cache", nodes[:3], patient, "on_failure: rehash")))
+	addrs := cluster.Addrs("cache")
+	apps := []app{startProgram(t, "Dalli", addrs[0], "ruby", "ruby/rounds.rb"), startGomemcache(t, addrs[1])}
+	expectUnnoticed(t, apps, "the start")
+
+	cluster.MustCtl("add-node", "d", nodes[3].Addr, "--max-pause", "5s")
+	expectUnnoticed(t, apps, "add-node")
+	cluster.MustCtl("remove-node", "a", "--yes", "--max-pause", "5s")
+	expectUnnoticed(t, apps, "remove-node")
+
+	nodes[3].Kill()
+	awaitRounds(t, apps, "the death of a node")
+	testbed.Host{}.Exec(t, testbed.Program(t, "memccapable"), "-h", "127.0.0.1", "-p", testbed.Port(addrs[2]), "-t", "20").Must(t)
+}
