@@ -10,23 +10,23 @@ func (q *fifo[T]) len() int { return q.size }
 
 func (q *fifo[T]) first() *T { return &q.ring[q.start] }
 
-func (q *fifo[T]) push(item T) {
+// add appends a zero item, for the caller to fill in.
+func (q *fifo[T]) add() *T {
 	if q.size == len(q.ring) {
 		ring := make([]T, max(2*q.size, 8))
 		copy(ring[copy(ring, q.ring[q.start:]):], q.ring[:q.start])
 		q.ring, q.start = ring, 0
 	}
-	q.ring[(q.start+q.size)&(len(q.ring)-1)] = item
 	q.size++
+	return &q.ring[(q.start+q.size-1)&(len(q.ring)-1)]
 }
 
-func (q *fifo[T]) pop() T {
+// drop removes the first item.
+func (q *fifo[T]) drop() {
 	var zero T
-	item := q.ring[q.start]
 	q.ring[q.start] = zero
 	q.start = (q.start + 1) & (len(q.ring) - 1)
 	q.size--
-	return item
 }
 
 func (q *fifo[T]) all(yield func(T) bool) {

@@ -148,7 +148,7 @@ func (s *shard) sendClaim(c *claimant) {
 		return
 	}
 	frame, shape := s.pool.protocol.Claim(c.name, life)
-	l.send(frame, exchange{to: c, shape: shape, own: true})
+	l.send(frame, &exchange{to: c, shape: shape, own: true})
 }
 
 func (c *claimant) replied(_ int32, outcome reply) {
@@ -193,7 +193,7 @@ func (s *shard) endClaim(name string, key []byte) {
 	v := s.view
 	if l, err := v.link(v.routes.Owner(key), v.lane); err == nil {
 		frame, shape := s.pool.protocol.Release(name)
-		l.send(frame, exchange{to: (*ignored)(s.worker), shape: shape, own: true})
+		l.send(frame, &exchange{to: (*ignored)(s.worker), shape: shape, own: true})
 	}
 }
 

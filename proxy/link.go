@@ -125,15 +125,17 @@ func (l *link) connected(c *conn, err error) {
 }
 
 // send queues a frame, which goes out at the end of the turn.
-func (l *link) send(frame []byte, e exchange) {
+func (l *link) send(frame []byte, e *exchange) {
 	l.out.Append(&l.worker.buffers, frame)
 	l.queued += int64(len(frame))
-	e.sent, e.end, e.size = l.worker.now, l.queued, uint32(len(frame))
 	if !e.own {
 		l.tally.Requests++
 		l.tally.RequestBytes += uint64(len(frame))
 	}
-	l.exchanges.push(e)
+	// Field by field: a whole copy would stall on the caller's narrow stores.
+	q := l.exchanges.add()
+	q.to, q.part, q.extra, q.lookups, q.shape, q.write, q.own = e.to, e.part, e.extra, e.lookups, e.shape, e.write, e.own
+	q.sent, q.end, q.size = l.worker.now, l.queued, uint32(len(frame))
 	l.markDirty()
 }
 
@@ -189,7 +191,7 @@ func (l *link) check() {
 		l.fail(errOutdated)
 	case w.now-l.heard >= probeInterval:
 		frame, shape := l.shard.pool.protocol.Probe(l.lane)
-		l.send(frame, exchange{to: (*probe)(l), shape: shape, own: true})
+		l.send(frame, &exchange{to: (*probe)(l), shape: shape, own: true})
 	}
 }
 
@@ -246,7 +248,8 @@ func (l *link) fail(cause error) {
 	}
 	l.releaseWithheld(len(l.replication.writes), cause)
 	for l.exchanges.len() > 0 {
-		e := l.exchanges.pop()
+		e := *l.exchanges.first()
+		l.exchanges.drop()
 		if !e.own {
 			l.tally.Failures++
 		}

@@ -82,7 +82,7 @@ func (c *client) retryStalled() {
 		if c.overdue == 0 {
 			c.overdue = c.unparsed()
 		}
-		r.answer(reply{err: obstacle})
+		r.answer(&reply{err: obstacle})
 	default:
 		c.stalled = r
 		c.wait()
@@ -98,7 +98,7 @@ func (c *client) say(frame []byte) {
 		c.largest = max(c.largest, len(frame))
 		c.markDirty()
 	default:
-		c.deliver(c.enqueue(), reply{bytes: frame})
+		c.deliver(c.enqueue(), frame, false)
 	}
 }
 
@@ -115,15 +115,15 @@ func (c *client) enqueue() *request {
 }
 
 // deliver takes a request's final bytes, and passes on all that are next in
-// order.
-func (c *client) deliver(r *request, final reply) {
+// order. If owned, they came from the worker's buffers and are the client's now.
+func (c *client) deliver(r *request, final []byte, owned bool) {
 	w := c.worker
 	if c.closed {
-		w.drop(final)
+		w.drop(reply{bytes: final, owned: owned})
 		w.recycle(r)
 		return
 	}
-	size := len(final.bytes)
+	size := len(final)
 	c.shard.observe(r, size)
 	c.forwarded -= r.size
 	c.largest = max(c.largest, size)
@@ -132,15 +132,18 @@ func (c *client) deliver(r *request, final reply) {
 	}
 	c.markDirty()
 	if r != c.first {
-		r.reply, r.answered = w.own(final), true
+		if !owned && size > 0 {
+			final, owned = w.buffers.Copy(final), true
+		}
+		r.reply.bytes, r.reply.owned, r.answered = final, owned, true
 		c.stashed += size
 		return
 	}
 	for {
-		if final.owned {
-			c.out.Adopt(&w.buffers, final.bytes)
+		if owned {
+			c.out.Adopt(&w.buffers, final)
 		} else {
-			c.out.Append(&w.buffers, final.bytes)
+			c.out.Append(&w.buffers, final)
 		}
 		c.first, c.due = r.next, c.due || r.endsBatch
 		c.pending--
@@ -152,8 +155,8 @@ func (c *client) deliver(r *request, final reply) {
 		if !r.answered {
 			return
 		}
-		final = r.reply
-		c.stashed -= len(final.bytes)
+		final, owned = r.reply.bytes, r.reply.owned
+		c.stashed -= len(final)
 	}
 }
 

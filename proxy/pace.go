@@ -25,10 +25,10 @@ func (p *pace) replied(took time.Duration) {
 	p.latency += took
 }
 
-// adjust sets the turn to a small share of what the nodes take anyway, provided
+// adjust sets the turn to a share of what the nodes take anyway, provided
 // that so short a wait gathers several events. So a lone client never waits.
 func (p *pace) adjust(elapsed time.Duration) {
-	const share, leastEvents = 3, 3
+	const share, leastEvents = 2, 3
 	turn := min(p.latency/time.Duration(max(p.replies, 1)*share), longestTurn)
 	if time.Duration(p.events)*turn < leastEvents*elapsed {
 		turn = 0

@@ -65,7 +65,7 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 				continue
 			}
 			w.link(p.shard, s, request.Lane).send(request.Frame,
-				exchange{to: b, part: int32(i), extra: int32(request.Extra), shape: request.Shape, write: p.access.Write})
+				&exchange{to: b, part: int32(i), extra: int32(request.Extra), shape: request.Shape, write: p.access.Write})
 		}
 	}
 	if !w.loop.Post(send) {

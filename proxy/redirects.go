@@ -110,7 +110,7 @@ func (f *follower) send(addr string, request wire.Request, write, asking bool) w
 	}
 	b := &batch{results: []wire.Result{{Server: addr}}, remaining: 1, done: make(chan struct{})}
 	if !w.loop.Post(func() {
-		w.link(f.shard, to, request.Lane).send(request.Frame, exchange{to: b, extra: int32(request.Extra), shape: request.Shape, write: write})
+		w.link(f.shard, to, request.Lane).send(request.Frame, &exchange{to: b, extra: int32(request.Extra), shape: request.Shape, write: write})
 	}) {
 		return wire.Result{Err: unavailable(errStopping.Error())}
 	}

@@ -66,7 +66,7 @@ func (l *link) askReplicas() {
 	frame := acks.Request(l.worker.text[:0], max(len(wanted), state.askFor), min(longestWait, config.Patience()/2))
 	_, shape := l.shard.pool.protocol.Probe(l.lane)
 	state.asking = true
-	l.send(frame, exchange{to: (*replicaCount)(l), shape: shape, extra: acks.Replies - 1, own: true})
+	l.send(frame, &exchange{to: (*replicaCount)(l), shape: shape, extra: acks.Replies - 1, own: true})
 }
 
 // replicaCount is a link as the recipient of its own WAITs.

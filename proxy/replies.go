@@ -95,8 +95,8 @@ func (l *link) scan(in []byte) (rest []byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		r := reply{bytes: in[:n]}
-		in = in[n:]
+		var r reply
+		r.bytes, in = in[:n], in[n:]
 		if !done || first.extra > 0 {
 			l.gather(r.bytes)
 			if !done {
@@ -115,13 +115,25 @@ func (l *link) scan(in []byte) (rest []byte, err error) {
 			l.partial, l.tooLarge = nil, false
 		}
 		l.count(first, &r)
-		if e := l.exchanges.pop(); e.write && l.shard.env.Routes.Pool.SyncReplication {
-			l.withhold(e, r)
-		} else {
-			e.to.replied(e.part, r)
-		}
+		l.handOver(first, &r)
 	}
 	return in, nil
+}
+
+// handOver ends the first exchange with its reply.
+func (l *link) handOver(first *exchange, r *reply) {
+	if first.write && l.shard.env.Routes.Pool.SyncReplication {
+		l.withhold(*first, *r)
+		l.exchanges.drop()
+		return
+	}
+	to, part := first.to, first.part
+	l.exchanges.drop()
+	if plain, ok := to.(*request); ok {
+		plain.take(part, r) // spares most replies a copy
+	} else {
+		to.replied(part, *r)
+	}
 }
 
 // count tallies the reply that has just been scanned, and says in it what the

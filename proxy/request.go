@@ -56,8 +56,8 @@ func (w *worker) recycle(r *request) {
 		w.buffers.Put(arena)
 		arena, kept = nil, nil
 	}
-	*r = request{next: w.unused, arena: arena, slices: kept}
-	w.unused = r
+	*r = request{}
+	r.next, r.arena, r.slices, w.unused = w.unused, arena, kept, r
 }
 
 // keep copies what the reply will need of a command: its ticket and its keys.
@@ -135,16 +135,16 @@ func (r *request) send(v *view, command *wire.Command, replicas bool) {
 		r.sendParts(command)
 		return
 	}
-	r.sendFrame(node, command.Frame, r.command.Keys[0], exchange{extra: int32(command.Extra), lookups: int32(len(command.Keys))})
+	r.sendFrame(node, command.Frame, r.command.Keys[0], &exchange{extra: int32(command.Extra), lookups: int32(len(command.Keys))})
 }
 
 func (r *request) refuse(command *wire.Command, err error) {
 	r.keep(command, false)
-	r.answer(reply{err: err})
+	r.answer(&reply{err: err})
 }
 
 // sendFrame sends the request, or a part of it that starts with key.
-func (r *request) sendFrame(node int, frame, key []byte, e exchange) {
+func (r *request) sendFrame(node int, frame, key []byte, e *exchange) {
 	ticket, primary := &r.command.Ticket, &r.view.primaries[node]
 	e.to, e.shape, e.write = r, ticket.Shape, ticket.Write
 	if !ticket.Lookup {
@@ -182,16 +182,18 @@ func (r *request) partKey(part int32) []byte {
 	return r.command.Keys[slices.Index(r.split.partOf, part)]
 }
 
-// replied takes the outcome of the request, or of one of its parts.
-func (r *request) replied(part int32, outcome reply) {
+func (r *request) replied(part int32, outcome reply) { r.take(part, &outcome) }
+
+// take uses up the outcome of the request, or of one of its parts.
+func (r *request) take(part int32, outcome *reply) {
 	v := r.view
 	w := v.shard.worker
 	failed := outcome.err != nil
 	if r.split != nil {
-		if !r.split.collect(part, w.own(outcome)) {
+		if !r.split.collect(part, w.own(*outcome)) {
 			return
 		}
-		outcome, failed = reply{unsure: r.split.unsure}, r.split.failed
+		*outcome, failed = reply{unsure: r.split.unsure}, r.split.failed
 	}
 	if r.command.Write {
 		r.client.writing--
@@ -206,12 +208,12 @@ func (r *request) replied(part int32, outcome reply) {
 	v.leave()
 	switch {
 	case failed && r.onReplica && !errors.Is(outcome.err, wire.ErrTooLarge):
-		r.reply, r.since, r.view = w.own(outcome), w.now, nil
+		r.reply, r.since, r.view = w.own(*outcome), w.now, nil
 		w.parked, w.active = append(w.parked, r), true
 	case outcome.err == nil && !v.lease.covers(w.now):
-		r.reply, r.since = w.own(outcome), w.now
+		r.reply, r.since = w.own(*outcome), w.now
 		w.parked, w.active = append(w.parked, r), true
-	case r.guarded == nil || failed || !r.guard(outcome):
+	case r.guarded == nil || failed || !r.guard(*outcome):
 		r.answer(outcome)
 	}
 }
@@ -223,7 +225,7 @@ func (r *request) unpark() {
 	c := r.client
 	w, current, parked := c.worker, c.shard.view, r.reply
 	if c.closed || r.view != nil && r.view.lease.covers(w.now) {
-		r.answer(parked)
+		r.answer(&parked)
 		return
 	}
 	if r.keepsWaiting() {
@@ -263,17 +265,17 @@ func (r *request) forgetReply() {
 
 func (r *request) discardReply(err error) {
 	r.forgetReply()
-	r.answer(reply{err: err})
+	r.answer(&reply{err: err})
 }
 
 // answer has the codec word the outcome, where it must, and delivers it.
-func (r *request) answer(outcome reply) {
+func (r *request) answer(outcome *reply) {
 	c := r.client
 	w, codec, ticket := c.worker, c.shard.codec, &r.command.Ticket
 	var text []byte
 	switch {
 	case c.closed, outcome.err == nil && r.split == nil && !ticket.Rewrite:
-		c.deliver(r, outcome)
+		c.deliver(r, outcome.bytes, outcome.owned)
 		return
 	case outcome.err != nil:
 		c.shard.counts.Failures++
@@ -288,8 +290,8 @@ func (r *request) answer(outcome reply) {
 	default:
 		text = codec.AppendRewritten(w.text[:0], ticket, outcome.bytes)
 	}
-	w.drop(outcome)
-	c.deliver(r, reply{bytes: text})
+	w.drop(*outcome)
+	c.deliver(r, text, false)
 	w.keepText(text)
 }
 

@@ -129,7 +129,7 @@ func (r *request) sendToSlot(frame []byte, keys [][]byte, e exchange) {
 		e.to.replied(e.part, reply{err: err})
 		return
 	}
-	l.send(frame, e)
+	l.send(frame, &e)
 }
 
 // wholeRequest is the recipient for a request whose keys are in one slot.

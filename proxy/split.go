@@ -66,7 +66,7 @@ func (r *request) sendParts(command *wire.Command) {
 	for i, p := range g.parts {
 		frame := shard.codec.AppendPart(w.text[:0], command, g.keys[p.start:p.end])
 		w.text = nil // the last part may fail at once, and the failure be worded
-		r.sendFrame(p.node, frame, r.command.Keys[g.keys[p.start]], exchange{part: int32(i), lookups: p.end - p.start})
+		r.sendFrame(p.node, frame, r.command.Keys[g.keys[p.start]], &exchange{part: int32(i), lookups: p.end - p.start})
 		w.keepText(frame)
 	}
 }

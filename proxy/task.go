@@ -12,7 +12,7 @@ import (
 // run starts a task, in place of the client's only request. The task has the
 // session to itself until it returns.
 func (c *client) run(r *request, task wire.Task) {
-	c.deliver(r, reply{})
+	c.deliver(r, nil, false)
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancelTask = cancel
 	go func() {

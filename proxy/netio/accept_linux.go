@@ -33,11 +33,14 @@ func (e *epoll) listen(l *Loop, ln net.Listener, accept func(Incoming)) (stop fu
 	if a.fd, err = duplicate(raw); err != nil {
 		return nil, err
 	}
-	if _, ok := ln.(*net.TCPListener); ok {
-		setInheritedOptions(a.fd)
-	}
 	if a.socket, err = e.adopt(a.fd, a); err != nil {
 		return nil, err
+	}
+	// The original would have each connection wake the Go runtime's poller too.
+	// A Unix listener stays, since closing it removes its file.
+	if _, ok := ln.(*net.TCPListener); ok {
+		setInheritedOptions(a.fd)
+		_ = ln.Close()
 	}
 	return func() {
 		a.socket.Close()

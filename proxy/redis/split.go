@@ -50,7 +50,7 @@ func appendPart(dst []byte, args [][]byte, stride int, keys []int32) []byte {
 	dst = redcon.AppendBulk(redcon.AppendArray(dst, 1+stride*len(keys)), args[0])
 	for _, key := range keys {
 		for _, arg := range args[1+int(key)*stride:][:stride] {
-			dst = redcon.AppendBulk(dst, arg)
+			dst = resp.AppendBulk(dst, arg)
 		}
 	}
 	return dst

@@ -84,6 +84,8 @@ func (p *Parser) Array(in []byte, args [][]byte, limits *Limits) (_ [][]byte, n 
 		var size, start int
 		if h := in[pos:]; len(h) >= 4 && h[1]-'0' <= 9 && h[2] == '\r' && h[3] == '\n' {
 			size, start = int(h[1]-'0'), pos+4
+		} else if len(h) >= 5 && h[1]-'1' <= 8 && h[2]-'0' <= 9 && h[3] == '\r' && h[4] == '\n' {
+			size, start = int((h[1]-'0')*10+h[2]-'0'), pos+5
 		} else if size, start = header(in, pos+1); start == incomplete {
 			break
 		} else if start == malformed || size < 0 {

@@ -11,6 +11,11 @@ import (
 
 // Cut returns the first value of in, and what follows it.
 func Cut(in []byte) (value, rest []byte) {
+	if len(in) > 0 && in[0] == '$' { // as most are
+		if size, start := header(in, 1); start > 0 && size >= 0 && start+size+2 <= len(in) {
+			return in[:start+size+2], in[start+size+2:]
+		}
+	}
 	var s Scanner
 	if n, done, _ := s.Scan(in); done {
 		return in[:n], in[n:]
@@ -95,4 +100,13 @@ func Request(words ...string) []byte {
 		frame = redcon.AppendBulkString(frame, word)
 	}
 	return frame
+}
+
+// AppendBulk is redcon.AppendBulk, and faster for the lengths that keys have.
+func AppendBulk(dst, text []byte) []byte {
+	if n := len(text); n >= 10 && n < 100 {
+		dst = append(dst, '$', '0'+byte(n/10), '0'+byte(n%10), '\r', '\n')
+		return append(append(dst, text...), '\r', '\n')
+	}
+	return redcon.AppendBulk(dst, text)
 }
