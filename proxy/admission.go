@@ -52,7 +52,7 @@ func (a *admission) enter(log *slog.Logger) bool {
 	}
 	a.refused.Add(1)
 	a.complaint.Do(func() {
-		log.Warn("refusing clients: too many are connected; raise limits.clients or the open-file limit", "limit", limit)
+		log.Warn("refusing clients: too many are connected", "limit", limit, "remedy", "raise limits.clients or the open-file limit")
 	})
 	return false
 }

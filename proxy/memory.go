@@ -91,7 +91,8 @@ func (c *client) account() {
 
 func (c *client) expel(setting string, limit int) {
 	c.worker.complain("closed a client: its requests and unread replies passed a limit",
-		"pool", c.shard.pool.name, "client", c.peer.Addr(), "bytes", c.accounted, "limit", limit, "setting", "limits."+setting)
+		"pool", c.shard.pool.name, "client", c.peer.Addr(), "bytes", c.accounted, "limit", limit,
+		"remedy", "have that client read its replies or send less at once, or raise limits."+setting)
 	c.shard.counts.Expelled++
 	c.close()
 }

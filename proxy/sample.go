@@ -45,6 +45,12 @@ func showKey(key []byte) string {
 	return quoted[1 : len(quoted)-1]
 }
 
+// ParseShownKey returns the key that a HotKey shows, unless it may have been cut.
+func ParseShownKey(shown string) (key []byte, whole bool) {
+	text, err := strconv.Unquote(`"` + shown + `"`)
+	return []byte(text), err == nil && len(text) < shownKeyLength
+}
+
 // sample is a worker's recent sample of one pool's keys.
 type sample struct {
 	skip   int // requests before the next one sampled

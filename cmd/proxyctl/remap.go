@@ -3,15 +3,12 @@ package main
 import (
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/cli"
-	"ringproxy/internal/config"
 	"ringproxy/internal/remap"
 	"ringproxy/ring"
-	"ringproxy/router"
 )
 
 // generatedKeys keeps the sampling error of a share under a tenth of a percent.
@@ -58,7 +55,7 @@ func (a *app) remap(cmd *cobra.Command, f remapFlags) error {
 	if err != nil {
 		return err
 	}
-	nodes, err := f.change(pool)
+	nodes, err := remap.Edit(pool, f.add, f.remove, f.weight)
 	if err != nil {
 		return err
 	}
@@ -82,30 +79,4 @@ func (a *app) remap(cmd *cobra.Command, f remapFlags) error {
 	}
 	_, err = fmt.Fprint(cmd.OutOrStdout(), report)
 	return err
-}
-
-// change returns the pool's nodes after the removals and additions.
-func (f remapFlags) change(pool *router.Pool) ([]router.Node, error) {
-	var names []string
-	after := router.Placement{}
-	for _, n := range pool.Nodes {
-		if names = append(names, n.Name); !slices.Contains(f.remove, n.Name) {
-			after.Nodes = append(after.Nodes, n)
-		}
-	}
-	for _, name := range f.remove {
-		if pool.Node(name) == nil {
-			return nil, fmt.Errorf("pool %q has no node %q; %s", pool.Name, name, config.Suggest(name, names))
-		}
-	}
-	for _, name := range f.add {
-		if after.Node(name) != nil {
-			return nil, fmt.Errorf("pool %q already has a node %q; choose another name", pool.Name, name)
-		}
-		after.Nodes = append(after.Nodes, router.Node{Name: name, Weight: f.weight})
-	}
-	if len(after.Nodes) == 0 {
-		return nil, fmt.Errorf("pool %q would have no nodes left", pool.Name)
-	}
-	return after.Nodes, nil
 }

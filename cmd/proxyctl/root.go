@@ -41,7 +41,7 @@ func newRoot() *cobra.Command {
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 
 	root.AddCommand(
-		a.validateCommand(), a.locateCommand(), a.remapCommand(), a.statusCommand(), a.exportCommand(),
+		a.validateCommand(), a.locateCommand(), a.remapCommand(), a.statusCommand(), a.topCommand(), a.exportCommand(),
 		a.addNodeCommand(), a.removeNodeCommand(), a.replaceNodeCommand(), a.setDistributionCommand(),
 		a.applyCommand(), a.abortCommand(), a.failoverCommand(), a.removeProxyCommand(),
 	)

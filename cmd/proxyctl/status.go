@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -47,10 +48,24 @@ func (a *app) status(cmd *cobra.Command, client *api.Client, _ []string) error {
 	if len(status.Problems) == 0 {
 		fmt.Fprint(out, "\nNo problems.\n")
 	}
-	for _, p := range status.Problems {
-		fmt.Fprintf(out, "\nProblem: %s\nRemedy:  %s\n", p.Problem, p.Remedy)
-	}
+	printProblems(out, status.Problems)
 	return out.Flush()
+}
+
+func printProblems(out io.Writer, problems []api.Problem) {
+	for _, p := range problems {
+		fmt.Fprintf(out, "\nProblem: %s\nRemedy:  %s\n", printable(p.Problem), printable(p.Remedy))
+	}
+}
+
+// printable keeps a server's words from commanding the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) || r == '\n' {
+			return r
+		}
+		return ' '
+	}, text)
 }
 
 func newTable(out io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(out, 0, 0, 2, ' ', 0) }

@@ -5,7 +5,6 @@ package main
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -28,10 +27,6 @@ func main() {
 	root.AddCommand(devCommand(), serveCommand(), nodeCommand(), recoverCommand(), nutcrackerCommand())
 	root.SetArgs(commandLine(os.Args))
 	os.Exit(cli.Main(root))
-}
-
-func logTo(w io.Writer, level slog.Leveler) {
-	slog.SetDefault(slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level})))
 }
 
 // untilStopped returns a context that ends at SIGTERM or SIGINT. A second such

@@ -58,6 +58,7 @@ the leadership, finishes requests and exits.`,
 	flags.StringSliceVar(&members.Join, "join", nil, "peer `addresses` of the cluster to join")
 	flags.IntVar(&members.Expect, "expect", 0, "found a cluster once this many proxies of --join have met")
 	flags.StringVar(&members.SecretFile, "secret-file", "", "`file` with the secret that peers and the admin API need off loopback")
+	addLogFlags(cmd)
 	return cmd
 }
 

@@ -197,7 +197,8 @@ func (m *member) saveStates() {
 	for m.view.changed.until(m.ctx, func() bool { return m.view.now().known.serial() > m.dir.read().State.serial() }) == nil {
 		err := m.dir.update(func(r *record) { r.State = m.view.now().known })
 		if err != nil && !failing {
-			m.log.Error("cannot save the topology, so changes wait for this proxy's lease to end", "error", err)
+			m.log.Error("cannot save the topology, so changes wait for this proxy's lease to end", "error", err,
+				"remedy", "check the free space and the permissions of its --data-dir")
 		}
 		if failing = err != nil; failing && !pause(m.ctx, leaseTime, nil) {
 			return

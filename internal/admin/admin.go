@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 
 	"ringproxy/ha"
 	"ringproxy/ha/cluster"
@@ -22,6 +23,8 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
+	"ringproxy/internal/live"
+	"ringproxy/internal/logs"
 	"ringproxy/router"
 )
 
@@ -51,6 +54,9 @@ type Config struct {
 	CanServe func(router.Topology) error
 	// Problems adds to those that status finds by itself.
 	Problems func() []api.Problem
+	// Meter and Events are this proxy's part of the live view.
+	Meter  *live.Meter
+	Events func() []logs.Event
 	// Metrics answers /metrics.
 	Metrics http.Handler
 	// DescribeVIP, if set, adds the virtual address to a status.
@@ -61,6 +67,8 @@ type Config struct {
 type Server struct {
 	Config
 	routes *http.ServeMux
+	// remapping lets what-if questions take one core at most.
+	remapping sync.Mutex
 
 	ping     func(context.Context, struct{}) (struct{}, error)
 	overview func(context.Context, struct{}) (overview, error)
@@ -83,6 +91,9 @@ func New(c Config) *Server {
 	s.route("DELETE /api/v1/pools/{pool}/move", forward(s, "admin.abort", poolName, s.abort))
 	s.route("POST /api/v1/failovers", forward(s, "admin.failover", body[api.Failover], s.failover))
 	s.route("DELETE /api/v1/proxies/{id}", s.removeProxy)
+	s.route("POST /api/v1/remaps", s.remap)
+	s.routeLive()
+	s.Cluster.Handle(methodTrouble, func(context.Context, func(any) error) (any, error) { return s.trouble(), nil })
 	s.routes.Handle("GET /metrics", s.Metrics)
 	s.route("/", func(r *http.Request) (any, error) {
 		return nil, refuse(api.NotFound, "ringproxy %s has no %s %q; see docs/api.md", cli.Version(), r.Method, r.URL.Path)

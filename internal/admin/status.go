@@ -24,10 +24,11 @@ type overview struct {
 	Proxies []cluster.ProxyStatus `json:"proxies"`
 	Moves   map[string]*api.Move  `json:"moves"`
 	// Stuck has the nodes that a failover cannot mend.
-	Stuck problems `json:"stuck,omitempty"`
+	Stuck   problems  `json:"stuck,omitempty"`
+	Trouble []trouble `json:"trouble"`
 }
 
-func (s *Server) leaderOverview(_ context.Context, leader ha.Leader, _ struct{}) (overview, error) {
+func (s *Server) leaderOverview(ctx context.Context, leader ha.Leader, _ struct{}) (overview, error) {
 	o := overview{Leader: s.Cluster.ID(), Proxies: s.Cluster.Status().Proxies, Moves: map[string]*api.Move{}}
 	for _, pool := range leader.Topology().Pools {
 		if status, err := s.Mover.Status(pool.Name); err == nil {
@@ -40,6 +41,7 @@ func (s *Server) leaderOverview(_ context.Context, leader ha.Leader, _ struct{})
 			}
 		}
 	}
+	o.Trouble = askAll[trouble](ctx, leader, methodTrouble, troubleWait)
 	return o, nil
 }
 
@@ -79,7 +81,8 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 			})
 		}
 	}
-	status.Problems = append(status.Problems, s.Problems()...)
+	status.Problems = append(status.Problems, s.ownProblems()...)
+	status.Problems = append(status.Problems, othersProblems(status, o.Trouble)...)
 	if s.DescribeVIP != nil {
 		s.DescribeVIP(&status)
 	}

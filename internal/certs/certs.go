@@ -67,7 +67,8 @@ func current(t *router.TLS) (material, error) {
 			return m, err
 		}
 		if !last.broken {
-			slog.Warn("cannot reload TLS files; keeping the previous ones", "error", err)
+			slog.Warn("cannot reload TLS files; keeping the previous ones", "error", err,
+				"remedy", "put a matching certificate and key in place before the previous ones expire")
 		}
 		m, m.broken = last, true
 	}

@@ -25,6 +25,8 @@ import (
 	"ringproxy/ha/vip"
 	"ringproxy/internal/admin"
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/live"
+	"ringproxy/internal/logs"
 	"ringproxy/internal/metrics"
 	"ringproxy/proxy"
 )
@@ -63,6 +65,7 @@ func (c *Config) fileIsTruth() bool { return c.File != "" && c.Cluster.DataDir =
 type Daemon struct {
 	config   Config
 	log      *slog.Logger
+	events   *logs.Handler
 	proxy    *proxy.Proxy
 	cluster  *cluster.Cluster
 	failover *failover.Service
@@ -77,7 +80,8 @@ type Daemon struct {
 // Start returns once the proxy serves its pools, which for one that joins a
 // cluster may take until ctx ends. The admin API answers meanwhile.
 func Start(ctx context.Context, config Config) (*Daemon, error) {
-	d := &Daemon{config: config, log: cmp.Or(config.Logger, slog.Default())}
+	d := &Daemon{config: config, events: logs.Wrap(cmp.Or(config.Logger, slog.Default()).Handler())}
+	d.log = slog.New(d.events)
 	if err := d.start(ctx); err != nil {
 		return nil, errors.Join(err, d.close())
 	}
@@ -139,6 +143,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Failover: d.failover, Logger: d.log,
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
+		Meter: live.NewMeter(d.proxy.Stats), Events: d.events.Events,
 		Metrics: metrics.Handler(func() metrics.Snapshot { return d.snapshot(mover) }, d.log),
 	})
 	if d.listener != nil {
@@ -225,5 +230,6 @@ func (d *Daemon) close() (err error) {
 	} else if d.listener != nil {
 		_ = d.listener.Close()
 	}
+	d.events.Flush()
 	return err
 }

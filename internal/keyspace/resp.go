@@ -98,8 +98,12 @@ func readReply(in *bufio.Reader, depth int) (r reply, err error) {
 	switch r.kind = line[0]; r.kind {
 	case '_':
 		return r, nil
-	case '+', '-':
+	case '+':
 		r.text = bytes.Clone(line[1:])
+		return r, nil
+	case '-': // errors end up in logs, and the arguments may be a cached value
+		text, _, _ := bytes.Cut(line[1:], []byte(", with args beginning with"))
+		r.text = bytes.Clone(text)
 		return r, nil
 	case ':', '$', '*', '%', '>':
 		if r.n, err = strconv.ParseInt(string(line[1:]), 10, 64); err == nil {

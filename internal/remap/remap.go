@@ -35,6 +35,14 @@ type Result struct {
 	// Busiest is the highest Load of any node.
 	Busiest float64 `json:"busiest"`
 	Nodes   []Share `json:"nodes"`
+	// Paths has the keys that Measure was asked to follow.
+	Paths []Path `json:"paths,omitempty"`
+}
+
+// Path is the node of a key before and after the change.
+type Path struct {
+	From string `json:"from"`
+	To   string `json:"to"`
 }
 
 // Share is one node's part of the keys after the change.
@@ -47,8 +55,9 @@ type Share struct {
 
 // Measure reports on giving a pool other nodes. The pool's own distribution
 // keeps its settings and comes first; the others have their defaults, and are
-// left out if the pool's weights are too large for them.
-func Measure(pool *router.Pool, nodes []router.Node, keys Keys) (*Report, error) {
+// left out if the pool's weights are too large for them. Each result has a Path
+// for each key in follow.
+func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte) (*Report, error) {
 	var trials []*trial
 	for _, d := range []ring.Distribution{ring.VirtualNodes, ring.Ketama, ring.Slots, ring.Modulo} {
 		if d != pool.Distribution {
@@ -78,6 +87,9 @@ func Measure(pool *router.Pool, nodes []router.Node, keys Keys) (*Report, error)
 	for _, t := range trials {
 		result := t.result(report.Keys)
 		result.Current = result.Distribution == pool.Distribution
+		for _, key := range follow {
+			result.Paths = append(result.Paths, Path{t.from.Nodes[t.before.Owner(key)].Name, t.to.Nodes[t.after.Owner(key)].Name})
+		}
 		report.Distributions = append(report.Distributions, result)
 	}
 	return report, nil
