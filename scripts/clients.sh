@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the libraries of the suites in integration/clients, or lints those suites.
+# Installs the libraries of the suites in integration/clients, or lints those suites
+# and, with the same tools, the dashboard.
 # Usage: scripts/clients.sh install | lint
 set -euo pipefail
 
@@ -45,6 +46,7 @@ case ${1:-} in
     ;;
   lint)
     (cd node && npm run --silent lint)
+    (PATH=$PWD/node/node_modules/.bin:$PATH && cd "$root/internal/dashboard" && biome ci --error-on-warnings . && tsc)
     (cd python && "$python/bin/ruff" check --no-cache && "$python/bin/ruff" format --no-cache --check)
     (cd python && "$python/bin/mypy" --cache-dir "$python/.mypy" .)
     (cd ruby && rubocop --cache false --format quiet)

@@ -74,6 +74,8 @@ for target in "${@:-test}"; do
       need gcc gcc - # for the race detector
       need redis-benchmark redis-tools redis
       need memccapable libmemcached-tools libmemcached
+      need promtool prometheus prometheus
+      need "${RINGPROXY_TEST_CHROMIUM:-chromium}" chromium -
       need_clients
       ;;
     bench)

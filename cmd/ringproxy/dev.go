@@ -88,6 +88,7 @@ func welcome(out io.Writer, d *daemon.Daemon, redis, memcached *daemon.DevPool) 
 		fmt.Fprintf(out, "  pool %-10s %-16s nodes a, b and c; spare node at %s\n", pool.Name, addrs[pool.Name], pool.Spare)
 	}
 	fmt.Fprintf(out, "  admin API       %s\n", d.AdminAddr())
+	fmt.Fprintf(out, "  dashboard       http://%s/\n", d.AdminAddr())
 
 	// proxyctl is built and installed beside ringproxy.
 	ctl := strings.TrimSuffix(os.Args[0], filepath.Base(os.Args[0])) + "proxyctl"

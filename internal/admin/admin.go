@@ -23,6 +23,7 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
+	"ringproxy/internal/dashboard"
 	"ringproxy/internal/live"
 	"ringproxy/internal/logs"
 	"ringproxy/router"
@@ -110,9 +111,14 @@ func (s *Server) Handler(listener net.Addr) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if r.URL.Path == "/ready" {
 			s.ready(w)
-		} else if err := guard.check(r); err != nil {
+			return
+		}
+		switch err := guard.check(r); {
+		case dashboard.Has(r) && (err == nil || classify(err).Code == api.Unauthorized):
+			dashboard.Serve(w, r, err != nil)
+		case err != nil:
 			respond(w, nil, err)
-		} else {
+		default:
 			r.Body = http.MaxBytesReader(w, r.Body, api.MaxBody)
 			s.routes.ServeHTTP(w, r)
 		}

@@ -1,0 +1,107 @@
+// The messages of internal/admin/api, as far as the page reads them.
+
+interface Live {
+  status: Status;
+  at: string;
+  read_only: boolean;
+  proxies: { id: string; requests: number; clients: number }[];
+  pools: PoolTraffic[];
+  events: { at: string; level: string; proxies: string[]; message: string; details: string }[];
+}
+
+interface Status {
+  id: string;
+  release: string;
+  version: number;
+  leader: string;
+  vip?: { address: string; holder: string };
+  proxies: { id: string; peer?: string; voter: boolean; in_touch: boolean }[];
+  pools: Pool[] | null;
+  problems: { problem: string; remedy: string }[];
+}
+
+interface Pool {
+  name: string;
+  protocol: string;
+  listen: string;
+  distribution: string;
+  hash: string;
+  nodes: PoolNode[];
+  move?: Move;
+}
+
+interface PoolNode {
+  name: string;
+  addr: string;
+  weight: number;
+  up: boolean;
+  ejected?: boolean;
+  replicas?: string[];
+  in_sync?: string[];
+}
+
+interface Traffic {
+  requests: number;
+  hits: number;
+  misses: number;
+  errors: number;
+  p50_ms: number;
+  p99_ms: number;
+}
+
+interface PoolTraffic extends Traffic {
+  name: string;
+  clients: number;
+  nodes: (Traffic & { name: string; share: number })[];
+  hot_keys: { key: string; node: string; per_second: number }[];
+  slow: { at: string; ms: number; node: string; key: string; write: boolean }[];
+}
+
+interface Move {
+  number: number;
+  step: string;
+  listed: number;
+  total: number;
+  keys_per_second: number;
+  seconds_left: number;
+  seconds: number;
+  restarts: number;
+  outcome?: string;
+  error?: string;
+  keys_moved: number;
+  keys_lost: number;
+  longest_pause_ms: number;
+  warnings?: string[];
+}
+
+interface RemapReport {
+  least: number;
+  followed: string[];
+  distributions: RemapResult[];
+}
+
+interface RemapResult {
+  distribution: string;
+  current: boolean;
+  moved: number;
+  busiest: number;
+  paths: { from: string; to: string }[];
+}
+
+interface Change {
+  op: "add-node" | "remove-node";
+  pool: string;
+  node: string;
+  addr?: string;
+  weight?: number;
+  flush?: boolean;
+  cold?: boolean;
+  if_version?: number;
+}
+
+interface Plan {
+  version: number;
+  changes: string[];
+  notes?: string[];
+  estimates?: { keys: number; moving: number; warnings?: string[] }[];
+}

@@ -1,0 +1,65 @@
+// The dialog that checks a change against the real servers, and then starts it.
+
+import * as api from "./api.js";
+import { fill, html, part, typed } from "./dom.js";
+import { count, plural } from "./format.js";
+
+const dialog = typed("confirm", HTMLDialogElement);
+const start = typed("start", HTMLButtonElement);
+
+/** @type {Change | undefined} */
+let reviewed;
+let counting = new AbortController();
+
+/** @type {(text: string, tone?: string) => Node} */
+const line = (text, tone = "") => html("p", { class: tone }, text);
+
+/** @param {Change} change */
+export async function confirmChange(change) {
+  counting = new AbortController();
+  const { signal } = counting;
+  start.disabled = true;
+  fill("plan", line("Checking the servers and counting their keys…", "quiet"));
+  dialog.showModal();
+  try {
+    const plan = await api.estimate(change, signal);
+    fill("plan", ...describe(change, plan));
+    // Refused if the topology has changed since: the plan shown would not be the one run.
+    reviewed = { ...change, if_version: plan.version };
+    start.disabled = plan.changes.length === 0;
+  } catch (error) {
+    if (!signal.aborted) fill("plan", line(api.explain(error), "bad"));
+  }
+}
+
+/** @type {(change: Change, plan: Plan) => Node[]} */
+function describe(change, plan) {
+  const lines = plan.changes.map((text) => html("strong", {}, text));
+  const notes = (plan.notes ?? []).map((note) => line(note, "quiet"));
+  if (lines.length === 0) return [line("There is nothing to do."), ...notes];
+  const costs = (plan.estimates ?? []).flatMap(({ keys, moving, warnings }) => [
+    change.cold
+      ? line(`Every key of node ${change.node} will be lost.`, "bad")
+      : line(`${count(moving)} of ${plural(keys, "key")} will be copied while the pool serves.`),
+    ...(warnings ?? []).map((warning) => line(warning, "warn")),
+  ]);
+  if (change.flush) costs.push(line(`Every key now on ${change.addr} will be deleted.`, "bad"));
+  return [...lines, ...costs, ...notes];
+}
+
+start.addEventListener("click", async () => {
+  if (!reviewed) return;
+  start.disabled = true;
+  try {
+    await api.start(reviewed);
+    // The next change must choose again to lose keys.
+    for (const id of ["flush", "cold"]) typed(id, HTMLInputElement).checked = false;
+    dialog.close();
+    scrollTo({ top: 0 });
+  } catch (error) {
+    fill("plan", line(api.explain(error), "bad"));
+    part("cancel").focus();
+  }
+});
+part("cancel").addEventListener("click", () => dialog.close());
+dialog.addEventListener("close", () => counting.abort());

@@ -1,0 +1,42 @@
+// Turns figures into text, and node names into colours.
+
+const NONE = "–";
+
+/** @param {number} n */
+export const count = (n) => n.toLocaleString("en", { maximumFractionDigits: n < 10 ? 1 : 0 });
+
+/** @type {(n: number, one: string, many?: string) => string} */
+export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+
+/** @param {number} share from 0 to 1, or NaN */
+export const percent = (share) => (Number.isNaN(share) ? NONE : `${(100 * share).toFixed(1)}%`);
+
+/** @param {number} ms 0 if nothing was measured */
+export const latency = (ms) => (ms === 0 ? NONE : `${ms < 10 ? ms.toFixed(2) : count(ms)} ms`);
+
+/** @param {Traffic} traffic */
+export const hitRate = (traffic) => traffic.hits / (traffic.hits + traffic.misses);
+
+/** @param {string} at */
+export function clock(at) {
+  const time = new Date(at);
+  const today = time.toDateString() === new Date().toDateString();
+  return today
+    ? time.toLocaleTimeString("en-GB")
+    : time.toLocaleString("en-GB", { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" });
+}
+
+const PALETTE = ["#5b9dff", "#2fd0a6", "#b58cff", "#f7b955", "#f783c4", "#4fd1e8", "#a8d05a", "#ff9466"];
+
+/** @type {Map<string, string>} */
+const colours = new Map();
+
+/**
+ * Returns a node's colour, which stays the same while the page is open.
+ * @param {string} name
+ */
+export function colour(name) {
+  const chosen = colours.get(name) ?? PALETTE[colours.size] ?? `hsl(${(colours.size * 137.5) % 360} 65% 68%)`;
+  colours.set(name, chosen);
+  return chosen;
+}
