@@ -61,3 +61,37 @@ func TestFlushKeepsTheMarker(t *testing.T) {
 		t.Errorf("the flush took %s", marker)
 	}
 }
+
+func TestEveryKindOfKeySurvivesAMove(t *testing.T) {
+	t.Parallel()
+	nodes := testbed.StartServers(t, testbed.Memcached, 3)
+	topology := testbed.Topology(testbed.Pool(t, "cache", nodes[:2], patient, "long_keys: hash"))
+	proxy := testbed.StartProxy(t, topology, "--data-dir", t.TempDir())
+	client, tokens := proxy.Dial("cache"), map[string]uint64{}
+	for i := range 30 {
+		for _, end := range []string{"", "é%20+", " \x00\r\n", longKey[:240], longKey, " " + longKey} {
+			key := fmt.Sprint(i, end)
+			tokens[key] = call(client, packet{opcode: opSet, extras: "flag\x00\x00\x00\x00", key: key, value: key}).cas
+		}
+	}
+
+	proxy.MustCtl("add-node", "c", nodes[2].Addr, "--max-pause", "5s")
+	moved := 0
+	for key, token := range tokens {
+		got := call(client, packet{opcode: opGetK, key: key})
+		if got.key != key || got.value != key || got.extras != "flag" {
+			t.Fatalf("%q is now %+v", key, got)
+		}
+		// The token of a key that stayed is as good as ever.
+		want := uint16(0)
+		if got.cas != token {
+			want, moved = 2, moved+1
+		}
+		if got := call(client, packet{opcode: opSet, extras: setExtras, key: key, cas: token}); got.status != want {
+			t.Errorf("a swap of %q with its old token gave %+v, want status %d", key, got, want)
+		}
+	}
+	if moved < len(tokens)/6 || moved > len(tokens)/2 {
+		t.Errorf("%d of %d keys have new tokens, want about a third", moved, len(tokens))
+	}
+}

@@ -112,11 +112,13 @@ func TestBrokenFramingEndsOnlyThatClient(t *testing.T) {
 
 func TestValuesNearBufferSizesComeBackExact(t *testing.T) {
 	eachStack(t, func(t *testing.T, s *stack) {
-		const margin, largest = 64, 128 << 10
+		const margin = 64
+		largest := sized(64<<10, 512<<10)
 		s.start(patient)
 		c, text := s.dial(), filler(largest+margin)
 		for edge := 256; edge <= largest; edge *= 2 {
-			for size := edge - margin; size <= edge+margin; size++ {
+			step := sized(1+edge/(16<<10), 1)
+			for size := edge - margin; size <= edge+margin; size += step {
 				value := text[len(text)-size:]
 				c.Exchange(s.set("k", value)+s.get("k"), s.stored+s.hit("k", value))
 			}

@@ -48,10 +48,12 @@ func TestClientsPastTheLimitAreRefused(t *testing.T) {
 	})
 }
 
+var fewDescriptors = []string{"sh", "-c", `ulimit -n 128 && exec "$@"`, "sh"}
+
 func TestClientsCannotUseUpTheDescriptors(t *testing.T) {
 	eachStack(t, func(t *testing.T, s *stack) {
 		s.prepare(patient)
-		s.proxy.Host.Prefix = []string{"sh", "-c", `ulimit -n 128 && exec "$@"`, "sh"}
+		s.proxy.Host.Prefix = fewDescriptors
 		s.launch()
 		admitted := s.crowd(200)
 		if len(admitted) < 32 || len(admitted) >= 128 {
@@ -64,6 +66,25 @@ func TestClientsCannotUseUpTheDescriptors(t *testing.T) {
 			t.Error("/ready fails while clients are at their limit")
 		}
 		s.expectAdmissionAfterClosing(admitted)
+	})
+}
+
+func TestAFullProxyStillTakesPartInItsCluster(t *testing.T) {
+	redisStacks(t, func(t *testing.T, s *stack) {
+		s.startNodes()
+		host := s.host()
+		host.Prefix = fewDescriptors
+		cluster := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, pool, s.nodes[:2], patient)), host, s.host())
+		s.proxy = cluster.Proxies[0]
+		cluster.Start()
+		admitted := s.crowd(200)
+		s.store(admitted[0], "k", "v")
+
+		// Of two proxies, each is needed for an election and for a commit.
+		cluster.Proxies[1].Restart()
+		cluster.Leader()
+		s.proxy.MustCtl("add-node", "c", s.nodeAddrs[nodeC], "--max-pause", "5s")
+		s.fetch(admitted[0], "k", "v")
 	})
 }
 

@@ -18,7 +18,7 @@ const (
 
 	smallBuffer = "client_buffer: 8388608, value_size: 1048576"
 	// smallBufferGrowth allows for buffers that double and for garbage. The
-	// tests offer a gigabyte.
+	// tests offer twice that or more.
 	smallBufferGrowth = 100 * mib
 )
 
@@ -103,7 +103,7 @@ func TestWholePipelineWrittenBeforeAnyRead(t *testing.T) {
 
 func TestBulkLoadOntoAFrozenNodeKeepsMemoryFlat(t *testing.T) {
 	eachStack(t, func(t *testing.T, s *stack) {
-		const writes = 16 << 10 // of 64 KiB
+		writes := sized(3<<10, 16<<10) // of 64 KiB
 		s.limits = smallBuffer
 		s.startWithoutRace(impatient)
 		c, request := s.dial(), []byte(s.set(s.keyOn(nodeA), filler(64<<10)))
@@ -127,13 +127,25 @@ func TestBulkLoadOntoAFrozenNodeKeepsMemoryFlat(t *testing.T) {
 	})
 }
 
+func (s *stack) goroutines() (n int) {
+	s.t.Helper()
+	c := testbed.Dial(s.t, s.proxy.Admin)
+	defer c.Close()
+	c.Send("GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n")
+	for {
+		if _, err := fmt.Sscanf(c.ReadLine(), "go_goroutines %d", &n); err == nil {
+			return n
+		}
+	}
+}
+
 func TestClientsThatLeaveWithFullQueuesAreForgotten(t *testing.T) {
 	eachStack(t, func(t *testing.T, s *stack) {
 		const clients = 8
 		s.limits = smallBuffer
 		s.start(impatient)
 		s.store(s.dial(), s.keyOn(nodeA), "v")
-		before := s.proxy.Descriptors()
+		before, goroutines := s.proxy.Descriptors(), s.goroutines()
 		s.nodes[nodeA].Freeze()
 
 		flood := strings.Repeat(s.set(s.keyOn(nodeA), filler(64<<10)), 256)
@@ -148,18 +160,19 @@ func TestClientsThatLeaveWithFullQueuesAreForgotten(t *testing.T) {
 		}
 		// Connections that try the frozen node come and go.
 		testbed.Eventually(t, "descriptors to be closed", func() bool { return s.proxy.Descriptors() <= before+2 })
+		testbed.Eventually(t, "goroutines to end", func() bool { return s.goroutines() < goroutines+clients/2 })
 	})
 }
 
 func TestIdleClientsHoldNoBuffers(t *testing.T) {
 	eachStack(t, func(t *testing.T, s *stack) {
-		const clients = 2500
+		clients := sized(2000, 5000)
 		perClient := 4 << 10
 		if s.transport == "goroutines" {
 			perClient = 24 << 10 // mostly stacks
 		}
 		s.startWithoutRace(patient)
-		value := filler(128 << 10)
+		value := filler(sized(40_000, 1_000_000))
 		first := s.dial()
 		s.store(first, "k", value)
 		for range 100 {

@@ -117,3 +117,37 @@ func TestRemovingThePasswordAdmitsWaitingClients(t *testing.T) {
 		testbed.Eventually(t, "the client to be served", func() bool { return s.read(c, "k") == s.miss })
 	})
 }
+
+func TestNodePasswordRotatesWithoutARestart(t *testing.T) {
+	eachStack(t, func(t *testing.T, s *stack) {
+		dir := t.TempDir()
+		write := func(name, text string) string {
+			testbed.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+			return filepath.Join(dir, name)
+		}
+		demand := func(password string) []string {
+			if s.protocol == testbed.Redis {
+				return []string{"--requirepass", password}
+			}
+			return []string{"-Y", write(password, "default:"+password+"\n")}
+		}
+		s.startNodes(demand("outgoing")...)
+		s.prepare(patient, "backend_user: default", `backend_password: "${file:`+write("passwords", "outgoing\n")+`}"`)
+		s.proxy.Args = append(s.proxy.Args, "--data-dir", t.TempDir())
+		s.launch()
+
+		write("passwords", "incoming\noutgoing\n")
+		s.nodes[nodeA].Args = append(s.nodes[nodeA].Args, demand("incoming")...)
+		s.nodes[nodeA].Restart()
+		c, keys := s.dial(), s.keysOn(nodeA)
+		s.awaitValue(c, keys[0], s.miss)
+		s.proxy.AwaitWhole()
+
+		// A move then logs in to servers on both sides of the rotation.
+		for _, key := range keys {
+			s.store(c, key, key)
+		}
+		s.proxy.MustCtl("remove-node", "a", "--yes", "--max-pause", "5s")
+		c.Exchange(s.getMany(keys...), s.hits(keys, keys))
+	})
+}

@@ -29,6 +29,16 @@ const (
 	nodeC
 )
 
+var all = flag.Bool("all", false, "run the tests of volume at their full size")
+
+// sized picks between the size that CI can afford and that of -all.
+func sized(sample, whole int) int {
+	if *all {
+		return whole
+	}
+	return sample
+}
+
 func TestMain(m *testing.M) {
 	// These tests spend more time waiting for timeouts than computing.
 	if err := flag.Set("test.parallel", "4"); err != nil {

@@ -109,3 +109,36 @@ func TestNodeTLSChecksBothSidesAndReloads(t *testing.T) {
 		s.awaitValue(c, s.keyOn(nodeB), s.miss)
 	})
 }
+
+// A move, a blocking command and a subscription each make connections of their own.
+func TestEveryConnectionToANodeUsesTLS(t *testing.T) {
+	eachStack(t, func(t *testing.T, s *stack) {
+		ca := testbed.NewIdentity(t, "ca", nil)
+		id := testbed.NewIdentity(t, "any", ca)
+		for range 3 {
+			s.startTLSNode(id, ca)
+		}
+		spare := s.nodeAddrs[nodeC]
+		s.nodeAddrs = s.nodeAddrs[:nodeC]
+		files := fmt.Sprintf("{cert: %q, key: %q, ca: %q}", id.CertFile, id.KeyFile, ca.CertFile)
+		s.prepare(patient, "tls: "+files, "backend_tls: "+files)
+		s.proxy.Args = append(s.proxy.Args, "--data-dir", t.TempDir())
+		s.proxy.Start()
+
+		c, keys := s.dialTLS(ca, id), make([]string, 100)
+		for i := range keys {
+			keys[i] = fmt.Sprint("key", i)
+			s.store(c, keys[i], keys[i])
+		}
+		s.proxy.MustCtl("add-node", "c", spare, "--max-pause", "5s")
+		c.Exchange(s.getMany(keys...), s.hits(keys, keys))
+
+		if s.protocol == testbed.Redis {
+			other := s.dialTLS(ca, id)
+			other.Exchange(resp("BLPOP", "queue", "0.01")+resp("SUBSCRIBE", "news"), "*-1\r\n")
+			other.ReadRESP()
+			c.Exchange(resp("PUBLISH", "news", "hello"), ":1\r\n")
+			other.Expect(resp("message", "news", "hello"))
+		}
+	})
+}
