@@ -13,7 +13,7 @@ const (
 	// A rest is long enough to take in several health probes.
 	restTime = 5 * time.Second
 
-	targetIdleBytes = 4 << 10
+	targetIdleBytes = 2 << 10
 	targetIdleCPU   = 1.0 // percent of a core
 )
 
@@ -25,7 +25,7 @@ func idleSuite(t testbed.T, o options) {
 	for _, protocol := range protocols {
 		if name := string(protocol) + "/idle"; o.wants(name) {
 			testbed.Must(t, testbed.Run(func(t testbed.T) {
-				rivals := startRivals(t, o, startNodes(t, protocol))
+				rivals := startRivals(t, o, startNodes(t, protocol, usualNodes))
 				s := workload{clients: 1, pipeline: 1, valueSize: 100}.script(protocol)
 				memory, cpu := measureIdle(t, rivals[0], s)
 				fmt.Printf("%-21s %-10s %13d %12.2f\n", name, rivals[0].Name, memory, cpu)

@@ -29,16 +29,19 @@ type load struct {
 // loadClient is a connection and its batch in flight.
 type loadClient struct {
 	*unix.PollFd
-	batch   []byte
-	unsent  []byte
-	awaited [][]byte // the replies of the batch
-	next    int      // the first of them that is incomplete
+	batch
+	unsent []byte
+	// began is when the batch was sent or, at a fixed rate, when it was due.
 	began   time.Time
+	resting bool // until began
 }
 
 // drive runs a script against addr, checks every byte that comes back, and
 // returns the latency of each batch.
 func drive(s *script, addr string, duration time.Duration) ([]time.Duration, error) {
+	if s.dial != nil {
+		return driveConns(s, addr, duration)
+	}
 	target := netip.MustParseAddrPort(addr)
 	l := &load{
 		script:  s,
@@ -53,12 +56,21 @@ func drive(s *script, addr string, duration time.Duration) ([]time.Duration, err
 	}
 	end := time.Now().Add(duration)
 	for i := range clients {
-		if err := l.begin(&clients[i]); err != nil {
-			return nil, err
+		c := &clients[i]
+		if c.resting = true; s.rate > 0 {
+			const toConnect = 20 * time.Millisecond
+			c.began = time.Now().Add(toConnect + time.Duration(i)*time.Second/time.Duration(s.rate))
+			if err := c.connect(&l.target, s.dialect.greeting); err != nil {
+				return nil, fmt.Errorf("connect: %w", err)
+			}
 		}
 	}
 	for active := len(clients); active > 0; {
-		if err := await(fds); err != nil {
+		rest, err := l.beginDue(clients)
+		if err == nil {
+			err = await(fds, rest)
+		}
+		if err != nil {
 			return nil, err
 		}
 		for i := range clients {
@@ -75,11 +87,29 @@ func drive(s *script, addr string, duration time.Duration) ([]time.Duration, err
 	return l.latencies, nil
 }
 
-func await(fds []unix.PollFd) error {
+// beginDue starts the batches whose time has come, and returns how long it is
+// until the next, or the load's patience.
+func (l *load) beginDue(clients []loadClient) (rest time.Duration, err error) {
+	rest, now := testbed.Patience, time.Now()
+	for i := range clients {
+		switch c := &clients[i]; {
+		case !c.resting:
+		case c.began.After(now):
+			rest = min(rest, c.began.Sub(now))
+		default:
+			if err := l.begin(c); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return rest, nil
+}
+
+func await(fds []unix.PollFd, timeout time.Duration) error {
 	for {
-		ready, err := unix.Poll(fds, int(testbed.Patience.Milliseconds()))
-		if err == nil && ready == 0 {
-			return fmt.Errorf("no reply for %v", testbed.Patience)
+		ready, err := poll(fds, timeout)
+		if err == nil && ready == 0 && timeout == testbed.Patience {
+			return fmt.Errorf("no reply for %v", timeout)
 		}
 		if !errors.Is(err, unix.EINTR) {
 			return err
@@ -101,7 +131,7 @@ func (l *load) advance(c *loadClient, end time.Time) error {
 	if n == 0 {
 		return io.ErrUnexpectedEOF
 	}
-	if err := c.check(l.scratch[:n]); err != nil || c.next < len(c.awaited) {
+	if err := c.check(l.scratch[:n]); err != nil || !c.answered() {
 		return err
 	}
 	now := time.Now()
@@ -112,25 +142,27 @@ func (l *load) advance(c *loadClient, end time.Time) error {
 	if now.After(end) {
 		return nil
 	}
+	if l.rate > 0 {
+		c.resting, c.began = true, c.began.Add(time.Duration(l.clients)*time.Second/time.Duration(l.rate))
+		return nil
+	}
 	return l.begin(c)
 }
 
 func (l *load) begin(c *loadClient) error {
-	c.batch, c.awaited, c.next = c.batch[:0], c.awaited[:0], 0
-	for range l.pipeline {
-		e := l.pick(l.random)
-		c.batch, c.awaited = append(c.batch, e.request...), append(c.awaited, e.reply)
+	c.fill(l.script, l.random)
+	if c.unsent, c.resting = c.requests, false; l.rate == 0 {
+		c.began = time.Now()
 	}
-	c.unsent, c.began = c.batch, time.Now()
 	if c.Fd < 0 {
-		if err := c.connect(&l.target); err != nil {
+		if err := c.connect(&l.target, l.dialect.greeting); err != nil {
 			return fmt.Errorf("connect: %w", err)
 		}
 	}
 	return c.flush()
 }
 
-func (c *loadClient) connect(target unix.Sockaddr) error {
+func (c *loadClient) connect(target unix.Sockaddr, greeting exchange) error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
 	if err != nil {
 		return err
@@ -141,8 +173,24 @@ func (c *loadClient) connect(target unix.Sockaddr) error {
 		// Closing with a reset keeps TIME_WAIT from using up the ports.
 		unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}),
 		unix.Connect(fd, target),
+		greet(fd, greeting),
 		unix.SetNonblock(fd, true),
 	)
+}
+
+// greet sends a greeting, if there is one, and reads up to the end of its reply.
+func greet(fd int, greeting exchange) error {
+	if greeting.request == nil {
+		return nil
+	}
+	_, err := unix.Write(fd, greeting.request)
+	var got []byte
+	for buffer, n := make([]byte, 1<<10), 0; err == nil && !bytes.HasSuffix(got, greeting.reply); got = append(got, buffer[:max(n, 0)]...) {
+		if n, err = unix.Read(fd, buffer); n == 0 {
+			return io.ErrUnexpectedEOF
+		}
+	}
+	return err
 }
 
 func (c *loadClient) close() {
@@ -160,25 +208,6 @@ func (c *loadClient) flush() error {
 	c.unsent, c.Events = c.unsent[max(n, 0):], unix.POLLIN
 	if len(c.unsent) > 0 {
 		c.Events |= unix.POLLOUT
-	}
-	return nil
-}
-
-// check takes got off the front of the awaited replies.
-func (c *loadClient) check(got []byte) error {
-	for len(got) > 0 {
-		if c.next == len(c.awaited) {
-			return fmt.Errorf("got %.80q after the last reply", got)
-		}
-		want := c.awaited[c.next]
-		n := min(len(got), len(want))
-		if !bytes.Equal(got[:n], want[:n]) {
-			return fmt.Errorf("wrong reply: got %.80q, want %.80q", got, want)
-		}
-		got, c.awaited[c.next] = got[n:], want[n:]
-		if n == len(want) {
-			c.next++
-		}
 	}
 	return nil
 }

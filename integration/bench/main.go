@@ -25,6 +25,8 @@ type suite struct {
 
 var suites = []suite{
 	{"requests", "CPU per request, throughput, latency and memory, against Twemproxy", requestsSuite},
+	{"variants", "other dialects, TLS, more workers and larger requests, against our own plain path", variantsSuite},
+	{"tail", "latency at a fixed offered rate, against Twemproxy", tailSuite},
 	{"idle", "memory per idle client and CPU at rest, against Twemproxy", idleSuite},
 	{"failover", "how long a node's keys are unwritable after a fault; needs root", failoverSuite},
 	{"vip", "how long the virtual address is unserved after a fault; needs root", vipSuite},
@@ -36,7 +38,7 @@ type options struct {
 	cases    *regexp.Regexp
 	rounds   int
 	duration time.Duration
-	cluster  bool
+	alone    bool
 	verbose  bool
 }
 
@@ -51,7 +53,7 @@ func main() {
 	})
 	flag.IntVar(&o.rounds, "rounds", 7, "how many times to measure each case")
 	flag.DurationVar(&o.duration, "duration", time.Second, "how long each proxy is under load in a round")
-	flag.BoolVar(&o.cluster, "cluster", false, "compare Twemproxy with one member of a cluster of three")
+	flag.BoolVar(&o.alone, "alone", false, "measure a proxy that stands alone, not one member of a cluster of three")
 	flag.BoolVar(&o.verbose, "v", false, "print each round, and the process ids to profile")
 	flag.Usage = usage
 	flag.Parse()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"runtime"
@@ -38,12 +39,14 @@ func pinSelf(t testbed.T) {
 	taskset("-acp", loadCore)
 }
 
-// startNodes starts the three servers that both proxies share.
-func startNodes(t testbed.T, protocol router.Protocol) []*testbed.Server {
+const usualNodes = 3
+
+// startNodes starts the servers that both proxies share.
+func startNodes(t testbed.T, protocol router.Protocol, count int) []*testbed.Server {
 	if protocol == testbed.Memcached {
-		return onCore(loadCore).StartServers(t, protocol, 3, "-m", "512")
+		return onCore(loadCore).StartServers(t, protocol, count, "-m", "512")
 	}
-	return onCore(loadCore).StartServers(t, protocol, 3)
+	return onCore(loadCore).StartServers(t, protocol, count)
 }
 
 // rival is one of the two proxies being compared.
@@ -55,19 +58,26 @@ type rival struct {
 // startRivals starts Twemproxy and ringproxy, each with one worker and its
 // usual placement.
 func startRivals(t testbed.T, o options, nodes []*testbed.Server) [2]rival {
-	return [2]rival{startTwemproxy(t, nodes), startRingproxy(t, o, nodes)}
+	return [2]rival{startTwemproxy(t, nodes), setup{}.start(t, o, nodes)}
 }
 
-func startRingproxy(t testbed.T, o options, nodes []*testbed.Server) rival {
-	topology := testbed.Topology(testbed.Pool(t, "bench", nodes, "timeout: 5s"))
+// setup is what a case changes about ringproxy.
+type setup struct {
+	settings, flags []string
+	cores           string
+}
+
+func (s setup) start(t testbed.T, o options, nodes []*testbed.Server) rival {
+	topology := testbed.Topology(testbed.Pool(t, "bench", nodes, append(s.settings, "timeout: 5s")...))
+	host, flags := onCore(cmp.Or(s.cores, proxyCore)), append([]string{"--workers", "1"}, s.flags...)
 	var p *testbed.Proxy
-	if o.cluster {
-		cluster := testbed.NewCluster(t, topology, onCore(proxyCore), onCore(loadCore), onCore(loadCore))
-		p = cluster.Proxies[0]
-		p.Args = append(p.Args, "--workers", "1")
-		cluster.Start()
+	if o.alone {
+		p = host.StartProxy(t, topology, flags...)
 	} else {
-		p = onCore(proxyCore).StartProxy(t, topology, "--workers", "1")
+		cluster := testbed.NewCluster(t, topology, host, onCore(loadCore), onCore(loadCore))
+		p = cluster.Proxies[0]
+		p.Args = append(p.Args, flags...)
+		cluster.Start()
 	}
 	p.Name = "ringproxy"
 	return rival{p.Process, p.Addr("bench")}

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 
@@ -17,6 +19,11 @@ type workload struct {
 	keysPerRead int
 	// reconnect gives each request a connection of its own.
 	reconnect bool
+	// rate, if not 0, is how many batches all clients together offer a second.
+	rate    int
+	dialect dialect
+	// keys, if not 0, is fewer than the usual 10,000.
+	keys int
 }
 
 // exchange is a request and the only right reply to it.
@@ -27,6 +34,8 @@ type exchange struct{ request, reply []byte }
 type script struct {
 	workload
 	reads, writes []exchange
+	// dial, if set, makes the connections, and each then has a goroutine.
+	dial func(addr string) (net.Conn, error)
 }
 
 func (w workload) script(protocol router.Protocol) *script {
@@ -35,7 +44,7 @@ func (w workload) script(protocol router.Protocol) *script {
 		mostBytes = 16 << 20
 	)
 	s := &script{workload: w}
-	keys := make([]string, min(mostKeys, mostBytes/w.valueSize))
+	keys := make([]string, cmp.Or(w.keys, min(mostKeys, mostBytes/w.valueSize)))
 	for i := range keys {
 		keys[i] = fmt.Sprintf("bench:%d:%06d", w.valueSize, i)
 		s.writes = append(s.writes, w.write(protocol, keys[i]))
@@ -81,6 +90,9 @@ func (w workload) value(key string) string {
 }
 
 func (w workload) write(protocol router.Protocol, key string) exchange {
+	if w.dialect.write != nil {
+		return w.dialect.write(key, w.value(key))
+	}
 	if protocol == testbed.Memcached {
 		return exchange{fmt.Appendf(nil, "set %s 0 0 %d\r\n%s\r\n", key, w.valueSize, w.value(key)), []byte("STORED\r\n")}
 	}
@@ -88,6 +100,9 @@ func (w workload) write(protocol router.Protocol, key string) exchange {
 }
 
 func (w workload) read(protocol router.Protocol, keys ...string) exchange {
+	if w.dialect.read != nil {
+		return w.dialect.read(keys[0], w.value(keys[0]))
+	}
 	var reply []byte
 	if protocol == testbed.Memcached {
 		for _, key := range keys {
