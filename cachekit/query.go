@@ -38,14 +38,14 @@ func (f Family) QueryKey(query any, ignore ...string) (string, error) {
 // An integer that it would change is therefore refused: pass it as a string.
 func Canonical(query any, ignore ...string) ([]byte, error) {
 	text, err := json.Marshal(query)
-	if raw, ok := query.(json.RawMessage); ok && err == nil {
+	if raw, ok := query.(json.RawMessage); ok {
 		text = raw // Marshal has checked it, but has also lengthened it with escapes
 	}
 	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the query is not JSON: %w", cmp.Or(errors.Unwrap(err), err))
 	case len(text) > MaxQuery:
 		return nil, fmt.Errorf("the query is over the limit of %d MiB", MaxQuery>>20)
+	case err != nil:
+		return nil, fmt.Errorf("the query is not JSON: %w", cmp.Or(errors.Unwrap(err), err))
 	case !utf8.Valid(text):
 		return nil, errors.New("the query is not UTF-8")
 	}

@@ -7,9 +7,10 @@ type Use struct {
 	// Key is valid only during the call.
 	Key      []byte
 	Database int
-	Write    bool
-	// Size is the key's share of the request if that is a write, and otherwise
-	// of the reply, framing included.
+	// Read and Write are both set for a lookup that changes its key's expiry.
+	Read, Write bool
+	// Size is the key's share of the reply to a read, and otherwise of the
+	// request, framing included.
 	Size int
 }
 
@@ -47,7 +48,7 @@ func (s *shard) observe(r *request, replySize int) {
 			continue
 		}
 		use := Use{Database: int(r.command.Lane.Database), Write: r.command.Write, Size: replySize / len(keys)}
-		if use.Write {
+		if use.Read = !use.Write || r.command.Lookup; !use.Read {
 			use.Size = r.size / len(keys)
 		}
 		for _, use.Key = range keys {

@@ -80,15 +80,20 @@ func confirm(cmd *cobra.Command, client *api.Client, change *api.Change) error {
 	if change.Cold {
 		p.Changes = append(p.Changes, "the keys that change server will be lost")
 	}
+	change.IfVersion = p.Version
+	return agree(cmd, strings.Join(p.Changes, "\n"))
+}
+
+// agree returns nil if the operator says yes to what is about to be done.
+func agree(cmd *cobra.Command, what string) error {
 	if !isTerminal(cmd.InOrStdin()) {
-		return fmt.Errorf("%s\nnothing was changed; pass --yes to go ahead", strings.Join(p.Changes, "\n"))
+		return fmt.Errorf("%s\nnothing was changed; pass --yes to go ahead", what)
 	}
-	cmd.PrintErrf("%s\nGo ahead? [y/N] ", strings.Join(p.Changes, "\n"))
+	cmd.PrintErrf("%s\nGo ahead? [y/N] ", what)
 	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
 	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed")
 	}
-	change.IfVersion = p.Version
 	return nil
 }
 

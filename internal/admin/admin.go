@@ -26,6 +26,7 @@ import (
 	"ringproxy/internal/dashboard"
 	"ringproxy/internal/live"
 	"ringproxy/internal/logs"
+	"ringproxy/internal/recent"
 	"ringproxy/router"
 )
 
@@ -42,6 +43,8 @@ type Config struct {
 	Proxy    Proxy
 	Mover    *move.Mover
 	Failover *failover.Service
+	Keys     Keys
+	Recent   *recent.Keeper
 	Logger   *slog.Logger
 
 	// SecretFile holds the bearer tokens that are accepted.
@@ -96,6 +99,7 @@ func New(c Config) *Server {
 	s.routeLive()
 	s.Cluster.Handle(methodTrouble, func(context.Context, func(any) error) (any, error) { return s.trouble(), nil })
 	s.routes.Handle("GET /metrics", s.Metrics)
+	s.routeKeys()
 	s.route("/", func(r *http.Request) (any, error) {
 		return nil, refuse(api.NotFound, "ringproxy %s has no %s %q; see docs/api.md", cli.Version(), r.Method, r.URL.Path)
 	})

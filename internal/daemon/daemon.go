@@ -28,6 +28,7 @@ import (
 	"ringproxy/internal/live"
 	"ringproxy/internal/logs"
 	"ringproxy/internal/metrics"
+	"ringproxy/internal/recent"
 	"ringproxy/proxy"
 )
 
@@ -69,6 +70,7 @@ type Daemon struct {
 	proxy    *proxy.Proxy
 	cluster  *cluster.Cluster
 	failover *failover.Service
+	recent   *recent.Keeper
 	vip      *vip.Keeper
 	listener net.Listener
 	web      *http.Server
@@ -137,10 +139,12 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 	}
 	d.cluster.OnLead(mover.Lead)
 	d.vip = vip.New(d.cluster, d.Ready, d.log)
+	d.recent = recent.Keep(d.proxy, d.cluster.Watch, members.DataDir, d.log)
 	d.failover = failover.New(d.cluster, d.proxy, d.log)
 
 	server := admin.New(admin.Config{
 		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Failover: d.failover, Logger: d.log,
+		Keys: d.proxy, Recent: d.recent,
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 		Meter: live.NewMeter(d.proxy.Stats), Events: d.events.Events,
@@ -218,6 +222,9 @@ func (d *Daemon) close() (err error) {
 	}
 	if d.vip != nil {
 		d.vip.Close()
+	}
+	if d.recent != nil {
+		d.recent.Close()
 	}
 	if d.cluster != nil {
 		err = d.cluster.Close()

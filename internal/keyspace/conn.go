@@ -48,11 +48,15 @@ func dial(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", addr, err)
 	}
+	return newConn(ctx, socket, addr, patience), nil
+}
+
+func newConn(ctx context.Context, socket net.Conn, addr string, patience time.Duration) *conn {
 	c := &conn{addr: addr, socket: patientConn{socket, patience}}
 	c.in = bufio.NewReaderSize(c.socket, longestLine)
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
-	return c, nil
+	return c
 }
 
 // Addr returns the address that was dialled.

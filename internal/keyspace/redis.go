@@ -37,7 +37,7 @@ func DialRedis(ctx context.Context, pool *router.Pool, addr string) (*Redis, err
 	}
 	r := &Redis{conn: c, home: pool.Database}
 	if err = r.authenticate(pool); err == nil {
-		err = r.introduce()
+		err = r.introduce(pool)
 	}
 	if err != nil {
 		r.Close()
@@ -64,12 +64,12 @@ func (r *Redis) authenticate(pool *router.Pool) error {
 	return err
 }
 
-func (r *Redis) introduce() error {
+func (r *Redis) introduce(pool *router.Pool) error {
 	info, err := r.info()
 	if err != nil {
 		return err
 	}
-	if info["cluster_enabled"] == "1" {
+	if info["cluster_enabled"] == "1" && pool.Protocol != router.RedisCluster {
 		return fmt.Errorf("server %s is part of a Redis Cluster", r.addr)
 	}
 	r.runID, r.replica = info["run_id"], info["role"] == "slave"

@@ -91,6 +91,19 @@ func (s *memcachedSession) answer(m *meta, code, usual string, item *store.Item)
 	return strings.Join(line, " ")
 }
 
+// metaDebug describes an item, and does not count as a use of it.
+func metaDebug(s *memcachedSession, words []string) string {
+	m, refusal := s.parseMeta(words[1], words[2:], "")
+	if refusal != "" {
+		return refusal
+	}
+	item, found := s.node.store.Peek(m.key)
+	if !found {
+		return "EN"
+	}
+	return "ME " + m.word + " size=" + strconv.FormatInt(store.Size(m.key, item), 10)
+}
+
 func metaGet(s *memcachedSession, words []string) string {
 	m, refusal := s.parseMeta(words[1], words[2:], "cfstuvT")
 	if refusal != "" {

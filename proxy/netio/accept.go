@@ -28,6 +28,10 @@ type Incoming struct {
 	conn net.Conn // nil if fd is set
 }
 
+// IncomingConn returns a connection that came from no listener. Any loop can
+// adopt it.
+func IncomingConn(conn net.Conn) Incoming { return Incoming{conn: conn} }
+
 // Listen passes each of a listener's connections to accept, inside Dispatch.
 // stop, also for the loop's goroutine, closes the listener.
 func (l *Loop) Listen(ln net.Listener, accept func(Incoming)) (stop func(), err error) {

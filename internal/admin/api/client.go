@@ -184,6 +184,10 @@ func exchange(request *http.Request, into any) error {
 		return errors.Unwrap(err) // without the URL
 	}
 	defer response.Body.Close()
+	if read, ok := into.(streamReader); ok && response.StatusCode == http.StatusOK {
+		read(response.Body)
+		return nil
+	}
 	decoder := json.NewDecoder(io.LimitReader(response.Body, MaxBody))
 	if response.StatusCode == http.StatusOK {
 		if err := decoder.Decode(into); err != nil {

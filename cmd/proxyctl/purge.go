@@ -1,0 +1,97 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/cli"
+)
+
+// purgeResult is the output of purge --json.
+type purgeResult struct {
+	Pool     string           `json:"pool"`
+	Prefix   string           `json:"prefix"`
+	DryRun   bool             `json:"dry_run"`
+	Complete bool             `json:"complete"`
+	Keys     int64            `json:"keys"`
+	Nodes    map[string]int64 `json:"nodes"`
+}
+
+func (a *app) purgeCommand() *cobra.Command {
+	var request api.Purge
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "purge --prefix TEXT",
+		Short: "Delete the keys that have a prefix, on every node",
+		Long: `Delete the keys that start with a text, in small batches, and empty the near
+caches. The text is no pattern: * and ? stand for themselves. A move may be under
+way. A key that is written meanwhile may remain.`,
+		Example: `  proxyctl purge --prefix info_v1_ --dry-run
+  proxyctl purge --prefix info_v1_ --yes`,
+		Args: cli.Args(),
+		RunE: a.live(func(cmd *cobra.Command, client *api.Client, _ []string) error {
+			if request.Prefix == "" {
+				return cli.Usagef("give --prefix, such as info_v1_; to delete every key, flush the pool")
+			}
+			pool, err := a.livePool(cmd, client)
+			if err != nil {
+				return err
+			}
+			request.Scope = scope(cmd, pool.Name)
+			if !request.DryRun && !yes {
+				if err := agree(cmd, fmt.Sprintf("pool %s: delete every key that starts with %q", pool.Name, request.Prefix)); err != nil {
+					return err
+				}
+			}
+			return a.purge(cmd, client, request)
+		}),
+	}
+	cmd.Flags().StringVar(&request.Prefix, "prefix", "", "the `text` that the keys start with")
+	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "count the keys, and delete none")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask for confirmation")
+	addDatabaseFlag(cmd)
+	return cmd
+}
+
+func (a *app) purge(cmd *cobra.Command, client *api.Client, request api.Purge) error {
+	var last api.Purged
+	display := newDisplay(cmd.ErrOrStderr())
+	err := client.Purge(cmd.Context(), request, func(part api.Purged) error {
+		last = part
+		display.listing(part.Progress)
+		return nil
+	})
+	display.end()
+	if err != nil && last.Keys == nil {
+		return err
+	} else if err != nil {
+		err = fmt.Errorf("%w\nnot every key was reached; run the command again when every node is up", err)
+	}
+	warnAll(cmd, last.Warnings...)
+	result := purgeResult{Pool: request.Pool, Prefix: request.Prefix, DryRun: request.DryRun, Complete: err == nil, Nodes: last.Keys}
+	var nodes []string
+	for _, name := range slices.Sorted(maps.Keys(last.Keys)) {
+		result.Keys += last.Keys[name]
+		nodes = append(nodes, name+": "+humanize.Comma(last.Keys[name]))
+	}
+	if a.json {
+		return errors.Join(err, a.printJSON(cmd, result))
+	}
+	verb := "deleted"
+	if request.DryRun {
+		verb = "would delete"
+	}
+	out := cmd.OutOrStdout()
+	fmt.Fprintf(out, "pool %s: %s %s with the prefix %q (%s)\n", request.Pool, verb, keys(result.Keys), request.Prefix, strings.Join(nodes, ", "))
+	if result.Keys == 0 && strings.HasSuffix(request.Prefix, "*") {
+		warnAll(cmd, "the prefix is text and no pattern; leave out the *")
+	}
+	return err
+}

@@ -1,0 +1,123 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"ringproxy/internal/bulk"
+	"ringproxy/internal/evictions"
+	"ringproxy/internal/keyspace"
+	"ringproxy/internal/recent"
+)
+
+const (
+	// MaxValue is the most bytes in a value that the API carries.
+	MaxValue = 8 << 20
+	// MaxItems is the most keys in one request.
+	MaxItems = 10_000
+	// MaxTrace is the longest that traffic can be sampled for.
+	MaxTrace = time.Hour
+)
+
+// Scope is a pool's keys in one database, by default the pool's own.
+type Scope struct {
+	Pool     string `json:"pool"`
+	Database *int   `json:"database,omitempty"`
+}
+
+// Purge asks for the keys with a prefix to be deleted.
+type Purge struct {
+	Scope
+	Prefix string `json:"prefix"`
+	DryRun bool   `json:"dry_run,omitempty"`
+}
+
+// Purged is a part of the answer to a Purge.
+type Purged struct {
+	bulk.Purged
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Purge reports its progress to visit.
+func (c *Client) Purge(ctx context.Context, p Purge, visit func(Purged) error) error {
+	return stream(ctx, c, "keys/purge", p, visit)
+}
+
+// Read asks for keys with their values. Their TTLs count from the request.
+type Read struct {
+	Scope
+	keyspace.Reading
+	Prefix string `json:"prefix,omitempty"`
+	// Sample, unless 0, is about how many keys are wanted.
+	Sample int `json:"sample,omitempty"`
+}
+
+// Read passes the items to visit, node by node.
+func (c *Client) Read(ctx context.Context, r Read, visit func(bulk.Items) error) error {
+	return stream(ctx, c, "keys/read", r, visit)
+}
+
+// Has asks which keys exist.
+type Has struct {
+	Scope
+	Keys [][]byte `json:"keys"`
+}
+
+// Has answers for each key.
+func (c *Client) Has(ctx context.Context, h Has) (has []bool, err error) {
+	err = c.Call(ctx, ChangeTimeout, http.MethodPost, "keys/has", h, &has)
+	return has, err
+}
+
+// Put asks for items to be stored.
+type Put struct {
+	Scope
+	Items     []keyspace.Item `json:"items"`
+	Overwrite bool            `json:"overwrite,omitempty"`
+}
+
+// Put answers for each item.
+func (c *Client) Put(ctx context.Context, p Put) (outcomes []keyspace.Outcome, err error) {
+	err = c.Call(ctx, ChangeTimeout, http.MethodPost, "keys/put", p, &outcomes)
+	return outcomes, err
+}
+
+// Recent asks for one part of the proxies' records of recent keys.
+type Recent struct {
+	Scope
+	// Seconds is how far back a key's last read may lie.
+	Seconds int64 `json:"seconds"`
+	Part    int   `json:"part"`
+}
+
+// RecentKeys is one of Parts parts, which have no key in common.
+type RecentKeys struct {
+	Parts    int            `json:"parts"`
+	Keys     []recent.Entry `json:"keys"`
+	Warnings []string       `json:"warnings,omitempty"`
+}
+
+// Recent adds up the records of all proxies.
+func (c *Client) Recent(ctx context.Context, r Recent) (keys RecentKeys, err error) {
+	err = c.Call(ctx, ChangeTimeout, http.MethodPost, "keys/recent", r, &keys)
+	return keys, err
+}
+
+// Trace asks for a pool's traffic to be sampled.
+type Trace struct {
+	Pool    string  `json:"pool"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Traced is the traffic of all proxies.
+type Traced struct {
+	evictions.Trace
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Trace returns when the time is up.
+func (c *Client) Trace(ctx context.Context, t Trace) (traced Traced, err error) {
+	err = c.Call(ctx, time.Duration(t.Seconds*float64(time.Second))+ChangeTimeout, http.MethodPost, "keys/trace", t, &traced)
+	return traced, err
+}

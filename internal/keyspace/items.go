@@ -1,0 +1,157 @@
+package keyspace
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+)
+
+// String is the Type of a Redis string, and of everything in memcached.
+const String = "string"
+
+// Item is a key and what a server has under it.
+type Item struct {
+	Key []byte `json:"key"`
+	// Type is as Redis names it. The Value of any but a String is its DUMP.
+	Type  string `json:"type,omitempty"`
+	Value []byte `json:"value,omitempty"`
+	// Withheld means that the Value was not read.
+	Withheld bool `json:"withheld,omitempty"`
+	// Size is what Redis counts for the key, or in memcached the key's and the
+	// value's bytes.
+	Size int64 `json:"size,omitempty"`
+	// TTL is in milliseconds; 0 means none.
+	TTL   int64  `json:"ttl_ms,omitempty"`
+	Flags uint32 `json:"flags,omitempty"`
+}
+
+// Reading says which values to read.
+type Reading struct {
+	// Largest is the Size beyond which a value is withheld.
+	Largest int64 `json:"largest"`
+	// Dumps includes the types other than String.
+	Dumps bool `json:"dumps,omitempty"`
+}
+
+// Read passes visit the items of those keys that exist, a few megabytes at a time.
+func Read(server Server, database int, keys [][]byte, want Reading, visit func([]Item) error) error {
+	reader, ok := server.(interface {
+		describe(database int, keys [][]byte) ([]Item, error)
+		fetch(database int, items []Item) ([]Item, error)
+	})
+	if !ok {
+		return fmt.Errorf("cannot read the values of server %s", server.Addr())
+	}
+	for batch := range slices.Chunk(keys, batchKeys) {
+		items, err := reader.describe(database, batch)
+		if err != nil {
+			return err
+		}
+		for len(items) > 0 {
+			n := 0
+			for weight := int64(0); n < len(items) && weight < batchBytes; n++ {
+				item := &items[n]
+				if item.Withheld = item.Size > want.Largest || item.Type != String && !want.Dumps; !item.Withheld {
+					weight += item.Size
+				}
+			}
+			run, err := reader.fetch(database, items[:n])
+			if err == nil {
+				err = visit(run)
+			}
+			if items = items[n:]; err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *Redis) describe(database int, keys [][]byte) (items []Item, err error) {
+	var p pipeline
+	for _, key := range keys {
+		p.add("TYPE", key)
+		p.add("MEMORY", []byte("USAGE"), key)
+	}
+	replies, err := r.run(database, &p)
+	for i := 0; i < len(keys) && err == nil; i++ {
+		// A server that refuses MEMORY leaves the size 0 until the value is read.
+		if kind := replies[2*i]; kind.failed() {
+			err = r.refusal("TYPE", kind)
+		} else if string(kind.text) != "none" {
+			items = append(items, Item{Key: keys[i], Type: string(kind.text), Size: replies[2*i+1].n})
+		}
+	}
+	return items, err
+}
+
+func (r *Redis) fetch(database int, items []Item) (found []Item, err error) {
+	var p pipeline
+	for _, item := range items {
+		switch {
+		case item.Withheld:
+			p.add("EXISTS", item.Key)
+		case item.Type == String:
+			p.add("GET", item.Key)
+		default:
+			p.add("DUMP", item.Key)
+		}
+		p.add("PTTL", item.Key)
+	}
+	replies, err := r.run(database, &p)
+	for i := 0; i < len(items) && err == nil; i++ {
+		switch item, value, ttl := items[i], replies[2*i], replies[2*i+1]; {
+		case ttl.failed():
+			err = r.refusal("PTTL", ttl)
+		case !value.null() && !expired(ttl.n):
+			if item.TTL, item.Withheld = max(ttl.n, 0), item.Withheld || value.failed(); !item.Withheld {
+				item.Value = value.text
+			}
+			if item.Size == 0 {
+				item.Size = int64(len(item.Key) + len(item.Value))
+			}
+			found = append(found, item)
+		}
+	}
+	return found, err
+}
+
+func (m *memcached) describe(_ int, keys [][]byte) (items []Item, err error) {
+	heads, err := m.get(keys, " s")
+	for i := 0; i < len(keys) && err == nil; i++ {
+		if heads[i].hit() {
+			items = append(items, Item{Key: keys[i], Type: String, Size: int64(len(keys[i])) + heads[i].size})
+		}
+	}
+	return items, err
+}
+
+func (m *memcached) fetch(_ int, items []Item) (found []Item, err error) {
+	var p metaPipeline
+	for _, item := range items {
+		if item.Withheld {
+			p.add("mg", item.Key, " t f u")
+		} else {
+			p.add("mg", item.Key, " v t f u")
+		}
+	}
+	replies, err := m.run(&p)
+	for i := 0; i < len(items) && err == nil; i++ {
+		if item, r := items[i], &replies[i]; r.failed() {
+			err = fmt.Errorf("server %s refuses to read key %s: %s", m.addr, Quote(item.Key), r.code)
+		} else if r.live() {
+			item.Value, item.TTL, item.Flags = r.value, 1000*max(r.ttl, 0), uint32(r.flags)
+			found = append(found, item)
+		}
+	}
+	return found, err
+}
+
+// Printable returns a key as it is if that is safe to show, and otherwise quoted.
+func Printable(key []byte) string {
+	if quoted := strconv.Quote(string(key)); len(key) == 0 || len(quoted) != len(key)+2 || bytes.ContainsRune(key, ' ') {
+		return quoted
+	}
+	return string(key)
+}
