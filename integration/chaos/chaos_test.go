@@ -73,7 +73,8 @@ func (w *world) round(faults int, seen *tally) {
 func (w *world) startTraffic(protocol router.Protocol) *history.Traffic {
 	traffic, err := history.Start(history.Config{
 		Protocol: protocol, Addrs: w.cluster.Addrs(string(protocol)), Dial: netns.Beside(w.proxyHosts),
-		Keys: 500, Pace: 4 * time.Millisecond, Timeout: 2 * time.Second, MayForget: protocol == router.Memcached, Seed: w.random.Uint64(),
+		Keys: 500, Pace: 4 * time.Millisecond, Timeout: 2 * time.Second, Seed: w.random.Uint64(),
+		MayForget: protocol == router.Memcached, MayHide: protocol == router.Memcached,
 	})
 	testbed.Must(w.t, err)
 	w.t.Cleanup(func() { traffic.Stop() })

@@ -42,7 +42,10 @@ type Config struct {
 	// MayForget lets a key vanish at any time, as when a server is lost. An
 	// old value must still never come back.
 	MayForget bool
-	Seed      uint64
+	// MayHide lets a read or an increment miss a key that is still there, as
+	// while its node is ejected.
+	MayHide bool
+	Seed    uint64
 	// Dial reaches an address that a plain dial would not.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 }

@@ -107,6 +107,9 @@ func (c Config) model() porcupine.Model {
 					states = append(states, next)
 				}
 			}
+			if op := input.(operation); c.MayHide && op.result == absent && (op.verb == get || op.verb == incr) {
+				states = append(states, state)
+			}
 			return states
 		},
 	}
