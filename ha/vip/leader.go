@@ -39,21 +39,35 @@ type report struct {
 	Ready   bool `json:"ready"`
 	Holding bool `json:"holding"`
 	Quiet   bool `json:"quiet"`
+	// Stranded means that the proxy has reached no node for a while.
+	Stranded bool `json:"stranded,omitempty"`
 }
 
 // assign chooses the holder. A ready holder keeps the address. Otherwise it
 // goes to a ready proxy that hears no announcements, so a holder that only the
 // leader has lost touch with is left in peace. Among equals the previous choice stands.
+// A stranded proxy counts only if all are, and so is told to let go otherwise.
 func assign(previous string, reports map[string]report) string {
-	var holders, free []string
+	var holders, free, able []string
 	for participant, r := range reports {
-		if r.Ready && r.Holding {
+		if r.Ready && !r.Stranded {
+			able = append(able, participant)
+		}
+	}
+	var relievers []string
+	for participant, r := range reports {
+		switch {
+		case r.Stranded && able != nil:
+			if r.Holding {
+				relievers = able
+			}
+		case r.Ready && r.Holding:
 			holders = append(holders, participant)
-		} else if r.Ready && r.Quiet {
+		case r.Ready && r.Quiet:
 			free = append(free, participant)
 		}
 	}
-	for _, candidates := range [][]string{holders, free} {
+	for _, candidates := range [][]string{holders, free, relievers} {
 		if slices.Contains(candidates, previous) {
 			return previous
 		} else if len(candidates) > 0 {

@@ -23,6 +23,9 @@ import (
 	"ringproxy/router"
 )
 
+// strandedAfter outlasts the differences in when proxies notice a node's failure.
+const strandedAfter = 3 * time.Second
+
 // handOverLimit bounds the wait for a successor, of which there may be none.
 const handOverLimit = silence + time.Second
 
@@ -38,6 +41,7 @@ type Cluster interface {
 type Keeper struct {
 	cluster Cluster
 	ready   func() bool
+	reaches func() bool
 	log     *slog.Logger
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -48,15 +52,16 @@ type Keeper struct {
 	holder   *holder    // nil when link is
 	held     bool       // the address is on the interface
 	leaving  bool
-	named    string // the holder in the last order
-	err      error  // why link is nil
+	reached  time.Time // when the proxy last reached a node
+	named    string    // the holder in the last order
+	err      error     // why link is nil
 	failures rate.Sometimes
 }
 
 // New registers a Keeper with a cluster that has not started. ready reports
-// whether the proxy can serve requests.
-func New(cluster Cluster, ready func() bool, log *slog.Logger) *Keeper {
-	k := &Keeper{cluster: cluster, ready: ready, log: log, stop: func() {}, failures: rate.Sometimes{Interval: time.Minute}}
+// whether the proxy can serve requests, and reaches whether any node is up for it.
+func New(cluster Cluster, ready, reaches func() bool, log *slog.Logger) *Keeper {
+	k := &Keeper{cluster: cluster, ready: ready, reaches: reaches, reached: time.Now(), log: log, stop: func() {}, failures: rate.Sometimes{Interval: time.Minute}}
 	cluster.Handle(orderMethod, k.obey)
 	cluster.OnLead(k.lead)
 	return k
@@ -116,6 +121,9 @@ func (k *Keeper) beat(vip *router.VIP) {
 	if vip == nil {
 		k.err = nil
 		return
+	}
+	if k.reaches() {
+		k.reached = time.Now()
 	}
 	if k.link == nil {
 		k.vip = *vip
@@ -217,7 +225,9 @@ func (k *Keeper) obey(_ context.Context, decode func(any) error) (any, error) {
 			return report{}, nil
 		}
 	}
-	return k.holder.report(now, k.ready()), nil
+	r := k.holder.report(now, k.ready())
+	r.Stranded = now.Sub(k.reached) > strandedAfter
+	return r, nil
 }
 
 // Holder returns the participant that holds the address, as far as this proxy

@@ -30,6 +30,7 @@ type Site struct {
 	Network *netns.Network
 	Hosts   []*netns.Host // of the proxies
 	Client  *netns.Host
+	Server  *netns.Host
 	Address string // with its prefix length
 
 	t testbed.T
@@ -39,8 +40,8 @@ type Site struct {
 func Start(t testbed.T, address string) *Site {
 	t.Helper()
 	s := &Site{Network: netns.New(t), Address: address, t: t}
-	s.Hosts, s.Client = s.Network.AddHosts(3), s.Network.AddHost()
-	server := s.Network.AddHost().StartServer(t, router.Redis)
+	s.Hosts, s.Client, s.Server = s.Network.AddHosts(3), s.Network.AddHost(), s.Network.AddHost()
+	server := s.Server.StartServer(t, router.Redis)
 	s.Cluster = testbed.NewCluster(t, Topology(address, netns.Interface, server.Addr), netns.Plain(s.Hosts)...)
 	for _, p := range s.Proxies {
 		p.Listen("cache", ":"+port)

@@ -1,6 +1,7 @@
 package vip_test
 
 import (
+	"flag"
 	"os"
 	"slices"
 	"strings"
@@ -12,6 +13,12 @@ import (
 	"ringproxy/internal/testbed/netns"
 	"ringproxy/router"
 )
+
+// TestMain runs more tests at once than there may be cores, as they mostly wait.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4")
+	os.Exit(m.Run())
+}
 
 // bothFamilies runs a test on a site with an IPv4 address, and on one with IPv6.
 func bothFamilies(t *testing.T, test func(*testing.T, *vip.Site)) {
@@ -48,6 +55,7 @@ func TestOneHolderRemainsAfterAPartition(t *testing.T) {
 		old := s.Holder()
 		s.Network.Isolate(s.Host(old))
 		s.AwaitService()
+		testbed.Eventually(t, old.ID+" to let go", func() bool { return !slices.Contains(s.Holders(), old) })
 		s.Network.Heal()
 		if s.Holder() == old {
 			t.Errorf("the address went back to %s", old.ID)
@@ -98,6 +106,17 @@ func TestAHolderThatCannotServeIsReplaced(t *testing.T) {
 	// Its announcements are still heard, but it reaches no peer and no server.
 	firewalled := s.Holder()
 	replaced(firewalled, func() { s.Network.CutTCP([]*netns.Host{s.Host(firewalled)}, s.Network.Hosts()) }, s.Network.Heal)
+}
+
+func TestAHolderThatReachesOnlyItsPeersIsReplaced(t *testing.T) {
+	t.Parallel()
+	s := vip.Start(t, netns.SpareIPv4)
+	old := s.Holder()
+	s.Network.Cut([]*netns.Host{s.Host(old)}, []*netns.Host{s.Server})
+	s.AwaitService()
+	if s.Holder() == old {
+		t.Errorf("%s still has the address", old.ID)
+	}
 }
 
 func TestARollingRestartNeverLeavesTheAddressUnheld(t *testing.T) {

@@ -138,7 +138,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		d.cluster.Handle(method, handler)
 	}
 	d.cluster.OnLead(mover.Lead)
-	d.vip = vip.New(d.cluster, d.Ready, d.log)
+	d.vip = vip.New(d.cluster, d.Ready, d.reachesANode, d.log)
 	d.recent = recent.Keep(d.proxy, d.cluster.Watch, members.DataDir, d.log)
 	d.failover = failover.New(d.cluster, d.proxy, d.log)
 

@@ -3,6 +3,7 @@ package daemon
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/vip"
@@ -16,6 +17,13 @@ func (d *Daemon) checkVIP(next *router.VIP) error {
 		return nil
 	}
 	return vip.Check(*next)
+}
+
+func (d *Daemon) reachesANode() bool {
+	table, _ := d.cluster.Watch()
+	return slices.ContainsFunc(table.Pools, func(routes *router.Routes) bool {
+		return slices.ContainsFunc(d.proxy.Status(routes.Pool.Name), func(n router.NodeStatus) bool { return n.Up })
+	})
 }
 
 // onVIP reports whether a listening address is on the VIP, which the host
