@@ -12,8 +12,9 @@ import (
 	"ringproxy/internal/testbed"
 )
 
-// volatile matches the values that two processes do not share.
-var volatile = regexp.MustCompile(`("(?:version|uptime|timestamp)":"?)[^",]*`)
+// volatile matches the values that two processes do not share. Twemproxy 0.5
+// leaves fragments at 0, where ringproxy counts them.
+var volatile = regexp.MustCompile(`("(?:version|uptime|timestamp|fragments)":"?)[^",]*`)
 
 func (p *proxy) steadyReport() string {
 	report, err := p.report()
@@ -47,7 +48,9 @@ func TestTheSameRequestsGiveTheSameReport(t *testing.T) {
 		}
 		return nil
 	})
-	expectText(t, ringproxy.steadyReport(), `"client_eof":1`, `"fragments":2`)
+	report, err := ringproxy.report()
+	testbed.Must(t, err)
+	expectText(t, report, `"client_eof":1`, `"fragments":2`)
 
 	// As curl --http0.9 reads it.
 	conn := testbed.Dial(t, ringproxy.stats)
