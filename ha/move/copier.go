@@ -1,6 +1,7 @@
 package move
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,13 @@ import (
 	"golang.org/x/time/rate"
 
 	"ringproxy/internal/keyspace"
+)
+
+// A giver's batch is copied in pieces, several at once, so that one is read
+// while another is written.
+const (
+	pieceKeys  = 256
+	mostPieces = 4
 )
 
 // copier is the servers of an attempt, for real.
@@ -92,22 +100,27 @@ func (c *copier) copyBatch(giver keyspace.Server, batch keyspace.Batch) error {
 		pauseAt(c.ctx, Copy)
 		return c.strict.Check(addr, value)
 	}}
+	piece := pieceKeys
+	if c.limiter != nil {
+		piece = min(piece, c.limiter.Burst())
+	}
+	var group errgroup.Group
+	group.SetLimit(mostPieces)
 	for receiver, keys := range c.byDestination(giver.Addr(), batch) {
-		for len(keys) > 0 {
-			n := len(keys)
-			if c.limiter != nil {
-				n = min(n, c.limiter.Burst())
-				if err := c.limiter.WaitN(c.ctx, n); err != nil {
-					return err
+		// A listing may repeat a key, which two pieces must not copy at once.
+		slices.SortFunc(keys, bytes.Compare)
+		for keys := range slices.Chunk(slices.CompactFunc(keys, bytes.Equal), piece) {
+			group.Go(func() error {
+				if c.limiter != nil {
+					if err := c.limiter.WaitN(c.ctx, len(keys)); err != nil {
+						return err
+					}
 				}
-			}
-			if err := c.transfer(route{giver.Addr(), receiver, batch.Database}, fence, keys[:n]); err != nil {
-				return err
-			}
-			keys = keys[n:]
+				return c.transfer(route{giver.Addr(), receiver, batch.Database}, fence, keys)
+			})
 		}
 	}
-	return nil
+	return group.Wait()
 }
 
 // route is the way that some keys take.

@@ -31,6 +31,8 @@ var suites = []suite{
 	{"failover", "how long a node's keys are unwritable after a fault; needs root", failoverSuite},
 	{"vip", "how long the virtual address is unserved after a fault; needs root", vipSuite},
 	{"sync", "the cost of replication: sync", syncSuite},
+	{"moves", "copy rate, longest pause and memory while keys move", movesSuite},
+	{"ring", "the wait of clients while a ring of 1,000 nodes changes", ringSuite},
 }
 
 // options are the flags, which all suites share.
