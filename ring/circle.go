@@ -3,7 +3,6 @@ package ring
 import (
 	"math"
 	"math/bits"
-	"slices"
 )
 
 // point is a position in its high half and a node in its low half, so that
@@ -25,9 +24,9 @@ type circle struct {
 }
 
 // newCircle takes over points, whose nodes are indexes into members. Of two
-// members that share a position, the earlier owns it.
+// points that share a position, the earlier owns it.
 func newCircle(points []point, members []member) circle {
-	slices.Sort(points)
+	sortPoints(points)
 	for i, p := range points {
 		points[i] = newPoint(p.position(), members[p.node()].index)
 	}
@@ -44,6 +43,29 @@ func newCircle(points []point, members []member) circle {
 		buckets[b] = next
 	}
 	return circle{points, buckets, shift}
+}
+
+// sortPoints sorts by position, and keeps the order of points that share one.
+// As a radix sort it is several times as fast as slices.Sort on a large ring.
+func sortPoints(points []point) {
+	const pileBits = 8 // an even number of passes leaves the result in points
+	from, to := points, make([]point, len(points))
+	for shift := 32; shift < 64; shift += pileBits {
+		var next [1 << pileBits]int
+		for _, p := range from {
+			next[byte(p>>shift)]++
+		}
+		start := 0
+		for pile, size := range next {
+			next[pile], start = start, start+size
+		}
+		for _, p := range from {
+			pile := byte(p >> shift)
+			to[next[pile]] = p
+			next[pile]++
+		}
+		from, to = to, from
+	}
 }
 
 func (c *circle) owner(position uint32) int {

@@ -118,6 +118,10 @@ func New(c Config) (*Ring, error) {
 	return r, nil
 }
 
+// Points returns the number of points, which the time to build a Ring and its
+// memory are proportional to.
+func (r *Ring) Points() int { return max(len(r.circle.points)-1, 0) }
+
 func (c *Config) check() error {
 	switch {
 	case len(c.Nodes) == 0:

@@ -10,6 +10,8 @@ type Table struct {
 	Topology Topology
 	// Pools has one entry for each of Topology.Pools.
 	Pools []*Routes
+	// Built counts the points of the rings that Options.Previous could not lend.
+	Built int
 }
 
 // Options describe the proxy that a Table is compiled for.
@@ -40,6 +42,7 @@ type Routes struct {
 	live     []int    // the node index of each stand-in
 	outsider bool     // this proxy takes no part in the move
 	calm     bool
+	built    int // its share of Table.Built
 }
 
 // Compile builds the table for a topology, which it copies.
@@ -55,6 +58,7 @@ func Compile(t Topology, opts Options) (*Table, error) {
 			r.Marker = MarkerKey(t.Cluster, pool.Name)
 		}
 		r.Sync = syncDemands(&table.Topology, pool)
+		table.Built += r.built
 		table.Pools = append(table.Pools, r)
 	}
 	return table, nil
@@ -63,11 +67,11 @@ func Compile(t Topology, opts Options) (*Table, error) {
 func compilePool(p *Pool, opts Options) (r *Routes, err error) {
 	previous := opts.Previous.Pool(p.Name)
 	r = &Routes{Pool: p, Leased: opts.Leased}
-	if r.from, err = previous.locator(&p.Placement); err != nil {
+	if r.from, err = r.locator(previous, &p.Placement); err != nil {
 		return nil, err
 	}
 	if p.Move != nil {
-		if r.to, err = previous.locator(&p.Move.To); err != nil {
+		if r.to, err = r.locator(previous, &p.Move.To); err != nil {
 			return nil, fmt.Errorf("new placement: %w", err)
 		}
 		r.outsider = !slices.Contains(p.Move.Participants, opts.Participant)
@@ -80,15 +84,19 @@ func compilePool(p *Pool, opts Options) (r *Routes, err error) {
 	return r, nil
 }
 
-// locator returns a Locator for p: one of r's if it has the same places.
-func (r *Routes) locator(p *Placement) (*Locator, error) {
+// locator returns a Locator for p: one of previous's if it has the same places.
+func (r *Routes) locator(previous *Routes, p *Placement) (*Locator, error) {
 	switch {
-	case r != nil && samePlaces(&r.Pool.Placement, p):
-		return r.from, nil
-	case r != nil && r.to != nil && samePlaces(&r.Pool.Move.To, p):
-		return r.to, nil
+	case previous != nil && samePlaces(&previous.Pool.Placement, p):
+		return previous.from, nil
+	case previous != nil && previous.to != nil && samePlaces(&previous.Pool.Move.To, p):
+		return previous.to, nil
 	}
-	return NewLocator(*p)
+	l, err := NewLocator(*p)
+	if err == nil {
+		r.built += l.ring.Points()
+	}
+	return l, err
 }
 
 // Pool returns the routes of the pool of that name, or nil.

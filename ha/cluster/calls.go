@@ -18,6 +18,7 @@ const (
 	methodPledge   = "pledge"
 	methodJoin     = "join"
 	methodBeat     = "beat"
+	methodPrepare  = "prepare"
 	methodDrain    = "drain"
 	methodAnnounce = "announce"
 	methodDismiss  = "dismiss"

@@ -179,7 +179,7 @@ func (l *leader) Commit(ctx context.Context, change func(*router.Topology) error
 	committed, err := l.advance(ctx, func(base *state) (*state, error) {
 		next, err := base.changed(change)
 		if err == nil {
-			_, err = l.m.view.compile(next)
+			err = l.prepare(next)
 		}
 		return next, err
 	})

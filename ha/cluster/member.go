@@ -80,6 +80,7 @@ func (c *Cluster) answerPeers(lobby *lobby) {
 	c.peers.Handle(methodForward, typed(c.answerForward))
 	c.peers.Handle(methodBeat, asMember(c, (*member).answerBeat))
 	c.peers.Handle(methodDrain, asMember(c, (*member).answerDrain))
+	c.peers.Handle(methodPrepare, asMember(c, (*member).answerPrepare))
 	c.peers.Handle(methodAnnounce, asMember(c, (*member).answerAnnounce))
 	c.peers.Handle(methodDismiss, asMember(c, (*member).answerDismiss))
 	c.peers.Serve()

@@ -16,6 +16,7 @@ type view struct {
 
 	adopting     sync.Mutex
 	latest       atomic.Pointer[sight]
+	prepared     atomic.Pointer[router.Table] // for a topology that may come next
 	changed      signal
 	tableChanged signal
 }
@@ -39,6 +40,12 @@ func (v *view) now() *sight { return v.latest.Load() }
 func (v *view) compile(s *state) (*router.Table, error) {
 	options := v.options
 	options.Previous = v.now().table
+	if p := v.prepared.Load(); p != nil && p.Topology.Version <= s.Topology.Version {
+		v.prepared.CompareAndSwap(p, nil)
+		if p.Topology.Version == s.Topology.Version {
+			options.Previous = p
+		}
+	}
 	return router.Compile(s.Topology, options)
 }
 
