@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -26,12 +27,13 @@ type copier struct {
 	redisExtras
 	strict keyspace.Fence
 
-	claiming, cleaning, copying *walk
-	limiter                     *rate.Limiter // nil without a limit
+	claiming, surveying, cleaning, copying *walk
+	limiter                                *rate.Limiter // nil without a limit
 
-	mu      sync.Mutex // for the goroutines of one walk or round
-	big     []bigKey   // not yet reported
-	dropped keySet
+	mu       sync.Mutex // for the goroutines of one walk or round
+	big      []bigKey   // not yet reported
+	dropped  keySet
+	littered map[string]bool // the receivers that need cleaning
 }
 
 func openCopier(ctx context.Context, job job, progress *progress) (*copier, error) {
@@ -43,20 +45,18 @@ func openCopier(ctx context.Context, job job, progress *progress) (*copier, erro
 		return nil, err
 	}
 	guard := f.guard(true)
-	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}}
+	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, littered: map[string]bool{}}
 	if perSecond := f.options.Rate; perSecond > 0 {
 		c.limiter = rate.NewLimiter(rate.Limit(perSecond), perSecond/10+1)
 	}
 	// No server may lose a key before its markers are seen. Those of a giver
 	// come up in the listing, unless the move is cold.
-	unseen := slices.Clone(f.receivers)
-	for _, addr := range f.reached(f.givers) {
-		if f.options.Cold && !slices.Contains(unseen, addr) {
-			unseen = append(unseen, addr)
-		}
+	var unseen []string
+	if f.options.Cold {
+		unseen = slices.DeleteFunc(f.reached(f.givers), func(addr string) bool { return slices.Contains(f.receivers, addr) })
 	}
 	c.claiming = f.walkReserved(unseen, f.claim)
-	c.cleaning = f.walk(f.receivers, c.cleanBatch)
+	c.surveying = f.walk(f.receivers, c.surveyBatch)
 	c.copying = f.walk(f.reached(f.givers), c.copyBatch)
 	// From here on no batch of an earlier attempt can land, so that none can
 	// slip in behind the listing that cleans a receiver.
@@ -66,22 +66,40 @@ func openCopier(ctx context.Context, job job, progress *progress) (*copier, erro
 	return c, c.followGivers()
 }
 
+// clean lists a receiver a second time only if the first found keys to delete.
 func (c *copier) clean() (done bool, err error) {
-	if done, err := c.claiming.advance(); !done || err != nil {
-		return false, err
+	for _, w := range []*walk{c.claiming, c.surveying} {
+		if done, err := w.advance(); !done || err != nil {
+			return false, err
+		}
+	}
+	if c.cleaning == nil {
+		c.cleaning = c.walk(slices.Sorted(maps.Keys(c.littered)), c.cleanBatch)
 	}
 	return c.cleaning.advance()
 }
 
-func (c *copier) cleanBatch(server keyspace.Server, batch keyspace.Batch) error {
-	addr, keys := server.Addr(), batch.Keys
-	if !c.options.Flush || !c.joining(addr) {
-		keys = slices.DeleteFunc(keys, func(key []byte) bool { return !c.leftover(addr, key) || c.away(key).Addr != addr })
+// litter returns the keys of a receiver's batch that must go before the copy.
+func (c *copier) litter(addr string, batch keyspace.Batch) [][]byte {
+	if c.options.Flush && c.joining(addr) {
+		return batch.Keys
 	}
-	if len(keys) == 0 {
-		return nil
+	return slices.DeleteFunc(batch.Keys, func(key []byte) bool { return !c.leftover(addr, key) || c.away(key).Addr != addr })
+}
+
+func (c *copier) surveyBatch(server keyspace.Server, batch keyspace.Batch) error {
+	if len(c.litter(server.Addr(), batch)) > 0 {
+		c.mu.Lock()
+		c.littered[server.Addr()] = true
+		c.mu.Unlock()
 	}
-	_, err := server.Delete(c.strict, batch.Database, keys)
+	return c.claim(server, batch)
+}
+
+func (c *copier) cleanBatch(server keyspace.Server, batch keyspace.Batch) (err error) {
+	if keys := c.litter(server.Addr(), batch); len(keys) > 0 {
+		_, err = server.Delete(c.strict, batch.Database, keys)
+	}
 	return err
 }
 

@@ -13,8 +13,24 @@ import (
 	"ringproxy/router"
 )
 
-// mostDials is how many servers are dialled at once.
-const mostDials = 64
+// mostCalls is how many servers are dialled, or asked something brief, at once.
+const mostCalls = 64
+
+// onEach makes a brief call for each server, and returns the first failure.
+func onEach(addrs []string, call func(addr string) error) error {
+	var group errgroup.Group
+	group.SetLimit(mostCalls)
+	for _, addr := range addrs {
+		group.Go(func() error { return call(addr) })
+	}
+	return group.Wait()
+}
+
+func union(a, b []string) []string {
+	all := slices.Concat(a, b)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
 
 // fleet is the connections to the servers of a pool and of another placement.
 // They all close when its context ends.
@@ -46,37 +62,30 @@ func newFleet(ctx context.Context, job job, other router.Placement, options rout
 	if err := f.findNeighbours(); err != nil {
 		return nil, err
 	}
-	all := slices.Concat(addrs(&job.pool.Placement), addrs(&other))
-	slices.Sort(all)
-	return f, f.dial(slices.Compact(all))
+	return f, f.dial(union(addrs(&job.pool.Placement), addrs(&other)))
 }
 
 func (f *fleet) dial(all []string) error {
 	var mu sync.Mutex
-	var group errgroup.Group
-	group.SetLimit(mostDials)
 	identities := map[string]string{}
-	for _, addr := range all {
-		group.Go(func() error {
-			var identity string
-			server, err := keyspace.Dial(f.ctx, f.pool, addr)
-			if err == nil {
-				identity, err = server.Identity()
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			if err != nil {
-				f.unreachable[addr] = err
-				return nil
-			}
-			if twin, taken := identities[identity]; taken {
-				return refuse("%s and %s are the same server", min(addr, twin), max(addr, twin))
-			}
-			f.servers[addr], identities[identity] = server, addr
+	return onEach(all, func(addr string) error {
+		var identity string
+		server, err := keyspace.Dial(f.ctx, f.pool, addr)
+		if err == nil {
+			identity, err = server.Identity()
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if err != nil {
+			f.unreachable[addr] = err
 			return nil
-		})
-	}
-	return group.Wait()
+		}
+		if twin, taken := identities[identity]; taken {
+			return refuse("%s and %s are the same server", min(addr, twin), max(addr, twin))
+		}
+		f.servers[addr], identities[identity] = server, addr
+		return nil
+	})
 }
 
 // findNeighbours looks for other pools on the servers that the move concerns.

@@ -3,6 +3,7 @@ package move
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"ringproxy/internal/keyspace"
@@ -36,23 +37,25 @@ func (c *copier) followGivers() error {
 	if c.pool.Protocol != router.Redis || c.options.Cold {
 		return nil
 	}
-	for _, addr := range c.givers {
+	return onEach(c.givers, func(addr string) error {
 		follower, err := keyspace.Follow(c.ctx, c.pool, addr, func(key []byte) bool { return c.destination(addr, key) != "" })
 		switch {
 		case err == nil:
+			c.mu.Lock()
+			defer c.mu.Unlock()
 			c.followers[addr] = follower
 		case !errors.Is(err, keyspace.ErrCannotFollow):
 			return err
 		case c.servers[addr].(*keyspace.Redis).RunsScripts():
 			c.progress.warn(err.Error() + ", so a write that a script made during the move to a key that it did not declare may be lost")
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func (c *copier) changed(keys keySet) error {
-	for addr, follower := range c.followers {
-		names, lost, err := follower.Take()
+	return onEach(slices.Collect(maps.Keys(c.followers)), func(addr string) error {
+		names, lost, err := c.followers[addr].Take()
 		if lost {
 			return interruption{fmt.Errorf("server %s was flushed, or changed more keys than could be noted", addr)}
 		}
@@ -63,6 +66,8 @@ func (c *copier) changed(keys keySet) error {
 		if err != nil {
 			return err
 		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		for _, database := range databases {
 			c.databases[database] = true
 		}
@@ -71,8 +76,8 @@ func (c *copier) changed(keys keySet) error {
 				keys[key{name, database}] = struct{}{}
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 func (r *redisExtras) remember(database int, streams [][]byte) error {
@@ -123,7 +128,7 @@ func (c *copier) equip() error {
 
 func (c *copier) secure(pool *router.Pool) error {
 	for _, node := range rebase(c.other, pool).Nodes {
-		if primary, ok := c.servers[node.Addr].(*keyspace.Redis); ok && slices.Contains(c.receivers, node.Addr) {
+		if primary, ok := c.servers[node.Addr].(*keyspace.Redis); ok && len(node.Replicas) > 0 && slices.Contains(c.receivers, node.Addr) {
 			for _, addr := range node.Replicas {
 				if err := c.awaitReplica(primary, addr, slices.Contains(node.InSync, addr)); err != nil {
 					return err
@@ -131,14 +136,11 @@ func (c *copier) secure(pool *router.Pool) error {
 			}
 		}
 	}
-	for addr, server := range c.servers {
-		if slices.Contains(c.receivers, addr) || !c.options.Cold && c.concerns(addr) {
-			if err := server.Ping(); err != nil {
-				return err
-			}
-		}
+	needed := c.receivers
+	if !c.options.Cold {
+		needed = union(c.givers, c.receivers)
 	}
-	return nil
+	return onEach(needed, func(addr string) error { return c.servers[addr].Ping() })
 }
 
 // awaitReplica waits for a replica that is replicating, and insists on one that
