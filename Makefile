@@ -3,23 +3,34 @@
 PREFIX ?= /usr/local
 PACKAGES ?= ./...
 FUZZTIME ?= 10s
+BIN = bin
+DIST = dist
+TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+VERSION = $(shell scripts/version.sh)
+
+# Static everywhere, so that builds, packages and tests share Go's build cache.
+BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false
 FAULTS ?= 200
 SEED ?= 0
 
 # scripts/install-deps.sh puts tools in .tools, and Debian puts nft and nutcracker in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: build run install test lint cross bench chaos fuzz clean help
+.PHONY: build run install dist test lint cross bench chaos fuzz clean help
 
 build: ## build bin/ringproxy and bin/proxyctl
-	go build -trimpath -o bin/ ./cmd/...
+	$(BUILD) -ldflags '-w -X ringproxy/internal/cli.version=$(VERSION)' -o "$(BIN)/" ./cmd/...
 
 run: build ## try it out, with embedded nodes and nothing but Go installed
-	bin/ringproxy dev $(ARGS)
+	"$(BIN)/ringproxy" dev $(ARGS)
 
 install: build ## copy both programs to PREFIX/bin
 	install -d "$(DESTDIR)$(PREFIX)/bin"
-	install -m 755 bin/ringproxy bin/proxyctl "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 "$(BIN)/ringproxy" "$(BIN)/proxyctl" "$(DESTDIR)$(PREFIX)/bin"
+
+dist: ## build archives, .deb and .rpm packages for TARGETS in dist/
+	@scripts/install-deps.sh dist
+	@scripts/dist.sh "$(VERSION)" "$(DIST)" $(TARGETS)
 
 test: ## run all tests against real servers, installing those if they are missing
 	@scripts/install-deps.sh test
@@ -28,12 +39,12 @@ test: ## run all tests against real servers, installing those if they are missin
 lint: ## run the linters and type checkers, installing those if they are missing
 	@scripts/install-deps.sh lint
 	golangci-lint run $(PACKAGES)
-	shellcheck scripts/*.sh .ci/run
+	shellcheck scripts/*.sh packaging/*.sh .ci/run
 	scripts/clients.sh lint
 
 cross: ## check that the programs compile for macOS and arm64
-	GOOS=darwin GOARCH=arm64 go build ./cmd/...
-	GOOS=linux GOARCH=arm64 go build ./cmd/...
+	GOOS=darwin GOARCH=arm64 $(BUILD) ./cmd/...
+	GOOS=linux GOARCH=arm64 $(BUILD) ./cmd/...
 
 bench: ## run the benchmarks; ARGS=-h shows how to pick some
 	@scripts/install-deps.sh bench
@@ -47,7 +58,7 @@ fuzz: ## run each fuzz target for FUZZTIME
 	scripts/fuzz.sh $(FUZZTIME) $(PACKAGES)
 
 clean: ## remove what was built or installed in the checkout
-	rm -rf bin .tools
+	rm -rf bin dist .tools
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile

@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Installs the programs that a make target needs and cannot find, saying so first.
-# Usage: scripts/install-deps.sh [test | lint | bench]...    (default: test)
+# Usage: scripts/install-deps.sh [test | lint | bench | dist]...    (default: test)
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 PATH=$tools/bin:$PATH
 golangci_version=2.12.2
+nfpm_version=2.48.0
 missing=()
 clients=false
 
@@ -67,6 +68,11 @@ install_golangci_lint() {
   fi
 }
 
+install_nfpm() {
+  echo "Installing nfpm $nfpm_version in $tools"
+  CGO_ENABLED=0 GOBIN=$tools/bin go install -trimpath "github.com/goreleaser/nfpm/v2/cmd/nfpm@v$nfpm_version"
+}
+
 for target in "${@:-test}"; do
   case $target in
     test)
@@ -74,9 +80,16 @@ for target in "${@:-test}"; do
       need gcc gcc - # for the race detector
       need redis-benchmark redis-tools redis
       need memccapable libmemcached-tools libmemcached
+      need dpkg dpkg -
+      need rpm rpm -
+      need systemd-analyze systemd -
+      have nfpm || install_nfpm
       need promtool prometheus prometheus
       need "${RINGPROXY_TEST_CHROMIUM:-chromium}" chromium -
       need_clients
+      ;;
+    dist)
+      have nfpm || install_nfpm
       ;;
     bench)
       need_servers
@@ -89,7 +102,7 @@ for target in "${@:-test}"; do
       golangci-lint formatters --no-config >/dev/null 2>&1 || install_golangci_lint
       ;;
     *)
-      echo "usage: $0 [test | lint | bench]..." >&2
+      echo "usage: $0 [test | lint | bench | dist]..." >&2
       exit 2
       ;;
   esac

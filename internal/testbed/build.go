@@ -73,6 +73,9 @@ func build(name string, race bool) (string, error) {
 	// The tag lets a test pause a move at any step.
 	cmd := exec.Command("go", "build", "-tags=movehooks", "-buildvcs=false", mode, "-o", path, "./cmd/"+name)
 	cmd.Dir = root
+	if !race {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
 	}
