@@ -33,6 +33,9 @@ arguments, keys are read from stdin, one a line.`,
   redis-cli -p 7001 --scan | proxyctl locate --config configs/redis.yaml`,
 		RunE: func(cmd *cobra.Command, keys []string) error {
 			pool, err := a.sourcePool(cmd, file)
+			if err == nil && pool.Protocol == router.RedisCluster {
+				err = a.discovered(cmd, pool, file)
+			}
 			if err != nil {
 				return err
 			}

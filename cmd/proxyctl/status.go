@@ -12,6 +12,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
+	"ringproxy/router"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -99,6 +100,10 @@ func printProxies(out io.Writer, s api.Status) {
 
 func printPool(out io.Writer, p api.Pool) {
 	fmt.Fprintf(out, "\npool %s: %s on %s, %s with %s\n", p.Name, p.Protocol, p.Listen, p.Distribution, p.Hash)
+	if p.Protocol == string(router.RedisCluster) {
+		printRedisCluster(out, p)
+		return
+	}
 	fmt.Fprint(out, "  NODE\tADDRESS\tWEIGHT\tSTATE\n")
 	for _, n := range p.Nodes {
 		state := []string{"down"}

@@ -42,7 +42,9 @@ func (s *Service) Switchover(ctx context.Context, request Request) (Result, erro
 		return Result{}, ErrNotLeader
 	}
 	topology := supervisor.leader.Topology()
-	if pool := topology.Pool(request.Pool); pool == nil || pool.Node(request.Node) == nil {
+	if pool := topology.Pool(request.Pool); pool != nil && pool.OwnsNodes() != nil {
+		return Result{}, pool.OwnsNodes()
+	} else if pool == nil || pool.Node(request.Node) == nil {
 		return Result{}, fmt.Errorf("pool %q has no node %q; proxyctl status lists them", request.Pool, request.Node)
 	}
 	return supervisor.keeper(request.Pool, request.Node, false).switchOver(context.WithoutCancel(ctx), request)

@@ -38,8 +38,8 @@ func propose(topology router.Topology, request Request) (*proposal, error) {
 		}
 	}
 	switch options := p.Options; {
-	case p.pool.Protocol == router.RedisCluster:
-		return nil, refuse("pool %q is a Redis Cluster, which places its own keys; use redis-cli --cluster", p.Pool)
+	case p.pool.OwnsNodes() != nil:
+		return nil, refuse("%v", p.pool.OwnsNodes())
 	case p.pool.Distribution == ring.Random || p.To.Distribution == ring.Random:
 		return nil, refuse("keys have no owner under distribution random, so they cannot be moved")
 	case options.MaxPause < 0 || options.MaxPause > longestPause:

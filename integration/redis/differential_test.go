@@ -40,8 +40,16 @@ const script = "return {redis.call('TYPE', KEYS[1]), ARGV[1], false, {1.5, {err=
 
 type generator struct {
 	*rand.Rand
-	queueable []string
-	ids       int
+	queueable, outside, rare []string
+	watches                  bool
+	ids                      int
+}
+
+func newGenerator(version int) *generator {
+	return &generator{
+		Rand:      rand.New(rand.NewPCG(2026, uint64(version))),
+		queueable: strings.Split(strings.Join(templates, "|"), "|"), outside: outside, rare: rare, watches: true,
+	}
 }
 
 func (g *generator) pick(from []string) string { return from[g.IntN(len(from))] }
@@ -84,15 +92,15 @@ func (g *generator) batch() (commands [][]string) {
 				add(g.pick(g.queueable))
 			}
 			add(g.pick([]string{"EXEC", "EXEC", "EXEC", "DISCARD"}))
-		case n < 16:
+		case n < 16 && g.watches:
 			tag := g.IntN(4)
 			for template := range strings.SplitSeq("WATCH T T|SET T V|MULTI|INCR T|MGET T T|EXEC", "|") {
 				commands = append(commands, g.fill(template, tag))
 			}
 		case n < 26:
-			add(g.pick(outside))
+			add(g.pick(g.outside))
 		case n < 28:
-			add(g.pick(rare))
+			add(g.pick(g.rare))
 		default:
 			add(g.pick(g.queueable))
 		}
@@ -106,10 +114,9 @@ func TestSameRepliesAsALoneRedis(t *testing.T) {
 	for _, version := range []int{2, 3} {
 		t.Run(fmt.Sprint("RESP", version), func(t *testing.T) {
 			proxy, lone := startPool(t).client(version), greet(t, testbed.StartRedis(t).Dial(), version)
-			g := generator{Rand: rand.New(rand.NewPCG(2026, uint64(version))), queueable: strings.Split(strings.Join(templates, "|"), "|")}
+			g := newGenerator(version)
 			for range 1200 {
-				commands := g.batch()
-				compare(t, proxy, lone, commands)
+				compare(t, proxy, lone, g.batch())
 			}
 		})
 	}

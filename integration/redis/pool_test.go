@@ -23,11 +23,15 @@ type pool struct {
 func startPool(t *testing.T, settings ...string) *pool {
 	t.Parallel()
 	nodes := testbed.StartServers(t, testbed.Redis, 3)
-	if !slices.ContainsFunc(settings, func(s string) bool { return strings.HasPrefix(s, "timeout") }) {
-		settings = append(settings, "timeout: 10s")
-	}
-	proxy := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "cache", nodes, settings...)), "--data-dir", t.TempDir())
+	proxy := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "cache", nodes, withTimeout(settings)...)), "--data-dir", t.TempDir())
 	return &pool{proxy, t, nodes}
+}
+
+func withTimeout(settings []string) []string {
+	if slices.ContainsFunc(settings, func(s string) bool { return strings.HasPrefix(s, "timeout") }) {
+		return settings
+	}
+	return append(settings, "timeout: 10s")
 }
 
 // client connects in a version of RESP.
@@ -89,7 +93,7 @@ func (c client) send(commands string) {
 // expect takes a line that ends in … as a prefix.
 func (c client) expect(lines string) {
 	c.t.Helper()
-	for line := range strings.SplitSeq(lines, "|") {
+	for _, line := range strings.Split(lines, "|") { // an iterator would hide the caller's line
 		if prefix, partial := strings.CutSuffix(line, "…"); partial {
 			c.ExpectLine(prefix)
 		} else {

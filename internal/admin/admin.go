@@ -35,6 +35,9 @@ type Proxy interface {
 	ha.Proxy
 	// Addr returns the address on which this proxy serves a pool.
 	Addr(pool string) string
+	// Discovered returns what the proxy has found of a Redis Cluster, if anything,
+	// and why it could not confirm that.
+	Discovered(pool string) (*router.Placement, error)
 }
 
 // Config is what the API reports on and acts through.

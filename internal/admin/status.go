@@ -70,6 +70,11 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 	status.Problems = append(status.Problems, s.proxyProblems(o)...)
 	status.Problems = append(status.Problems, o.Stuck...)
 	for _, pool := range t.Pools {
+		if pool.Protocol == router.RedisCluster {
+			described, problems := s.describeRedisCluster(pool)
+			status.Pools, status.Problems = append(status.Pools, described), append(status.Problems, problems...)
+			continue
+		}
 		described := s.describePool(&pool, t.Primaries(pool.Name).Joining)
 		described.Move = o.Moves[pool.Name]
 		status.Pools = append(status.Pools, described)

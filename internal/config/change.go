@@ -13,9 +13,16 @@ import (
 // NewPool returns a pool as a file with nothing optional in it would give it.
 func NewPool(name string, protocol router.Protocol, listen string, nodes ...router.Node) router.Pool {
 	p := router.Pool{Name: name, Protocol: protocol, Listen: listen}
-	p.Nodes, p.Distribution, p.HashTag, p.Timeout = nodes, ring.VirtualNodes, defaultHashTag(protocol), router.DefaultTimeout
+	p.Nodes, p.Distribution, p.HashTag, p.Timeout = nodes, defaultDistribution(protocol), defaultHashTag(protocol), router.DefaultTimeout
 	fillDefaults(&p.Placement)
 	return p
+}
+
+func defaultDistribution(protocol router.Protocol) ring.Distribution {
+	if protocol == router.RedisCluster {
+		return ring.Slots
+	}
+	return ring.VirtualNodes
 }
 
 func defaultHashTag(protocol router.Protocol) string {

@@ -15,6 +15,7 @@ func (in *inspector) pool(at path, p *router.Pool) {
 	if !isWord(p.Name, maxPoolName) {
 		in.fail(at, "a pool's name is 1 to %d bytes, with no spaces; rename it", maxPoolName)
 	}
+	before := len(in.findings)
 	switch p.Protocol {
 	case router.Redis:
 		if p.HashLongKeys {
@@ -23,8 +24,7 @@ func (in *inspector) pool(at path, p *router.Pool) {
 	case router.Memcached:
 		in.memcached(at, p)
 	case router.RedisCluster:
-		in.fail(at.key("protocol"), `protocol redis-cluster is not supported by this release; `+
-			`for the same slots on plain Redis servers, use "protocol: redis" and "distribution: slots"`)
+		in.redisCluster(at, p)
 	default:
 		in.fail(at.key("protocol"), `say what it speaks with "protocol: redis" or "protocol: memcached"`)
 	}
@@ -34,7 +34,6 @@ func (in *inspector) pool(at path, p *router.Pool) {
 		in.fail(at.key("listen_mode"), "listen_mode is for a Unix socket; remove it, or listen on a path")
 	}
 
-	before := len(in.findings)
 	in.nodes(at.key("nodes"), p)
 	in.rules(at.key("rules"), p)
 	in.shielding(at, p)

@@ -8,7 +8,6 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"ringproxy/ring"
 	"ringproxy/router"
 )
 
@@ -43,7 +42,7 @@ func exportPool(p router.Pool) *yaml.Node {
 	fillDefaults(&p.Placement)
 	defaults := NewPool("", p.Protocol, "")
 	defaults.Placement = WithDistribution(defaults.Placement, p.Distribution, "")
-	defaults.Distribution = ring.VirtualNodes
+	defaults.Distribution = defaultDistribution(p.Protocol)
 
 	slots := map[string][]string{}
 	for _, r := range p.Slots {

@@ -13,7 +13,7 @@ func edit(old, replacement string) string { return strings.Replace(minimal, old,
 
 // Each mistake gives one message, on the right line, and none shows a password.
 func TestMistakes(t *testing.T) {
-	memcached := edit("redis", "memcached")
+	memcached, cluster := edit("redis", "memcached"), edit("redis", "redis-cluster")
 	for _, tt := range []struct{ file, want string }{
 		{"# nothing\n", "f: the file is empty"},
 		{"a sentence", `f:1: the file must hold indented "key: value" lines`},
@@ -29,7 +29,17 @@ func TestMistakes(t *testing.T) {
 		{edit("nodes", "nodse"), `f:5: unknown key "nodse"; did you mean "nodes"?`},
 		{edit("nodes", "servers"), `f:5: unknown key "servers"; did you mean "nodes"?`},
 		{edit("redis", "memcache"), `f:3: protocol is "memcache"; did you mean "memcached"?`},
-		{edit("redis", "redis-cluster"), `f:3: pool "cache": protocol redis-cluster is not supported`},
+		{cluster + "    distribution: ring", `f:7: pool "cache": distribution does not apply to redis-cluster`},
+		{cluster + "    database: 1", "database does not apply"},
+		{cluster + "    on_failure: rehash", "on_failure does not apply"},
+		{cluster + "    replication: sync", "replication does not apply"},
+		{cluster + "    read_from: replicas", "read_from does not apply"},
+		{cluster + "    hash: md5", "always hashes with crc16"},
+		{cluster + "    hash_tag: ''", "always uses the tag"},
+		{cluster + "    rules: [{prefix: a, together: true}]", "together does not apply"},
+		{cluster + "    rules: [{prefix: a, near_cache: 1s}]", "not available with redis-cluster"},
+		{cluster + "      - {addr: b:1, slots: [0-9]}", `f:7: pool "cache": node "b:1" is only a seed`},
+		{cluster + "      - /run/redis.sock", "over TCP only"},
 		{edit("    protocol: redis\n", ""), `f:2: pool "cache": say what it speaks`},
 		{edit("cache", "my cache"), `f:2: pool "my cache": a pool's name`},
 		{edit("127.0.0.1:6380", "6380"), `f:4: pool "cache": listen is "6380"; give host:port`},

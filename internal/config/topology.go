@@ -101,6 +101,9 @@ func readPool(v value) router.Pool {
 	if _, set := found["hash_tag"]; !set {
 		p.HashTag = defaultHashTag(p.Protocol)
 	}
+	if _, set := found["distribution"]; !set {
+		p.Distribution = defaultDistribution(p.Protocol)
+	}
 	fillDefaults(&p.Placement)
 	slices.SortFunc(p.Slots, func(a, b ring.SlotRange) int { return a.First - b.First })
 	return p

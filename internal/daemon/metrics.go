@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"slices"
+
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/move"
 	"ringproxy/internal/cli"
@@ -16,8 +18,12 @@ func (d *Daemon) snapshot(mover *move.Mover) metrics.Snapshot {
 	}
 	if table := d.cluster.Table(); table != nil {
 		s.Topology = table.Topology
+		s.Topology.Pools = slices.Clone(s.Topology.Pools)
 	}
-	for _, pool := range s.Topology.Pools {
+	for i, pool := range s.Topology.Pools {
+		if found, _ := d.proxy.Discovered(pool.Name); found != nil {
+			s.Topology.Pools[i].Placement = *found
+		}
 		if status, err := mover.Status(pool.Name); err == nil {
 			s.Moves[pool.Name] = status
 		}

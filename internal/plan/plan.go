@@ -127,6 +127,9 @@ func (p *Plan) wanted(t router.Topology, c Change) (router.Topology, error) {
 	if err != nil {
 		return t, err
 	}
+	if err := pool.OwnsNodes(); err != nil {
+		return t, err
+	}
 	done, err := edit(&pool.Placement, c)
 	if err != nil {
 		return t, fmt.Errorf("pool %q: %w", pool.Name, err)

@@ -78,6 +78,10 @@ func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, c
 	if pool.Listen != old.Listen || pool.Database != old.Database {
 		p.Destructive = true
 	}
+	if pool.Protocol == router.RedisCluster && !reflect.DeepEqual(pool.Nodes, want.Nodes) {
+		p.say(pool.Name, "seeds %s -> %s", seeds(&pool), seeds(want))
+		pool.Nodes = want.Nodes
+	}
 	for i := range pool.Nodes {
 		if wanted := want.Node(pool.Nodes[i].Name); wanted != nil {
 			p.editReplicas(pool.Name, &pool.Nodes[i], wanted)
@@ -87,6 +91,14 @@ func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, c
 		return old, false, busy(old.Name)
 	}
 	return pool, changed, nil
+}
+
+func seeds(pool *router.Pool) string {
+	var addrs []string
+	for _, n := range pool.Nodes {
+		addrs = append(addrs, n.Addr)
+	}
+	return show(addrs)
 }
 
 // editReplicas gives a node the wanted replicas, if its primary stays. Which

@@ -10,6 +10,9 @@ import (
 
 // Edit returns the pool's nodes after the removals and additions.
 func Edit(pool *router.Pool, add, remove []string, weight int) ([]router.Node, error) {
+	if err := pool.OwnsNodes(); err != nil {
+		return nil, err
+	}
 	var names []string
 	after := router.Placement{}
 	for _, n := range pool.Nodes {

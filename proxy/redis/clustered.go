@@ -57,9 +57,9 @@ const redirectPause = 10 * time.Millisecond
 // watchPastRedirects repeats a WATCH until the slot has settled. If it does not in
 // time the watch is broken, as by a conflicting write.
 func (s *session) watchPastRedirects(ctx context.Context, key []byte, try func() []byte) []byte {
-	w := s.watch
+	first := s.watch.conn == nil // a later WATCH cannot take the earlier keys along
 	for start := time.Now(); ; time.Sleep(redirectPause) {
-		first, reply := w.conn == nil, try()
+		reply := try()
 		if cluster.Redirected(reply).Kind == cluster.None {
 			return reply
 		}
@@ -69,12 +69,11 @@ func (s *session) watchPastRedirects(ctx context.Context, key []byte, try func()
 			return nil, false
 		})
 		if routes, _ := s.peer.Routes(); !first || ctx.Err() != nil || time.Since(start) >= routes.Pool.Patience() {
-			w.broken = true
+			s.watch.broken = true
 			return ok()
 		}
 		s.unwatch()
-		w = new(watch)
-		s.watch = w
+		s.watch = new(watch)
 	}
 }
 

@@ -46,7 +46,10 @@ func (w *waiter) poll(permit wire.Permit) []byte {
 func (w *waiter) tryOnce(permit wire.Permit, node int, frame []byte) []byte {
 	once := share{place: place{node: node}, body: frame, commands: 1}
 	once.settle(permit.Send(wire.Request{Node: node, Lane: w.s.lane, Frame: once.frame(), Extra: 2})[0])
-	return replyOf(once.next())
+	if reply := replyOf(once.next()); !resp.IsNull(reply) {
+		return reply
+	}
+	return w.s.dialect().AppendNullArray(nil) // as after a timeout, which for BLMOVE is another null
 }
 
 // frameForKey returns the command with only one of its keys.

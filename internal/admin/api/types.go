@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"ringproxy/internal/plan"
+	"ringproxy/ring"
 )
 
 // About names the proxy that answered, and its version of ringproxy.
@@ -53,6 +54,8 @@ type Pool struct {
 	Distribution string `json:"distribution"`
 	Hash         string `json:"hash"`
 	Nodes        []Node `json:"nodes"`
+	// Slots are those of a Redis Cluster, once the proxy has found them.
+	Slots []ring.SlotRange `json:"slots,omitempty"`
 	// Move is the newest move, running or not.
 	Move *Move `json:"move,omitempty"`
 }

@@ -20,7 +20,7 @@ import (
 type Layout struct {
 	// Placement has the primaries, named by address and in that order, so that
 	// all proxies agree on it. A slot that nobody serves is given to a
-	// neighbour, which will say so.
+	// neighbour, which will say so. A cluster lists only the replicas in service.
 	router.Placement
 	// Serving is false if the node finds the cluster down, or is cut off from it.
 	Serving bool
@@ -71,7 +71,7 @@ func parseLayout(asked string, slots, nodes, info []byte) (Layout, error) {
 		}
 	}
 	for _, addr := range slices.Sorted(maps.Keys(replicas)) {
-		l.Nodes = append(l.Nodes, router.Node{Name: addr, Addr: addr, Weight: 1, Replicas: replicas[addr]})
+		l.Nodes = append(l.Nodes, router.Node{Name: addr, Addr: addr, Weight: 1, Replicas: replicas[addr], InSync: replicas[addr]})
 	}
 	closeGaps(l.Slots)
 	_, err := router.NewLocator(l.Placement)
