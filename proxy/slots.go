@@ -16,13 +16,14 @@ import (
 // sends no more; when the rest are answered, those turned away are taken where
 // they belong, one by one. A migration turns away a request for several keys
 // while it still serves each alone, so nothing that conflicts with such a
-// request is sent behind it. In any other case an overtaken request fails.
+// request is sent behind it. Nor is a PUBLISH, which no node turns away, sent
+// behind a request for the key of its name. In any other case an overtaken request fails.
 type slotOrder struct {
 	flying int // frames that await a reply
-	// The slots in which a frame in flight reads, or writes, several keys.
-	reading, writing slotSet
-	detours          []*detour
-	bySlot           map[int][]*detour
+	// The slots in which a frame in flight has a key, reads several, or writes several.
+	keyed, reading, writing slotSet
+	detours                 []*detour
+	bySlot                  map[int][]*detour
 }
 
 // slotSet may also claim slots that were never added.
@@ -55,7 +56,7 @@ func (c *client) proceedInCluster(r *request, command *wire.Command) (proceeded 
 	keys := make([]slotKey, 0, 16)
 	for i, key := range command.Keys {
 		slot := ring.Slot(key)
-		if o.writing.has(slot) || command.Write && o.reading.has(slot) {
+		if o.writing.has(slot) || command.Write && o.reading.has(slot) || command.Channel && o.keyed.has(slot) {
 			return false, nil
 		}
 		keys = append(keys, slotKey(slot)<<32|slotKey(i))
@@ -74,7 +75,7 @@ func (c *client) proceedInCluster(r *request, command *wire.Command) (proceeded 
 	c.path, r.view = next, v
 	v.users++
 	if together {
-		o.launch(keys, command.Write)
+		o.launch(keys, &command.Ticket)
 		r.sendToSlot(r.command.Frame, r.command.Keys, exchange{to: (*wholeRequest)(r), extra: int32(command.Extra)})
 	} else {
 		r.sendSlotParts(command, keys)
@@ -83,11 +84,15 @@ func (c *client) proceedInCluster(r *request, command *wire.Command) (proceeded 
 }
 
 // launch counts a frame for keys of one slot.
-func (o *slotOrder) launch(keys []slotKey, write bool) {
-	if o.flying++; len(keys) > 1 && write {
-		o.writing.add(keys[0].slot())
+func (o *slotOrder) launch(keys []slotKey, t *wire.Ticket) {
+	slot := keys[0].slot()
+	if o.flying++; !t.Channel {
+		o.keyed.add(slot)
+	}
+	if len(keys) > 1 && t.Write {
+		o.writing.add(slot)
 	} else if len(keys) > 1 {
-		o.reading.add(keys[0].slot())
+		o.reading.add(slot)
 	}
 }
 
@@ -104,7 +109,7 @@ func (r *request) sendSlotParts(command *wire.Command, keys []slotKey) {
 			names[end], indexes[end], s.partOf[i] = r.command.Keys[i], i, int32(len(parts))
 		}
 		parts = append(parts, slotPart{r, shard.codec.AppendPart(nil, command, indexes[start:end]), names[start:end]})
-		r.client.slots.launch(keys[start:end], command.Write)
+		r.client.slots.launch(keys[start:end], &command.Ticket)
 	}
 	shard.counts.Fragments += uint64(len(parts))
 	s.remaining = len(parts)
@@ -170,7 +175,7 @@ func (p *slotPart) replied(part int32, outcome reply) {
 	if o.flying--; o.flying > 0 {
 		return
 	}
-	if o.reading, o.writing = (slotSet{}), (slotSet{}); o.detours != nil {
+	if o.keyed, o.reading, o.writing = (slotSet{}), (slotSet{}), (slotSet{}); o.detours != nil {
 		go c.takeDetours(o.detours)
 	} else {
 		c.markDirty() // a stalled request may have been waiting for this part alone

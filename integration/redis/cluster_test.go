@@ -2,11 +2,15 @@ package redis
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"github.com/tidwall/redcon"
 
 	"ringproxy/internal/testbed"
 )
@@ -27,7 +31,7 @@ func TestClusterRepliesAsALoneRedisWhileSlotsMigrate(t *testing.T) {
 		g := newGenerator(version)
 		// A cluster has one database. A migration re-encodes values, fails a WATCH,
 		// and can hide a key from a count or a flush.
-		g.queueable = without(g.queueable, " DB ", "MOVE K", "ENCODING", "DBSIZE", "FLUSHDB", "SORT T BY", "EVAL SCRIPT N")
+		g.queueable = without(g.queueable, " DB ", "MOVE K", "ENCODING", "DBSIZE", "FLUSH", "SCAN V0")
 		g.outside, g.rare, g.watches = without(g.outside, "SELECT", "KEYS"), without(g.rare, "FLUSH"), false
 		proxy, lone := c.client(version), greet(t, lone.Dial(), version)
 		for range 500 {
@@ -74,6 +78,8 @@ func TestClusterWithASlotHalfMigrated(t *testing.T) {
 	cacher.check(in("CLIENT TRACKING ON|GET @goes"), "+OK|"+bulks("8"))
 	client.check(in("INCR @goes"), ":9")
 	cacher.expect(invalidated(in("@goes")))
+
+	client.check(in("INCR @new|PUBLISH @new hi|DECR @new"), ":2|:0|:1")
 
 	// No node has both keys. A read is then made key by key, and a write gives up.
 	other.send(in("MSET @stays 0 @goes 0"))
@@ -243,4 +249,35 @@ func TestClusterSeeds(t *testing.T) {
 	testbed.Must(t, os.WriteFile(p.Config, []byte(topology), 0o600))
 	p.Signal(syscall.SIGHUP)
 	testbed.Eventually(t, "the key", func() bool { return client.Do("GET", "k") == testbed.Bulk("v") })
+}
+
+// A real cluster cannot be made to change its mind between two commands.
+func TestClusterNodeThatMisbehaves(t *testing.T) {
+	t.Parallel()
+	addr, stranger := testbed.FreeAddr(t), testbed.StartRedis(t)
+	listener, err := net.Listen("tcp", addr)
+	testbed.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	var firsts atomic.Int32
+	go redcon.Serve(listener, func(conn redcon.Conn, command redcon.Command) {
+		switch string(command.Args[len(command.Args)-1]) {
+		case "SLOTS":
+			conn.WriteRaw([]byte("*1\r\n*3\r\n:0\r\n:16383\r\n*2\r\n$0\r\n\r\n:" + testbed.Port(addr) + "\r\n"))
+		case "first":
+			firsts.Add(1)
+			conn.WriteError("CLUSTERDOWN The cluster is down")
+		case "astray":
+			conn.WriteError("MOVED 1 " + stranger.Addr)
+		default:
+			conn.WriteString("OK")
+		}
+	}, nil, nil)
+
+	p := &pool{Proxy: testbed.StartProxy(t, clusterTopology(t, addr)), t: t}
+	client := p.client(2)
+	testbed.Eventually(t, "the slots", func() bool { return client.Do("SET", "k", "v") == ok })
+	client.check("SET k first|SET k second", "-ERR unavailable: the Redis Cluster turned the command away…|+OK")
+	equal(t, "tries of the overtaken write", firsts.Load(), 1)
+	client.check("SET k astray", "-ERR unavailable: the Redis Cluster did not settle…")
+	equal(t, "keys on a server outside the cluster", stranger.Do("DBSIZE"), ":0\r\n")
 }

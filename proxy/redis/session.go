@@ -149,7 +149,7 @@ func (s *session) forward(r request, c *wire.Command) {
 	} else if _, ok := r.spec.Destination(r.args); ok {
 		s.runPlanned(r, c)
 	} else {
-		c.Action, c.Frame, c.Keys = wire.Forward, r.frame, k.keys
+		c.Action, c.Frame, c.Keys, c.Channel = wire.Forward, r.frame, k.keys, r.spec.Name == "publish"
 		s.describe(c, r.spec)
 	}
 }

@@ -148,6 +148,8 @@ type Ticket struct {
 	Lookup bool
 	// Pinned keeps a read from replicas, the near cache and the fill guard.
 	Pinned bool
+	// Channel says that the key only chooses a node: any would take the command.
+	Channel bool
 	// Rewrite passes the reply through Codec.AppendRewritten.
 	Rewrite bool
 	// Memo is whatever else the codec needs for the reply.

@@ -115,6 +115,6 @@ func correct(byName map[string]*Spec) {
 		byName[name].Cursor = true
 	}
 	for _, spec := range byName {
-		spec.Simple = spec.Route == Keyed && spec.keys == firstArgument && !spec.Cursor && spec.Name != "move"
+		spec.Simple = spec.Route == Keyed && spec.keys == firstArgument && !spec.Cursor && spec.Name != "move" && spec.Name != "publish"
 	}
 }
