@@ -25,25 +25,30 @@ func without(templates []string, parts ...string) []string {
 // redirects keep it, and that none runs a write twice.
 func TestClusterRepliesAsALoneRedisWhileSlotsMigrate(t *testing.T) {
 	c, lone := startRedisCluster(t, 3), testbed.StartRedis(t)
-	keys := []string{"{t0}", "{t1}", "{t2}", "{t3}", "k0", "k1", "k2", "k3"}
-	stop := c.reshard(keys)
 	for _, version := range []int{2, 3} {
 		g := newGenerator(version)
 		// A cluster has one database. A migration re-encodes values, fails a WATCH,
 		// and can hide a key from a count or a flush.
-		g.queueable = without(g.queueable, " DB ", "MOVE K", "ENCODING", "DBSIZE", "FLUSH", "SCAN V0")
+		g.queueable = without(g.queueable, " DB ", "MOVE K 0", "MOVE K 1", "ENCODING", "DBSIZE", "FLUSH", "SCAN V0")
 		g.outside, g.rare, g.watches = without(g.outside, "SELECT", "KEYS"), without(g.rare, "FLUSH"), false
 		proxy, lone := c.client(version), greet(t, lone.Dial(), version)
-		for range 500 {
-			compare(t, proxy, lone, g.batch())
+		for round := range 15 {
+			g.space = fmt.Sprintf(".%d.%d", version, round)
+			for range 10 {
+				compare(t, proxy, lone, g.batch())
+			}
+			keys, migrated := g.places(), make(chan error, 1)
+			go func() { migrated <- c.gather(t.Context(), keys) }()
+			for len(migrated) == 0 {
+				compare(t, proxy, lone, g.batch())
+			}
+			testbed.Must(t, <-migrated)
 		}
 	}
-	moves, redirects := stop(), ""
-	for _, kind := range []string{"MOVED", "ASK", "TRYAGAIN"} {
-		redirects += fmt.Sprintf("; %s %s", kind, c.members[0].Stat("errorstat_"+kind))
-	}
-	if t.Logf("%d migrations%s", moves, redirects); moves < len(keys) {
-		t.Error("too few slots migrated meanwhile")
+	for _, kind := range []string{"MOVED", "ASK"} {
+		if c.members[0].Stat("errorstat_"+kind)+c.members[1].Stat("errorstat_"+kind) == "" {
+			t.Errorf("no node answered %s", kind)
+		}
 	}
 }
 
@@ -203,7 +208,7 @@ func TestClusterAtRest(t *testing.T) {
 	t.Log("proxyctl")
 	c.awaitOwner(far, c.members[2])
 	status := strings.Join(strings.Fields(c.MustCtl("status")), " ")
-	if !strings.Contains(status, c.members[2].Addr+" primary 5462 up") || !strings.Contains(status, "No problems") {
+	if !strings.Contains(status, c.members[2].Addr+" primary 5460 up") || !strings.Contains(status, "No problems") {
 		t.Errorf("status says: %s", status)
 	}
 	spare := testbed.FreeAddr(t)

@@ -7,12 +7,9 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	goredis "github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
 	"ringproxy/internal/testbed"
 	"ringproxy/ring"
@@ -49,19 +46,24 @@ func (m *member) must(t *testing.T, args ...string) {
 // only seed.
 type redisCluster struct {
 	*pool
-	members []*member
+	members  []*member
+	gathered map[int]bool // slots
 }
+
+const slotsEach = ring.SlotCount/3 + 1
+
+func firstOwner(slot int) int { return slot / slotsEach }
 
 // startRedisCluster gives the first three members a third of the slots each,
 // and leaves any others empty.
 func startRedisCluster(t *testing.T, size int, settings ...string) *redisCluster {
 	t.Parallel()
-	c := new(redisCluster)
+	c := &redisCluster{gathered: map[int]bool{}}
 	for i := range size {
 		m := startMember(t)
 		m.must(t, "CLUSTER", "SET-CONFIG-EPOCH", fmt.Sprint(i+1))
 		if i < 3 {
-			m.must(t, "CLUSTER", "ADDSLOTSRANGE", fmt.Sprint(i*ring.SlotCount/3), fmt.Sprint((i+1)*ring.SlotCount/3-1))
+			m.must(t, "CLUSTER", "ADDSLOTSRANGE", fmt.Sprint(i*slotsEach), fmt.Sprint(min((i+1)*slotsEach, ring.SlotCount)-1))
 		}
 		for _, other := range c.members {
 			m.must(t, "CLUSTER", "MEET", "127.0.0.1", testbed.Port(other.Addr), other.busPort)
@@ -87,7 +89,7 @@ func clusterTopology(t *testing.T, seed string, settings ...string) string {
 // tagOn returns a hash tag, in braces, whose slot the member had at the start.
 func tagOn(member int, prefix string) string {
 	for i := 0; ; i++ {
-		if tag := fmt.Sprintf("{%s%d}", prefix, i); ring.Slot([]byte(tag))*3/ring.SlotCount == member {
+		if tag := fmt.Sprintf("{%s%d}", prefix, i); firstOwner(ring.Slot([]byte(tag))) == member {
 			return tag
 		}
 	}
@@ -136,53 +138,19 @@ func (m migration) finish(ctx context.Context) error {
 	return nil
 }
 
-// reshard keeps moving the keys' slots to one member after another, until the
-// function that it returns is called. That reports how many moves were made.
-func (c *redisCluster) reshard(keys []string) (stop func() int) {
-	owners := make([]int, len(keys))
-	for i, key := range keys {
-		owners[i] = ring.Slot([]byte(key)) * 3 / ring.SlotCount
-	}
-	ctx, moves := c.t.Context(), 0
-	var stopping atomic.Bool
-	var mover errgroup.Group
-	mover.Go(func() error {
-		for to := 0; !stopping.Load(); to = (to + 1) % 3 {
-			for i, key := range keys {
-				if m := c.migration(key, owners[i], to); m.from != m.to {
-					if err := errors.Join(m.open(ctx), m.finish(ctx)); err != nil {
-						return err
-					}
-					owners[i] = to
-					moves++
-				}
+// gather migrates the keys' slots to the third member. That has the highest
+// epoch; moving slots to and fro this fast makes Redis's gossip drop keys.
+func (c *redisCluster) gather(ctx context.Context, keys []string) error {
+	for _, key := range keys {
+		slot := ring.Slot([]byte(key))
+		if m := c.migration(key, firstOwner(slot), 2); m.from != m.to && !c.gathered[slot] {
+			if err := errors.Join(m.open(ctx), m.finish(ctx)); err != nil {
+				return err
 			}
-			// A member that has not heard of these moves would claim the slots
-			// back under too low an epoch, and leave them with no owner.
-			for !c.agreed(ctx) && ctx.Err() == nil {
-				time.Sleep(time.Millisecond)
-			}
-		}
-		return nil
-	})
-	return func() int {
-		stopping.Store(true)
-		testbed.Must(c.t, mover.Wait())
-		return moves
-	}
-}
-
-// agreed reports whether all members know each other's epochs.
-func (c *redisCluster) agreed(ctx context.Context) bool {
-	const epochField = 6
-	known := map[[2]string]bool{}
-	for _, m := range c.members {
-		for line := range strings.Lines(m.admin.ClusterNodes(ctx).Val()) {
-			fields := strings.Fields(line)
-			known[[2]string{fields[0], fields[epochField]}] = true
+			c.gathered[slot] = true
 		}
 	}
-	return len(known) == len(c.members)
+	return nil
 }
 
 func (c *redisCluster) awaitOwner(key string, m *member) {

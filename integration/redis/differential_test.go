@@ -43,6 +43,7 @@ type generator struct {
 	queueable, outside, rare []string
 	watches                  bool
 	ids                      int
+	space                    string // a suffix that gives the keys other slots
 }
 
 func newGenerator(version int) *generator {
@@ -52,6 +53,22 @@ func newGenerator(version int) *generator {
 	}
 }
 
+const plainKeys, tags = 30, 4
+
+func (g *generator) plainKey(i int) string { return fmt.Sprintf("k%d%s", i, g.space) }
+func (g *generator) tag(i int) string      { return fmt.Sprintf("{t%d%s}", i, g.space) }
+
+// places returns a key for each place that the commands use.
+func (g *generator) places() (keys []string) {
+	for i := range plainKeys {
+		keys = append(keys, g.plainKey(i))
+	}
+	for i := range tags {
+		keys = append(keys, g.tag(i))
+	}
+	return keys
+}
+
 func (g *generator) pick(from []string) string { return from[g.IntN(len(from))] }
 
 func (g *generator) fill(template string, tag int) []string {
@@ -59,11 +76,11 @@ func (g *generator) fill(template string, tag int) []string {
 	for i, arg := range args[1:] {
 		switch arg {
 		case "K":
-			if arg = fmt.Sprint("k", g.IntN(30)); g.IntN(2) == 0 {
-				arg = fmt.Sprintf("{t%d}%d", g.IntN(4), g.IntN(4))
+			if arg = g.plainKey(g.IntN(plainKeys)); g.IntN(2) == 0 {
+				arg = fmt.Sprint(g.tag(g.IntN(tags)), g.IntN(4))
 			}
 		case "T":
-			arg = fmt.Sprintf("{t%d}%d", tag, g.IntN(4))
+			arg = fmt.Sprint(g.tag(tag), g.IntN(4))
 		case "V":
 			arg = g.pick([]string{"a", "b", "c", "", "7", "x y", "\r\n$1\r\n"})
 		case "N":
@@ -83,7 +100,7 @@ func (g *generator) fill(template string, tag int) []string {
 
 // batch returns commands to be sent in one write.
 func (g *generator) batch() (commands [][]string) {
-	add := func(template string) { commands = append(commands, g.fill(template, g.IntN(4))) }
+	add := func(template string) { commands = append(commands, g.fill(template, g.IntN(tags))) }
 	for range 1 + g.IntN(12) {
 		switch n := g.IntN(200); {
 		case n < 12:
@@ -93,7 +110,7 @@ func (g *generator) batch() (commands [][]string) {
 			}
 			add(g.pick([]string{"EXEC", "EXEC", "EXEC", "DISCARD"}))
 		case n < 16 && g.watches:
-			tag := g.IntN(4)
+			tag := g.IntN(tags)
 			for template := range strings.SplitSeq("WATCH T T|SET T V|MULTI|INCR T|MGET T T|EXEC", "|") {
 				commands = append(commands, g.fill(template, tag))
 			}
