@@ -10,13 +10,14 @@ VERSION = $(shell scripts/version.sh)
 
 # Static everywhere, so that builds, packages and tests share Go's build cache.
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false
+DURATION ?= 20m
 FAULTS ?= 200
 SEED ?= 0
 
 # scripts/install-deps.sh puts tools in .tools, and Debian puts nft and nutcracker in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: build run install dist test lint cross bench chaos fuzz clean help
+.PHONY: build run install dist test lint cross bench chaos test-moves soak fuzz clean help
 
 build: ## build bin/ringproxy and bin/proxyctl
 	$(BUILD) -ldflags '-w -X ringproxy/internal/cli.version=$(VERSION)' -o "$(BIN)/" ./cmd/...
@@ -53,6 +54,14 @@ bench: ## run the benchmarks; ARGS=-h shows how to pick some
 chaos: ## cause FAULTS random faults under checked traffic, as root; SEED repeats a run
 	@scripts/install-deps.sh test
 	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED)
+
+test-moves: ## run every failure at every step of a move; needs root
+	@scripts/install-deps.sh test
+	go test -count=1 -timeout 30m ./integration/moves -args -all $(ARGS)
+
+soak: ## move keys and reconnect for DURATION, and check that nothing leaks
+	@scripts/install-deps.sh test
+	go test -count=1 -timeout 0 -v -run Soak ./integration/scale -args -soak $(DURATION)
 
 fuzz: ## run each fuzz target for FUZZTIME
 	scripts/fuzz.sh $(FUZZTIME) $(PACKAGES)
