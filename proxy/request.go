@@ -60,51 +60,6 @@ func (w *worker) recycle(r *request) {
 	r.next, r.arena, r.slices, w.unused = w.unused, arena, kept, r
 }
 
-// keep copies what the reply will need of a command: its ticket and its keys.
-// With whole, it copies enough to send it later.
-func (r *request) keep(from *wire.Command, whole bool) {
-	to := &r.command
-	if to == from {
-		return
-	}
-	to.Ticket = from.Ticket
-	var frame []byte
-	var args [][]byte
-	keys := from.Keys
-	if whole {
-		to.Action, to.Extra, to.Task = from.Action, from.Extra, from.Task
-		if frame = from.Frame; from.Action == wire.Split {
-			args = from.Args
-		}
-	}
-	size := len(frame) + len(from.Memo) + totalLength(keys) + totalLength(args)
-	r.arena, r.slices = r.client.worker.buffers.Grow(r.arena[:0], size), r.slices[:0]
-	to.Frame, to.Memo = r.copyOf(frame), r.copyOf(from.Memo)
-	for _, key := range keys {
-		r.slices = append(r.slices, r.copyOf(key))
-	}
-	for _, arg := range args {
-		r.slices = append(r.slices, r.copyOf(arg))
-	}
-	to.Keys, to.Args = r.slices[:len(keys)], r.slices[len(keys):]
-}
-
-func (r *request) copyOf(p []byte) []byte {
-	if p == nil {
-		return nil
-	}
-	start := len(r.arena)
-	r.arena = append(r.arena, p...)
-	return r.arena[start:len(r.arena):len(r.arena)]
-}
-
-func totalLength(all [][]byte) (n int) {
-	for _, p := range all {
-		n += len(p)
-	}
-	return n
-}
-
 // send routes a command under a view. The request may be answered, and so
 // recycled, before it returns.
 func (r *request) send(v *view, command *wire.Command, replicas bool) {
@@ -125,7 +80,7 @@ func (r *request) send(v *view, command *wire.Command, replicas bool) {
 		return
 	}
 	// A lease, a replica or the fill guard may have a read sent again.
-	r.keep(command, !command.Write && (v.lease != nil || replicas || r.shielded))
+	r.keep(command, !command.Write)
 	if command.Write {
 		r.client.writing++
 	}
