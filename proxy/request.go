@@ -9,8 +9,8 @@ import (
 
 // The most that an unused request keeps of its scratch space.
 const (
-	keptArena = 8 << 10
-	keptKeys  = 256
+	keptArena = 16 << 10
+	keptKeys  = 1024
 )
 
 // request is a command's place in its client's order, from parsing to reply.

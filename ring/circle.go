@@ -14,6 +14,11 @@ func newPoint(position uint32, node int) point { return point(position)<<32 | po
 func (p point) position() uint32 { return uint32(p >> 32) }
 func (p point) node() int        { return int(uint32(p)) }
 
+// before returns 1 if the point is before the position, and otherwise 0.
+func (p point) before(position uint32) uint32 {
+	return uint32((uint64(p.position()) - uint64(position)) >> 63)
+}
+
 // circle finds the first point at or after a position in constant time on
 // average. The position's top bits pick a bucket, which says where to start
 // looking, and there are at least as many buckets as points.
@@ -70,6 +75,9 @@ func sortPoints(points []point) {
 
 func (c *circle) owner(position uint32) int {
 	i := c.buckets[min(position>>c.shift, uint32(len(c.buckets)-1))]
+	// The first two steps have no branch to guess wrong, and a third is rare.
+	i += c.points[i].before(position)
+	i += c.points[i].before(position)
 	for c.points[i].position() < position {
 		i++
 	}

@@ -14,6 +14,8 @@ type Queue struct {
 	pieces [][]byte
 	sent   int // bytes of the first piece that are gone
 	size   int
+	// usual is about the size of the last write, so that the next is one piece.
+	usual int
 }
 
 // Len returns the bytes that wait.
@@ -22,7 +24,7 @@ func (q *Queue) Len() int { return q.size }
 // Append adds a copy of p.
 func (q *Queue) Append(b *Buffers, p []byte) {
 	q.size += len(p)
-	least := firstPiece
+	least := max(firstPiece, q.usual)
 	if n := len(q.pieces); n > 0 {
 		last := &q.pieces[n-1]
 		fits := min(len(p), cap(*last)-len(*last))
@@ -51,6 +53,7 @@ func (q *Queue) Flush(b *Buffers, s Socket) (int, error) {
 	if q.size == 0 {
 		return 0, nil
 	}
+	q.usual = min(q.size+q.size/2, laterPiece)
 	first := q.pieces[0]
 	q.pieces[0] = first[q.sent:]
 	n, err := s.Write(q.pieces)
