@@ -30,6 +30,7 @@ var suites = []suite{
 	{"idle", "memory per idle client and CPU at rest, against Twemproxy", idleSuite},
 	{"failover", "how long a node's keys are unwritable after a fault; needs root", failoverSuite},
 	{"vip", "how long the virtual address is unserved after a fault; needs root", vipSuite},
+	{"near", "the requests that one hot key costs its node, with and without a near cache", nearSuite},
 	{"sync", "the cost of replication: sync", syncSuite},
 	{"moves", "copy rate, longest pause and memory while keys move", movesSuite},
 	{"ring", "the wait of clients while a ring of 1,000 nodes changes", ringSuite},

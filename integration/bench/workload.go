@@ -19,6 +19,8 @@ type workload struct {
 	keysPerRead int
 	// reconnect gives each request a connection of its own.
 	reconnect bool
+	// readOnly leaves the writes out.
+	readOnly bool
 	// rate, if not 0, is how many batches all clients together offer a second.
 	rate    int
 	dialect dialect
@@ -64,7 +66,7 @@ func (w workload) script(protocol router.Protocol) *script {
 }
 
 func (s *script) pick(random *rand.Rand) exchange {
-	if s.keysPerRead <= 1 && random.IntN(10) == 0 {
+	if s.keysPerRead <= 1 && !s.readOnly && random.IntN(10) == 0 {
 		return s.writes[random.IntN(len(s.writes))]
 	}
 	return s.reads[random.IntN(len(s.reads))]

@@ -48,6 +48,7 @@ func File(r io.Reader, prefix string) Source {
 		lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 		lines.Buffer(nil, longestRecord)
 		t := &text{lines: lines}
+		lines.Split(t.cutLine)
 		var err error
 		switch {
 		case !t.nextFilled():
@@ -72,9 +73,21 @@ func File(r io.Reader, prefix string) Source {
 type text struct {
 	lines *bufio.Scanner
 	line  int
+	// searched is how much of the coming line is known to have no end.
+	searched int
 	// For Read: the rest of the present line, and the bytes in the present record.
 	rest   []byte
 	record int
+}
+
+// cutLine is bufio.ScanLines that does not search a long line anew after each read.
+func (t *text) cutLine(data []byte, atEOF bool) (int, []byte, error) {
+	if !atEOF && bytes.IndexByte(data[t.searched:], '\n') < 0 {
+		t.searched = len(data)
+		return 0, nil, nil
+	}
+	t.searched = 0
+	return bufio.ScanLines(data, atEOF)
 }
 
 func (t *text) nextFilled() bool {

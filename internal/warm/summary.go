@@ -3,8 +3,6 @@ package warm
 import (
 	"fmt"
 	"slices"
-
-	"ringproxy/internal/keyspace"
 )
 
 const (
@@ -51,6 +49,6 @@ func (s *Summary) fail(e Entry, cause string) {
 	if e.Line > 0 {
 		f.Examples = append(f.Examples, fmt.Sprint("line ", e.Line))
 	} else {
-		f.Examples = append(f.Examples, keyspace.Quote(e.Key))
+		f.Examples = append(f.Examples, fmt.Sprintf("%.80q", e.Key))
 	}
 }

@@ -111,9 +111,12 @@ func (s *session) forwardPacket(c *wire.Command, h header, key []byte, tooLarge 
 		s.forward(c, key, p.appendTo(s.newFrame(0)), binaryShape(opDelete)|oversized)
 		return
 	}
-	frame := []byte(h)
-	if h.opcode() != op.loud || len(key) != h.keySize() {
-		p := packet{magic: magicRequest, opcode: op.loud, opaque: h.opaque(), cas: h.cas(), extras: h.extras(), key: key, value: h.value()}
+	frame, opaque := []byte(h), h.opaque()
+	if !c.Write && s.nearCached(key) {
+		opaque = 0
+	}
+	if h.opcode() != op.loud || len(key) != h.keySize() || opaque != h.opaque() {
+		p := packet{magic: magicRequest, opcode: op.loud, opaque: opaque, cas: h.cas(), extras: h.extras(), key: key, value: h.value()}
 		frame = p.appendTo(s.newFrame(len(p.value)))
 	}
 	if shape := binaryShape(op.loud) | tokens; h.cas() != 0 {

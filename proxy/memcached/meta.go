@@ -205,7 +205,9 @@ func (s *session) forwardMeta(c *wire.Command, m *metaRequest, value []byte) {
 	if has('c') || command == 'e' {
 		m.shape |= tokens
 	}
-	if m.shape&renamed != 0 || command == 'g' && s.env.Routes.Pool.FailedReadsMiss {
+	if command == 'g' && has('O') && s.nearCached(m.key) {
+		c.Memo = s.hideOpaque(m)
+	} else if m.shape&renamed != 0 || command == 'g' && s.env.Routes.Pool.FailedReadsMiss {
 		c.Memo = s.echoes(m)
 	}
 	if args := append(m.words, value); has('C') || has('E') {

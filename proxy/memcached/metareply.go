@@ -55,6 +55,8 @@ func appendMetaReply(dst []byte, t *wire.Ticket, reply []byte, o offset) []byte 
 			dst = o.appendToken(append(dst, " c"...), flag[1:])
 		case flag[0] == 'k' && t.Shape&renamed != 0:
 			dst = appendWords(dst, keyFlag)
+		case flag[0] == 'O' && t.Shape&renamed != 0:
+			dst = appendWords(dst, ownOpaque(t.Memo, flag))
 		case flag[0] == 'b' && t.Shape&renamed != 0: // keyFlag has it where it is due
 		default:
 			dst = appendWords(dst, flag)

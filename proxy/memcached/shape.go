@@ -22,7 +22,8 @@ const (
 	quiet wire.Shape = 8 << iota
 	// tokens: the reply may carry CAS tokens.
 	tokens
-	// renamed: the node sees a hashed key, and the memo has the client's.
+	// renamed: the node sees a hashed key or a constant opaque token, and the memo
+	// has the client's.
 	renamed
 	// oversized: the client's value was refused, and the node got a delete.
 	oversized

@@ -1,0 +1,176 @@
+package shield
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"ringproxy/internal/analyze"
+	"ringproxy/internal/testbed"
+	"ringproxy/internal/warm"
+	"ringproxy/router"
+)
+
+func TestCommandsOnData(t *testing.T) {
+	t.Parallel()
+	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		servers := testbed.StartServers(t, protocol, 3)
+		s := shop{protocol, servers, testbed.StartProxy(t, testbed.Topology(
+			testbed.Pool(t, "p", servers[:2], "timeout: 20s", "password: sesame", `rules: [{prefix: "web:", fill_guard: 1h}]`),
+			testbed.Pool(t, "old", servers[2:], "timeout: 20s"),
+		))}
+		t.Run("warm from a file", s.fromFile)
+		t.Run("warm from another cache", s.fromCache)
+		t.Run("warm from a service", s.fromService)
+		t.Run("analyze", s.analyze)
+		t.Run("a node is down", s.nodeDown)
+	})
+}
+
+// shop is a proxy with the pool p, which has a password, and the pool old.
+type shop struct {
+	protocol router.Protocol
+	servers  []*testbed.Server
+	*testbed.Proxy
+}
+
+func (s shop) login(t *testing.T) client {
+	c := dial(t, s.protocol, s.Addr("p"))
+	c.Exchange(c.pick("AUTH sesame\r\n", c.setRequest("login", "me sesame")), c.stored())
+	return c
+}
+
+// warm runs the command, and compares its counts with want.
+func (s shop) warm(t *testing.T, want warm.Summary, args ...string) string {
+	t.Helper()
+	result := s.Ctl(append([]string{"warm", "--pool", "p", "--json"}, args...)...)
+	got := decode[warm.Summary](t, result.Stdout)
+	if got.Stored != want.Stored || got.Present != want.Present || got.Absent != want.Absent || got.Failed != want.Failed ||
+		result.Code != int(min(want.Failed, 1)) {
+		t.Errorf("want %+v of %v", want, result)
+	}
+	return result.Stdout
+}
+
+func (c client) expect(key, value string, ttl int) {
+	c.t.Helper()
+	if got, left := c.get(key), c.ttl(key); got != value || left > ttl+1 || left < ttl-60 || ttl < 0 && left != ttl {
+		c.t.Errorf("%s is %q with the TTL %d; want %q and %d", key, got, left, value, ttl)
+	}
+}
+
+func (s shop) fromFile(t *testing.T) {
+	c := s.login(t)
+	c.set("f:there", "mine")
+	file := s.WriteFile("values.csv", "key,value,ttl\nf:a,\"x,y\",600\nf:b,z,\nf:there,theirs,\nf:long,z,40d\nf:bad,z,soon\n")
+	contains(t, s.warm(t, warm.Summary{Stored: 3, Present: 1, Failed: 1}, file, "--ttl", "1h"), "line 6")
+	c.expect("f:a", "x,y", 600)
+	c.expect("f:b", "z", 3600)
+	c.expect("f:long", "z", 40*24*3600)
+	s.warm(t, warm.Summary{Present: 4, Failed: 1}, file)
+
+	huge := s.WriteFile("huge.jsonl", `{"key": "f:there", "value": "`+strings.Repeat("x", 2<<20)+`"}`)
+	s.warm(t, warm.Summary{Present: 1}, huge)
+	c.expect("f:there", "mine", -1)
+	s.warm(t, warm.Summary{Stored: 4, Failed: 1}, file, "--overwrite")
+	c.expect("f:there", "theirs", -1)
+
+	start := time.Now()
+	s.warm(t, warm.Summary{Stored: 1, Present: 29}, s.WriteFile("many.csv", "key,value\n"+strings.Repeat("f:same,v\n", 30)), "--rate", "50")
+	if took := time.Since(start); took < 400*time.Millisecond {
+		t.Errorf("30 keys at 50 a second took %v", took)
+	}
+}
+
+func (s shop) fromCache(t *testing.T) {
+	c, old := s.login(t), dial(t, s.protocol, s.Addr("old"))
+	old.fill("c:", 1200)
+	old.set("other", "v")
+	old.Exchange(old.pick("HSET c:special f v\r\nEXPIRE c:special 500\r\n", "ms c:special 1 F7 T500\r\nv\r\n"), old.pick(":1\r\n:1\r\n", "HD\r\n"))
+	s.warm(t, warm.Summary{Stored: 1201}, "--from-pool", "old", "--prefix", "c:")
+	s.warm(t, warm.Summary{Stored: 1, Present: 1201}, "--from-server", string(s.protocol)+"://"+s.servers[2].Addr)
+	c.expect("c:7", "v", -1)
+	c.Exchange(c.pick("HGET c:special f\r\n", "mg c:special f\r\n"), c.pick("$1\r\nv\r\n", "HD f7\r\n"))
+	if ttl := c.ttl("c:special"); ttl > 501 || ttl < 440 {
+		t.Errorf("the copy's TTL is %d", ttl)
+	}
+}
+
+func (s shop) fromService(t *testing.T) {
+	var mu sync.Mutex
+	asked := map[string]int{}
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		id := r.URL.Query().Get("id")
+		switch asked[id]++; {
+		case id == "gone":
+			http.NotFound(w, r)
+		case id == "broken", id == "flaky" && asked[id] < 3:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		case id == "moved":
+			http.Redirect(w, r, "/?id=login", http.StatusFound)
+		default:
+			fmt.Fprint(w, r.Header.Get("X-Shop"), id)
+		}
+	}))
+	defer service.Close()
+	c := s.login(t)
+	c.set("web:there", "mine")
+	keys := s.WriteFile("keys", "web:a&id=b#\nweb:there\nweb:gone\nweb:flaky\nweb:broken\nweb:moved\nelse:1\n")
+	summary := s.warm(t, warm.Summary{Stored: 2, Present: 1, Absent: 1, Failed: 2},
+		"--keys", keys, "--prefix", "web:", "--url", service.URL+"/?id={id}", "--header", "X-Shop: my ", "--retries", "2", "--ttl", "10m")
+	contains(t, summary, "503 Service Unavailable", "302 Found", "web:broken")
+	c.expect("web:a&id=b#", "mya&id=b#", 600)
+	c.expect("web:flaky", "myflaky", 600)
+	mu.Lock()
+	defer mu.Unlock()
+	if got, want := fmt.Sprint(asked), "map[a&id=b#:1 broken:3 flaky:3 gone:1 moved:1]"; got != want {
+		t.Errorf("the service was asked %s, want %s", got, want)
+	}
+}
+
+func (s shop) analyze(t *testing.T) {
+	const user = `{"id":1000,"name":"Alice","logined_at":"2018-04-01T12:00:00Z"}`
+	var file strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&file, `{"key": "a:info_v1_%d", "value": %s, "ttl": %d}`+"\n", i, user, 600*min(i%4, 1))
+	}
+	fmt.Fprintf(&file, `{"key": "a:info_v1_big", "value": "%s"}`, strings.Repeat("x", 5000))
+	s.warm(t, warm.Summary{Stored: 1001}, s.WriteFile("users.jsonl", file.String()))
+
+	r := decode[analyze.Report](t, s.MustCtl("analyze", "--pool", "p", "--prefix", "a:", "--json"))
+	if g := r.Prefixes[0]; !r.Exact || len(r.Prefixes) != 1 || g.Prefix != "a:info_v1_" || g.Keys != 1001 || g.NoTTL != 251.0/1001 ||
+		g.JSONBytes != 62_000 || g.Saving != 47_000 || g.Biggest[0].Key != "a:info_v1_big" {
+		t.Errorf("got %+v", r)
+	}
+	r = decode[analyze.Report](t, s.MustCtl("analyze", "--pool", "p", "--prefix", "a:", "--sample", "500", "--json"))
+	if r.Exact || r.Sampled != 500 || r.Total.Keys < 750 || r.Total.Keys > 1250 {
+		t.Errorf("a sample gives %+v", r)
+	}
+	contains(t, s.MustCtl("analyze", "--pool", "p"), "a:info_v1_ ", "46 KiB (75%)")
+}
+
+func (s shop) nodeDown(t *testing.T) {
+	s.login(t).fill("d:", 100)
+	if r := s.Ctl("purge", "--pool", "p", "--prefix", "d:"); r.Code != 1 || s.login(t).count("d:", 100) != 100 {
+		t.Errorf("a purge without --yes: %v", r)
+	}
+	s.servers[0].Kill()
+	r := s.Ctl("purge", "--pool", "p", "--prefix", "d:", "--yes")
+	if contains(t, r.Stderr, `node "a"`, "run the command again"); r.Code != 1 || dial(t, s.protocol, s.servers[1].Addr).count("d:", 100) > 0 {
+		t.Errorf("a purge with a node down: %v", r)
+	}
+	file := s.WriteFile("late.csv", "key,value\n"+s.KeysOn("p", "a", 1)[0]+",v\n")
+	if r = s.Ctl("warm", "--pool", "p", file, "--retries", "1"); r.Code != 1 || !strings.Contains(r.Stdout+r.Stderr, "unavailable") {
+		t.Errorf("a warm-up with a node down: %v", r)
+	}
+	done := make(chan testbed.Result)
+	go func() { done <- s.Ctl("warm", "--pool", "p", file, "--retries", "8") }()
+	s.servers[0].Start()
+	contains(t, (<-done).Must(t), "1 stored")
+}

@@ -1,0 +1,55 @@
+package recent
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strconv"
+	"testing"
+)
+
+func all(r *Record, since int64) (entries []Entry) {
+	for i := range r.parts {
+		entries = append(entries, r.Part(i, since)...)
+	}
+	return Merge(entries)
+}
+
+func TestAScanNeitherGrowsTheRecordNorDisplacesHotKeys(t *testing.T) {
+	const size, hot = 5000, 20
+	r := New(size)
+	for i := range hot {
+		r.Add(Entry{[]byte("hot" + strconv.Itoa(i)), 0, 10, 1})
+	}
+	for i := range 20 * size {
+		r.Add(Entry{[]byte(strconv.Itoa(i)), 0, 1, 2})
+	}
+	if entries := all(r, 0); len(entries) > size || len(entries) < size-Parts(size) || entries[hot-1].Reads != 10 {
+		t.Errorf("%d entries, starting with %v", len(entries), entries[:hot])
+	}
+}
+
+func TestOldReadsCountLessAndSurviveSaving(t *testing.T) {
+	const day = 24 * 3600
+	r, path := New(10), filepath.Join(t.TempDir(), "record")
+	for _, e := range []Entry{{[]byte("once hot"), 0, 16, day}, {[]byte("\xff"), 1, 8, 3 * day}, {[]byte("\xff"), 1, 1, 4 * day}} {
+		r.Add(e)
+	}
+	r.Add(Entry{make([]byte, LongestKey+1), 0, 1, day})
+	loaded := New(10)
+	if err := r.save(path); err != nil {
+		t.Fatal(err)
+	} else if err := loaded.load(path); err != nil {
+		t.Fatal(err)
+	}
+	want := []Entry{{[]byte("\xff"), 1, 5, 4 * day}, {[]byte("once hot"), 0, 16, day}}
+	if got := all(loaded, 0); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v", got)
+	}
+	if got := all(loaded, 2*day); !reflect.DeepEqual(got, want[:1]) {
+		t.Errorf("since the second day: %v", got)
+	}
+	if err := os.WriteFile(path, []byte(`{"format":2}`), 0o600); err != nil || loaded.load(path) == nil {
+		t.Errorf("a later format is accepted, or %v", err)
+	}
+}

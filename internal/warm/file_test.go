@@ -1,0 +1,79 @@
+package warm
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+// read words a file's entries, and any error, one a line.
+func read(text string) string {
+	var lines []string
+	err := File(strings.NewReader(text), "")(context.Background(), func(e Entry) error {
+		if e.Failure != "" {
+			lines = append(lines, fmt.Sprintf("line %d: %s", e.Line, e.Failure))
+		} else {
+			lines = append(lines, fmt.Sprintf("%s=%s ttl %d flags %d", e.Key, e.Value, e.TTL, e.Flags))
+		}
+		return nil
+	})
+	if err != nil {
+		lines = append(lines, "error: "+err.Error())
+	}
+	return strings.Join(lines, "\n")
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const want = "a={\"n\":1} ttl 60000 flags 0\n7=é ttl 0 flags 3"
+	for _, text := range []string{
+		`{"key": "a", "value": {"n": 1}, "ttl": 60}` + "\n" + `{"key": 7, "value": "\u00e9", "ttl": null, "flags": 3}`,
+		"\uFEFF\r\n" + `{"Key": "a", "VALUE": "{\"n\":1}", "ttl": "1m"}` + "\r\n\r\n" + `{"key": "7", "value_base64": "w6k=", "flags": "3"}` + "\r\n",
+		"key,value,ttl,flags\na,\"{\"\"n\"\":1}\",60,\n7,é,,3",
+		"\uFEFF\r\nFlags;KEY;Value;TTL;\r\n;a;\"{\"\"n\"\":1}\";60.0;\r\n;;;;\r\n3;7;é\r\n",
+		"key, value, ttl, flags\na, \"{\"\"n\"\":1}\", 1m\n7, é, 0, 3\n",
+		"key\tvalue\tvalue_base64\tttl\tflags\na\t\teyJuIjoxfQ==\t60\n7\té\t\t\t3\n",
+	} {
+		if got := read(text); got != want {
+			t.Errorf("%q gives\n%s", text, got)
+		}
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                                   "error: the file is empty",
+		`[{"key": "a"}]`:                     "error: the file is a JSON array",
+		"\na,1\nb,2\n":                       `error: line 2: the header has the unknown or repeated column "a"`,
+		"key,ttl\n":                          "error: line 1: the header lacks a column",
+		"\nkey,value\na,1,2\nb,2":            "line 3: a cell is under no column",
+		"key,value\na,\"1\nb,2\n":            "error: line 2: a quote is not closed",
+		"key,value\na,1\"\nb,2\n":            "line 2: a quote is misplaced",
+		"key,value\na,\xe9\n":                "line 2: the text is not UTF-8",
+		"key,value\na ,1\n":                  "line 2: the key has a space at one end",
+		"key,value\na\n":                     "line 2: the value is missing",
+		"key,value,ttl\na,1,-1\n":            "line 2: the ttl is not",
+		"key,value,ttl\na,1,1.500\n":         "line 2: the ttl is not",
+		`{"key": "a", "value": null}`:        "line 1: the value is missing",
+		`{"key": "a", "value": 1, "tll": 5}`: `line 1: unknown field "tll"`,
+		"{\n" + `"key": "a"}`:                "line 1: the line is not one whole JSON object",
+		strings.Repeat("x", longestRecord+1): "error: line 1: a record is over the limit",
+	} {
+		if got := read(text); !strings.HasPrefix(got, want) {
+			t.Errorf("%.50q gives %s; want %s", text, got, want)
+		}
+	}
+}
+
+func FuzzFile(f *testing.F) {
+	f.Add("key,value,ttl\na,\"b\",1\n")
+	f.Add(`{"key": "a", "value": [1], "flags": 2}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		_ = File(strings.NewReader(text), "")(context.Background(), func(e Entry) error {
+			if e.Line < 1 || e.TTL < 0 || e.Failure == "" && len(e.Key) == 0 {
+				t.Errorf("got %+v", e)
+			}
+			return nil
+		})
+	})
+}
