@@ -43,6 +43,7 @@ func TestJitterOnlyShortensAndSpreads(t *testing.T) {
 		testbed.Memcached: {
 			"set KEY 0 100000 1\r\nv", "replace KEY 0 100000 1 noreply\r\nv", "set KEY 0 " + seconds + " 1\r\nv", "touch KEY 100000",
 			"gat 100000 KEY", "gats  100000 KEY", "ms KEY 1 T100000\r\nv", "mg KEY T100000", "binary",
+			"cas KEY 0 100000 1 TOKEN\r\nv", "ms KEY 1 CTOKEN T100000\r\nv",
 		},
 	}
 	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
@@ -54,6 +55,10 @@ func TestJitterOnlyShortensAndSpreads(t *testing.T) {
 				packets.Send(packet(1, 0, binary.BigEndian.AppendUint64(nil, ttl), key, "v"))
 				readPacket(packets)
 			} else {
+				if strings.Contains(request, "TOKEN") {
+					c.Send("mg " + key + " c\r\n")
+					request = strings.ReplaceAll(request, "TOKEN", strings.Trim(c.ReadLine(), "HD c\r\n"))
+				}
 				c.Send(strings.ReplaceAll(request, "KEY", key) + c.pick("\r\nPING\r\n", "\r\nmn\r\n"))
 				c.ReadThrough(c.pick("+PONG\r\n", "MN\r\n"))
 			}

@@ -71,7 +71,7 @@ func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, c
 	}
 	before := len(p.Summary)
 	pool = old.Clone()
-	pool.Listen, pool.ListenMode, pool.Settings = want.Listen, want.ListenMode, want.Settings
+	pool.Listen, pool.ListenMode, pool.Settings, pool.Rules = want.Listen, want.ListenMode, want.Settings, want.Rules
 	for _, d := range differences(poolSettings, &old, want) {
 		p.say(pool.Name, "%s", d)
 	}
