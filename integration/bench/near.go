@@ -34,7 +34,7 @@ func measureHotKey(t testbed.T, o options, node *testbed.Server, setting string)
 	p := onCore(proxyCore).StartProxy(t, testbed.Topology(testbed.Pool(t, "bench", []*testbed.Server{node}, setting)), "--workers", "1")
 	defer p.Stop()
 	w := workload{clients: 50, pipeline: 1, valueSize: 100, readOnly: true}
-	s := &script{w, []exchange{w.read(node.Protocol, "hot")}, []exchange{w.write(node.Protocol, "hot")}}
+	s := &script{workload: w, reads: []exchange{w.read(node.Protocol, "hot")}, writes: []exchange{w.write(node.Protocol, "hot")}}
 	s.preload(t, p.Addr("bench"))
 	hits := func() int {
 		n, err := strconv.Atoi(node.Stat(map[router.Protocol]string{testbed.Redis: "keyspace_hits", testbed.Memcached: "get_hits"}[node.Protocol]))

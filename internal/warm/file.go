@@ -223,6 +223,7 @@ func row(columns, cells []string) Entry {
 		switch {
 		case !utf8.ValidString(cell):
 			return Entry{Failure: notUTF8}
+		case cell == "": // as a database exports NULL, which must not be cached as a value
 		case i < len(columns) && columns[i] != "":
 			fields[columns[i]] = cell
 		case strings.TrimSpace(cell) != "":

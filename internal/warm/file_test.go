@@ -51,6 +51,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"key,value\na,1\"\nb,2\n":            "line 2: a quote is misplaced",
 		"key,value\na,\xe9\n":                "line 2: the text is not UTF-8",
 		"key,value\na ,1\n":                  "line 2: the key has a space at one end",
+		"key,value\na,\n":                    "line 2: the value is missing",
 		"key,value\na\n":                     "line 2: the value is missing",
 		"key,value,ttl\na,1,-1\n":            "line 2: the ttl is not",
 		"key,value,ttl\na,1,1.500\n":         "line 2: the ttl is not",
