@@ -4,10 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 
 	"ringproxy/proxy/netio"
 	"ringproxy/router"
 )
+
+// ownAddr is the address of the clients that Connect makes.
+var ownAddr = netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
 
 // Routes returns those that the proxy serves a pool by, or nil. For a
 // redis-cluster pool they have the primaries, where the topology has seeds.
@@ -19,7 +23,7 @@ func (p *Proxy) Routes(name string) *router.Routes {
 }
 
 // Connect returns a connection to a pool from within the process. It skips the
-// listener and its TLS, and is otherwise a client like any other.
+// listener and its TLS, and no tap sees it. It is otherwise a client like any other.
 func (p *Proxy) Connect(name string) (net.Conn, error) {
 	pool := p.pool(name)
 	if pool == nil {
@@ -30,6 +34,7 @@ func (p *Proxy) Connect(name string) (net.Conn, error) {
 	}
 	ours, theirs := net.Pipe()
 	w, in := p.workers[len(p.workers)-1], netio.IncomingConn(theirs)
+	in.Addr = ownAddr
 	if !w.loop.Post(func() { w.welcome(in, &entrance{pool: pool}) }) {
 		_ = ours.Close()
 		w.turnAway(in)

@@ -44,7 +44,7 @@ func (s *shard) observe(r *request, replySize int) {
 		s.sample.take(keys, s.worker.now)
 	}
 	for _, t := range s.worker.taps {
-		if t.pool != s.pool.name {
+		if t.pool != s.pool.name || r.client.peer.addr == ownAddr {
 			continue
 		}
 		use := Use{Database: int(r.command.Lane.Database), Write: r.command.Write, Size: replySize / len(keys)}

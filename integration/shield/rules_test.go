@@ -116,6 +116,11 @@ func TestApplyChangesRulesUnderConnectedClients(t *testing.T) {
 	contains(t, p.MustCtl("export"), rule)
 	contains(t, p.MustCtl("apply", p.Config), "nothing to do")
 	testbed.Eventually(t, "the key to be recorded", func() bool { return c.get("k") == "old" && p.MustCtl("recent") == "k\n" })
+	p.MustCtl("purge", "--prefix", "none", "--yes")
+	if keys := p.MustCtl("recent"); keys != "k\n" {
+		t.Errorf("the proxy's own reads are recorded: %q", keys)
+	}
+	c.get("k")
 	if node.Do("SET", "k", "new"); c.get("k") != "old" {
 		t.Error("the near cache is not in use")
 	}

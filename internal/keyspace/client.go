@@ -38,7 +38,7 @@ type Outcome struct {
 // connection is closed when ctx ends.
 func NewClient(ctx context.Context, socket net.Conn, pool *router.Pool, database int) (client Client, err error) {
 	// A request may wait for a move's pause, and then for its node.
-	c := newConn(ctx, socket, "pool "+pool.Name, 2*pool.Patience()+leastPatience)
+	c := newConn(ctx, socket, "of pool "+pool.Name, 2*pool.Patience()+leastPatience)
 	passwords, err := secret.Resolve(pool.Password)
 	if pool.Protocol == router.Memcached {
 		client = &memcachedClient{&memcached{conn: c, pool: pool}}
