@@ -22,7 +22,7 @@ func TestCommandsOnData(t *testing.T) {
 		s := shop{protocol, servers, testbed.StartProxy(t, testbed.Topology(
 			testbed.Pool(t, "p", servers[:2], "timeout: 20s", "password: sesame", `rules: [{prefix: "web:", fill_guard: 1h}]`),
 			testbed.Pool(t, "old", servers[2:], "timeout: 20s"),
-		))}
+		)+"limits: {value_size: 1200KiB}\n")}
 		t.Run("warm from a file", s.fromFile)
 		t.Run("warm from another cache", s.fromCache)
 		t.Run("warm from a service", s.fromService)
@@ -73,8 +73,9 @@ func (s shop) fromFile(t *testing.T) {
 	c.expect("f:long", "z", 40*24*3600)
 	s.warm(t, warm.Summary{Present: 4, Failed: 1}, file)
 
-	huge := s.WriteFile("huge.jsonl", `{"key": "f:there", "value": "`+strings.Repeat("x", 2<<20)+`"}`)
-	s.warm(t, warm.Summary{Present: 1}, huge)
+	// The first is too large for the proxy, and the second for memcached.
+	huge := s.WriteFile("huge.csv", "key,value\nf:huge,"+strings.Repeat("x", 1300<<10)+"\nf:there,"+strings.Repeat("x", 1100<<10))
+	contains(t, s.warm(t, warm.Summary{Present: 1, Failed: 1}, huge), "value_size", "line 2")
 	c.expect("f:there", "mine", -1)
 	s.warm(t, warm.Summary{Stored: 4, Failed: 1}, file, "--overwrite")
 	c.expect("f:there", "theirs", -1)

@@ -186,7 +186,18 @@ func (s *Server) put(r *http.Request) (any, error) {
 	} else if slices.ContainsFunc(request.Items, func(item keyspace.Item) bool { return item.TTL < 0 || item.Withheld }) {
 		return nil, refuse(api.Invalid, "an item has a negative ttl_ms, or its value is withheld")
 	}
-	return s.withClient(r, request.Scope, len(request.Items), func(c keyspace.Client) (any, error) { return c.Put(request.Items, request.Overwrite) })
+	return s.withClient(r, request.Scope, len(request.Items), func(c keyspace.Client) (any, error) {
+		// A Redis pool closes the connection over such an item, which would fail the others.
+		limit := s.Cluster.Table().Topology.Limits.Effective().ValueSize
+		tooLarge := func(item keyspace.Item) bool { return max(len(item.Key), len(item.Value)) > limit }
+		outcomes, err := c.Put(slices.DeleteFunc(slices.Clone(request.Items), tooLarge), request.Overwrite)
+		for i, item := range request.Items {
+			if err == nil && tooLarge(item) {
+				outcomes = slices.Insert(outcomes, i, keyspace.Outcome{Error: "the value is over the proxy's limit, value_size"})
+			}
+		}
+		return outcomes, err
+	})
 }
 
 func (s *Server) withClient(r *http.Request, scope api.Scope, keys int, use func(keyspace.Client) (any, error)) (any, error) {

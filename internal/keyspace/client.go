@@ -148,7 +148,7 @@ func (m *memcachedClient) unfit(key []byte) Outcome {
 		return reserved
 	case len(key) == 0 || len(key) > longestHashed || len(key) > longest && !m.pool.HashLongKeys:
 		return Outcome{Error: "a memcached key has 1 to 250 bytes; see long_keys"}
-	case len(key) > longestEncoded && bytes.ContainsAny(key, " \r\n\x00") && !(len(key) > longest && m.pool.HashLongKeys):
+	case len(key) > longestEncoded && bytes.ContainsAny(key, " \r\n\x00") && len(key) <= longest:
 		return Outcome{Error: "a memcached key with spaces has at most 186 bytes"}
 	}
 	return Outcome{}
