@@ -54,6 +54,37 @@ func TestNodeDies(t *testing.T) {
 	}
 }
 
+// A frozen giver takes in writes that time out, and runs them when it thaws.
+func TestWritesThatTimedOutLandLate(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		r := startRig(t, protocol, 1, "timeout: 1s")
+		keys := keyNames("late:", 20)
+		app := r.client(r.Proxies[0])
+		testbed.Retry(t, "the first writes", func() error { return app.try("set", keys, "old", done) })
+		c, _ := r.beginUntil(move.CatchUp, r.replaceA()...)
+		r.nodes[0].Freeze()
+		testbed.Must(t, app.try("set", keys, "late", failed))
+		r.nodes[0].Thaw()
+
+		// Either value may be there, but the move must not change which.
+		seen := map[string]string{}
+		for _, key := range keys {
+			testbed.Eventually(t, "a read", func() bool {
+				app.send("get", []string{key}, "")
+				seen[key] = app.reply()
+				return seen[key] != failed
+			})
+		}
+		r.resume(move.CatchUp)
+		c.switched()
+		for key, value := range seen {
+			if value == "late" {
+				app.await([]string{key}, value)
+			}
+		}
+	})
+}
+
 func (f nodeFailure) run(r *rig) {
 	name, victim := "a", r.nodes[0]
 	if f.role == "receiver" {

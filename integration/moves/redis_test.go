@@ -118,12 +118,13 @@ const growHash = `for i = tonumber(ARGV[1]), ARGV[1] + ARGV[2] - 1 do redis.call
 func TestBigKeyEndsTheMoveOneWayOrAnother(t *testing.T) {
 	t.Parallel()
 	const piece = 10_000
-	fields, pause := 100_000, "20ms"
+	fields, pause := 300_000, "50ms"
 	if *all {
 		fields, pause = 5_000_000, "250ms"
 	}
 	giver := testbed.StartGroup(t, testbed.Host{}, testbed.Host{})
-	r := startRedisRig(t, testbed.GroupPool(t, pool, []testbed.Group{giver}, patient))
+	r := &rig{t: t, protocol: testbed.Redis, bulky: true}
+	r.start(testbed.GroupPool(t, pool, []testbed.Group{giver}, patient), make([]testbed.Host, 3))
 	r.spare = testbed.StartRedis(t)
 	r.Proxies[0].AwaitWhole()
 	app := r.Proxies[0].Dial(pool)

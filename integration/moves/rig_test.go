@@ -56,6 +56,7 @@ type rig struct {
 	protocol router.Protocol
 	hooks    string       // the directory that steers moves
 	operator testbed.Host // runs proxyctl
+	bulky    bool         // it copies too much for the race detector
 
 	// nodes are a, b and so on, and spare is in no pool.
 	nodes []*testbed.Server
@@ -103,6 +104,11 @@ func (r *rig) start(poolText string, hosts []testbed.Host) {
 		hosts[i].Env = []string{"RINGPROXY_MOVE_HOOKS=" + r.hooks}
 	}
 	r.Cluster = testbed.NewCluster(r.t, testbed.Topology(poolText), hosts...)
+	for _, p := range r.Proxies {
+		if r.bulky {
+			p.WithoutRace()
+		}
+	}
 	r.Start()
 }
 
