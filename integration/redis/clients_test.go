@@ -39,11 +39,7 @@ func TestGoRedis(t *testing.T) {
 	equal(t, "BZPOPMIN", fmt.Sprint(c.BZPopMin(ctx, time.Second, "z").Val()), "&{{1.5 m} z}")
 	equal(t, "script", goredis.NewScript("return redis.call('GET', KEYS[1])").Run(ctx, c, []string{"b"}).Val(), any("2"))
 
-	var keys []string
-	for scan := c.Scan(ctx, 0, "", 2).Iterator(); scan.Next(ctx); {
-		keys = append(keys, scan.Val())
-	}
-	slices.Sort(keys)
+	keys := slices.Sorted(c.Scan(ctx, 0, "", 2).Iterator().Vals(ctx))
 	equal(t, "SCAN", fmt.Sprint(keys), "[a b c h]")
 
 	subscription := c.PSubscribe(ctx, "news.*")

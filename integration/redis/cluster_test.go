@@ -264,7 +264,7 @@ func TestClusterNodeThatMisbehaves(t *testing.T) {
 	testbed.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	var firsts atomic.Int32
-	go redcon.Serve(listener, func(conn redcon.Conn, command redcon.Command) {
+	answer := func(conn redcon.Conn, command redcon.Command) {
 		switch string(command.Args[len(command.Args)-1]) {
 		case "SLOTS":
 			conn.WriteRaw([]byte("*1\r\n*3\r\n:0\r\n:16383\r\n*2\r\n$0\r\n\r\n:" + testbed.Port(addr) + "\r\n"))
@@ -276,7 +276,8 @@ func TestClusterNodeThatMisbehaves(t *testing.T) {
 		default:
 			conn.WriteString("OK")
 		}
-	}, nil, nil)
+	}
+	go func() { _ = redcon.Serve(listener, answer, nil, nil) }() // until the listener is closed
 
 	p := &pool{Proxy: testbed.StartProxy(t, clusterTopology(t, addr)), t: t}
 	client := p.client(2)

@@ -116,7 +116,9 @@ func TestRefusals(t *testing.T) {
 		{Change{Op: ReplaceNode, Node: "a", Addr: "h:3", Replicas: []string{"h:1"}}, "until the move ends"},
 		{Change{Op: SetDistribution, Distribution: ring.Random}, "unknown distribution"},
 		{Change{Op: SetDistribution, Distribution: ring.Modulo, Hash: "sha9"}, "sha9"},
-		{file(func(_ *router.Topology, p *router.Pool) { p.Protocol, p.Password, p.Nodes = router.Memcached, "", p.Nodes[1:] }), "another name"},
+		{file(func(_ *router.Topology, p *router.Pool) {
+			p.Protocol, p.Password, p.Nodes = router.Memcached, "", p.Nodes[1:]
+		}), "another name"},
 		{file(func(_ *router.Topology, p *router.Pool) { p.BackendPassword = secret.Mask }), "no running one to keep"},
 	}
 	for _, tt := range tests {
