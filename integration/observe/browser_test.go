@@ -1,0 +1,124 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"ringproxy/internal/testbed"
+)
+
+var screenshots = flag.String("screenshots", "", "`directory` in which to save pictures of the dashboard")
+
+// adminHost is a name of loopback that only the browser knows. A proxy asks for
+// the secret when it is reached by such a name.
+const adminHost = "proxy.test"
+
+// The sizes of screens.
+const wide, narrow, height = 1280, 375, 800
+
+// browser is a tab of headless Chromium. It can reach nothing but loopback.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+// startBrowser fails the test if a page throws or breaks its security policy.
+func startBrowser(t *testing.T) *browser {
+	program := testbed.Program(t, cmp.Or(os.Getenv("RINGPROXY_TEST_CHROMIUM"), "chromium"))
+	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
+	ctx, stop := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*testbed.Patience),
+		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP "+adminHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
+	ctx, closeTab := chromedp.NewContext(ctx)
+	messages := chromedp.Console(ctx)
+	var listening sync.WaitGroup
+	listening.Go(func() {
+		for m, err := range messages {
+			if err != nil {
+				return
+			} else if m.Source != "network" && !strings.Contains(m.Text, "Failed to fetch") && (m.IsException() || m.Type == "error" || m.Type == "warning") {
+				t.Errorf("browser console: %s", m)
+			}
+		}
+	})
+	t.Cleanup(func() { closeTab(); stop(); cancel(); listening.Wait() })
+	return &browser{t, ctx}
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	testbed.Must(b.t, chromedp.Do(b.ctx, steps...))
+}
+
+// eval returns a JavaScript expression's value as text.
+func (b *browser) eval(expression string, args ...any) string {
+	b.t.Helper()
+	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+fmt.Sprintf(expression, args...)+")"))
+	testbed.Must(b.t, err)
+	return text
+}
+
+// await waits until an element is on show with each of the texts.
+func (b *browser) await(selector string, texts ...string) {
+	b.t.Helper()
+	testbed.Retry(b.t, selector, func() error {
+		shown := b.eval(`(e => e?.checkVisibility() ? "shown: " + e.innerText : "hidden")(document.querySelector(%q))`, selector)
+		return hasAll(shown, append(texts, "shown: ")...)
+	})
+}
+
+func (b *browser) press(keys string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent(keys))
+}
+
+// tabTo presses Tab until an element has the focus.
+func (b *browser) tabTo(selector string) {
+	b.t.Helper()
+	for range 60 {
+		if b.eval("document.activeElement.matches(%q)", selector) == "true" {
+			return
+		}
+		b.press(kb.Tab)
+	}
+	b.t.Fatalf("Tab never reaches %s", selector)
+}
+
+// activate presses a button or follows a link, by keyboard.
+func (b *browser) activate(selector string) {
+	b.t.Helper()
+	b.tabTo(selector)
+	b.press(kb.Enter)
+}
+
+// look checks that the page fits a screen's width, and may save its picture.
+func (b *browser) look(name string, width int64, scheme string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
+	testbed.Must(b.t, err)
+	b.do(chromedp.EmulateViewport(width, height))
+	defer b.do(chromedp.EmulateViewport(wide, height))
+	if b.eval("document.documentElement.scrollWidth <= innerWidth") != "true" {
+		b.t.Errorf("%s: the page is wider than a screen of %d pixels", name, width)
+	}
+	if *screenshots != "" {
+		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		testbed.Must(b.t, err)
+		testbed.Must(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644))
+	}
+}

@@ -1,0 +1,132 @@
+package observe
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"ringproxy/internal/testbed"
+)
+
+const markup = "<img/src=x/onerror=document.title=1>"
+
+// TestDashboard is one operator's visit, by keyboard alone.
+func TestDashboard(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, testbed.Redis, 5)
+	spare, other := servers[3], servers[4]
+	moves, host := newHooks(t)
+	c := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, pool, servers[:3], patient), testbed.Pool(t, "pages", servers[4:], patient)), host, host, host)
+	c.Start()
+	stock(t, c.Proxies[0].Addr(pool))
+	browse(t, c.Addrs(pool), 20)
+	watched := c.Others(c.Leader())[0]
+	b := startBrowser(t)
+
+	t.Log("it asks for the secret")
+	b.do(chromedp.Navigate("http://" + adminHost + ":" + testbed.Port(watched.Admin) + "/#pool=" + pool))
+	b.await("#login")
+	b.press("wrong" + kb.Enter)
+	b.await("#login-error", "does not accept")
+	b.look("login", narrow, "light")
+	b.press(secretOf(t, c) + kb.Enter)
+
+	t.Log("it shows the whole cluster")
+	b.await("#health", "Healthy")
+	b.await("#proxies", "p1", "p2", "p3", "Leader")
+	b.await("#nodes", servers[0].Addr, "Up", "%")
+	b.await("#hot li", hottest)
+	b.await("#events", "leading the cluster")
+	if got := b.eval(`document.querySelector("#key-arcs").textContent`); !strings.Contains(got, "c: 3") {
+		t.Errorf("the ring does not give node c about a third: %s", got)
+	}
+
+	t.Log("what if")
+	b.await(".outcome.current", "ring", "hot keys move")
+	b.await("#whatif-summary", "Adding d must move 25.0%")
+	b.await(".outcome:last-child", "modulo")
+	b.await(".outcome:last-child .moved.bad")
+	b.tabTo("#add-addr")
+	b.press(servers[0].Addr + kb.Enter)
+	b.await("#plan .bad", servers[0].Addr)
+	b.press(kb.Escape)
+
+	t.Log("a move is started, watched and aborted, then run to its end")
+	resume := moves.pauseAt("catch-up")
+	b.tabTo("#add-weight")
+	b.tabTo("#add-addr") // which selects its text
+	b.press(spare.Addr + kb.Enter)
+	b.await("#plan", "of 4,800 keys will be copied")
+	b.look("review", wide, "light")
+	b.activate("#start")
+	b.await("#move [aria-current]", "catch-up")
+	b.look("moving", wide, "dark")
+	b.activate("#abort")
+	b.await("#move", "aborted", "unchanged")
+	resume()
+	b.await("#move-title", "Last move")
+	b.activate("#review")
+	b.await("#plan", "will be copied")
+	b.activate("#start")
+	b.await("#move", "keys moved", "0 lost")
+	b.await("#nodes", spare.Addr)
+	b.await("#whatif-summary", "Adding e must move 20.0%")
+	b.await("#health", "Healthy")
+	b.eval("document.activeElement.blur()")
+	b.look("wide", wide, "dark")
+	b.look("narrow", narrow, "dark")
+	b.tabTo("#op")
+	b.press(kb.ArrowDown)
+	b.await("#whatif-summary", "Removing a must move 25.0%")
+
+	t.Log("keys and names stay text")
+	browse(t, c.Addrs("pages")[:1], 0, markup, strings.Repeat("W", 300), "\x1b[2J\xff")
+	b.activate("#pools a:not([aria-current=page])")
+	b.await("#hot", markup, `\x1b[2J\xff`, "WWW")
+	b.tabTo("#op")
+	b.press(kb.ArrowUp)
+	b.tabTo("#add-name")
+	b.press(markup)
+	b.await("#whatif-summary", "Adding "+markup)
+	if got := b.eval(`document.title + document.querySelectorAll("main img").length`); got != "ringproxy0" {
+		t.Errorf("markup was obeyed: %s", got)
+	}
+	if got := b.eval(`performance.getEntriesByType("resource").filter(r => !r.name.startsWith(location.origin)).length`); got != "0" {
+		t.Errorf("%s resources came from elsewhere", got)
+	}
+
+	t.Log("it shows trouble, and says when its figures are old")
+	other.Kill()
+	b.await("#problems", "is down", "Remedy: bring its server back")
+	b.await("#nodes", "Down")
+	b.await("#events", "node is down")
+	b.look("trouble", wide, "light")
+	b.look("trouble-narrow", narrow, "light")
+	watched.Kill()
+	b.await("#outage", "does not answer", "figures below are from")
+	watched.Start()
+	b.await("#health", "problem")
+}
+
+func TestOnlyThePageIsServedWithoutTheSecret(t *testing.T) {
+	t.Parallel()
+	secretFile := t.TempDir() + "/secret"
+	const secret = "a-secret-of-some-length-for-the-test"
+	writeFile(t, secretFile, secret)
+	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 1))), "--secret-file", secretFile)
+	byName := func(r *http.Request) { r.Host = adminHost }
+	withSecret := func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+secret) }
+	for path, want := range map[string]string{
+		"/": "401 200", "/assets/main.js": "200 200", "/assets/": "401 404", "/metrics": "401 200", "/api/v1/live": "401 200",
+	} {
+		without, body := get(t, p, path, byName)
+		with, _ := get(t, p, path, byName, withSecret)
+		if got := fmt.Sprint(without, with); got != want || strings.Contains(body, pool) {
+			t.Errorf("%s: statuses %s, want %s; without the secret: %.200s", path, got, want, body)
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package observe
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/creack/pty"
+
+	"ringproxy/internal/testbed"
+)
+
+func TestTopCoversTheWholeCluster(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, testbed.Redis, 2)
+	c := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, pool, servers, patient)))
+	followers := c.Others(c.Leader())
+	asked, busy := followers[0], followers[1]
+	stock(t, busy.Addr(pool))
+	browse(t, []string{busy.Addr(pool)}, 10)
+
+	owner, _, _ := strings.Cut(asked.MustCtl("locate", hottest), "\t")
+	testbed.Retry(t, "another follower's traffic", func() error {
+		view := liveView(t, asked)
+		traffic := view.Pools[0]
+		if len(view.Proxies) != 3 || traffic.Requests == 0 || traffic.Hits < 5*traffic.Misses || traffic.P99MS == 0 ||
+			len(traffic.HotKeys) == 0 || traffic.HotKeys[0].Key != hottest || traffic.HotKeys[0].Node != owner ||
+			math.Abs(traffic.Nodes[0].Share-0.5) > 0.03 {
+			return fmt.Errorf("%+v", view)
+		}
+		return nil
+	})
+
+	slowKey := asked.KeysOn(pool, "a", 1)[0]
+	servers[0].Do("CLIENT", "PAUSE", "300", "WRITE")
+	asked.Dial(pool).Do("SET", slowKey, "v")
+	testbed.Retry(t, "the slow write", func() error {
+		return hasAll(fmt.Sprintf("%+v", liveView(t, asked).Pools[0].Slow), "Proxy:"+asked.ID+" Node:a Key:"+slowKey+" Write:true")
+	})
+	awaitOutput(t, asked, "top", "traffic of 3 of 3 proxies", "leader", hottest, "SLOW", "leading the cluster")
+	t.Log(asked.MustCtl("top"))
+
+	// A frozen leader, and then no quorum, leave the proxy's own view.
+	for _, p := range c.Others(asked) {
+		p.Freeze()
+	}
+	if view := liveView(t, asked); len(view.Proxies) != 1 || view.Proxies[0].ID != asked.ID {
+		t.Errorf("the view covers %+v", view.Proxies)
+	}
+	awaitOutput(t, asked, "top", "traffic of 1 of 3 proxies", "not counted", "there is no leader")
+}
+
+func TestTopOnATerminal(t *testing.T) {
+	t.Parallel()
+	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 1), patient)))
+	browse(t, []string{p.Addr(pool)}, 2, "evil\x1b]0;title\a")
+
+	const rows = 14
+	top := exec.CommandContext(t.Context(), testbed.Binary(t, "proxyctl"), "--addr", p.Admin, "top", "--interval", "500ms")
+	terminal, err := pty.StartWithSize(top, &pty.Winsize{Rows: rows, Cols: 80})
+	testbed.Must(t, err)
+	defer terminal.Close()
+	screen, err := os.Create(filepath.Join(t.TempDir(), "screen"))
+	testbed.Must(t, err)
+	defer screen.Close()
+	go func() { _, _ = io.Copy(screen, terminal) }() // ends with an error when top does
+	await := func(text string) {
+		t.Helper()
+		testbed.Retry(t, "the screen", func() error { return hasAll(readFile(t, screen.Name()), text) })
+	}
+
+	await(`evil\x1b]0;title\a`)
+	p.Kill()
+	await("STALE: no proxy answered")
+	_, err = terminal.WriteString("q")
+	testbed.Must(t, err)
+	await("\x1b[?1049l") // the screen that it found
+	testbed.Must(t, top.Wait())
+	for frame := range strings.SplitSeq(readFile(t, screen.Name()), "\x1b[H") {
+		if strings.Count(frame, "\n") >= rows || strings.Contains(frame, "\a") {
+			t.Errorf("a frame overflows %d rows or obeys a key: %q", rows, frame)
+		}
+	}
+}
+
+func TestTopRefusesBadUsage(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--interval=1ms", "--count=-1"} {
+		if result := testbed.Ctl(t, "--addr", testbed.FreeAddr(t), "top", flag); result.Code != 2 {
+			t.Error(result)
+		}
+	}
+}
