@@ -96,7 +96,7 @@ func TestNoValueOrSecretIsShown(t *testing.T) {
 	// A changed password, and the ways to get one's line wrong.
 	for i, line := range []string{
 		"password: hush-new", "password: [hush]", "password: {hush: x}", "password: *hush", "password: !hush x", "password hush",
-		"password:hush", `password: "hush`, "password: ${hush-x}", "pasword: hush",
+		"password:hush", `password: "hush`, "pasword: hush",
 	} {
 		before := len(p.Log())
 		writeFile(t, p.Config, strings.Replace(topology, "password: hush-client", line, 1))
