@@ -17,6 +17,8 @@ const (
 	// shownKeyLength is how much of a key is reported.
 	shownKeyLength = 128
 	shownHotKeys   = 20
+	// leastSamples keeps a cold key that was picked by chance from seeming hot.
+	leastSamples = 3
 
 	// SlowRequest is the time from which a node's reply counts as slow.
 	SlowRequest = 10 * time.Millisecond
@@ -92,7 +94,13 @@ func (s *sample) wane(now instant) {
 	}
 }
 
-func (s *sample) addRates(rates map[string]float64, now instant) {
+// estimate is what the samples say of one key.
+type estimate struct {
+	samples, uses int
+	perSecond     float64
+}
+
+func (s *sample) addRates(rates map[string]estimate, now instant) {
 	if s.keys == nil {
 		return
 	}
@@ -102,15 +110,19 @@ func (s *sample) addRates(rates map[string]float64, now instant) {
 	}
 	for i := range min(s.next, keptSamples) {
 		if k := &s.keys[i]; now-k.at <= span {
-			rates[string(k.key[:k.length])] += float64(k.weight) / span.Seconds()
+			key := string(k.key[:k.length])
+			e := rates[key]
+			rates[key] = estimate{e.samples + 1, e.uses + k.weight, e.perSecond + float64(k.weight)/span.Seconds()}
 		}
 	}
 }
 
-func hottest(rates map[string]float64) []HotKey {
+func hottest(rates map[string]estimate) []HotKey {
 	hot := make([]HotKey, 0, len(rates))
-	for key, rate := range rates {
-		hot = append(hot, HotKey{key, rate})
+	for key, e := range rates {
+		if e.samples >= leastSamples || e.uses == e.samples { // or every use was seen
+			hot = append(hot, HotKey{key, e.perSecond})
+		}
 	}
 	slices.SortFunc(hot, func(a, b HotKey) int {
 		return cmp.Or(cmp.Compare(b.PerSecond, a.PerSecond), cmp.Compare(a.Key, b.Key))

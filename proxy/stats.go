@@ -163,7 +163,7 @@ func (p *Proxy) poolStats(pool *pool) PoolStats {
 		stats.Nodes[i] = NodeStats{Name: node.Name, NodeStatus: current.servers[node.Addr].status()}
 		byName[node.Name] = &stats.Nodes[i]
 	}
-	rates := make(map[string]float64)
+	rates := make(map[string]estimate)
 	for _, w := range p.workers {
 		w.call(func() {
 			if s := w.shards[pool]; s != nil {

@@ -116,6 +116,9 @@ func (b *browser) look(name string, width int64, scheme string) {
 	if b.eval("document.documentElement.scrollWidth <= innerWidth") != "true" {
 		b.t.Errorf("%s: the page is wider than a screen of %d pixels", name, width)
 	}
+	if ids := b.eval(`[...document.querySelectorAll("[hidden]")].filter(e => e.checkVisibility()).map(e => e.id)`); ids != "" {
+		b.t.Errorf("%s: these should be hidden: %s", name, ids)
+	}
 	if *screenshots != "" {
 		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 		testbed.Must(b.t, err)

@@ -36,6 +36,9 @@ func (j *journal) add(l line) {
 	var details []string
 	for _, a := range l.attrs() {
 		value := cut(a.Value.Resolve().String())
+		if a.Value.Kind() == slog.KindDuration {
+			value = a.Value.Duration().Round(100 * time.Microsecond).String()
+		}
 		if a.Key == "remedy" {
 			e.Remedy = value
 			continue

@@ -14,7 +14,7 @@ export function showKeys({ hot_keys, slow }) {
       html("span", { class: "number rate" }, count(per_second)),
     ),
   );
-  fillList("hot", hot, "No requests in the last few seconds.");
+  fillList("hot", hot, "No key stands out.");
   const late = slow.map(({ at, key, node, ms, write }) =>
     html(
       "li",

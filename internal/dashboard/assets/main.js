@@ -67,6 +67,7 @@ async function askForSecret() {
   await new Promise((entered) => part("login").addEventListener("submit", entered, { once: true }));
   api.signIn(input.value);
   input.value = "";
+  fill("login-error");
 }
 
 async function refresh() {

@@ -59,7 +59,7 @@ async function compare() {
     const change = edit.add ? `Adding ${edit.add}` : `Removing ${edit.remove}`;
     fill(
       "whatif-summary",
-      `${change} must move ${percent(report.least)} of the keys. Each dot is a key; those in colour change node.`,
+      `${change} moves ${percent(report.least)} of the keys in a perfect split. Each dot is a key; those in colour change node.`,
     );
     fill("outcomes", ...report.distributions.map((result) => outcome(result, report, keys.length)));
   } catch (error) {
@@ -76,20 +76,18 @@ async function compare() {
  */
 function outcome(result, report, hot) {
   const keys = result.paths.map((path, i) => ({ ...path, key: report.followed[i], moves: path.from !== path.to }));
-  const dots = keys
-    .slice(0, DOTS.across * DOTS.down)
-    .map(({ key, from, to, moves }, i) =>
-      svg(
-        "circle",
-        {
-          cx: 5 + 10 * (i % DOTS.across),
-          cy: 5 + 10 * Math.floor(i / DOTS.across),
-          r: 3.6,
-          ...(moves && { fill: colour(to) }),
-        },
-        svg("title", {}, moves ? `${key}: ${from} → ${to}` : `${key} stays on ${from}`),
-      ),
-    );
+  const dots = keys.slice(0, DOTS.across * DOTS.down).map(({ key, from, to, moves }, i) =>
+    svg(
+      "circle",
+      {
+        cx: 5 + 10 * (i % DOTS.across),
+        cy: 5 + 10 * Math.floor(i / DOTS.across),
+        r: 3.6,
+        ...(moves && { fill: colour(to) }),
+      },
+      svg("title", {}, moves ? `${key}: ${from} → ${to}` : `${key} stays on ${from}`),
+    ),
+  );
   const listed = (hot > 0 ? keys.slice(0, hot) : keys).filter((key) => key.moves);
   const wasteful = result.moved > 1.25 * report.least + 0.01;
   return html(
