@@ -137,7 +137,7 @@ func (k *keeper) account(ctx context.Context, s snapshot, d decision) (snapshot,
 func (k *keeper) failOver(ctx context.Context, s snapshot, v view, d decision) (err error) {
 	if v.Sync {
 		// No proxy may still use the old primary once the new one takes writes.
-		if s, err = k.hold(ctx, s); err != nil {
+		if _, err = k.hold(ctx, s); err != nil {
 			return err
 		}
 		_, _ = k.settle(ctx, fenceWait)
