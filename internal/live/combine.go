@@ -9,6 +9,7 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/logs"
 	"ringproxy/proxy"
+	"ringproxy/ring"
 )
 
 const (
@@ -132,8 +133,12 @@ func (p *poolSum) add(id string, w *PoolWindow, seconds float64) {
 
 func (p *poolSum) result(pool api.Pool) api.PoolTraffic {
 	t := api.PoolTraffic{Name: pool.Name, Traffic: p.traffic(), Clients: p.clients, Nodes: []api.NodeTraffic{}, HotKeys: []api.HotKey{}}
+	shares := map[string]float64{} // of a Redis Cluster; Owners has those of other pools
+	for _, slots := range pool.Slots {
+		shares[slots.Node] += float64(slots.Last-slots.First+1) / ring.SlotCount
+	}
 	for _, n := range pool.Nodes {
-		t.Nodes = append(t.Nodes, api.NodeTraffic{Name: n.Name, Traffic: p.node(n.Name).traffic()})
+		t.Nodes = append(t.Nodes, api.NodeTraffic{Name: n.Name, Share: shares[n.Name], Traffic: p.node(n.Name).traffic()})
 	}
 	hottest := slices.SortedFunc(maps.Keys(p.hot), func(a, b string) int { return cmp.Or(cmp.Compare(p.hot[b], p.hot[a]), cmp.Compare(a, b)) })
 	for _, key := range first(hottest, shownHotKeys) {

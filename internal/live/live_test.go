@@ -11,6 +11,7 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/logs"
 	"ringproxy/proxy"
+	"ringproxy/ring"
 )
 
 func TestMeterMeasuresOnlyTheRecentPast(t *testing.T) {
@@ -84,5 +85,13 @@ func TestAnEventThatSeveralProxiesLogIsListedOnce(t *testing.T) {
 	}
 	if want := [][]string{{"p2"}, {"p1"}, {"p1", "p2"}}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestARedisClustersSharesFollowItsSlots(t *testing.T) {
+	slots := []ring.SlotRange{{First: 0, Last: 4095, Node: "a"}, {First: 4096, Last: 8191, Node: "b"}, {First: 8192, Last: 16383, Node: "a"}}
+	view := Combine(api.Status{Pools: []api.Pool{{Nodes: []api.Node{{Name: "a"}, {Name: "b"}}, Slots: slots}}}, nil)
+	if nodes := view.Pools[0].Nodes; nodes[0].Share != 0.75 || nodes[1].Share != 0.25 {
+		t.Errorf("nodes: %+v", nodes)
 	}
 }

@@ -55,7 +55,7 @@ type PoolTraffic struct {
 type NodeTraffic struct {
 	Name string `json:"name"`
 	// Share is the part of all possible keys that the node owns, from 0 to 1.
-	// It is 0 where the servers place the keys.
+	// It is 0 until a Redis Cluster's slots are known.
 	Share float64 `json:"share"`
 	Traffic
 }
