@@ -8,7 +8,7 @@
 //
 //	client ──read──▶ Session.Next ──▶ request.send ──▶ link ──write──▶ server
 //	                                       │                             │
-//	client ◀─write── client.deliver ◀── request.replied ◀── Scanner ◀────┘
+//	client ◀─write── client.deliver ◀── request.take ◀───── Scanner ◀────┘
 //
 // The way in:
 //

@@ -90,7 +90,8 @@ func driveConns(s *script, addr string, duration time.Duration) ([]time.Duration
 
 func (b *batch) exchange(conn net.Conn, scratch []byte) error {
 	_, err := conn.Write(b.requests)
-	for n := 0; err == nil && !b.answered(); {
+	for err == nil && !b.answered() {
+		var n int
 		if n, err = conn.Read(scratch); err == nil {
 			err = b.check(scratch[:n])
 		}

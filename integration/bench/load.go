@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -183,14 +184,17 @@ func greet(fd int, greeting exchange) error {
 	if greeting.request == nil {
 		return nil
 	}
-	_, err := unix.Write(fd, greeting.request)
-	var got []byte
-	for buffer, n := make([]byte, 1<<10), 0; err == nil && !bytes.HasSuffix(got, greeting.reply); got = append(got, buffer[:max(n, 0)]...) {
-		if n, err = unix.Read(fd, buffer); n == 0 {
-			return io.ErrUnexpectedEOF
-		}
+	if _, err := unix.Write(fd, greeting.request); err != nil {
+		return err
 	}
-	return err
+	for got, buffer := []byte(nil), make([]byte, 1<<10); !bytes.HasSuffix(got, greeting.reply); {
+		n, err := unix.Read(fd, buffer)
+		if n <= 0 {
+			return cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+		got = append(got, buffer[:n]...)
+	}
+	return nil
 }
 
 func (c *loadClient) close() {
