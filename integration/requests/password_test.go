@@ -151,3 +151,36 @@ func TestNodePasswordRotatesWithoutARestart(t *testing.T) {
 		c.Exchange(s.getMany(keys...), s.hits(keys, keys))
 	})
 }
+
+// Managed services give out such users.
+func TestNodeUserWithoutAdminRights(t *testing.T) {
+	redisStacks(t, func(t *testing.T, s *stack) {
+		s.startNodes("--user", "proxy", "on", ">s3cret", "~*", "&*", "+@all", "-@admin", "-@dangerous", "--requirepass", "root")
+		s.prepare(impatient, "backend_user: proxy", "backend_password: s3cret")
+		s.proxy.Args = append(s.proxy.Args, "--data-dir", t.TempDir())
+		s.proxy.Start()
+		s.proxy.AwaitWhole()
+		c := s.dial()
+		keys, values := s.storeOnEachNode(c)
+		if reply := c.Do("HELLO", "2"); !strings.HasPrefix(reply, "*") {
+			t.Errorf("HELLO gave %q", reply)
+		}
+		if reply := c.Do("INFO"); !strings.Contains(reply, "redis_version:") {
+			t.Errorf("INFO, which ioredis and BullMQ wait for, gave %q", reply)
+		}
+		c.Exchange(resp("BLPOP", "queue", "0.01"), "*-1\r\n")
+
+		// The link that timed out cannot be killed, and must be replaced all the same.
+		s.nodes[nodeA].Freeze()
+		c.Send(s.set(keys[nodeA], values[nodeA]))
+		c.ExpectLine(s.failure)
+		s.nodes[nodeA].Thaw()
+		s.awaitValue(c, keys[nodeA], s.hit(keys[nodeA], values[nodeA]))
+
+		s.proxy.AwaitWhole()
+		if result := s.proxy.Ctl("remove-node", "a", "--yes"); result.Code != 1 || !strings.Contains(result.String(), "NOPERM") {
+			t.Errorf("a move should fail for want of rights, and say so:\n%v", result)
+		}
+		c.Exchange(s.getMany(keys...), s.hits(keys, values))
+	})
+}
