@@ -2,7 +2,9 @@ package proxy
 
 import (
 	"log/slog"
+	"math"
 	"net"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -19,6 +21,10 @@ type admission struct {
 	lastID, refused atomic.Uint64
 	complaint       rate.Sometimes
 	tlsComplaint    rate.Sometimes
+
+	// private counts the connections that sessions have of their own to servers.
+	// They and the clients share room descriptors.
+	private, room atomic.Int64
 }
 
 // complaintInterval is the least time between two log lines of one kind.
@@ -35,17 +41,20 @@ func (a *admission) setLimit(wanted int, table *router.Table, workers int) {
 			reserve += (1 + len(node.Replicas)) * (workers + perServer)
 		}
 	}
+	room := math.MaxInt32
 	var files syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && files.Cur < 1<<31 {
 		all := int(files.Cur)
-		wanted = min(wanted, max(all-reserve-all/32, all/8))
+		room = max(all-reserve-all/32, all/8)
 	}
+	a.room.Store(int64(room))
 	a.limit.Store(int64(wanted))
 }
 
 // enter counts a client in, if there is room. Only the first worker calls it.
 func (a *admission) enter(log *slog.Logger) bool {
-	limit := a.limit.Load()
+	// An eighth is left for those who are in already to block and subscribe.
+	limit := min(a.limit.Load(), a.room.Load()*7/8-a.private.Load())
 	if a.clients.Load() < limit {
 		a.clients.Add(1)
 		return true
@@ -55,6 +64,18 @@ func (a *admission) enter(log *slog.Logger) bool {
 		log.Warn("refusing clients: too many are connected", "limit", limit, "remedy", "raise limits.clients or the open-file limit")
 	})
 	return false
+}
+
+const errNoDescriptors unavailable = "this proxy is at its open-file limit, and the command needs a connection of its own"
+
+// takePrivate counts a private connection in, and returns what counts it out.
+func (a *admission) takePrivate() (release func(), err error) {
+	release = sync.OnceFunc(func() { a.private.Add(-1) })
+	if a.private.Add(1)+a.clients.Load() > a.room.Load() {
+		release()
+		return nil, errNoDescriptors
+	}
+	return release, nil
 }
 
 // handshakeFailed logs why, now and then. Any goroutine may call it.

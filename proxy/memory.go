@@ -15,7 +15,7 @@ const (
 	// proxy that allocates nothing would otherwise keep it for minutes.
 	worthReturning = 4 << 20
 	// lockedBuffer stands in for client_buffer until a client has logged in, so
-	// that strangers cannot use up total_buffer with errors that they never read.
+	// that a stranger cannot pile up errors that it never reads.
 	lockedBuffer = 128 << 10
 )
 

@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/netip"
 	"sync"
 
@@ -68,11 +70,34 @@ func (p *peer) Dial(ctx context.Context, addr string, lane wire.Lane) (wire.Conn
 	if failure := s.failure.Load(); failure != nil {
 		return nil, failure
 	}
-	c, err := s.connect(ctx, lane)
+	release, err := s.pool.proxy.admission.takePrivate()
 	if err != nil {
 		return nil, err
 	}
-	return c, nil
+	// A server that takes no more connections still serves its links, so it is
+	// for those to find it down.
+	c, err := s.dial(ctx, lane)
+	if err == nil {
+		return privateConn{c, release}, nil
+	}
+	release()
+	if errors.As(err, new(laneRefusal)) {
+		return nil, fmt.Errorf("%w: %w", &outage{addr: s.addr}, err)
+	}
+	if ctx.Err() == nil {
+		s.pool.proxy.log.Warn("cannot open a connection for a client", "pool", s.pool.name, "addr", s.addr, "error", err)
+	}
+	return nil, &outage{s.addr, err}
+}
+
+type privateConn struct {
+	*conn
+	release func()
+}
+
+func (c privateConn) Close() error {
+	defer c.release()
+	return c.conn.Close()
 }
 
 func (p *peer) Push(frame []byte) {

@@ -24,6 +24,7 @@ func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {
 		startProgram(t, "BullMQ", addrs[2], "node", "node/rounds.js", "bullmq"),
 		startProgram(t, "redis-py", addrs[0], "python", "python/rounds.py"),
 		startGoRedis(t, addrs[1]),
+		startRueidis(t, addrs[2]),
 	}
 	expectUnnoticed(t, apps, "the start")
 

@@ -1,6 +1,7 @@
 package clients_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/bradfitz/gomemcache/memcache"
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
 
 	"ringproxy/internal/testbed"
 )
@@ -87,6 +89,28 @@ func startGoRedis(t *testing.T, addr string) app {
 			}
 		}
 		written = n
+		return nil
+	})
+}
+
+// startRueidis reads through the client's own cache, which the proxy must invalidate.
+func startRueidis(t *testing.T, addr string) app {
+	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: []string{addr}, ConnWriteTimeout: roundPatience})
+	testbed.Must(t, err)
+	t.Cleanup(client.Close)
+	return startRounds(t, "rueidis", func(ctx context.Context, n int) error {
+		ctx, cancel := context.WithTimeout(ctx, roundPatience)
+		defer cancel()
+		for _, key := range spread("rueidis")[:10] {
+			err := client.Do(ctx, client.B().Set().Key(key).Value(strconv.Itoa(n)).Build()).Error()
+			for got := int64(0); err == nil && got != int64(n); time.Sleep(time.Millisecond) {
+				got, err = client.DoCache(ctx, client.B().Get().Key(key).Cache(), time.Hour).AsInt64()
+				err = cmp.Or(err, ctx.Err())
+			}
+			if err != nil {
+				return err
+			}
+		}
 		return nil
 	})
 }

@@ -1,6 +1,7 @@
 package requests
 
 import (
+	"bufio"
 	"fmt"
 	"slices"
 	"strings"
@@ -144,5 +145,57 @@ func TestWideMultiGet(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+// blockAll has each client wait on node c, and returns when one is refused.
+func (s *stack) blockAll(clients []*testbed.Conn) (refusal string) {
+	s.t.Helper()
+	replies := make(chan string, len(clients))
+	for _, c := range clients {
+		c.Send(resp("BLPOP", s.keyOn(nodeC), "0"))
+		go func() {
+			line, _ := bufio.NewReader(c).ReadString('\n')
+			replies <- line
+		}()
+	}
+	return <-replies
+}
+
+func TestBlockedClientsCannotUseUpTheDescriptors(t *testing.T) {
+	redisStacks(t, func(t *testing.T, s *stack) {
+		s.prepare(patient)
+		s.proxy.Host.Prefix = fewDescriptors
+		s.launch()
+		admitted := s.crowd(200)
+		if refusal := s.blockAll(admitted[1:]); !strings.Contains(refusal, "open-file limit") {
+			t.Errorf("got %q, want an error that names the limit", refusal)
+		}
+		s.nodes[nodeA].Restart()
+		s.awaitValue(admitted[0], s.keyOn(nodeA), s.miss)
+
+		for _, c := range admitted {
+			c.Close()
+		}
+		testbed.Eventually(t, "every descriptor to be free again", func() bool {
+			again := s.crowd(len(admitted))
+			for _, c := range again {
+				c.Close()
+			}
+			return len(again) == len(admitted)
+		})
+	})
+}
+
+func TestBlockedClientsThatFillANodeDoNotTakeItDown(t *testing.T) {
+	redisStacks(t, func(t *testing.T, s *stack) {
+		s.startNodes("--maxclients", "10")
+		s.start(patient)
+		s.proxy.AwaitWhole()
+		if refusal := s.blockAll(s.crowd(15)); !strings.HasPrefix(refusal, "-ERR") {
+			t.Errorf("got %q, want an error", refusal)
+		}
+		s.proxy.AwaitLog("max number of clients")
+		s.store(s.dial(), s.keysOn(nodeC)[1], "v")
 	})
 }
