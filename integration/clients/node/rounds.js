@@ -57,7 +57,7 @@ async function nodeRedis() {
 async function ioredis() {
   const { Redis } = await import("ioredis");
   const connect = () => new Redis(address).on("error", report);
-  const client = /** @type {InstanceType<Redis> & {put(key: string, n: number): Promise<string>}} */ (
+  const client = /** @type {import("ioredis").Redis & {put(key: string, n: number): Promise<string>}} */ (
     connect()
   );
   const subscriber = connect().on("pmessage", (_pattern, _channel, message) => heard.emit(message));
@@ -75,6 +75,7 @@ async function ioredis() {
 async function bullmq() {
   const { Queue, QueueEvents, Worker } = await import("bullmq");
   const options = { connection: address };
+  process.on("unhandledRejection", report); // waitUntilFinished leaks the error of its own first check
   const queue = new Queue("rounds", options).on("error", report);
   const events = new QueueEvents("rounds", { ...options, lastEventId: "0" }).on("error", report);
   new Worker("rounds", async (job) => job.data * 2, options).on("error", report);
@@ -84,7 +85,9 @@ async function bullmq() {
   };
 }
 
-const round = await { "node-redis": nodeRedis, ioredis, bullmq }[name]?.();
+/** @type {Record<string, () => Promise<Round>>} */
+const clients = { "node-redis": nodeRedis, ioredis, bullmq };
+const round = await clients[name]?.();
 assert.ok(round, `no client is named ${name}`);
 for (let n = 1; ; n++) {
   const late = setTimeout(patience).then(() => Promise.reject(new Error(`round ${n} did not end`)));
