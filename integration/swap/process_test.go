@@ -110,10 +110,18 @@ func TestAnUnwritablePIDFileStopsTheStart(t *testing.T) {
 
 func TestWhatIsNotHonouredIsNamedAtAnyVerbosity(t *testing.T) {
 	t.Parallel()
-	file := pool("alpha", testbed.FreeAddr(t), testbed.StartServers(t, testbed.Redis, 1), "backlog: 9", "server_connections: 4")
+	const pools = 8 // more warnings than the log lets one message repeat
+	var file string
+	servers := testbed.StartServers(t, testbed.Redis, 1)
+	for i := range pools {
+		file += pool(strconv.Itoa(i), testbed.FreeAddr(t), servers, "backlog: 9", "server_connections: 4")
+	}
 	p := startProxy(t, testbed.Binary(t, "ringproxy"), file, "-v", "0", "-m", "512")
 	p.awaitText("log", `admin=""`)
-	expectText(t, p.read("log"), "-m (--mbuf-size) is ignored", "-i (--stats-interval) is ignored", "backlog is ignored", "server_connections is ignored")
+	expectText(t, p.read("log"), "-m (--mbuf-size) is ignored", "-i (--stats-interval) is ignored")
+	if log := p.read("log"); strings.Count(log, "backlog is ignored") != pools || strings.Count(log, "server_connections is ignored") != pools {
+		t.Errorf("want two warnings for each pool in:\n%s", log)
+	}
 
 	// Only the last of these steps reaches a level that logs them.
 	testbed.Eventually(t, "the level to rise", func() bool {

@@ -88,7 +88,7 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 }
 
 var errReadOnly = errors.New("this proxy has no --data-dir, so its topology file is the truth; " +
-	"edit the file and send SIGHUP, or add --data-dir to make changes that keep the keys")
+	"edit the file and restart (or under ringproxy serve, send SIGHUP), or add --data-dir to make changes that keep the keys")
 
 // change commits a plan's edit and starts its moves, planning what is left
 // after each. It carries on if the client goes away.

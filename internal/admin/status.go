@@ -131,7 +131,7 @@ func (s *Server) poolProblems(pool api.Pool) (ps problems) {
 		case !n.Up && len(n.InSync) > 0:
 			ps.add(down, "a replica takes over once most proxies find it down; if only this one does, repair its network")
 		case !n.Up && s.ReadOnly:
-			ps.add(down, "bring its server back, or give the node another address in the topology file and send SIGHUP")
+			ps.add(down, "bring its server back, or give the node another address in the topology file and restart (or under ringproxy serve, send SIGHUP)")
 		case !n.Up:
 			ps.add(down, "bring its server back, or run: proxyctl replace-node %s NEW_ADDR --cold --pool %s", n.Name, pool.Name)
 		case n.Ejected:

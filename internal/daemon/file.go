@@ -15,7 +15,7 @@ import (
 func (d *Daemon) load() (router.Topology, error) {
 	t, warnings, err := config.Load(d.config.File)
 	for _, w := range warnings {
-		d.log.Warn("topology file", "warning", w.String())
+		d.log.Warn(w.String()) // a message each, or the limit on repeats would hide some
 	}
 	return t, err
 }
