@@ -176,7 +176,7 @@ func (c *claimant) replied(_ int32, outcome reply) {
 	g := r.guarded
 	g.won, g.waiting = won, !won
 	if !won {
-		s.notePoll(c.name)
+		s.polled[c.name] = w.now
 		if !g.counted {
 			s.counts.FillWaits++
 		}
@@ -184,21 +184,6 @@ func (c *claimant) replied(_ int32, outcome reply) {
 	}
 	r.view, r.since = nil, w.now
 	r.unpark()
-}
-
-// notePoll records that a reader has just asked for a claim. It also looks over
-// a few other records, since readers can leave without ending theirs.
-func (s *shard) notePoll(claim string) {
-	now, looks := s.worker.now, 4
-	for other, asked := range s.polled { // from a random place
-		if now-asked > time.Second {
-			delete(s.polled, other)
-		}
-		if looks--; looks == 0 {
-			break
-		}
-	}
-	s.polled[claim] = now
 }
 
 // endClaim frees a key for the next client that misses it.

@@ -14,7 +14,8 @@ type shard struct {
 	env    wire.Env
 	codec  wire.Codec
 	view   *view
-	// polled has when a waiting reader last asked after each claim.
+	// polled has when a waiting reader last asked after each claim. sweep drops
+	// those whose readers have left.
 	polled map[string]instant
 
 	clients int

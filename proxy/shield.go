@@ -57,7 +57,7 @@ func (r *request) shield(part int32, key, frame []byte) recipient {
 func (l *lookup) replied(part int32, outcome reply) {
 	r := l.request
 	lane := r.command.Lane
-	if l.frame != nil && outcome.found {
+	if l.frame != nil && outcome.found && r.view.pool.protocol.Repeatable(outcome.bytes) {
 		r.view.near.put(l.key, lane, variant{l.sent, lane.Dialect, l.frame, outcome.bytes}, l.rule.NearCache, l.writes)
 	}
 	r.client.worker.buffers.Put(l.frame)

@@ -1,6 +1,7 @@
 package proxy_test
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -125,4 +126,38 @@ func TestClientsWithClaimsDoNotWaitForEachOther(t *testing.T) {
 	b.Exchange("GET b\r\n", "$-1\r\n")
 	a.Exchange("MGET b a\r\n", "*2\r\n"+strings.Repeat("$-1\r\n", 2))
 	b.Exchange("GET a\r\nSET a 1\r\nGET a\r\n", "$-1\r\n+OK\r\n$1\r\n1\r\n")
+}
+
+func TestTheNearCacheDoesNotRepeatMemcachedsLease(t *testing.T) {
+	r := newRig(t, router.Memcached, 1)
+	r.pool.Rules = []router.Rule{{NearCache: time.Hour}}
+	r.apply()
+	c := r.dial()
+	for _, tt := range []struct{ read, head, body string }{{"mg k v\r\n", "VA 1", "v\r\n"}, {"mg k\r\n", "HD", ""}} {
+		c.Exchange("ms k 1\r\nv\r\nmd k I\r\n", "HD\r\nHD\r\n")
+		c.Exchange(tt.read, tt.head+" X W\r\n"+tt.body)
+		c.Exchange(tt.read, tt.head+" Z X\r\n"+tt.body)
+		r.servers[0].Dial().Exchange("ms k 1\r\nv\r\n", "HD\r\n")
+		c.Exchange(tt.read, tt.head+"\r\n"+tt.body)
+	}
+}
+
+func TestReadersThatLeaveAreForgotten(t *testing.T) {
+	const keys = 20
+	r := newRig(t, router.Redis, 1)
+	r.pool.Rules = []router.Rule{{FillGuard: time.Hour}}
+	r.apply()
+	var waiters []*testbed.Conn
+	for i := range keys {
+		get := testbed.RESP("GET", strconv.Itoa(i))
+		r.dial().Exchange(get, "$-1\r\n")
+		waiters = append(waiters, r.dial())
+		waiters[i].Send(get)
+	}
+	testbed.Eventually(t, "a record for each key", func() bool { return r.PollRecords() == keys })
+	for _, c := range waiters {
+		c.CloseWrite()
+		c.Expect("$-1\r\n")
+	}
+	testbed.Eventually(t, "the records to expire", func() bool { return r.PollRecords() == 0 })
 }

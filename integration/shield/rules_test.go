@@ -39,6 +39,7 @@ func TestJitterOnlyShortensAndSpreads(t *testing.T) {
 			"SET KEY v EX 100000", "set KEY ex keepttl\r\nset KEY ex xx px 100000000", "SET KEY v EXAT " + seconds, "SET KEY v PXAT " + milliseconds,
 			"SETEX KEY 100000 v", "PSETEX KEY 100000000 v", "EXPIRE KEY 100000 NX", "PEXPIRE KEY 100000000", "EXPIREAT KEY " + seconds,
 			"PEXPIREAT KEY " + milliseconds, "GETEX KEY EX 100000", "MULTI\r\nSET KEY v EX 100000\r\nEXEC",
+			"RESTORE KEY 100000000 DUMP REPLACE", "RESTORE KEY " + milliseconds + " DUMP REPLACE absttl",
 		},
 		testbed.Memcached: {
 			"set KEY 0 100000 1\r\nv", "replace KEY 0 100000 1 noreply\r\nv", "set KEY 0 " + seconds + " 1\r\nv", "touch KEY 100000",
@@ -58,6 +59,13 @@ func TestJitterOnlyShortensAndSpreads(t *testing.T) {
 				if strings.Contains(request, "TOKEN") {
 					c.Send("mg " + key + " c\r\n")
 					request = strings.ReplaceAll(request, "TOKEN", strings.Trim(c.ReadLine(), "HD c\r\n"))
+				}
+				if strings.Contains(request, "DUMP") {
+					_, dump, _ := strings.Cut(strings.TrimSuffix(c.Do("DUMP", key), "\r\n"), "\r\n")
+					words := strings.Fields(request)
+					words[1], words[3] = key, dump
+					c.Exchange(testbed.RESP(words...), "+OK\r\n")
+					return c.ttl(key)
 				}
 				c.Send(strings.ReplaceAll(request, "KEY", key) + c.pick("\r\nPING\r\n", "\r\nmn\r\n"))
 				c.ReadThrough(c.pick("+PONG\r\n", "MN\r\n"))

@@ -97,6 +97,21 @@ func (protocol) Release(key string) ([]byte, wire.Shape) {
 	return fmt.Appendf(nil, "delete %s\r\n", key), shapeStatus
 }
 
+// Repeatable is false for an item that is stale or being fetched: W makes one
+// reader of mg its loader, and X and Z tell the others to come back.
+func (protocol) Repeatable(reply []byte) bool {
+	line, _ := cutLine(reply)
+	if !bytes.HasPrefix(line, []byte("VA ")) && !bytes.HasPrefix(line, []byte("HD ")) {
+		return true
+	}
+	for word, rest := nextWord(line); len(word) > 0; word, rest = nextWord(rest) {
+		if flag := string(word); flag == "W" || flag == "X" || flag == "Z" {
+			return false
+		}
+	}
+	return true
+}
+
 func (protocol) TooManyClients() []byte { return []byte("ERROR Too many open connections\r\n") }
 
 // logIn authenticates to a memcached started with -Y, trying each of the

@@ -45,6 +45,8 @@ func (protocol) Release(key string) ([]byte, wire.Shape) {
 	return appendStrings(redcon.AppendArray(nil, 2), "DEL", key), shapePlain
 }
 
+func (protocol) Repeatable([]byte) bool { return true }
+
 // scanner ignores the shape, since RESP describes itself.
 type scanner struct{ replies resp.Scanner }
 

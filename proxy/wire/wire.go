@@ -39,6 +39,9 @@ type Protocol interface {
 	Claim(key string, life time.Duration) ([]byte, Shape)
 	Taken(reply []byte) bool
 	Release(key string) ([]byte, Shape)
+	// Repeatable reports whether the reply to a lookup that found its key may be
+	// given to later readers too.
+	Repeatable(reply []byte) bool
 	// TooManyClients returns the last words to a client over the limit.
 	TooManyClients() []byte
 }

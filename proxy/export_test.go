@@ -1,0 +1,13 @@
+package proxy
+
+// PollRecords counts the claims that the workers remember readers waiting for.
+func (p *Proxy) PollRecords() (n int) {
+	for _, w := range p.workers {
+		w.call(func() {
+			for _, s := range w.shards {
+				n += len(s.polled)
+			}
+		})
+	}
+	return n
+}
