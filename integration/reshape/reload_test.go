@@ -97,11 +97,17 @@ func TestReloadDropsNoConnection(t *testing.T) {
 	t.Parallel()
 	alternate(t, nil, func(p *testbed.Proxy, round int, valid bool) {
 		p.Signal(syscall.SIGHUP)
-		testbed.Eventually(t, "the reload", func() bool { return strings.Count(p.Log(), `reload`) >= round })
+		await := func(command, text string) {
+			testbed.Eventually(t, command+" to say "+text, func() bool { return strings.Contains(p.MustCtl(command), text) })
+		}
 		if !valid {
-			expectText(t, p.MustCtl("status"), "rejected its last reload", `did you mean "nodes"`)
-		} else if round == 10 {
-			expectText(t, p.MustCtl("status"), "No problems.")
+			await("status", "rejected its last reload")
+			await("status", `did you mean "nodes"`)
+			return
+		}
+		await("export", fmt.Sprintf("timeout: %ds", 20+round))
+		if round == 10 {
+			await("status", "No problems.")
 		}
 	})
 }
