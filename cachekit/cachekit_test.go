@@ -101,6 +101,34 @@ func TestValuesComeBack(t *testing.T) {
 	}
 }
 
+type (
+	day   time.Time
+	level int
+	label string
+)
+
+func (level) MarshalText() ([]byte, error)   { return []byte("high"), nil }
+func (label) MarshalBinary() ([]byte, error) { return []byte("other"), nil }
+
+func TestDefinedTypesAreStoredAsWhatTheyAreMadeOf(t *testing.T) {
+	type row struct {
+		Day   day
+		Level level
+		Label label
+		Half  float32
+	}
+	const want = "\x94\x05\x03\xa1x\xca\x3f\x00\x00\x00"
+	var got row
+	value := row{day(time.Unix(5, 0).UTC()), 3, "x", 0.5}
+	data, err := cachekit.Marshal(value)
+	if err == nil {
+		err = cachekit.Unmarshal(data, &got)
+	}
+	if err != nil || string(data) != want || got != value {
+		t.Errorf("wrote %q, and read %+v, %v", data, got, err)
+	}
+}
+
 func TestBadValuesAreRefused(t *testing.T) {
 	for _, data := range []string{"", "{}", "\x92\xc0\xcc\x80", "\x91\x91\xff", "\xdd\x7f\xff\xff\xff", "\x90\x00"} {
 		if err := cachekit.Unmarshal([]byte(data), new(everything)); err == nil {
@@ -109,7 +137,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 	}
 	cycle := &everything{}
 	cycle.Any = cycle
-	for _, value := range []any{cycle, func() {}} {
+	for _, value := range []any{cycle, func() {}, strings.NewReader("lost"), struct{ day }{}} {
 		if _, err := cachekit.Marshal(value); err == nil {
 			t.Errorf("a %T is accepted", value)
 		}

@@ -19,10 +19,11 @@ var errTooDeep = fmt.Errorf("the value nests more than %d deep", maxDepth)
 // Marshal returns a value as MessagePack that uses no extension types:
 //
 //   - A struct is an array of its exported fields in order, without those tagged
-//     `json:"-"`. An embedded struct is one field.
+//     `json:"-"`. An embedded struct is one field. One that has only unexported
+//     fields is refused.
 //   - A time.Time is Unix seconds: an integer, or with a fraction a float64, which
 //     keeps microseconds. The zero time is nil.
-//   - Any other encoding.TextMarshaler is its text.
+//   - Any other type with MarshalText and UnmarshalText is its text.
 //   - A map's entries are in the order of their encoded keys.
 //
 // New fields go at the end of a struct. Any other change needs a new
@@ -37,9 +38,7 @@ func Marshal(value any) ([]byte, error) {
 
 func marshal(v reflect.Value, depth int) ([]byte, error) {
 	var out bytes.Buffer
-	e := msgpack.NewEncoder(&out)
-	e.UseCompactInts(true)
-	err := encode(e, v, depth)
+	err := encode(msgpack.NewEncoder(&out), v, depth)
 	return out.Bytes(), err
 }
 
@@ -54,8 +53,8 @@ func encode(e *msgpack.Encoder, v reflect.Value, depth int) error {
 		return e.EncodeNil()
 	case kind == reflect.Pointer, kind == reflect.Interface:
 		return encode(e, v.Elem(), depth)
-	case v.Type() == timeType:
-		t, _ := reflect.TypeAssert[time.Time](v)
+	case isTime(v.Type()):
+		t, _ := reflect.TypeAssert[time.Time](v.Convert(timeType))
 		return encodeTime(e, t)
 	case isText(v.Type()):
 		addressable := reflect.New(v.Type())
@@ -80,7 +79,28 @@ func encode(e *msgpack.Encoder, v reflect.Value, depth int) error {
 	case kind == reflect.Map:
 		return encodeMap(e, v, depth)
 	default:
-		return e.EncodeValue(v)
+		return encodeScalar(e, v)
+	}
+}
+
+// encodeScalar goes by the kind alone. The library would call a type's own
+// methods, and write what Unmarshal cannot read.
+func encodeScalar(e *msgpack.Encoder, v reflect.Value) error {
+	switch kind := v.Kind(); {
+	case v.CanInt():
+		return e.EncodeInt(v.Int())
+	case v.CanUint():
+		return e.EncodeUint(v.Uint())
+	case kind == reflect.Float32:
+		return e.EncodeFloat32(float32(v.Float()))
+	case kind == reflect.Float64:
+		return e.EncodeFloat64(v.Float())
+	case kind == reflect.Bool:
+		return e.EncodeBool(v.Bool())
+	case kind == reflect.String:
+		return e.EncodeString(v.String())
+	default:
+		return fmt.Errorf("a %s cannot be stored", v.Type())
 	}
 }
 
@@ -118,6 +138,11 @@ func encodeMap(e *msgpack.Encoder, v reflect.Value, depth int) error {
 
 var timeType = reflect.TypeFor[time.Time]()
 
+// isTime includes a type defined as time.Time, unless it has a text of its own.
+func isTime(t reflect.Type) bool {
+	return t == timeType || t.Kind() == reflect.Struct && t.ConvertibleTo(timeType) && !isText(t)
+}
+
 func isBytes(t reflect.Type) bool {
 	return t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
 }
@@ -144,14 +169,20 @@ func elements(v reflect.Value) (parts []reflect.Value, err error) {
 		}
 		return parts, nil
 	}
+	hidden := false
 	for field, value := range v.Fields() {
 		switch {
 		case field.Tag.Get("json") == "-":
-		case field.IsExported(), field.Anonymous && value.Kind() == reflect.Struct && !isText(field.Type):
+		case field.IsExported(), field.Anonymous && value.Kind() == reflect.Struct && !isText(field.Type) && !isTime(field.Type):
 			parts = append(parts, value)
 		case field.Anonymous:
 			return nil, fmt.Errorf("the embedded field %s is not exported; give it a name that is", field.Name)
+		default:
+			hidden = true
 		}
+	}
+	if hidden && len(parts) == 0 {
+		return nil, fmt.Errorf("a %s has no exported fields, so it would be lost; give it MarshalText and UnmarshalText, or tag it `json:\"-\"`", v.Type())
 	}
 	return parts, nil
 }

@@ -58,7 +58,7 @@ func (d decoder) value(v reflect.Value, depth int) error {
 		return d.value(v.Elem(), depth)
 	case kind == reflect.Interface && v.NumMethod() == 0:
 		return d.anything(v, code, depth)
-	case v.Type() == timeType:
+	case isTime(v.Type()):
 		return d.time(v, code)
 	case isText(v.Type()), isBytes(v.Type()), kind == reflect.String:
 		return d.text(v)
@@ -70,8 +70,16 @@ func (d decoder) value(v reflect.Value, depth int) error {
 		return d.integer(v, code)
 	case kind == reflect.Interface:
 		return fmt.Errorf("cannot tell which type the %s was", v.Type())
+	case v.CanFloat():
+		x, err := d.DecodeFloat64()
+		v.SetFloat(x)
+		return err
+	case kind == reflect.Bool:
+		on, err := d.DecodeBool()
+		v.SetBool(on)
+		return err
 	default:
-		return d.DecodeValue(v)
+		return fmt.Errorf("a %s cannot be stored", v.Type())
 	}
 }
 
@@ -112,11 +120,11 @@ func (d decoder) anything(v reflect.Value, code byte, depth int) error {
 func (d decoder) time(v reflect.Value, code byte) error {
 	if code != msgpcode.Float && code != msgpcode.Double {
 		seconds, err := d.DecodeInt64()
-		v.Set(reflect.ValueOf(time.Unix(seconds, 0).UTC()))
+		v.Set(reflect.ValueOf(time.Unix(seconds, 0).UTC()).Convert(v.Type()))
 		return err
 	}
 	seconds, err := d.DecodeFloat64()
-	v.Set(reflect.ValueOf(time.UnixMicro(int64(math.Round(seconds * 1e6))).UTC()))
+	v.Set(reflect.ValueOf(time.UnixMicro(int64(math.Round(seconds * 1e6))).UTC()).Convert(v.Type()))
 	return err
 }
 
