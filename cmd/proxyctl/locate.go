@@ -69,7 +69,7 @@ func (a *app) locate(cmd *cobra.Command, pool *router.Pool, keys remap.Keys) err
 		if err != nil {
 			return errors.Join(err, out.Flush())
 		}
-		node := &pool.Nodes[table.Pools[0].Owner(key)]
+		node := &pool.Nodes[table.Pools[0].Owner(pool.StoredKey(key))]
 		if a.json {
 			err = encoder.Encode(location{string(key), node.Name, node.Addr})
 		} else {

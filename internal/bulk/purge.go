@@ -11,12 +11,8 @@ import (
 	"ringproxy/router"
 )
 
-const (
-	// mostPasses bounds how often a purge starts over because keys have moved.
-	mostPasses = 5
-	// hashedPrefix is how much of a long memcached key survives its hashing.
-	hashedPrefix = 121
-)
+// mostPasses bounds how often a purge starts over because keys have moved.
+const mostPasses = 5
 
 // Purged is a purge so far.
 type Purged struct {
@@ -31,8 +27,8 @@ func (k Keys) Purge(ctx context.Context, client keyspace.Client, report func(Pur
 	counts := map[string]int64{}
 	for range mostPasses {
 		routes := k.Routes()
-		if routes != nil && routes.Pool.HashLongKeys && len(k.Prefix) > hashedPrefix {
-			return fmt.Errorf("with long_keys: hash, the nodes keep only the first %d bytes of a long key; use a shorter prefix", hashedPrefix)
+		if routes != nil && routes.Pool.HashLongKeys && len(k.Prefix) > router.HashedPrefix {
+			return fmt.Errorf("with long_keys: hash, the nodes keep only the first %d bytes of a long key; use a shorter prefix", router.HashedPrefix)
 		}
 		if client == nil {
 			clear(counts)

@@ -77,6 +77,7 @@ func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte
 			return nil, err
 		}
 		report.Keys++
+		key = pool.StoredKey(key)
 		for _, t := range trials {
 			t.count(key)
 		}
@@ -88,6 +89,7 @@ func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte
 		result := t.result(report.Keys)
 		result.Current = result.Distribution == pool.Distribution
 		for _, key := range follow {
+			key = pool.StoredKey(key)
 			result.Paths = append(result.Paths, Path{t.from.Nodes[t.before.Owner(key)].Name, t.to.Nodes[t.after.Owner(key)].Name})
 		}
 		report.Distributions = append(report.Distributions, result)

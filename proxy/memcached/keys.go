@@ -2,18 +2,11 @@ package memcached
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
+
+	"ringproxy/router"
 )
 
-const (
-	// maxKey is the longest key that memcached takes.
-	maxKey = 250
-	// hashedPrefix is how much of a long key stays readable. With "#" and the
-	// digest that makes 186 bytes, the most that fits in maxKey as base64.
-	// Stored keys depend on it: never change it.
-	hashedPrefix = 121
-)
+const maxKey = router.LongestMemcachedKey
 
 // nodeKey returns the key under which the nodes keep a client's key: the same
 // one, or with long_keys: hash a shorter one. ok is false if there is none.
@@ -24,9 +17,7 @@ func (k *codec) nodeKey(key []byte) (_ []byte, ok bool) {
 	if !k.env.Routes.Pool.HashLongKeys || len(key) > k.env.Limits.LineLength {
 		return nil, false
 	}
-	digest := sha256.Sum256(key)
-	short := append(make([]byte, 0, maxKey), key[:hashedPrefix]...)
-	return hex.AppendEncode(append(short, '#'), digest[:]), true
+	return k.env.Routes.Pool.StoredKey(key), true
 }
 
 // textKey is nodeKey for a key that goes in a command line, which memcached
