@@ -72,6 +72,8 @@ func readRules(v value) (together []string, rules []router.Rule) {
 			item.fail("two rules have the prefix %s; make them one", quote(r.Prefix))
 		case err != nil:
 			item.fail("%v", err)
+		case strings.HasSuffix(r.Prefix, "*"):
+			item.warn("the prefix %s is text and no pattern; leave out the * unless the keys have one", quote(r.Prefix))
 		}
 	}
 	if len(v.reader.errors) > before {

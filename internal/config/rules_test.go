@@ -62,3 +62,10 @@ func TestMistakesInRules(t *testing.T) {
 		t.Error("Check accepts a jitter of 200%")
 	}
 }
+
+func TestAPrefixThatLooksLikeAPatternGetsAWarning(t *testing.T) {
+	_, warnings, err := config.Parse("f", []byte(minimal+`    rules: [{prefix: "p:*", fill_guard: 1s}]`))
+	if err != nil || len(warnings) != 1 || !strings.Contains(warnings[0].Message, "leave out the *") {
+		t.Errorf("got %v and %v", warnings, err)
+	}
+}
