@@ -24,6 +24,9 @@ func ReadFile(r io.Reader, valueSize int, warn func(string)) (t Trace, err error
 			return t, err
 		}
 		key, text, sized := bytes.Cut(line, []byte("\t"))
+		if len(key) == 0 {
+			return t, fmt.Errorf("read %d, %.80q: there is no key before the tab", t.Reads+1, line)
+		}
 		size := valueSize
 		if text = bytes.TrimSpace(text); len(text) > 0 {
 			if size, err = strconv.Atoi(string(text)); err != nil || size < 0 || size > largestItem {
