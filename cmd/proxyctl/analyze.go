@@ -37,6 +37,8 @@ that never expires, and what cachekit's compact form would save on JSON values.`
 		RunE: a.live(func(cmd *cobra.Command, client *api.Client, _ []string) error {
 			if request.Sample < 1 || request.Sample > mostSampled {
 				return cli.Usagef("--sample must be from 1 to %d", mostSampled)
+			} else if err := checkPrefix(request.Prefix); err != nil {
+				return err
 			}
 			pool, err := a.livePool(cmd, client)
 			if err != nil {

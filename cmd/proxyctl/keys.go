@@ -5,12 +5,14 @@ import (
 	"io"
 	"os"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/bulk"
+	"ringproxy/internal/cli"
 )
 
 // This file has what the commands on a pool's data share.
@@ -27,6 +29,14 @@ func scope(cmd *cobra.Command, pool string) api.Scope {
 		s.Database = &n
 	}
 	return s
+}
+
+// checkPrefix refuses a --prefix that the API's JSON would turn into another.
+func checkPrefix(prefix string) error {
+	if !utf8.ValidString(prefix) {
+		return cli.Usagef("--prefix %q is not UTF-8; give the part before the other bytes", prefix)
+	}
+	return nil
 }
 
 // openInput opens a file, or for "-" the standard input.

@@ -39,6 +39,8 @@ way. A key that is written meanwhile may remain.`,
 		RunE: a.live(func(cmd *cobra.Command, client *api.Client, _ []string) error {
 			if request.Prefix == "" {
 				return cli.Usagef("give --prefix, such as info_v1_; to delete every key, flush the pool")
+			} else if err := checkPrefix(request.Prefix); err != nil {
+				return err
 			}
 			pool, err := a.livePool(cmd, client)
 			if err != nil {

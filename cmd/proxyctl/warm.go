@@ -32,11 +32,11 @@ const (
 
 // warming is the flags of warm, and how far its source has been read.
 type warming struct {
-	job                                  warm.Job
-	origin                               warm.Origin
-	file, keys, fromPool, server, prefix string
-	passwordFile                         string
-	headers                              []string
+	job                          warm.Job
+	origin                       warm.Origin
+	server                       warm.Server
+	file, keys, fromPool, prefix string
+	headers                      []string
 
 	input       io.ReadCloser
 	done, total int64
@@ -81,8 +81,11 @@ and {id} for the key without --prefix.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&w.fromPool, "from-pool", "", "`name` of another pool of these proxies to copy")
-	flags.StringVar(&w.server, "from-server", "", "server to copy: HOST:PORT, or a redis://, rediss:// or memcached:// `URL`")
-	flags.StringVar(&w.passwordFile, "password-file", "", "`file` with the password of --from-server")
+	flags.StringVar(&w.server.Addr, "from-server", "", "server to copy: HOST:PORT, or a redis://, rediss:// or memcached:// `URL`")
+	flags.StringVar(&w.server.PasswordFile, "password-file", "", "`file` with the password of --from-server")
+	flags.StringVar(&w.server.TLS.CA, "tls-ca", "", "`file` of the CA that signed --from-server's certificate (default: the system's roots)")
+	flags.StringVar(&w.server.TLS.Cert, "tls-cert", "", "`file` of a client certificate for --from-server")
+	flags.StringVar(&w.server.TLS.Key, "tls-key", "", "`file` of that certificate's key")
 	flags.StringVar(&w.keys, "keys", "", "`file` with one key a line, or - for stdin")
 	flags.StringVar(&w.origin.Template, "url", "", "`template` of the URL that returns a key's value")
 	flags.StringArrayVar(&w.headers, "header", nil, "a `header` to send to --url, such as 'Accept: application/json'")
@@ -99,7 +102,7 @@ and {id} for the key without --prefix.`,
 
 func (w *warming) check(cmd *cobra.Command) error {
 	given := cmd.Flags().Changed
-	sources := slices.DeleteFunc([]string{w.file, w.keys, w.fromPool, w.server}, func(s string) bool { return s == "" })
+	sources := slices.DeleteFunc([]string{w.file, w.keys, w.fromPool, w.server.Addr}, func(s string) bool { return s == "" })
 	if !given("rate") {
 		if w.job.Rate = storeRate; w.keys != "" {
 			w.job.Rate = fetchRate
@@ -112,8 +115,10 @@ func (w *warming) check(cmd *cobra.Command) error {
 		return cli.Usagef("--keys and --url go together")
 	case w.keys == "" && slices.ContainsFunc([]string{"header", "concurrency", "timeout"}, given):
 		return cli.Usagef("--header, --concurrency and --timeout are for --url")
-	case w.server == "" && w.passwordFile != "":
-		return cli.Usagef("--password-file is for --from-server")
+	case w.server.Addr == "" && w.server != warm.Server{}:
+		return cli.Usagef("--password-file and the --tls flags are for --from-server")
+	case (w.server.TLS.Cert == "") != (w.server.TLS.Key == ""):
+		return cli.Usagef("--tls-cert and --tls-key go together")
 	case w.job.Rate < 1 || w.origin.Timeout <= 0 || w.job.TTL > 0 && w.job.TTL < time.Millisecond:
 		return cli.Usagef("--rate, --timeout and --ttl must be above zero")
 	case w.job.Retries < 0 || w.job.Retries > mostRetries || w.origin.Concurrency < 1 || w.origin.Concurrency > mostConcurrency:
@@ -142,13 +147,9 @@ func (w *warming) source(cmd *cobra.Command, client api.Client, pool *router.Poo
 	case w.fromPool == pool.Name && w.job.Scope.Database == nil:
 		return nil, cli.Usagef("--from-pool is the pool to fill; name that one with --pool")
 	case w.fromPool != "":
-		return warm.FromPool(&client, w.fromPool, w.prefix, listed), nil
-	case w.server != "":
-		var password string
-		if w.passwordFile != "" {
-			password = "${file:" + w.passwordFile + "}"
-		}
-		if source, err = warm.FromServer(w.server, pool.Protocol, password, w.prefix, listed); err != nil {
+		return warm.FromPool(&client, w.fromPool, w.prefix, listed), checkPrefix(w.prefix)
+	case w.server.Addr != "":
+		if source, err = warm.FromServer(w.server, pool.Protocol, w.prefix, listed); err != nil {
 			return nil, cli.Usagef("--from-server: %v", err)
 		}
 		return source, nil

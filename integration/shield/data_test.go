@@ -161,6 +161,9 @@ func (s shop) nodeDown(t *testing.T) {
 	if r := s.Ctl("purge", "--pool", "p", "--prefix", "d:"); r.Code != 1 || s.login(t).count("d:", 100) != 100 {
 		t.Errorf("a purge without --yes: %v", r)
 	}
+	if r := s.Ctl("purge", "--pool", "p", "--prefix", "d:\xff", "--yes"); r.Code != 2 {
+		t.Errorf("a prefix that is not UTF-8: %v", r)
+	}
 	s.servers[0].Kill()
 	r := s.Ctl("purge", "--pool", "p", "--prefix", "d:", "--yes")
 	if contains(t, r.Stderr, `node "a"`, "run the command again"); r.Code != 1 || dial(t, s.protocol, s.servers[1].Addr).count("d:", 100) > 0 {
@@ -174,4 +177,47 @@ func (s shop) nodeDown(t *testing.T) {
 	go func() { done <- s.Ctl("warm", "--pool", "p", file, "--retries", "8") }()
 	s.servers[0].Start()
 	contains(t, (<-done).Must(t), "1 stored")
+}
+
+func TestWarmFromAServerWithTLSAndAPassword(t *testing.T) {
+	t.Parallel()
+	ca, addr := testbed.NewIdentity(t, "ca", nil), testbed.FreeAddr(t)
+	id, me := testbed.NewIdentity(t, "source", ca), testbed.NewIdentity(t, "me", ca)
+	source := testbed.StartRedis(t, "--tls-port", testbed.Port(addr),
+		"--tls-cert-file", id.CertFile, "--tls-key-file", id.KeyFile, "--tls-ca-cert-file", ca.CertFile)
+	source.Dial().Exchange("SET k v EX 600\r\nACL SETUSER me on >sesame ~* +@all\r\nCONFIG SET requirepass other\r\n", strings.Repeat("+OK\r\n", 3))
+	s := shop{Proxy: testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "p", testbed.StartServers(t, testbed.Redis, 1), "timeout: 20s")))}
+
+	from := func(password string, more ...string) []string {
+		return append([]string{
+			"--from-server", "rediss://me@" + addr, "--password-file", s.WriteFile("password", password),
+			"--tls-cert", me.CertFile, "--tls-key", me.KeyFile,
+		}, more...)
+	}
+	refusal := func(args []string) string { return s.Ctl(append([]string{"warm"}, args...)...).Stderr }
+	contains(t, refusal(from("sesame")), "name its CA with --tls-ca")
+	contains(t, refusal(from("other", "--tls-ca", ca.CertFile)), "proxyctl: server "+addr+" refuses the user or the password")
+	s.warm(t, warm.Summary{Stored: 1}, from("\uFEFFsesame\r\n", "--tls-ca", ca.CertFile)...)
+	dial(t, testbed.Redis, s.Addr("p")).expect("k", "v", 600)
+}
+
+func TestLocateAndPurgeFindHashedKeys(t *testing.T) {
+	t.Parallel()
+	const n = 20
+	servers, prefix := testbed.StartServers(t, testbed.Memcached, 2), strings.Repeat("x", 300)
+	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "p", servers, "timeout: 20s", "long_keys: hash")))
+	c, args := dial(t, testbed.Memcached, p.Addr("p")), []string{"locate"}
+	var want strings.Builder
+	for i := range n {
+		key, before := fmt.Sprint(prefix, i), servers[0].Stat("cmd_set")
+		c.set(key, "v")
+		node := 0
+		if servers[0].Stat("cmd_set") == before {
+			node = 1
+		}
+		args = append(args, key)
+		fmt.Fprintf(&want, "%s\t%s\n", testbed.NodeName(node), key)
+	}
+	contains(t, p.MustCtl(args...), want.String())
+	contains(t, p.MustCtl("purge", "--prefix", "xx", "--yes"), "deleted 20 keys")
 }

@@ -108,6 +108,9 @@ type Fence struct {
 // ErrRecheck is for Fence.Check to return after it has restored a marker.
 var ErrRecheck = errors.New("the epoch marker keeps changing or being evicted")
 
+// ErrPassword means that a server would not let Dial log in.
+var ErrPassword = errors.New("refuses the pool's backend_password")
+
 // retryFenced runs a fenced batch until its marker holds still.
 func retryFenced(batch func() error) (err error) {
 	for range fenceTries {

@@ -66,7 +66,7 @@ func dialAuthenticated(ctx context.Context, pool *router.Pool, addr string) (*co
 		}
 	}
 	c.Close()
-	return nil, fmt.Errorf("server %s refuses the pool's backend_password", addr)
+	return nil, fmt.Errorf("server %s %w", addr, ErrPassword)
 }
 
 func (m *memcached) stat(name string) (value int64, err error) {

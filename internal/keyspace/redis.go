@@ -59,7 +59,7 @@ func (r *Redis) authenticate(pool *router.Pool) error {
 			return err
 		}
 		// The server's own words might repeat the password.
-		err = fmt.Errorf("server %s refuses the pool's backend_password", r.addr)
+		err = fmt.Errorf("server %s %w", r.addr, ErrPassword)
 	}
 	return err
 }

@@ -53,6 +53,8 @@ func File(r io.Reader, prefix string) Source {
 		switch {
 		case !t.nextFilled():
 			err = errors.New("the file is empty")
+		case bytes.ContainsRune(bytes.TrimSpace(lines.Bytes()), '\r'):
+			err = errors.New("the lines end in a carriage return alone; save the file with LF or CRLF")
 		case bytes.HasPrefix(bytes.TrimSpace(lines.Bytes()), []byte("{")):
 			err = t.readJSON(emit)
 		case bytes.HasPrefix(bytes.TrimSpace(lines.Bytes()), []byte("[")):

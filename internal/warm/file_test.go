@@ -45,6 +45,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"":                                   "error: the file is empty",
 		`[{"key": "a"}]`:                     "error: the file is a JSON array",
 		"\na,1\nb,2\n":                       `error: line 2: the header has the unknown or repeated column "a"`,
+		"key,value\ra,1\r":                   "error: the lines end in a carriage return alone",
 		"key,ttl\n":                          "error: line 1: the header lacks a column",
 		"\nkey,value\na,1,2\nb,2":            "line 3: a cell is under no column",
 		"key,value\na,\"1\nb,2\n":            "error: line 2: a quote is not closed",

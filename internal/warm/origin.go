@@ -118,8 +118,8 @@ func (o *Origin) get(ctx context.Context, key []byte) ([]byte, error) {
 	case code == http.StatusNotFound, code == http.StatusGone, code == http.StatusNoContent:
 		return nil, backoff.Permanent(errAbsent)
 	case code == http.StatusTooManyRequests, code == http.StatusRequestTimeout, code >= http.StatusInternalServerError:
-		if seconds, _ := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32); seconds > 0 {
-			return nil, throttled{status, &backoff.RetryAfterError{Duration: min(time.Duration(seconds)*time.Second, longestRetryAfter)}}
+		if wait := retryAfter(response.Header.Get("Retry-After")); wait > 0 {
+			return nil, throttled{status, &backoff.RetryAfterError{Duration: min(wait, longestRetryAfter)}}
 		}
 		return nil, errors.New(status)
 	case code != http.StatusOK:
@@ -128,6 +128,15 @@ func (o *Origin) get(ctx context.Context, key []byte) ([]byte, error) {
 		return nil, backoff.Permanent(errors.New(tooLarge))
 	}
 	return value, withoutPorts(err)
+}
+
+// retryAfter reads the header's seconds or date, and gives 0 for anything else.
+func retryAfter(header string) time.Duration {
+	if date, err := http.ParseTime(header); err == nil {
+		return time.Until(date)
+	}
+	seconds, _ := strconv.ParseInt(header, 10, 32)
+	return time.Duration(seconds) * time.Second
 }
 
 // throttled is a status that came with a time to wait.
@@ -187,11 +196,11 @@ func (r *run) fetch(ctx context.Context, entries []Entry) (fetched []Entry, err 
 	for i, e := range entries {
 		switch err := errs[i]; {
 		case has[i]:
-			r.Present++
+			r.Present, r.exhausted = r.Present+1, 0
 		case err == nil:
 			fetched = append(fetched, e)
 		case errors.Is(err, errAbsent):
-			r.Absent++
+			r.Absent, r.exhausted = r.Absent+1, 0
 		default:
 			r.fail(e, err.Error())
 			r.exhausted++

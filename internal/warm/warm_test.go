@@ -73,14 +73,17 @@ func TestKeysStayTextInAURL(t *testing.T) {
 }
 
 func TestServerURLs(t *testing.T) {
-	p, err := parseServer("rediss://me:p%40ss@[::1]/2", router.Memcached, "")
+	p, err := Server{Addr: "rediss://me:p%40ss@[::1]/2"}.pool(router.Memcached)
 	if err != nil || p.Protocol != router.Redis || p.Nodes[0].Addr != "[::1]:6379" || p.Database != 2 || p.BackendTLS == nil ||
 		p.BackendUser != "me" || p.BackendPassword != "p@ss" {
 		t.Errorf("got %+v, %v", p, err)
 	}
-	for _, server := range []string{"host", "http://host:1", "memcached://host/1", "redis://host/x"} {
-		if _, err := parseServer(server, router.Redis, ""); err == nil {
-			t.Errorf("%s is accepted", server)
+	for _, server := range []Server{
+		{Addr: "host"}, {Addr: "http://host:1"}, {Addr: "memcached://host/1"}, {Addr: "redis://host/x"}, {Addr: "sesame@host:1"},
+		{Addr: "redis://me@host"}, {Addr: "redis://:sesame@host", PasswordFile: "f"}, {Addr: "memcached://host", PasswordFile: "f"},
+	} {
+		if _, err := server.pool(router.Redis); err == nil || strings.Contains(err.Error(), "sesame") {
+			t.Errorf("%v gives %v", server, err)
 		}
 	}
 }
