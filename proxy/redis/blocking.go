@@ -83,7 +83,7 @@ func parseTimeout(arg []byte, milliseconds bool) (time.Duration, error) {
 func (w *waiter) wait(ctx context.Context) []byte {
 	a := w.s.accessOf(w.request)
 	w.keys, w.deadline = a.Keys, time.Now().Add(w.timeout)
-	for pause := firstPoll; ; {
+	for pause, overtime := firstPoll, 0; ; {
 		permit, err := w.s.peer.Admit(ctx, a.Access)
 		if err != nil {
 			return failure(err)
@@ -99,16 +99,21 @@ func (w *waiter) wait(ctx context.Context) []byte {
 		moved := closed(permit.Superseded())
 		err = permit.Release(unsure)
 
+		over := w.timeout > 0 && !time.Now().Before(w.deadline) || closed(w.s.peer.Leaving())
 		switch {
 		case resp.IsNull(reply): // nothing was taken
-		case !a.Write && (err != nil || moved && resp.IsError(reply)):
-			reply = w.s.dialect().AppendNullArray(nil) // a read can be made again
+		case !a.Write && (err != nil || moved && resp.IsError(reply)) && overtime < readAttempts:
+			// A read is made again, even late: a null would deny what is there.
+			if over {
+				overtime++
+			}
+			continue
 		case err != nil:
 			return failure(err)
 		default:
 			return reply
 		}
-		if w.timeout > 0 && !time.Now().Before(w.deadline) || closed(w.s.peer.Leaving()) {
+		if over {
 			return reply
 		}
 		if polled {
