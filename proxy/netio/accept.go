@@ -88,7 +88,9 @@ func (in Incoming) Conn() (net.Conn, error) {
 // connection.
 func (in Incoming) Refuse(words []byte) {
 	if in.conn != nil {
-		_, _ = in.conn.Write(words)
+		if len(words) > 0 { // a pipe would wait for its reader even so
+			_, _ = in.conn.Write(words)
+		}
 		_ = in.conn.Close()
 		return
 	}

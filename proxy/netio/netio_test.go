@@ -97,3 +97,50 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+// A pipe has no buffer, so even an empty write would wait for its reader.
+func TestRefusingAPipeDoesNotBlock(t *testing.T) {
+	ours, theirs := net.Pipe()
+	go netio.IncomingConn(theirs).Refuse(nil)
+	_ = ours.SetDeadline(time.Now().Add(10 * time.Second)) // fails if it is closed already
+	if _, err := ours.Write([]byte("request")); !errors.Is(err, io.ErrClosedPipe) {
+		t.Errorf("the client's write ended in %v", err)
+	}
+}
+
+func TestClosedSocketsAndListenersLeaveTheLoop(t *testing.T) {
+	for name, portable := range map[string]bool{"native": false, "goroutines": true} {
+		t.Run(name, func(t *testing.T) {
+			loop, err := netio.NewLoop(portable)
+			must(t, err)
+			defer loop.Close()
+			ln, err := net.Listen("tcp", "127.0.0.1:0")
+			must(t, err)
+			e := new(echo)
+			stop, err := loop.Listen(ln, func(in netio.Incoming) { e.socket, e.err = loop.Adopt(in, e) })
+			must(t, err)
+			conn, err := net.Dial("tcp", ln.Addr().String())
+			must(t, err)
+			defer func() { _ = conn.Close() }()
+			for deadline := time.Now().Add(time.Minute); e.socket == nil && time.Now().Before(deadline); loop.Dispatch() {
+				loop.Wait(time.Second)
+			}
+
+			e.socket.Close()
+			e.socket.Close()
+			stop()
+			must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+			if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+				t.Errorf("the client's read ended in %v", err)
+			}
+			must(t, conn.Close())
+			ready := loop.Wait(0)
+			if loop.Dispatch(); ready != 0 || e.err != nil {
+				t.Errorf("%d descriptors are ready, and the handler saw %v", ready, e.err)
+			}
+			again, err := net.Listen("tcp", ln.Addr().String())
+			must(t, err)
+			must(t, again.Close())
+		})
+	}
+}
