@@ -14,6 +14,11 @@ import (
 // under the shortest idle timeout that a server can have.
 const probeInterval = 700 * time.Millisecond
 
+// lateGrace is what a link gets past its timeout if the worker itself has not
+// been running, as when the process was stopped or throttled. The request may
+// then be unwritten, or the reply unread.
+const lateGrace = 50 * time.Millisecond
+
 // link is a worker's pipelined connection to one server. It is used once: after
 // a failure, the next request makes another.
 type link struct {
@@ -33,6 +38,7 @@ type link struct {
 	tooLarge         bool   // and the rest of them is being dropped
 	bulky            bool   // the last read was of a large value
 	heard, slowUntil instant
+	graceEnd         instant
 	replication      replication
 	dirty, congested bool
 	closed           bool
@@ -171,8 +177,9 @@ func (l *link) flush() {
 	}
 }
 
-// check times the link out, probes it or retires it.
-func (l *link) check() {
+// check times the link out, probes it or retires it. late says that the sweep
+// is overdue.
+func (l *link) check(late bool) {
 	w, config := l.worker, l.server.config.Load()
 	if l.exchanges.len() > 0 {
 		w.active = true
@@ -180,7 +187,12 @@ func (l *link) check() {
 		if _, isProbe := first.to.(*probe); isProbe && l.exchanges.len() == 1 {
 			timeout = config.Patience()
 		}
-		if l.socket != nil && timeout > 0 && w.now-max(first.sent, l.heard) > timeout {
+		deadline := max(first.sent, l.heard) + timeout
+		switch {
+		case l.socket == nil || timeout == 0 || w.now <= deadline:
+		case late && l.graceEnd < deadline:
+			l.graceEnd = w.now + lateGrace
+		case w.now >= l.graceEnd:
 			l.abandon(errTimeout)
 		}
 		return

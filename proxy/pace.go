@@ -26,7 +26,8 @@ func (p *pace) replied(took time.Duration) {
 }
 
 // adjust sets the turn to a share of what the nodes take anyway, provided
-// that so short a wait gathers several events. So a lone client never waits.
+// that so short a wait gathers several events. So a lone client's plain
+// requests never wait.
 func (p *pace) adjust(elapsed time.Duration) {
 	const share, leastEvents = 2, 3
 	turn := min(p.latency/time.Duration(max(p.replies, 1)*share), longestTurn)

@@ -74,12 +74,11 @@ func (w *worker) run() {
 			w.loop.Rest(began + w.pace.turn - clock())
 		}
 		w.pace.behind = false
-		w.pace.events += w.loop.Wait(w.untilSweep())
+		w.pace.events += w.loop.Wait(w.longestWait())
 		w.now = clock()
 		began = w.now
-		// A sweep is judged before the sockets are read and done after, so a
-		// proxy that was itself frozen does not blame its servers.
-		due := w.untilSweep() <= 0 && len(w.dirtyClients) == 0 || w.now-w.swept >= idleSweep
+		// A sweep comes after the sockets are read, since they may hold replies.
+		due := w.now >= w.nextSweep()
 		w.loop.Dispatch()
 		if due {
 			w.sweep()
@@ -92,14 +91,18 @@ func (w *worker) run() {
 	}
 }
 
-func (w *worker) untilSweep() time.Duration {
-	switch {
-	case len(w.dirtyClients) > 0:
+func (w *worker) longestWait() time.Duration {
+	if len(w.dirtyClients) > 0 {
 		return 0
-	case w.active:
-		return w.swept + busySweep - w.now
 	}
-	return w.swept + idleSweep - w.now
+	return w.nextSweep() - w.now
+}
+
+func (w *worker) nextSweep() instant {
+	if w.active {
+		return w.swept + busySweep
+	}
+	return w.swept + idleSweep
 }
 
 // flush ends a turn. Links go first, so that the servers work meanwhile.
@@ -130,9 +133,10 @@ func (w *worker) sweep() {
 	if !w.proxy.options.LowLatency {
 		w.pace.adjust(w.now - w.swept)
 	}
+	late := w.now-w.swept > 2*busySweep
 	w.swept, w.active = w.now, len(w.waiting) > 0 || len(w.parked) > 0
 	for _, l := range w.links {
-		l.check()
+		l.check(late)
 	}
 	for _, s := range w.shards {
 		s.sweep()
