@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"fmt"
 	"log/slog"
 	"math"
 	"net"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"ringproxy/proxy/wire"
 	"ringproxy/router"
 )
 
@@ -21,6 +23,7 @@ type admission struct {
 	lastID, refused atomic.Uint64
 	complaint       rate.Sometimes
 	tlsComplaint    rate.Sometimes
+	dialComplaint   rate.Sometimes
 
 	// private counts the connections that sessions have of their own to servers.
 	// They and the clients share room descriptors.
@@ -66,7 +69,7 @@ func (a *admission) enter(log *slog.Logger) bool {
 	return false
 }
 
-const errNoDescriptors unavailable = "this proxy is at its open-file limit, and the command needs a connection of its own"
+var errNoDescriptors = fmt.Errorf("%w: %w: this proxy is at its open-file limit", wire.ErrUnavailable, wire.ErrFull)
 
 // takePrivate counts a private connection in, and returns what counts it out.
 func (a *admission) takePrivate() (release func(), err error) {
@@ -81,6 +84,13 @@ func (a *admission) takePrivate() (release func(), err error) {
 // handshakeFailed logs why, now and then. Any goroutine may call it.
 func (a *admission) handshakeFailed(log *slog.Logger, client net.Addr, err error) {
 	a.tlsComplaint.Do(func() { log.Warn("a client's TLS handshake failed", "client", client, "error", err) })
+}
+
+// dialFailed does the same for a private connection, which subscribers retry.
+func (a *admission) dialFailed(s *server, err error) {
+	a.dialComplaint.Do(func() {
+		s.pool.proxy.log.Warn("cannot open a connection for a client", "pool", s.pool.name, "addr", s.addr, "error", err)
+	})
 }
 
 func (a *admission) leave() { a.clients.Add(-1) }

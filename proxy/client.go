@@ -212,9 +212,20 @@ func (c *client) settle() {
 		c.windDown()
 		return
 	}
-	// A client that is not reading may be one that writes its whole pipeline
-	// first, so its input is taken in up to the limit.
-	c.pause(c.unparsed() >= readAhead && !c.incomplete && !c.congested)
+	c.pause(c.unparsed() >= readAhead && c.mayPushBack())
+}
+
+// mayPushBack reports whether further input can be left in the socket. If not,
+// it is taken in up to the limit: a client that is not reading may write its
+// whole pipeline first, and a blocked one is seen to leave only behind its input.
+func (c *client) mayPushBack() bool {
+	if c.incomplete || c.congested || c.peer.blocks.Load() {
+		return false
+	}
+	if c.cancelTask != nil {
+		c.wait() // the task may yet block
+	}
+	return true
 }
 
 // gathering reports whether the replies so far should wait for the rest of
@@ -247,7 +258,7 @@ func (c *client) windDown() {
 	if c.finishing && c.in == nil {
 		c.quitting = true
 	}
-	c.pause(c.inputOver || !c.quitting && c.unparsed() >= readAhead && !c.incomplete && !c.congested)
+	c.pause(c.inputOver || !c.quitting && c.unparsed() >= readAhead && c.mayPushBack())
 	moreToParse := !c.quitting && (!c.inputOver || c.in != nil && !c.incomplete)
 	switch {
 	case moreToParse || c.pending > 0 || c.cancelTask != nil || c.out.Len() > 0:

@@ -82,7 +82,8 @@ func New(options Options) (*Proxy, error) {
 	}
 	p := &Proxy{options: options, log: cmp.Or(options.Logger, slog.Default())}
 	p.pools.Store(new(map[string]*pool))
-	p.admission.complaint.Interval, p.admission.tlsComplaint.Interval = complaintInterval, complaintInterval
+	a := &p.admission
+	a.complaint.Interval, a.tlsComplaint.Interval, a.dialComplaint.Interval = complaintInterval, complaintInterval, complaintInterval
 	for range count {
 		loop, err := netio.NewLoop(transport == "goroutines")
 		if err != nil {

@@ -109,6 +109,8 @@ func (s *server) connect(ctx context.Context, lane wire.Lane) (*conn, error) {
 
 type laneRefusal struct{ error }
 
+func (r laneRefusal) Unwrap() error { return r.error }
+
 func (s *server) dial(ctx context.Context, lane wire.Lane) (*conn, error) {
 	config := s.config.Load()
 	ctx, cancel := context.WithTimeout(ctx, config.Patience())

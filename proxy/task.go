@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
@@ -14,6 +15,7 @@ import (
 // run starts a task, in place of the client's only request. The task has the
 // session to itself until it returns.
 func (c *client) run(r *request, task wire.Task) {
+	c.sessionBytes += r.size // the task has a copy of its request
 	c.deliver(r, nil, false)
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancelTask = cancel
@@ -28,6 +30,7 @@ func (c *client) run(r *request, task wire.Task) {
 
 func (c *client) taskDone(frame []byte) {
 	c.cancelTask = nil
+	c.peer.blocks.Store(false)
 	if c.closed {
 		c.session.Close()
 		return
@@ -42,6 +45,8 @@ type peer struct {
 	client *client
 	id     uint64
 	addr   netip.AddrPort
+	// blocks says that the running task watches for the client's leaving.
+	blocks atomic.Bool
 
 	mu      sync.Mutex
 	leaving chan struct{} // made when first asked for
@@ -81,11 +86,11 @@ func (p *peer) Dial(ctx context.Context, addr string, lane wire.Lane) (wire.Conn
 		return privateConn{c, release}, nil
 	}
 	release()
-	if errors.As(err, new(laneRefusal)) {
-		return nil, fmt.Errorf("%w: %w", &outage{addr: s.addr}, err)
-	}
 	if ctx.Err() == nil {
-		s.pool.proxy.log.Warn("cannot open a connection for a client", "pool", s.pool.name, "addr", s.addr, "error", err)
+		s.pool.proxy.admission.dialFailed(s, err)
+	}
+	if errors.As(err, new(laneRefusal)) || errors.Is(err, wire.ErrFull) {
+		return nil, fmt.Errorf("%w: %w", &outage{addr: s.addr}, err)
 	}
 	return nil, &outage{s.addr, err}
 }
@@ -112,6 +117,7 @@ func (p *peer) Push(frame []byte) {
 func (p *peer) Hangup() { p.client.worker.loop.Post(p.client.close) }
 
 func (p *peer) Leaving() <-chan struct{} {
+	p.blocks.Store(true)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.leaving == nil {

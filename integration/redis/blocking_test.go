@@ -2,6 +2,7 @@ package redis
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"ringproxy/internal/testbed"
@@ -69,4 +70,31 @@ func TestStoppingReleasesBlockedClients(t *testing.T) {
 		t.Errorf("exit code %d", code)
 	}
 	waiter.expect("*-1")
+}
+
+func TestBlockedClientThatLeavesBehindALongPipelineTakesNothing(t *testing.T) {
+	p := startPool(t)
+	waiter, q := p.client(2), p.keyOn(0, "q")
+	waiter.send("BLPOP " + q + " 0")
+	awaitBlocked(t, p.nodes[0], 1)
+	waiter.send("SET k " + strings.Repeat("v", 300<<10))
+	testbed.Must(t, waiter.Close())
+	awaitBlocked(t, p.nodes[0], 0)
+	p.client(2).check("RPUSH "+q+" x|LLEN "+q, ":1|:1")
+}
+
+func TestBlockedCommandsCountTowardsTheTotalBuffer(t *testing.T) {
+	t.Parallel()
+	nodes := testbed.StartServers(t, testbed.Redis, 1)
+	topology := testbed.Topology(testbed.Pool(t, "cache", nodes, "timeout: 10s")) + "limits: {value_size: 1MiB, client_buffer: 2MiB, total_buffer: 4MiB}\n"
+	p := &pool{testbed.StartProxy(t, topology, "--workers", "1"), t, nodes}
+	const fit = 4
+	request := testbed.RESP("BLPOP", strings.Repeat("q", 900<<10), "0")
+	for i := range fit {
+		p.client(2).Send(request)
+		awaitBlocked(t, nodes[0], i+1)
+	}
+	_, _ = p.client(2).Write([]byte(request)) // it may be the one that is closed
+	p.AwaitLog("total_buffer")
+	awaitBlocked(t, nodes[0], fit)
 }

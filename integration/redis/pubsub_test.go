@@ -77,3 +77,15 @@ func TestSlowSubscriberHarmsNobody(t *testing.T) {
 	_, _ = io.Copy(io.Discard, slow) // returns because the proxy has closed it
 	publisher.check("PING", "+PONG")
 }
+
+// Publishers still reach a full node, so its messages would be lost unnoticed.
+func TestSubscribingFailsIfANodeTakesNoMoreConnections(t *testing.T) {
+	p := startPool(t)
+	subscriber, channel, admin := p.client(2), p.keyOn(0, "c"), p.nodes[0].Dial()
+	admin.Exchange(testbed.RESP("CONFIG", "SET", "maxclients", "1"), ok)
+	subscriber.check("SUBSCRIBE "+channel+"|PING", "-ERR…|+PONG")
+	admin.Exchange(testbed.RESP("CONFIG", "SET", "maxclients", "100"), ok)
+	subscriber.check("SUBSCRIBE "+channel, "*3|"+bulks("subscribe", channel)+"|:1")
+	admin.Exchange(testbed.RESP("PUBLISH", channel, "m"), ":1\r\n")
+	subscriber.expect("*3|" + bulks("message", channel, "m"))
+}

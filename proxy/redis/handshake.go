@@ -72,8 +72,6 @@ func logIn(conn wire.Conn, pool *router.Pool) error {
 			return exchangeErr
 		case !resp.IsError(replies[0]):
 			return nil
-		case resp.HasCode(replies[0], "ERR max number of clients"):
-			return errors.New("the server has reached its maxclients")
 		case resp.HasCode(replies[0], "ERR AUTH <password> called without"):
 			return errors.New("authentication failed: the server has no password; remove backend_password")
 		}
@@ -81,6 +79,8 @@ func logIn(conn wire.Conn, pool *router.Pool) error {
 	}
 	return err
 }
+
+var errMaxClients = fmt.Errorf("%w: the server has reached its max number of clients", wire.ErrFull)
 
 // exchange sends requests in one write, and returns a reply for each.
 func exchange(conn wire.Conn, frames ...[]byte) ([][]byte, error) {
@@ -95,6 +95,8 @@ func exchange(conn wire.Conn, frames ...[]byte) ([][]byte, error) {
 				return nil, errors.New(string(resp.Text(replies[0])))
 			}
 			return nil, err
+		} else if resp.HasCode(replies[i], "ERR max number of clients") {
+			return nil, errMaxClients
 		}
 	}
 	return replies, nil

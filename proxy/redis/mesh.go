@@ -117,7 +117,8 @@ func (m *mesh) follow() (*router.Routes, <-chan struct{}) {
 
 // tell sends commands to every server, and waits until they have taken effect.
 // A server that is away gets the greeting on its return instead, so the
-// greeting must already include them. It fails if one refuses or none answers.
+// greeting must already include them. It fails if none answers, or if one
+// refuses or is full, since that one goes on serving others unheard.
 func (m *mesh) tell(ctx context.Context, frame []byte) error {
 	m.follow()
 	m.mu.Lock()
@@ -137,7 +138,7 @@ func (m *mesh) tell(ctx context.Context, frame []byte) error {
 	answered := false
 	for range strands {
 		err := <-outcomes
-		if _, ok := errors.AsType[replyError](err); ok {
+		if _, ok := errors.AsType[replyError](err); ok || errors.Is(err, wire.ErrFull) {
 			refused = err
 		}
 		away, answered = cmp.Or(away, err), answered || err == nil

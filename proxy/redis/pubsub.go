@@ -101,6 +101,10 @@ func (sub *subscriber) join(ctx context.Context, t topic, names []string) error 
 		sub.mu.Lock()
 		maps.DeleteFunc(sub.names[t], func(_ string, confirmed bool) bool { return !confirmed })
 		sub.mu.Unlock()
+		if !sub.active() {
+			sub.mesh.close() // its connections may be what others lack
+			sub.mesh = nil
+		}
 		_ = sub.tell(ctx, t, topics[t].unsubscribe, added) // a node that misses this is greeted anew
 		return err
 	}

@@ -30,7 +30,8 @@ type Peer interface {
 	// worker takes the frame over. A client that lets too many pile up is closed.
 	Push(frame []byte)
 	// Leaving is closed when the client has shut its side of the connection or
-	// the proxy is stopping. A command that blocks should then give up.
+	// the proxy is stopping. A task that may block without limit asks for it,
+	// and then gives up.
 	Leaving() <-chan struct{}
 	// Hangup closes the client's connection.
 	Hangup()
@@ -92,6 +93,9 @@ var (
 	ErrReserved = errors.New("keys that start with " + router.ReservedPrefix + " are reserved")
 	// ErrTooLarge: the reply is larger than the proxy may buffer.
 	ErrTooLarge = errors.New("reply is too large for the proxy's client_buffer limit")
+	// ErrFull is wrapped when the proxy or a server takes no more connections,
+	// although the shared links may be well.
+	ErrFull = errors.New("no room for another connection")
 	// ErrUnavailable is wrapped by every failure to reach the keys' node in
 	// time. A write that failed so may have been carried out.
 	ErrUnavailable = errors.New("unavailable")
