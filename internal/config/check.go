@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -74,6 +75,7 @@ func inspect(t *router.Topology) []finding {
 		in.fail(pools, "there are %d pools; the limit is %d", len(t.Pools), maxPools)
 		return in.findings
 	}
+	tenants := map[string]tenant{}
 	for i := range t.Pools {
 		p := &t.Pools[i]
 		in.subject = "pool " + quote(p.Name) + ": "
@@ -89,8 +91,32 @@ func inspect(t *router.Topology) []finding {
 			}
 			break
 		}
+		in.sharedReplication(pools.item(i).key("nodes"), p, tenants)
 	}
 	return in.findings
+}
+
+// sharedReplication refuses a server that another pool has in other company.
+// Attaching it as one pool's replica would erase the other's keys.
+func (in *inspector) sharedReplication(at path, p *router.Pool, earlier map[string]tenant) {
+	for i, n := range p.Nodes {
+		servers := slices.Sorted(slices.Values(append([]string{n.Addr}, n.Replicas...)))
+		for _, addr := range servers {
+			if other, shared := earlier[addr]; !shared {
+				earlier[addr] = tenant{p.Name, servers}
+			} else if other.pool != p.Name && !slices.Equal(other.servers, servers) {
+				in.fail(at.item(i), "%s also serves pool %s, with other replicas or as one; nodes that share a server must have all the same servers",
+					quote(addr), quote(other.pool))
+				break
+			}
+		}
+	}
+}
+
+// tenant is the first pool to use a server, and all the servers of its node.
+type tenant struct {
+	pool    string
+	servers []string
 }
 
 func (in *inspector) vip(at path, vip *router.VIP) {

@@ -53,6 +53,7 @@ func TestMistakes(t *testing.T) {
 		{minimal + "      - {addr: b:1, weight: 1.9}", `f:7: weight is "1.9"; use a whole number`},
 		{minimal + "      - {addr: b:1, weight: 9000}", "lower vnodes or the weights"},
 		{minimal + "      - {addr: b:1, replicas: [127.0.0.1:7001]}", "a replica needs a server of its own"},
+		{minimal + "  other: {protocol: redis, listen: ':1', nodes: [{addr: 'b:1', replicas: ['127.0.0.1:7001']}]}", `f:7: pool "other": "127.0.0.1:7001" also serves pool "cache"`},
 		{minimal + "      - {addr: b:1, slots: [0-9]}\n    distribution: slots", "slots 10-16383 have no node"},
 		{memcached + "      - {addr: b:1, replicas: [c:1]}", `f:7: pool "cache": node "b:1" has replicas, but memcached does not replicate`},
 		{memcached + "    database: 1", "database is for Redis pools"},
