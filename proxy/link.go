@@ -19,6 +19,10 @@ const probeInterval = 700 * time.Millisecond
 // then be unwritten, or the reply unread.
 const lateGrace = 50 * time.Millisecond
 
+// drainTimeout stands in for a pool's missing timeout while a change of topology
+// waits for its requests, which a frozen server would otherwise block for good.
+const drainTimeout = 5 * time.Second
+
 // link is a worker's pipelined connection to one server. It is used once: after
 // a failure, the next request makes another.
 type link struct {
@@ -186,6 +190,8 @@ func (l *link) check(late bool) {
 		first, timeout := l.exchanges.first(), config.Timeout
 		if _, isProbe := first.to.(*probe); isProbe && l.exchanges.len() == 1 {
 			timeout = config.Patience()
+		} else if timeout == 0 && l.shard.pool.draining.Load() > 0 {
+			timeout = drainTimeout
 		}
 		deadline := max(first.sent, l.heard) + timeout
 		switch {

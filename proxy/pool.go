@@ -24,6 +24,7 @@ type pool struct {
 	claims   claims
 	cluster  *discovery // nil unless the nodes are a Redis Cluster
 	current  atomic.Pointer[snapshot]
+	draining atomic.Int32 // how many wait in drain
 
 	mu    sync.Mutex
 	older []*snapshot // superseded, and perhaps still in use
@@ -135,6 +136,8 @@ func (s *snapshot) release() {
 }
 
 func (p *pool) drain(ctx context.Context) error {
+	p.draining.Add(1)
+	defer p.draining.Add(-1)
 	p.mu.Lock()
 	older := slices.Clone(p.older)
 	p.mu.Unlock()
