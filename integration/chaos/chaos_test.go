@@ -50,31 +50,36 @@ func TestChaos(t *testing.T) {
 
 func (w *world) round(faults int, seen *tally) {
 	w.t.Log(time.Now().Format("15:04:05.000"), "new traffic")
-	durable, forgetful := w.startTraffic(router.Redis), w.startTraffic(router.Memcached)
+	traffic := map[string]*history.Traffic{
+		durable: w.startTraffic(durable, router.Redis), redis: w.startTraffic(redis, router.Redis), memcached: w.startTraffic(memcached, router.Memcached),
+	}
 	for range faults {
 		name := w.strike()
 		seen.faults[name]++
 		w.awaitWhole()
-		testbed.Must(w.t, durable.Await(200))
-		testbed.Must(w.t, forgetful.Await(200))
+		for _, running := range traffic {
+			testbed.Must(w.t, running.Await(200))
+		}
 	}
 	// Sync replication must lose nothing. A pool that rehashes may forget.
-	if report := seen.add(durable.Stop()); report.LostWrites > 0 {
+	if report := seen.add(traffic[durable].Stop()); report.LostWrites > 0 {
 		seen.lostWrites += report.LostWrites
-		w.t.Error("Redis:", report)
+		w.t.Error("pool", durable, report)
 	} else if !report.Linearizable() {
-		w.t.Log("Redis may show a write that is then never acknowledged:", report)
+		w.t.Log("sync replication may show a write that is then never acknowledged:", report)
 	}
-	if report := seen.add(forgetful.Stop()); report.StaleReads > 0 || !report.Linearizable() {
-		w.t.Error("memcached:", report)
+	for _, pool := range []string{redis, memcached} {
+		if report := seen.add(traffic[pool].Stop()); report.StaleReads > 0 || !report.Linearizable() {
+			w.t.Error("pool", pool, report)
+		}
 	}
 }
 
-func (w *world) startTraffic(protocol router.Protocol) *history.Traffic {
+func (w *world) startTraffic(pool string, protocol router.Protocol) *history.Traffic {
 	traffic, err := history.Start(history.Config{
-		Protocol: protocol, Addrs: w.cluster.Addrs(string(protocol)), Dial: netns.Beside(w.proxyHosts),
-		Keys: 500, Pace: 4 * time.Millisecond, Timeout: 2 * time.Second, Seed: w.random.Uint64(),
-		MayForget: protocol == router.Memcached, MayHide: protocol == router.Memcached,
+		Protocol: protocol, Addrs: w.cluster.Addrs(pool), Dial: netns.Beside(w.proxyHosts),
+		Keys: 500, Pace: 6 * time.Millisecond, Timeout: 2 * time.Second, Seed: w.random.Uint64(),
+		MayForget: pool != durable, MayHide: pool != durable,
 	})
 	testbed.Must(w.t, err)
 	w.t.Cleanup(func() { traffic.Stop() })

@@ -57,7 +57,7 @@ var faults = []fault{
 		return w.cut(w.machines[i], w.machines[(i+1)%len(w.machines)])
 	}},
 	{"planned failover", func(w *world) func() {
-		w.cluster.Ctl("failover", testbed.NodeName(w.random.IntN(3)), "--pool", "redis") // refused during a move
+		w.cluster.Ctl("failover", testbed.NodeName(w.random.IntN(3)), "--pool", durable) // refused during a move
 		return func() {}
 	}},
 }
@@ -72,7 +72,7 @@ func (w *world) strike() (name string) {
 		length = time.Second // long ones are kept rare
 	}
 	if name = f.name; w.random.IntN(3) == 0 {
-		defer w.startMove(pick(w, []string{"redis", "memcached"}))()
+		defer w.startMove(pick(w, []string{durable, redis, memcached}))()
 		time.Sleep(time.Duration(w.random.IntN(600)) * time.Millisecond)
 		name += ", during a move"
 	}
@@ -88,10 +88,11 @@ func (w *world) strike() (name string) {
 func (w *world) startMove(pool string) (await func()) {
 	args := []string{"remove-node", "d", "--yes"}
 	if w.cluster.Status().Node(pool, "d").Name == "" {
-		args = []string{"add-node", "d", w.memcacheds[3].Addr, "--flush"}
-		if spare := w.groups[3]; pool == "redis" {
+		if spare := w.groups[3]; pool == durable {
 			spare[0].Do("REPLICAOF", "NO", "ONE")
 			args = []string{"add-node", "d", spare[0].Addr, "--replica", spare[1].Addr, "--flush"}
+		} else {
+			args = []string{"add-node", "d", w.caches[pool][3].Addr, "--flush"}
 		}
 	}
 	done := make(chan testbed.Result, 1)

@@ -9,8 +9,16 @@ import (
 	"ringproxy/internal/testbed/netns"
 )
 
-// world is three proxies and four machines. Each machine has a memcached and
-// the Redis servers of two nodes. Node d of each pool comes and goes.
+// The pools: one that must lose nothing, and two that rehash.
+const (
+	durable   = "durable"
+	redis     = "redis"
+	memcached = "memcached"
+)
+
+// world is three proxies and four machines. Each machine has a server of each
+// pool that rehashes, and the servers of two replicated nodes. Node d of each
+// pool comes and goes.
 type world struct {
 	t       *testing.T
 	random  *rand.Rand
@@ -19,19 +27,21 @@ type world struct {
 
 	proxyHosts, machines []*netns.Host
 	groups               []testbed.Group
-	memcacheds           []*testbed.Server
+	caches               map[string][]*testbed.Server // by pool
 }
 
 func newWorld(t *testing.T, random *rand.Rand) *world {
-	w := &world{t: t, random: random, network: netns.New(t)}
+	w := &world{t: t, random: random, network: netns.New(t), caches: map[string][]*testbed.Server{}}
 	w.proxyHosts, w.machines = w.network.AddHosts(3), w.network.AddHosts(4)
 	for i, m := range w.machines {
 		w.groups = append(w.groups, testbed.StartGroup(t, m.Host, w.machines[(i+1)%len(w.machines)].Host))
-		w.memcacheds = append(w.memcacheds, m.StartServer(t, testbed.Memcached, "-t", "1"))
+		w.caches[redis] = append(w.caches[redis], m.StartServer(t, testbed.Redis))
+		w.caches[memcached] = append(w.caches[memcached], m.StartServer(t, testbed.Memcached))
 	}
 	w.cluster = testbed.NewCluster(t, testbed.Topology(
-		testbed.GroupPool(t, "redis", w.groups[:3], "replication: sync"),
-		testbed.Pool(t, "memcached", w.memcacheds[:3], "on_failure: rehash", "timeout: 500ms"),
+		testbed.GroupPool(t, durable, w.groups[:3], "replication: sync"),
+		testbed.Pool(t, redis, w.caches[redis][:3], "on_failure: rehash", "timeout: 500ms"),
+		testbed.Pool(t, memcached, w.caches[memcached][:3], "on_failure: rehash", "timeout: 500ms"),
 	), netns.Plain(w.proxyHosts)...)
 	w.cluster.Start()
 	w.awaitWhole()
@@ -55,7 +65,7 @@ func (w *world) awaitWhole() {
 func (w *world) linked() bool {
 	status := w.cluster.Status()
 	for i, g := range w.groups {
-		if n := status.Node("redis", testbed.NodeName(i)); n.Name != "" {
+		if n := status.Node(durable, testbed.NodeName(i)); n.Name != "" {
 			primary, replica := g.At(n.Addr), g.At(n.Replicas[0])
 			if len(n.InSync) == 0 || replica.Stat("master_link_status") != "up" || replica.Stat("master_replid") != primary.Stat("master_replid") {
 				return false
@@ -66,7 +76,7 @@ func (w *world) linked() bool {
 }
 
 func (w *world) serversOn(machine *netns.Host) (processes []process) {
-	for _, server := range append(slices.Concat(w.groups...), w.memcacheds...) {
+	for _, server := range slices.Concat(slices.Concat(w.groups...), w.caches[redis], w.caches[memcached]) {
 		if server.Host.IP == machine.IP {
 			processes = append(processes, server)
 		}
