@@ -5,6 +5,7 @@ package ha
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"ringproxy/router"
@@ -27,12 +28,19 @@ type Proxy interface {
 	// Lost unless the node is ejected in the current table, and cover only the
 	// time since this process first applied a table in which it was.
 	TakeStandInNotes(pool, node string) router.Notes
+	// StandInDatabases returns each database in which this process has ever
+	// written to a stand-in.
+	StandInDatabases(pool string) []int
 	// TrustReplica lets the replica at addr serve reads until the given time.
 	TrustReplica(pool, addr string, until time.Time)
 	// Status reports each primary of the pool as this proxy's links see it, in
 	// the order of the pool's nodes.
 	Status(pool string) []router.NodeStatus
 }
+
+// ErrInFlight is from a Leader.Settle that is held up only by requests already
+// sent, and not by a proxy that could send more under an earlier epoch.
+var ErrInFlight = errors.New("earlier requests are still in flight")
 
 // Leader is what moves and failovers may do while this proxy leads. A proxy
 // that stands alone leads a cluster of one. Every method fails once the

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"maps"
+	"slices"
 	"sync"
 
 	"ringproxy/router"
@@ -20,6 +21,8 @@ type notebook struct {
 	moveID   uint64
 	move     *noteSet            // nil unless keys are moving
 	standIns map[string]*noteSet // by the name of the ejected node
+	// databases holds each in which a stand-in has ever been written.
+	databases map[int]bool
 }
 
 type noteSet struct {
@@ -51,7 +54,9 @@ func (n *notebook) follow(config *router.Pool) {
 			standIns[node.Name] = new(noteSet)
 		}
 	}
-	n.standIns = standIns
+	if n.standIns = standIns; n.databases == nil {
+		n.databases = make(map[int]bool)
+	}
 }
 
 // wrote notes those of the keys that need it under routes.
@@ -67,20 +72,21 @@ func (n *notebook) wrote(routes *router.Routes, keys [][]byte, database int, uns
 		}
 		if home.Ejected {
 			n.standIns[home.Name].add(key, database, unsure)
+			n.databases[database] = true
 		}
 		n.mu.Unlock()
 	}
 }
 
 // wroteAll records a write that did not name its keys.
-func (n *notebook) wroteAll() {
+func (n *notebook) wroteAll(database int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.move != nil {
 		*n.move = noteSet{lost: true}
 	}
 	for set := range maps.Values(n.standIns) {
-		*set = noteSet{lost: true}
+		*set, n.databases[database] = noteSet{lost: true}, true
 	}
 }
 
@@ -139,4 +145,16 @@ func (p *Proxy) TakeStandInNotes(name, node string) router.Notes {
 		return router.Notes{Lost: true}
 	}
 	return pool.notes.take(func() *noteSet { return pool.notes.standIns[node] })
+}
+
+// StandInDatabases returns each database in which this process has ever written
+// to a stand-in. Unlike the notes, they are never lost or forgotten.
+func (p *Proxy) StandInDatabases(name string) []int {
+	pool := p.pool(name)
+	if pool == nil {
+		return nil
+	}
+	pool.notes.mu.Lock()
+	defer pool.notes.mu.Unlock()
+	return slices.Sorted(maps.Keys(pool.notes.databases))
 }

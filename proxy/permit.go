@@ -85,7 +85,7 @@ func (p *permit) Release(unsure bool) error {
 	current := p.pool.current.Load()
 	if a := p.access; a.Write && !current.routes.Calm() {
 		if a.All {
-			p.pool.notes.wroteAll()
+			p.pool.notes.wroteAll(a.Database)
 		}
 		p.pool.notes.wrote(current.routes, a.Keys, a.Database, unsure || p.unsure)
 	}

@@ -5,8 +5,9 @@ func FailoverRecord(pool string) string { return "failover/" + pool }
 
 // Primaries is what the cluster knows of a pool's replication. It goes by address.
 type Primaries struct {
-	// RunIDs has the run_id of each primary that replicas have copied. Another one
-	// there means that it has restarted, and may have lost what they have.
+	// RunIDs has the run_id of each primary that replicas have copied, and of each
+	// replica in sync. Another one there means that the server has restarted, and
+	// may have lost what the others have.
 	RunIDs map[string]string `json:"run_ids,omitempty"`
 	// Names has the address under which its primary lists a replica that is in
 	// sync, unless address translation hides that.

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"ringproxy/ha"
 	"ringproxy/router"
 )
 
@@ -74,7 +75,7 @@ func (a *alone) Settle(ctx context.Context, pool string) ([]string, error) {
 	if a.ctx.Err() != nil {
 		return nil, ErrNotLeader
 	} else if err != nil {
-		return nil, fmt.Errorf("drain pool %q: %w", pool, err)
+		return nil, fmt.Errorf("drain pool %q: %w: %w", pool, ha.ErrInFlight, err)
 	}
 	return a.Participants(), nil
 }

@@ -25,10 +25,10 @@ type view struct {
 	// RunID is the process that was primary when a replica was first in sync,
 	// or "" if none has ever been.
 	RunID string
-	// Names and Joining are those of router.Primaries.
-	Names   map[string]string
-	Joining []string
-	Servers map[string]server
+	// RunIDs, Names and Joining are those of router.Primaries.
+	RunIDs, Names map[string]string
+	Joining       []string
+	Servers       map[string]server
 }
 
 // decision is what to do about a node. The zero value is nothing.
@@ -139,7 +139,7 @@ func (v view) maintain() decision {
 		r := v.Servers[addr]
 		// A replica may not know yet that the primary has dropped it.
 		attached := d.Names[addr] != "" || v.Names[addr] == "" && strangers > 0
-		if attached && r.Agreed < health.Absent && (r.Copies(v.Addr) || !r.Answers && slices.Contains(v.InSync, addr)) {
+		if attached && r.Agreed < health.Absent && !v.restarted(addr) && (r.Copies(v.Addr) || !r.Answers && slices.Contains(v.InSync, addr)) {
 			d.InSync = append(d.InSync, addr)
 		}
 		halfSwapped := r.Follows == "" && r.Previous == primary.History && r.Steady < handGrace
@@ -168,7 +168,14 @@ func anyReplica(string) bool { return true }
 
 // eligible reports whether a replica has every write acknowledged under sync.
 func (v view) eligible(addr string) bool {
-	return slices.Contains(v.InSync, addr) && !slices.Contains(v.Joining, addr) && v.Servers[addr].Replicated
+	return slices.Contains(v.InSync, addr) && !slices.Contains(v.Joining, addr) && v.Servers[addr].Replicated && !v.restarted(addr)
+}
+
+// restarted reports whether a replica in sync is a later process than the one
+// that confirmed writes. It may have loaded an old snapshot, so it joins afresh.
+func (v view) restarted(addr string) bool {
+	r := v.Servers[addr]
+	return r.Answers && slices.Contains(v.InSync, addr) && v.RunIDs[addr] != "" && v.RunIDs[addr] != r.RunID
 }
 
 // unheard reports whether a replica neither answers nor is known to be down.

@@ -17,6 +17,7 @@ import (
 // process 1, with 100 bytes of history h; a replica is linked to p and in sync.
 func describe(t *testing.T, phrases ...string) view {
 	v := view{Node: router.Node{Name: "a", Addr: "p"}, Sync: true, RunID: "1", Servers: map[string]server{}}
+	v.RunIDs = map[string]string{"r": "1", "s": "1"}
 	for i, phrase := range phrases {
 		addr := string("prs"[i])
 		s := server{State: health.State{Answers: true, Steady: time.Minute}}
@@ -41,6 +42,10 @@ func describe(t *testing.T, phrases ...string) view {
 				s.Agreed = health.Down
 			case "restarted":
 				s.Info = health.Info{RunID: "2", History: "new" + addr}
+			case "reloaded":
+				s.Info = health.Info{RunID: "2", Keys: 10, History: "new" + addr, Previous: "h", Offset: 50, Replicated: true}
+			case "run":
+				s.RunID = value
 			case "promoted":
 				s.Follows, s.Linked, s.History, s.Previous = "", false, "h2", "h"
 			case "follows":
@@ -102,6 +107,7 @@ func TestDecide(t *testing.T) {
 		{"one that the primary has lost is dropped", " | listed= | ", "in sync [s], attach [], run 1"},
 		{"one behind address translation counts", " | listed=x", "in sync [r], attach [], run 1"},
 		{"a stranger is not taken for a known one", " | named listed=x", "in sync [], attach [], run 1"},
+		{"one that restarted unnoticed joins afresh", " | run=2", "in sync [], attach [], run 1"},
 		{"the old primary is demoted", "history=h2 | follows= unlinked out lately", "in sync [], attach [r], run 1"},
 
 		{"the most advanced is promoted", "down | unlinked | unlinked offset=101", "promote s"},
@@ -113,6 +119,7 @@ func TestDecide(t *testing.T) {
 		{"sync promotes no replica that may lack writes", "down | unlinked out", "stuck"},
 		{"nor one that is still joining", "down | unlinked joining", "stuck"},
 		{"nor one that has restarted", "down | restarted", "stuck"},
+		{"even from a snapshot", "down | reloaded", "stuck"},
 		{"unless none was ever in sync", "down unrecorded | unlinked out", "promote r"},
 		{"async promotes whatever answers", "down async | unlinked out | follows= history=old offset=999 out", "promote r"},
 		{"nothing answers", "down async | down", "stuck"},
@@ -121,6 +128,7 @@ func TestDecide(t *testing.T) {
 		{"before the replica has noticed", "restarted | linked", "promote r"},
 		{"while the replica is not heard from", "restarted | silent", "wait"},
 		{"along with its replica", "restarted | restarted", "in sync [], attach [r], run 2"},
+		{"when both load their own data", "reloaded | reloaded", "in sync [], attach [r], run 2"},
 		{"with only an outdated replica", "restarted | unlinked out", "stuck"},
 		{"which async promotes", "restarted async | unlinked out", "promote r"},
 		{"unless the primary has loaded its keys", "restarted async keys=9 | unlinked out", "in sync [], attach [], run 2"},

@@ -2,10 +2,12 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"ringproxy/ha"
 	"ringproxy/router"
 )
 
@@ -39,6 +41,11 @@ func (o *outage) expect(proxies []string) {
 }
 
 func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
+	if k.unfenced { // find out if that has changed, before raising the epoch again
+		if err := k.exclude(ctx); err != nil {
+			return err
+		}
+	}
 	if k.sweptAt == nil || *k.sweptAt != s.pool.Epoch {
 		// A proxy that ran before this cluster may have left copies behind.
 		searched := make(chan struct{})
@@ -58,7 +65,9 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 	if s, err = k.hold(ctx, s); err != nil {
 		return err
 	}
-	_, _ = k.settle(ctx, fenceWait)
+	if err := k.exclude(ctx); err != nil {
+		return err
+	}
 	o := &outage{began: time.Now(), proxies: k.leader.Participants(), runID: v.Servers[v.Addr].RunID}
 	o.unknown = !v.Servers[v.Addr].Seen
 	s, err = k.publish(ctx, s, func(s snapshot, r *record) error {
@@ -77,6 +86,16 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 	return err
 }
 
+// exclude returns once no proxy can serve under an earlier epoch. One that is cut
+// off with most of the servers would go on serving the node's old values.
+func (k *keeper) exclude(ctx context.Context) error {
+	_, err := k.settle(ctx, fenceWait)
+	if k.unfenced = err != nil && !errors.Is(err, ha.ErrInFlight); k.unfenced {
+		return fmt.Errorf("the node cannot be ejected: %w", err)
+	}
+	return nil
+}
+
 // readmit deletes from the node whatever its stand-ins have replaced, and gives
 // it its keys back. Requests wait only while the last few are deleted.
 func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
@@ -85,7 +104,7 @@ func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
 	if err := k.freshen(ctx, s); err != nil {
 		return err
 	}
-	emptied := o.unknown
+	emptied, known := o.unknown, len(s.record().Databases)
 	if s, err = k.hold(ctx, s); err != nil {
 		return err
 	}
@@ -93,9 +112,12 @@ func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
 	if o.expect(proxies); err == nil && !emptied {
 		err = k.catchUpOnNotes(ctx, s)
 	}
+	if err == nil {
+		s, err = k.learnDatabases(ctx, s)
+	}
 	if err != nil {
 		return fmt.Errorf("bring the node back: %w", err)
-	} else if o.unknown && !emptied {
+	} else if o.unknown && (!emptied || len(s.record().Databases) > known) {
 		return errChanged // it must be emptied, and not while requests wait
 	}
 	during := s
@@ -142,11 +164,6 @@ func (k *keeper) catchUpOnNotes(ctx context.Context, s snapshot) error {
 		var notes router.Notes
 		err := k.leader.Call(asking, proxy, notesMethod, notesRequest{k.pool, k.node}, &notes)
 		o.written, o.unknown = append(o.written, notes.Keys...), o.unknown || notes.Lost || err != nil
-		for _, key := range notes.Keys {
-			if !slices.Contains(k.databases, key.Database) {
-				k.databases = append(k.databases, key.Database)
-			}
-		}
 	}
 	if o.unknown {
 		return nil

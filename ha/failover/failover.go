@@ -24,8 +24,9 @@ import (
 
 // The calls between proxies.
 const (
-	verdictsMethod = "failover/v1/verdicts"
-	notesMethod    = "failover/v1/notes"
+	verdictsMethod  = "failover/v1/verdicts"
+	notesMethod     = "failover/v1/notes"
+	databasesMethod = "failover/v1/databases"
 )
 
 // Cluster is the part of a cluster.Cluster that failovers need.
@@ -60,6 +61,11 @@ func New(cluster Cluster, proxy ha.Proxy, log *slog.Logger) *Service {
 			return nil, err
 		}
 		return proxy.TakeStandInNotes(request.Pool, request.Node), nil
+	})
+	cluster.Handle(databasesMethod, func(_ context.Context, decode func(any) error) (any, error) {
+		var pool string
+		err := decode(&pool)
+		return proxy.StandInDatabases(pool), err
 	})
 	cluster.OnLead(func(ctx context.Context, leader ha.Leader) {
 		supervisor := newSupervisor(leader, s.monitor, log)

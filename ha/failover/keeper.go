@@ -41,7 +41,7 @@ type keeper struct {
 	attachNext time.Time
 	outage     *outage
 	rehashNext time.Time
-	databases  []int // those in which stand-ins have been written
+	unfenced   bool // the last ejection failed for want of a fence
 	// sweptAt is an epoch in which no other node has a copy of this one's keys.
 	sweptAt *uint64
 }
@@ -95,7 +95,8 @@ func (k *keeper) tend(ctx context.Context, s snapshot) {
 
 func (k *keeper) view(s snapshot) view {
 	r := s.record()
-	v := view{Node: *s.node, Sync: s.pool.SyncReplication, RunID: r.RunIDs[s.node.Addr], Names: r.Names, Joining: r.Joining, Servers: map[string]server{}}
+	v := view{Node: *s.node, Sync: s.pool.SyncReplication, RunID: r.RunIDs[s.node.Addr], Servers: map[string]server{}}
+	v.RunIDs, v.Names, v.Joining = r.RunIDs, r.Names, r.Joining
 	for _, addr := range health.Servers(s.node) {
 		v.Servers[addr] = server{k.monitor.State(k.pool, addr), k.ballots.Load().agreed(k.pool, addr)}
 	}

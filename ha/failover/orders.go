@@ -2,10 +2,12 @@ package failover
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	"ringproxy/ha/health"
@@ -15,9 +17,9 @@ import (
 
 const (
 	orderWait = time.Second
-	// replicationUser is whom replicas log in as. It exists only in a server's
-	// memory, so a primary that restarts turns its replicas away, and cannot
-	// empty them however soon it is back.
+	// replicationUser is whom replicas log in as. Its password exists only in a
+	// server's memory, so a primary that restarts turns its replicas away, and
+	// cannot empty them however soon it is back.
 	replicationUser = "ringproxy-replication"
 	guardRetry      = 2 * time.Second
 )
@@ -68,7 +70,8 @@ func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
 	if err != nil {
 		return // then no server answers
 	}
-	covers, unlinked := strings.Join(passwords, "\n"), false
+	password := replicationPassword(passwords, v.Servers[v.Addr].Info)
+	covers, unlinked := password, false
 	for _, addr := range health.Servers(s.node) {
 		if r := v.Servers[addr]; r.Answers {
 			covers += "\n" + r.RunID
@@ -78,7 +81,7 @@ func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
 	if covers == k.guard.covers && (!unlinked && !k.guard.failed || time.Since(k.guard.at) < guardRetry) {
 		return
 	}
-	err = installUser(ctx, s.pool, v, passwords)
+	err = installUser(ctx, s.pool, v, password)
 	_, refused := errors.AsType[health.Refusal](err)
 	k.guard = guard{covers, time.Now(), err != nil && !refused, k.guard.warned}
 	if refused && !k.guard.warned {
@@ -87,19 +90,21 @@ func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
 	}
 }
 
-// installUser gives the user the pool's own passwords, so it opens nothing to
-// anyone who could not read the data already.
-func installUser(ctx context.Context, pool *router.Pool, v view, passwords []string) error {
-	create := []string{"ACL", "SETUSER", replicationUser, "reset", "on", "+psync", "+sync", "+replconf", "+ping"}
-	for _, password := range passwords {
-		create = append(create, ">"+password)
-	}
-	password := "none"
+// replicationPassword changes whenever the primary writes its users to a file.
+// It is derived, so that every leader and every pool on the servers agrees on it,
+// and from the pool's password, so that it opens nothing to anyone else.
+func replicationPassword(passwords []string, primary health.Info) string {
+	var key string
 	if len(passwords) > 0 {
-		password = passwords[0]
-	} else {
-		create = append(create, "nopass")
+		key = passwords[0]
 	}
+	mac := hmac.New(sha256.New, []byte(key))
+	mac.Write([]byte(primary.RunID + primary.Saves))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+func installUser(ctx context.Context, pool *router.Pool, v view, password string) error {
+	create := []string{"ACL", "SETUSER", replicationUser, "reset", "on", "+psync", "+sync", "+replconf", "+ping", ">" + password}
 	for _, command := range [][]string{create, {"CONFIG", "SET", "masterauth", password}, {"CONFIG", "SET", "masteruser", replicationUser}} {
 		for _, addr := range health.Servers(&v.Node) {
 			if r := v.Servers[addr]; r.Answers {

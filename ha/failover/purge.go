@@ -85,18 +85,51 @@ func (k *keeper) deleteKeys(ctx context.Context, s snapshot, addr string, keys [
 	return nil
 }
 
+// learnDatabases puts on record where stand-ins have been written, so that this
+// outlasts the leader and the proxies' notes.
+func (k *keeper) learnDatabases(ctx context.Context, s snapshot) (snapshot, error) {
+	if s.pool.Protocol != router.Redis {
+		return s, nil
+	}
+	known := append(s.record().Databases, s.pool.Database)
+	news := slices.DeleteFunc(slices.Concat(askAll[[]int](ctx, k.leader, databasesMethod, k.pool)...), func(database int) bool {
+		return slices.Contains(known, database)
+	})
+	if len(news) == 0 {
+		return s, nil
+	}
+	return k.commit(ctx, s, func(_ snapshot, r *record) error {
+		r.Databases = distinct(append(r.Databases, news...))
+		return nil
+	})
+}
+
+func distinct(databases []int) []int { return slices.Compact(slices.Sorted(slices.Values(databases))) }
+
+// neighbours returns the other pools on a server whose keys may not vanish.
+func (s snapshot) neighbours(addr string) (*router.Table, error) {
+	pools := slices.DeleteFunc(slices.Clone(s.topology.Pools), func(p router.Pool) bool {
+		return p.Name == s.pool.Name || p.Rehash || !slices.ContainsFunc(p.Nodes, func(n router.Node) bool { return n.Addr == addr })
+	})
+	return router.Compile(router.Topology{Pools: pools}, router.Options{})
+}
+
 // deleteWhere searches only the databases that the pool is known to use, since
-// the others may be someone else's.
+// the others may be someone else's, and spares what may be a neighbour's key.
 func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, doomed func(key []byte) bool) error {
 	if s.pool.Distribution == ring.Random {
 		return nil // a key has no owner, so no copy of it is the right one
+	}
+	neighbours, err := s.neighbours(addr)
+	if err != nil {
+		return err
 	}
 	server, err := keyspace.Dial(ctx, s.pool, addr)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	listing := server.List(slices.Compact(slices.Sorted(slices.Values(append([]int{s.pool.Database}, k.databases...)))))
+	listing := server.List(distinct(append(s.record().Databases, s.pool.Database)))
 	defer listing.Close()
 	for {
 		batch, err := listing.Next()
@@ -105,7 +138,12 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, doome
 		} else if err != nil {
 			return err
 		}
-		if keys := slices.DeleteFunc(batch.Keys, func(key []byte) bool { return !doomed(key) }); len(keys) > 0 {
+		keys := slices.DeleteFunc(batch.Keys, func(key []byte) bool {
+			return !doomed(key) || slices.ContainsFunc(neighbours.Pools, func(r *router.Routes) bool {
+				return r.Pool.Database == batch.Database && (r.Pool.Distribution == ring.Random || r.Pool.Nodes[r.Home(key)].Addr == addr)
+			})
+		})
+		if len(keys) > 0 {
 			if _, err := server.Delete(k.fence(s), batch.Database, keys); err != nil {
 				return err
 			}

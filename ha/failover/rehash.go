@@ -59,7 +59,12 @@ func decideRehash(pool *router.Pool, v view, strays bool, out time.Duration) reh
 }
 
 // rehash carries out the decision about the node's ejection.
-func (k *keeper) rehash(ctx context.Context, s snapshot) error {
+func (k *keeper) rehash(ctx context.Context, s snapshot) (err error) {
+	if s.node.Ejected {
+		if s, err = k.learnDatabases(ctx, s); err != nil {
+			return err
+		}
+	}
 	if k.nextRehash(s) == stay {
 		return nil
 	} else if time.Now().Before(k.rehashNext) {

@@ -57,7 +57,7 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 		return nil
 	}
 	if !k.arriving && d.amends(v) {
-		if s, err = k.account(ctx, s, d); err != nil {
+		if s, err = k.account(ctx, s, v, d); err != nil {
 			return err
 		}
 	}
@@ -107,7 +107,7 @@ func levelWith(primary health.State) func(health.State) bool {
 }
 
 // account commits which replicas are in sync.
-func (k *keeper) account(ctx context.Context, s snapshot, d decision) (snapshot, error) {
+func (k *keeper) account(ctx context.Context, s snapshot, v view, d decision) (snapshot, error) {
 	var joining []string
 	for _, addr := range s.node.Replicas {
 		switch was, is := slices.Contains(s.node.InSync, addr), slices.Contains(d.InSync, addr); {
@@ -121,6 +121,9 @@ func (k *keeper) account(ctx context.Context, s snapshot, d decision) (snapshot,
 	change := func(s snapshot, r *record) error {
 		s.node.InSync, r.RunIDs[s.node.Addr] = d.InSync, d.RunID
 		maps.Copy(r.Names, d.Names)
+		for _, addr := range joining {
+			r.RunIDs[addr] = v.Servers[addr].RunID
+		}
 		if s.pool.SyncReplication {
 			r.Joining = append(r.Joining, joining...)
 		}
@@ -173,7 +176,7 @@ func (k *keeper) promote(ctx context.Context, s snapshot, v view, heir string) e
 		r.RunIDs[heir] = v.Servers[heir].RunID
 		r.Joining = slices.DeleteFunc(r.Joining, func(addr string) bool { return slices.Contains(inSync, addr) })
 		for _, addr := range inSync {
-			r.Names[addr] = now.listedAs(addr, heir)
+			r.Names[addr], r.RunIDs[addr] = now.listedAs(addr, heir), now.Servers[addr].RunID
 		}
 		return nil
 	})

@@ -17,7 +17,7 @@ const (
 	// calmPause, or after alertPause while the proxies are making up their minds.
 	calmPause  = time.Second
 	alertPause = 100 * time.Millisecond
-	// pollWait is how long a proxy has to give its verdicts.
+	// pollWait is how long a proxy has to answer a poll.
 	pollWait = 300 * time.Millisecond
 )
 
@@ -111,20 +111,26 @@ func (s *supervisor) keeper(pool, node string, arriving bool) *keeper {
 type ballots []health.Verdicts
 
 func (s *supervisor) poll(ctx context.Context) ballots {
+	return askAll[health.Verdicts](ctx, s.leader, verdictsMethod, nil)
+}
+
+// askAll returns the answer of each proxy in touch, or zero if it gave none.
+func askAll[A any](ctx context.Context, leader ha.Leader, method string, request any) []A {
 	ctx, cancel := context.WithTimeout(ctx, pollWait)
 	defer cancel()
-	participants := s.leader.Participants()
-	all := make(ballots, len(participants))
+	participants := leader.Participants()
+	answers := make([]A, len(participants))
 	var calls sync.WaitGroup
 	for i, participant := range participants {
 		calls.Go(func() {
-			if s.leader.Call(ctx, participant, verdictsMethod, nil, &all[i]) != nil {
-				all[i] = nil
+			var answer A
+			if leader.Call(ctx, participant, method, request, &answer) == nil {
+				answers[i] = answer
 			}
 		})
 	}
 	calls.Wait()
-	return all
+	return answers
 }
 
 // agreed returns the worst verdict that more than half of the proxies reach.

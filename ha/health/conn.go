@@ -94,6 +94,11 @@ func (c *Conn) Do(ctx context.Context, args ...string) (string, error) {
 func (c *Conn) Inspect(ctx context.Context) (Info, error) {
 	if c.protocol == router.Redis {
 		text, err := c.Do(ctx, "INFO")
+		if err == nil { // before Redis 7, INFO takes one section at most
+			var counts string
+			counts, err = c.Do(ctx, "INFO", "commandstats")
+			text += counts
+		}
 		info := parseInfo(text)
 		info.Reached = c.socket.RemoteAddr().String()
 		return info, err

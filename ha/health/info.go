@@ -26,6 +26,8 @@ type Info struct {
 	Replicated bool
 	// Followers are the replicas that it lists.
 	Followers []acks.Replica
+	// Saves changes with each CONFIG REWRITE and ACL SAVE, from Redis 7 on.
+	Saves string
 	// Reached is the IP address and port at which it answered.
 	Reached string
 }
@@ -33,6 +35,7 @@ type Info struct {
 func parseInfo(text string) (info Info) {
 	info.Followers = acks.Listed(text)
 	var host, port string
+	saves := map[string]string{}
 	for line := range strings.Lines(text) {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
 		case "run_id":
@@ -53,6 +56,8 @@ func parseInfo(text string) (info Info) {
 			info.Previous = value
 		case "master_repl_offset":
 			info.Offset, _ = strconv.ParseInt(value, 10, 64)
+		case "cmdstat_config|rewrite", "cmdstat_acl|save":
+			saves[name] = value
 		default:
 			if counts, ok := strings.CutPrefix(value, "keys="); ok && strings.HasPrefix(name, "db") {
 				count, _, _ := strings.Cut(counts, ",")
@@ -61,6 +66,7 @@ func parseInfo(text string) (info Info) {
 			}
 		}
 	}
+	info.Saves = saves["cmdstat_config|rewrite"] + saves["cmdstat_acl|save"] // in whatever order they came
 	if host != "" {
 		info.Follows = net.JoinHostPort(host, port)
 	}

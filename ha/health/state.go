@@ -75,6 +75,9 @@ func (s State) after(p probe, pool *router.Pool, primary Info) State {
 	}
 	s.probed, s.Answers, s.Steady = p.began, answers, p.ended.Sub(s.since)
 	if answers {
+		if p.info.RunID == s.RunID { // CONFIG RESETSTAT undoes no save
+			p.info.Saves = cmp.Or(p.info.Saves, s.Saves)
+		}
 		s.Verdict, s.Error, s.Info, s.Seen, s.failures = Up, "", p.info, true, 0
 		return s.measureLag(p.ended, primary)
 	}
@@ -128,5 +131,5 @@ func (s State) Copies(addr string) bool {
 // differs reports whether a leader might act on the change from s to next.
 func (s State) differs(next State) bool {
 	return s.Verdict != next.Verdict || s.since != next.since || s.Linked != next.Linked ||
-		s.Lagging != next.Lagging || s.Loading != next.Loading || len(s.Followers) != len(next.Followers)
+		s.Lagging != next.Lagging || s.Loading != next.Loading || s.Saves != next.Saves || len(s.Followers) != len(next.Followers)
 }

@@ -2,6 +2,7 @@ package failover_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -117,6 +118,83 @@ func TestFlappingNodeBringsBackNoOldValue(t *testing.T) {
 			c.expect(untouched, "")
 		})
 	}
+}
+
+func TestLostNotesBringBackNoOldValueInAnotherDatabase(t *testing.T) {
+	t.Parallel()
+	relays, addrs := startRelayed(t, router.Redis, 2)
+	p := testbed.StartProxy(t, nutcracker(t, router.Redis, addrs), "--data-dir", t.TempDir())
+	dial := func() cache {
+		c := cache{p.Dial(pool), router.Redis}
+		c.Exchange(testbed.RESP("SELECT", "3"), ok)
+		return c
+	}
+	c, key := dial(), p.KeysOn(pool, "a", 1)[0]
+	c.set(key, "old")
+	relays[0].Cut()
+	awaitEjected(t, p, "a", true)
+	before := p.Status().Version
+	c.deleteAbsent(key)
+	testbed.Eventually(t, "the database to be on record", func() bool { return p.Status().Version > before })
+	p.Restart()
+	relays[0].Restore()
+	awaitEjected(t, p, "a", false)
+	dial().expect(key, "")
+}
+
+func TestEjectionSparesAnotherPoolOnTheSameServers(t *testing.T) {
+	t.Parallel()
+	relays, addrs := startRelayed(t, router.Redis, 3)
+	p := testbed.StartProxy(t, testbed.Topology(
+		testbed.PoolAt(testbed.FreeAddr(t), pool, router.Redis, addrs, "on_failure: rehash", patient),
+		testbed.PoolAt(testbed.FreeAddr(t), "durable", router.Redis, addrs[1:], patient),
+	))
+	c, keys := cache{p.Dial("durable"), router.Redis}, p.KeysOn(pool, "a", 10)
+	for _, key := range keys {
+		c.set(key, "kept")
+	}
+	relays[0].Cut()
+	awaitEjected(t, p, "a", true)
+	for _, key := range keys {
+		c.expect(key, "kept")
+	}
+}
+
+// The proxy that is cut off reaches most of the servers, so no marker can stop it.
+func TestNoNodeIsEjectedWhileAProxyMayStillServeIt(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 3)
+	var servers []*testbed.Server
+	for _, h := range s.serverHosts {
+		servers = append(servers, h.StartServer(t, router.Memcached))
+	}
+	s.serve(testbed.Pool(t, pool, servers, "on_failure: rehash"))
+	leader := s.Leader()
+	s.Isolate(s.proxyHosts[slices.Index(s.Proxies, s.Others(leader)[0])], s.serverHosts[0], s.serverHosts[1])
+	testbed.Eventually(t, "a decision", func() bool {
+		status := leader.Status()
+		if status.Node(pool, "a").Ejected || status.Node(pool, "b").Ejected {
+			t.Fatal("a node was ejected")
+		}
+		return strings.Count(leader.Log(), "the node cannot be ejected") >= 2
+	})
+	s.Heal()
+	awaitWhole(s.Cluster)
+}
+
+func TestARequestWithoutATimeoutBlocksNoChange(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, router.Memcached, 2)
+	p := testbed.StartProxy(t, strings.Replace(nutcracker(t, router.Memcached, []string{servers[0].Addr, servers[1].Addr}), "  timeout: 2000\n", "", 1),
+		"--data-dir", t.TempDir())
+	c, key := cache{p.Dial(pool), router.Memcached}, p.KeysOn(pool, "a", 1)[0]
+	c.set(key, "old")
+	servers[0].Freeze()
+	c.Send("get " + key + "\r\n")
+	awaitEjected(t, p, "a", true)
+	cache{p.Dial(pool), router.Memcached}.set(key, "new")
+	p.MustCtl("remove-node", "a", "--cold", "--yes")
+	c.Exchange("", "SERVER_ERROR")
 }
 
 func TestOverlappingEjectionsBringBackNoOldValue(t *testing.T) {

@@ -1,6 +1,7 @@
 package failover_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,6 +75,55 @@ func TestRestartedPrimaryNeverEmptiesItsReplica(t *testing.T) {
 			persist(t, primary.Dial(), testbed.Bulk("kept"), "GET", "k")
 		})
 	}
+}
+
+func TestSavingItsUsersDoesNotLetARestartedPrimaryEmptyItsReplica(t *testing.T) {
+	t.Parallel()
+	for _, save := range [][]string{{"CONFIG", "REWRITE"}, {"ACL", "SAVE"}} {
+		t.Run(save[0], func(t *testing.T) {
+			primary := testbed.Host{}.NewServer(t, testbed.Redis, testbed.FreeAddr(t))
+			primary.Args = slices.Insert(primary.Args, 1, primary.WriteFile("redis.conf", ""))
+			if save[0] == "ACL" {
+				primary.Args = append(primary.Args, "--aclfile", primary.WriteFile("users.acl", ""))
+			}
+			primary.Start()
+			replica := testbed.StartServers(t, testbed.Redis, 1)[0]
+			p := startAlone(t, []testbed.Group{{primary, replica}}, sync)
+			client := p.Dial(pool)
+			client.Exchange(testbed.RESP("SET", "k", "kept"), ok)
+
+			saved := replica.Do("CONFIG", "GET", "masterauth")
+			primary.Dial().Exchange(testbed.RESP(save...), ok)
+			testbed.Eventually(t, "a new password", func() bool { return replica.Do("CONFIG", "GET", "masterauth") != saved })
+			p.Freeze()
+			primary.Restart()
+			replica.AwaitLog("Unable to AUTH to MASTER")
+			p.Thaw()
+			awaitPrimary(t, p, "a", replica)
+			client.Exchange(testbed.RESP("GET", "k"), testbed.Bulk("kept"))
+			persist(t, primary.Dial(), testbed.Bulk("kept"), "GET", "k")
+		})
+	}
+}
+
+func TestReplicaThatRestartsFromASnapshotIsNotPromoted(t *testing.T) {
+	t.Parallel()
+	groups := startGroups(t, 1, 1)
+	primary, replica := groups[0][0], groups[0][1]
+	p := startAlone(t, groups, sync)
+	client := p.Dial(pool)
+	client.Exchange(testbed.RESP("SET", "k", "old"), ok)
+	replica.Do("SAVE")
+	client.Exchange(testbed.RESP("SET", "k", "new"), ok)
+	primary.Do("SAVE")
+
+	p.Freeze() // as when the power fails
+	primary.Kill()
+	replica.Restart()
+	p.Thaw()
+	p.AwaitLog("may lack acknowledged writes")
+	primary.Start()
+	persist(t, client, testbed.Bulk("new"), "GET", "k")
 }
 
 func TestProxyWithoutStateFindsThePromotedReplica(t *testing.T) {
