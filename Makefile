@@ -8,7 +8,7 @@ DIST = dist
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERSION = $(shell scripts/version.sh)
 
-# Static everywhere, so that builds, packages and tests share Go's build cache.
+# Static everywhere, so that builds, packages, tests and the linter share Go's build cache.
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false
 DURATION ?= 20m
 FAULTS ?= 200
@@ -39,28 +39,28 @@ test: ## run all tests against real servers, installing those if they are missin
 
 lint: ## run the linters and type checkers, installing those if they are missing
 	@scripts/install-deps.sh lint
-	golangci-lint run $(PACKAGES)
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" golangci-lint run $(PACKAGES)
 	shellcheck scripts/*.sh packaging/*.sh .ci/run
 	scripts/clients.sh lint
 
 cross: ## check that the programs compile for macOS and arm64
-	GOOS=darwin GOARCH=arm64 $(BUILD) ./cmd/...
-	GOOS=linux GOARCH=arm64 $(BUILD) ./cmd/...
+	GOOS=darwin GOARCH=arm64 $(BUILD) -gcflags='all=-N -l' ./cmd/...
+	GOOS=linux GOARCH=arm64 $(BUILD) -gcflags='all=-N -l' ./cmd/...
 
 bench: ## run the benchmarks; ARGS=-h shows how to pick some
-	@scripts/install-deps.sh bench
+	@scripts/install-deps.sh servers
 	go run ./integration/bench $(ARGS)
 
 chaos: ## cause FAULTS random faults under checked traffic, as root; SEED repeats a run
-	@scripts/install-deps.sh test
+	@scripts/install-deps.sh servers
 	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED)
 
 test-moves: ## run every failure at every step of a move; needs root
-	@scripts/install-deps.sh test
+	@scripts/install-deps.sh servers
 	go test -count=1 -timeout 30m ./integration/moves -args -all $(ARGS)
 
 soak: ## move keys and reconnect for DURATION, and check that nothing leaks
-	@scripts/install-deps.sh test
+	@scripts/install-deps.sh servers
 	go test -count=1 -timeout 0 -v -run Soak ./integration/scale -args -soak $(DURATION)
 
 fuzz: ## run each fuzz target for FUZZTIME

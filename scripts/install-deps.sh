@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs that a make target needs and cannot find, saying so first.
-# Usage: scripts/install-deps.sh [test | lint | bench | dist]...    (default: test)
+# Usage: scripts/install-deps.sh [test | lint | servers | dist]...    (default: test)
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
@@ -91,7 +91,7 @@ for target in "${@:-test}"; do
     dist)
       have nfpm || install_nfpm
       ;;
-    bench)
+    servers)
       need_servers
       ;;
     lint)
@@ -102,7 +102,7 @@ for target in "${@:-test}"; do
       golangci-lint formatters --no-config >/dev/null 2>&1 || install_golangci_lint
       ;;
     *)
-      echo "usage: $0 [test | lint | bench | dist]..." >&2
+      echo "usage: $0 [test | lint | servers | dist]..." >&2
       exit 2
       ;;
   esac
