@@ -299,7 +299,7 @@ func (c *client) close() {
 	c.dropInput()
 	c.out.Discard(&w.buffers)
 	w.buffered -= c.accounted
-	c.accounted = 0
+	c.accounted, c.forwarded, c.stashed, c.sessionBytes = 0, 0, 0, 0
 	c.shard.clients--
 	delete(w.clients, c)
 	delete(w.waiting, c)

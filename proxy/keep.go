@@ -9,11 +9,11 @@ func (r *request) keep(from *wire.Command, whole bool) {
 	if to == from {
 		return
 	}
-	to.Ticket = from.Ticket
+	to.Action, to.Ticket = from.Action, from.Ticket
 	var frame []byte
 	var args [][]byte
 	if whole {
-		to.Action, to.Extra, to.Task = from.Action, from.Extra, from.Task
+		to.Extra, to.Task = from.Extra, from.Task
 		if frame = from.Frame; from.Action == wire.Split {
 			args = from.Args
 		}

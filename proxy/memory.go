@@ -17,6 +17,9 @@ const (
 	// lockedBuffer stands in for client_buffer until a client has logged in, so
 	// that a stranger cannot pile up errors that it never reads.
 	lockedBuffer = 128 << 10
+	// wordCost is about what a split request or a task holds for each key or
+	// argument, which can be twenty times its bytes.
+	wordCost = 128
 )
 
 // memory is a worker's buffers, and its account of what clients hold in them.
@@ -86,6 +89,26 @@ func (c *client) account() {
 	}
 	if held-largest > w.limits.ClientBuffer || largest > w.limits.LargestRequest() {
 		c.expel("client_buffer", w.limits.ClientBuffer)
+	}
+}
+
+// reserveWords counts in a request of more than keptKeys words, or closes the
+// client. Such requests have a total_buffer of their own, with room for at least
+// one: they outlast their clients, so closing one later would free nothing.
+func (c *client) reserveWords(words int) bool {
+	w := c.worker
+	if all := int(w.proxy.words.Add(int64(words))); all > words && all*wordCost > w.limits.TotalBuffer {
+		w.releaseWords(words)
+		c.expel("total_buffer", w.limits.TotalBuffer)
+		return false
+	}
+	return true
+}
+
+// releaseWords counts a request out. Any goroutine may call it.
+func (w *worker) releaseWords(words int) {
+	if words > keptKeys {
+		w.proxy.words.Add(int64(-words))
 	}
 }
 

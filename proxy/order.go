@@ -19,9 +19,17 @@ type path struct {
 // client's order, and sends it unless it must wait.
 func (c *client) start(command *wire.Command, size int) {
 	w := c.worker
-	if command.Action == wire.Answer {
-		c.say(command.Frame)
-		return
+	if command.Action != wire.Forward {
+		switch keys := len(command.Keys); {
+		case command.Action == wire.Answer:
+			c.say(command.Frame)
+			return
+		case keys <= keptKeys:
+			size += keys * wordCost
+			c.largest = max(c.largest, size)
+		case !c.reserveWords(keys):
+			return
+		}
 	}
 	r := c.enqueue()
 	r.size = size
@@ -42,7 +50,7 @@ func (c *client) proceed(r *request, command *wire.Command) (proceeded bool, obs
 	alone := c.first == r
 	if command.Action == wire.Run {
 		if alone {
-			c.run(r, command.Task)
+			c.run(r, command.Task, command.Extra)
 		}
 		return alone, nil
 	}

@@ -63,6 +63,7 @@ type Proxy struct {
 	stopping  atomic.Bool
 	admission admission
 	buffered  atomic.Int64 // bytes held for clients, as each worker last reported
+	words     atomic.Int64 // of the wide requests in flight
 	// largestReply bounds a reply on a connection that no worker reads.
 	largestReply atomic.Int64
 

@@ -53,6 +53,9 @@ func (w *worker) recycle(r *request) {
 	}
 	arena, kept := r.arena, r.slices
 	if cap(arena) > keptArena || cap(kept) > keptKeys {
+		if r.command.Action == wire.Split {
+			w.releaseWords(len(r.command.Keys))
+		}
 		w.buffers.Put(arena)
 		arena, kept = nil, nil
 	}

@@ -14,7 +14,11 @@ import (
 
 // run starts a task, in place of the client's only request. The task has the
 // session to itself until it returns.
-func (c *client) run(r *request, task wire.Task) {
+func (c *client) run(r *request, task wire.Task, words int) {
+	if words > keptKeys && !c.reserveWords(words) {
+		c.worker.recycle(r)
+		return
+	}
 	c.sessionBytes += r.size // the task has a copy of its request
 	c.deliver(r, nil, false)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -22,6 +26,7 @@ func (c *client) run(r *request, task wire.Task) {
 	go func() {
 		frame := task(ctx)
 		cancel()
+		c.worker.releaseWords(words)
 		if !c.worker.loop.Post(func() { c.taskDone(frame) }) {
 			c.session.Close()
 		}

@@ -75,8 +75,8 @@ func newTurns(t *testing.T, protocol router.Protocol, dialect uint8, limits rout
 	t.Cleanup(pool.close)
 	w.shards[pool] = s
 
-	b := &turns{worker: w, shard: s, client: newClient(s, netip.AddrPort{})}
-	b.client.socket, b.client.session = new(fakeSocket), s.codec.NewSession(&b.client.peer)
+	b := &turns{worker: w, shard: s}
+	b.newcomer()
 	for i, primary := range s.view.primaries {
 		key := linkKey{primary.server, s.view.lane}
 		key.lane.Dialect = dialect
@@ -89,6 +89,13 @@ func newTurns(t *testing.T, protocol router.Protocol, dialect uint8, limits rout
 		b.keys[routes.Owner([]byte(key))] = key
 	}
 	return b
+}
+
+// newcomer replaces the client, and leaves the last one as it is.
+func (b *turns) newcomer() *client {
+	b.client = newClient(b.shard, netip.AddrPort{})
+	b.client.socket, b.client.session = new(fakeSocket), b.shard.codec.NewSession(&b.client.peer)
+	return b.client
 }
 
 // request has the client's bytes arrive, and runs turns until they are read.

@@ -93,7 +93,9 @@ func (s *session) dispatch(r request, c *wire.Command) {
 	case s.tx != nil && !endsQueueing(r.spec):
 		s.enqueue(r, c)
 	default:
-		s.route(r, c)
+		if s.route(r, c); c.Action == wire.Run {
+			c.Extra = len(r.args)
+		}
 	}
 	if s.tracker != nil && s.tx == nil && (err != nil || r.spec.Name != "client|caching") {
 		s.tracker.asked = false

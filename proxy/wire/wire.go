@@ -131,7 +131,7 @@ type Command struct {
 	// Args is for AppendPart alone.
 	Args [][]byte
 	// Extra is how many replies to Frame come before the last one. They are
-	// all passed on together.
+	// all passed on together. For Run it is how many arguments the task holds.
 	Extra int
 	// Task is for Run. It must not point into the client's input.
 	Task Task

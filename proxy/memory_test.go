@@ -1,0 +1,60 @@
+package proxy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"ringproxy/internal/testbed"
+	"ringproxy/router"
+)
+
+func (b *turns) wide(command string, keys int) string {
+	return testbed.RESP(append([]string{command}, slices.Repeat(b.keys[:1], keys)...)...)
+}
+
+func TestWideRequestsAreLimitedTogetherUntilTheyEnd(t *testing.T) {
+	b := newTurns(t, router.Redis, 0, router.Limits{})
+	const keys = 2 * keptKeys
+	b.limits.TotalBuffer = keys * wordCost / 2
+	nulls := fmt.Sprintf("*%d\r\n%s", keys, strings.Repeat("$-1\r\n", keys))
+	b.request(b.wide("MGET", keys))
+	if b.client.closed {
+		t.Fatal("one request did not fit")
+	}
+	b.client.close()
+	for _, request := range []string{b.wide("MGET", keys), b.wide("DEL", keys), b.wide("SUBSCRIBE", keys), b.get(1) + b.wide("WATCH", keys)} {
+		c := b.newcomer()
+		if b.request(request + "PING\r\n"); strings.HasPrefix(request, b.get(1)) {
+			b.reply(1, ":1\r\n") // for which the task has waited
+		}
+		if !c.closed {
+			t.Errorf("%.40q was let in beside the first", request)
+		}
+	}
+	b.reply(0, nulls)
+
+	b.newcomer()
+	b.request(b.wide("MGET", keys) + b.wide("MGET", keptKeys))
+	b.reply(0, nulls+":0\r\n")
+	b.expectWrites(t, "once the first was answered", nulls+":0\r\n")
+	if words := b.proxy.words.Load(); words != 0 || b.buffered != 0 {
+		t.Errorf("%d words and %d bytes are still counted", words, b.buffered)
+	}
+}
+
+func TestKeysInFlightCountAgainstTheirClient(t *testing.T) {
+	b := newTurns(t, router.Redis, 0, router.Limits{})
+	b.request(strings.Repeat(b.wide("MGET", keptKeys), firstWindow))
+	if held := b.client.pending * keptKeys * wordCost; held > maxForwarded+keptKeys*wordCost || b.buffered < held {
+		t.Errorf("%d requests are in flight, and %d bytes are counted", b.client.pending, b.buffered)
+	}
+}
+
+func TestOneSplitRequestMayExceedTheClientBuffer(t *testing.T) {
+	b := newTurns(t, router.Redis, 0, router.Limits{ClientBuffer: 1 << 10})
+	b.request(b.wide("EXISTS", keptKeys))
+	b.reply(0, ":0\r\n")
+	b.expectWrites(t, "after the reply", ":0\r\n")
+}
