@@ -4,6 +4,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,13 +12,21 @@ import (
 	"ringproxy/internal/logs"
 )
 
-// logTo sends all of the process's logging to w, as text.
-func logTo(w io.Writer, level slog.Leveler) {
-	logThrough(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
+// output is where the log goes now.
+var output *logs.Spool
+
+// logTo sends all of the process's logging to w, with repeats limited, and so
+// that no request waits for w. Format is slog's NewTextHandler or NewJSONHandler.
+func logTo[H slog.Handler](w io.Writer, level slog.Leveler, format func(io.Writer, *slog.HandlerOptions) H) {
+	output = logs.NewSpool(w, func(lines int) {
+		slog.Warn("dropped lines of the log, because its output was blocked", "lines", lines,
+			"remedy", "check the program or the disk that takes the log")
+	})
+	slog.SetDefault(slog.New(logs.Wrap(format(output, &slog.HandlerOptions{Level: level}))))
 }
 
-// logThrough limits repeats on the way to a handler.
-func logThrough(handler slog.Handler) { slog.SetDefault(slog.New(logs.Wrap(handler))) }
+// flushLog gives a slow output a moment to take the last lines.
+func flushLog() { output.Wait(time.Second) }
 
 // addLogFlags lets a command's user choose the log's level and format.
 func addLogFlags(cmd *cobra.Command) {
@@ -30,9 +39,9 @@ func addLogFlags(cmd *cobra.Command) {
 		}
 		switch *format {
 		case "text":
-			logTo(os.Stderr, least)
+			logTo(os.Stderr, least, slog.NewTextHandler)
 		case "json":
-			logThrough(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: least}))
+			logTo(os.Stderr, least, slog.NewJSONHandler)
 		default:
 			return cli.Usagef("--log-format is %q; use text or json", *format)
 		}

@@ -16,7 +16,8 @@ import (
 )
 
 func main() {
-	logTo(os.Stderr, slog.LevelInfo)
+	logTo(os.Stderr, slog.LevelInfo, slog.NewTextHandler)
+	cobra.OnFinalize(flushLog)
 	root := &cobra.Command{
 		Use:   "ringproxy",
 		Short: "A Redis and memcached proxy whose nodes come and go without the cache going cold",
@@ -30,8 +31,9 @@ func main() {
 }
 
 // untilStopped returns a context that ends at SIGTERM or SIGINT. A second such
-// signal ends the process at once.
+// signal ends the process at once. Losing the reader of its log does not.
 func untilStopped(cmd *cobra.Command) context.Context {
+	signal.Ignore(syscall.SIGPIPE)
 	ctx, restore := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, restore)
 	return ctx

@@ -37,7 +37,7 @@ func (f *nutcrackerFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return fmt.Errorf("open the log: %w", err)
 	}
-	logTo(log, log)
+	logTo(log, log, slog.NewTextHandler)
 	log.ObeySignals(cmd.Context())
 	for _, warning := range flagWarnings(cmd) {
 		slog.Warn(warning)
@@ -101,6 +101,7 @@ func (f *nutcrackerFlags) serve(stopped context.Context, log *nutcracker.Log) (e
 		log.SetVerbose(f.verbose) // only now, so that no level hides what cannot be honoured
 	}
 	if err == nil && f.daemonize {
+		flushLog()
 		err = nutcracker.Detach()
 	}
 	if err != nil {

@@ -113,3 +113,29 @@ func TestNoValueOrSecretIsShown(t *testing.T) {
 		}
 	}
 }
+
+func TestProxyServesWhateverBecomesOfItsLogsReader(t *testing.T) {
+	t.Parallel()
+	fifo := t.TempDir() + "/log"
+	testbed.Must(t, syscall.Mkfifo(fifo, 0o600))
+	pipe, err := syscall.Open(fifo, syscall.O_RDWR|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+	testbed.Must(t, err)
+	for err == nil { // until it is full
+		_, err = syscall.Write(pipe, make([]byte, 4096))
+	}
+	host := testbed.Host{Prefix: []string{"sh", "-c", `exec "$@" 2>"$0"`, fifo}}
+	servers := testbed.StartServers(t, testbed.Redis, 1)
+	p := host.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, servers, patient))+"limits: {client_buffer: 1MiB, value_size: 1MiB}\n")
+
+	// A worker logs that it has closed this client.
+	hog := p.Dial(pool)
+	hog.Do("SET", "k", strings.Repeat("v", 1<<20))
+	hog.Send(strings.Repeat(testbed.RESP("GET", "k"), 30))
+	awaitMetrics(t, map[string]float64{`client_disconnects_total cause="buffer_limit"`: 1}, p)
+	p.Dial(pool).Exchange(testbed.RESP("EXISTS", "k"), ":1\r\n")
+
+	testbed.Must(t, syscall.Close(pipe))
+	if code := p.Stop(); code != 0 {
+		t.Errorf("with no reader of its log, it exited with %d", code)
+	}
+}
