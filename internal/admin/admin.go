@@ -16,6 +16,8 @@ import (
 	"net/http"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"ringproxy/ha"
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/failover"
@@ -74,6 +76,8 @@ type Config struct {
 type Server struct {
 	Config
 	routes *http.ServeMux
+	bodies *semaphore.Weighted // bytes of the large requests being served
+	jobs   *semaphore.Weighted // reads, purges and traces under way
 	// remapping lets what-if questions take one core at most.
 	remapping sync.Mutex
 
@@ -83,7 +87,7 @@ type Server struct {
 
 // New registers the API's calls with the cluster, which must not have started.
 func New(c Config) *Server {
-	s := &Server{Config: c, routes: http.NewServeMux()}
+	s := &Server{Config: c, routes: http.NewServeMux(), bodies: semaphore.NewWeighted(bodyBudget), jobs: semaphore.NewWeighted(maxJobs)}
 	s.Cluster.Handle(methodCanServe, s.canServe)
 	s.ping = onLeader(s, "admin.ping", func(context.Context, ha.Leader, struct{}) (none struct{}, _ error) { return })
 	s.overview = onLeader(s, "admin.overview", s.leaderOverview)
@@ -126,8 +130,7 @@ func (s *Server) Handler(listener net.Addr) http.Handler {
 		case err != nil:
 			respond(w, nil, err)
 		default:
-			r.Body = http.MaxBytesReader(w, r.Body, api.MaxBody)
-			s.routes.ServeHTTP(w, r)
+			s.serveWithinBudget(w, r)
 		}
 	})
 }
@@ -161,22 +164,6 @@ func respond(w http.ResponseWriter, result any, err error) {
 		result = refusal
 	}
 	_ = json.NewEncoder(w).Encode(result) // fails only if the client has gone
-}
-
-// body decodes a request. It refuses unknown fields, since ignoring a misspelt
-// option would make some other change than the one that was meant.
-func body[T any](r *http.Request) (request T, err error) {
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&request); err == nil && decoder.More() {
-		err = errors.New("something follows the JSON value")
-	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return request, refuse(api.TooLarge, "the request is over %d MiB", api.MaxBody>>20)
-	} else if err != nil {
-		return request, refuse(api.Invalid, "read the request: %v", err)
-	}
-	return request, nil
 }
 
 func poolName(r *http.Request) (string, error) { return r.PathValue("pool"), nil }

@@ -49,6 +49,20 @@ func (s *Server) routeKeys() {
 	s.routeTraffic()
 }
 
+// maxJobs is how many reads, purges and traces may run at once. Each holds
+// megabytes for as long as its client likes.
+const maxJobs = 8
+
+// startJob takes a place among those, which the caller gives back with endJob.
+func (s *Server) startJob() error {
+	if !s.jobs.TryAcquire(1) {
+		return refuse(api.Busy, "proxy %s already runs %d reads, purges and traces of keys; wait for one to end", s.Cluster.ID(), maxJobs)
+	}
+	return nil
+}
+
+func (s *Server) endJob() { s.jobs.Release(1) }
+
 // streamed serves a response in parts, as api.Line describes it. A failure
 // before the first part is an ordinary refusal.
 func streamed[Q, P any](s *Server, pattern string, answer func(context.Context, Q, func(P) error) error) {
@@ -59,6 +73,10 @@ func streamed[Q, P any](s *Server, pattern string, answer func(context.Context, 
 		defer cancel()
 		question, err := body[Q](r)
 		if err == nil {
+			err = s.startJob()
+		}
+		if err == nil {
+			defer s.endJob()
 			err = answer(ctx, question, func(part P) error {
 				begun = true
 				err := errors.Join(lines.Encode(api.Line[P]{Part: &part}), http.NewResponseController(w).Flush())

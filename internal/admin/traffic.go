@@ -99,7 +99,10 @@ func (s *Server) routeTraffic() {
 				return api.Traced{}, err
 			} else if t.Seconds <= 0 || t.Seconds > api.MaxTrace.Seconds() {
 				return api.Traced{}, refuse(api.Invalid, "a trace lasts more than 0s, and %v at most", api.MaxTrace)
+			} else if err := s.startJob(); err != nil {
+				return api.Traced{}, err
 			}
+			defer s.endJob()
 			order := traceOrder{pool.Name, time.Duration(t.Seconds * float64(time.Second)), tracedEvents / max(len(leader.Participants()), 1)}
 			ctx, cancel := context.WithTimeout(ctx, order.Duration+commitTimeout/2)
 			defer cancel()

@@ -1,0 +1,83 @@
+package observe
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/testbed"
+)
+
+// postAtOnce sends n copies of a request, and counts the answers by status.
+func postAtOnce(t *testing.T, p *testbed.Proxy, n int, path, body string) map[int]int {
+	var clients sync.WaitGroup
+	var mu sync.Mutex
+	statuses := map[int]int{}
+	for range n {
+		clients.Go(func() {
+			response, err := http.Post("http://"+p.Admin+"/api/v1/"+path, "application/json", strings.NewReader(body))
+			if err != nil {
+				t.Errorf("%s: %v", path, err)
+				return
+			}
+			defer response.Body.Close()
+			mu.Lock()
+			defer mu.Unlock()
+			statuses[response.StatusCode]++
+		})
+	}
+	clients.Wait()
+	return statuses
+}
+
+func TestOnlySoManyJobsOnKeysRunAtOnce(t *testing.T) {
+	t.Parallel()
+	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 1))))
+	ctx, hangUp := context.WithTimeout(t.Context(), 2*testbed.Patience)
+	var tracers sync.WaitGroup
+	defer tracers.Wait()
+	defer hangUp()
+	for range 8 {
+		tracers.Go(func() {
+			client := api.Client{Addrs: []string{p.Admin}}
+			for ticks := time.Tick(50 * time.Millisecond); ctx.Err() == nil; <-ticks { // a purge may have had its place
+				_, _ = client.Trace(ctx, api.Trace{Seconds: 600})
+			}
+		})
+	}
+	purge := func() testbed.Result { return p.Ctl("purge", "--prefix", "k", "--dry-run") }
+	testbed.Retry(t, "a refusal", func() error { return hasAll(purge().String(), "already runs 8") })
+	hangUp()
+	testbed.Eventually(t, "the traces to end", func() bool { return purge().Code == 0 })
+}
+
+func TestLargeAdminRequestsTakeBoundedMemory(t *testing.T) {
+	t.Parallel()
+	p := testbed.Host{}.NewProxy(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 1), patient)))
+	p.WithoutRace()
+	p.Start()
+	const room = api.MaxBody - 100
+	tests := []struct {
+		name, path, body string
+		atOnce, want     int
+	}{
+		{"empty items", "keys/put", `{"items":[` + strings.Repeat("{},", room/3) + `{}]}`, 2, http.StatusRequestEntityTooLarge},
+		{"empty pools", "plans", `{"topology":{"pools":[` + strings.Repeat("{},", 200_000) + `{}]}}`, 2, http.StatusRequestEntityTooLarge},
+		{"nearly too many", "plans", `{"topology":{"pools":[` + strings.Repeat("{},", 60_000) + `{}]}}`, 12, http.StatusUnprocessableEntity},
+		{"empty keys", "keys/has", `{"keys":[` + strings.Repeat(`"",`, room/3) + `""]}`, 2, http.StatusRequestEntityTooLarge},
+		{"too many bytes", "plans", strings.Repeat(" ", api.MaxBody+1), 2, http.StatusRequestEntityTooLarge},
+		{"large values", "keys/put", `{"items":[{"key":"aw==","value":"` + strings.Repeat("eHh4", 1<<20) + `"}]}`, 30, http.StatusOK},
+	}
+	for _, tt := range tests {
+		if got := postAtOnce(t, p, tt.atOnce, tt.path, tt.body); got[tt.want] != tt.atOnce {
+			t.Errorf("%s: got these statuses: %v; want only %d", tt.name, got, tt.want)
+		}
+		if peak := p.PeakMemory() >> 20; peak > 700 {
+			t.Fatalf("%s: memory peaked at %d MiB", tt.name, peak)
+		}
+	}
+}
