@@ -133,7 +133,8 @@ func (p *poolSum) add(id string, w *PoolWindow, seconds float64) {
 
 func (p *poolSum) result(pool api.Pool) api.PoolTraffic {
 	t := api.PoolTraffic{Name: pool.Name, Traffic: p.traffic(), Clients: p.clients, Nodes: []api.NodeTraffic{}, HotKeys: []api.HotKey{}}
-	shares := map[string]float64{} // of a Redis Cluster; Owners has those of other pools
+	// Only a Redis Cluster has Slots. Owners has the shares and owners of other pools.
+	shares := map[string]float64{}
 	for _, slots := range pool.Slots {
 		shares[slots.Node] += float64(slots.Last-slots.First+1) / ring.SlotCount
 	}
@@ -142,11 +143,22 @@ func (p *poolSum) result(pool api.Pool) api.PoolTraffic {
 	}
 	hottest := slices.SortedFunc(maps.Keys(p.hot), func(a, b string) int { return cmp.Or(cmp.Compare(p.hot[b], p.hot[a]), cmp.Compare(a, b)) })
 	for _, key := range first(hottest, shownHotKeys) {
-		t.HotKeys = append(t.HotKeys, api.HotKey{Key: key, PerSecond: p.hot[key]})
+		t.HotKeys = append(t.HotKeys, api.HotKey{Key: key, Node: slotOwner(pool, key), PerSecond: p.hot[key]})
 	}
 	slices.SortFunc(p.slow, func(a, b api.Slow) int { return b.At.Compare(a.At) })
 	t.Slow = first(p.slow, shownSlow)
 	return t
+}
+
+func slotOwner(pool api.Pool, shownKey string) string {
+	key, whole := proxy.ParseShownKey(shownKey)
+	slot := ring.Slot(key)
+	for _, slots := range pool.Slots {
+		if whole && slots.First <= slot && slot <= slots.Last {
+			return slots.Node
+		}
+	}
+	return ""
 }
 
 // events lists once what several proxies logged alike at about the same time.

@@ -60,7 +60,7 @@ function arcs(nodes, amounts, band, unit) {
 /** @type {(node: PoolNode, traffic: PoolTraffic["nodes"][number]) => Node} */
 function nodeRow(node, traffic) {
   const [state, tone] = node.ejected ? ["Ejected", "warn"] : node.up ? ["Up", "good"] : ["Down", "bad"];
-  const about = [node.addr];
+  const about = node.addr === node.name ? [] : [node.addr];
   if (node.weight !== 1) about.push(`weight ${node.weight}`);
   if (node.replicas) about.push(`${node.in_sync?.length ?? 0}/${node.replicas.length} replicas in sync`);
   const figures = [

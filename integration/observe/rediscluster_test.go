@@ -1,0 +1,56 @@
+package observe
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"ringproxy/internal/testbed"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+// A Redis Cluster's nodes are not in the topology, which names one seed.
+func TestRedisClusterIsShownByItsPrimaries(t *testing.T) {
+	t.Parallel()
+	var servers []*testbed.Server
+	create := []string{testbed.Program(t, "redis-cli"), "--cluster-yes", "--cluster", "create"}
+	for range 3 {
+		s := testbed.StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", testbed.Port(testbed.FreeAddr(t)))
+		servers, create = append(servers, s), append(create, s.Addr)
+	}
+	testbed.Host{}.Exec(t, create...).Must(t)
+	for _, s := range servers {
+		testbed.Eventually(t, "the cluster to form", func() bool { return strings.Contains(s.Do("CLUSTER", "INFO"), "cluster_state:ok") })
+	}
+	p := testbed.StartProxy(t, testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), pool, router.RedisCluster, []string{servers[0].Addr}, patient)))
+	owner := servers[3*ring.Slot([]byte(hottest))/ring.SlotCount]
+	ofOwner := fmt.Sprintf(" node=%q", owner.Addr)
+
+	client := p.Dial(pool)
+	client.Do("SET", hottest, "v")
+	client.Do("MGET", hottest, "{"+hottest+"}:absent")
+	awaitMetrics(t, map[string]float64{
+		"node_up": 3, "node_info": 3, "lease_held": 1, "requests_total": 2, "node_errors_total": 0,
+		"node_requests_total" + ofOwner: 2, "node_hits_total" + ofOwner: 1, "node_misses_total" + ofOwner: 1,
+	}, p)
+
+	browse(t, []string{p.Addr(pool)}, 20)
+	b := startBrowser(t)
+	b.do(chromedp.Navigate("http://" + p.Admin + "/"))
+	b.await("#health", "Healthy")
+	b.await("#nodes", servers[0].Addr, servers[1].Addr, servers[2].Addr, "33.3%")
+	b.await("#hot li", hottest, owner.Addr)
+	if b.eval(`document.querySelector("#whatif").checkVisibility()`) != "false" {
+		t.Error("the page offers to change a Redis Cluster's nodes")
+	}
+	b.look("redis-cluster", wide, "light")
+	b.look("redis-cluster-narrow", narrow, "light")
+	awaitOutput(t, p, "top", servers[2].Addr, hottest)
+
+	owner.Kill()
+	awaitMetrics(t, map[string]float64{"node_up": 2, "node_up" + ofOwner: 0}, p)
+	b.await("#problems", "primary "+owner.Addr+" is down")
+}
