@@ -1,6 +1,10 @@
 package proxy
 
-import "ringproxy/proxy/wire"
+import (
+	"slices"
+
+	"ringproxy/proxy/wire"
+)
 
 // keep copies what the reply will need of a command: its ticket and its keys.
 // With whole, it copies enough to send it later.
@@ -16,6 +20,7 @@ func (r *request) keep(from *wire.Command, whole bool) {
 		to.Extra, to.Task = from.Extra, from.Task
 		if frame = from.Frame; from.Action == wire.Split {
 			args = from.Args
+			r.slices = slices.Grow(r.slices[:0], len(from.Keys)+len(args))
 		}
 	}
 	size := len(frame) + len(from.Memo)

@@ -86,7 +86,7 @@ func (s *session) changeSubscriptions(ctx context.Context, r request) []byte {
 }
 
 func (sub *subscriber) join(ctx context.Context, t topic, names []string) error {
-	var added []string
+	added := make([]string, 0, len(names))
 	sub.mu.Lock()
 	for _, name := range names {
 		if _, known := sub.names[t][name]; !known {

@@ -1,6 +1,8 @@
 package redis
 
 import (
+	"slices"
+
 	"github.com/tidwall/redcon"
 
 	"ringproxy/proxy/redis/internal/command"
@@ -16,7 +18,7 @@ func (s *session) split(r request, c *wire.Command) {
 		return
 	}
 	k := s.codec
-	k.keys = r.spec.AppendKeys(k.keys[:0], r.args)
+	k.keys = r.spec.AppendKeys(slices.Grow(k.keys[:0], len(r.args)), r.args)
 	c.Action, c.Frame, c.Keys, c.Args, c.Shape = wire.Split, r.frame, k.keys, r.args, splitShape(r.spec)
 	if len(c.Keys) == 1 {
 		c.Action = wire.Forward

@@ -4,7 +4,10 @@
 // resume where they stopped, never recurse, and allocate nothing of their own.
 package resp
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // ProtocolError is a request that cannot be framed. Nothing after it can be
 // either, so the connection must end. The texts follow Redis's.
@@ -112,7 +115,8 @@ func (p *Parser) Array(in []byte, args [][]byte, limits *Limits) (_ [][]byte, n 
 	}
 	if resumed { // the input may have moved, so arguments are collected only now
 		*p = Parser{}
-		return p.Array(in, args, limits)
+		count, _ := header(in, 1)
+		return p.Array(in, slices.Grow(args, count), limits)
 	}
 	return args, pos, nil
 }
