@@ -126,6 +126,23 @@ func TestReplicaThatRestartsFromASnapshotIsNotPromoted(t *testing.T) {
 	persist(t, client, testbed.Bulk("new"), "GET", "k")
 }
 
+func TestAPrimaryUnderAnotherAddressIsNotAttachedAsAReplica(t *testing.T) {
+	t.Parallel()
+	groups := startGroups(t, 2, 1)
+	groups[0][0].Do("SET", "k", "kept")
+	alias := *groups[0][0]
+	alias.Addr = testbed.StartRelay(t, alias.Addr).Addr
+	groups[1] = append(groups[1], &alias)
+	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, groups, patient)))
+	testbed.Eventually(t, "status to name the twin", func() bool {
+		return strings.Contains(p.Ctl("status").Stdout, "is the same server as") && len(p.Status().Node(pool, "b").InSync) == 1
+	})
+	if role := groups[0][0].Stat("role"); role != "master" {
+		t.Errorf("the primary of node a is now a %s", role)
+	}
+	groups[0][0].Dial().Exchange(testbed.RESP("GET", "k"), testbed.Bulk("kept"))
+}
+
 func TestProxyWithoutStateFindsThePromotedReplica(t *testing.T) {
 	t.Parallel()
 	groups := startGroups(t, 1, 1)
