@@ -138,8 +138,20 @@ func hottest(rates map[string]estimate) []HotKey {
 // its first request is the one of interest.
 func (l *link) noteSlow(e *exchange, took time.Duration, replyBytes int) {
 	s := l.shard
-	r, ok := e.to.(*request)
-	if !ok || e.sent < l.slowUntil {
+	if e.sent < l.slowUntil {
+		return
+	}
+	var key []byte
+	switch to := e.to.(type) {
+	case *request:
+		key = to.partKey(e.part)
+	case *lookup:
+		key = to.key
+	case *wholeRequest:
+		key = to.command.Keys[0]
+	case *slotPart:
+		key = to.keys[0]
+	default:
 		return
 	}
 	l.slowUntil = l.worker.now
@@ -148,6 +160,6 @@ func (l *link) noteSlow(e *exchange, took time.Duration, replyBytes int) {
 	}
 	s.slow = append(s.slow, Slow{
 		At: clockStart.Add(e.sent), Duration: took, Node: l.tally.name,
-		Key: showKey(r.partKey(e.part)), Write: e.write, ReplyBytes: replyBytes,
+		Key: showKey(key), Write: e.write, ReplyBytes: replyBytes,
 	})
 }

@@ -37,6 +37,9 @@ func TestRedisClusterIsShownByItsPrimaries(t *testing.T) {
 		"node_requests_total" + ofOwner: 2, "node_hits_total" + ofOwner: 1, "node_misses_total" + ofOwner: 1,
 	}, p)
 
+	slowly(t, p, owner, "GET", "{"+hottest+"}:whole")
+	slowly(t, p, owner, "MGET", "{"+hottest+"}:part", "elsewhere")
+
 	browse(t, []string{p.Addr(pool)}, 20)
 	b := startBrowser(t)
 	b.do(chromedp.Navigate("http://" + p.Admin + "/"))

@@ -7,11 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/creack/pty"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/testbed"
 )
 
@@ -95,4 +97,23 @@ func TestTopRefusesBadUsage(t *testing.T) {
 			t.Error(result)
 		}
 	}
+}
+
+// slowly sends a command that its server is late to answer, and waits until its
+// first key is listed as slow.
+func slowly(t *testing.T, p *testbed.Proxy, server *testbed.Server, command ...string) {
+	t.Helper()
+	client := p.Dial(pool)
+	testbed.Eventually(t, command[1]+" to be listed as slow", func() bool {
+		server.Do("CLIENT", "PAUSE", "100")
+		client.Do(command...)
+		return slices.ContainsFunc(liveView(t, p).Pools[0].Slow, func(s api.Slow) bool { return s.Key == command[1] })
+	})
+}
+
+func TestSlowReadUnderARuleIsListed(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, testbed.Redis, 1)
+	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, servers, patient, `rules: [{prefix: "product:", near_cache: 1s}]`)))
+	slowly(t, p, servers[0], "GET", hottest)
 }
