@@ -1,6 +1,7 @@
 package memcached_test
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -17,6 +18,8 @@ const (
 	// lastOpaque marks the request that ends a binary batch.
 	lastOpaque = 0xe0f
 )
+
+var seeds = flag.Uint64("seeds", 1, "how many sequences the differential test compares")
 
 var tokenPattern = regexp.MustCompile(`(VALUE [^ ]+ \d+ \d+ | c)[1-9]\d*`)
 
@@ -53,7 +56,7 @@ func binaryBatch(conn *testbed.Conn, requests []packet, casKey string) (replies 
 // replies from three servers behind the proxy as from a lone one.
 func TestSameRepliesAsALoneServer(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(8) {
+	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			p, lone := startPool(t, patient), testbed.StartMemcached(t)

@@ -42,7 +42,7 @@ func TestWritesBetweenACopysReadAndWriteHold(t *testing.T) {
 		other.set(overwritten[:15], "newer")
 		testbed.Must(t, other.try("delete", overwritten[15:], "", done))
 		deleted, overwritten = append(deleted, overwritten[15:]...), overwritten[:15]
-		r.begin("remove-node", "spare").switched()
+		r.move("remove-node", "spare")
 		check("newer")
 	})
 }
@@ -139,7 +139,7 @@ func TestOldCASTokenNeverMatches(t *testing.T) {
 		app.set([]string{"k"}, "v")
 		old[token()] = true
 	}
-	r.begin(r.replaceA()...).switched()
+	r.move(r.replaceA()...)
 	for stale := range old {
 		app.Exchange("cas k 0 0 1 "+stale+"\r\nx\r\n", "EXISTS\r\n")
 	}

@@ -76,7 +76,7 @@ func TestEveryTypeAndDatabaseMoves(t *testing.T) {
 			}
 			read := func(name string) []string { return specimens[name].read }
 			before := eachSpecimen(app, read)
-			if m := r.begin(r.replaceA()...).switched(); m.KeysMoved != int64(16*len(specimens)) {
+			if m := r.move(r.replaceA()...); m.KeysMoved != int64(16*len(specimens)) {
 				t.Errorf("%d keys moved, want %d", m.KeysMoved, 16*len(specimens))
 			}
 			for command, got := range eachSpecimen(app, read) {
@@ -103,7 +103,7 @@ func TestRedisSessionsCrossTheSwitch(t *testing.T) {
 	testbed.Eventually(t, "BLPOP to block", func() bool { return r.nodes[0].Stat("blocked_clients") == "1" })
 	watcher.Exchange(testbed.RESP("WATCH", "w"), "+OK\r\n")
 
-	r.begin(r.replaceA()...).switched()
+	r.move(r.replaceA()...)
 	r.nodes[0].Kill()
 
 	app.Exchange(testbed.RESP("RPUSH", "jobs", "j"), ":1\r\n")

@@ -170,6 +170,12 @@ func (r *rig) begin(args ...string) *change {
 	return c
 }
 
+// move makes a change that must succeed, with a pause that a busy machine can keep.
+func (r *rig) move(args ...string) api.Move {
+	r.t.Helper()
+	return r.begin(append(args, "--max-pause=5s")...).switched()
+}
+
 // beginUntil starts a change, and returns once its leader waits at a step.
 func (r *rig) beginUntil(step move.Step, args ...string) (*change, *testbed.Proxy) {
 	r.t.Helper()
