@@ -8,7 +8,7 @@ DIST = dist
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERSION = $(shell scripts/version.sh)
 
-# Static everywhere, so that builds, packages, tests and the linter share Go's build cache.
+# Static everywhere, so that builds, packages and tests share Go's build cache.
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false
 DURATION ?= 20m
 FAULTS ?= 200
@@ -35,17 +35,17 @@ dist: ## build archives, .deb and .rpm packages for TARGETS in dist/
 
 test: ## run all tests against real servers, installing those if they are missing
 	@scripts/install-deps.sh test
-	go test -race $(ARGS) $(PACKAGES)
+	go test -race -vet=off $(ARGS) $(PACKAGES)
 
+# It runs go vet's checks. With -race it shares compiled packages with the tests.
 lint: ## run the linters and type checkers, installing those if they are missing
 	@scripts/install-deps.sh lint
-	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" golangci-lint run $(PACKAGES)
+	GOFLAGS="$$(go env GOFLAGS) -race" golangci-lint run $(PACKAGES)
 	shellcheck scripts/*.sh packaging/*.sh .ci/run
 	scripts/clients.sh lint
 
-cross: ## check that the programs compile for macOS and arm64
-	GOOS=darwin GOARCH=arm64 $(BUILD) -gcflags='all=-N -l' ./cmd/...
-	GOOS=linux GOARCH=arm64 $(BUILD) -gcflags='all=-N -l' ./cmd/...
+cross: ## type-check the programs for macOS and arm64
+	CGO_ENABLED=0 go run -trimpath ./scripts/cross darwin/arm64 linux/arm64
 
 bench: ## run the benchmarks; ARGS=-h shows how to pick some
 	@scripts/install-deps.sh servers

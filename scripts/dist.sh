@@ -32,12 +32,7 @@ for target in "$@"; do
   GOOS=$os GOARCH=$arch make -s build VERSION="$version" BIN="$stage/$name"
   cp -R "$stage/completions" configs docs "$stage/$name"
   COPYFILE_DISABLE=1 tar -C "$stage" --owner=root:0 --group=root:0 -czf "$stage/out/$name.tar.gz" "$name"
-  if [[ $os == linux ]]; then
-    for format in deb rpm; do
-      STAGE=$stage/$name ARCH=$arch VERSION=$version \
-        nfpm package --config packaging/nfpm.yaml --packager $format --target "$stage/out" >/dev/null
-    done
-  fi
+  if [[ $os == linux ]]; then packaging/package.sh "$stage/$name" "$version" "$arch" "$stage/out"; fi
 done
 
 (cd "$stage/out" && { sha256sum -- * 2>/dev/null || shasum -a 256 -- *; } >"$out/SHA256SUMS")

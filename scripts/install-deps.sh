@@ -6,7 +6,6 @@ set -euo pipefail
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 PATH=$tools/bin:$PATH
 golangci_version=2.12.2
-nfpm_version=2.48.0
 missing=()
 clients=false
 
@@ -68,11 +67,6 @@ install_golangci_lint() {
   fi
 }
 
-install_nfpm() {
-  echo "Installing nfpm $nfpm_version in $tools"
-  CGO_ENABLED=0 GOBIN=$tools/bin go install -trimpath "github.com/goreleaser/nfpm/v2/cmd/nfpm@v$nfpm_version"
-}
-
 for target in "${@:-test}"; do
   case $target in
     test)
@@ -80,16 +74,16 @@ for target in "${@:-test}"; do
       need gcc gcc - # for the race detector
       need redis-benchmark redis-tools redis
       need memccapable libmemcached-tools libmemcached
-      need dpkg dpkg -
-      need rpm rpm -
+      need dpkg-deb dpkg -
+      need rpmbuild rpm -
       need systemd-analyze systemd -
-      have nfpm || install_nfpm
       need promtool prometheus prometheus
       need "${RINGPROXY_TEST_CHROMIUM:-chromium}" chromium -
       need_clients
       ;;
     dist)
-      have nfpm || install_nfpm
+      need dpkg-deb dpkg dpkg
+      need rpmbuild rpm rpm
       ;;
     servers)
       need_servers
