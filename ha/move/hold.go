@@ -38,7 +38,7 @@ func (a *attempt) converge(ctx context.Context) error {
 }
 
 func (a *attempt) tooBusy() error {
-	return refuse("moving keys are written faster than they can be copied within a pause of %v; raise --max-pause, or pass --cold to move without them",
+	return refuse("the moving keys that are being written, with any streams that have consumer groups, cannot be copied within a pause of %v; raise --max-pause, or pass --cold to move without them",
 		a.options.MaxPause)
 }
 
