@@ -105,8 +105,13 @@ func TestClusterWithASlotHalfMigrated(t *testing.T) {
 	client.check(in("RPUSH @queue y"), ":1")
 	popper.expect("*2|" + bulks(in("@queue"), "y"))
 
-	testbed.Eventually(t, "a receiver", func() bool { return client.Do("SPUBLISH", tag, "hi") == ":1\r\n" })
-	subscriber.expect("*3|" + bulks("smessage", tag, "hi"))
+	heard := func() {
+		testbed.Eventually(t, "a receiver", func() bool { return client.Do("SPUBLISH", tag, "hi") == ":1\r\n" })
+		subscriber.expect("*3|" + bulks("smessage", tag, "hi"))
+	}
+	heard()
+	testbed.Must(t, m.finish(ctx)) // said again, this changes no route but ends the slot's subscriptions
+	heard()
 
 	other.check(in("WATCH @new"), "+OK")
 	back := c.migration(tag, 3, 1)

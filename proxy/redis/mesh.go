@@ -37,7 +37,8 @@ type mesh struct {
 type audience interface {
 	// greeting returns the commands that set a new connection up.
 	greeting() []byte
-	// renewal returns the commands to repeat whenever the routes change, if any.
+	// renewal returns the commands, if any, to repeat whenever the routes change
+	// and at each heartbeat, since a server may drop what they set up.
 	renewal() []byte
 	// hear gets every array or push that the server at addr sends.
 	hear(addr string, message [][]byte, frame []byte)
@@ -234,7 +235,7 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 		select {
 		case <-beat.C:
 			silence := time.AfterFunc(heartbeat, p.close)
-			_ = m.carryOut(p, nil) // a lost connection ends the replies
+			_ = m.carryOut(p, m.audience.renewal()) // a lost connection ends the replies
 			silence.Stop()
 		case o := <-st.orders:
 			o.done <- m.carryOut(p, o.frame)
