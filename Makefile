@@ -10,6 +10,8 @@ VERSION = $(shell scripts/version.sh)
 
 # Static everywhere, so that builds, packages and tests share Go's build cache.
 BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false
+# The tests and the linter share it too. Watching the inner loops of ciphers for races only makes them slow.
+RACE_FLAGS = $(shell go env GOFLAGS) -gcflags=crypto/internal/...=-race=false
 DURATION ?= 20m
 FAULTS ?= 200
 SEED ?= 0
@@ -35,12 +37,12 @@ dist: ## build archives, .deb and .rpm packages for TARGETS in dist/
 
 test: ## run all tests against real servers, installing those if they are missing
 	@scripts/install-deps.sh test
-	go test -race -vet=off $(ARGS) $(PACKAGES)
+	GOFLAGS="$(RACE_FLAGS)" go test -race -vet=off $(ARGS) $(PACKAGES)
 
 # It runs go vet's checks. With -race it shares compiled packages with the tests.
 lint: ## run the linters and type checkers, installing those if they are missing
 	@scripts/install-deps.sh lint
-	GOFLAGS="$$(go env GOFLAGS) -race" golangci-lint run $(PACKAGES)
+	GOFLAGS="$(RACE_FLAGS) -race" golangci-lint run $(PACKAGES)
 	shellcheck scripts/*.sh packaging/*.sh .ci/run
 	scripts/clients.sh lint
 

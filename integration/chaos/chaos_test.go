@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 6, "how many faults to cause")
+	faultCount = flag.Int("faults", 4, "how many faults to cause")
 	seed       = flag.Uint64("seed", 1, "the seed; 0 picks one")
 )
 

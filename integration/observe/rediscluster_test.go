@@ -38,7 +38,7 @@ func TestRedisClusterIsShownByItsPrimaries(t *testing.T) {
 	}, p)
 
 	slowly(t, p, owner, "GET", "{"+hottest+"}:whole")
-	slowly(t, p, owner, "MGET", "{"+hottest+"}:part", "elsewhere")
+	slowly(t, p, owner, "MGET", "{"+hottest+"}:part", "foo") // whose slot is on another primary
 
 	browse(t, []string{p.Addr(pool)}, 20)
 	b := startBrowser(t)

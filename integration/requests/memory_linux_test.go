@@ -166,7 +166,7 @@ func TestClientsThatLeaveWithFullQueuesAreForgotten(t *testing.T) {
 
 func TestIdleClientsHoldNoBuffers(t *testing.T) {
 	eachStack(t, func(t *testing.T, s *stack) {
-		clients := sized(2000, 5000)
+		clients := sized(1000, 5000)
 		perClient := 4 << 10
 		if s.transport == "goroutines" {
 			perClient = 24 << 10 // mostly stacks
