@@ -14,21 +14,25 @@ import (
 )
 
 const (
-	ringNodes  = 1000
-	ringKeys   = 100_000
-	ringWrites = 3000 // a second
+	ringNodes = 1000
+	// A move marks and asks every node, so with many more the proxies and
+	// nodes of a two-core host starve each other, and leases lapse.
+	ringMoveNodes = 250
+	ringKeys      = 100_000
+	ringWrites    = 3000 // a second
 )
 
 func ringSuite(t testbed.T, o options) {
 	allowDescriptors(t, 16*ringNodes)
-	fmt.Printf("%d embedded Redis nodes and %d writes/s. Proxies, nodes and clients share all cores.\n\n", ringNodes, ringWrites)
+	fmt.Printf("Embedded Redis nodes and %d writes/s. Proxies, nodes and clients share all cores.\n\n", ringWrites)
 	for _, c := range []struct {
 		name    string
+		nodes   int
 		measure func(testbed.T, []string, int) string
-	}{{"ring/reload", measureReload}, {"ring/move", measureRingMove}} {
+	}{{"ring/reload", ringNodes, measureReload}, {"ring/move", ringMoveNodes, measureRingMove}} {
 		if o.wants(c.name) {
 			testbed.Must(t, testbed.Run(func(t testbed.T) {
-				fmt.Printf("%-12s %s\n", c.name, c.measure(t, startEmbedded(t, ringNodes+1), min(o.rounds, moveRounds)))
+				fmt.Printf("%-12s %d nodes: %s\n", c.name, c.nodes, c.measure(t, startEmbedded(t, c.nodes+1), min(o.rounds, moveRounds)))
 			}))
 		}
 	}
@@ -97,11 +101,11 @@ func measureReload(t testbed.T, nodes []string, rounds int) string {
 // measureRingMove has three proxies rebuild theirs under a lease, and then move
 // keys. Every proxy has the new ring once Track has ended.
 func measureRingMove(t testbed.T, nodes []string, rounds int) string {
-	cluster := testbed.StartCluster(t, ringTopology(testbed.FreeAddr(t), nodes[:ringNodes]))
+	cluster := testbed.StartCluster(t, ringTopology(testbed.FreeAddr(t), nodes[:ringMoveNodes]))
 	w, proxy := newWaits(t, cluster.Addrs(movePool)...), cluster.Proxies[0]
 	var seconds []float64
 	for range rounds {
-		for _, change := range []plan.Change{addSpare(nodes[ringNodes]), removeSpare} {
+		for _, change := range []plan.Change{addSpare(nodes[ringMoveNodes]), removeSpare} {
 			began := time.Now()
 			w.during("rebuild", func() {
 				startMove(t, proxy, change)
