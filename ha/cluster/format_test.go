@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -72,19 +71,6 @@ func TestEpochsNeverFall(t *testing.T) {
 	}
 }
 
-func contents(t *testing.T, dir string) map[string]string {
-	files := make(map[string]string)
-	testbed.Must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := os.ReadFile(path)
-		files[path] = string(data)
-		return err
-	}))
-	return files
-}
-
 func TestUnusableDirectoryIsRefusedAndLeftAsItIs(t *testing.T) {
 	t.Parallel()
 	sound := startPeers(t, 1, unreachable(t))[0]
@@ -124,13 +110,13 @@ func TestUnusableDirectoryIsRefusedAndLeftAsItIs(t *testing.T) {
 			if tt.spoil == nil {
 				testbed.Must(t, os.Remove(paths[0]))
 			} else {
-				testbed.Must(t, os.WriteFile(paths[0], tt.spoil([]byte(contents(t, p.config.DataDir)[paths[0]])), 0o600))
+				testbed.Must(t, os.WriteFile(paths[0], tt.spoil([]byte(testbed.Contents(t, p.config.DataDir)[paths[0]])), 0o600))
 			}
-			before := contents(t, p.config.DataDir)
+			before := testbed.Contents(t, p.config.DataDir)
 			if err := p.try(); err == nil || !strings.Contains(err.Error(), tt.want) || !strings.Contains(err.Error(), p.config.DataDir) {
 				t.Errorf("got %v, want %q", err, tt.want)
 			}
-			if !maps.Equal(before, contents(t, p.config.DataDir)) {
+			if !maps.Equal(before, testbed.Contents(t, p.config.DataDir)) {
 				t.Error("the directory was changed")
 			}
 		})

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"net/http"
 	"os"
@@ -16,20 +15,6 @@ import (
 	"ringproxy/internal/plan"
 	"ringproxy/internal/testbed"
 )
-
-// contents returns the bytes of every file under a directory.
-func contents(t *testing.T, dir string) map[string]string {
-	files := make(map[string]string)
-	testbed.Must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := os.ReadFile(path)
-		files[path] = string(data)
-		return err
-	}))
-	return files
-}
 
 func TestALockedOrDamagedDirectoryIsLeftAsItIs(t *testing.T) {
 	r := startRig(t, 3)
@@ -44,9 +29,9 @@ func TestALockedOrDamagedDirectoryIsLeftAsItIs(t *testing.T) {
 		sound, err := os.ReadFile(path)
 		testbed.Must(t, err)
 		testbed.Must(t, os.WriteFile(path, bytes.Repeat([]byte{0}, len(sound)), 0o600))
-		before := contents(t, p.DataDir)
+		before := testbed.Contents(t, p.DataDir)
 		expectRefusal(t, p, p.DataDir, name, "is damaged and was left as it is", "--join")
-		if !maps.Equal(before, contents(t, p.DataDir)) {
+		if !maps.Equal(before, testbed.Contents(t, p.DataDir)) {
 			t.Errorf("a directory with a damaged %s was changed", name)
 		}
 		testbed.Must(t, os.WriteFile(path, sound, 0o600))
