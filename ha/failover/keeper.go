@@ -3,7 +3,6 @@ package failover
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -40,6 +39,7 @@ type keeper struct {
 	committed  uint64     // the version of its last commit
 	guard      guard
 	attachNext time.Time
+	census     census
 	outage     *outage
 	rehashNext time.Time
 	unfenced   bool // the last ejection failed for want of a fence
@@ -79,7 +79,7 @@ func (k *keeper) tend(ctx context.Context, s snapshot) {
 	if len(s.node.Replicas) > 0 {
 		err = k.replicate(ctx, s)
 		for _, addr := range s.node.Replicas {
-			err = errors.Join(err, k.impostor(s, addr))
+			err = errors.Join(err, k.twinError(s, addr, k.monitor.State(k.pool, addr)))
 		}
 	}
 	if !k.arriving {
@@ -103,34 +103,11 @@ func (k *keeper) view(s snapshot) view {
 	v.RunIDs, v.Names, v.Joining = r.RunIDs, r.Names, r.Joining
 	for _, addr := range health.Servers(s.node) {
 		v.Servers[addr] = server{k.monitor.State(k.pool, addr), k.ballots.Load().agreed(k.pool, addr)}
-		if k.impostor(s, addr) != nil {
+		if k.twinError(s, addr, v.Servers[addr].State) != nil {
 			v.Servers[addr] = server{Agreed: health.Down}
 		}
 	}
 	return v
-}
-
-// impostor fails if a replica is a node's primary under another address. It is
-// then left alone, since attaching it would erase that node's keys.
-func (k *keeper) impostor(s snapshot, addr string) error {
-	r := k.monitor.State(k.pool, addr)
-	if addr == s.node.Addr || !r.Answers || r.Follows != "" {
-		return nil
-	}
-	for _, n := range s.pool.Nodes {
-		if n.Addr != addr && k.monitor.State(k.pool, n.Addr).RunID == r.RunID {
-			return fmt.Errorf("replica %s is the same server as %s, the primary of node %q; give the replica a server of its own", addr, n.Addr, n.Name)
-		}
-	}
-	return nil
-}
-
-// probed reports whether impostor has had the chance to know every primary.
-func (k *keeper) probed(pool *router.Pool) bool {
-	return !slices.ContainsFunc(pool.Nodes, func(n router.Node) bool {
-		state := k.monitor.State(k.pool, n.Addr)
-		return len(n.Replicas) > 0 && !state.Seen && state.Error == ""
-	})
 }
 
 // look returns the node as it is now. The primary is probed last, so that if
@@ -143,7 +120,7 @@ func (k *keeper) look(ctx context.Context) (snapshot, view, error) {
 	for _, addr := range health.Servers(s.node) {
 		k.monitor.Refresh(ctx, k.pool, addr)
 	}
-	return s, k.view(s), ctx.Err()
+	return s, k.viewWithoutTwins(ctx, s), ctx.Err()
 }
 
 // commit changes the node, unless its servers are no longer those of was.

@@ -37,9 +37,8 @@ func (d decision) amends(v view) bool {
 // replicate carries out the decision about a node with replicas.
 func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 	v := k.view(s)
-	d, probed := decide(v), false
+	d := decide(v)
 	if d.changes(v) {
-		probed = k.probed(s.pool)
 		if s, v, err = k.look(ctx); err != nil {
 			return err
 		}
@@ -63,7 +62,7 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 		}
 	}
 	k.protect(ctx, s, v)
-	if d.Attach != nil && probed && time.Now().After(k.attachNext) {
+	if d.Attach != nil && time.Now().After(k.attachNext) {
 		if err := k.attach(ctx, s, v, v.Addr, d.Attach); err != nil {
 			k.attachNext = time.Now().Add(attachRetry)
 			k.log.Warn("cannot attach replica", "error", err)

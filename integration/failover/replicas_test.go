@@ -129,18 +129,26 @@ func TestReplicaThatRestartsFromASnapshotIsNotPromoted(t *testing.T) {
 func TestAPrimaryUnderAnotherAddressIsNotAttachedAsAReplica(t *testing.T) {
 	t.Parallel()
 	groups := startGroups(t, 2, 1)
-	groups[0][0].Do("SET", "k", "kept")
-	alias := *groups[0][0]
-	alias.Addr = testbed.StartRelay(t, alias.Addr).Addr
-	groups[1] = append(groups[1], &alias)
-	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, groups, patient)))
-	testbed.Eventually(t, "status to name the twin", func() bool {
-		return strings.Contains(p.Ctl("status").Stdout, "is the same server as") && len(p.Status().Node(pool, "b").InSync) == 1
-	})
-	if role := groups[0][0].Stat("role"); role != "master" {
-		t.Errorf("the primary of node a is now a %s", role)
+	unreplicated, foreign := testbed.StartRedis(t), testbed.StartRedis(t)
+	primaries := []*testbed.Server{groups[0][0], unreplicated, foreign}
+	for _, primary := range primaries {
+		primary.Do("SET", "k", "kept")
+		alias := *primary
+		alias.Addr = testbed.StartRelay(t, alias.Addr).Addr
+		groups[1] = append(groups[1], &alias)
 	}
-	groups[0][0].Dial().Exchange(testbed.RESP("GET", "k"), testbed.Bulk("kept"))
+	p := testbed.StartProxy(t, testbed.Topology(
+		testbed.GroupPool(t, pool, append(groups, testbed.Group{unreplicated}), patient),
+		testbed.Pool(t, "other", []*testbed.Server{foreign}, patient)))
+	testbed.Eventually(t, "status to name the twins", func() bool {
+		return strings.Count(p.Ctl("status").Stdout, "is the same server as") >= len(primaries) && len(p.Status().Node(pool, "b").InSync) == 1
+	})
+	for _, primary := range primaries {
+		if role := primary.Stat("role"); role != "master" {
+			t.Errorf("the primary %s is now a %s", primary.Addr, role)
+		}
+		primary.Dial().Exchange(testbed.RESP("GET", "k"), testbed.Bulk("kept"))
+	}
 }
 
 func TestProxyWithoutStateFindsThePromotedReplica(t *testing.T) {
