@@ -28,6 +28,9 @@ type subscriber struct {
 	// names holds each kind's subscriptions: true once confirmed to the client.
 	names  [len(topics)]map[string]bool
 	counts [len(topics)]int // of the confirmed
+	// leaving are the names that the nodes are being told to drop, which must
+	// not be renewed meanwhile.
+	leaving [len(topics)][]string
 	// ear is the one node of a Redis Cluster whose messages count, since there
 	// every node gets them all. The first to send one becomes it.
 	ear string
@@ -129,10 +132,14 @@ func (sub *subscriber) leave(ctx context.Context, t topic, names []string) {
 	if len(names) == 0 {
 		names = slices.Sorted(maps.Keys(sub.names[t])) // only tasks change it
 	}
+	sub.mu.Lock()
+	sub.leaving[t] = names
+	sub.mu.Unlock()
 	_ = sub.tell(ctx, t, topics[t].unsubscribe, names) // hear drops what a node still sends
 
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
+	sub.leaving[t] = nil
 	var frame []byte
 	for _, name := range names {
 		if sub.names[t][name] {
@@ -199,7 +206,11 @@ func (sub *subscriber) resubscribe(t topic) []byte {
 	routes, _ := sub.s.peer.Routes()
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
-	return subscriptionFrame(routes, t, topics[t].subscribe, slices.Collect(maps.Keys(sub.names[t])))
+	names := maps.Clone(sub.names[t])
+	for _, name := range sub.leaving[t] {
+		delete(names, name)
+	}
+	return subscriptionFrame(routes, t, topics[t].subscribe, slices.Collect(maps.Keys(names)))
 }
 
 func (sub *subscriber) hear(addr string, message [][]byte, frame []byte) {
