@@ -15,9 +15,9 @@ Proxies agree on the topology through Raft, and move keys while they serve.
 %install
 cp -R "%{tree}/." "%{buildroot}"
 
-%post -f %{packaging}/postinstall.sh
+%post -f "%{packaging}/postinstall.sh"
 
-%preun -f %{packaging}/preremove.sh
+%preun -f "%{packaging}/preremove.sh"
 
 %files
 %dir /etc/ringproxy

@@ -26,6 +26,11 @@ need_servers() {
   need nft nftables -
 }
 
+# The race detector needs a C compiler, whose package only recommends the headers.
+need_race() {
+  if [[ $OSTYPE != darwin* ]] && ! gcc -E - <<<'#include <stdlib.h>' >/dev/null 2>&1; then missing+=(gcc libc6-dev); fi
+}
+
 # What scripts/clients.sh builds on.
 need_clients() {
   clients=true
@@ -71,7 +76,7 @@ for target in "${@:-test}"; do
   case $target in
     test)
       need_servers
-      need gcc gcc - # for the race detector
+      need_race
       need redis-benchmark redis-tools redis
       need memccapable libmemcached-tools libmemcached
       need dpkg-deb dpkg -
@@ -89,6 +94,7 @@ for target in "${@:-test}"; do
       need_servers
       ;;
     lint)
+      need_race
       need shellcheck shellcheck shellcheck
       need rubocop rubocop -
       need_clients

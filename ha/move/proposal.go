@@ -14,7 +14,7 @@ import (
 )
 
 // longestPause bounds MaxPause.
-const longestPause = 10 * time.Minute
+const longestPause = time.Minute
 
 // proposal is a request, and the topology that it is checked against.
 type proposal struct {
