@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"sync"
 	"testing"
 	"time"
@@ -27,6 +27,9 @@ const adminHost = "proxy.test"
 
 // The sizes of screens.
 const wide, narrow, height = 1280, 375, 800
+
+// unanswered is what the page logs when a proxy is dead or slow, before it asks again.
+var unanswered = regexp.MustCompile("Failed to fetch|TimeoutError")
 
 // browser is a tab of headless Chromium. It can reach nothing but loopback.
 type browser struct {
@@ -49,7 +52,7 @@ func startBrowser(t *testing.T) *browser {
 		for m, err := range messages {
 			if err != nil {
 				return
-			} else if m.Source != "network" && !strings.Contains(m.Text, "Failed to fetch") && (m.IsException() || m.Type == "error" || m.Type == "warning") {
+			} else if m.Source != "network" && !unanswered.MatchString(m.Text) && (m.IsException() || m.Type == "error" || m.Type == "warning") {
 				t.Errorf("browser console: %s", m)
 			}
 		}
