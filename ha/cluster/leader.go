@@ -188,10 +188,10 @@ func (l *leader) Commit(ctx context.Context, change func(*router.Topology) error
 	}
 	// The caller sees its own change in Table. A failure to serve it here is
 	// retried, and reported, like any member's.
-	l.mu.Lock()
-	own := l.followers[l.m.name]
-	l.mu.Unlock()
-	_ = l.until(l.ctx, func() bool { return own == nil || own.echo.Serial >= committed.Serial })
+	_ = l.until(l.ctx, func() bool {
+		own := l.followers[l.m.name] // which is replaced if this member's address changes
+		return own == nil || own.echo.Serial >= committed.Serial
+	})
 	return committed.Topology.Clone(), nil
 }
 
