@@ -38,6 +38,7 @@ type browser struct {
 }
 
 // startBrowser fails the test if a page throws or breaks its security policy.
+// Such a test is not parallel, since Chromium can starve the others for seconds.
 func startBrowser(t *testing.T) *browser {
 	program := testbed.Program(t, cmp.Or(os.Getenv("RINGPROXY_TEST_CHROMIUM"), "chromium"))
 	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)

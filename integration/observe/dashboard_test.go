@@ -16,7 +16,6 @@ const markup = "<img/src=x/onerror=document.title=1>"
 
 // TestDashboard is one operator's visit, by keyboard alone.
 func TestDashboard(t *testing.T) {
-	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 5)
 	spare, other := servers[3], servers[4]
 	moves, host := newHooks(t)

@@ -14,7 +14,6 @@ import (
 
 // A Redis Cluster's nodes are not in the topology, which names one seed.
 func TestRedisClusterIsShownByItsPrimaries(t *testing.T) {
-	t.Parallel()
 	var servers []*testbed.Server
 	create := []string{testbed.Program(t, "redis-cli"), "--cluster-yes", "--cluster", "create"}
 	for range 3 {
