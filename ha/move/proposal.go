@@ -13,8 +13,8 @@ import (
 	"ringproxy/router"
 )
 
-// longestPause bounds MaxPause.
-const longestPause = time.Minute
+// LongestPause bounds MaxPause.
+const LongestPause = time.Minute
 
 // proposal is a request, and the topology that it is checked against.
 type proposal struct {
@@ -42,8 +42,8 @@ func propose(topology router.Topology, request Request) (*proposal, error) {
 		return nil, refuse("%v", p.pool.OwnsNodes())
 	case p.pool.Distribution == ring.Random || p.To.Distribution == ring.Random:
 		return nil, refuse("keys have no owner under distribution random, so they cannot be moved")
-	case options.MaxPause < 0 || options.MaxPause > longestPause:
-		return nil, refuse("--max-pause must be between 0 and %v", longestPause)
+	case options.MaxPause < 0 || options.MaxPause > LongestPause:
+		return nil, refuse("--max-pause must be between 0 and %v", LongestPause)
 	case options.Rate < 0:
 		return nil, refuse("--rate cannot be negative")
 	}

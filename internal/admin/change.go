@@ -21,7 +21,6 @@ import (
 const (
 	methodCanServe = "admin.can-serve"
 	canServeWait   = 2 * time.Second
-	maxPause       = time.Minute
 	// maxOvertaken bounds how often a change is planned again because another
 	// commit, such as a step of another pool's move, came first.
 	maxOvertaken = 50
@@ -39,8 +38,8 @@ func (s *Server) plan(_ context.Context, leader ha.Leader, c api.Change) (api.Pl
 }
 
 func (s *Server) makePlan(leader ha.Leader, c api.Change) (*plan.Plan, error) {
-	if c.Rate < 0 || c.MaxPauseMS < 0 || c.MaxPauseMS > milliseconds(maxPause) {
-		return nil, refuse(api.Invalid, "the rate cannot be negative, and the pause is at most %v", maxPause)
+	if c.Rate < 0 || c.MaxPauseMS < 0 || c.MaxPauseMS > milliseconds(move.LongestPause) {
+		return nil, refuse(api.Invalid, "the rate cannot be negative, and the pause is at most %v", move.LongestPause)
 	}
 	return plan.Make(leader.Topology(), c.Change)
 }
