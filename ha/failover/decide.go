@@ -54,7 +54,7 @@ func decide(v view) decision {
 		return v.replaceDead()
 	case !primary.Answers:
 		return decision{}
-	case v.RunID != "" && primary.RunID != v.RunID:
+	case v.primaryRestarted():
 		if heir := v.mostAdvanced(func(addr string) bool {
 			return v.eligible(addr) && v.Servers[addr].History != primary.History
 		}); heir != "" {
@@ -86,6 +86,10 @@ func decide(v view) decision {
 		return v.followSwap()
 	}
 	return v.maintain()
+}
+
+func (v view) primaryRestarted() bool {
+	return v.RunID != "" && v.Servers[v.Addr].RunID != v.RunID
 }
 
 func (v view) replaceDead() decision {

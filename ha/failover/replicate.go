@@ -42,7 +42,10 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 		if s, v, err = k.look(ctx); err != nil {
 			return err
 		}
-		d = decide(v)
+		if d = decide(v); d.Sound && v.primaryRestarted() {
+			v = k.recall(ctx, s, v)
+			d = decide(v)
+		}
 	}
 	switch {
 	case k.arriving && d.Promote != "" && v.Servers[v.Addr].Answers && v.Servers[v.Addr].Follows == "":
@@ -69,6 +72,19 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 		}
 	}
 	return k.admit(ctx, s)
+}
+
+// recall asks the silent replicas once more before a restarted primary is let
+// overwrite them, since one may be back with the keys that it lost.
+func (k *keeper) recall(ctx context.Context, s snapshot, v view) view {
+	var probes sync.WaitGroup
+	for _, addr := range v.Replicas {
+		if !v.Servers[addr].Answers {
+			probes.Go(func() { k.monitor.Probe(ctx, k.pool, addr) })
+		}
+	}
+	probes.Wait()
+	return k.viewWithoutTwins(ctx, s)
 }
 
 // admit lets the joining replicas be promoted, once every proxy waits for them

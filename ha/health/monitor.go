@@ -203,11 +203,17 @@ func (m *Monitor) State(pool, addr string) State {
 
 // Refresh probes a server now, unless it was not answering anyway.
 func (m *Monitor) Refresh(ctx context.Context, pool, addr string) {
+	if m.State(pool, addr).Answers {
+		m.Probe(ctx, pool, addr)
+	}
+}
+
+// Probe probes a server now, over a new connection.
+func (m *Monitor) Probe(ctx context.Context, pool, addr string) {
 	m.mu.Lock()
 	s := m.servers[serverID{pool, addr}]
-	answering := s != nil && s.state.Answers
 	m.mu.Unlock()
-	if answering {
+	if s != nil {
 		p := prober{addr: addr}
 		defer p.hangUp()
 		if outcome := p.probe(ctx, m.poolOf(s), quickWait); ctx.Err() == nil {

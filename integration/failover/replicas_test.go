@@ -201,15 +201,19 @@ func TestEmptyPrimaryKeepsOffAnOutdatedReplica(t *testing.T) {
 	t.Parallel()
 	groups := startGroups(t, 1, 1)
 	primary, replica := groups[0][0], groups[0][1]
-	p := startAlone(t, groups, sync)
+	path := testbed.StartRelay(t, replica.Addr)
+	p := testbed.StartProxy(t, strings.ReplaceAll(testbed.Topology(testbed.GroupPool(t, pool, groups, sync, patient)), replica.Addr, path.Addr))
+	p.AwaitWhole()
 	client := p.Dial(pool)
 	client.Exchange(testbed.RESP("MSET", "k", "kept", "l", "1", "m", "1", "n", "1"), ok)
 
-	replica.Freeze()
+	path.Stall()
 	testbed.Eventually(t, "the replica to be dropped", func() bool { return len(p.Status().Node(pool, "a").InSync) == 0 })
 	p.Freeze()
 	primary.Restart()
-	replica.Thaw()
+	// The replica is back, though the probe that is under way will never say so.
+	path.Drop()
+	path.Restore()
 	p.Thaw()
 	p.AwaitLog("has an outdated copy")
 	p.MustCtl("failover", "a", "--force")
