@@ -28,6 +28,9 @@ type supervisor struct {
 	log     *slog.Logger
 	ballots atomic.Pointer[ballots]
 
+	counting sync.Mutex
+	counted  census // the latest
+
 	mu      sync.Mutex
 	keepers map[[2]string]*keeper // by pool and node
 	// rehashing has a lock for each pool, whose ejections and returns take turns.

@@ -20,6 +20,7 @@ const (
 
 // census says who the primaries of one version of the topology are.
 type census struct {
+	began     time.Time
 	version   uint64
 	primaries []*identity
 }
@@ -49,8 +50,21 @@ func (k *keeper) viewWithoutTwins(ctx context.Context, s snapshot) view {
 	if !slices.ContainsFunc(v.Replicas, func(addr string) bool { return loose(v.Servers[addr].State) }) {
 		return v
 	}
-	k.census = census{s.topology.Version, identifyPrimaries(ctx, s.topology)}
+	k.census = k.takeCensus(ctx)
 	return k.view(s)
+}
+
+// takeCensus returns a census that began after the call did. The keepers that
+// wait for one to end share the next.
+func (s *supervisor) takeCensus(ctx context.Context) census {
+	called := time.Now()
+	s.counting.Lock()
+	defer s.counting.Unlock()
+	if !s.counted.began.After(called) {
+		began, t := time.Now(), s.leader.Topology()
+		s.counted = census{began, t.Version, s.identifyPrimaries(context.WithoutCancel(ctx), &t)}
+	}
+	return s.counted
 }
 
 type identity struct {
@@ -59,7 +73,7 @@ type identity struct {
 	runID string // empty if it did not answer
 }
 
-func identifyPrimaries(ctx context.Context, t *router.Topology) (all []*identity) {
+func (s *supervisor) identifyPrimaries(ctx context.Context, t *router.Topology) (all []*identity) {
 	var askers errgroup.Group
 	askers.SetLimit(twinAskers)
 	for i := range t.Pools {
@@ -69,6 +83,9 @@ func identifyPrimaries(ctx context.Context, t *router.Topology) (all []*identity
 		}
 		for j := range pool.Nodes {
 			p := &identity{pool: pool, node: &pool.Nodes[j]}
+			if s.ballots.Load().agreed(pool.Name, p.node.Addr) == health.Down && !s.monitor.State(pool.Name, p.node.Addr).Answers {
+				continue // asking it would only delay its failover
+			}
 			all = append(all, p)
 			askers.Go(func() error { return p.ask(ctx) })
 		}

@@ -185,13 +185,15 @@ func TestNoNodeIsEjectedWhileAProxyMayStillServeIt(t *testing.T) {
 func TestARequestWithoutATimeoutBlocksNoChange(t *testing.T) {
 	t.Parallel()
 	servers := testbed.StartServers(t, router.Memcached, 2)
-	p := testbed.StartProxy(t, strings.Replace(nutcracker(t, router.Memcached, []string{servers[0].Addr, servers[1].Addr}), "  timeout: 2000\n", "", 1))
+	p := testbed.StartProxy(t, strings.Replace(nutcracker(t, router.Memcached, []string{servers[0].Addr, servers[1].Addr}), "  timeout: 2000\n", "", 1),
+		"--data-dir", t.TempDir())
 	c, key := cache{p.Dial(pool), router.Memcached}, p.KeysOn(pool, "a", 1)[0]
 	c.set(key, "old")
 	servers[0].Freeze()
 	c.Send("get " + key + "\r\n")
 	awaitEjected(t, p, "a", true)
 	cache{p.Dial(pool), router.Memcached}.set(key, "new")
+	p.MustCtl("remove-node", "a", "--cold", "--yes")
 	c.Exchange("", "SERVER_ERROR")
 }
 
