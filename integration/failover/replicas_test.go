@@ -281,7 +281,7 @@ func TestPrimaryDiesInTheMiddleOfAMove(t *testing.T) {
 	c, traffic := s.Cluster, s.startTraffic(1000)
 	moved := make(chan testbed.Result, 1)
 	go func() {
-		moved <- c.Ctl("add-node", "c", groups[2][0].Addr, "--replica", groups[2][1].Addr, "--rate", "200")
+		moved <- c.Ctl("add-node", "c", groups[2][0].Addr, "--replica", groups[2][1].Addr, "--rate", "200", "--max-pause=5s")
 	}()
 	testbed.Eventually(t, "the first copies", func() bool { return len(groups[2][0].Do("DBSIZE")) > len(":9\r\n") })
 

@@ -2,30 +2,19 @@ package observe
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 
 	"ringproxy/internal/testbed"
-	"ringproxy/ring"
 	"ringproxy/router"
 )
 
 // A Redis Cluster's nodes are not in the topology, which names one seed.
 func TestRedisClusterIsShownByItsPrimaries(t *testing.T) {
-	var servers []*testbed.Server
-	create := []string{testbed.Program(t, "redis-cli"), "--cluster-yes", "--cluster", "create"}
-	for range 3 {
-		s := testbed.StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", testbed.Port(testbed.FreeAddr(t)))
-		servers, create = append(servers, s), append(create, s.Addr)
-	}
-	testbed.Host{}.Exec(t, create...).Must(t)
-	for _, s := range servers {
-		testbed.Eventually(t, "the cluster to form", func() bool { return strings.Contains(s.Do("CLUSTER", "INFO"), "cluster_state:ok") })
-	}
+	servers := testbed.StartRedisCluster(t, 3)
 	p := testbed.StartProxy(t, testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), pool, router.RedisCluster, []string{servers[0].Addr}, patient)))
-	owner := servers[3*ring.Slot([]byte(hottest))/ring.SlotCount]
+	owner := servers[testbed.FirstOwner(hottest)].Server
 	ofOwner := fmt.Sprintf(" node=%q", owner.Addr)
 
 	client := p.Dial(pool)

@@ -123,12 +123,12 @@ func TestClusterWithASlotHalfMigrated(t *testing.T) {
 func TestClusterFailover(t *testing.T) {
 	c := startRedisCluster(t, 4)
 	seed, heir, key := c.members[0], c.members[3], tagOn(0, "n")
-	heir.must(t, "CLUSTER", "REPLICATE", seed.id)
+	heir.MustDo("CLUSTER", "REPLICATE", seed.ID)
 	awaitReplica := func(primary, replica *member) {
 		t.Helper()
 		testbed.Eventually(t, "a replica that all know of", func() bool {
 			return replica.Stat("master_link_status") == "up" && slices.Equal(c.Status().Node("cache", primary.Addr).Replicas, []string{replica.Addr}) &&
-				!slices.ContainsFunc(c.members, func(m *member) bool { return !strings.Contains(m.Do("CLUSTER", "REPLICAS", primary.id), replica.id) })
+				!slices.ContainsFunc(c.members, func(m *member) bool { return !strings.Contains(m.Do("CLUSTER", "REPLICAS", primary.ID), replica.ID) })
 		})
 	}
 	client, popper, subscriber := c.client(2), c.client(2), c.client(2)
@@ -147,7 +147,7 @@ func TestClusterFailover(t *testing.T) {
 			client.expect(fmt.Sprint(":", count))
 		}
 	}
-	heir.must(t, "CLUSTER", "FAILOVER")
+	heir.MustDo("CLUSTER", "FAILOVER")
 	testbed.Eventually(t, "the failover", func() bool {
 		increment()
 		return seed.Stat("role") == "slave"
@@ -165,7 +165,7 @@ func TestClusterFailover(t *testing.T) {
 	client.check("GET "+key+"|SET "+tagOn(1, "k")+" v", "-ERR node "+heir.Addr+" is unavailable…|+OK")
 	testbed.Eventually(t, "status to name the primary", func() bool { return strings.Contains(c.MustCtl("status"), "primary "+heir.Addr+" is down") })
 	for _, m := range c.members[:3] {
-		m.must(t, "CONFIG", "SET", "cluster-node-timeout", "1000")
+		m.MustDo("CONFIG", "SET", "cluster-node-timeout", "1000")
 	}
 	testbed.Eventually(t, "the promotion", func() bool {
 		client.check("GET "+tagOn(1, "k"), bulks("v")) // which waits out CLUSTERDOWN
@@ -232,19 +232,19 @@ func TestClusterAtRest(t *testing.T) {
 
 	t.Log("a slot that no node serves")
 	slot := strings.Trim(c.members[0].Do("CLUSTER", "KEYSLOT", b), ":\r\n")
-	c.members[0].must(t, "CLUSTER", "DELSLOTS", slot)
+	c.members[0].MustDo("CLUSTER", "DELSLOTS", slot)
 	client.send("SET " + b + " 1|INCR " + b)
 	testbed.Eventually(t, "a refusal", func() bool { return c.members[0].Stat("errorstat_CLUSTERDOWN") != "" })
-	c.members[0].must(t, "CLUSTER", "ADDSLOTS", slot)
+	c.members[0].MustDo("CLUSTER", "ADDSLOTS", slot)
 	client.expect("+OK|:2")
 }
 
 func TestClusterSeeds(t *testing.T) {
 	t.Parallel()
-	plain, m := testbed.StartRedis(t), startMember(t)
-	m.must(t, "CLUSTER", "ADDSLOTSRANGE", "0", "16383")
+	plain, m := testbed.StartRedis(t), testbed.StartClusterServer(t)
+	m.MustDo("CLUSTER", "ADDSLOTSRANGE", "0", "16383")
 	testbed.Eventually(t, "the cluster to form", func() bool { return m.Do("SET", "k", "v") == ok })
-	m.must(t, "CONFIG", "SET", "requirepass", "secret")
+	m.MustDo("CONFIG", "SET", "requirepass", "secret")
 
 	topology := clusterTopology(t, plain.Addr, "timeout: 500ms")
 	p := &pool{Proxy: testbed.StartProxy(t, topology), t: t}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
-	"strings"
 	"testing"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -18,28 +16,8 @@ import (
 
 // member is a server of a Redis Cluster.
 type member struct {
-	*testbed.Server
-	id, busPort string
-	admin       *goredis.Client // for any goroutine
-}
-
-func startMember(t *testing.T, args ...string) *member {
-	m := &member{busPort: testbed.Port(testbed.FreeAddr(t))}
-	m.Server = testbed.StartRedis(t, append([]string{
-		"--cluster-enabled", "yes", "--cluster-port", m.busPort, "--cluster-allow-replica-migration", "no",
-		"--repl-ping-replica-period", "1", "--notify-keyspace-events", "Kl",
-	}, args...)...)
-	m.id = textsOf(m.Do("CLUSTER", "MYID"))[0]
-	m.admin = goredis.NewClient(&goredis.Options{Addr: m.Addr, MaxRetries: -1, ReadTimeout: testbed.Patience})
-	t.Cleanup(func() { _ = m.admin.Close() })
-	return m
-}
-
-func (m *member) must(t *testing.T, args ...string) {
-	t.Helper()
-	if reply := m.Do(args...); reply[0] == '-' {
-		t.Fatalf("%q: %s", args, reply)
-	}
+	*testbed.ClusterServer
+	admin *goredis.Client // for any goroutine
 }
 
 // redisCluster is a proxy in front of a cluster, with the first member as its
@@ -50,32 +28,14 @@ type redisCluster struct {
 	gathered map[int]bool // slots
 }
 
-const slotsEach = ring.SlotCount/3 + 1
-
-func firstOwner(slot int) int { return slot / slotsEach }
-
-// startRedisCluster gives the first three members a third of the slots each,
-// and leaves any others empty.
 func startRedisCluster(t *testing.T, size int, settings ...string) *redisCluster {
 	t.Parallel()
 	c := &redisCluster{gathered: map[int]bool{}}
-	for i := range size {
-		m := startMember(t)
-		m.must(t, "CLUSTER", "SET-CONFIG-EPOCH", fmt.Sprint(i+1))
-		if i < 3 {
-			m.must(t, "CLUSTER", "ADDSLOTSRANGE", fmt.Sprint(i*slotsEach), fmt.Sprint(min((i+1)*slotsEach, ring.SlotCount)-1))
-		}
-		for _, other := range c.members {
-			m.must(t, "CLUSTER", "MEET", "127.0.0.1", testbed.Port(other.Addr), other.busPort)
-		}
-		c.members = append(c.members, m)
-	}
-	for _, m := range c.members {
-		testbed.Eventually(t, "the cluster to form", func() bool {
-			nodes := m.Do("CLUSTER", "NODES")
-			return strings.Contains(m.Do("CLUSTER", "INFO"), "cluster_state:ok") &&
-				!slices.ContainsFunc(c.members, func(other *member) bool { return !strings.Contains(nodes, other.id) })
-		})
+	for _, s := range testbed.StartRedisCluster(t, size,
+		"--cluster-allow-replica-migration", "no", "--repl-ping-replica-period", "1", "--notify-keyspace-events", "Kl") {
+		admin := goredis.NewClient(&goredis.Options{Addr: s.Addr, MaxRetries: -1, ReadTimeout: testbed.Patience})
+		t.Cleanup(func() { _ = admin.Close() })
+		c.members = append(c.members, &member{s, admin})
 	}
 	topology := clusterTopology(t, c.members[0].Addr, withTimeout(settings)...)
 	c.pool = &pool{Proxy: testbed.StartProxy(t, topology, "--data-dir", t.TempDir()), t: t}
@@ -89,7 +49,7 @@ func clusterTopology(t *testing.T, seed string, settings ...string) string {
 // tagOn returns a hash tag, in braces, whose slot the member had at the start.
 func tagOn(member int, prefix string) string {
 	for i := 0; ; i++ {
-		if tag := fmt.Sprintf("{%s%d}", prefix, i); firstOwner(ring.Slot([]byte(tag))) == member {
+		if tag := fmt.Sprintf("{%s%d}", prefix, i); testbed.FirstOwner(tag) == member {
 			return tag
 		}
 	}
@@ -109,8 +69,8 @@ func (c *redisCluster) migration(key string, from, to int) migration {
 
 func (m migration) open(ctx context.Context) error {
 	return errors.Join(
-		m.to.admin.Do(ctx, "CLUSTER", "SETSLOT", m.slot, "IMPORTING", m.from.id).Err(),
-		m.from.admin.Do(ctx, "CLUSTER", "SETSLOT", m.slot, "MIGRATING", m.to.id).Err())
+		m.to.admin.Do(ctx, "CLUSTER", "SETSLOT", m.slot, "IMPORTING", m.from.ID).Err(),
+		m.from.admin.Do(ctx, "CLUSTER", "SETSLOT", m.slot, "MIGRATING", m.to.ID).Err())
 }
 
 func (m migration) carry(ctx context.Context, key string) error {
@@ -131,7 +91,7 @@ func (m migration) finish(ctx context.Context) error {
 		}
 	}
 	for _, told := range append([]*member{m.to, m.from}, m.cluster.members...) {
-		if err := told.admin.Do(ctx, "CLUSTER", "SETSLOT", m.slot, "NODE", m.to.id).Err(); err != nil {
+		if err := told.admin.Do(ctx, "CLUSTER", "SETSLOT", m.slot, "NODE", m.to.ID).Err(); err != nil {
 			return err
 		}
 	}
@@ -143,7 +103,7 @@ func (m migration) finish(ctx context.Context) error {
 func (c *redisCluster) gather(ctx context.Context, keys []string) error {
 	for _, key := range keys {
 		slot := ring.Slot([]byte(key))
-		if m := c.migration(key, firstOwner(slot), 2); m.from != m.to && !c.gathered[slot] {
+		if m := c.migration(key, testbed.FirstOwner(key), 2); m.from != m.to && !c.gathered[slot] {
 			if err := errors.Join(m.open(ctx), m.finish(ctx)); err != nil {
 				return err
 			}

@@ -174,7 +174,7 @@ func (s site) purgeDuringMove(t *testing.T) {
 	c.fill(kept, n)
 	c.set(doomed+"hot", "v")
 	moved := make(chan testbed.Result, 1)
-	go func() { moved <- s.Ctl("add-node", "c", added.Addr, "--rate", "200") }()
+	go func() { moved <- s.Ctl("add-node", "c", added.Addr, "--rate", "200", "--max-pause=5s") }()
 	direct := dial(t, s.protocol, added.Addr)
 	testbed.Eventually(t, "some keys to be copied", func() bool { return direct.count(doomed, n) > 0 })
 
