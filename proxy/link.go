@@ -32,6 +32,7 @@ type link struct {
 	socket   netio.Socket // nil while connecting
 	identity string
 	scanner  wire.Scanner
+	joiner   wire.Joiner // the scanner, if it is one
 	tally    *tally
 
 	out              netio.Queue
@@ -124,6 +125,7 @@ func (l *link) connected(c *conn, err error) {
 		_ = c.Close()
 	default:
 		l.identity, l.scanner, l.heard = c.identity, c.scanner, l.worker.now
+		l.joiner, _ = c.scanner.(wire.Joiner)
 		l.socket, err = l.worker.loop.Attach(c.Conn, l)
 	}
 	if err != nil {
@@ -136,17 +138,31 @@ func (l *link) connected(c *conn, err error) {
 
 // send queues a frame, which goes out at the end of the turn.
 func (l *link) send(frame []byte, e *exchange) {
-	l.out.Append(&l.worker.buffers, frame)
-	l.queued += int64(len(frame))
+	shape, joined := e.shape, false
+	if l.joiner != nil {
+		if shape, joined = l.joiner.Join(frame, shape); !joined {
+			l.queue(l.joiner.Joined())
+		}
+	}
+	end := l.queued + 1 // a joined frame is not in the queue yet
+	if !joined {
+		l.queue(frame)
+		end = l.queued
+	}
 	if !e.own {
 		l.tally.Requests++
 		l.tally.RequestBytes += uint64(len(frame))
 	}
 	// Field by field: a whole copy would stall on the caller's narrow stores.
 	q := l.exchanges.add()
-	q.to, q.part, q.extra, q.lookups, q.shape, q.write, q.own = e.to, e.part, e.extra, e.lookups, e.shape, e.write, e.own
-	q.sent, q.end, q.size = l.worker.now, l.queued, uint32(len(frame))
+	q.to, q.part, q.extra, q.lookups, q.shape, q.write, q.own = e.to, e.part, e.extra, e.lookups, shape, e.write, e.own
+	q.sent, q.end, q.size = l.worker.now, end, uint32(len(frame))
 	l.markDirty()
+}
+
+func (l *link) queue(frames []byte) {
+	l.out.Append(&l.worker.buffers, frames)
+	l.queued += int64(len(frames))
 }
 
 func (l *link) markDirty() {
@@ -167,6 +183,9 @@ func (l *link) Writable() {
 }
 
 func (l *link) flush() {
+	if l.joiner != nil && !l.closed {
+		l.queue(l.joiner.Joined())
+	}
 	if l.socket == nil || l.closed || l.congested {
 		l.dirty = false
 		return

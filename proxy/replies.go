@@ -106,6 +106,12 @@ func (l *link) scan(in []byte) (rest []byte, err error) {
 			first.extra--
 			continue
 		}
+		if l.joiner != nil {
+			if ending := l.joiner.Ending(); ending != nil {
+				l.gather(r.bytes)
+				r.bytes = ending
+			}
+		}
 		if l.partial != nil || l.tooLarge {
 			l.gather(r.bytes)
 			r = reply{bytes: l.partial, owned: true}

@@ -83,6 +83,45 @@ func TestRepliesComeOutExactHoweverTheyArrive(t *testing.T) {
 	}
 }
 
+func TestNeighbouringGetsGoAsOneAndAreAnsweredApart(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	size := func() int { return []int{1, 10, 100, largeValue, readSize}[random.IntN(5)] + random.IntN(2*trailer) }
+	b := newTurns(t, router.Memcached, 0, router.Limits{})
+	var keys []string
+	for i := 0; len(keys) < 3; i++ {
+		if key := fmt.Sprint("k", i); b.shard.view.routes.Owner([]byte(key)) == 0 {
+			keys = append(keys, key)
+		}
+	}
+	gets, joined := "get "+strings.Join(keys, "\r\nget ")+"\r\n", "get "+strings.Join(keys, " ")+"\r\n"
+	between, node := "delete "+keys[0]+"\r\n", b.nodes[0].socket.(*fakeSocket)
+	for round := range 40 {
+		var replies, want string
+		for _, after := range []string{"DELETED\r\n", ""} {
+			for _, key := range keys {
+				var hit string
+				if n := size(); random.IntN(3) > 0 {
+					hit = fmt.Sprintf("VALUE %s 0 %d\r\n%s\r\n", key, n, strings.Repeat(key[1:2], n))
+				}
+				replies, want = replies+hit, want+hit+"END\r\n"
+			}
+			replies, want = replies+"END\r\n"+after, want+after
+		}
+		node.writes = nil
+		if b.request(gets + between + gets); strings.Join(node.writes, "") != joined+between+joined {
+			t.Fatalf("round %d: the node got %q", round, node.writes)
+		}
+		for replies != "" {
+			n := min(size(), len(replies))
+			b.reply(0, replies[:n])
+			replies = replies[n:]
+		}
+		if got := strings.Join(b.written(), ""); got != want {
+			t.Fatalf("round %d: got %d bytes, want %d others: %.80q", round, len(got), len(want), got)
+		}
+	}
+}
+
 func TestALargeValueIsReadInPlace(t *testing.T) {
 	b := newTurns(t, router.Redis, 0, router.Limits{})
 	reply := testbed.Bulk(strings.Repeat("v", 4*readSize))

@@ -10,6 +10,7 @@ import (
 
 	"ringproxy/internal/testbed"
 	"ringproxy/proxy/netio"
+	"ringproxy/proxy/wire"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -82,6 +83,7 @@ func newTurns(t *testing.T, protocol router.Protocol, dialect uint8, limits rout
 		key.lane.Dialect = dialect
 		b.nodes[i] = &link{linkKey: key, worker: w, shard: s, tally: primary.tally,
 			socket: new(fakeSocket), scanner: pool.protocol.NewScanner(key.lane)}
+		b.nodes[i].joiner, _ = b.nodes[i].scanner.(wire.Joiner)
 		w.links[key] = b.nodes[i]
 	}
 	for i := 0; b.keys[0] == "" || b.keys[1] == ""; i++ {

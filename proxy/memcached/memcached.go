@@ -45,7 +45,7 @@ func (protocol) NewScanner(lane wire.Lane) wire.Scanner {
 	if lane.Dialect == binaryLane.Dialect {
 		return new(binaryScanner)
 	}
-	return new(textScanner)
+	return new(joiner)
 }
 
 func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, lane wire.Lane) (string, error) {

@@ -81,7 +81,7 @@ func (s *textScanner) line(line []byte, shape wire.Shape) (done bool, err error)
 	case shapeValues, shapeFenced:
 		if hasPrefix(line, valuePrefix) {
 			if _, _, length, ok := splitValueLine(line, shape); ok {
-				s.left, s.last = length+len(crlf), false
+				s.left, s.last = length+len(crlf), shape&joined != 0
 				return false, nil
 			}
 		} else if isServerError(line) {

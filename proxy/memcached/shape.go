@@ -27,6 +27,8 @@ const (
 	renamed
 	// oversized: the client's value was refused, and the node got a delete.
 	oversized
+	// joined: the request went as one key of a longer get. No ticket has this bit.
+	joined
 )
 
 const opcodeShift = 8

@@ -193,6 +193,19 @@ type Scanner interface {
 	Outcome(keys int) (missing int, refused bool)
 }
 
+// Joiner is a Scanner that can send neighbouring requests as one, and still
+// gives each the reply that it would have had alone.
+type Joiner interface {
+	// Join takes a frame with one reply, if it can, and returns the shape with
+	// which to scan that reply.
+	Join(frame []byte, shape Shape) (Shape, bool)
+	// Joined returns what stands for the frames taken since the last call. It
+	// must be sent before any later frame.
+	Joined() []byte
+	// Ending returns what the reply that has just ended lacks, if anything.
+	Ending() []byte
+}
+
 // Conn is a connection to a node that one caller has to itself. One goroutine
 // may Send while another Receives, and any may Close.
 type Conn interface {
