@@ -83,9 +83,6 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, Flush and printing
-    rules:
-      - linters: [errcheck]
-        source: '\.Set(Read|Write)?Deadline\(' # fails only on a closed connection, which the next call reports
 
 issues:
   max-issues-per-linter: 0

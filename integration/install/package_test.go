@@ -105,7 +105,7 @@ func testUnit(t *testing.T, root string) {
 	expectNotice := func(want string) {
 		t.Helper()
 		notice := make([]byte, 100)
-		manager.SetReadDeadline(time.Now().Add(testbed.Patience))
+		_ = manager.SetReadDeadline(time.Now().Add(testbed.Patience))
 		if n, _, err := manager.ReadFrom(notice); string(notice[:n]) != want {
 			t.Fatalf("systemd was told %q (%v), want %q", notice[:n], err, want)
 		}

@@ -152,7 +152,7 @@ func TestClientsThatLeaveWithFullQueuesAreForgotten(t *testing.T) {
 		for range clients {
 			conn, err := net.Dial("tcp", s.proxy.Addr(pool))
 			testbed.Must(t, err)
-			conn.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
+			_ = conn.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
 			if _, err := io.WriteString(conn, flood); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 				t.Errorf("a writer should be slowed, not closed: %v", err)
 			}

@@ -90,7 +90,7 @@ func Write(from *netns.Host, address string) error {
 		return err
 	}
 	defer conn.Close()
-	conn.SetDeadline(time.Now().Add(clientTimeout))
+	_ = conn.SetDeadline(time.Now().Add(clientTimeout))
 	if _, err := conn.Write([]byte(testbed.RESP("SET", "key", "value"))); err != nil {
 		return err
 	}

@@ -99,7 +99,7 @@ func (s *memcachedSession) end() {}
 func (s *memcachedSession) readValue(length string) (refusal string, err error) {
 	size, err := strconv.ParseUint(length, 10, 31)
 	if err != nil {
-		return badFormat, nil //nolint:nilerr // the client is told, and may go on
+		return badFormat, nil // the client is told, and may go on
 	}
 	if s.oversized = size > maxItem; s.oversized {
 		_, err = s.in.Discard(int(size) + 2)

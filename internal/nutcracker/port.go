@@ -46,7 +46,7 @@ func (s *Stats) Serve(ctx context.Context, listener net.Listener) {
 func (s *Stats) answer(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	conn.SetDeadline(time.Now().Add(readerTime))
+	_ = conn.SetDeadline(time.Now().Add(readerTime))
 	if _, err := conn.Write(s.report()); err != nil {
 		return
 	}

@@ -47,7 +47,7 @@ func NewConn(t T, conn net.Conn) *Conn {
 type patientReader struct{ conn net.Conn }
 
 func (r patientReader) Read(p []byte) (int, error) {
-	r.conn.SetReadDeadline(time.Now().Add(Patience))
+	_ = r.conn.SetReadDeadline(time.Now().Add(Patience))
 	return r.conn.Read(p)
 }
 
@@ -68,7 +68,7 @@ func (c *Conn) Read(p []byte) (int, error) { return c.in.Read(p) }
 
 // Write returns its error in place of ending the test, so any goroutine may call it.
 func (c *Conn) Write(p []byte) (int, error) {
-	c.SetWriteDeadline(time.Now().Add(Patience))
+	_ = c.SetWriteDeadline(time.Now().Add(Patience))
 	return c.Conn.Write(p)
 }
 
