@@ -41,7 +41,7 @@ type link struct {
 	unscanned        []byte // the start of a line
 	partial          []byte // the start of the first exchange's replies
 	tooLarge         bool   // and the rest of them is being dropped
-	bulky            bool   // the last read was of a large value
+	bulky            bool   // reads are short, since large values have been coming
 	heard, slowUntil instant
 	graceEnd         instant
 	replication      replication

@@ -10,8 +10,8 @@ const (
 	// largeValue is the size from which the rest of a value is read straight
 	// into its reply's buffer, which saves a copy.
 	largeValue = 64 << 10
-	// shortRead is for a link whose last reply had such a value: it finds the
-	// next one's header without taking much of the value.
+	// shortRead is for a link that has had such a value: it finds the next one's
+	// header without taking much of the value.
 	shortRead = 4 << 10
 	// trailer is room for what follows a value, such as CRLF and END.
 	trailer = 16
@@ -28,12 +28,14 @@ func (l *link) Readable() {
 	in := w.input
 	kept := copy(in, l.unscanned)
 	if l.bulky {
-		in, l.bulky = in[:kept+shortRead], false
+		in = in[:kept+shortRead]
 	}
 	n := l.read(in[kept:])
 	if n == 0 {
 		return
 	}
+	// Short reads end once one is filled, unless it turns out to start a large value.
+	l.bulky = l.bulky && n < shortRead
 	rest, err := l.scan(in[:kept+n])
 	if err != nil {
 		l.abandon(err)
@@ -170,6 +172,10 @@ func (l *link) gather(piece []byte) {
 		w.buffers.Put(l.partial)
 		l.partial, l.tooLarge = nil, true
 	} else if len(piece) > 0 {
-		l.partial = append(w.buffers.Grow(l.partial, len(piece)), piece...)
+		room := len(piece)
+		if owed := l.scanner.Owed(); owed > 0 && len(l.partial)+room+owed <= w.limits.LargestRequest() {
+			room += owed + trailer
+		}
+		l.partial = append(w.buffers.Grow(l.partial, room), piece...)
 	}
 }

@@ -125,14 +125,16 @@ func TestNeighbouringGetsGoAsOneAndAreAnsweredApart(t *testing.T) {
 func TestALargeValueIsReadInPlace(t *testing.T) {
 	b := newTurns(t, router.Redis, 0, router.Limits{})
 	reply := testbed.Bulk(strings.Repeat("v", 4*readSize))
-	b.request(b.get(0) + b.get(0))
+	b.request(b.get(0) + b.get(0) + b.get(0))
 	b.reply(0, reply[:100])
 	clear(b.input)
-	b.reply(0, reply[100:]+reply)
+	b.reply(0, reply[100:])
+	b.reply(0, ":1\r\n")
+	b.reply(0, reply)
 	if copied := strings.Count(string(b.input), "v"); copied > shortRead {
 		t.Errorf("%d bytes of the values went through the worker's input", copied)
 	}
-	b.expectWrites(t, "after both values", reply, reply)
+	b.expectWrites(t, "after both values", reply, ":1\r\n"+reply)
 }
 
 func TestAReplyOverTheLimitFailsAlone(t *testing.T) {
