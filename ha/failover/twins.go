@@ -50,19 +50,26 @@ func (k *keeper) viewWithoutTwins(ctx context.Context, s snapshot) view {
 	if !slices.ContainsFunc(v.Replicas, func(addr string) bool { return loose(v.Servers[addr].State) }) {
 		return v
 	}
-	k.census = k.takeCensus(ctx)
+	// A failover waits neither for its turn nor for dead primaries. Only a view
+	// whose primary is up leads to attaching strangers, so that needs them all.
+	if v.Servers[v.Addr].Agreed == health.Down {
+		k.census = takeCensus(ctx, k.leader.Topology(), *k.ballots.Load())
+		if v = k.view(s); v.Servers[v.Addr].Agreed == health.Down {
+			return v
+		}
+	}
+	k.census = k.sharedCensus(ctx)
 	return k.view(s)
 }
 
-// takeCensus returns a census that began after the call did. The keepers that
-// wait for one to end share the next.
-func (s *supervisor) takeCensus(ctx context.Context) census {
+// sharedCensus returns a whole census that began after the call did. The keepers
+// that wait for one to end share the next.
+func (s *supervisor) sharedCensus(ctx context.Context) census {
 	called := time.Now()
 	s.counting.Lock()
 	defer s.counting.Unlock()
 	if !s.counted.began.After(called) {
-		began, t := time.Now(), s.leader.Topology()
-		s.counted = census{began, t.Version, s.identifyPrimaries(context.WithoutCancel(ctx), &t)}
+		s.counted = takeCensus(context.WithoutCancel(ctx), s.leader.Topology(), nil)
 	}
 	return s.counted
 }
@@ -73,7 +80,9 @@ type identity struct {
 	runID string // empty if it did not answer
 }
 
-func (s *supervisor) identifyPrimaries(ctx context.Context, t *router.Topology) (all []*identity) {
+// takeCensus asks every primary but those that the ballots, if any, find down.
+func takeCensus(ctx context.Context, t router.Topology, b ballots) census {
+	c := census{began: time.Now(), version: t.Version}
 	var askers errgroup.Group
 	askers.SetLimit(twinAskers)
 	for i := range t.Pools {
@@ -83,15 +92,14 @@ func (s *supervisor) identifyPrimaries(ctx context.Context, t *router.Topology) 
 		}
 		for j := range pool.Nodes {
 			p := &identity{pool: pool, node: &pool.Nodes[j]}
-			if s.ballots.Load().agreed(pool.Name, p.node.Addr) == health.Down && !s.monitor.State(pool.Name, p.node.Addr).Answers {
-				continue // asking it would only delay its failover
+			if b.agreed(pool.Name, p.node.Addr) != health.Down {
+				c.primaries = append(c.primaries, p)
+				askers.Go(func() error { return p.ask(ctx) })
 			}
-			all = append(all, p)
-			askers.Go(func() error { return p.ask(ctx) })
 		}
 	}
 	_ = askers.Wait() // a dead node must not keep others from their replicas
-	return all
+	return c
 }
 
 func (p *identity) ask(ctx context.Context) error {
