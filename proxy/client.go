@@ -133,6 +133,7 @@ func (c *client) Readable() {
 		c.resume()
 		c.markDirty()
 	}
+	c.countInput()
 }
 
 // parse starts each request of in, as far as the client may go ahead, and

@@ -20,6 +20,9 @@ const (
 	// wordCost is about what a split request or a task holds for each key or
 	// argument, which can be twenty times its bytes.
 	wordCost = 128
+	// totalSteps says how soon total_buffer is checked between sweeps: whenever a
+	// worker has taken in one part in so many of it.
+	totalSteps = 8
 )
 
 // memory is a worker's buffers, and its account of what clients hold in them.
@@ -33,11 +36,7 @@ type memory struct {
 
 // limitMemory enforces the total limit, and gives back what a burst left.
 func (w *worker) limitMemory() {
-	total := int(w.proxy.buffered.Add(int64(w.buffered - w.reported)))
-	w.reported = w.buffered
-	if limit := w.limits.TotalBuffer; total > limit {
-		w.shed(max(w.buffered-(total-limit), limit/len(w.proxy.workers)))
-	}
+	w.limitTotal()
 	if w.now-w.trimmed < trimInterval {
 		return
 	}
@@ -48,6 +47,20 @@ func (w *worker) limitMemory() {
 		w.garbage, w.unused = 0, nil
 		go debug.FreeOSMemory()
 	}
+}
+
+func (w *worker) limitTotal() {
+	if total, limit := w.report(), w.limits.TotalBuffer; total > limit {
+		w.shed(max(w.buffered-(total-limit), limit/len(w.proxy.workers)))
+		w.report()
+	}
+}
+
+// report returns what the clients of all workers hold.
+func (w *worker) report() int {
+	change := w.buffered - w.reported
+	w.reported = w.buffered
+	return int(w.proxy.buffered.Add(int64(change)))
 }
 
 // shed closes the clients that hold most, until the worker holds at most keep.
@@ -63,14 +76,28 @@ func (w *worker) shed(keep int) {
 	}
 }
 
-// account brings the worker's sum up to date with what the client holds, and
-// closes it if that is too much. One message may pass the limit, so that the
-// largest value always fits.
-func (c *client) account() {
-	w := c.worker
-	held := c.unparsed() + c.forwarded + c.stashed + c.out.Len() + c.sessionBytes
-	w.buffered += held - c.accounted
+// recount brings the worker's sum up to date with what the client holds.
+func (c *client) recount() (held int) {
+	held = c.unparsed() + c.forwarded + c.stashed + c.out.Len() + c.sessionBytes
+	c.worker.buffered += held - c.accounted
 	c.accounted = held
+	return held
+}
+
+// countInput follows a read. One turn may read from many clients, and so take in
+// far more than total_buffer before the next sweep.
+func (c *client) countInput() {
+	if w := c.worker; !c.closed {
+		if c.recount(); w.buffered-w.reported >= w.limits.TotalBuffer/totalSteps {
+			w.limitTotal()
+		}
+	}
+}
+
+// account closes the client if it holds too much. One message may pass the
+// limit, so that the largest value always fits.
+func (c *client) account() {
+	w, held := c.worker, c.recount()
 	if held > lockedBuffer && c.cancelTask == nil && c.session.Locked() {
 		w.complain("closed a client that sent too much before giving the password", "pool", c.shard.pool.name, "client", c.peer.Addr())
 		c.shard.counts.Expelled++

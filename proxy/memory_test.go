@@ -52,6 +52,24 @@ func TestKeysInFlightCountAgainstTheirClient(t *testing.T) {
 	}
 }
 
+func TestTheTotalLimitHoldsWithinATurn(t *testing.T) {
+	const total = 16 * readSize
+	b := newTurns(t, router.Redis, 0, router.Limits{})
+	b.limits.TotalBuffer = total
+	unfinished := testbed.RESP("SET", "k", strings.Repeat("v", 2*readSize))[:readSize]
+	for range 100 {
+		c := b.newcomer()
+		b.clients[c], c.socket.(*fakeSocket).input = struct{}{}, unfinished
+		c.Readable()
+		if held := len(b.clients) * readSize; held > total+total/totalSteps {
+			t.Fatalf("the clients hold %d bytes", held)
+		}
+	}
+	if len(b.clients) < total/readSize {
+		t.Errorf("only %d clients are left", len(b.clients))
+	}
+}
+
 func TestOneSplitRequestMayExceedTheClientBuffer(t *testing.T) {
 	b := newTurns(t, router.Redis, 0, router.Limits{ClientBuffer: 1 << 10})
 	b.request(b.wide("EXISTS", keptKeys))
