@@ -77,13 +77,18 @@ func TestClientsTogetherStayUnderTheTotalLimit(t *testing.T) {
 
 		// Each stays far below its own limit, with a value that it never finishes.
 		unfinished := []byte(s.set("k", filler(1000<<10))[:900<<10])
-		for range 300 {
+		const clients = 300
+		for range clients {
 			if _, err := s.dial().Write(unfinished); errors.Is(err, os.ErrDeadlineExceeded) {
 				t.Fatal(err)
 			}
 		}
 		s.proxy.AwaitLog("total_buffer")
-		s.expectPeakMemoryBelow(before + smallBufferGrowth)
+		growth := smallBufferGrowth
+		if s.transport == "goroutines" {
+			growth += 2 * clients * 64 << 10 // what each reads ahead, and as much garbage
+		}
+		s.expectPeakMemoryBelow(before + growth)
 	})
 }
 
