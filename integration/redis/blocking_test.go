@@ -86,15 +86,15 @@ func TestBlockedClientThatLeavesBehindALongPipelineTakesNothing(t *testing.T) {
 func TestBlockedCommandsCountTowardsTheTotalBuffer(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.StartServers(t, testbed.Redis, 1)
-	topology := testbed.Topology(testbed.Pool(t, "cache", nodes, "timeout: 10s")) + "limits: {value_size: 1MiB, client_buffer: 2MiB, total_buffer: 4MiB}\n"
+	topology := testbed.Topology(testbed.Pool(t, "cache", nodes, "timeout: 10s")) + "limits: {value_size: 1MiB, client_buffer: 2MiB, total_buffer: 5MiB}\n"
 	p := &pool{testbed.StartProxy(t, topology, "--workers", "1"), t, nodes}
-	const fit = 4
+	const fit = 5
 	request := testbed.RESP("BLPOP", strings.Repeat("q", 900<<10), "0")
 	for i := range fit {
 		p.client(2).Send(request)
 		awaitBlocked(t, nodes[0], i+1)
 	}
 	_, _ = p.client(2).Write([]byte(request)) // it may be the one that is closed
-	p.AwaitLog("total_buffer")
+	p.AwaitLog("raise limits.total_buffer")
 	awaitBlocked(t, nodes[0], fit)
 }

@@ -62,7 +62,7 @@ func TestClientThatNeverReadsIsClosedAlone(t *testing.T) {
 		before := s.proxy.Memory()
 
 		sendUntilClosed(t, s.dial(), strings.Repeat(s.get(key), 4000))
-		s.proxy.AwaitLog("client_buffer")
+		s.proxy.AwaitLog("raise limits.client_buffer")
 		s.fetch(s.dial(), key, filler(256<<10))
 		s.expectPeakMemoryBelow(before + smallBufferGrowth)
 		s.awaitMemoryBelow(before + 12*mib)
@@ -83,7 +83,7 @@ func TestClientsTogetherStayUnderTheTotalLimit(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		s.proxy.AwaitLog("total_buffer")
+		s.proxy.AwaitLog("raise limits.total_buffer")
 		growth := smallBufferGrowth
 		if s.transport == "goroutines" {
 			growth += 2 * clients * 64 << 10 // what each reads ahead, and as much garbage
