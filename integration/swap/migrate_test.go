@@ -30,7 +30,7 @@ func TestThereAndBack(t *testing.T) {
 		use := func(stage string, p *testbed.Process) {
 			sets, moreGets, moreValues := traffic(fmt.Sprint(stage, i))
 			gets, values = gets+moreGets, values+moreValues
-			testbed.Dial(t, listen).Exchange(sets+gets, strings.Repeat("+OK\r\n", 300)+values)
+			dial(t, listen).Exchange(sets+gets, strings.Repeat("+OK\r\n", 300)+values)
 			p.Stop()
 		}
 		use("before", startProxy(t, theirs, file).Process)
@@ -58,7 +58,7 @@ func TestBackFromTheRing(t *testing.T) {
 	}
 	p.Stop()
 	startProxy(t, theirs, pool("alpha", listen, servers))
-	testbed.Dial(t, listen).Exchange(gets, values)
+	dial(t, listen).Exchange(gets, values)
 }
 
 func TestConvertingMasksThePassword(t *testing.T) {

@@ -60,7 +60,7 @@ func TestDaemonAndLogRotation(t *testing.T) {
 		servers, socket := testbed.StartServers(t, testbed.Redis, 1), filepath.Join(t.TempDir(), "s")
 		p := newProxy(t, program, pool("alpha", socket, servers))
 		daemon := p.daemonize()
-		conn := testbed.Dial(t, socket)
+		conn := dial(t, socket)
 		conn.Exchange(testbed.RESP("SET", "k", "v"), "+OK\r\n")
 		if info, err := os.Stat(socket); err != nil || info.Mode().Perm() != 0o777 {
 			t.Errorf("not every user can reach the socket: %v, %v", info.Mode(), err)

@@ -103,3 +103,19 @@ func expectText(t *testing.T, got string, wants ...string) {
 		}
 	}
 }
+
+// dial connects to a pool as soon as it listens. Twemproxy opens its statistics
+// port first, and a trial connection would show in its counts.
+func dial(t *testing.T, addr string) *testbed.Conn {
+	t.Helper()
+	network := "tcp"
+	if filepath.IsAbs(addr) {
+		network = "unix"
+	}
+	var conn net.Conn
+	testbed.Retry(t, addr+" to listen", func() (err error) {
+		conn, err = net.Dial(network, addr)
+		return err
+	})
+	return testbed.NewConn(t, conn)
+}

@@ -28,7 +28,7 @@ func TestTheSameRequestsGiveTheSameReport(t *testing.T) {
 	drive := func(program string, args ...string) *proxy {
 		alpha, beta := testbed.FreeAddr(t), testbed.FreeAddr(t)
 		p := startProxy(t, program, pool("alpha", alpha, redis)+pool("beta", beta, memcached), args...)
-		r, m := testbed.Dial(t, alpha), testbed.Dial(t, beta)
+		r, m := dial(t, alpha), dial(t, beta)
 		mget := []string{"MGET"}
 		for i := range 100 {
 			key := fmt.Sprint(i*7919, ":key")
@@ -68,7 +68,7 @@ func TestAnEjectionIsCounted(t *testing.T) {
 		sent := 0
 		testbed.Retry(t, "the ejection", func() error {
 			sent++
-			testbed.Dial(t, listen).Do("GET", fmt.Sprint(sent*7919, ":key"))
+			dial(t, listen).Do("GET", fmt.Sprint(sent*7919, ":key"))
 			var report struct {
 				Alpha struct {
 					Ejects int `json:"server_ejects"`
