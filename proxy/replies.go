@@ -67,8 +67,11 @@ func (l *link) owesLargeValue() bool {
 		return false
 	}
 	owed := l.scanner.Owed()
-	return owed >= largeValue && len(l.partial)+owed <= l.worker.limits.LargestRequest()
+	return owed >= largeValue && l.fits(owed)
 }
+
+// fits reports whether the reply being gathered may have n bytes more.
+func (l *link) fits(n int) bool { return len(l.partial)+n <= l.worker.limits.LargestRequest() }
 
 // readValue reads all but the end of a large value, which it leaves to scan,
 // and reports whether it got that far.
@@ -168,12 +171,12 @@ func (l *link) count(e *exchange, r *reply) {
 
 func (l *link) gather(piece []byte) {
 	w := l.worker
-	if l.tooLarge || len(l.partial)+len(piece) > w.limits.LargestRequest() {
+	if l.tooLarge || !l.fits(len(piece)) {
 		w.buffers.Put(l.partial)
 		l.partial, l.tooLarge = nil, true
 	} else if len(piece) > 0 {
 		room := len(piece)
-		if owed := l.scanner.Owed(); owed > 0 && len(l.partial)+room+owed <= w.limits.LargestRequest() {
+		if owed := l.scanner.Owed(); owed > 0 && l.fits(room+owed) {
 			room += owed + trailer
 		}
 		l.partial = append(w.buffers.Grow(l.partial, room), piece...)

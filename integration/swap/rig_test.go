@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"ringproxy/internal/testbed"
+	"ringproxy/router"
 )
 
 const conf = "nutcracker.yml"
@@ -108,13 +109,9 @@ func expectText(t *testing.T, got string, wants ...string) {
 // port first, and a trial connection would show in its counts.
 func dial(t *testing.T, addr string) *testbed.Conn {
 	t.Helper()
-	network := "tcp"
-	if filepath.IsAbs(addr) {
-		network = "unix"
-	}
 	var conn net.Conn
 	testbed.Retry(t, addr+" to listen", func() (err error) {
-		conn, err = net.Dial(network, addr)
+		conn, err = net.Dial(router.Network(addr), addr)
 		return err
 	})
 	return testbed.NewConn(t, conn)

@@ -127,6 +127,5 @@ func (j *joiner) endingAt(in []byte, last bool) ([]byte, error) {
 		j.refused = true
 		return line, nil
 	}
-	word, _ := nextWord(line) // the rest may be a key
-	return nil, fmt.Errorf("%w: a line starts with %.16q", errOutOfStep, word)
+	return nil, strayLine(line)
 }

@@ -108,8 +108,12 @@ func (s *textScanner) line(line []byte, shape wire.Shape) (done bool, err error)
 	default:
 		return true, nil
 	}
+	return false, strayLine(line)
+}
+
+func strayLine(line []byte) error {
 	word, _ := nextWord(line) // the rest may be a key
-	return false, fmt.Errorf("%w: a line starts with %.16q", errOutOfStep, word)
+	return fmt.Errorf("%w: a line starts with %.16q", errOutOfStep, word)
 }
 
 // isServerError reports whether a line is an error that leaves the link in
