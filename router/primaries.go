@@ -24,6 +24,28 @@ func (t *Topology) Primaries(pool string) (recorded Primaries) {
 	return recorded
 }
 
+// ChangePrimaries changes a pool's record, and keeps what else is stored with it.
+func (t *Topology) ChangePrimaries(pool string, change func(*Primaries)) error {
+	recorded, fields := t.Primaries(pool), map[string]any{}
+	if recorded.RunIDs == nil {
+		recorded.RunIDs = map[string]string{}
+	}
+	if recorded.Names == nil {
+		recorded.Names = map[string]string{}
+	}
+	change(&recorded)
+	_, _ = t.Record(FailoverRecord(pool), &fields) // one that cannot be read is replaced
+	fields["run_ids"], fields["names"], fields["joining"] = recorded.RunIDs, recorded.Names, recorded.Joining
+	return t.SetRecord(FailoverRecord(pool), fields)
+}
+
+// Accepts reports whether a process may act as the primary at addr: it is the
+// one on record, or none is. Any other has restarted, and nothing may be written
+// to it until it has been compared with the node's other servers.
+func (p Primaries) Accepts(addr, runID string) bool {
+	return p.RunIDs[addr] == "" || p.RunIDs[addr] == runID
+}
+
 // Sync is what `replication: sync` demands of a primary. The zero value is nothing.
 type Sync struct {
 	// RunID is the process that it must be, if that is known.

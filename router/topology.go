@@ -28,9 +28,11 @@ type Topology struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Version rises with every committed change.
 	Version uint64 `json:"version"`
-	VIP     *VIP   `json:"vip,omitempty"`
-	Limits  Limits `json:"limits"`
-	Pools   []Pool `json:"pools"`
+	// Format is the newest that every proxy of the cluster knows. It never falls.
+	Format Format `json:"format,omitempty"`
+	VIP    *VIP   `json:"vip,omitempty"`
+	Limits Limits `json:"limits"`
+	Pools  []Pool `json:"pools"`
 	// Records hold what moves, failovers and the VIP must remember across
 	// leaders, under keys such as "move/sessions". Routing never reads them.
 	Records map[string]json.RawMessage `json:"records,omitempty"`
@@ -120,6 +122,7 @@ type Settings struct {
 
 	FailedReadsMiss      bool `json:"failed_reads_miss,omitempty"`       // failed_reads: miss
 	SyncReplication      bool `json:"sync_replication,omitempty"`        // replication: sync
+	PromoteAny           bool `json:"promote_any,omitempty"`             // promote: any
 	ReadFromReplicas     bool `json:"read_from_replicas,omitempty"`      // read_from: replicas
 	RefuseCrossNodeMulti bool `json:"refuse_cross_node_multi,omitempty"` // cross_node_multi: refuse
 	HashLongKeys         bool `json:"hash_long_keys,omitempty"`          // long_keys: hash

@@ -1,0 +1,14 @@
+package router
+
+// Format is the version of what a cluster stores and does. A release drops the
+// fields that it does not know, so a cluster rises to a format only once every
+// listed proxy knows it, and uses nothing of that format before.
+type Format int
+
+const (
+	// FormatStamps brought stamps, owner records and Settings.PromoteAny. A
+	// topology from before it has no Format.
+	FormatStamps Format = 2
+	// NewestFormat is the newest that this release knows.
+	NewestFormat = FormatStamps
+)
