@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs that a make target needs and cannot find, saying so first.
-# Usage: scripts/install-deps.sh [test | lint | servers | dist]...    (default: test)
+# Usage: scripts/install-deps.sh [test | lint | servers | flavours | dist]...    (default: test)
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
@@ -72,10 +72,33 @@ install_golangci_lint() {
   fi
 }
 
+# need_flavour NAME VARIABLE PROGRAM VERSION installs one version of Redis or Valkey as .tools/bin/NAME,
+# unless the environment VARIABLE names a program for it. A distribution has one version only.
+need_flavour() {
+  local name=$1 variable=$2 program=$3 version=$4
+  if [[ -n ${!variable:-} || -x $tools/bin/$name ]]; then return; fi
+  if ! have micromamba; then
+    echo "The tests need $program $version, which this script installs from conda-forge with micromamba." >&2
+    echo "Install micromamba and try again, or set $variable to such a program." >&2
+    exit 1
+  fi
+  echo "Installing $program $version in $tools"
+  mkdir -p "$tools/bin"
+  micromamba create -q -y -p "$(cd "$tools" && pwd -P)/$name" --override-channels -c conda-forge "$program=$version"
+  ln -sf "../$name/bin/$program" "$tools/bin/$name"
+}
+
+need_flavours() {
+  need_flavour redis7 RINGPROXY_TEST_REDIS7 redis-server 7.0
+  need_flavour redis8 RINGPROXY_TEST_REDIS8 redis-server 8
+  need_flavour valkey RINGPROXY_TEST_VALKEY valkey-server 9
+}
+
 for target in "${@:-test}"; do
   case $target in
     test)
       need_servers
+      need_flavours
       need_race
       need redis-benchmark redis-tools redis
       need memccapable libmemcached-tools libmemcached
@@ -93,6 +116,9 @@ for target in "${@:-test}"; do
     servers)
       need_servers
       ;;
+    flavours)
+      need_flavours
+      ;;
     lint)
       need_race
       need shellcheck shellcheck shellcheck
@@ -102,7 +128,7 @@ for target in "${@:-test}"; do
       golangci-lint formatters --no-config >/dev/null 2>&1 || install_golangci_lint
       ;;
     *)
-      echo "usage: $0 [test | lint | servers | dist]..." >&2
+      echo "usage: $0 [test | lint | servers | flavours | dist]..." >&2
       exit 2
       ;;
   esac

@@ -49,14 +49,21 @@ func Race() bool {
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
-// build keeps its output under the module's bin/, where the tests of the next
-// package find it up to date.
-func build(name string, race bool) (string, error) {
+var moduleRoot = sync.OnceValues(func() (string, error) {
 	gomod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the module: %w", err)
 	}
-	root := filepath.Dir(string(gomod))
+	return filepath.Dir(string(gomod)), nil
+})
+
+// build keeps its output under the module's bin/, where the tests of the next
+// package find it up to date.
+func build(name string, race bool) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
 	if err := dependOnSources(root); err != nil {
 		return "", err
 	}

@@ -83,6 +83,19 @@ type Status struct {
 		Distribution string       `json:"distribution"`
 		Nodes        []NodeStatus `json:"nodes"`
 	} `json:"pools"`
+	Problems []Problem `json:"problems"`
+}
+
+// Problem is one problem in a Status.
+type Problem struct {
+	Kind    string `json:"kind"`
+	Problem string `json:"problem"`
+	Remedy  string `json:"remedy"`
+}
+
+// ProblemsOf returns the problems of one kind, such as "keys-lost".
+func (s Status) ProblemsOf(kind string) []Problem {
+	return slices.DeleteFunc(slices.Clone(s.Problems), func(p Problem) bool { return p.Kind != kind })
 }
 
 // NodeStatus is one node in a Status.

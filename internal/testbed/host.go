@@ -22,6 +22,9 @@ type Host struct {
 	Prefix []string
 	// Env is added to their environment.
 	Env []string
+	// Flavour is that of the Redis servers. By default they are redis-server,
+	// or the program that RINGPROXY_TEST_REDIS names.
+	Flavour Flavour
 	// DialContext reaches the host, where a plain dial would not.
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error)
 }

@@ -77,7 +77,7 @@ func (h Host) NewServer(t T, protocol router.Protocol, addr string, args ...stri
 		base = []string{Program(t, cmp.Or(os.Getenv("RINGPROXY_TEST_MEMCACHED"), "memcached")),
 			"-l", ip, "-p", port, "-U", "0", "-t", "1", "-u", "root"}
 	} else {
-		base = []string{Program(t, cmp.Or(os.Getenv("RINGPROXY_TEST_REDIS"), "redis-server")),
+		base = []string{h.Flavour.program(t),
 			"--bind", ip, "--port", port, "--save", "", "--protected-mode", "no",
 			"--repl-diskless-sync-delay", "0", "--enable-debug-command", "yes"}
 	}

@@ -31,6 +31,28 @@ func TestServerRestartsEmptyOnItsAddress(t *testing.T) {
 	memcached.Dial().Exchange("get k\r\n", "END\r\n")
 }
 
+func TestEachFlavourKeepsWhatItsPersistenceSaved(t *testing.T) {
+	versions := map[Flavour][2]string{Redis7: {"redis_version", "7.0."}, Redis8: {"redis_version", "8."}, Valkey: {"server_name", "valkey"}}
+	for _, flavour := range Flavours {
+		for want, args := range map[string][]string{":0\r\n": Diskless, ":1\r\n": RDB, ":2\r\n": AOF} {
+			server := flavour.Start(t, args...)
+			if got := server.Stat(versions[flavour][0]); !strings.HasPrefix(got, versions[flavour][1]) {
+				t.Errorf("%s says that it is %q", flavour, got)
+			}
+			server.Do("SET", "before a clean stop", "v")
+			server.Stop()
+			server.Start()
+			server.Do("SET", "before a crash", "v")
+			server.Restart()
+			server.Dial().Exchange(RESP("DBSIZE"), want)
+			server.Kill()
+			server.WipeDisk()
+			server.Start()
+			server.Dial().Exchange(RESP("DBSIZE"), ":0\r\n")
+		}
+	}
+}
+
 func TestFrozenServerAnswersWhenThawed(t *testing.T) {
 	server := StartRedis(t)
 	c := server.Dial()

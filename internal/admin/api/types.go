@@ -74,9 +74,30 @@ type Node struct {
 
 // Problem is something that is wrong, and what to do about it.
 type Problem struct {
-	Problem string `json:"problem"`
-	Remedy  string `json:"remedy"`
+	// Kind is for programs, since the wording may change. Not every problem has one.
+	Kind    ProblemKind `json:"kind,omitempty"`
+	Problem string      `json:"problem"`
+	Remedy  string      `json:"remedy"`
 }
+
+// ProblemKind is a stable name for a class of problems.
+type ProblemKind string
+
+// The kinds of Problem.
+const (
+	// KeysLost is a recent loss of keys. It is over, and listed so that it is noticed.
+	KeysLost ProblemKind = "keys-lost"
+	// SetAside is a server that is not used, because it may hold the only copy of some data.
+	SetAside ProblemKind = "set-aside"
+	// RefusesWrites is a node whose server answers, but not to writes.
+	RefusesWrites ProblemKind = "refuses-writes"
+	// Waiting is a node that does not serve until a server returns or an operator acts.
+	Waiting ProblemKind = "waiting"
+	// Sentinel is a node whose servers Redis Sentinel manages too.
+	Sentinel ProblemKind = "sentinel"
+	// Replica is a replica that could not take its primary's place.
+	Replica ProblemKind = "replica"
+)
 
 // Change asks for the topology to be changed. Its options apply to each move.
 type Change struct {
