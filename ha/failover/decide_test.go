@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"ringproxy/ha/health"
-	"ringproxy/internal/acks"
+	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
@@ -75,7 +75,7 @@ func describe(t *testing.T, phrases ...string) view {
 			}
 		}
 		if p := v.Servers["p"]; s.Follows == "p" && listedAs != "" {
-			p.Followers = append(p.Followers, acks.Replica{Name: listedAs})
+			p.Followers = append(p.Followers, protocol.Replica{Name: listedAs})
 			v.Servers["p"] = p
 		}
 		if v.Servers[addr] = s; inSync {

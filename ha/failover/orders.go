@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ringproxy/ha/health"
+	"ringproxy/internal/backend"
 	"ringproxy/internal/secret"
 	"ringproxy/router"
 )
@@ -29,12 +30,12 @@ const (
 func order(ctx context.Context, pool *router.Pool, addr string, expected health.Info, command ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, orderWait)
 	defer cancel()
-	conn, err := health.Dial(ctx, pool, addr)
+	conn, err := backend.Open(ctx, pool, addr)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	info, err := conn.Inspect(ctx)
+	info, err := health.Inspect(ctx, conn)
 	if err != nil {
 		return err
 	} else if info.RunID != expected.RunID || info.Follows != expected.Follows {
@@ -82,7 +83,7 @@ func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
 		return
 	}
 	err = installUser(ctx, s.pool, v, password)
-	_, refused := errors.AsType[health.Refusal](err)
+	refused := backend.Refused(err)
 	k.guard = guard{covers, time.Now(), err != nil && !refused, k.guard.warned}
 	if refused && !k.guard.warned {
 		k.guard.warned = true

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ringproxy/ha/health"
+	"ringproxy/internal/backend"
 	"ringproxy/router"
 )
 
@@ -105,12 +106,12 @@ func takeCensus(ctx context.Context, t router.Topology, b ballots) census {
 func (p *identity) ask(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, twinWait)
 	defer cancel()
-	conn, err := health.Dial(ctx, p.pool, p.node.Addr)
+	conn, err := backend.Open(ctx, p.pool, p.node.Addr)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	info, err := conn.Inspect(ctx)
+	info, err := health.Inspect(ctx, conn)
 	p.runID = info.RunID
 	return err
 }

@@ -1,17 +1,17 @@
 package health
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"net"
 	"os"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
+	"ringproxy/internal/backend"
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
@@ -23,7 +23,7 @@ func TestVerdicts(t *testing.T) {
 		'r': &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED},
 		'u': &net.OpError{Op: "dial", Err: os.ErrDeadlineExceeded},
 		's': &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded},
-		'e': Refusal("BUSY"),
+		'e': &backend.Refusal{Code: "BUSY"},
 	}
 	tests := []struct {
 		name         string
@@ -94,18 +94,16 @@ func TestMonitorFollowsRealServers(t *testing.T) {
 	testbed.Eventually(t, "a new run id", func() bool { return m.State("p", primary.Addr).RunID != first.RunID })
 
 	pool2 := router.Pool{Protocol: router.Redis, Settings: router.Settings{BackendPassword: "wrong-secret"}}
-	if _, err := Dial(context.Background(), &pool2, primary.Addr); !errors.Is(err, Refusal("the server refuses AUTH (WRONGPASS)")) {
+	if _, err := backend.Open(context.Background(), &pool2, primary.Addr); !errors.Is(err, backend.ErrPassword) {
 		t.Errorf("a wrong password gave %v", err)
 	}
 }
 
-func FuzzReply(f *testing.F) {
-	f.Add("$60\r\nmaster_host:::1\r\nmaster_port:1\r\ndb0:keys=3,expires=0\r\nrun_id:x\r\n")
-	f.Add("$-1\r\n")
-	f.Fuzz(func(t *testing.T, in string) {
-		text, err := readReply(bufio.NewReader(strings.NewReader(in)))
-		if info := parseInfo(text); err == nil && (!strings.Contains(in, text) || info.Loading && info.Replicated) {
-			t.Errorf("%q gave %q and %+v", in, text, info)
+func FuzzInfo(f *testing.F) {
+	f.Add("master_host:::1\r\nmaster_port:1\r\ndb0:keys=3,expires=0\r\nrun_id:x\r\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		if info := infoFrom(protocol.ParseInfo(text)); info.Loading && info.Replicated {
+			t.Errorf("%q gave %+v", text, info)
 		}
 	})
 }

@@ -1,11 +1,12 @@
 package health
 
 import (
+	"context"
 	"net"
-	"strconv"
-	"strings"
 
-	"ringproxy/internal/acks"
+	"ringproxy/internal/backend"
+	"ringproxy/internal/protocol"
+	"ringproxy/router"
 )
 
 // Info is what a Redis says of itself.
@@ -25,51 +26,47 @@ type Info struct {
 	// Replicated means that what the server holds is part of some History.
 	Replicated bool
 	// Followers are the replicas that it lists.
-	Followers []acks.Replica
+	Followers []protocol.Replica
 	// Saves changes with each CONFIG REWRITE and ACL SAVE, from Redis 7 on.
 	Saves string
 	// Reached is the IP address and port at which it answered.
 	Reached string
 }
 
-func parseInfo(text string) (info Info) {
-	info.Followers = acks.Listed(text)
-	var host, port string
-	saves := map[string]string{}
-	for line := range strings.Lines(text) {
-		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
-		case "run_id":
-			info.RunID = value
-		case "loading":
-			info.Loading = value == "1"
-		case "master_host":
-			host = value
-		case "master_port":
-			port = value
-		case "master_link_status":
-			info.Linked = value == "up"
-		case "master_link_down_since_seconds":
-			info.Replicated = value != "-1"
-		case "master_replid":
-			info.History = value
-		case "master_replid2":
-			info.Previous = value
-		case "master_repl_offset":
-			info.Offset, _ = strconv.ParseInt(value, 10, 64)
-		case "cmdstat_config|rewrite", "cmdstat_acl|save":
-			saves[name] = value
-		default:
-			if counts, ok := strings.CutPrefix(value, "keys="); ok && strings.HasPrefix(name, "db") {
-				count, _, _ := strings.Cut(counts, ",")
-				keys, _ := strconv.ParseInt(count, 10, 64)
-				info.Keys += keys
-			}
-		}
+// Inspect asks a server about itself. Of memcached it learns nothing more than
+// that it answers.
+func Inspect(ctx context.Context, conn *backend.Conn) (Info, error) {
+	if conn.Protocol() == router.Memcached {
+		return Info{}, conn.Ping(ctx)
 	}
-	info.Saves = saves["cmdstat_config|rewrite"] + saves["cmdstat_acl|save"] // in whatever order they came
-	if host != "" {
-		info.Follows = net.JoinHostPort(host, port)
+	fields, err := conn.Info(ctx, "default", "commandstats")
+	if err != nil {
+		return Info{}, err
 	}
-	info.Replicated = !info.Loading && (info.Replicated || info.Linked || info.Offset > 0)
+	info := infoFrom(fields)
+	info.Reached = conn.RemoteAddr().String()
+	return info, nil
+}
+
+func infoFrom(fields protocol.Info) Info {
+	info := Info{
+		RunID:     fields.Get("run_id"),
+		Loading:   fields.Get("loading") == "1",
+		Linked:    fields.Get("master_link_status") == "up",
+		History:   fields.Get("master_replid"),
+		Previous:  fields.Get("master_replid2"),
+		Offset:    fields.Int("master_repl_offset"),
+		Followers: fields.Replicas(),
+		Saves:     fields.Get("cmdstat_config|rewrite") + fields.Get("cmdstat_acl|save"),
+	}
+	for _, keys := range fields.Keys() {
+		info.Keys += keys
+	}
+	if host := fields.Get("master_host"); host != "" {
+		info.Follows = net.JoinHostPort(host, fields.Get("master_port"))
+	}
+	downFor := fields.Get("master_link_down_since_seconds")
+	wasLinked := downFor != "" && downFor != "-1"
+	info.Replicated = !info.Loading && (wasLinked || info.Linked || info.Offset > 0)
 	return info
 }

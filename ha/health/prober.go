@@ -4,13 +4,14 @@ import (
 	"context"
 	"time"
 
+	"ringproxy/internal/backend"
 	"ringproxy/router"
 )
 
 // prober keeps a connection to one server from probe to probe.
 type prober struct {
 	addr string
-	conn *Conn
+	conn *backend.Conn
 }
 
 func (p *prober) probe(ctx context.Context, pool *router.Pool, wait time.Duration) probe {
@@ -28,11 +29,11 @@ func (p *prober) probe(ctx context.Context, pool *router.Pool, wait time.Duratio
 
 func (p *prober) inspect(ctx context.Context, pool *router.Pool) (info Info, err error) {
 	if p.conn == nil {
-		if p.conn, err = Dial(ctx, pool, p.addr); err != nil {
+		if p.conn, err = backend.Open(ctx, pool, p.addr); err != nil {
 			return info, err
 		}
 	}
-	if info, err = p.conn.Inspect(ctx); err != nil {
+	if info, err = Inspect(ctx, p.conn); err != nil {
 		p.hangUp()
 	}
 	return info, err

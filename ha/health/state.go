@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"ringproxy/internal/backend"
 	"ringproxy/router"
 )
 
@@ -85,7 +86,7 @@ func (s State) after(p probe, pool *router.Pool, primary Info) State {
 	if s.failures == 0 {
 		s.silent = p.began
 	}
-	if s.failures++; refused(p.err) {
+	if s.failures++; backend.Refused(p.err) {
 		s.failures = 0
 	}
 	limit := cmp.Or(pool.FailureLimit, defaultFailureLimit)

@@ -10,13 +10,13 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tidwall/redcon"
+
+	"ringproxy/internal/protocol"
 )
 
 // Replies is how many replies a Request gets.
@@ -24,37 +24,6 @@ const Replies = 2
 
 // ErrRefused means that the server is a replica itself, or forbids WAIT.
 var ErrRefused = errors.New("the server refuses WAIT")
-
-// Replica is one that a primary lists.
-type Replica struct {
-	// Name is its address as the primary knows it.
-	Name string
-	// Offset is how much of the primary's stream it has acknowledged.
-	Offset int64
-}
-
-// Listed returns the replicas in the text of a primary's INFO.
-func Listed(info string) (replicas []Replica) {
-	for line := range strings.Lines(info) {
-		label, fields, found := strings.Cut(line, ":ip=")
-		if !found || !strings.HasPrefix(label, "slave") {
-			continue
-		}
-		host, fields, _ := strings.Cut(fields, ",")
-		var port string
-		var offset int64
-		for field := range strings.SplitSeq(strings.TrimSpace(fields), ",") {
-			switch name, value, _ := strings.Cut(field, "="); name {
-			case "port":
-				port = value
-			case "offset":
-				offset, _ = strconv.ParseInt(value, 10, 64)
-			}
-		}
-		replicas = append(replicas, Replica{net.JoinHostPort(host, port), offset})
-	}
-	return replicas
-}
 
 // Request appends the commands that wait for count replicas, for a millisecond
 // at least, and then list them.
@@ -76,10 +45,10 @@ func Judge(replies []byte, names []string) (confirmed bool, askFor int, err erro
 		return false, len(names), nil
 	}
 	// Those that WAIT counted are the ones furthest ahead.
-	listed := Listed(string(info))
-	slices.SortFunc(listed, func(a, b Replica) int { return cmp.Compare(b.Offset, a.Offset) })
+	listed := protocol.ParseInfo(string(info)).Replicas()
+	slices.SortFunc(listed, func(a, b protocol.Replica) int { return cmp.Compare(b.Offset, a.Offset) })
 	for _, name := range names {
-		counted := func(r Replica) bool { return r.Name == name && r.Offset >= listed[count-1].Offset }
+		counted := func(r protocol.Replica) bool { return r.Name == name && r.Offset >= listed[count-1].Offset }
 		if name != "" && (len(listed) < count || !slices.ContainsFunc(listed, counted)) {
 			return false, count + 1, nil
 		}

@@ -1,0 +1,81 @@
+package protocol
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// mostStats is many times the number of lines in any of memcached's statistics.
+const mostStats = 1 << 16
+
+// ErrorLine is a line in which memcached refuses a command.
+type ErrorLine string
+
+func (e ErrorLine) Error() string { return fmt.Sprintf("the server answers %.120q", string(e)) }
+
+// unexpected describes a line that is not the reply to a command.
+func unexpected(line []byte, command string) error {
+	switch Code(line) {
+	case "ERROR", "CLIENT_ERROR", "SERVER_ERROR":
+		return ErrorLine(line)
+	}
+	return fmt.Errorf("%.40q is not memcached's reply to %s", line, command)
+}
+
+// ReadStats reads memcached's reply to stats. A refusal is an ErrorLine.
+func ReadStats(in *bufio.Reader) (Info, error) {
+	stats := Info{}
+	for range mostStats {
+		line, err := ReadLine(in)
+		if err != nil {
+			return nil, err
+		} else if string(line) == "END" {
+			return stats, nil
+		}
+		stat, ok := bytes.CutPrefix(line, []byte("STAT "))
+		if !ok {
+			return nil, unexpected(line, "stats")
+		}
+		name, value, _ := strings.Cut(string(stat), " ")
+		stats[name] = value
+	}
+	return nil, fmt.Errorf("a reply to stats has over %d lines", mostStats)
+}
+
+// Item is memcached's reply to a gets of one key.
+type Item struct {
+	Found bool
+	Value []byte
+	// CAS is 0 on a server that runs with CAS disabled.
+	CAS uint64
+}
+
+// ReadItem reads memcached's reply to a gets of one key. A refusal is an ErrorLine.
+func ReadItem(in *bufio.Reader) (Item, error) {
+	line, err := ReadLine(in)
+	if err != nil || string(line) == "END" {
+		return Item{}, err
+	}
+	words := strings.Split(string(line), " ") // VALUE key flags size cas
+	if len(words) != 5 || words[0] != "VALUE" {
+		return Item{}, unexpected(line, "gets")
+	}
+	size, sizeErr := strconv.ParseInt(words[3], 10, 64)
+	cas, casErr := strconv.ParseUint(words[4], 10, 64)
+	if sizeErr != nil || casErr != nil {
+		return Item{}, unexpected(line, "gets")
+	}
+	value, err := ReadValue(in, size)
+	if err != nil {
+		return Item{}, err
+	}
+	if line, err = ReadLine(in); err != nil {
+		return Item{}, err
+	} else if string(line) != "END" {
+		return Item{}, unexpected(line, "gets")
+	}
+	return Item{true, value, cas}, nil
+}
