@@ -25,6 +25,9 @@ type replication struct {
 	// askFor is how many replicas the next WAIT asks for, if others have
 	// answered the last in place of those that count.
 	askFor int
+	// needed caches whether writes must wait under routes.
+	routes *router.Routes
+	needed bool
 }
 
 type withheld struct {
@@ -40,6 +43,20 @@ func (l *link) replicasWanted() ([]string, bool) {
 		return demand.Replicas, true
 	}
 	return nil, slices.ContainsFunc(routes.Pool.Nodes, func(n router.Node) bool { return n.Addr == l.server.addr })
+}
+
+// mustWithhold reports whether the reply to a write may have to wait. It need not
+// if the server is a primary with no replica in sync.
+func (l *link) mustWithhold() bool {
+	routes := l.shard.env.Routes
+	if !routes.Pool.SyncReplication {
+		return false
+	}
+	if l.replication.routes != routes {
+		wanted, primary := l.replicasWanted()
+		l.replication.routes, l.replication.needed = routes, len(wanted) > 0 || !primary
+	}
+	return l.replication.needed || len(l.replication.writes) > 0
 }
 
 func (l *link) withhold(e exchange, r reply) {

@@ -133,7 +133,7 @@ func (l *link) scan(in []byte) (rest []byte, err error) {
 
 // handOver ends the first exchange with its reply.
 func (l *link) handOver(first *exchange, r *reply) {
-	if first.write && l.shard.env.Routes.Pool.SyncReplication {
+	if first.write && l.mustWithhold() {
 		l.withhold(*first, *r)
 		l.exchanges.drop()
 		return

@@ -67,6 +67,9 @@ type Pool struct {
 	Placement
 	Settings
 	Rules []Rule `json:"rules,omitempty"`
+	// ReplicationUnstated marks a Redis pool whose file does not mention
+	// `replication`, so that a running pool keeps its own. It is never stored.
+	ReplicationUnstated bool `json:"-"`
 
 	// Epoch rises with every change of who may serve a key.
 	Epoch uint64 `json:"epoch"`
@@ -107,7 +110,8 @@ type Node struct {
 	Held bool `json:"held,omitempty"`
 }
 
-// Settings are a pool's options. The zero value of each switch is its default.
+// Settings are a pool's options. The zero value of each switch is its default,
+// except that a new Redis pool has SyncReplication.
 type Settings struct {
 	// Timeout bounds a request's wait for a node; 0 means no bound.
 	Timeout  time.Duration `json:"timeout"`

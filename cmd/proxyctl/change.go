@@ -14,6 +14,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
+	"ringproxy/internal/config"
 	"ringproxy/internal/plan"
 )
 
@@ -56,6 +57,12 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.
 				return err
 			}
 			change.Pool = pool.Name
+		} else {
+			running, err := client.Topology(cmd.Context())
+			if err != nil {
+				return err
+			}
+			config.InheritReplication(change.Topology, running)
 		}
 		if f.dryRun {
 			return a.dryRun(cmd, client, change)

@@ -154,7 +154,7 @@ func TestAPrimaryUnderAnotherAddressIsNotAttachedAsAReplica(t *testing.T) {
 func TestProxyWithoutStateFindsThePromotedReplica(t *testing.T) {
 	t.Parallel()
 	groups := startGroups(t, 1, 1)
-	p := startAlone(t, groups)
+	p := startAlone(t, groups, "replication: async")
 	groups[0][0].Kill()
 	persist(t, p.Dial(pool), ok, "MSET", "k", "kept", "l", "kept")
 	p.Kill()
@@ -258,7 +258,7 @@ func TestReadsGoToReplicasWhileTheyAreLinked(t *testing.T) {
 	t.Parallel()
 	groups := startGroups(t, 1, 1)
 	primary, replica := groups[0][0], groups[0][1]
-	client := startAlone(t, groups, "read_from: replicas").Dial(pool)
+	client := startAlone(t, groups, "read_from: replicas", "replication: async").Dial(pool)
 	client.Exchange(testbed.RESP("SET", "k", "old"), ok)
 	testbed.Eventually(t, "a read from the replica", func() bool {
 		return client.Do("GET", "k") == testbed.Bulk("old") && replica.Stat("keyspace_hits") != "0"

@@ -124,7 +124,7 @@ func TestBigKeyEndsTheMoveOneWayOrAnother(t *testing.T) {
 	}
 	giver := testbed.StartGroup(t, testbed.Host{}, testbed.Host{})
 	r := &rig{t: t, protocol: testbed.Redis, bulky: true}
-	r.start(testbed.GroupPool(t, pool, []testbed.Group{giver}, patient), make([]testbed.Host, 3))
+	r.start(testbed.GroupPool(t, pool, []testbed.Group{giver}, patient, "replication: async"), make([]testbed.Host, 3))
 	r.spare = testbed.StartRedis(t)
 	r.Proxies[0].AwaitWhole()
 	app := r.Proxies[0].Dial(pool)

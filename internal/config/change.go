@@ -15,7 +15,13 @@ func NewPool(name string, protocol router.Protocol, listen string, nodes ...rout
 	p := router.Pool{Name: name, Protocol: protocol, Listen: listen}
 	p.Nodes, p.Distribution, p.HashTag, p.Timeout = nodes, defaultDistribution(protocol), defaultHashTag(protocol), router.DefaultTimeout
 	fillDefaults(&p.Placement)
+	defaultReplication(&p)
 	return p
+}
+
+// defaultReplication is for a pool that does not state its replication.
+func defaultReplication(p *router.Pool) {
+	p.SyncReplication, p.ReplicationUnstated = p.Protocol == router.Redis, p.Protocol == router.Redis
 }
 
 func defaultDistribution(protocol router.Protocol) ring.Distribution {
@@ -91,8 +97,10 @@ func Masked(t router.Topology) router.Topology {
 }
 
 // Inherit completes a topology that is to replace a running one with what a
-// file may leave out: the passwords that Export masked, and the slot table.
+// file may leave out: the passwords that Export masked, the slot table and
+// the replication. It refuses a setting that the running cluster cannot store.
 func Inherit(next *router.Topology, running router.Topology) error {
+	InheritReplication(next, running)
 	for i := range next.Pools {
 		p := &next.Pools[i]
 		old := cmp.Or(running.Pool(p.Name), &router.Pool{})
@@ -100,11 +108,27 @@ func Inherit(next *router.Topology, running router.Topology) error {
 			return fmt.Errorf("pool %q: a password is the mask %s, and there is no running one to keep; write the password, or ${NAME}",
 				p.Name, secret.Mask)
 		}
+		if p.PromoteAny && !old.PromoteAny && running.Cluster != "" && running.Format < router.FormatStamps {
+			return fmt.Errorf(`pool %q: "promote: any" needs every proxy of the cluster to know it; upgrade them all first`, p.Name)
+		}
 		if p.Distribution == ring.Slots && old.Distribution == ring.Slots && len(p.Slots) == 0 {
 			p.Slots = WithNodes(old.Placement, p.Nodes).Slots
 		}
 	}
 	return nil
+}
+
+// InheritReplication gives each pool whose file does not mention `replication`
+// that of the running pool. JSON does not show which pools those are, so call it
+// before sending a file's topology to a proxy.
+func InheritReplication(next *router.Topology, running router.Topology) {
+	for i := range next.Pools {
+		p := &next.Pools[i]
+		if old := running.Pool(p.Name); p.ReplicationUnstated && old != nil && old.Protocol == p.Protocol {
+			p.SyncReplication = old.SyncReplication
+		}
+		p.ReplicationUnstated = false
+	}
 }
 
 func unmask(password *string, running string) (ok bool) {

@@ -53,7 +53,7 @@ func (in *inspector) memcached(at path, p *router.Pool) {
 		in.fail(at.key("backend_password"), "memcached cannot take a space in backend_user or backend_password; choose others")
 	}
 	for key, set := range map[string]bool{
-		"database": p.Database != 0, "replication": p.SyncReplication,
+		"database": p.Database != 0, "replication": p.SyncReplication, "promote": p.PromoteAny,
 		"read_from": p.ReadFromReplicas, "cross_node_multi": p.RefuseCrossNodeMulti,
 	} {
 		if set {
@@ -187,15 +187,19 @@ func (in *inspector) failures(at path, p *router.Pool) {
 	if p.RetryTimeout != 0 && !p.Rehash {
 		in.warn(at.key("retry_timeout"), `retry_timeout has no effect without "on_failure: rehash"`)
 	}
-	if p.Protocol != router.Redis || slices.ContainsFunc(p.Nodes, func(n router.Node) bool { return len(n.Replicas) > 0 }) {
+	if p.Protocol != router.Redis || hasReplicas(p) {
 		return
 	}
-	if p.SyncReplication {
-		in.warn(at.key("replication"), "replication: sync has no effect until a node has replicas")
+	if p.PromoteAny {
+		in.warn(at.key("promote"), "promote: any has no effect until a node has replicas")
 	}
 	if p.ReadFromReplicas {
 		in.warn(at.key("read_from"), "read_from: replicas has no effect until a node has replicas")
 	}
+}
+
+func hasReplicas(p *router.Pool) bool {
+	return slices.ContainsFunc(p.Nodes, func(n router.Node) bool { return len(n.Replicas) > 0 })
 }
 
 func (in *inspector) credentials(at path, p *router.Pool) {

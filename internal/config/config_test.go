@@ -55,7 +55,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, got.Placement, router.Placement{
 		Nodes: []router.Node{node}, Distribution: ring.VirtualNodes, Hash: "xxhash", HashTag: "{}", VNodes: 2048,
 	})
-	equal(t, got.Settings, router.Settings{Timeout: time.Second})
+	equal(t, got.Settings, router.Settings{Timeout: time.Second, SyncReplication: true})
 	equal(t, got, config.NewPool("cache", router.Redis, "127.0.0.1:6380", node))
 	equal(t, parse(t, strings.Replace(minimal, "redis", "memcached", 1)).Pools[0].HashTag, "")
 	equal(t, parse(t, minimal+"    distribution: ketama").Pools[0].Hash, "fnv1a_64")
@@ -76,7 +76,7 @@ func TestEveryKey(t *testing.T) {
 			},
 			Settings: router.Settings{
 				Timeout: 250 * time.Millisecond, Database: 3, Rehash: true, FailureLimit: 5, RetryTimeout: 10 * time.Second,
-				FailedReadsMiss: true, SyncReplication: true, ReadFromReplicas: true, RefuseCrossNodeMulti: true,
+				FailedReadsMiss: true, SyncReplication: true, PromoteAny: true, ReadFromReplicas: true, RefuseCrossNodeMulti: true,
 				Password: "${CACHE_PASSWORD}", BackendUser: "proxy", BackendPassword: "${file:/etc/passwords}",
 				TLS:        &router.TLS{Cert: "proxy.pem", Key: "proxy.key", CA: "clients.pem"},
 				BackendTLS: &router.TLS{ServerName: "cache.example.com"},
@@ -123,6 +123,7 @@ func TestExportWritesTheFileBack(t *testing.T) {
 
 func TestLiteralPasswordsAreMaskedAndInherited(t *testing.T) {
 	running := parse(t, minimal+"    password: hunter2\n    backend_password: hunter3")
+	config.InheritReplication(&running, router.Topology{})
 	file, err := config.Export(running)
 	if err != nil || strings.Contains(string(file), "hunter") {
 		t.Fatalf("error %v, file:\n%s", err, file)
@@ -141,6 +142,46 @@ func TestAFileWithoutSlotsKeepsTheRunningTable(t *testing.T) {
 	next.Pools[1].Slots = nil
 	equal(t, config.Inherit(&next, running), nil)
 	equal(t, next, running)
+}
+
+func TestARunningPoolKeepsItsReplicationUnlessAFileStatesIt(t *testing.T) {
+	const async, sync = minimal + "    replication: async", minimal + "    replication: sync"
+	const nutcracker = "cache: {listen: ':6380', redis: true, servers: ['b:1:1']}"
+	const replicated = minimal + "      - {addr: 'b:1', replicas: ['c:1']}\n"
+	exported := func(file string) string {
+		text, err := config.Export(parse(t, file))
+		equal(t, err, nil)
+		return string(text)
+	}
+	for _, tt := range []struct {
+		name, running, file string
+		sync                bool
+	}{
+		{"async is kept", async, minimal, false},
+		{"sync is kept", sync, minimal, true},
+		{"async is kept from a nutcracker.yml", async, nutcracker, false},
+		{"sync is stated", async, sync, true},
+		{"async is stated", sync, async, false},
+		{"a new pool", strings.Replace(async, "cache", "other", 1), minimal, true},
+		{"an export of async", sync, exported(async), false},
+		{"an export of sync with replicas", async, exported(replicated), true},
+	} {
+		next := parse(t, tt.file)
+		equal(t, config.Inherit(&next, parse(t, tt.running)), nil)
+		if got := next.Pools[0].SyncReplication; got != tt.sync {
+			t.Errorf("%s: sync is %v", tt.name, got)
+		}
+	}
+}
+
+func TestPromoteAnyWaitsForEveryProxy(t *testing.T) {
+	running := parse(t, minimal)
+	running.Cluster = "c"
+	if config.Inherit(new(parse(t, minimal+"    promote: any")), running) == nil {
+		t.Error("it was accepted by a cluster that would drop it")
+	}
+	running.Format = router.FormatStamps
+	equal(t, config.Inherit(new(parse(t, minimal+"    promote: any")), running), nil)
 }
 
 func TestCheckAppliesTheRulesOfAFile(t *testing.T) {
@@ -191,6 +232,9 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		equal(t, parse(t, string(file)), config.Masked(topology))
+		again := parse(t, string(file))
+		config.InheritReplication(&again, router.Topology{})
+		config.InheritReplication(&topology, router.Topology{})
+		equal(t, again, config.Masked(topology))
 	})
 }

@@ -43,6 +43,10 @@ func exportPool(p router.Pool) *yaml.Node {
 	defaults := NewPool("", p.Protocol, "")
 	defaults.Placement = WithDistribution(defaults.Placement, p.Distribution, "")
 	defaults.Distribution = defaultDistribution(p.Protocol)
+	if hasReplicas(&p) {
+		// State it either way, since applying a file without it changes nothing.
+		defaults.SyncReplication = !p.SyncReplication
+	}
 
 	slots := map[string][]string{}
 	for _, r := range p.Slots {

@@ -60,7 +60,7 @@ func choice[T ~string](key string, p *T, choices ...string) field {
 	}, itself)
 }
 
-// toggle returns a field of two words, of which off is the default.
+// toggle returns a field of two words, which stand for false and true.
 func toggle(key string, p *bool, off, on string) field {
 	return scalar(key, p, func(text string) (bool, error) {
 		if !strings.EqualFold(text, off) && !strings.EqualFold(text, on) {

@@ -93,6 +93,7 @@ func readNutcrackerPool(v value) router.Pool {
 	}
 	if redis {
 		p.Protocol, p.BackendPassword = router.Redis, p.Password
+		defaultReplication(&p)
 	}
 	switch auth := found["redis_auth"]; {
 	case p.Password == "":

@@ -24,6 +24,7 @@ func (in *inspector) redisCluster(at path, p *router.Pool) {
 		{"failure_limit", fails, p.FailureLimit != 0},
 		{"retry_timeout", fails, p.RetryTimeout != 0},
 		{"replication", "the cluster may promote a replica that lacks a write", p.SyncReplication},
+		{"promote", fails, p.PromoteAny},
 		{"read_from", "the proxy reads from its primaries only", p.ReadFromReplicas},
 		{"long_keys", "Redis takes keys of any length", p.HashLongKeys},
 	} {

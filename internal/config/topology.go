@@ -46,6 +46,7 @@ func settingFields(p *router.Pool) []field {
 		duration("retry_timeout", &p.RetryTimeout),
 		toggle("failed_reads", &p.FailedReadsMiss, "error", "miss"),
 		toggle("replication", &p.SyncReplication, "async", "sync"),
+		toggle("promote", &p.PromoteAny, "current", "any"),
 		toggle("read_from", &p.ReadFromReplicas, "primary", "replicas"),
 		toggle("cross_node_multi", &p.RefuseCrossNodeMulti, "split", "refuse"),
 		toggle("long_keys", &p.HashLongKeys, "refuse", "hash"),
@@ -103,6 +104,9 @@ func readPool(v value) router.Pool {
 	}
 	if _, set := found["distribution"]; !set {
 		p.Distribution = defaultDistribution(p.Protocol)
+	}
+	if _, set := found["replication"]; !set {
+		defaultReplication(&p)
 	}
 	fillDefaults(&p.Placement)
 	slices.SortFunc(p.Slots, func(a, b ring.SlotRange) int { return a.First - b.First })

@@ -41,6 +41,7 @@ var poolSettings = []setting[router.Pool]{
 	{"retry_timeout", func(p *router.Pool) any { return p.RetryTimeout }},
 	{"failed_reads", func(p *router.Pool) any { return either(p.FailedReadsMiss, "miss", "error") }},
 	{"replication", func(p *router.Pool) any { return either(p.SyncReplication, "sync", "async") }},
+	{"promote", func(p *router.Pool) any { return either(p.PromoteAny, "any", "current") }},
 	{"read_from", func(p *router.Pool) any { return either(p.ReadFromReplicas, "replicas", "primary") }},
 	{"cross_node_multi", func(p *router.Pool) any { return either(p.RefuseCrossNodeMulti, "refuse", "split") }},
 	{"long_keys", func(p *router.Pool) any { return either(p.HashLongKeys, "hash", "refuse") }},

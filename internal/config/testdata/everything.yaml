@@ -23,6 +23,7 @@ pools:
     retry_timeout: 10s
     failed_reads: miss
     replication: sync
+    promote: any
     read_from: replicas
     cross_node_multi: refuse
     password: ${CACHE_PASSWORD}
