@@ -10,8 +10,13 @@ import (
 	"ringproxy/router"
 )
 
-// ErrPassword is the Reason of a Refusal when the server takes none of the passwords.
-var ErrPassword = errors.New("the server refused backend_password")
+// These are among the reasons that a Refusal of a login wraps.
+var (
+	// ErrPassword means that the server takes none of the passwords.
+	ErrPassword = errors.New("the server refused backend_password")
+	// ErrFull means that the server takes no more connections.
+	ErrFull = errors.New("the server has reached its max number of clients")
+)
 
 // Login is whom to log in as.
 type Login struct {
@@ -26,32 +31,54 @@ func LoginFor(pool *router.Pool) Login {
 	return Login{pool.Protocol, pool.BackendUser, pool.BackendPassword}
 }
 
+// Ask sends a request, and returns the one line that answers it, with or
+// without its ending.
+type Ask func(request []byte) (line []byte, err error)
+
 // Run tries each password, as a server may be on either side of a rotation,
-// and does nothing if there is none. ask sends a request, and returns the one
-// line that answers it. An error is ask's own, or else a Refusal.
-func (l Login) Run(ask func(request []byte) (line []byte, err error)) error {
+// and does nothing if there is none. An error is ask's own, or else a Refusal.
+func (l Login) Run(ask Ask) error {
 	passwords, err := secret.Resolve(l.Password)
 	if err != nil {
 		return &Refusal{Command: "AUTH", Reason: fmt.Errorf("backend_password: %w", err)}
+	}
+	if l.Protocol == router.Memcached && len(passwords) > 0 {
+		if wanted, err := wantsLogin(ask); !wanted {
+			return err
+		}
 	}
 	for _, password := range passwords {
 		line, askErr := ask(l.request(password))
 		if askErr != nil {
 			return askErr
 		}
-		if err = judgeLogin(bytes.TrimRight(line, "\r\n")); !errors.Is(err, ErrPassword) {
+		if line = bytes.TrimRight(line, "\r\n"); string(line) == "+OK" || string(line) == "STORED" {
+			return nil
+		}
+		if err = loginRefusal(line); !errors.Is(err, ErrPassword) {
 			break
 		}
 	}
 	return err
 }
 
+// wantsLogin reports whether a memcached was started with -Y. Its login is a
+// set, which any other memcached would carry out, storing the password.
+func wantsLogin(ask Ask) (bool, error) {
+	line, err := ask([]byte("version\r\n"))
+	switch {
+	case err != nil || bytes.HasPrefix(line, []byte("VERSION ")):
+		return false, err
+	case bytes.HasPrefix(line, []byte("CLIENT_ERROR unauthenticated")):
+		return true, nil
+	}
+	return false, loginRefusal(bytes.TrimRight(line, "\r\n"))
+}
+
 func (l Login) request(password string) []byte {
 	if l.Protocol == router.Memcached {
-		// memcached -Y takes the login as the value of a first set. A server that
-		// asks for no login stores that value, so it expires at once.
 		token := l.User + " " + password
-		return fmt.Appendf(nil, "set %sauth 0 -1 %d\r\n%s\r\n", router.ReservedPrefix, len(token), token)
+		return fmt.Appendf(nil, "set auth 0 0 %d\r\n%s\r\n", len(token), token)
 	}
 	var p protocol.Pipeline
 	if l.User == "" {
@@ -62,23 +89,18 @@ func (l Login) request(password string) []byte {
 	return p.Bytes()
 }
 
-// judgeLogin reads either server's answer to a login.
-func judgeLogin(line []byte) error {
-	if string(line) == "+OK" || string(line) == "STORED" {
-		return nil
-	}
+// loginRefusal explains the line in which either server turned a login down.
+func loginRefusal(line []byte) *Refusal {
 	text := bytes.TrimPrefix(line, []byte("-"))
 	says := func(prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) }
 	r := refusal("AUTH", text)
 	switch {
-	case says("WRONGPASS"), says("ERR invalid password"), says("CLIENT_ERROR authentication failure"):
-		r.Reason = fmt.Errorf("authentication failed (%s): %w", r.Code, ErrPassword)
-	case says("ERR AUTH <password> called without"), says("ERR Client sent AUTH, but no password"):
-		r.Reason = errors.New("authentication failed: the server has no password; remove backend_password")
 	case says("ERR max number of clients"), says("ERROR Too many open connections"):
-		r.Reason = errors.New("the server has reached its max number of clients")
-	default: // a server of another make may word a wrong password its own way
-		r.Reason = fmt.Errorf("authentication failed: %w", ErrPassword)
+		r.Reason = ErrFull
+	case says("ERR AUTH <password> called without"), says("ERR Client sent AUTH, but no password"):
+		r.Reason = fmt.Errorf("authentication failed: %w, since it has no password; remove backend_password", ErrPassword)
+	case r.Code == "WRONGPASS", r.Code == "ERR", r.Code == "CLIENT_ERROR":
+		r.Reason = fmt.Errorf("authentication failed (%s): %w; check it and backend_user", r.Code, ErrPassword)
 	}
 	return r
 }

@@ -9,7 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"ringproxy/internal/secret"
+	"ringproxy/internal/backend"
+	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
@@ -36,29 +37,19 @@ type Outcome struct {
 
 // NewClient takes over a connection to a proxy, and logs in to the pool. The
 // connection is closed when ctx ends.
-func NewClient(ctx context.Context, socket net.Conn, pool *router.Pool, database int) (client Client, err error) {
+func NewClient(ctx context.Context, socket net.Conn, pool *router.Pool, database int) (Client, error) {
 	// A request may wait for a move's pause, and then for its node.
 	c := newConn(ctx, socket, "of pool "+pool.Name, 2*pool.Patience()+leastPatience)
-	passwords, err := secret.Resolve(pool.Password)
-	if pool.Protocol == router.Memcached {
-		client = &memcachedClient{&memcached{conn: c, pool: pool}}
-		if len(passwords) > 0 {
-			err = c.exchange(fmt.Appendf(nil, "set login 0 0 %d\r\nx %s\r\n", 2+len(passwords[0]), passwords[0]), func() error {
-				_, err := readLine(c.in) // a refusal shows in the next reply too
-				return err
-			})
-		}
-	} else {
-		r := &Redis{conn: c, selected: pool.Database}
-		if client = (&redisClient{r, database}); len(passwords) > 0 {
-			_, err = r.do(anyDatabase, "AUTH", passwords[0])
-		}
-	}
-	if err != nil {
-		c.Close()
+	err := c.logIn(backend.Login{Protocol: pool.Protocol, Password: pool.Password})
+	switch {
+	case backend.Refused(err): // whose words are about backend_password
+		return nil, fmt.Errorf("this proxy cannot log in to pool %q with the pool's password", pool.Name)
+	case err != nil:
 		return nil, err
+	case pool.Protocol == router.Memcached:
+		return &memcachedClient{&memcached{conn: c, pool: pool}}, nil
 	}
-	return client, nil
+	return &redisClient{&Redis{conn: c, selected: pool.Database}, database}, nil
 }
 
 var reserved = Outcome{Error: "keys that start with " + router.ReservedPrefix + " are reserved"}
@@ -72,15 +63,15 @@ type redisClient struct {
 }
 
 // each sends a command for each key.
-func (r *redisClient) each(command string, keys [][]byte) ([]reply, error) {
-	var p pipeline
+func (r *redisClient) each(command string, keys [][]byte) ([]protocol.Reply, error) {
+	var p protocol.Pipeline
 	for _, key := range keys {
-		p.add(command, key)
+		p.AddBytes(command, key)
 	}
 	replies, err := r.run(r.database, &p)
 	for i, answer := range replies {
-		if answer.failed() && !router.Reserved(keys[i]) {
-			return nil, fmt.Errorf("key %s: %s", Quote(keys[i]), answer.text)
+		if answer.Failed() && !router.Reserved(keys[i]) {
+			return nil, fmt.Errorf("key %s: %s", Quote(keys[i]), answer.Text)
 		}
 	}
 	return replies, err
@@ -89,7 +80,7 @@ func (r *redisClient) each(command string, keys [][]byte) ([]reply, error) {
 func (r *redisClient) Has(keys [][]byte) (has []bool, err error) {
 	replies, err := r.each("EXISTS", keys)
 	for _, answer := range replies {
-		has = append(has, answer.n > 0)
+		has = append(has, answer.Int > 0)
 	}
 	return has, err
 }
@@ -97,20 +88,20 @@ func (r *redisClient) Has(keys [][]byte) (has []bool, err error) {
 func (r *redisClient) Remove(keys [][]byte) (removed int64, err error) {
 	replies, err := r.each("UNLINK", keys)
 	for _, answer := range replies {
-		removed += answer.n
+		removed += answer.Int
 	}
 	return removed, err
 }
 
 func (r *redisClient) Put(items []Item, overwrite bool) ([]Outcome, error) {
-	var p pipeline
+	var p protocol.Pipeline
 	for _, item := range items {
 		if item.Type != "" && item.Type != String {
 			args := [][]byte{decimal(item.TTL), item.Value}
 			if overwrite {
 				args = append(args, []byte("REPLACE"))
 			}
-			p.add("RESTORE", item.Key, args...)
+			p.AddBytes("RESTORE", item.Key, args...)
 			continue
 		}
 		args := [][]byte{item.Value}
@@ -120,19 +111,18 @@ func (r *redisClient) Put(items []Item, overwrite bool) ([]Outcome, error) {
 		if !overwrite {
 			args = append(args, []byte("NX"))
 		}
-		p.add("SET", item.Key, args...)
+		p.AddBytes("SET", item.Key, args...)
 	}
 	replies, err := r.run(r.database, &p)
 	outcomes := make([]Outcome, len(replies))
 	for i, answer := range replies {
 		switch {
-		case answer.null() || answer.says("BUSYKEY"):
+		case answer.Null() || answer.Says("BUSYKEY"):
 			outcomes[i].Present = true
 		case router.Reserved(items[i].Key):
 			outcomes[i] = reserved
-		case answer.failed():
-			text, _, _ := bytes.Cut(answer.text, []byte(", with args")) // which would repeat the value
-			outcomes[i] = Outcome{Error: string(text), Temporary: !slices.ContainsFunc(lastingRefusals, answer.says)}
+		case answer.Failed():
+			outcomes[i] = Outcome{Error: string(answer.Text), Temporary: !slices.ContainsFunc(lastingRefusals, answer.Says)}
 		}
 	}
 	return outcomes, err
@@ -156,20 +146,20 @@ func (m *memcachedClient) unfit(key []byte) Outcome {
 
 // Has asks with me, which unlike mg is no read of the key.
 func (m *memcachedClient) Has(keys [][]byte) ([]bool, error) {
-	var p metaPipeline
+	var p protocol.MetaPipeline
 	var asked []int
 	for i, key := range keys {
 		if m.unfit(key).Error == "" {
-			p.add("me", key, "")
+			p.Add("me", key, "")
 			asked = append(asked, i)
 		}
 	}
 	has := make([]bool, len(keys))
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return has, m.exchange(p.frames, func() error {
+	return has, m.exchange(p.Bytes(), func() error {
 		for _, i := range asked {
-			line, err := readLine(m.in)
+			line, err := protocol.ReadLine(m.in)
 			if err != nil {
 				return err
 			}
@@ -182,15 +172,15 @@ func (m *memcachedClient) Has(keys [][]byte) ([]bool, error) {
 }
 
 func (m *memcachedClient) Remove(keys [][]byte) (removed int64, err error) {
-	var p metaPipeline
+	var p protocol.MetaPipeline
 	for _, key := range keys {
-		p.add("md", key, "")
+		p.Add("md", key, "")
 	}
 	replies, err := m.run(&p)
 	for i := 0; i < len(keys) && err == nil; i++ {
-		if replies[i].failed() {
-			err = fmt.Errorf("key %s: %s", Quote(keys[i]), replies[i].code)
-		} else if replies[i].hit() {
+		if replies[i].Failed() {
+			err = fmt.Errorf("key %s: %s", Quote(keys[i]), replies[i].Code)
+		} else if replies[i].Hit() {
 			removed++
 		}
 	}
@@ -211,7 +201,7 @@ func (m *memcachedClient) Put(items []Item, overwrite bool) (outcomes []Outcome,
 		}
 		mode = " ME"
 	}
-	var p metaPipeline
+	var p protocol.MetaPipeline
 	var sent []int
 	outcomes = make([]Outcome, len(items))
 	for i, item := range items {
@@ -222,13 +212,13 @@ func (m *memcachedClient) Put(items []Item, overwrite bool) (outcomes []Outcome,
 		case item.Type != "" && item.Type != String:
 			outcomes[i].Error = "memcached cannot hold a Redis " + item.Type
 		default:
-			p.set(item.Key, item.Value, fmt.Sprintf(" T%d F%d%s", memcachedExpiry(item.TTL), item.Flags, mode))
+			p.Set(item.Key, item.Value, fmt.Sprintf(" T%d F%d%s", memcachedExpiry(item.TTL), item.Flags, mode))
 			sent = append(sent, i)
 		}
 	}
 	replies, err := m.run(&p)
 	for j, i := range sent {
-		if code := replies[j].code; replies[j].failed() {
+		if code := replies[j].Code; replies[j].Failed() {
 			outcomes[i] = Outcome{Error: code, Temporary: !strings.Contains(code, "too large")}
 		} else {
 			outcomes[i].Present = code == "NS"

@@ -2,7 +2,6 @@ package keyspace
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"ringproxy/internal/backend"
+	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
@@ -20,9 +20,8 @@ const (
 	leastPatience = 3 * time.Second
 	// keepAlive is under the shortest idle timeout that a server can be given.
 	keepAlive = 400 * time.Millisecond
-	// longestLine bounds a reply's line, and longestValue a value in it.
-	longestLine  = 64 << 10
-	longestValue = 4 << 30
+	// longestLine bounds a reply's line.
+	longestLine = 64 << 10
 	// writePiece is how much is written under one deadline.
 	writePiece = 256 << 10
 )
@@ -40,6 +39,7 @@ type conn struct {
 	err    error
 }
 
+// dial connects and logs in to one of a pool's servers.
 func dial(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
 	patience := max(pool.Patience(), leastPatience)
 	dialing, cancel := context.WithTimeout(ctx, patience)
@@ -48,7 +48,11 @@ func dial(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", addr, err)
 	}
-	return newConn(ctx, socket, addr, patience), nil
+	c := newConn(ctx, socket, addr, patience)
+	if err := c.logIn(backend.LoginFor(pool)); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 func newConn(ctx context.Context, socket net.Conn, addr string, patience time.Duration) *conn {
@@ -57,6 +61,22 @@ func newConn(ctx context.Context, socket net.Conn, addr string, patience time.Du
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
 	return c
+}
+
+// logIn closes the connection if it fails.
+func (c *conn) logIn(login backend.Login) error {
+	err := login.Run(func(request []byte) (line []byte, err error) {
+		err = c.exchange(request, func() (err error) {
+			line, err = protocol.ReadLine(c.in)
+			return err
+		})
+		return line, err
+	})
+	if backend.Refused(err) {
+		c.Close()
+		return c.failure(err)
+	}
+	return err
 }
 
 // Addr returns the address that was dialled.
@@ -106,38 +126,6 @@ func (c *conn) keepOpen(ping func() error) {
 			_ = ping() // a failure stays in c.err
 		}
 	}
-}
-
-// readLine returns a line without its ending, valid until the next read.
-func readLine(in *bufio.Reader) ([]byte, error) {
-	line, err := in.ReadSlice('\n')
-	if err != nil {
-		return nil, err
-	}
-	return bytes.TrimSuffix(line[:len(line)-1], []byte("\r")), nil
-}
-
-// readValue returns the next n bytes, and skips the CRLF after them. It takes
-// memory only as the bytes arrive.
-func readValue(in *bufio.Reader, n int64) ([]byte, error) {
-	if n < 0 || n > longestValue {
-		return nil, fmt.Errorf("a reply announces a value of %d bytes", n)
-	}
-	value := make([]byte, min(n, batchBytes))
-	_, err := io.ReadFull(in, value)
-	for err == nil && int64(len(value)) < n {
-		have := len(value)
-		value = append(value, make([]byte, min(n-int64(have), int64(have)))...)
-		_, err = io.ReadFull(in, value[have:])
-	}
-	if err != nil {
-		return nil, err
-	}
-	rest, err := readLine(in)
-	if err == nil && len(rest) > 0 {
-		err = errors.New("a value is longer than announced")
-	}
-	return value, err
 }
 
 // patientConn fails when the other side makes no progress for a while.

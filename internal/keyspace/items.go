@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"ringproxy/internal/protocol"
 )
 
 // String is the Type of a Redis string, and of everything in memcached.
@@ -69,44 +71,44 @@ func Read(server Server, database int, keys [][]byte, want Reading, visit func([
 }
 
 func (r *Redis) describe(database int, keys [][]byte) (items []Item, err error) {
-	var p pipeline
+	var p protocol.Pipeline
 	for _, key := range keys {
-		p.add("TYPE", key)
-		p.add("MEMORY", []byte("USAGE"), key)
+		p.AddBytes("TYPE", key)
+		p.AddBytes("MEMORY", []byte("USAGE"), key)
 	}
 	replies, err := r.run(database, &p)
 	for i := 0; i < len(keys) && err == nil; i++ {
 		// A server that refuses MEMORY leaves the size 0 until the value is read.
-		if kind := replies[2*i]; kind.failed() {
+		if kind := replies[2*i]; kind.Failed() {
 			err = r.refusal("TYPE", kind)
-		} else if string(kind.text) != "none" {
-			items = append(items, Item{Key: keys[i], Type: string(kind.text), Size: replies[2*i+1].n})
+		} else if string(kind.Text) != "none" {
+			items = append(items, Item{Key: keys[i], Type: string(kind.Text), Size: replies[2*i+1].Int})
 		}
 	}
 	return items, err
 }
 
 func (r *Redis) fetch(database int, items []Item) (found []Item, err error) {
-	var p pipeline
+	var p protocol.Pipeline
 	for _, item := range items {
 		switch {
 		case item.Withheld:
-			p.add("EXISTS", item.Key)
+			p.AddBytes("EXISTS", item.Key)
 		case item.Type == String:
-			p.add("GET", item.Key)
+			p.AddBytes("GET", item.Key)
 		default:
-			p.add("DUMP", item.Key)
+			p.AddBytes("DUMP", item.Key)
 		}
-		p.add("PTTL", item.Key)
+		p.AddBytes("PTTL", item.Key)
 	}
 	replies, err := r.run(database, &p)
 	for i := 0; i < len(items) && err == nil; i++ {
 		switch item, value, ttl := items[i], replies[2*i], replies[2*i+1]; {
-		case ttl.failed():
+		case ttl.Failed():
 			err = r.refusal("PTTL", ttl)
-		case !value.null() && !expired(ttl.n):
-			if item.TTL, item.Withheld = max(ttl.n, 0), item.Withheld || value.failed(); !item.Withheld {
-				item.Value = value.text
+		case !value.Null() && !expired(ttl.Int):
+			if item.TTL, item.Withheld = max(ttl.Int, 0), item.Withheld || value.Failed(); !item.Withheld {
+				item.Value = value.Text
 			}
 			if item.Size == 0 {
 				item.Size = int64(len(item.Key) + len(item.Value))
@@ -120,28 +122,28 @@ func (r *Redis) fetch(database int, items []Item) (found []Item, err error) {
 func (m *memcached) describe(_ int, keys [][]byte) (items []Item, err error) {
 	heads, err := m.get(keys, " s")
 	for i := 0; i < len(keys) && err == nil; i++ {
-		if heads[i].hit() {
-			items = append(items, Item{Key: keys[i], Type: String, Size: int64(len(keys[i])) + heads[i].size})
+		if heads[i].Hit() {
+			items = append(items, Item{Key: keys[i], Type: String, Size: int64(len(keys[i])) + heads[i].Size})
 		}
 	}
 	return items, err
 }
 
 func (m *memcached) fetch(_ int, items []Item) (found []Item, err error) {
-	var p metaPipeline
+	var p protocol.MetaPipeline
 	for _, item := range items {
 		if item.Withheld {
-			p.add("mg", item.Key, " t f u")
+			p.Add("mg", item.Key, " t f u")
 		} else {
-			p.add("mg", item.Key, " v t f u")
+			p.Add("mg", item.Key, " v t f u")
 		}
 	}
 	replies, err := m.run(&p)
 	for i := 0; i < len(items) && err == nil; i++ {
-		if item, r := items[i], &replies[i]; r.failed() {
-			err = fmt.Errorf("server %s refuses to read key %s: %s", m.addr, Quote(item.Key), r.code)
-		} else if r.live() {
-			item.Value, item.TTL, item.Flags = r.value, 1000*max(r.ttl, 0), uint32(r.flags)
+		if item, r := items[i], &replies[i]; r.Failed() {
+			err = fmt.Errorf("server %s refuses to read key %s: %s", m.addr, Quote(item.Key), r.Code)
+		} else if live(r) {
+			item.Value, item.TTL, item.Flags = r.Value, 1000*max(r.TTL, 0), uint32(r.Flags)
 			found = append(found, item)
 		}
 	}

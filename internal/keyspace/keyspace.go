@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"time"
 
+	"ringproxy/internal/backend"
 	"ringproxy/router"
 )
 
@@ -108,8 +109,8 @@ type Fence struct {
 // ErrRecheck is for Fence.Check to return after it has restored a marker.
 var ErrRecheck = errors.New("the epoch marker keeps changing or being evicted")
 
-// ErrPassword means that a server would not let Dial log in.
-var ErrPassword = errors.New("refuses the pool's backend_password")
+// ErrPassword means that a server took none of the pool's passwords.
+var ErrPassword = backend.ErrPassword
 
 // retryFenced runs a fenced batch until its marker holds still.
 func retryFenced(batch func() error) (err error) {

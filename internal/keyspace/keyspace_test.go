@@ -145,25 +145,13 @@ func TestWrongProtocolIsRefused(t *testing.T) {
 	}
 }
 
-// FuzzReplies checks that no reply makes a reader panic, or return more than it read.
-func FuzzReplies(f *testing.F) {
-	for _, seed := range []string{
-		"*2\r\n$1\r\n0\r\n*1\r\n$1\r\na\r\n", "%1\r\n+a\r\n:1\r\n", ">2\r\n$10\r\ninvalidate\r\n_\r\n", "$4000000000\r\nx",
-		"%9223372036854775807\r\n", "VA 1 t-1 f2 X\r\nx\r\n", "HD c7 s3\r\n", "key=a%20b exp=-1\nEND\r\n",
-	} {
-		f.Add([]byte(seed))
-	}
+// FuzzDump checks that no listing makes its reader panic, or spool more than it read.
+func FuzzDump(f *testing.F) {
+	f.Add([]byte("key=a%20b exp=-1\nEND\r\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		in := func() *bufio.Reader { return bufio.NewReader(bytes.NewReader(data)) }
-		if r, err := readReply(in(), 0); err == nil && len(r.text)+len(r.items) > len(data) {
-			t.Errorf("Redis reply %+v", r)
-		}
-		if r, err := readMeta(in()); err == nil && len(r.value) > len(data) {
-			t.Errorf("meta reply %+v", r)
-		}
 		var spool bytes.Buffer
 		out := bufio.NewWriter(&spool)
-		if readDump(in(), nil, out) == nil && out.Flush() == nil && spool.Len() > len(data) {
+		if readDump(bufio.NewReader(bytes.NewReader(data)), nil, out) == nil && out.Flush() == nil && spool.Len() > len(data) {
 			t.Errorf("spooled %q", spool.String())
 		}
 	})

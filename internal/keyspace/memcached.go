@@ -5,11 +5,9 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"ringproxy/internal/secret"
+	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
@@ -30,7 +28,7 @@ type memcached struct {
 }
 
 func dialMemcached(ctx context.Context, pool *router.Pool, addr string) (Server, error) {
-	c, err := dialAuthenticated(ctx, pool, addr)
+	c, err := dial(ctx, pool, addr)
 	if err != nil {
 		return nil, err
 	}
@@ -45,91 +43,61 @@ func dialMemcached(ctx context.Context, pool *router.Pool, addr string) (Server,
 	return m, nil
 }
 
-func dialAuthenticated(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
-	passwords, err := secret.Resolve(pool.BackendPassword)
-	if err != nil {
-		return nil, err
-	}
-	c, err := dial(ctx, pool, addr)
-	if err != nil || passwords == nil {
-		return c, err
-	}
-	for _, password := range passwords {
-		var answer []byte
-		token := pool.BackendUser + " " + password
-		err := c.exchange(fmt.Appendf(nil, "set %s 0 0 %d\r\n%s\r\n", router.ReservedPrefix, len(token), token), func() (err error) {
-			answer, err = readLine(c.in)
-			return err
-		})
-		if err != nil || string(answer) == "STORED" {
-			return c, err
-		}
-	}
-	c.Close()
-	return nil, fmt.Errorf("server %s %w", addr, ErrPassword)
-}
-
 func (m *memcached) stat(name string) (value int64, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	err = m.exchange([]byte("stats\r\n"), func() error {
-		for {
-			line, err := readLine(m.in)
-			switch words := strings.Fields(string(line)); {
-			case err != nil || string(line) == "END":
-				return err
-			case len(words) < 2 || words[0] != "STAT":
-				return fmt.Errorf("%s is not memcached's reply to stats", Quote(line))
-			case words[1] == name:
-				value, _ = strconv.ParseInt(words[len(words)-1], 10, 64)
-			}
-		}
+		stats, err := protocol.ReadStats(m.in)
+		value = stats.Int(name)
+		return err
 	})
 	return value, err
 }
 
-func (m *memcached) run(p *metaPipeline) ([]metaReply, error) {
+func (m *memcached) run(p *protocol.MetaPipeline) ([]protocol.MetaReply, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	replies := make([]metaReply, p.count)
-	return replies, m.exchange(p.frames, func() (err error) {
+	replies := make([]protocol.MetaReply, p.Len())
+	return replies, m.exchange(p.Bytes(), func() (err error) {
 		for i := 0; i < len(replies) && err == nil; i++ {
-			replies[i], err = readMeta(m.in)
+			replies[i], err = protocol.ReadMeta(m.in)
 		}
 		return err
 	})
 }
 
 // get reads keys without refreshing them in the server's LRU.
-func (m *memcached) get(keys [][]byte, flags string) ([]metaReply, error) {
-	var p metaPipeline
+func (m *memcached) get(keys [][]byte, flags string) ([]protocol.MetaReply, error) {
+	var p protocol.MetaPipeline
 	flags += " u"
 	for _, key := range keys {
-		p.add("mg", key, flags)
+		p.Add("mg", key, flags)
 	}
 	replies, err := m.run(&p)
 	for i := 0; i < len(replies) && err == nil; i++ {
-		if replies[i].failed() {
-			err = fmt.Errorf("server %s refuses to read key %s: %s", m.addr, Quote(keys[i]), replies[i].code)
+		if replies[i].Failed() {
+			err = fmt.Errorf("server %s refuses to read key %s: %s", m.addr, Quote(keys[i]), replies[i].Code)
 		}
 	}
 	return replies, err
 }
 
 func (m *memcached) Ping() error {
-	_, err := m.run(&metaPipeline{frames: []byte("mn\r\n"), count: 1})
+	var p protocol.MetaPipeline
+	p.NoOp()
+	_, err := m.run(&p)
 	return err
 }
 
 func (m *memcached) Identity() (string, error) {
-	var p metaPipeline
-	p.set([]byte(identityKey), []byte(rand.Text()), " T30 ME")
-	p.add("mg", []byte(identityKey), " v T30")
+	var p protocol.MetaPipeline
+	p.Set([]byte(identityKey), []byte(rand.Text()), " T30 ME")
+	p.Add("mg", []byte(identityKey), " v T30")
 	replies, err := m.run(&p)
-	if err == nil && !replies[1].hit() {
-		err = fmt.Errorf("server %s cannot store a small key: %s", m.addr, replies[0].code)
+	if err == nil && !replies[1].Hit() {
+		err = fmt.Errorf("server %s cannot store a small key: %s", m.addr, replies[0].Code)
 	}
-	return string(replies[1].value), err
+	return string(replies[1].Value), err
 }
 
 func (m *memcached) Count() (map[int]int64, error) {
@@ -142,20 +110,20 @@ func (m *memcached) Count() (map[int]int64, error) {
 
 // inspect returns each key's CAS token from before the fence was passed. A
 // write that depends on it cannot overwrite what a later leader has written.
-func (m *memcached) inspect(fence Fence, keys [][]byte) ([]metaReply, error) {
+func (m *memcached) inspect(fence Fence, keys [][]byte) ([]protocol.MetaReply, error) {
 	tokens, err := m.get(keys, " c")
 	if err != nil {
 		return nil, err
 	}
 	return tokens, retryFenced(func() error {
-		var p metaPipeline
-		p.add("mg", []byte(fence.Key), " v")
+		var p protocol.MetaPipeline
+		p.Add("mg", []byte(fence.Key), " v")
 		asked := time.Now()
 		marker, err := m.run(&p)
 		if err != nil {
 			return err
 		}
-		if err = fence.Check(m.addr, marker[0].value); err == nil && time.Since(asked) > markerShelfLife {
+		if err = fence.Check(m.addr, marker[0].Value); err == nil && time.Since(asked) > markerShelfLife {
 			err = ErrRecheck
 		}
 		if err != nil {
@@ -171,7 +139,7 @@ func (m *memcached) Delete(fence Fence, _ int, keys [][]byte) (deleted int64, er
 	}
 	for run := range slices.Chunk(keys, batchKeys) {
 		var result Copied
-		err = m.put(fence, run, make([]metaReply, len(run)), &result)
+		err = m.put(fence, run, make([]protocol.MetaReply, len(run)), &result)
 		if deleted -= result.Added; err != nil {
 			break
 		}

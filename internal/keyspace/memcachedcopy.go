@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"ringproxy/internal/protocol"
 )
 
 // longestRelativeTTL is where memcached starts to read a TTL as a Unix time.
@@ -23,7 +25,7 @@ func (m *memcached) CopyTo(to Server, fence Fence, _ int, keys [][]byte) (result
 		}
 		sizes := make([]int64, len(batch))
 		for i := range heads {
-			sizes[i] = heads[i].size
+			sizes[i] = heads[i].Size
 		}
 		for _, run := range byWeight(batch, sizes) {
 			items, err := m.get(run, " v t f")
@@ -40,23 +42,23 @@ func (m *memcached) CopyTo(to Server, fence Fence, _ int, keys [][]byte) (result
 
 // live reports whether an item is a value worth copying. A copy of a stale
 // item, or of the empty one that stands for a lease, would pass for fresh.
-func (r *metaReply) live() bool {
-	return r.hit() && (r.ttl == -1 || r.ttl > 0) && !r.stale && (!r.leased || len(r.value) > 0)
+func live(r *protocol.MetaReply) bool {
+	return r.Hit() && (r.TTL == -1 || r.TTL > 0) && !r.Stale && (!r.Leased || len(r.Value) > 0)
 }
 
 // age takes seconds off the time that items have left.
-func age(items []metaReply, seconds int64) {
+func age(items []protocol.MetaReply, seconds int64) {
 	for i := range items {
-		if item := &items[i]; item.ttl > 0 {
-			item.ttl = max(item.ttl-seconds, 0)
+		if item := &items[i]; item.TTL > 0 {
+			item.TTL = max(item.TTL-seconds, 0)
 		}
 	}
 }
 
 // put stores the live items and deletes the other keys. It goes over a key
 // again if that changed between its inspection and its write.
-func (m *memcached) put(fence Fence, keys [][]byte, items []metaReply, result *Copied) error {
-	todo := make(map[string]*metaReply, len(keys))
+func (m *memcached) put(fence Fence, keys [][]byte, items []protocol.MetaReply, result *Copied) error {
+	todo := make(map[string]*protocol.MetaReply, len(keys))
 	for i, key := range keys {
 		todo[string(key)] = &items[i]
 	}
@@ -72,12 +74,12 @@ func (m *memcached) put(fence Fence, keys [][]byte, items []metaReply, result *C
 			age(items, int64(waited/time.Second)+1)
 			read = time.Now()
 		}
-		var p metaPipeline
+		var p protocol.MetaPipeline
 		var sent []conditional
 		for i, key := range keys {
-			if item := todo[string(key)]; item != nil && (item.live() || tokens[i].hit()) {
+			if item := todo[string(key)]; item != nil && (live(item) || tokens[i].Hit()) {
 				m.addWrite(&p, key, item, &tokens[i])
-				sent = append(sent, conditional{key, item, tokens[i].hit()})
+				sent = append(sent, conditional{key, item, tokens[i].Hit()})
 			}
 			delete(todo, string(key))
 		}
@@ -87,13 +89,13 @@ func (m *memcached) put(fence Fence, keys [][]byte, items []metaReply, result *C
 		}
 		keys = nil
 		for i, w := range sent {
-			switch code := replies[i].code; {
+			switch code := replies[i].Code; {
 			case code == "HD":
 				result.Added += w.added()
 				continue
 			case strings.Contains(code, "too large"):
-				result.Refused, w.item = append(result.Refused, w.key), &metaReply{}
-			case replies[i].failed():
+				result.Refused, w.item = append(result.Refused, w.key), &protocol.MetaReply{}
+			case replies[i].Failed():
 				return fmt.Errorf("server %s refuses key %s: %s", m.addr, Quote(w.key), code)
 			}
 			keys, todo[string(w.key)] = append(keys, w.key), w.item
@@ -108,7 +110,7 @@ func (m *memcached) put(fence Fence, keys [][]byte, items []metaReply, result *C
 // conditional is a write that was sent.
 type conditional struct {
 	key     []byte
-	item    *metaReply
+	item    *protocol.MetaReply
 	existed bool
 }
 
@@ -116,7 +118,7 @@ func (w conditional) added() int64 {
 	switch {
 	case !w.existed:
 		return 1
-	case !w.item.live():
+	case !live(w.item):
 		return -1
 	default:
 		return 0
@@ -124,18 +126,18 @@ func (w conditional) added() int64 {
 }
 
 // addWrite adds the command that turns a key into item, if it is still as seen.
-func (m *memcached) addWrite(p *metaPipeline, key []byte, item, seen *metaReply) {
+func (m *memcached) addWrite(p *protocol.MetaPipeline, key []byte, item, seen *protocol.MetaReply) {
 	condition := " ME"
-	if seen.hit() {
-		condition = " C" + strconv.FormatUint(seen.cas, 10)
+	if seen.Hit() {
+		condition = " C" + strconv.FormatUint(seen.CAS, 10)
 	}
-	if !item.live() {
-		p.add("md", key, condition)
+	if !live(item) {
+		p.Add("md", key, condition)
 		return
 	}
-	ttl := max(item.ttl, 0)
+	ttl := max(item.TTL, 0)
 	if ttl > longestRelativeTTL {
 		ttl += time.Now().Unix() + m.skew
 	}
-	p.set(key, item.value, " T"+strconv.FormatInt(ttl, 10)+" F"+strconv.FormatUint(item.flags, 10)+condition)
+	p.Set(key, item.Value, " T"+strconv.FormatInt(ttl, 10)+" F"+strconv.FormatUint(item.Flags, 10)+condition)
 }

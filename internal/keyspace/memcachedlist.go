@@ -11,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
@@ -76,7 +77,7 @@ func (d *dump) spool(ctx context.Context, m *memcached, prefix []byte) (err erro
 // metadump walks the hash table, because a walk of the LRUs misses keys that
 // are in use.
 func metadump(ctx context.Context, m *memcached, prefix []byte, out *bufio.Writer) error {
-	c, err := dialAuthenticated(ctx, m.pool, m.addr)
+	c, err := dial(ctx, m.pool, m.addr)
 	if err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func metadump(ctx context.Context, m *memcached, prefix []byte, out *bufio.Write
 
 func readDump(in *bufio.Reader, prefix []byte, out *bufio.Writer) error {
 	for {
-		line, err := readLine(in)
+		line, err := protocol.ReadLine(in)
 		if err != nil {
 			return err
 		}
@@ -116,7 +117,7 @@ func (d *dump) Next() (batch Batch, err error) {
 	}
 	for n := 0; n < 2*batchKeys && d.err == nil; n++ {
 		var line []byte
-		if line, d.err = readLine(d.keys); d.err != nil {
+		if line, d.err = protocol.ReadLine(d.keys); d.err != nil {
 			break
 		}
 		key, err := url.PathUnescape(string(line))

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"ringproxy/internal/secret"
+	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
@@ -17,7 +17,7 @@ type Redis struct {
 	*conn
 	home     int // the pool's database
 	selected int
-	onPush   func(reply)
+	onPush   func(protocol.Reply)
 
 	// What the server was when dialled.
 	runID     string
@@ -36,32 +36,12 @@ func DialRedis(ctx context.Context, pool *router.Pool, addr string) (*Redis, err
 		return nil, err
 	}
 	r := &Redis{conn: c, home: pool.Database}
-	if err = r.authenticate(pool); err == nil {
-		err = r.introduce(pool)
-	}
-	if err != nil {
+	if err := r.introduce(pool); err != nil {
 		r.Close()
 		return nil, err
 	}
 	go r.keepOpen(r.Ping)
 	return r, nil
-}
-
-func (r *Redis) authenticate(pool *router.Pool) error {
-	passwords, err := secret.Resolve(pool.BackendPassword)
-	for _, password := range passwords {
-		words := []string{"AUTH", password}
-		if pool.BackendUser != "" {
-			words = []string{"AUTH", pool.BackendUser, password}
-		}
-		var answer reply
-		if answer, err = r.try(r.selected, words...); err != nil || !answer.failed() {
-			return err
-		}
-		// The server's own words might repeat the password.
-		err = fmt.Errorf("server %s %w", r.addr, ErrPassword)
-	}
-	return err
 }
 
 func (r *Redis) introduce(pool *router.Pool) error {
@@ -76,7 +56,7 @@ func (r *Redis) introduce(pool *router.Pool) error {
 	major, _, _ := strings.Cut(info["redis_version"], ".")
 	r.major, _ = strconv.Atoi(major)
 	answer, err := r.try(r.home, "HPTTL", router.ReservedPrefix, "FIELDS", "1", "f")
-	r.fieldTTLs = !answer.failed()
+	r.fieldTTLs = !answer.Failed()
 	return err
 }
 
@@ -100,26 +80,12 @@ func (r *Redis) Ping() error {
 // Count implements Server.
 func (r *Redis) Count() (map[int]int64, error) {
 	info, err := r.info("keyspace")
-	counts := map[int]int64{}
-	for name, value := range info {
-		var database int
-		var keys int64
-		if _, err := fmt.Sscanf(name+":"+value, "db%d:keys=%d", &database, &keys); err == nil && keys > 0 {
-			counts[database] = keys
-		}
-	}
-	return counts, err
+	return info.Keys(), err
 }
 
-func (r *Redis) info(section ...string) (map[string]string, error) {
+func (r *Redis) info(section ...string) (protocol.Info, error) {
 	answer, err := r.do(anyDatabase, append([]string{"INFO"}, section...)...)
-	fields := map[string]string{}
-	for line := range strings.Lines(string(answer.text)) {
-		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
-			fields[name] = value
-		}
-	}
-	return fields, err
+	return protocol.ParseInfo(string(answer.Text)), err
 }
 
 // List implements Server.
@@ -149,11 +115,11 @@ func (s *scan) Next() (Batch, error) {
 	if err != nil {
 		return batch, err
 	}
-	if s.cursor = string(answer.item(0).text); s.cursor == "0" {
+	if s.cursor = string(answer.Item(0).Text); s.cursor == "0" {
 		s.databases = s.databases[1:]
 	}
-	for _, key := range answer.item(1).items {
-		batch.add(key.text)
+	for _, key := range answer.Item(1).Items {
+		batch.add(key.Text)
 	}
 	return batch, nil
 }
@@ -164,47 +130,47 @@ func (s *scan) Close() {}
 const anyDatabase = -1
 
 // do runs one command, and turns an error reply into an error.
-func (r *Redis) do(database int, words ...string) (reply, error) {
+func (r *Redis) do(database int, words ...string) (protocol.Reply, error) {
 	answer, err := r.try(database, words...)
-	if err == nil && answer.failed() {
-		return reply{}, r.refusal(words[0], answer)
+	if err == nil && answer.Failed() {
+		return protocol.Reply{}, r.refusal(words[0], answer)
 	}
 	return answer, err
 }
 
 // try runs one command that the server may refuse.
-func (r *Redis) try(database int, words ...string) (reply, error) {
-	var p pipeline
-	p.addWords(words...)
+func (r *Redis) try(database int, words ...string) (protocol.Reply, error) {
+	var p protocol.Pipeline
+	p.Add(words...)
 	replies, err := r.run(database, &p)
 	if err != nil {
-		return reply{}, err
+		return protocol.Reply{}, err
 	}
 	return replies[0], nil
 }
 
 // run returns one reply for each command of a pipeline.
-func (r *Redis) run(database int, p *pipeline) ([]reply, error) {
+func (r *Redis) run(database int, p *protocol.Pipeline) ([]protocol.Reply, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.runLocked(database, p)
 }
 
-func (r *Redis) runLocked(database int, p *pipeline) ([]reply, error) {
-	if p.count == 0 {
+func (r *Redis) runLocked(database int, p *protocol.Pipeline) ([]protocol.Reply, error) {
+	if p.Len() == 0 {
 		return nil, nil
 	}
 	if err := r.use(database); err != nil {
 		return nil, err
 	}
-	replies := make([]reply, 0, p.count)
-	err := r.exchange(p.frames, func() error {
-		for len(replies) < p.count {
-			answer, err := readReply(r.in, 0)
+	replies := make([]protocol.Reply, 0, p.Len())
+	err := r.exchange(p.Bytes(), func() error {
+		for len(replies) < p.Len() {
+			answer, err := protocol.ReadReply(r.in)
 			switch {
 			case err != nil:
 				return err
-			case answer.kind == '>' && r.onPush != nil:
+			case answer.Kind == protocol.Push && r.onPush != nil:
 				r.onPush(answer)
 			default:
 				replies = append(replies, answer)
@@ -219,31 +185,31 @@ func (r *Redis) use(database int) error {
 	if database == anyDatabase || database == r.selected {
 		return nil
 	}
-	var p pipeline
-	p.addWords("SELECT", strconv.Itoa(database))
+	var p protocol.Pipeline
+	p.Add("SELECT", strconv.Itoa(database))
 	replies, err := r.runLocked(anyDatabase, &p)
 	if err != nil {
 		return err
 	}
-	if replies[0].failed() {
+	if replies[0].Failed() {
 		return r.refusal(fmt.Sprint("SELECT ", database), replies[0])
 	}
 	r.selected = database
 	return nil
 }
 
-func (r *Redis) refusal(what string, answer reply) error {
+func (r *Redis) refusal(what string, answer protocol.Reply) error {
 	return &refusal{addr: r.addr, what: what, answer: answer}
 }
 
 // refusal is an error reply, after which the connection is still in step.
 type refusal struct {
 	addr, what string
-	answer     reply
+	answer     protocol.Reply
 }
 
 func (e *refusal) Error() string {
-	// Past this phrase Redis repeats the arguments, which hold clients' values.
-	text, _, _ := strings.Cut(string(e.answer.text), ", with args")
-	return fmt.Sprintf("server %s refuses %s: %s", e.addr, e.what, text)
+	return fmt.Sprintf("server %s refuses %s: %s", e.addr, e.what, e.answer.Text)
 }
+
+func decimal(n int64) []byte { return strconv.AppendInt(nil, n, 10) }

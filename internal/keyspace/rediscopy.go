@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"ringproxy/internal/protocol"
 )
 
 // bigKey is the size from which a key is copied in pieces. DUMP and RESTORE
@@ -38,9 +40,9 @@ func (r *Redis) CopyTo(to Server, fence Fence, database int, keys [][]byte) (Cop
 }
 
 func (c *redisCopy) batch(keys [][]byte) error {
-	var p pipeline
+	var p protocol.Pipeline
 	for _, key := range keys {
-		p.add("MEMORY", []byte("USAGE"), key)
+		p.AddBytes("MEMORY", []byte("USAGE"), key)
 	}
 	usage, err := c.from.run(c.database, &p)
 	if err != nil {
@@ -48,7 +50,7 @@ func (c *redisCopy) batch(keys [][]byte) error {
 	}
 	small, sizes := make([][]byte, 0, len(keys)), make([]int64, 0, len(keys))
 	for i, key := range keys {
-		if size := usage[i].n; size < bigKey { // 0 where the server will not say
+		if size := usage[i].Int; size < bigKey { // 0 where the server will not say
 			small, sizes = append(small, key), append(sizes, size)
 		} else if err := c.big(key); err != nil {
 			return err
@@ -84,10 +86,10 @@ func (c *redisCopy) big(key []byte) error {
 
 // restore copies keys whole, by DUMP and RESTORE.
 func (c *redisCopy) restore(keys [][]byte) error {
-	var reads pipeline
+	var reads protocol.Pipeline
 	for _, key := range keys {
-		reads.add("DUMP", key)
-		reads.add("PTTL", key)
+		reads.AddBytes("DUMP", key)
+		reads.AddBytes("PTTL", key)
 	}
 	dumps, err := c.from.run(c.database, &reads)
 	if err != nil {
@@ -98,33 +100,33 @@ func (c *redisCopy) restore(keys [][]byte) error {
 	}
 	var streams [][]byte
 	read := time.Now()
-	replies, err := c.to.transact(c.fence, c.database, func(writes *pipeline) {
-		writes.frames = slices.Grow(writes.frames, 4*len(reads.frames))
-		writes.add("UNLINK", keys[0], keys[1:]...)
+	replies, err := c.to.transact(c.fence, c.database, func(writes *protocol.Pipeline) {
+		writes.Grow(4 * len(reads.Bytes()))
+		writes.AddBytes("UNLINK", keys[0], keys[1:]...)
 		now := time.Now()
 		for i, key := range keys {
-			payload, ttl := dumps[2*i].text, dumps[2*i+1].n
+			payload, ttl := dumps[2*i].Text, dumps[2*i+1].Int
 			if ttl > 0 {
 				ttl = reading{ttl, read}.left(now)
 			}
 			if len(payload) == 0 || expired(ttl) {
 				continue
 			}
-			writes.add("RESTORE", key, decimal(max(ttl, 0)), payload, []byte("REPLACE"))
+			writes.AddBytes("RESTORE", key, decimal(max(ttl, 0)), payload, []byte("REPLACE"))
 			if mayBeStream(payload[0]) {
 				streams = append(streams, key)
 			}
 		}
 	})
 	if err != nil {
-		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.unavailable() {
+		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.Unavailable() {
 			return errNoRestore
 		}
 		return err
 	}
-	c.Added -= replies[0].n
+	c.Added -= replies[0].Int
 	for _, answer := range replies[1:] {
-		if !answer.failed() {
+		if !answer.Failed() {
 			c.Added++
 		}
 	}
@@ -135,11 +137,11 @@ func (c *redisCopy) restore(keys [][]byte) error {
 }
 
 // firstRefusal returns the first error among replies to DUMP or RESTORE.
-func firstRefusal(server *Redis, what string, replies []reply) error {
-	switch i := slices.IndexFunc(replies, reply.failed); {
+func firstRefusal(server *Redis, what string, replies []protocol.Reply) error {
+	switch i := slices.IndexFunc(replies, protocol.Reply.Failed); {
 	case i < 0:
 		return nil
-	case replies[i].unavailable():
+	case replies[i].Unavailable():
 		return errNoRestore
 	default:
 		return server.refusal(what, replies[i])

@@ -5,35 +5,37 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"ringproxy/internal/protocol"
 )
 
 // transact runs one transaction behind the fence, and returns its replies. A
 // command refused before it ran is returned as a *refusal. compose adds the
 // commands only after every wait, so that a time to live in them is current.
-func (r *Redis) transact(fence Fence, database int, compose func(*pipeline)) (replies []reply, err error) {
+func (r *Redis) transact(fence Fence, database int, compose func(*protocol.Pipeline)) (replies []protocol.Reply, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	err = retryFenced(func() error {
 		if _, err := r.passFence(fence); err != nil {
 			return err
 		}
-		var whole pipeline
-		whole.addWords("MULTI")
+		var whole protocol.Pipeline
+		whole.Add("MULTI")
 		compose(&whole)
-		commands := whole.count - 1
-		whole.addWords("EXEC")
+		commands := whole.Len() - 1
+		whole.Add("EXEC")
 		queued, err := r.runLocked(database, &whole)
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(queued, reply.failed); i >= 0 {
+		if i := slices.IndexFunc(queued, protocol.Reply.Failed); i >= 0 {
 			return r.refusal("a write", queued[i])
 		}
 		exec := queued[len(queued)-1]
-		if exec.null() {
+		if exec.Null() {
 			return fmt.Errorf("server %s: %w", r.addr, ErrRecheck)
 		}
-		if replies = exec.items; len(replies) != commands {
+		if replies = exec.Items; len(replies) != commands {
 			return fmt.Errorf("server %s gave %d replies to %d commands", r.addr, len(replies), commands)
 		}
 		return nil
@@ -61,18 +63,18 @@ func (r reading) left(now time.Time) int64 {
 }
 
 // write is transact for commands that must all succeed, and then expiries.
-func (r *Redis) write(fence Fence, database int, p *pipeline, expiries ...expiry) ([]reply, error) {
-	replies, err := r.transact(fence, database, func(whole *pipeline) {
-		whole.frames, whole.count = append(whole.frames, p.frames...), whole.count+p.count
+func (r *Redis) write(fence Fence, database int, p *protocol.Pipeline, expiries ...expiry) ([]protocol.Reply, error) {
+	replies, err := r.transact(fence, database, func(whole *protocol.Pipeline) {
+		whole.Append(p)
 		for _, e := range expiries {
 			if left := decimal(e.ttl.left(time.Now())); e.ofField {
-				whole.add("HPEXPIRE", e.key, left, []byte("FIELDS"), []byte("1"), e.field)
+				whole.AddBytes("HPEXPIRE", e.key, left, []byte("FIELDS"), []byte("1"), e.field)
 			} else {
-				whole.add("PEXPIRE", e.key, left) // 0 deletes it
+				whole.AddBytes("PEXPIRE", e.key, left) // 0 deletes it
 			}
 		}
 	})
-	if i := slices.IndexFunc(replies, reply.failed); err == nil && i >= 0 {
+	if i := slices.IndexFunc(replies, protocol.Reply.Failed); err == nil && i >= 0 {
 		err = r.refusal("a write", replies[i])
 	}
 	return replies, err
@@ -80,21 +82,21 @@ func (r *Redis) write(fence Fence, database int, p *pipeline, expiries ...expiry
 
 // passFence watches the marker, and returns it if the fence accepts it.
 func (r *Redis) passFence(fence Fence) ([]byte, error) {
-	var p pipeline
-	p.addWords("UNWATCH")
-	p.addWords("WATCH", fence.Key)
-	p.addWords("GET", fence.Key)
+	var p protocol.Pipeline
+	p.Add("UNWATCH")
+	p.Add("WATCH", fence.Key)
+	p.Add("GET", fence.Key)
 	replies, err := r.runLocked(r.home, &p)
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(replies, reply.failed); i >= 0 {
+	if i := slices.IndexFunc(replies, protocol.Reply.Failed); i >= 0 {
 		return nil, r.refusal("to watch the epoch marker", replies[i])
 	}
-	if err := fence.Check(r.addr, replies[2].text); err != nil {
+	if err := fence.Check(r.addr, replies[2].Text); err != nil {
 		return nil, fmt.Errorf("server %s: %w", r.addr, err)
 	}
-	return replies[2].text, nil
+	return replies[2].Text, nil
 }
 
 // Delete implements Server.
@@ -108,16 +110,16 @@ func (r *Redis) Delete(fence Fence, database int, keys [][]byte) (deleted int64,
 		})
 	}
 	for run := range slices.Chunk(keys, 2*batchKeys) {
-		var p pipeline
-		p.add("UNLINK", run[0], run[1:]...)
+		var p protocol.Pipeline
+		p.AddBytes("UNLINK", run[0], run[1:]...)
 		replies, err := r.write(fence, database, &p)
-		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.says("OOM") {
+		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.Says("OOM") {
 			replies, err = r.deleteWhileFull(fence, database, run)
 		}
 		if err != nil {
 			return deleted, err
 		}
-		deleted += replies[0].n
+		deleted += replies[0].Int
 	}
 	return deleted, nil
 }
@@ -128,7 +130,7 @@ return redis.call('UNLINK', unpack(KEYS, 2))`
 
 // deleteWhileFull deletes by script, because a server that is at its memory
 // limit and may not evict refuses every command inside MULTI.
-func (r *Redis) deleteWhileFull(fence Fence, database int, keys [][]byte) (replies []reply, err error) {
+func (r *Redis) deleteWhileFull(fence Fence, database int, keys [][]byte) (replies []protocol.Reply, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	err = retryFenced(func() error {
@@ -136,15 +138,15 @@ func (r *Redis) deleteWhileFull(fence Fence, database int, keys [][]byte) (repli
 		if err != nil {
 			return err
 		}
-		var p pipeline
-		p.add("EVAL", []byte(fencedUnlink), slices.Concat(
+		var p protocol.Pipeline
+		p.AddBytes("EVAL", []byte(fencedUnlink), slices.Concat(
 			[][]byte{decimal(int64(1 + len(keys))), []byte(fence.Key)}, keys, [][]byte{marker, decimal(int64(database))})...)
 		switch replies, err = r.runLocked(r.home, &p); {
 		case err != nil:
 			return err
-		case replies[0].failed():
+		case replies[0].Failed():
 			return r.refusal("to delete keys", replies[0])
-		case replies[0].null():
+		case replies[0].Null():
 			return fmt.Errorf("server %s: %w", r.addr, ErrRecheck)
 		}
 		return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
@@ -40,7 +41,7 @@ func Follow(ctx context.Context, pool *router.Pool, addr string, wanted func(key
 	for _, words := range [][]string{{"HELLO", "3"}, {"CLIENT", "TRACKING", "ON", "BCAST"}} {
 		if _, err := server.do(anyDatabase, words...); err != nil {
 			server.Close()
-			if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.unavailable() {
+			if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.Unavailable() {
 				err = fmt.Errorf("server %s %w", addr, ErrCannotFollow)
 			}
 			return nil, err
@@ -49,19 +50,19 @@ func Follow(ctx context.Context, pool *router.Pool, addr string, wanted func(key
 	return f, nil
 }
 
-func (f *Follower) hear(push reply) {
-	if string(push.item(0).text) != "invalidate" {
+func (f *Follower) hear(push protocol.Reply) {
+	if string(push.Item(0).Text) != "invalidate" {
 		return
 	}
-	keys := push.item(1)
-	f.lost = f.lost || keys.null() // a flush
-	for _, key := range keys.items {
-		if _, known := f.keys[string(key.text)]; known || f.lost || router.Reserved(key.text) || !f.wanted(key.text) {
+	keys := push.Item(1)
+	f.lost = f.lost || keys.Null() // a flush
+	for _, key := range keys.Items {
+		if _, known := f.keys[string(key.Text)]; known || f.lost || router.Reserved(key.Text) || !f.wanted(key.Text) {
 			continue
 		}
 		const overhead = 48
-		f.keys[string(key.text)] = struct{}{}
-		f.bytes += len(key.text) + overhead
+		f.keys[string(key.Text)] = struct{}{}
+		f.bytes += len(key.Text) + overhead
 		f.lost = f.bytes > mostFollowedBytes
 	}
 }

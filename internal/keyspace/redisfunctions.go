@@ -1,6 +1,10 @@
 package keyspace
 
-import "bytes"
+import (
+	"bytes"
+
+	"ringproxy/internal/protocol"
+)
 
 // CopyFunctionsTo loads this server's function libraries into another, in place
 // of any of the same name. Redis cannot list its EVAL scripts, so clients load
@@ -18,8 +22,8 @@ func (r *Redis) CopyFunctionsTo(to *Redis, fence Fence) error {
 		if bytes.Equal(present[name], code) {
 			continue
 		}
-		var p pipeline
-		p.add("FUNCTION", []byte("LOAD"), []byte("REPLACE"), code)
+		var p protocol.Pipeline
+		p.AddBytes("FUNCTION", []byte("LOAD"), []byte("REPLACE"), code)
 		if _, err := to.write(fence, to.home, &p); err != nil {
 			return err
 		}
@@ -30,12 +34,12 @@ func (r *Redis) CopyFunctionsTo(to *Redis, fence Fence) error {
 // libraries returns each library's code by name.
 func (r *Redis) libraries() (map[string][]byte, error) {
 	list, err := r.try(anyDatabase, "FUNCTION", "LIST", "WITHCODE")
-	if err == nil && list.failed() && !list.unavailable() {
+	if err == nil && list.Failed() && !list.Unavailable() {
 		err = r.refusal("FUNCTION LIST", list)
 	}
 	code := map[string][]byte{}
-	for _, library := range list.items {
-		code[string(library.field("library_name").text)] = library.field("library_code").text
+	for _, library := range list.Items {
+		code[string(library.Field("library_name").Text)] = library.Field("library_code").Text
 	}
 	return code, err
 }
@@ -43,5 +47,5 @@ func (r *Redis) libraries() (map[string][]byte, error) {
 // RunsScripts reports whether the server has Lua scripting, or will not say.
 func (r *Redis) RunsScripts() bool {
 	answer, _ := r.try(anyDatabase, "SCRIPT", "EXISTS", "0")
-	return !answer.says("ERR unknown")
+	return !answer.Says("ERR unknown")
 }

@@ -2,7 +2,6 @@ package keyspace
 
 import (
 	"fmt"
-	"strconv"
 	"time"
 )
 
@@ -19,13 +18,13 @@ func (r *Redis) AwaitReplica(replica *Redis) error {
 	if err != nil {
 		return err
 	}
-	want, _ := strconv.ParseInt(primary["master_repl_offset"], 10, 64)
+	want := primary.Int("master_repl_offset")
 	for best, advanced := int64(0), time.Now(); time.Since(advanced) < r.socket.patience; time.Sleep(time.Millisecond) {
 		info, err := replica.info("replication")
 		if err != nil {
 			return err
 		}
-		have, _ := strconv.ParseInt(info["slave_repl_offset"], 10, 64)
+		have := info.Int("slave_repl_offset")
 		switch {
 		case info["master_link_status"] != "up" || info["master_replid"] != primary["master_replid"]:
 		case have >= want:

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"ringproxy/internal/protocol"
 )
 
 // errStreamChanged means that a stream was deleted or replaced under its copy.
@@ -44,18 +46,18 @@ func (s streamCopy) copy(count int64) error {
 	if err := s.setID(last); err != nil {
 		return err
 	}
-	for _, group := range groups.items {
+	for _, group := range groups.Items {
 		if err := s.group(group); err != nil {
 			return err
 		}
 	}
 	switch ttl, err := s.read("PTTL", s.key); {
-	case err != nil || ttl.n == -1:
+	case err != nil || ttl.Int == -1:
 		return err
-	case expired(ttl.n):
+	case expired(ttl.Int):
 		return errStreamChanged
 	default:
-		return s.write(new(pipeline), expiry{key: []byte(s.key), ttl: reading{ttl.n, time.Now()}})
+		return s.write(new(protocol.Pipeline), expiry{key: []byte(s.key), ttl: reading{ttl.Int, time.Now()}})
 	}
 }
 
@@ -63,18 +65,18 @@ func (s streamCopy) copy(count int64) error {
 func (s streamCopy) entries(count int64) (last string, err error) {
 	for from := "-"; ; from = "(" + last {
 		piece, err := s.read("XRANGE", s.key, from, "+", "COUNT", strconv.FormatInt(count, 10))
-		if err != nil || len(piece.items) == 0 {
+		if err != nil || len(piece.Items) == 0 {
 			return last, err
 		}
-		var p pipeline
-		for _, entry := range piece.items {
-			last = string(entry.item(0).text)
-			p.add("XADD", []byte(s.key), append([][]byte{entry.item(0).text}, entry.item(1).texts()...)...)
+		var p protocol.Pipeline
+		for _, entry := range piece.Items {
+			last = string(entry.Item(0).Text)
+			p.AddBytes("XADD", []byte(s.key), append([][]byte{entry.Item(0).Text}, entry.Item(1).Texts()...)...)
 		}
-		if err := s.write(&p); err != nil || int64(len(piece.items)) < count {
+		if err := s.write(&p); err != nil || int64(len(piece.Items)) < count {
 			return last, err
 		}
-		count = nextCount(count, len(p.frames))
+		count = nextCount(count, len(p.Bytes()))
 	}
 }
 
@@ -84,20 +86,20 @@ func (s streamCopy) setID(last string) error {
 	if err != nil {
 		return err
 	}
-	id := string(info.field("last-generated-id").text)
+	id := string(info.Field("last-generated-id").Text)
 	if slices.Compare(streamID(id), streamID(last)) < 0 {
 		return errStreamChanged
 	}
-	var p pipeline
+	var p protocol.Pipeline
 	if last == "" {
-		p.addWords("XGROUP", "CREATE", s.key, "ringproxy", "0", "MKSTREAM")
-		p.addWords("XGROUP", "DESTROY", s.key, "ringproxy")
+		p.Add("XGROUP", "CREATE", s.key, "ringproxy", "0", "MKSTREAM")
+		p.Add("XGROUP", "DESTROY", s.key, "ringproxy")
 	}
 	words := []string{"XSETID", s.key, id}
-	if added := info.field("entries-added"); !added.null() && s.to.major >= 7 {
-		words = append(words, "ENTRIESADDED", string(decimal(added.n)), "MAXDELETEDID", string(info.field("max-deleted-entry-id").text))
+	if added := info.Field("entries-added"); !added.Null() && s.to.major >= 7 {
+		words = append(words, "ENTRIESADDED", string(decimal(added.Int)), "MAXDELETEDID", string(info.Field("max-deleted-entry-id").Text))
 	}
-	p.addWords(words...)
+	p.Add(words...)
 	return s.write(&p)
 }
 
@@ -108,20 +110,20 @@ func streamID(id string) []uint64 {
 	return []uint64{ms, sequence}
 }
 
-func (s streamCopy) group(info reply) error {
-	name := string(info.field("name").text)
-	words := []string{"XGROUP", "CREATE", s.key, name, string(info.field("last-delivered-id").text)}
-	if read := info.field("entries-read"); !read.null() && s.to.major >= 7 {
-		words = append(words, "ENTRIESREAD", string(decimal(read.n)))
+func (s streamCopy) group(info protocol.Reply) error {
+	name := string(info.Field("name").Text)
+	words := []string{"XGROUP", "CREATE", s.key, name, string(info.Field("last-delivered-id").Text)}
+	if read := info.Field("entries-read"); !read.Null() && s.to.major >= 7 {
+		words = append(words, "ENTRIESREAD", string(decimal(read.Int)))
 	}
 	consumers, err := s.read("XINFO", "CONSUMERS", s.key, name)
 	if err != nil {
 		return err
 	}
-	var p pipeline
-	p.addWords(words...)
-	for _, consumer := range consumers.items {
-		p.addWords("XGROUP", "CREATECONSUMER", s.key, name, string(consumer.field("name").text))
+	var p protocol.Pipeline
+	p.Add(words...)
+	for _, consumer := range consumers.Items {
+		p.Add("XGROUP", "CREATECONSUMER", s.key, name, string(consumer.Field("name").Text))
 	}
 	if err := s.write(&p); err != nil {
 		return err
@@ -133,14 +135,14 @@ func (s streamCopy) group(info reply) error {
 func (s streamCopy) pending(group string) error {
 	for from := "-"; ; {
 		piece, err := s.read("XPENDING", s.key, group, from, "+", strconv.Itoa(batchKeys))
-		if err != nil || len(piece.items) == 0 {
+		if err != nil || len(piece.Items) == 0 {
 			return err
 		}
-		var p pipeline
-		for _, entry := range piece.items {
-			id, consumer := string(entry.item(0).text), string(entry.item(1).text)
-			p.addWords("XCLAIM", s.key, group, consumer, "0", id,
-				"IDLE", string(decimal(entry.item(2).n)), "RETRYCOUNT", string(decimal(entry.item(3).n)), "FORCE", "JUSTID")
+		var p protocol.Pipeline
+		for _, entry := range piece.Items {
+			id, consumer := string(entry.Item(0).Text), string(entry.Item(1).Text)
+			p.Add("XCLAIM", s.key, group, consumer, "0", id,
+				"IDLE", string(decimal(entry.Item(2).Int)), "RETRYCOUNT", string(decimal(entry.Item(3).Int)), "FORCE", "JUSTID")
 			from = "(" + id
 		}
 		if err := s.write(&p); err != nil {
@@ -149,19 +151,19 @@ func (s streamCopy) pending(group string) error {
 	}
 }
 
-func (s streamCopy) read(words ...string) (reply, error) {
+func (s streamCopy) read(words ...string) (protocol.Reply, error) {
 	answer, err := s.from.try(s.database, words...)
 	switch {
-	case err != nil || !answer.failed():
+	case err != nil || !answer.Failed():
 		return answer, err
-	case answer.says("WRONGTYPE") || answer.says("NOGROUP") || answer.says("ERR no such key"):
+	case answer.Says("WRONGTYPE") || answer.Says("NOGROUP") || answer.Says("ERR no such key"):
 		return answer, errStreamChanged
 	default:
 		return answer, s.from.refusal("to read stream "+Quote([]byte(s.key)), answer)
 	}
 }
 
-func (s streamCopy) write(p *pipeline, expiries ...expiry) error {
+func (s streamCopy) write(p *protocol.Pipeline, expiries ...expiry) error {
 	_, err := s.to.write(s.fence, s.database, p, expiries...)
 	return err
 }
@@ -169,16 +171,16 @@ func (s streamCopy) write(p *pipeline, expiries ...expiry) error {
 // HaveGroups reports, for each key, whether it is a stream with consumer groups.
 func (r *Redis) HaveGroups(database int, keys [][]byte) (have []bool, err error) {
 	for run := range slices.Chunk(keys, batchKeys) {
-		var p pipeline
+		var p protocol.Pipeline
 		for _, key := range run {
-			p.add("XINFO", []byte("GROUPS"), key)
+			p.AddBytes("XINFO", []byte("GROUPS"), key)
 		}
 		replies, err := r.run(database, &p)
 		if err != nil {
 			return nil, err
 		}
 		for _, groups := range replies {
-			have = append(have, len(groups.items) > 0 || groups.says("NOPERM"))
+			have = append(have, len(groups.Items) > 0 || groups.Says("NOPERM"))
 		}
 	}
 	return have, nil

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"ringproxy/internal/protocol"
 )
 
 // A piece of a big key starts at firstPiece elements, and grows or shrinks to
@@ -31,26 +33,26 @@ type transfer struct {
 // byType copies keys with ordinary commands. Each round moves one piece of
 // every unfinished key, so small keys need a single round between them.
 func (c *redisCopy) byType(keys [][]byte, count int64) error {
-	var reads, unlink pipeline
+	var reads, unlink protocol.Pipeline
 	for _, key := range keys {
-		reads.add("TYPE", key)
+		reads.AddBytes("TYPE", key)
 	}
 	kinds, err := c.from.run(c.database, &reads)
 	if err != nil {
 		return err
 	}
-	unlink.add("UNLINK", keys[0], keys[1:]...)
+	unlink.AddBytes("UNLINK", keys[0], keys[1:]...)
 	unlinked, err := c.to.write(c.fence, c.database, &unlink)
 	if err != nil {
 		return err
 	}
-	c.Added -= unlinked[0].n
+	c.Added -= unlinked[0].Int
 
 	var transfers []*transfer
 	seen := make(map[string]bool, len(keys)) // a list copied twice would be twice as long
 	for i, key := range keys {
-		switch kind := string(kinds[i].text); {
-		case kinds[i].failed():
+		switch kind := string(kinds[i].Text); {
+		case kinds[i].Failed():
 			err = c.from.refusal("TYPE", kinds[i])
 		case kind == "none" || seen[string(key)]:
 		case kind == "stream":
@@ -73,10 +75,10 @@ func (c *redisCopy) byType(keys [][]byte, count int64) error {
 }
 
 func (c *redisCopy) round(transfers []*transfer) error {
-	var reads, writes pipeline
+	var reads, writes protocol.Pipeline
 	for _, t := range transfers {
 		t.ask(&reads)
-		reads.add("PTTL", t.key)
+		reads.AddBytes("PTTL", t.key)
 	}
 	replies, err := c.from.run(c.database, &reads)
 	if err != nil {
@@ -86,13 +88,13 @@ func (c *redisCopy) round(transfers []*transfer) error {
 	var expiries []expiry
 	read := time.Now()
 	for i, t := range transfers {
-		piece, ttl := replies[2*i], replies[2*i+1].n
+		piece, ttl := replies[2*i], replies[2*i+1].Int
 		switch {
-		case piece.says("WRONGTYPE") || expired(ttl):
+		case piece.Says("WRONGTYPE") || expired(ttl):
 			t.done, t.landed = true, false
-			writes.add("UNLINK", t.key)
+			writes.AddBytes("UNLINK", t.key)
 			continue
-		case piece.failed():
+		case piece.Failed():
 			return c.from.refusal("to read key "+Quote(t.key), piece)
 		}
 		if elements := t.store(&writes, piece); t.kind == "hash" && len(elements) > 0 {
@@ -119,46 +121,46 @@ var (
 )
 
 // ask adds the command that reads the next piece.
-func (t *transfer) ask(p *pipeline) {
+func (t *transfer) ask(p *protocol.Pipeline) {
 	switch t.kind {
 	case "string":
-		p.add("GETRANGE", t.key, decimal(t.offset), decimal(t.offset+pieceBytes-1))
+		p.AddBytes("GETRANGE", t.key, decimal(t.offset), decimal(t.offset+pieceBytes-1))
 	case "list":
-		p.add("LRANGE", t.key, decimal(t.offset), decimal(t.offset+t.count-1))
+		p.AddBytes("LRANGE", t.key, decimal(t.offset), decimal(t.offset+t.count-1))
 	default:
-		p.add(scanCommands[t.kind], t.key, t.cursor, []byte("COUNT"), decimal(t.count))
+		p.AddBytes(scanCommands[t.kind], t.key, t.cursor, []byte("COUNT"), decimal(t.count))
 	}
 }
 
 // store adds the command that writes a piece, and returns the piece's elements.
-func (t *transfer) store(p *pipeline, piece reply) (elements [][]byte) {
+func (t *transfer) store(p *protocol.Pipeline, piece protocol.Reply) (elements [][]byte) {
 	switch t.kind {
 	case "string":
 		command := "APPEND"
 		if t.offset == 0 {
 			command = "SET"
 		}
-		p.add(command, t.key, piece.text)
-		t.offset += int64(len(piece.text))
-		t.done, t.landed = len(piece.text) < pieceBytes, true
+		p.AddBytes(command, t.key, piece.Text)
+		t.offset += int64(len(piece.Text))
+		t.done, t.landed = len(piece.Text) < pieceBytes, true
 		return nil
 	case "list":
-		elements = piece.texts()
+		elements = piece.Texts()
 		t.offset += int64(len(elements))
 		t.done = int64(len(elements)) < t.count
 	default:
-		t.cursor, elements = piece.item(0).text, piece.item(1).texts()
+		t.cursor, elements = piece.Item(0).Text, piece.Item(1).Texts()
 		t.done = string(t.cursor) == "0"
 	}
 	for i := 1; t.kind == "zset" && i < len(elements); i += 2 {
 		elements[i-1], elements[i] = elements[i], elements[i-1] // ZADD wants the score first
 	}
-	before := len(p.frames)
+	before := len(p.Bytes())
 	if len(elements) > 0 {
-		p.add(storeCommands[t.kind], t.key, elements...)
+		p.AddBytes(storeCommands[t.kind], t.key, elements...)
 		t.landed = true
 	}
-	t.count = nextCount(t.count, len(p.frames)-before)
+	t.count = nextCount(t.count, len(p.Bytes())-before)
 	return elements
 }
 
@@ -178,17 +180,17 @@ type hashPiece struct {
 
 // fieldExpiries deletes the fields that have expired, and returns the
 // deadlines of those that will.
-func (c *redisCopy) fieldExpiries(writes *pipeline, hashes []hashPiece) (expiries []expiry, err error) {
+func (c *redisCopy) fieldExpiries(writes *protocol.Pipeline, hashes []hashPiece) (expiries []expiry, err error) {
 	if !c.from.fieldTTLs {
 		return nil, nil
 	}
-	var reads pipeline
+	var reads protocol.Pipeline
 	for _, h := range hashes {
 		args := [][]byte{[]byte("FIELDS"), decimal(int64(len(h.pairs) / 2))}
 		for pair := range slices.Chunk(h.pairs, 2) {
 			args = append(args, pair[0])
 		}
-		reads.add("HPTTL", h.key, args...)
+		reads.AddBytes("HPTTL", h.key, args...)
 	}
 	replies, err := c.from.run(c.database, &reads)
 	if err != nil {
@@ -197,9 +199,9 @@ func (c *redisCopy) fieldExpiries(writes *pipeline, hashes []hashPiece) (expirie
 	read := time.Now()
 	for i, h := range hashes {
 		for j := range len(h.pairs) / 2 {
-			switch field, ttl := h.pairs[2*j], replies[i].item(j).n; {
+			switch field, ttl := h.pairs[2*j], replies[i].Item(j).Int; {
 			case expired(ttl):
-				writes.add("HDEL", h.key, field)
+				writes.AddBytes("HDEL", h.key, field)
 			case ttl > 0 && !c.to.fieldTTLs:
 				return nil, fmt.Errorf("hash %s has fields that expire, which server %s is too old for", Quote(h.key), c.to.addr)
 			case ttl > 0:

@@ -1,6 +1,10 @@
 package protocol
 
-import "github.com/tidwall/redcon"
+import (
+	"slices"
+
+	"github.com/tidwall/redcon"
+)
 
 // Pipeline is Redis commands to be sent together. Its zero value is empty.
 type Pipeline struct {
@@ -33,6 +37,9 @@ func (p *Pipeline) Append(other *Pipeline) {
 	p.frames = append(p.frames, other.frames...)
 	p.count += other.count
 }
+
+// Grow makes room for n more bytes of commands.
+func (p *Pipeline) Grow(n int) { p.frames = slices.Grow(p.frames, n) }
 
 // Len returns the number of commands, and so of replies.
 func (p *Pipeline) Len() int { return p.count }
