@@ -12,3 +12,12 @@ const (
 	// NewestFormat is the newest that this release knows.
 	NewestFormat = FormatStamps
 )
+
+// NewestSetting returns the pool's setting that needs the newest format, as a
+// topology file spells it, and that format. It is 0 if any format will do.
+func (s *Settings) NewestSetting() (setting string, needs Format) {
+	if s.PromoteAny {
+		return "promote: any", FormatStamps
+	}
+	return "", 0
+}

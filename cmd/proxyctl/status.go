@@ -46,6 +46,9 @@ func (a *app) status(cmd *cobra.Command, client *api.Client, _ []string) error {
 	for _, pool := range status.Pools {
 		printPool(out, pool)
 	}
+	if status.Upgrade != "" {
+		fmt.Fprintf(out, "\nUpgrade: %s\n", printable(status.Upgrade))
+	}
 	if len(status.Problems) == 0 {
 		fmt.Fprint(out, "\nNo problems.\n")
 	}

@@ -53,6 +53,8 @@ type Cluster struct {
 	view        *view
 	dir         *dataDir   // nil in memory
 	peers       *peer.Node // nil without Config.Peer
+	// newestFormat is router.NewestFormat, but in tests of upgrades.
+	newestFormat router.Format
 
 	handlers       map[string]ha.Handler
 	leaderHandlers map[string]LeaderHandler
@@ -75,6 +77,7 @@ func New(config Config) (_ *Cluster, err error) {
 	}
 	c := &Cluster{
 		config:         config,
+		newestFormat:   router.NewestFormat,
 		log:            cmp.Or(config.Logger, slog.Default()),
 		handlers:       make(map[string]ha.Handler),
 		leaderHandlers: make(map[string]LeaderHandler),
@@ -139,7 +142,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 }
 
 // firstState serves the stored topology, or else the file's under a new
-// cluster id.
+// cluster id. There is no other member yet for the newest format to wait for.
 func (c *Cluster) firstState() (*state, error) {
 	var first *state
 	if c.dir != nil {
@@ -149,7 +152,9 @@ func (c *Cluster) firstState() (*state, error) {
 		if c.config.Topology == nil {
 			return nil, errors.New("there is no stored topology; pass --config, or --peer and --join to take a cluster's")
 		}
-		first = founding(*c.config.Topology)
+		first = founding(*c.config.Topology, c.newestFormat)
+	} else if first.format() < c.newestFormat {
+		first = first.inFormat(c.newestFormat)
 	}
 	return first, c.view.adopt(first)
 }

@@ -127,7 +127,7 @@ func (d *dataDir) update(change func(*record)) error {
 	defer d.writing.Unlock()
 	next := *d.read()
 	change(&next)
-	sealed, err := seal(next)
+	sealed, err := seal(next.State.format(), next)
 	if err == nil {
 		err = renameio.WriteFile(d.file(recordFile), append(sealed, '\n'), 0o600, renameio.WithTempDir(d.path))
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"ringproxy/ha/peer"
+	"ringproxy/router"
 )
 
 // beat is what the leader sends each member, regularly and after each commit.
@@ -40,9 +41,12 @@ type echo struct {
 	Version uint64 `json:"version"`
 	Error   string `json:"error,omitempty"`
 	Leaving bool   `json:"leaving,omitempty"`
+	// Format is the newest that it knows. A release that knows only the first says nothing.
+	Format router.Format `json:"format,omitempty"`
 }
 
 func (m *member) answerBeat(_ context.Context, b beat) (echo, error) {
+	m.shutOutOlder(b.State)
 	before := m.view.now()
 	if err := m.view.adopt(b.State); err != nil && (before.err == nil || before.err.Error() != err.Error()) {
 		m.log.Error("cannot serve the cluster's topology; retrying", "error", err)
@@ -58,7 +62,7 @@ func (m *member) answerBeat(_ context.Context, b beat) (echo, error) {
 		Participant: m.participant, Stamp: time.Since(m.born),
 		Term: m.raft.CurrentTerm(), LastIndex: m.raft.LastIndex(),
 		Serial: now.known.serial(), Saved: m.dir.read().State.serial(),
-		Leaving: m.leaving.Load(),
+		Leaving: m.leaving.Load(), Format: m.newestFormat,
 	}
 	e.Version, e.Error = now.served()
 	return e, nil
@@ -92,6 +96,8 @@ func (m *member) answerDrain(ctx context.Context, d drain) (string, error) {
 type announcement struct {
 	Member raft.ServerID `json:"member"`
 	Addr   string        `json:"addr"`
+	// Format is as in an echo.
+	Format router.Format `json:"format,omitempty"`
 }
 
 // answerAnnounce reports whether the caller has been removed.
@@ -165,7 +171,7 @@ func (m *member) announce(to raft.ServerAddress) {
 	ctx, cancel := context.WithTimeout(m.ctx, connectPatience)
 	defer cancel()
 	var removed bool
-	err := m.peers.Call(ctx, target(to), methodAnnounce, announcement{m.name, m.advertised()}, &removed)
+	err := m.peers.Call(ctx, target(to), methodAnnounce, announcement{m.name, m.advertised(), m.newestFormat}, &removed)
 	if errors.Is(err, peer.ErrRefused) || errors.Is(err, peer.ErrSecret) {
 		m.rebuffs.Store(to, err)
 	} else {

@@ -5,22 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+
+	"ringproxy/router"
 )
 
-// format is the version of everything stored: the proxy's own file, Raft's
-// entries and its snapshots.
-const format = 1
+// firstFormat is the format of a topology that names none.
+const firstFormat router.Format = 1
 
 var errNewerFormat = errors.New("it was written by a newer release of ringproxy; upgrade this proxy")
 
-// envelope wraps a stored value.
+// envelope wraps everything stored: the proxy's own file, Raft's entries and
+// its snapshots. Its format is that of the state inside, so a release reads
+// exactly those whose every field it would keep.
 type envelope struct {
-	Format int             `json:"format"`
+	Format router.Format   `json:"format"`
 	CRC32  uint32          `json:"crc32"` // of the bytes of Data
 	Data   json.RawMessage `json:"data"`
 }
 
-func seal(v any) ([]byte, error) {
+func seal(format router.Format, v any) ([]byte, error) {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return nil, err
@@ -33,9 +36,9 @@ func unseal(sealed []byte, v any) error {
 	switch err := json.Unmarshal(sealed, &e); {
 	case err != nil:
 		return err
-	case e.Format > format:
+	case e.Format > router.NewestFormat:
 		return fmt.Errorf("format %d: %w", e.Format, errNewerFormat)
-	case e.Format != format || e.CRC32 != crc32.ChecksumIEEE(e.Data):
+	case e.Format < firstFormat || e.CRC32 != crc32.ChecksumIEEE(e.Data):
 		return errors.New("its checksum does not match")
 	}
 	return json.Unmarshal(e.Data, v)

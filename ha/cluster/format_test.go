@@ -26,7 +26,7 @@ func fixture(t testing.TB, name string) []byte {
 func TestFormat1StaysReadable(t *testing.T) {
 	p := newProxy(t, Config{DataDir: t.TempDir()})
 	testbed.Must(t, os.WriteFile(filepath.Join(p.config.DataDir, recordFile), fixture(t, recordFile), 0o600))
-	if got := p.start().Topology(); p.ID() != "p1" || got.Version != 7 || got.Cluster != "fixture" || p.epoch() != 4 {
+	if got := p.start().Topology(); p.ID() != "p1" || got.Version != 8 || got.Format != router.NewestFormat || got.Cluster != "fixture" || p.epoch() != 4 {
 		t.Errorf("%s read %+v", p.ID(), got)
 	}
 
@@ -44,14 +44,14 @@ func TestFormat1StaysReadable(t *testing.T) {
 func TestEntryFromANewerReleaseStopsTheProxy(t *testing.T) {
 	var failure error
 	m := &machine{failed: func(err error) { failure = err }}
-	m.Apply(&raft.Log{Data: []byte(`{"format":2,"data":{}}`)})
+	m.Apply(&raft.Log{Data: []byte(`{"format":3,"data":{}}`)})
 	if !errors.Is(failure, errNewerFormat) {
 		t.Errorf("got %v", failure)
 	}
 }
 
 func TestEpochsNeverFall(t *testing.T) {
-	s := founding(*topologyOf("127.0.0.1:1"))
+	s := founding(*topologyOf("127.0.0.1:1"), router.NewestFormat)
 	for _, step := range []struct {
 		name   string
 		change func(*router.Topology)
@@ -92,7 +92,7 @@ func TestUnusableDirectoryIsRefusedAndLeftAsItIs(t *testing.T) {
 		{"record cut short", recordFile, func(b []byte) []byte { return b[:len(b)/2] }, "damaged"},
 		{"record altered", recordFile, replace(`"weight":1`, `"weight":3`), "checksum"},
 		{"record missing", recordFile, nil, "damaged"},
-		{"record from a newer release", recordFile, replace(`"format":1`, `"format":2`), "newer release"},
+		{"record from a newer release", recordFile, replace(`{"format":2`, `{"format":3`), "newer release"},
 		{"log missing", raftFile, nil, "damaged"},
 		{"log empty", raftFile, func([]byte) []byte { return nil }, "damaged"},
 		{"log is not one", raftFile, func(b []byte) []byte { return bytes.Repeat([]byte("x"), len(b)) }, "damaged"},
@@ -153,7 +153,7 @@ func FuzzUnseal(f *testing.F) {
 		if unseal(sealed, &first) != nil {
 			return
 		}
-		again, err := seal(first)
+		again, err := seal(firstFormat, first)
 		testbed.Must(t, err)
 		if err := unseal(again, &second); err != nil || second.ID != first.ID || second.State.serial() != first.State.serial() {
 			t.Errorf("%+v came back as %+v: %v", first, second, err)

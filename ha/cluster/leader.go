@@ -81,6 +81,7 @@ func (l *leader) open() {
 	}
 	l.beatNow.fire() // the first beats could carry no lease
 	l.running.Go(l.keepMarkers)
+	l.running.Go(l.raiseFormat)
 	ctx, cancel := context.WithTimeout(l.ctx, rollCall)
 	defer cancel()
 	_ = l.until(ctx, func() bool { return l.everyFollower(func(f *follower) bool { return f.tried }) })
@@ -130,7 +131,7 @@ func (l *leader) current() *state {
 
 // replicate returns once a state is committed, or the term has ended.
 func (l *leader) replicate(base, next *state) error {
-	sealed, err := seal(entry{base.serial(), next})
+	sealed, err := seal(next.format(), entry{base.serial(), next})
 	if err != nil {
 		return err
 	}
@@ -147,6 +148,7 @@ func (l *leader) replicate(base, next *state) error {
 
 // publish ends the leases on earlier states, and sends this one to everyone.
 func (l *leader) publish(s *state) {
+	l.m.shutOutOlder(s)
 	l.mu.Lock()
 	l.state = s
 	l.mu.Unlock()
@@ -178,6 +180,9 @@ func (l *leader) Topology() router.Topology { return l.current().Topology.Clone(
 func (l *leader) Commit(ctx context.Context, change func(*router.Topology) error) (router.Topology, error) {
 	committed, err := l.advance(ctx, func(base *state) (*state, error) {
 		next, err := base.changed(change)
+		if err == nil {
+			err = l.m.CheckFormat(next.Topology)
+		}
 		if err == nil {
 			err = l.prepare(next)
 		}

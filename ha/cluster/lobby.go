@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"ringproxy/ha/peer"
+	"ringproxy/router"
 )
 
 const (
@@ -41,6 +42,8 @@ type card struct {
 	Expect    int    `json:"expect,omitempty"`
 	// HasTopology means that it has a file to found a cluster with.
 	HasTopology bool `json:"has_topology,omitempty"`
+	// Format is as in an echo.
+	Format router.Format `json:"format,omitempty"`
 
 	addr string
 }
@@ -58,7 +61,10 @@ type hopeless struct{ error }
 
 func (b *lobby) answerMeet(context.Context, struct{}) (card, error) {
 	stored := b.dir.read()
-	return card{Member: stored.Member, InCluster: stored.Lineage != "", Expect: b.config.Expect, HasTopology: b.config.Topology != nil}, nil
+	return card{
+		Member: stored.Member, InCluster: stored.Lineage != "", Expect: b.config.Expect,
+		HasTopology: b.config.Topology != nil, Format: b.newestFormat,
+	}, nil
 }
 
 // answerPledge backs one founder at a time, so that two cannot both count this
@@ -185,7 +191,7 @@ func (b *lobby) meet(ctx context.Context) ([]card, error) {
 func (b *lobby) join(ctx context.Context, addr string) error {
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
-	self := announcement{raft.ServerID(b.dir.read().Member), b.advertised()}
+	self := announcement{raft.ServerID(b.dir.read().Member), b.advertised(), b.newestFormat}
 	for range 2 { // the proxy asked, then the leader that it names
 		defer b.peers.Forget(peer.Target{Addr: addr})
 		var answer admission
@@ -219,6 +225,10 @@ func (b *lobby) tryFounding(ctx context.Context, others []card, absent error) er
 		return errors.New("none of the proxies has a topology; start one with --config")
 	case first >= 0 && (b.config.Topology == nil || others[first].Member < self):
 		return fmt.Errorf("proxy %q is to found the cluster", ProxyID(others[first].Member))
+	}
+	// The new cluster would turn it away, and be smaller than was asked for.
+	if i := slices.IndexFunc(others, func(c card) bool { return max(c.Format, firstFormat) < b.newestFormat }); i >= 0 {
+		return fmt.Errorf("proxy %q runs an older release; upgrade it, since a new cluster starts in the newest format", ProxyID(others[i].Member))
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectPatience)
 	defer cancel()

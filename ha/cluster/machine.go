@@ -63,7 +63,7 @@ type snapshot struct{ state *state }
 
 // Persist writes the snapshot. Raft closes or cancels the sink.
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	sealed, err := seal(s.state)
+	sealed, err := seal(s.state.format(), s.state)
 	if err == nil {
 		_, err = sink.Write(sealed)
 	}

@@ -56,6 +56,7 @@ func (c *Cluster) startMember(ctx context.Context) error {
 		}
 	}
 	stored := c.dir.read()
+	c.shutOutOlder(stored.State)
 	if err := c.view.adopt(stored.State); err != nil {
 		return err
 	}

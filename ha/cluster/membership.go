@@ -180,7 +180,9 @@ func (l *leader) admit(a announcement) (refusal string, err error) {
 	id := ProxyID(string(a.Member))
 	seats := l.seats()
 	i := slices.IndexFunc(seats, func(s seat) bool { return ProxyID(string(s.ID)) == id })
-	switch {
+	switch format := l.current().format(); {
+	case max(a.Format, firstFormat) < format:
+		return fmt.Sprintf("the cluster is in format %d, which this proxy's release does not know; upgrade this proxy", format), nil
 	case i < 0 && len(seats) >= maxProxies:
 		return fmt.Sprintf("the cluster has its limit of %d proxies; remove those that are gone with \"proxyctl remove-proxy\"", maxProxies), nil
 	case i < 0 || seats[i].ID == a.Member:

@@ -50,6 +50,8 @@ func Recover(dataDir string) (_ router.Topology, err error) {
 		newest = stored.State
 	}
 	recovered := newest.leap()
+	// The log may end in entries of a deposed leader, from before the format rose.
+	recovered.Topology.Format = max(recovered.Topology.Format, stored.State.Topology.Format)
 	return recovered.Topology.Clone(), dir.update(func(r *record) { r.State = recovered })
 }
 

@@ -87,6 +87,7 @@ type proxy struct {
 	t      testing.TB
 	config Config
 	fake   *fakeProxy
+	older  bool // it knows only the first format
 }
 
 func newProxy(t testing.TB, config Config) *proxy {
@@ -107,6 +108,9 @@ func (p *proxy) open() error {
 		return err
 	}
 	p.Cluster = c
+	if p.older {
+		c.newestFormat = firstFormat
+	}
 	p.t.Cleanup(func() { testbed.Must(p.t, c.Close()) })
 	who := typed(func(_ context.Context, greeting string) (string, error) { return greeting + " from " + c.ID(), nil })
 	c.Handle("who", who)

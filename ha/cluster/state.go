@@ -44,8 +44,11 @@ func (s serverSet) equal(o serverSet) bool {
 func fenced(pool *router.Pool) bool { return pool.Protocol != router.RedisCluster }
 
 // founding returns the first state of a new cluster.
-func founding(t router.Topology) *state {
+func founding(t router.Topology, format router.Format) *state {
 	empty := state{Topology: router.Topology{Cluster: nonce()}}
+	if format > firstFormat {
+		empty.Topology.Format = format
+	}
 	return empty.followedBy(t)
 }
 
@@ -57,6 +60,21 @@ func (s *state) serial() uint64 {
 	return s.Serial
 }
 
+// format returns the format that the state is stored in.
+func (s *state) format() router.Format {
+	if s == nil {
+		return firstFormat
+	}
+	return max(s.Topology.Format, firstFormat)
+}
+
+// inFormat returns the next state, which has a newer format.
+func (s *state) inFormat(format router.Format) *state {
+	next := s.followedBy(s.Topology)
+	next.Topology.Format = format
+	return next
+}
+
 // changed returns the state that a change to a copy of the topology leads to.
 func (s *state) changed(change func(*router.Topology) error) (*state, error) {
 	t := s.Topology.Clone()
@@ -66,11 +84,12 @@ func (s *state) changed(change func(*router.Topology) error) (*state, error) {
 	return s.followedBy(t), nil
 }
 
-// followedBy returns the next state. No pool's epoch falls in it, and a pool
-// whose servers differ has a new one.
+// followedBy returns the next state. It has the same format, no pool's epoch
+// falls in it, and a pool whose servers differ has a new one.
 func (s *state) followedBy(t router.Topology) *state {
 	next := &state{Serial: s.Serial + 1, Topology: t.Clone(), TopEpoch: s.TopEpoch, Former: make(map[string][]serverSet)}
 	next.Topology.Cluster, next.Topology.Version = s.Topology.Cluster, s.Topology.Version+1
+	next.Topology.Format = s.Topology.Format
 	for i := range next.Topology.Pools {
 		pool := &next.Topology.Pools[i]
 		least, former := s.TopEpoch+1, s.Former[pool.Name]

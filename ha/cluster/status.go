@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"ringproxy/ha/peer"
+	"ringproxy/router"
 )
 
 // Status is the cluster as one proxy sees it.
@@ -39,6 +40,9 @@ type ProxyStatus struct {
 	Version uint64 `json:"version"`
 	// Error says why it is out of touch, or cannot serve the newest topology.
 	Error string `json:"error,omitempty"`
+	// Format is the newest that it last told the leader it knows. It is 0 if it
+	// has not answered, or if the leader's release does not ask.
+	Format router.Format `json:"format,omitempty"`
 	// Foreign means that a member of another cluster answers at its address, as
 	// after a recovery that left the proxy asked behind.
 	Foreign bool `json:"foreign,omitempty"`
@@ -86,7 +90,7 @@ func (c *Cluster) Leader() string {
 // Status asks nobody: a follower has what the leader's last beat told it.
 func (c *Cluster) Status() Status {
 	now := c.view.now()
-	self := ProxyStatus{ID: c.id, Voter: c.peers == nil, InTouch: true}
+	self := ProxyStatus{ID: c.id, Voter: c.peers == nil, InTouch: true, Format: c.newestFormat}
 	self.Version, self.Error = now.served()
 	status := Status{ID: c.id, Version: self.Version, Leader: c.Leader(), Current: c.Current(), Proxies: []ProxyStatus{self}}
 	if now.known != nil {
@@ -141,6 +145,9 @@ func (l *leader) roster() []ProxyStatus {
 	roster := make([]ProxyStatus, 0, len(l.followers))
 	for _, f := range l.followers {
 		p := ProxyStatus{ID: ProxyID(string(f.name)), InTouch: f.inTouch(), Version: f.echo.Version, Error: f.echo.Error}
+		if f.echo.Participant != "" {
+			p.Format = max(f.echo.Format, firstFormat)
+		}
 		if f.failure != nil {
 			p.Error = f.failure.Error()
 		}

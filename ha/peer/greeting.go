@@ -9,13 +9,6 @@ import (
 	"strings"
 )
 
-// The versions of the protocol that this release speaks. A release that brings
-// a new one goes on speaking the last, so adjacent releases work together.
-const (
-	oldestVersion = 1
-	newestVersion = 1
-)
-
 // ErrRefused means that the other end has the secret but will not talk.
 var ErrRefused = errors.New("it refused the connection")
 
@@ -44,7 +37,7 @@ type welcome struct {
 
 func (g *greeting) stranger() bool { return g.Cluster == "" && g.Member == "" && !g.Raft }
 
-func (g *greeting) answer(self *identity) welcome {
+func (g *greeting) answer(self *identity, required int) welcome {
 	version := min(g.Newest, newestVersion)
 	switch {
 	case version < max(g.Oldest, oldestVersion):
@@ -57,6 +50,8 @@ func (g *greeting) answer(self *identity) welcome {
 		return welcome{Refusal: otherCluster}
 	case g.Member != self.member:
 		return welcome{Refusal: "another proxy is now at that address"}
+	case version < required:
+		return welcome{Refusal: callerOutdated}
 	}
 	return welcome{Version: version}
 }
@@ -73,11 +68,11 @@ func (n *Node) dial(ctx context.Context, to Target, forRaft bool) (*conn, error)
 	if err != nil {
 		return nil, err
 	}
-	return n.handshake(ctx, socket, tls.Client, func(stream net.Conn) error {
+	var answer welcome
+	c, err := n.handshake(ctx, socket, tls.Client, func(stream net.Conn) error {
 		if err := writeFrame(stream, hello); err != nil {
 			return err
 		}
-		var answer welcome
 		if err := readFrame(stream, maxGreeting, &answer); err != nil {
 			return err
 		}
@@ -88,22 +83,35 @@ func (n *Node) dial(ctx context.Context, to Target, forRaft bool) (*conn, error)
 		}
 		return nil
 	})
+	// Raft's entries say their format, so one that an older release cannot read
+	// stops it with the advice to upgrade. A call would be misread instead.
+	if err == nil && !forRaft && !hello.stranger() {
+		err = n.holdToVersion(c, answer.Version)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 // admit authenticates a caller and answers its greeting.
 func (n *Node) admit(socket net.Conn) (c *conn, hello greeting, err error) {
 	ctx, cancel := context.WithTimeout(n.ctx, handshakeTimeout)
 	defer cancel()
+	var answer welcome
 	c, err = n.handshake(ctx, socket, tls.Server, func(stream net.Conn) error {
 		if err := readFrame(stream, maxGreeting, &hello); err != nil {
 			return err
 		}
-		answer := hello.answer(n.identity.Load())
+		answer = hello.answer(n.identity.Load(), int(n.required.Load()))
 		if err := writeFrame(stream, answer); err != nil || answer.Refusal == "" {
 			return err
 		}
 		return fmt.Errorf("%w: %s", ErrRefused, answer.Refusal)
 	})
+	if err == nil && !hello.stranger() {
+		err = n.holdToVersion(c, answer.Version)
+	}
 	return c, hello, err
 }
 

@@ -65,6 +65,7 @@ type Node struct {
 	log      *slog.Logger
 	refusals rate.Sometimes
 	identity atomic.Pointer[identity]
+	required atomic.Int64 // the oldest version that members may speak
 	methods  map[string]method
 	streams  chan net.Conn // accepted for Raft
 
@@ -185,6 +186,8 @@ type conn struct {
 	key       string   // the name of the key that authenticated it
 	node      *Node
 	idleSince time.Time
+	// version is the one agreed on, or 0 where Require does not apply. Node.mu guards it.
+	version int
 }
 
 func (n *Node) track(c *conn) error {

@@ -165,15 +165,16 @@ func TestVersion1OnTheWire(t *testing.T) {
 		testbed.Must(t, err)
 		return testbed.NewConn(t, stream)
 	}
-	nextRelease := connect()
-	nextRelease.Exchange(frame(`{"oldest":1,"newest":2,"cluster":"c1","member":"b","novelty":true}`), frame(`{"version":1}`))
-	nextRelease.Exchange(frame(`{"method":"echo","body":"hi"}`), frame(`{"body":"hi"}`))
-	nextRelease.Exchange(frame(`{"method":"fail","body":null}`), frame(`{"error":"no"}`))
-	nextRelease.Send("\xff\xff\xff\xff")
-	nextRelease.ExpectEOF()
+	older := connect()
+	older.Exchange(frame(`{"oldest":1,"newest":1,"cluster":"c1","member":"b","novelty":true}`), frame(`{"version":1}`))
+	older.Exchange(frame(`{"method":"echo","body":"hi"}`), frame(`{"body":"hi"}`))
+	older.Exchange(frame(`{"method":"fail","body":null}`), frame(`{"error":"no"}`))
+	older.Send("\xff\xff\xff\xff")
+	older.ExpectEOF()
 
+	connect().Exchange(frame(`{"oldest":2,"newest":3,"cluster":"c1","member":"b"}`), frame(`{"version":2}`))
 	distant := connect()
-	distant.Send(frame(`{"oldest":2,"newest":3}`))
+	distant.Send(frame(`{"oldest":3,"newest":4}`))
 	if reply := distant.ReadLine(); !strings.Contains(reply, "upgrade one release at a time") {
 		t.Errorf("a distant release got %q", reply)
 	}
@@ -218,7 +219,7 @@ func FuzzGreeting(f *testing.F) {
 		if read, _ := input.Seek(0, io.SeekCurrent); read > headerSize+maxGreeting {
 			t.Errorf("read %d bytes", read)
 		}
-		if err != nil || hello.answer(&identity{"c1", "b"}).Refusal != "" {
+		if err != nil || hello.answer(&identity{"c1", "b"}, 0).Refusal != "" {
 			return
 		}
 		if !hello.stranger() && (hello.Cluster != "c1" || hello.Member != "b") || hello.Oldest > newestVersion {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ringproxy/ha/cluster"
+	"ringproxy/router"
 )
 
 // proxyProblems names what is wrong with the cluster and its members.
@@ -46,4 +47,17 @@ func (s *Server) leaderlessProblems(o overview) (ps problems) {
 			"send clients to another proxy; this one serves the pool again once it hears from a leader")
 	}
 	return ps
+}
+
+// upgradeNote says what keeps the cluster from the newest format. That is no
+// problem: a rolling upgrade waits for there to be none between its steps.
+func upgradeNote(format router.Format, o overview) string {
+	if format >= router.NewestFormat || o.Leader == "" {
+		return ""
+	}
+	awaits := cluster.FormatAwaits(o.Proxies)
+	if slices.ContainsFunc(o.Proxies, func(p cluster.ProxyStatus) bool { return p.ID == o.Leader && p.Format == 0 }) {
+		awaits = fmt.Sprintf("upgrade the leader, %s, and any other that runs an older release", o.Leader)
+	}
+	return "what is new in this release waits for every proxy: " + awaits
 }

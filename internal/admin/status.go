@@ -64,6 +64,7 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 		return api.Status{}, err
 	}
 	status := api.Status{About: s.about(), Version: t.Version, Leader: o.Leader, Problems: []api.Problem{}}
+	status.Format, status.Upgrade = max(int(t.Format), 1), upgradeNote(t.Format, o)
 	for _, p := range o.Proxies {
 		status.Proxies = append(status.Proxies, api.Proxy{ID: p.ID, Peer: p.Addr, Voter: p.Voter, InTouch: p.InTouch, Version: p.Version})
 	}

@@ -27,6 +27,10 @@ type Status struct {
 	Proxies  []Proxy   `json:"proxies"`
 	Pools    []Pool    `json:"pools"`
 	Problems []Problem `json:"problems"`
+	// Format is the version of what the cluster stores and does.
+	Format int `json:"format"`
+	// Upgrade says what holds Format back, while an upgrade is under way.
+	Upgrade string `json:"upgrade,omitempty"`
 }
 
 // VIP is the cluster's virtual address.
