@@ -11,10 +11,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
 
+	"ringproxy/internal/backend"
 	"ringproxy/router"
 )
 
@@ -33,17 +35,30 @@ func Parse(value string) (uint64, error) {
 	return epoch, nil
 }
 
+// dialect is how one protocol reads a marker and replaces it conditionally.
+type dialect interface {
+	read(ctx context.Context, key string) (reading, error)
+	// swap writes the epoch unless the marker has changed since it was seen.
+	swap(ctx context.Context, key string, seen reading, epoch uint64) (swapped bool, err error)
+}
+
+// reading is a marker as a server reported it.
+type reading struct {
+	epoch uint64
+	found bool
+	cas   uint64 // memcached only
+}
+
 // Server is one pool's marker on one server. It connects when first used and
 // after any failure. Calls take turns, and each ends by its context or within
 // the pool's timeout, taken as a second at least.
 type Server struct {
 	key, addr string
-	protocol  router.Protocol
-	settings  router.Settings
+	pool      router.Pool // its protocol and settings
 
-	turn    chan struct{} // holds a token while a call owns the fields below
-	session *session
-	closed  bool
+	turn   chan struct{} // holds a token while a call owns the fields below
+	conn   *backend.Conn
+	closed bool
 }
 
 // Open returns the marker of the pool on the server at addr, which need not be
@@ -51,7 +66,7 @@ type Server struct {
 func Open(cluster string, pool *router.Pool, addr string) *Server {
 	return &Server{
 		key: router.MarkerKey(cluster, pool.Name), addr: addr,
-		protocol: pool.Protocol, settings: pool.Settings,
+		pool: router.Pool{Protocol: pool.Protocol, Settings: pool.Settings},
 		turn: make(chan struct{}, 1),
 	}
 }
@@ -59,8 +74,8 @@ func Open(cluster string, pool *router.Pool, addr string) *Server {
 // Read returns the marker's epoch, and whether there is a marker.
 func (s *Server) Read(ctx context.Context) (epoch uint64, found bool, err error) {
 	var seen reading
-	err = s.use(ctx, func(d dialect) (err error) {
-		seen, err = d.read(s.key)
+	err = s.use(ctx, func(ctx context.Context, d dialect) (err error) {
+		seen, err = d.read(ctx, s.key)
 		return err
 	})
 	return seen.epoch, seen.found, err
@@ -70,14 +85,14 @@ func (s *Server) Read(ctx context.Context) (epoch uint64, found bool, err error)
 // returns the epoch that it has afterwards. On a read-only replica it fails
 // until replication has brought the marker.
 func (s *Server) Raise(ctx context.Context, epoch uint64) (now uint64, err error) {
-	err = s.use(ctx, func(d dialect) error {
+	err = s.use(ctx, func(ctx context.Context, d dialect) error {
 		for {
-			seen, err := d.read(s.key)
+			seen, err := d.read(ctx, s.key)
 			if err != nil || seen.found && seen.epoch >= epoch {
 				now = seen.epoch
 				return err
 			}
-			if swapped, err := d.swap(s.key, seen, epoch); err != nil || swapped {
+			if swapped, err := d.swap(ctx, s.key, seen, epoch); err != nil || swapped {
 				now = epoch
 				return err
 			}
@@ -98,16 +113,16 @@ func (s *Server) Close() {
 }
 
 func (s *Server) hangUp() {
-	if s.session != nil {
-		_ = s.session.conn.Close()
-		s.session = nil
+	if s.conn != nil {
+		s.conn.Close()
+		s.conn = nil
 	}
 }
 
 // use runs an exchange, which must be safe to repeat: a connection that was
 // left idle may turn out to be closed, and is then replaced at once.
-func (s *Server) use(ctx context.Context, exchange func(dialect) error) error {
-	ctx, cancel := context.WithTimeout(ctx, max(s.settings.Patience(), time.Second))
+func (s *Server) use(ctx context.Context, exchange func(context.Context, dialect) error) error {
+	ctx, cancel := context.WithTimeout(ctx, max(s.pool.Patience(), time.Second))
 	defer cancel()
 	select {
 	case s.turn <- struct{}{}:
@@ -115,7 +130,7 @@ func (s *Server) use(ctx context.Context, exchange func(dialect) error) error {
 	case <-ctx.Done():
 		return fmt.Errorf("marker on %s: %w", s.addr, ctx.Err())
 	}
-	reused := s.session != nil
+	reused := s.conn != nil
 	err := s.attempt(ctx, exchange)
 	if err != nil && reused && ctx.Err() == nil {
 		err = s.attempt(ctx, exchange)
@@ -126,33 +141,37 @@ func (s *Server) use(ctx context.Context, exchange func(dialect) error) error {
 	return nil
 }
 
-func (s *Server) attempt(ctx context.Context, exchange func(dialect) error) (err error) {
+func (s *Server) attempt(ctx context.Context, exchange func(context.Context, dialect) error) error {
 	if s.closed {
 		return errors.New("closed")
 	}
-	fresh := s.session == nil
-	if fresh {
-		if s.session, err = dial(ctx, &s.settings, s.addr); err != nil {
-			return err
-		}
-	}
-	conn := s.session.conn
-	spared := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	var d dialect = redis{s.session}
-	if s.protocol == router.Memcached {
-		d = memcached{s.session}
-	}
-	if fresh {
-		err = d.greet(&s.settings)
-	}
+	err := s.connect(ctx)
 	if err == nil {
-		err = exchange(d)
+		var d dialect = redis{s.conn}
+		if s.pool.Protocol == router.Memcached {
+			d = memcached{s.conn}
+		}
+		err = exchange(ctx, d)
 	}
-	if !spared() || err != nil {
-		s.hangUp()
+	if err != nil {
+		s.hangUp() // a refusal, too, may leave a transaction open
 	}
-	if err != nil && ctx.Err() != nil {
-		return ctx.Err()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return context.DeadlineExceeded
+	}
+	return err
+}
+
+// connect opens a connection to the pool's database, unless there is one.
+func (s *Server) connect(ctx context.Context) (err error) {
+	if s.conn != nil {
+		return nil
+	}
+	if s.conn, err = backend.Open(ctx, &s.pool, s.addr); err != nil {
+		return err
+	}
+	if s.pool.Protocol != router.Memcached && s.pool.Database != 0 {
+		_, err = s.conn.Do(ctx, "SELECT", strconv.Itoa(s.pool.Database))
 	}
 	return err
 }

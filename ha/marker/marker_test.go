@@ -1,10 +1,8 @@
 package marker
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -117,24 +115,11 @@ func TestParseTakesOnlyWhatFormatWrites(t *testing.T) {
 	}
 }
 
-// sink is a connection that takes any request.
-type sink struct{ net.Conn }
-
-func (sink) Write(p []byte) (int, error) { return len(p), nil }
-
-func FuzzReplies(f *testing.F) {
-	f.Add("$4\r\nv1 7\r\n+OK\r\n$4\r\nv1 7\r\n+OK\r\n+QUEUED\r\n*1\r\n+OK\r\n")
-	f.Add("VALUE k 0 4 9\r\nv1 7\r\nEND\r\nSTORED\r\n")
-	f.Fuzz(func(t *testing.T, replies string) {
-		answering := func() *session { return &session{sink{}, bufio.NewReaderSize(strings.NewReader(replies), maxLine)} }
-		for _, d := range []dialect{redis{answering()}, memcached{answering()}} {
-			seen, err := d.read("k")
-			if err == nil && seen.found && !strings.Contains(replies, "\n"+Format(seen.epoch)+"\r\n") {
-				t.Errorf("read epoch %d", seen.epoch)
-			}
-			if swapped, err := d.swap("k", seen, 8); swapped && err == nil && !strings.ContainsAny(replies, "OD:") {
-				t.Error("swapped with no word of success")
-			}
+func FuzzParse(f *testing.F) {
+	f.Add("v1 7")
+	f.Fuzz(func(t *testing.T, value string) {
+		if epoch, err := Parse(value); err == nil && Format(epoch) != value {
+			t.Errorf("%q gave %d", value, epoch)
 		}
 	})
 }

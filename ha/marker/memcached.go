@@ -1,66 +1,26 @@
 package marker
 
 import (
-	"errors"
-	"fmt"
-	"strings"
+	"context"
 
-	"ringproxy/internal/secret"
-	"ringproxy/router"
+	"ringproxy/internal/backend"
 )
 
 // memcached swaps with add and cas, which every release has.
-type memcached struct{ *session }
+type memcached struct{ *backend.Conn }
 
-// greet logs in to a server started with an authentication file, which takes
-// the credentials as the value of a first set.
-func (m memcached) greet(settings *router.Settings) error {
-	passwords, err := secret.Resolve(settings.BackendPassword)
-	if err != nil || passwords == nil {
-		return err
-	}
-	for _, password := range passwords {
-		credentials := settings.BackendUser + " " + password
-		request := fmt.Appendf(nil, "set %sauth 0 -1 %d\r\n%s\r\n", router.ReservedPrefix, len(credentials), credentials)
-		if reply, err := m.ask(request); err != nil || reply == "STORED" {
-			return err
-		}
-	}
-	return errors.New("the server refused the backend password")
-}
-
-func (m memcached) read(key string) (reading, error) {
-	header, err := m.ask(fmt.Appendf(nil, "gets %s\r\n", key))
-	if err != nil || header == "END" {
+func (m memcached) read(ctx context.Context, key string) (reading, error) {
+	item, err := m.Gets(ctx, key)
+	if err != nil || !item.Found {
 		return reading{}, err
 	}
-	fields := strings.Fields(header)
-	if len(fields) != 5 || fields[0] != "VALUE" {
-		return reading{}, unexpected(header)
-	}
-	seen, err := m.value()
-	if err != nil {
-		return reading{}, err
-	}
-	seen.cas = fields[4]
-	return seen, m.expect("END")
+	epoch, err := Parse(string(item.Value))
+	return reading{epoch: epoch, found: err == nil, cas: item.CAS}, err
 }
 
-func (m memcached) swap(key string, seen reading, epoch uint64) (bool, error) {
-	value := Format(epoch)
-	request := fmt.Appendf(nil, "add %s 0 0 %d\r\n%s\r\n", key, len(value), value)
+func (m memcached) swap(ctx context.Context, key string, seen reading, epoch uint64) (bool, error) {
 	if seen.found {
-		if seen.cas == "0" {
-			return false, errors.New("the server runs with CAS disabled; start memcached without -C")
-		}
-		request = fmt.Appendf(nil, "cas %s 0 0 %d %s\r\n%s\r\n", key, len(value), seen.cas, value)
+		return m.CompareAndSwap(ctx, key, Format(epoch), seen.cas)
 	}
-	reply, err := m.ask(request)
-	switch {
-	case err != nil, reply == "NOT_STORED", reply == "EXISTS", reply == "NOT_FOUND":
-		return false, err
-	case reply != "STORED":
-		return false, unexpected(reply)
-	}
-	return true, nil
+	return m.Add(ctx, key, Format(epoch))
 }

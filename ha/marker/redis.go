@@ -1,98 +1,54 @@
 package marker
 
 import (
+	"context"
 	"errors"
-	"strconv"
-	"strings"
 
-	"github.com/tidwall/redcon"
-
-	"ringproxy/internal/secret"
-	"ringproxy/router"
+	"ringproxy/internal/backend"
+	"ringproxy/internal/protocol"
 )
 
 // redis swaps with WATCH and MULTI, which need no permission to run scripts.
-type redis struct{ *session }
+type redis struct{ *backend.Conn }
 
-func command(args ...string) []byte {
-	request := redcon.AppendArray(nil, len(args))
-	for _, arg := range args {
-		request = redcon.AppendBulkString(request, arg)
-	}
-	return request
-}
-
-// do runs a command whose reply must be want.
-func (r redis) do(want string, args ...string) error {
-	if _, err := r.conn.Write(command(args...)); err != nil {
-		return err
-	}
-	return r.expect(want)
-}
-
-func (r redis) greet(settings *router.Settings) error {
-	if err := r.authenticate(settings); err != nil || settings.Database == 0 {
-		return err
-	}
-	return r.do("+OK", "SELECT", strconv.Itoa(settings.Database))
-}
-
-func (r redis) authenticate(settings *router.Settings) error {
-	passwords, err := secret.Resolve(settings.BackendPassword)
-	if err != nil || passwords == nil {
-		return err
-	}
-	auth := []string{"AUTH"}
-	if settings.BackendUser != "" {
-		auth = append(auth, settings.BackendUser)
-	}
-	for _, password := range passwords {
-		if reply, err := r.ask(command(append(auth, password)...)); err != nil || reply == "+OK" {
-			return err
-		}
-	}
-	return errors.New("the server refused the backend password")
-}
-
-func (r redis) read(key string) (reading, error) {
-	header, err := r.ask(command("GET", key))
-	switch {
-	case err != nil || header == "$-1":
+func (r redis) read(ctx context.Context, key string) (reading, error) {
+	reply, err := r.Do(ctx, "GET", key)
+	if err != nil || reply.Null() {
 		return reading{}, err
-	case !strings.HasPrefix(header, "$"):
-		return reading{}, unexpected(header)
 	}
-	return r.value()
+	epoch, err := Parse(string(reply.Text))
+	return reading{epoch: epoch, found: err == nil}, err
 }
 
-func (r redis) swap(key string, seen reading, epoch uint64) (bool, error) {
-	if err := r.do("+OK", "WATCH", key); err != nil {
+// swap sends one command at a time, since after a refused WATCH or MULTI the
+// SET would be unconditional.
+func (r redis) swap(ctx context.Context, key string, seen reading, epoch uint64) (bool, error) {
+	if _, err := r.Do(ctx, "WATCH", key); err != nil {
 		return false, err
 	}
-	if now, err := r.read(key); err != nil {
+	if now, err := r.read(ctx, key); err != nil {
 		return false, err
 	} else if now != seen {
-		return false, r.do("+OK", "UNWATCH")
-	}
-	if err := r.do("+OK", "MULTI"); err != nil {
+		_, err = r.Do(ctx, "UNWATCH")
 		return false, err
 	}
-	switch reply, err := r.ask(command("SET", key, Format(epoch))); {
-	case err != nil:
+	if _, err := r.Do(ctx, "MULTI"); err != nil {
 		return false, err
-	case strings.HasPrefix(reply, "-OOM"):
-		return r.swapWhenFull(key, seen, epoch)
-	case reply != "+QUEUED":
-		return false, unexpected(reply)
 	}
-	header, err := r.ask(command("EXEC"))
-	switch {
-	case err != nil || header == "*-1":
+	_, err := r.Do(ctx, "SET", key, Format(epoch))
+	if refusal, ok := errors.AsType[*backend.Refusal](err); ok && refusal.Code == "OOM" {
+		return r.swapWhenFull(ctx, key, seen, epoch)
+	} else if err != nil {
 		return false, err
-	case header != "*1":
-		return false, unexpected(header)
 	}
-	return true, r.expect("+OK")
+	results, err := r.Do(ctx, "EXEC")
+	switch set := results.Item(0); {
+	case err != nil || results.Null():
+		return false, err
+	case set.Kind != protocol.Status:
+		return false, &backend.Refusal{Command: "SET", Code: protocol.Code(set.Text)}
+	}
+	return true, nil
 }
 
 // swapScript deletes first because Redis lets a script that has written go on
@@ -103,17 +59,17 @@ redis.call('SET', KEYS[1], ARGV[2])
 return 1`
 
 // swapWhenFull finishes a swap whose SET a full server has refused.
-func (r redis) swapWhenFull(key string, seen reading, epoch uint64) (bool, error) {
-	if err := r.do("+OK", "DISCARD"); err != nil {
+func (r redis) swapWhenFull(ctx context.Context, key string, seen reading, epoch uint64) (bool, error) {
+	if _, err := r.Do(ctx, "DISCARD"); err != nil {
 		return false, err
 	}
 	old := ""
 	if seen.found {
 		old = Format(seen.epoch)
 	}
-	reply, err := r.ask(command("EVAL", swapScript, "1", key, old, Format(epoch)))
-	if err == nil && reply != ":0" && reply != ":1" {
-		return false, unexpected(reply)
+	reply, err := r.Do(ctx, "EVAL", swapScript, "1", key, old, Format(epoch))
+	if err == nil && reply.Kind != protocol.Integer {
+		err = errors.New("the server's reply to EVAL is not a number")
 	}
-	return reply == ":1", err
+	return reply.Int == 1, err
 }

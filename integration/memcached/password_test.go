@@ -44,7 +44,7 @@ func TestBackendPassword(t *testing.T) {
 	wrong := proxy.Dial("wrong")
 	wrong.Send(lines("get a|"))
 	wrong.ExpectLine("SERVER_ERROR ")
-	proxy.AwaitLog("refused the backend password")
+	proxy.AwaitLog("refused backend_password")
 
 	proxy.Dial("needless").Exchange(lines("get a|"), lines("END|"))
 	if holds(open, "auth") {

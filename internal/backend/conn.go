@@ -21,8 +21,9 @@ const (
 
 // Conn is a logged-in connection for probes, markers and orders. It is for one
 // goroutine. Each call ends with its ctx, and sends nothing once the deadline
-// has passed. A timeout is a net.Error. After a failure that leaves requests
-// and replies out of step, every call returns that failure.
+// has passed. A timeout is a net.Error. After a failure, other than a
+// Refusal by Redis, requests and replies may be out of step, so every later call
+// returns that failure.
 type Conn struct {
 	protocol router.Protocol
 	socket   net.Conn

@@ -1,13 +1,10 @@
 package backend
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"net"
-	"time"
-
-	"github.com/bradfitz/gomemcache/memcache"
+	"fmt"
+	"strings"
 
 	"ringproxy/internal/protocol"
 )
@@ -21,6 +18,52 @@ func (c *Conn) Stats(ctx context.Context) (stats protocol.Info, err error) {
 	return stats, err
 }
 
+// Gets reads a key from a memcached.
+func (c *Conn) Gets(ctx context.Context, key string) (item protocol.Item, err error) {
+	if err := checkKey(key); err != nil {
+		return item, err
+	}
+	err = c.exchange(ctx, fmt.Appendf(nil, "gets %s\r\n", key), func() (err error) {
+		item, err = protocol.ReadItem(c.in)
+		return asRefusal("gets", err)
+	})
+	return item, err
+}
+
+// Add stores a value that never expires on a memcached, unless the key exists.
+func (c *Conn) Add(ctx context.Context, key, value string) (stored bool, err error) {
+	return c.store(ctx, "add", key, value, "")
+}
+
+// CompareAndSwap is Add for a key that must still be as Gets found it.
+func (c *Conn) CompareAndSwap(ctx context.Context, key, value string, cas uint64) (stored bool, err error) {
+	if cas == 0 {
+		return false, errors.New("the server runs with CAS disabled; start memcached without -C")
+	}
+	return c.store(ctx, "cas", key, value, fmt.Sprint(" ", cas))
+}
+
+func (c *Conn) store(ctx context.Context, command, key, value, condition string) (stored bool, err error) {
+	if err := checkKey(key); err != nil {
+		return false, err
+	}
+	request := fmt.Appendf(nil, "%s %s 0 0 %d%s\r\n%s\r\n", command, key, len(value), condition, value)
+	err = c.exchange(ctx, request, func() (err error) {
+		stored, err = protocol.ReadStored(c.in)
+		return asRefusal(command, err)
+	})
+	return stored, err
+}
+
+// checkKey refuses a key after which memcached would run the value as commands.
+func checkKey(key string) error {
+	const longest = 250
+	if key == "" || len(key) > longest || strings.ContainsAny(key, " \r\n\x00") {
+		return fmt.Errorf("key %.40q: a memcached key has 1 to %d bytes, and no spaces or line breaks", key, longest)
+	}
+	return nil
+}
+
 // asRefusal turns memcached's error line into a Refusal, and leaves other errors as they are.
 func asRefusal(command string, err error) error {
 	if line, ok := errors.AsType[protocol.ErrorLine](err); ok {
@@ -28,41 +71,3 @@ func asRefusal(command string, err error) error {
 	}
 	return err
 }
-
-// Ping has gomemcache ask a memcached for its version. Any other answer is a Refusal.
-func (c *Conn) Ping(ctx context.Context) error {
-	return c.within(ctx, func() error {
-		// The client is lent this connection. Left to dial, it would resolve a name
-		// only once, and report a frozen server's login as a failure to connect.
-		lent := &lentSocket{Conn: c.socket}
-		client := memcache.NewFromSelector(oneServer{c.RemoteAddr()})
-		client.DialContext = func(context.Context, string, string) (net.Conn, error) { return lent, nil }
-		err := client.Ping()
-		if line, _, answered := bytes.Cut(lent.heard, []byte("\r\n")); err != nil && answered {
-			return refusal("version", line)
-		}
-		return err
-	})
-}
-
-// oneServer is a memcache.ServerSelector that needs no name resolved.
-type oneServer struct{ addr net.Addr }
-
-func (s oneServer) PickServer(string) (net.Addr, error)   { return s.addr, nil }
-func (s oneServer) Each(visit func(net.Addr) error) error { return visit(s.addr) }
-
-// lentSocket keeps its deadline and stays open whatever the borrower does. It
-// records what the server said, since gomemcache has no type for a refusal.
-type lentSocket struct {
-	net.Conn
-	heard []byte
-}
-
-func (s *lentSocket) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
-	s.heard = append(s.heard, p[:n]...)
-	return n, err
-}
-
-func (*lentSocket) SetDeadline(time.Time) error { return nil }
-func (*lentSocket) Close() error                { return nil }

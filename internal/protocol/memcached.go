@@ -16,13 +16,26 @@ type ErrorLine string
 
 func (e ErrorLine) Error() string { return fmt.Sprintf("the server answers %.120q", string(e)) }
 
+// IsErrorLine reports whether a reply of memcached's opens with a refusal.
+func IsErrorLine(reply []byte) bool {
+	line, _, _ := bytes.Cut(reply, []byte("\r\n"))
+	code := Code(line)
+	return code == "ERROR" || code == "CLIENT_ERROR" || code == "SERVER_ERROR"
+}
+
 // unexpected describes a line that is not the reply to a command.
 func unexpected(line []byte, command string) error {
-	switch Code(line) {
-	case "ERROR", "CLIENT_ERROR", "SERVER_ERROR":
+	if IsErrorLine(line) {
 		return ErrorLine(line)
 	}
 	return fmt.Errorf("%.40q is not memcached's reply to %s", line, command)
+}
+
+// ParseStat reads one line of memcached's statistics.
+func ParseStat(line string) (name, value string, ok bool) {
+	stat, ok := strings.CutPrefix(strings.TrimSuffix(line, "\r\n"), "STAT ")
+	name, value, _ = strings.Cut(stat, " ")
+	return name, value, ok
 }
 
 // ReadStats reads memcached's reply to stats. A refusal is an ErrorLine.
@@ -35,14 +48,29 @@ func ReadStats(in *bufio.Reader) (Info, error) {
 		} else if string(line) == "END" {
 			return stats, nil
 		}
-		stat, ok := bytes.CutPrefix(line, []byte("STAT "))
+		name, value, ok := ParseStat(string(line))
 		if !ok {
 			return nil, unexpected(line, "stats")
 		}
-		name, value, _ := strings.Cut(string(stat), " ")
 		stats[name] = value
 	}
 	return nil, fmt.Errorf("a reply to stats has over %d lines", mostStats)
+}
+
+// ReadStored reads memcached's reply to a storage command, and reports whether
+// the command's condition held. A refusal is an ErrorLine.
+func ReadStored(in *bufio.Reader) (bool, error) {
+	line, err := ReadLine(in)
+	if err != nil {
+		return false, err
+	}
+	switch string(line) {
+	case "STORED":
+		return true, nil
+	case "NOT_STORED", "EXISTS", "NOT_FOUND":
+		return false, nil
+	}
+	return false, unexpected(line, "a storage command")
 }
 
 // Item is memcached's reply to a gets of one key.

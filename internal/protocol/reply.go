@@ -87,6 +87,11 @@ func (r Reply) Texts() [][]byte {
 // less the command's arguments, which Redis repeats after an unknown command.
 func ReadReply(in *bufio.Reader) (Reply, error) { return readReply(in, 0) }
 
+// ParseReply is ReadReply for a reply that has already been received.
+func ParseReply(frame []byte) (Reply, error) {
+	return ReadReply(bufio.NewReaderSize(bytes.NewReader(frame), len(frame)))
+}
+
 func readReply(in *bufio.Reader, depth int) (Reply, error) {
 	line, err := ReadLine(in)
 	switch {

@@ -14,7 +14,7 @@ import (
 	"fmt"
 	"time"
 
-	"ringproxy/internal/secret"
+	"ringproxy/internal/backend"
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
 )
@@ -49,10 +49,9 @@ func (protocol) NewScanner(lane wire.Lane) wire.Scanner {
 }
 
 func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, lane wire.Lane) (string, error) {
-	if pool.BackendPassword != "" {
-		if err := logIn(conn, pool); err != nil {
-			return "", err
-		}
+	ask := func(request []byte) ([]byte, error) { return exchange(conn, request, shapeLine) }
+	if err := backend.LoginFor(pool).Run(ask); err != nil {
+		return "", err
 	}
 	frame, shape := p.Probe(lane)
 	reply, err := exchange(conn, frame, shape)
@@ -113,29 +112,6 @@ func (protocol) Repeatable(reply []byte) bool {
 }
 
 func (protocol) TooManyClients() []byte { return []byte("ERROR Too many open connections\r\n") }
-
-// logIn authenticates to a memcached started with -Y, trying each of the
-// pool's backend passwords.
-func logIn(conn wire.Conn, pool *router.Pool) error {
-	passwords, err := secret.Resolve(pool.BackendPassword)
-	if err != nil {
-		return fmt.Errorf("backend password: %w", err)
-	}
-	// The login is a set command, which a server without -Y would carry out,
-	// leaving the password in the cache.
-	reply, err := exchange(conn, textProbe, shapeLine)
-	if err != nil || !hasPrefix(reply, replyUnauthenticated) {
-		return err
-	}
-	for _, password := range passwords {
-		login := pool.BackendUser + " " + password
-		frame := fmt.Appendf(nil, "set auth 0 0 %d\r\n%s\r\n", len(login), login)
-		if reply, err = exchange(conn, frame, shapeLine); err != nil || string(reply) == replyStored {
-			return err
-		}
-	}
-	return errors.New("server refused the backend password; check backend_user and backend_password")
-}
 
 func exchange(conn wire.Conn, frame []byte, shape wire.Shape) ([]byte, error) {
 	if err := conn.Send(frame); err != nil {

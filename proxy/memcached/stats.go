@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	backendproto "ringproxy/internal/protocol"
 	"ringproxy/proxy/wire"
 )
 
@@ -93,7 +94,7 @@ func poolStats(ctx context.Context, peer wire.Peer, group string) ([]stat, error
 	for _, result := range results {
 		if result.Err != nil {
 			err = result.Err
-		} else if !hasPrefix(result.Reply, "ERROR") {
+		} else if !backendproto.IsErrorLine(result.Reply) {
 			if answered++; answered == 1 || group != "settings" {
 				total.addReply(result.Reply)
 			}
@@ -121,8 +122,7 @@ type statTotal struct {
 
 func (t *statTotal) addReply(reply []byte) {
 	for line := range strings.Lines(string(reply)) {
-		if line, ok := strings.CutPrefix(strings.TrimSuffix(line, crlf), "STAT "); ok {
-			name, value, _ := strings.Cut(line, " ")
+		if name, value, ok := backendproto.ParseStat(line); ok {
 			if i, seen := t.index[name]; seen {
 				value = combine(name, t.stats[i].value, value)
 			}

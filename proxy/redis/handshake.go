@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ringproxy/internal/secret"
+	"ringproxy/internal/backend"
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
@@ -54,33 +54,17 @@ func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, lane wire.Lane) (
 	return id + " " + addr + " " + parseInfo(server)["run_id"], nil
 }
 
-// logIn tries each of the pool's passwords, as a server may be on either side
-// of a rotation. It repeats no reply, since an error may quote the password.
 func logIn(conn wire.Conn, pool *router.Pool) error {
-	passwords, err := secret.Resolve(pool.BackendPassword)
-	if err != nil {
-		return fmt.Errorf("backend_password: %w", err)
-	}
-	for _, password := range passwords {
-		frame := resp.Request("AUTH", password)
-		if pool.BackendUser != "" {
-			frame = resp.Request("AUTH", pool.BackendUser, password)
+	return backend.LoginFor(pool).Run(func(request []byte) ([]byte, error) {
+		replies, err := exchange(conn, request)
+		if err != nil {
+			return nil, err
 		}
-		replies, exchangeErr := exchange(conn, frame)
-		switch {
-		case exchangeErr != nil:
-			return exchangeErr
-		case !resp.IsError(replies[0]):
-			return nil
-		case resp.HasCode(replies[0], "ERR AUTH <password> called without"):
-			return errors.New("authentication failed: the server has no password; remove backend_password")
-		}
-		err = errors.New("authentication failed (WRONGPASS): the server refused backend_password")
-	}
-	return err
+		return replies[0], nil
+	})
 }
 
-var errMaxClients = fmt.Errorf("%w: the server has reached its max number of clients", wire.ErrFull)
+var errMaxClients = fmt.Errorf("%w: %w", wire.ErrFull, backend.ErrFull)
 
 // exchange sends requests in one write, and returns a reply for each.
 func exchange(conn wire.Conn, frames ...[]byte) ([][]byte, error) {

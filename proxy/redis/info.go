@@ -10,29 +10,22 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	backendproto "ringproxy/internal/protocol"
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
 )
 
-// info is one node's INFO, by field.
-type info map[string]string
-
-func parseInfo(reply []byte) info {
-	fields := info{}
+// parseInfo reads a node's reply to INFO. An error has no fields.
+func parseInfo(reply []byte) backendproto.Info {
 	if resp.IsError(reply) {
-		return fields
+		return nil
 	}
-	for line := range strings.Lines(string(resp.Text(reply))) {
-		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
-			fields[name] = value
-		}
-	}
-	return fields
+	return backendproto.ParseInfo(string(resp.Text(reply)))
 }
 
 // infos are the INFO of the nodes that answered.
-type infos []info
+type infos []backendproto.Info
 
 func collectInfo(results []wire.Result) (all infos) {
 	for _, r := range results {
@@ -62,7 +55,7 @@ func (all infos) totals(names string) (lines []string) {
 // first returns a line for each of the names that some node has.
 func (all infos) first(names string) (lines []string) {
 	for name := range strings.FieldsSeq(names) {
-		if i := slices.IndexFunc(all, func(node info) bool { return node[name] != "" }); i >= 0 {
+		if i := slices.IndexFunc(all, func(node backendproto.Info) bool { return node[name] != "" }); i >= 0 {
 			lines = append(lines, name+":"+all[i][name])
 		}
 	}
@@ -72,16 +65,13 @@ func (all infos) first(names string) (lines []string) {
 // keyspace returns a line for each database in use, leaving out the markers
 // that one of them holds.
 func (all infos) keyspace(marked, markers int) (lines []string) {
-	type counts struct{ keys, expires, ttl int }
-	databases := map[int]counts{marked: {keys: -markers}}
+	type counts struct{ keys, expires, ttl int64 }
+	databases := map[int]counts{marked: {keys: -int64(markers)}}
 	for _, node := range all {
-		for name, value := range node {
-			var number int
-			var c counts
-			if n, _ := fmt.Sscanf(name+":"+value, "db%d:keys=%d,expires=%d,avg_ttl=%d", &number, &c.keys, &c.expires, &c.ttl); n >= 2 {
-				sofar := databases[number]
-				databases[number] = counts{sofar.keys + c.keys, sofar.expires + c.expires, sofar.ttl + c.ttl*c.expires}
-			}
+		for number, keys := range node.Keys() {
+			parts, sofar := node.Parts("db"+strconv.Itoa(number)), databases[number]
+			expires := parts.Int("expires")
+			databases[number] = counts{sofar.keys + keys, sofar.expires + expires, sofar.ttl + parts.Int("avg_ttl")*expires}
 		}
 	}
 	for _, number := range slices.Sorted(maps.Keys(databases)) {

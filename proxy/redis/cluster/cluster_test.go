@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/redcon"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
@@ -60,6 +62,15 @@ d 10.0.0.4:1@2 slave a 0 0 1 connected
 e :0@0 master,noaddr - 0 0 1 disconnected
 `)
 
+func layoutOf(slots, nodes []byte) (Layout, error) {
+	slotsReply, slotsErr := protocol.ParseReply(slots)
+	nodesReply, nodesErr := protocol.ParseReply(nodes)
+	if err := errors.Join(slotsErr, nodesErr); err != nil {
+		return Layout{}, err
+	}
+	return parseLayout(asked, slotsReply, nodesReply, protocol.Reply{})
+}
+
 func TestLayout(t *testing.T) {
 	for _, tt := range []struct {
 		name  string
@@ -74,7 +85,7 @@ func TestLayout(t *testing.T) {
 		{"no server", slotsReply("0 9"), "malformed"},
 		{"not a cluster", []byte("-ERR This instance has cluster support disabled\r\n"), "cluster support disabled"},
 	} {
-		l, err := parseLayout(asked, tt.slots, nodesReply, nil)
+		l, err := layoutOf(tt.slots, nodesReply)
 		var got string
 		for _, n := range l.Nodes {
 			got += fmt.Sprintf("%s%v ", n.Addr, n.Replicas)
@@ -91,7 +102,7 @@ func FuzzReplies(f *testing.F) {
 	f.Add([]byte("+OK\r\n-MOVED 1 a:1\r\n"), []byte("-ERR\r\n"))
 	f.Fuzz(func(t *testing.T, slots, nodes []byte) {
 		Redirected(slots).Target(asked)
-		if l, err := parseLayout(asked, slots, nodes, nil); err == nil {
+		if l, err := layoutOf(slots, nodes); err == nil {
 			if _, err := router.Compile(router.Topology{Pools: []router.Pool{{Placement: l.Placement}}}, router.Options{}); err != nil {
 				t.Error(err)
 			}

@@ -1,15 +1,16 @@
 package cluster
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/proxy/wire"
 	"ringproxy/ring"
@@ -33,10 +34,13 @@ func Discover(conn wire.Conn, addr string) (Layout, error) {
 	if err := conn.Send(questions); err != nil {
 		return Layout{}, err
 	}
-	var replies [3][]byte
+	var replies [3]protocol.Reply
 	for i := range replies {
-		var err error
-		if replies[i], err = conn.Receive(0); err != nil {
+		frame, err := conn.Receive(0)
+		if err == nil {
+			replies[i], err = protocol.ParseReply(frame)
+		}
+		if err != nil {
 			return Layout{}, err
 		}
 	}
@@ -46,14 +50,14 @@ func Discover(conn wire.Conn, addr string) (Layout, error) {
 var errMalformed = errors.New("the reply to CLUSTER SLOTS is malformed")
 
 // parseLayout needs only the reply to CLUSTER SLOTS to be a success.
-func parseLayout(asked string, slots, nodes, info []byte) (Layout, error) {
-	if resp.IsError(slots) {
-		return Layout{}, fmt.Errorf("CLUSTER SLOTS: %s", resp.Text(slots))
+func parseLayout(asked string, slots, nodes, info protocol.Reply) (Layout, error) {
+	if slots.Failed() {
+		return Layout{}, fmt.Errorf("CLUSTER SLOTS: %s", slots.Text)
 	}
-	l := Layout{Serving: !bytes.Contains(info, []byte("cluster_state:fail"))}
+	l := Layout{Serving: protocol.ParseInfo(string(info.Text)).Get("cluster_state") != "fail"}
 	l.Distribution = ring.Slots
 	replicas, named := map[string][]string{}, false
-	for _, entry := range resp.Elements(slots) {
+	for _, entry := range slots.Items {
 		r, servers, ok := parseRange(asked, entry)
 		if !ok {
 			return Layout{}, errMalformed
@@ -65,7 +69,7 @@ func parseLayout(asked string, slots, nodes, info []byte) (Layout, error) {
 	if len(l.Slots) == 0 {
 		return Layout{}, errors.New("the server knows of no slots, so it is not yet part of a cluster")
 	}
-	for _, addr := range emptyPrimaries(asked, string(resp.Text(nodes)), named) {
+	for _, addr := range emptyPrimaries(asked, string(nodes.Text), named) {
 		if _, known := replicas[addr]; !known {
 			replicas[addr] = nil
 		}
@@ -79,21 +83,21 @@ func parseLayout(asked string, slots, nodes, info []byte) (Layout, error) {
 }
 
 // parseRange reads one entry of CLUSTER SLOTS. Its primary is the first server.
-func parseRange(asked string, entry []byte) (r ring.SlotRange, servers []string, ok bool) {
-	fields := resp.Elements(entry)
+func parseRange(asked string, entry protocol.Reply) (r ring.SlotRange, servers []string, ok bool) {
+	fields := entry.Items
 	if len(fields) < 3 {
 		return r, nil, false
 	}
 	for _, server := range fields[2:] {
-		endpoint := resp.Elements(server)
-		if len(endpoint) < 2 {
+		host, port := server.Item(0), server.Item(1)
+		if port.Kind != protocol.Integer {
 			return r, nil, false
 		}
-		servers = append(servers, joinAddr(string(resp.Text(endpoint[0])), string(resp.Text(endpoint[1])), asked))
+		servers = append(servers, joinAddr(string(host.Text), strconv.FormatInt(port.Int, 10), asked))
 	}
-	first, okFirst := resp.Number(fields[0])
-	last, okLast := resp.Number(fields[1])
-	return ring.SlotRange{First: first, Last: last, Node: servers[0]}, servers, okFirst && okLast
+	first, last := fields[0], fields[1]
+	ok = first.Kind == protocol.Integer && last.Kind == protocol.Integer
+	return ring.SlotRange{First: int(first.Int), Last: int(last.Int), Node: servers[0]}, servers, ok
 }
 
 // emptyPrimaries returns the live primaries that own no slot, which CLUSTER
