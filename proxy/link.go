@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"ringproxy/internal/acks"
 	"ringproxy/proxy/netio"
 	"ringproxy/proxy/wire"
 )
@@ -46,6 +47,7 @@ type link struct {
 	graceEnd         instant
 	replication      replication
 	dirty, congested bool
+	toReplica        bool // the last of the clients' requests was a read for a replica
 	closed           bool
 }
 
@@ -65,8 +67,10 @@ type exchange struct {
 	shape   wire.Shape
 	write   bool
 	own     bool // the proxy's, and so not counted
-	sent    instant
-	end     int64 // link.queued after the frame
+	// onReplica marks a read that the primary is asked if this server fails it.
+	onReplica bool
+	sent      instant
+	end       int64 // link.queued after the frame
 }
 
 // recipient is told the outcome of each of its exchanges, once.
@@ -150,13 +154,14 @@ func (l *link) send(frame []byte, e *exchange) {
 		end = l.queued
 	}
 	if !e.own {
+		l.toReplica = e.onReplica
 		l.tally.Requests++
 		l.tally.RequestBytes += uint64(len(frame))
 	}
 	// Field by field: a whole copy would stall on the caller's narrow stores.
 	q := l.exchanges.add()
 	q.to, q.part, q.extra, q.lookups, q.shape, q.write, q.own = e.to, e.part, e.extra, e.lookups, shape, e.write, e.own
-	q.sent, q.end, q.size = l.worker.now, end, uint32(len(frame))
+	q.sent, q.end, q.size, q.onReplica = l.worker.now, end, uint32(len(frame)), e.onReplica
 	l.markDirty()
 }
 
@@ -204,6 +209,7 @@ func (l *link) flush() {
 // is overdue.
 func (l *link) check(late bool) {
 	w, config := l.worker, l.server.config.Load()
+	l.checkWithheld()
 	if l.exchanges.len() > 0 {
 		w.active = true
 		first, timeout := l.exchanges.first(), config.Timeout
@@ -213,7 +219,12 @@ func (l *link) check(late bool) {
 			timeout = drainTimeout
 		}
 		deadline := max(first.sent, l.heard) + timeout
+		if _, blocks := first.to.(*replicaReport); blocks {
+			deadline += acks.LongestBlock
+		}
 		switch {
+		case l.replicaLost():
+			l.abandon(errTimeout)
 		case l.socket == nil || timeout == 0 || w.now <= deadline:
 		case late && l.graceEnd < deadline:
 			l.graceEnd = w.now + lateGrace

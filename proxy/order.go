@@ -34,12 +34,14 @@ func (c *client) start(command *wire.Command, size int) {
 	r := c.enqueue()
 	r.size = size
 	c.forwarded += size
-	if proceeded, _ := c.proceed(r, command); !proceeded {
+	if proceeded, obstacle := c.proceed(r, command); !proceeded {
 		r.keep(command, true)
 		c.markDirty()
 		c.stalled, r.since = r, w.now
 		if c.overdue > 0 {
 			r.since -= c.shard.env.Routes.Pool.Patience()
+		} else {
+			r.behind = obstacle == nil
 		}
 	}
 }
@@ -86,6 +88,9 @@ func (c *client) retryStalled() {
 	case proceeded:
 	case obstacle == nil:
 		c.stalled = r
+	case r.behind: // the earlier requests may have outlasted the timeout, waiting for a replica
+		c.stalled, r.since, r.behind = r, c.worker.now, false
+		c.wait()
 	case c.worker.now-r.since >= c.shard.env.Routes.Pool.Patience():
 		if c.overdue == 0 {
 			c.overdue = c.unparsed()

@@ -15,6 +15,9 @@ type permit struct {
 	shard  *shard
 	access wire.Access
 	unsure bool
+	// left says that it no longer uses the snapshot, and leased that the snapshot's
+	// lease held until then.
+	left, leased bool
 }
 
 func (p *peer) Admit(ctx context.Context, a wire.Access) (wire.Permit, error) {
@@ -56,6 +59,11 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 	}
 	w := p.shard.worker
 	b := &batch{results: make([]wire.Result, len(requests)), remaining: len(requests), done: make(chan struct{})}
+	if p.left {
+		return b.fail(errOutdated)
+	} else if p.access.Write {
+		b.snapshot, b.withheld = p.snapshot, make(chan bool, 1)
+	}
 	send := func() {
 		for i, request := range requests {
 			s := p.servers[p.routes.Pool.Nodes[request.Node].Addr]
@@ -65,37 +73,61 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 				continue
 			}
 			w.link(p.shard, s, request.Lane).send(request.Frame,
-				&exchange{to: b, part: int32(i), extra: int32(request.Extra), shape: request.Shape, write: p.access.Write})
+				&exchange{to: b, part: int32(i), extra: int32(request.Extra), shape: request.Shape, write: p.access.Write && !request.Harmless})
 		}
 	}
 	if !w.loop.Post(send) {
-		for i := range b.results {
-			b.results[i].Err = unavailable(errStopping.Error())
-		}
-		return b.results
+		return b.fail(unavailable(errStopping.Error()))
 	}
-	<-b.done
+	select {
+	case <-b.done:
+	case unsure := <-b.withheld:
+		p.leave(unsure)
+		<-b.done
+	}
 	if p.unsure = p.unsure || b.unsure; p.pool.cluster != nil {
 		p.followRedirects(requests, b.results)
 	}
 	return b.results
 }
 
-func (p *permit) Release(unsure bool) error {
-	current := p.pool.current.Load()
-	if a := p.access; a.Write && !current.routes.Calm() {
-		if a.All {
-			p.pool.notes.wroteAll(a.Database)
-		}
-		p.pool.notes.wrote(current.routes, a.Keys, a.Database, unsure || p.unsure)
+func (p *permit) Executed() { p.leave(false) }
+
+// leave notes the keys written and ends the use of the snapshot, once.
+func (p *permit) leave(unsure bool) {
+	if p.left {
+		return
 	}
-	if a := p.access; a.Write && len(current.routes.Pool.Rules) > 0 {
+	if p.access.Write {
+		p.wrote(p.access.Database, unsure || p.unsure)
+		for _, database := range p.access.Elsewhere {
+			p.wrote(database, unsure || p.unsure)
+		}
+	}
+	p.left, p.leased = true, p.lease.covers(clock())
+	p.release()
+}
+
+func (p *permit) wrote(database int, unsure bool) {
+	current, a := p.pool.current.Load(), p.access
+	if !current.routes.Calm() {
+		if a.All {
+			p.pool.notes.wroteAll(database)
+		}
+		p.pool.notes.wrote(current.routes, a.Keys, database, unsure)
+	}
+	if len(current.routes.Pool.Rules) > 0 {
 		if a.All {
 			current.near.forgetAll()
 		}
-		p.shard.worker.call(func() { p.shard.wrote(a.Keys, a.Database) })
+		p.shard.worker.call(func() { p.shard.wrote(a.Keys, database) })
 	}
-	p.release()
+}
+
+func (p *permit) Release(unsure bool) error {
+	if p.leave(unsure); p.leased {
+		return nil
+	}
 	// If the lease comes back, the epoch never ended and the replies count.
 	for deadline := clock() + p.routes.Pool.Patience(); !p.lease.covers(clock()); time.Sleep(busySweep) {
 		if p.pool.current.Load().lease != p.lease {
@@ -114,6 +146,26 @@ type batch struct {
 	remaining int
 	unsure    bool
 	done      chan struct{}
+
+	// withheld gets unsure once the batch is under an outdated snapshot, and waits
+	// only for a stalled replica.
+	withheld chan bool
+	snapshot *snapshot
+	progress progress
+}
+
+func (b *batch) fail(err error) []wire.Result {
+	for i := range b.results {
+		b.results[i].Err = err
+	}
+	return b.results
+}
+
+func (b *batch) executed(part int32, current *snapshot) {
+	if b.snapshot != nil && b.snapshot != current && b.progress.executed(part, b.remaining) {
+		b.snapshot = nil
+		b.withheld <- b.unsure
+	}
 }
 
 func (b *batch) replied(part int32, r reply) {
@@ -122,6 +174,7 @@ func (b *batch) replied(part int32, r reply) {
 	}
 	b.results[part].Reply, b.results[part].Err = r.bytes, r.err
 	b.unsure = b.unsure || r.unsure
+	delete(b.progress, part)
 	if b.remaining--; b.remaining == 0 {
 		close(b.done)
 	}

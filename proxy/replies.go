@@ -160,7 +160,10 @@ func (l *link) count(e *exchange, r *reply) {
 	if t.Latency.observe(took); took >= SlowRequest {
 		l.noteSlow(e, took, len(r.bytes))
 	}
-	if refused {
+	if refused && e.onReplica {
+		l.worker.drop(*r)
+		*r = reply{err: errDeclined}
+	} else if refused {
 		t.ErrorReplies++
 	} else if e.lookups > 0 && r.err == nil {
 		t.Hits += uint64(int(e.lookups) - missing)

@@ -33,6 +33,11 @@ type request struct {
 	answered  bool
 	onReplica bool
 	shielded  bool
+	// behind says that it has stalled for its client's earlier requests alone.
+	behind bool
+	// left says that it no longer uses its view, and leased that the view's lease
+	// held until then.
+	left, leased bool
 	// endsBatch marks the last of the requests that were parsed together.
 	endsBatch bool
 	guarded   *guarded
@@ -87,7 +92,7 @@ func (r *request) send(v *view, command *wire.Command, replicas bool) {
 	if command.Write {
 		r.client.writing++
 	}
-	r.view, r.onReplica = v, replicas
+	r.view, r.onReplica, r.left = v, replicas, false
 	v.users++
 	if r.split != nil {
 		r.sendParts(command)
@@ -118,6 +123,7 @@ func (r *request) sendFrame(node int, frame, key []byte, e *exchange) {
 	}
 	if r.onReplica {
 		if l := r.view.replicaLink(node, ticket.Lane, r.client.peer.id); l != nil {
+			e.onReplica = true
 			l.send(frame, e)
 			return
 		}
@@ -144,8 +150,7 @@ func (r *request) replied(part int32, outcome reply) { r.take(part, &outcome) }
 
 // take uses up the outcome of the request, or of one of its parts.
 func (r *request) take(part int32, outcome *reply) {
-	v := r.view
-	w := v.shard.worker
+	w := r.client.worker
 	failed := outcome.err != nil
 	if r.split != nil {
 		if !r.split.collect(part, w.own(*outcome)) {
@@ -153,26 +158,45 @@ func (r *request) take(part int32, outcome *reply) {
 		}
 		*outcome, failed = reply{unsure: r.split.unsure}, r.split.failed
 	}
+	if !r.left {
+		r.leave(outcome.unsure)
+	}
+	switch {
+	case failed && r.onReplica && !errors.Is(outcome.err, wire.ErrTooLarge):
+		r.reply, r.since, r.view = w.own(*outcome), w.now, nil
+		w.parked, w.active = append(w.parked, r), true
+	case outcome.err == nil && !r.leased:
+		r.reply, r.since = w.own(*outcome), w.now
+		w.parked, w.active = append(w.parked, r), true
+	case r.guarded == nil || failed || !r.guard(*outcome):
+		r.answer(outcome)
+	}
+}
+
+// leave ends the request's use of its view, once the servers are done with it.
+func (r *request) leave(unsure bool) {
+	v := r.view
 	if r.command.Write {
 		r.client.writing--
 		routes, keys, database := v.shard.env.Routes, r.command.Keys, int(r.command.Lane.Database)
 		if !routes.Calm() {
-			v.pool.notes.wrote(routes, keys, database, outcome.unsure)
+			v.pool.notes.wrote(routes, keys, database, unsure)
 		}
 		if len(routes.Pool.Rules) > 0 {
 			v.shard.wrote(keys, database)
 		}
 	}
+	r.left, r.leased = true, v.lease.covers(v.shard.worker.now)
 	v.leave()
+}
+
+func (r *request) executed(part int32, current *snapshot) {
 	switch {
-	case failed && r.onReplica && !errors.Is(outcome.err, wire.ErrTooLarge):
-		r.reply, r.since, r.view = w.own(*outcome), w.now, nil
-		w.parked, w.active = append(w.parked, r), true
-	case outcome.err == nil && !v.lease.covers(w.now):
-		r.reply, r.since = w.own(*outcome), w.now
-		w.parked, w.active = append(w.parked, r), true
-	case r.guarded == nil || failed || !r.guard(*outcome):
-		r.answer(outcome)
+	case r.left || r.view.snapshot == current:
+	case r.split == nil:
+		r.leave(false)
+	case r.split.progress.executed(part, r.split.remaining):
+		r.leave(r.split.unsure)
 	}
 }
 

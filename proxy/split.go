@@ -14,6 +14,7 @@ type split struct {
 	results   []wire.Result
 	merged    wire.Merge
 	remaining int
+	progress  progress
 	failed    bool
 	unsure    bool
 }
@@ -111,6 +112,7 @@ func (s *split) collect(part int32, r reply) bool {
 	s.replies[part] = r
 	s.failed, s.unsure = s.failed || r.err != nil, s.unsure || r.unsure
 	s.remaining--
+	delete(s.progress, part)
 	return s.remaining == 0
 }
 

@@ -72,6 +72,11 @@ func (p *peer) Routes() (*router.Routes, <-chan struct{}) {
 	return s.routes, s.superseded
 }
 
+func (p *peer) Follow() (superseded <-chan struct{}, release func()) {
+	s := p.client.shard.pool.acquire()
+	return s.superseded, s.release
+}
+
 func (p *peer) Dial(ctx context.Context, addr string, lane wire.Lane) (wire.Conn, error) {
 	s := p.client.shard.pool.current.Load().servers[addr]
 	if s == nil {

@@ -26,6 +26,9 @@ type waiter struct {
 	stream    bool
 	timeout   time.Duration // 0 for none
 	deadline  time.Time
+	// expired says that the time had run out by the latest attempt. Its null is the
+	// client's reply, and so like any write's must wait for the replicas.
+	expired bool
 }
 
 const (
@@ -84,12 +87,13 @@ func (w *waiter) wait(ctx context.Context) []byte {
 	a := w.s.accessOf(w.request)
 	w.keys, w.deadline = a.Keys, time.Now().Add(w.timeout)
 	for pause, overtime := firstPoll, 0; ; {
-		permit, err := w.s.peer.Admit(ctx, a.Access)
+		permit, err := w.s.peer.Admit(ctx, a)
 		if err != nil {
 			return failure(err)
 		}
 		var reply []byte
 		var unsure, polled bool
+		w.checkTime()
 		node, shared := ownerOf(permit.Routes(), w.keys)
 		if !shared {
 			reply, polled = w.poll(permit), true
@@ -99,7 +103,7 @@ func (w *waiter) wait(ctx context.Context) []byte {
 		moved := closed(permit.Superseded())
 		err = permit.Release(unsure)
 
-		over := w.timeout > 0 && !time.Now().Before(w.deadline) || closed(w.s.peer.Leaving())
+		over := w.expired || closed(w.s.peer.Leaving())
 		switch {
 		case resp.IsNull(reply): // nothing was taken
 		case !a.Write && (err != nil || moved && resp.IsError(reply)) && overtime < readAttempts:
@@ -123,41 +127,45 @@ func (w *waiter) wait(ctx context.Context) []byte {
 	}
 }
 
+func (w *waiter) checkTime() { w.expired = w.timeout > 0 && !time.Now().Before(w.deadline) }
+
 // waitOn sends the command to the node, and returns its reply. That is a null
 // if the time ran out or the wait was interrupted.
 func (w *waiter) waitOn(ctx context.Context, permit wire.Permit, node int) (reply []byte, unsure bool) {
-	pool := permit.Routes().Pool
 	p, err := w.prepare(ctx, permit, node)
 	if err != nil {
 		return failure(err), false
 	}
+	reply, open := w.blockOn(ctx, permit, node, p)
+	if w.checkTime(); !open {
+		return failure(p.lost()), w.spec.Write
+	}
+	if w.spec.Write && (w.expired || !resp.IsNull(reply)) && !resp.IsError(reply) {
+		if err := w.s.confirm(ctx, permit, p); err != nil {
+			return failure(err), false
+		}
+	}
+	return reply, false
+}
+
+// blockOn is the wait itself. It reports false if the connection was lost.
+func (w *waiter) blockOn(ctx context.Context, permit wire.Permit, node int, p *private) (reply []byte, open bool) {
 	limit := w.remaining()
 	if len(p.id) == 0 && (limit == 0 || limit > sliceLength) {
 		limit = sliceLength
 	}
 	if limit > 0 { // a server that overstays has failed
-		defer time.AfterFunc(limit+sliceLength+pool.Patience(), p.close).Stop()
+		defer time.AfterFunc(limit+sliceLength+permit.Routes().Pool.Patience(), p.close).Stop()
 	}
 	defer context.AfterFunc(ctx, p.close)()
 	p.send(w.frameFor(limit))
-
-	var open bool
 	select {
 	case reply, open = <-p.replies:
+		return reply, open
 	case <-permit.Superseded():
-		reply, open = w.interrupt(permit, node, p)
 	case <-w.s.peer.Leaving():
-		reply, open = w.interrupt(permit, node, p)
 	}
-	if !open {
-		return failure(p.lost()), w.spec.Write
-	}
-	if w.spec.Write && !resp.IsNull(reply) && !resp.IsError(reply) {
-		if err := p.replicate(ctx, permit.Routes(), node); err != nil {
-			return failure(err), false
-		}
-	}
-	return reply, false
+	return w.interrupt(permit, node, p)
 }
 
 // prepare returns the connection to wait on, with its id known.
@@ -232,7 +240,7 @@ func (w *waiter) interrupt(permit wire.Permit, node int, p *private) (reply []by
 	defer time.AfterFunc(sliceLength+permit.Routes().Pool.Patience(), p.close).Stop()
 	for {
 		if len(p.id) > 0 {
-			w.s.send(permit, []part{{place{node: node}, resp.Request("CLIENT", "UNBLOCK", string(p.id))}})
+			w.s.sendAs(permit, []part{{place{node: node}, resp.Request("CLIENT", "UNBLOCK", string(p.id))}}, true)
 		}
 		select {
 		case reply, open = <-p.replies:

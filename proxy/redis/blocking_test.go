@@ -28,6 +28,7 @@ func (p restlessPeer) Admit(context.Context, wire.Access) (wire.Permit, error) {
 type restlessPermit struct{ routes *router.Routes }
 
 func (p restlessPermit) Routes() *router.Routes { return p.routes }
+func (p restlessPermit) Executed()              {}
 func (p restlessPermit) Release(bool) error     { return nil }
 
 func (p restlessPermit) Superseded() <-chan struct{} {

@@ -21,6 +21,10 @@ import (
 // mesh listens to every primary of a pool, and to those that a move is about
 // to add, on a private connection each. It follows the routes and reconnects
 // by itself, so its audience hears a node wherever keys and channels go.
+//
+// A change of topology is not done until the mesh listens to each new primary,
+// and has heard the old one out. So if the node is held until then, no message
+// is missed, and none is heard again as the old primary copies the new.
 type mesh struct {
 	peer     wire.Peer
 	dialect  resp.Dialect
@@ -31,6 +35,8 @@ type mesh struct {
 	mu      sync.Mutex
 	routes  *router.Routes
 	strands map[string]*strand // by address
+	// handovers are closed as strands that follow has begun or ended get there.
+	handovers []<-chan struct{}
 }
 
 // audience is whom a mesh listens for. Its methods are called concurrently.
@@ -51,6 +57,8 @@ type audience interface {
 type strand struct {
 	orders chan order
 	cut    context.CancelFunc
+	// tried is closed once the first connection is greeted, or has failed.
+	tried chan struct{}
 }
 
 // order is some commands for a server. A PING follows them, whose reply shows
@@ -58,41 +66,70 @@ type strand struct {
 type order struct {
 	frame []byte
 	done  chan error // has room for the outcome
+	// last ends the strand, so that nothing after the PING's reply is heard.
+	last bool
 }
 
 const (
 	firstRetry, slowestRetry = 20 * time.Millisecond, time.Second
 	// heartbeat is how often a connection is tested, and how long that may take.
 	heartbeat = 5 * time.Second
+	// farewellWait is how long a change waits to hear an old primary out. One that
+	// is frozen must not delay its own replacement.
+	farewellWait = 250 * time.Millisecond
 )
 
 func newMesh(peer wire.Peer, dialect resp.Dialect, a audience) *mesh {
 	m := &mesh{peer: peer, dialect: dialect, audience: a, strands: map[string]*strand{}}
 	m.ctx, m.close = context.WithCancel(context.Background())
-	_, changed := m.follow()
-	go func() {
-		for {
-			select {
-			case <-changed:
-				var routes *router.Routes
-				routes, changed = m.follow()
-				a.missed(routes, "", false)
-				if frame := a.renewal(); frame != nil {
-					_ = m.tell(m.ctx, frame) // a server that misses this is greeted anew
-				}
-			case <-m.ctx.Done():
-				return
-			}
-		}
-	}()
+	superseded, release := peer.Follow()
+	m.follow()
+	m.handovers = nil // nobody listens yet
+	go m.keepUp(superseded, release)
 	return m
 }
 
+// keepUp follows each change of the routes, which waits for that.
+func (m *mesh) keepUp(superseded <-chan struct{}, release func()) {
+	for {
+		select {
+		case <-superseded:
+		case <-m.ctx.Done():
+			release()
+			return
+		}
+		releaseOld := release
+		superseded, release = m.peer.Follow()
+		routes := m.follow()
+		m.audience.missed(routes, "", false)
+		m.awaitHandovers(routes.Pool.Patience() / 2) // held requests must not time out
+		releaseOld()
+		if frame := m.audience.renewal(); frame != nil {
+			_ = m.tell(m.ctx, frame) // a server that misses this is greeted anew
+		}
+	}
+}
+
+func (m *mesh) awaitHandovers(limit time.Duration) {
+	m.mu.Lock()
+	handovers := m.handovers
+	m.handovers = nil
+	m.mu.Unlock()
+	ctx, cancel := context.WithTimeout(m.ctx, limit)
+	defer cancel()
+	for _, done := range handovers {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+}
+
 // follow brings the strands in line with the newest routes.
-func (m *mesh) follow() (*router.Routes, <-chan struct{}) {
+func (m *mesh) follow() *router.Routes {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	routes, changed := m.peer.Routes()
+	routes, _ := m.peer.Routes()
 	nodes := routes.Pool.Nodes
 	if move := routes.Pool.Move; move != nil {
 		nodes = slices.Concat(nodes, move.To.Nodes)
@@ -103,17 +140,21 @@ func (m *mesh) follow() (*router.Routes, <-chan struct{}) {
 		if m.strands[n.Addr] == nil {
 			if m.strands[n.Addr] = old[n.Addr]; old[n.Addr] == nil {
 				m.strands[n.Addr] = m.spin(n.Addr)
+				m.handovers = append(m.handovers, m.strands[n.Addr].tried)
 			}
 			delete(old, n.Addr)
 		}
 	}
 	for _, leaving := range old {
+		farewell, over := context.WithTimeout(m.ctx, farewellWait)
+		m.handovers = append(m.handovers, farewell.Done())
 		go func() { // once what it has already sent is heard
-			_ = leaving.ask(m.ctx, routes.Pool.Patience(), nil)
+			defer over()
+			_ = leaving.ask(m.ctx, routes.Pool.Patience(), order{last: true})
 			leaving.cut()
 		}()
 	}
-	return routes, changed
+	return routes
 }
 
 // tell sends commands to every server, and waits until they have taken effect.
@@ -128,7 +169,7 @@ func (m *mesh) tell(ctx context.Context, frame []byte) error {
 	outcomes := make(chan error, len(strands))
 	for addr, st := range strands {
 		go func() {
-			err := st.ask(ctx, patience, frame)
+			err := st.ask(ctx, patience, order{frame: frame})
 			if errors.Is(err, errSilent) {
 				m.replace(addr, st)
 			}
@@ -161,10 +202,10 @@ func (m *mesh) replace(addr string, st *strand) {
 
 var errSilent = fmt.Errorf("node is %w: it did not answer in time", wire.ErrUnavailable)
 
-func (st *strand) ask(ctx context.Context, patience time.Duration, frame []byte) error {
+func (st *strand) ask(ctx context.Context, patience time.Duration, o order) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	o := order{frame, make(chan error, 1)}
+	o.done = make(chan error, 1)
 	for orders := st.orders; ; orders = nil {
 		select {
 		case orders <- o:
@@ -178,8 +219,10 @@ func (st *strand) ask(ctx context.Context, patience time.Duration, frame []byte)
 
 func (m *mesh) spin(addr string) *strand {
 	ctx, cut := context.WithCancel(m.ctx)
-	st := &strand{make(chan order), cut}
+	st := &strand{make(chan order), cut, make(chan struct{})}
 	go func() {
+		tried := sync.OnceFunc(func() { close(st.tried) })
+		defer tried()
 		pause := backoff.NewExponentialBackOff()
 		pause.InitialInterval, pause.MaxInterval = firstRetry, slowestRetry
 		for away := false; ctx.Err() == nil; away = true {
@@ -187,8 +230,9 @@ func (m *mesh) spin(addr string) *strand {
 				away = false
 				pause.Reset()
 				m.missed(addr, false)
+				tried()
 			})
-			if ctx.Err() == nil {
+			if tried(); ctx.Err() == nil {
 				m.missed(addr, away)
 				st.decline(ctx, pause.NextBackOff(), err)
 			}
@@ -238,7 +282,10 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 			_ = m.carryOut(p, m.audience.renewal()) // a lost connection ends the replies
 			silence.Stop()
 		case o := <-st.orders:
-			o.done <- m.carryOut(p, o.frame)
+			if o.done <- m.carryOut(p, o.frame); o.last {
+				st.cut()
+				return nil
+			}
 		case frame, open := <-p.replies:
 			if !open {
 				return p.lost()

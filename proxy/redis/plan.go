@@ -132,12 +132,17 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 
 // send sends parts over the shared links of the client's lane.
 func (s *session) send(permit wire.Permit, parts []part) []wire.Result {
+	return s.sendAs(permit, parts, false)
+}
+
+// sendAs is send for parts that may be harmless, as wire.Request has it.
+func (s *session) sendAs(permit wire.Permit, parts []part, harmless bool) []wire.Result {
 	if len(parts) == 0 {
 		return nil
 	}
 	requests := make([]wire.Request, len(parts))
 	for i, p := range parts {
-		requests[i] = wire.Request{Node: p.node, Lane: s.lane, Frame: p.frame}
+		requests[i] = wire.Request{Node: p.node, Lane: s.lane, Frame: p.frame, Harmless: harmless}
 	}
 	return permit.Send(requests...)
 }

@@ -26,7 +26,7 @@ func (w *waiter) poll(permit wire.Permit) []byte {
 	for i, key := range w.keys {
 		probes[i] = part{placeOf(permit.Routes(), key), resp.Request("EXISTS", string(key))}
 	}
-	results := w.s.send(permit, probes)
+	results := w.s.sendAs(permit, probes, true)
 	for i, result := range results {
 		if exists, _ := resp.Number(result.Reply); exists == 0 {
 			continue
@@ -34,6 +34,9 @@ func (w *waiter) poll(permit wire.Permit) []byte {
 		if reply := w.tryOnce(permit, probes[i].node, w.frameForKey(w.keys[i])); !resp.IsNull(reply) {
 			return reply
 		}
+	}
+	if w.expired && problem(results...) == nil {
+		results = w.s.send(permit, probes) // as writes, so that the replicas' keys are empty too
 	}
 	if err := problem(results...); err != nil {
 		return failure(err)

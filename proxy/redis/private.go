@@ -29,7 +29,8 @@ type private struct {
 	close   func()
 	// id is the server's CLIENT ID for the connection: nil until asked for, and
 	// empty if the server would not say.
-	id []byte
+	id           []byte
+	confirmation acks.Confirmation
 }
 
 func dial(ctx context.Context, peer wire.Peer, to endpoint) (*private, error) {
@@ -91,26 +92,6 @@ func (p *private) send(frame []byte) {
 	if p.conn.Send(frame) != nil {
 		p.close()
 	}
-}
-
-// replicate waits, if the pool asks for that, until every replica that may be
-// promoted has the connection's writes.
-func (p *private) replicate(ctx context.Context, routes *router.Routes, node int) error {
-	wanted, patience := routes.Sync[routes.Pool.Nodes[node].Addr].Replicas, routes.Pool.Patience()
-	if len(wanted) == 0 {
-		return nil
-	}
-	for askFor, deadline := len(wanted), time.Now().Add(patience); time.Now().Before(deadline); {
-		left := time.Until(deadline)
-		result := p.call(ctx, left, acks.Request(nil, askFor, left), acks.Replies)
-		confirmed, next, err := acks.Judge(result.Reply, wanted)
-		if confirmed {
-			return nil
-		} else if askFor = next; err != nil {
-			break
-		}
-	}
-	return fmt.Errorf("node is %w: its replicas did not confirm the write in time", wire.ErrUnavailable)
 }
 
 // connect returns the client's private connection to a node. It keeps them

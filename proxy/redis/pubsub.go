@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"ringproxy/internal/acks"
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/router"
 )
@@ -244,7 +245,7 @@ func (sub *subscriber) deliver(t topic, name, frame []byte) {
 	}
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
-	if sub.names[t][string(name)] {
+	if sub.names[t][string(name)] && (t != shards || string(name) != acks.Channel) {
 		sub.s.peer.Push(frame)
 	}
 }

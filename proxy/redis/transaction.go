@@ -276,7 +276,7 @@ func (s *session) commit(ctx context.Context, tx *transaction, watched *watch) [
 		case err != nil:
 			return failure(aborted(err)), false
 		case watched != nil:
-			return s.commitWatched(ctx, routes, b, watched, a.Write)
+			return s.commitWatched(ctx, permit, b, watched, a.Write)
 		case len(b.shares) > 1 && routes.Pool.RefuseCrossNodeMulti:
 			return failure(errSpansNodes), false
 		case len(b.shares) == 0:

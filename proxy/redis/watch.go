@@ -32,7 +32,7 @@ func (s *session) watchKeys(r request, c *wire.Command) {
 		if s.watch == nil {
 			s.watch = new(watch)
 		}
-		a := access{Access: wire.Access{Keys: r.args[1:], Database: int(s.lane.Database)}}
+		a := wire.Access{Keys: r.args[1:], Database: int(s.lane.Database)}
 		reply := s.watchPastRedirects(ctx, r.args[1], func() []byte {
 			return s.permitted(ctx, a, func(permit wire.Permit) ([]byte, bool) {
 				if err := s.extendWatch(ctx, permit.Routes(), r); err != nil {
@@ -100,7 +100,8 @@ func (w *watch) holds(routes *router.Routes) bool {
 }
 
 // commitWatched runs a transaction on the connection that watches.
-func (s *session) commitWatched(ctx context.Context, routes *router.Routes, b *batch, w *watch, write bool) (reply []byte, unsure bool) {
+func (s *session) commitWatched(ctx context.Context, permit wire.Permit, b *batch, w *watch, write bool) (reply []byte, unsure bool) {
+	routes := permit.Routes()
 	sh := b.shareOf(placeOf(routes, w.keys[0]))
 	if len(b.shares) > 1 {
 		return failure(errLeavesWatch), false
@@ -117,7 +118,7 @@ func (s *session) commitWatched(ctx context.Context, routes *router.Routes, b *b
 		return reply, false
 	}
 	if sh.settle(result); sh.err == nil && write {
-		sh.err = w.conn.replicate(ctx, routes, sh.node)
+		sh.err = s.confirm(ctx, permit, w.conn)
 	}
 	return b.reply(), false
 }

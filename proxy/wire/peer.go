@@ -19,6 +19,9 @@ type Peer interface {
 	// Routes returns the pool's newest routes, and a channel that is closed
 	// when they are replaced.
 	Routes() (*router.Routes, <-chan struct{})
+	// Follow is for a caller that must adapt to later routes. superseded is closed
+	// when they come, and that change of topology waits for one call of release.
+	Follow() (superseded <-chan struct{}, release func())
 	// Admit waits, up to the pool's timeout, until the access is allowed: the
 	// proxy has a lease and none of the keys is held.
 	Admit(ctx context.Context, a Access) (Permit, error)
@@ -42,7 +45,9 @@ type Peer interface {
 type Access struct {
 	Keys     [][]byte
 	Database int
-	Write    bool
+	// Elsewhere lists further databases in which the keys may be written.
+	Elsewhere []int
+	Write     bool
 	// All covers every key of the pool. With Write it restarts a move.
 	All bool
 }
@@ -56,6 +61,10 @@ type Permit interface {
 	// Send sends requests over the shared links, in order, and waits for all
 	// of their outcomes, which the caller owns.
 	Send(requests ...Request) []Result
+	// Executed says that the task's writes are all carried out, and that it only
+	// waits for replicas. A change of topology then goes ahead, and Send fails.
+	// Send does the same by itself if a stalled replica would delay such a change.
+	Executed()
 	// Release ends the permit and notes the keys written. unsure says that a
 	// write on a connection of the task's own may yet land. After an error, what
 	// the nodes replied does not count: a read may be tried again under a new
@@ -70,6 +79,9 @@ type Request struct {
 	Frame []byte
 	Shape Shape
 	Extra int // as in Command
+	// Harmless says that the request changes no data, though its permit is for
+	// writing, so that its reply need not wait for replicas.
+	Harmless bool
 }
 
 // Shared is a protocol's state for one pool on one proxy.
