@@ -1,7 +1,9 @@
 package router
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -31,6 +33,10 @@ type MoveRecord struct {
 	Cost     MoveCost  `json:"cost"`
 	Warnings []string  `json:"warnings,omitempty"`
 }
+
+// UnsweptWarning starts the warning of a move that could not sweep a server, and
+// so has not counted what it left there.
+const UnsweptWarning = "unused keys may remain: "
 
 // MoveOptions are the operator's choices for one move.
 type MoveOptions struct {
@@ -86,4 +92,29 @@ func (r *MoveRecord) clone() *MoveRecord {
 		r.Leftovers = new(r.Leftovers.Clone())
 	}
 	return r
+}
+
+// Loss returns the keys that a move has lost, if it has. It goes by the time of
+// Finished, or by now until then. r may be nil.
+func (r *MoveRecord) Loss(pool string, now time.Time) (loss Loss, lost bool) {
+	if r == nil || r.Outcome != MoveSwitched {
+		return loss, false
+	}
+	loss = Loss{Pool: pool, ID: fmt.Sprint("move ", r.Number), At: now, Remedy: "restore or refill the keys if they matter; proxyctl warm can fill a cache"}
+	if !r.Running() {
+		loss.At = r.Finished
+	}
+	switch {
+	case r.Options.Cold && r.Running():
+		loss.What = "a cold move has left behind the keys that changed server"
+	case r.Options.Cold && slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.HasPrefix(w, UnsweptWarning) }):
+		loss.What = fmt.Sprintf("a cold move left behind the keys that changed server: %d on the servers that could be counted", r.Cost.Lost)
+	case r.Cost.Lost == 0:
+		return loss, false
+	case r.Options.Cold:
+		loss.What = fmt.Sprintf("a cold move left behind the keys that changed server: %d", r.Cost.Lost)
+	default:
+		loss.What = fmt.Sprintf("a move dropped the keys that were too big to copy: %d", r.Cost.Lost)
+	}
+	return loss, true
 }

@@ -126,6 +126,9 @@ func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
 			return errChanged
 		}
 		s.node.Ejected, r.Strays = false, append(r.Strays, k.node)
+		if o.unknown {
+			return s.topology.NoteLoss(emptiedOnReturn(s))
+		}
 		return nil
 	})
 	if err != nil {
@@ -142,6 +145,14 @@ func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
 		return err
 	}
 	return k.sweep(ctx, s, copies)
+}
+
+func emptiedOnReturn(s snapshot) router.Loss {
+	return router.Loss{
+		Pool: s.pool.Name, ID: "return of " + s.node.Name, At: time.Now(),
+		What:   fmt.Sprintf("node %s (%s) came back from an ejection emptied, because the keys written meanwhile were not all known", s.node.Name, s.node.Addr),
+		Remedy: "expect misses until it has filled again; proxyctl warm can fill it",
+	}
 }
 
 // freshen deletes from an ejected node the keys written so far, or else all.

@@ -97,7 +97,14 @@ func (p *procedure) commit(ctx context.Context, change func(*router.Pool) error)
 		if err != nil {
 			return err
 		}
-		return change(pool)
+		if err := change(pool); err != nil {
+			return err
+		}
+		// The next move replaces LastMove, perhaps before anyone has seen it.
+		if loss, lost := pool.LastMove.Loss(pool.Name, p.world.now()); lost && !pool.LastMove.Running() {
+			return topology.NoteLoss(loss)
+		}
+		return nil
 	})
 	return topology, topology.Pool(p.pool), err
 }
@@ -197,7 +204,7 @@ func (p *procedure) finish(ctx context.Context) error {
 			record.Cost.Lost += swept
 		}
 		if failure != nil {
-			record.Warnings = append(record.Warnings, "unused keys may remain: "+failure.Error())
+			record.Warnings = append(record.Warnings, router.UnsweptWarning+failure.Error())
 		}
 		record.Cost.LongestPause = max(record.Cost.LongestPause, p.progress.cost().LongestPause)
 		record.Leftovers, record.Finished = nil, p.world.now()

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -28,4 +29,78 @@ func TestStatusNamesWhatOnlyAnotherProxyKnows(t *testing.T) {
 	if text := asked.MustCtl("status"); strings.Count(text, "Problem: ") != strings.Count(text, "Remedy:  ") {
 		t.Errorf("a problem lacks its remedy:\n%s", text)
 	}
+}
+
+// expectProblems wants one problem of a kind for each text, at the first asking.
+func expectProblems(t *testing.T, p *testbed.Proxy, kind string, texts ...string) {
+	t.Helper()
+	problems := p.Status().ProblemsOf(kind)
+	if err := hasAll(fmt.Sprint(problems), texts...); err != nil || len(problems) != len(texts) {
+		t.Errorf("%s lists %d problems of kind %s, want %q:\n%v", p.Name, len(problems), kind, texts, problems)
+	}
+}
+
+func awaitProblem(t *testing.T, p *testbed.Proxy, kind, text string) {
+	t.Helper()
+	testbed.Retry(t, "a problem of kind "+kind, func() error { return hasAll(fmt.Sprint(p.Status().ProblemsOf(kind)), text) })
+}
+
+func TestStatusNamesRefusedWritesAndLostKeys(t *testing.T) {
+	t.Parallel()
+	diskless, durable, pages := testbed.StartRedis(t), testbed.StartRedis(t, testbed.AOF...), testbed.StartMemcached(t)
+	c := testbed.StartCluster(t, testbed.Topology(
+		testbed.Pool(t, pool, []*testbed.Server{diskless, durable}, patient),
+		testbed.Pool(t, "pages", []*testbed.Server{pages}, patient),
+	))
+	asked := c.Proxies[0]
+	stock(t, asked.Addr(pool))
+	for _, p := range c.Proxies {
+		awaitOutput(t, p, "status", "No problems.")
+	}
+
+	durable.Restart()
+	awaitOutput(t, asked, "status", "No problems.")
+	diskless.Restart()
+	pages.Restart()
+	restarts := []string{"node a (" + diskless.Addr + ") restarted empty, and lost its keys", "node a (" + pages.Addr + ") restarted empty"}
+	for _, p := range c.Proxies {
+		awaitProblem(t, p, "keys-lost", restarts[0])
+		awaitProblem(t, p, "keys-lost", restarts[1])
+	}
+	expectProblems(t, asked, "keys-lost", restarts...)
+	asked.Restart() // it learns of them from the others
+	awaitProblem(t, asked, "keys-lost", restarts[0])
+
+	c.Proxies[1].Kill()
+	c.Proxies[2].Kill()
+	awaitOutput(t, asked, "status", "there is no leader")
+	durable.Do("CONFIG", "SET", "maxmemory", "1")
+	awaitOutput(t, asked, "status", "node b ("+durable.Addr+") refuses writes: it is at maxmemory", "Remedy:  raise its maxmemory")
+	expectProblems(t, asked, "refuses-writes", "(OOM)")
+	durable.Do("CONFIG", "SET", "maxmemory", "0")
+	testbed.Eventually(t, "the problem to go", func() bool { return len(asked.Status().ProblemsOf("refuses-writes")) == 0 })
+}
+
+func TestStatusNamesKeysThatTheClusterGaveUp(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, testbed.Redis, 3, testbed.AOF...)
+	c := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, pool, servers[:2], patient, "on_failure: rehash", "retry_timeout: 100ms")), testbed.Host{})
+	c.Start()
+	p := c.Proxies[0]
+	stock(t, p.Addr(pool))
+	p.MustCtl("add-node", "c", servers[2].Addr)
+	expectProblems(t, p, "keys-lost")
+
+	keys := strings.Trim(servers[2].Do("EVAL", "return #redis.call('keys', '[^_]*')", "0"), ":\r\n")
+	p.MustCtl("remove-node", "c", "--cold", "--yes")
+	p.MustCtl("add-node", "c", servers[2].Addr) // whose record replaces that of the cold one
+	cold := "a cold move left behind the keys that changed server: " + keys
+	expectProblems(t, p, "keys-lost", cold)
+
+	servers[0].Kill()
+	testbed.Eventually(t, "the ejection", func() bool { return p.Status().Node(pool, "a").Ejected })
+	servers[0].Start()
+	p.AwaitWhole()
+	p.Restart()
+	expectProblems(t, p, "keys-lost", cold, "node a ("+servers[0].Addr+") came back from an ejection emptied")
 }

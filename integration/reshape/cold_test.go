@@ -54,6 +54,8 @@ func TestDeadServersAreReplacedAndRemoved(t *testing.T) {
 		r.servers[1].Kill()
 		r.change("remove-node", "b", "--cold")
 		expectOnlyLossOf("b")
-		expectText(t, r.MustCtl("status"), "No problems.")
+		if status := r.Proxies[0].Status(); len(status.Problems) != 2 || len(status.ProblemsOf("keys-lost")) != 2 {
+			t.Errorf("status should list the two losses and nothing else: %v", status.Problems)
+		}
 	})
 }

@@ -29,6 +29,7 @@ import (
 	"ringproxy/internal/live"
 	"ringproxy/internal/logs"
 	"ringproxy/internal/recent"
+	"ringproxy/internal/survey"
 	"ringproxy/router"
 )
 
@@ -80,6 +81,7 @@ type Server struct {
 	jobs   *semaphore.Weighted // reads, purges and traces under way
 	// remapping lets what-if questions take one core at most.
 	remapping sync.Mutex
+	survey    *survey.Survey
 
 	ping     func(context.Context, struct{}) (struct{}, error)
 	overview func(context.Context, struct{}) (overview, error)
@@ -88,12 +90,13 @@ type Server struct {
 // New registers the API's calls with the cluster, which must not have started.
 func New(c Config) *Server {
 	s := &Server{Config: c, routes: http.NewServeMux(), bodies: semaphore.NewWeighted(bodyBudget), jobs: semaphore.NewWeighted(maxJobs)}
+	s.survey = survey.Start(s.primaries)
 	s.Cluster.Handle(methodCanServe, s.canServe)
 	s.ping = onLeader(s, "admin.ping", func(context.Context, ha.Leader, struct{}) (none struct{}, _ error) { return })
 	s.overview = onLeader(s, "admin.overview", s.leaderOverview)
 
 	s.route("GET /api/v1/{$}", func(*http.Request) (any, error) { return s.about(), nil })
-	s.route("GET /api/v1/status", func(r *http.Request) (any, error) { return s.status(r.Context()) })
+	s.route("GET /api/v1/status", s.freshStatus)
 	s.route("GET /api/v1/topology", s.topology)
 	s.route("POST /api/v1/plans", forward(s, "admin.plan", body[api.Change], s.plan))
 	s.route("POST /api/v1/estimates", forward(s, "admin.estimate", body[api.Change], s.estimate))
@@ -112,6 +115,9 @@ func New(c Config) *Server {
 	})
 	return s
 }
+
+// Close ends the visits to the servers.
+func (s *Server) Close() { s.survey.Close() }
 
 // Handler returns the handler for a listener, whose address decides what a
 // request must prove.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -57,6 +58,12 @@ func (s *Server) askLeader(ctx context.Context) overview {
 	return overview{Proxies: s.Cluster.Status().Proxies}
 }
 
+// freshStatus is status with the servers visited anew, as far as the survey's limit allows.
+func (s *Server) freshStatus(r *http.Request) (any, error) {
+	s.survey.Refresh(r.Context())
+	return s.status(r.Context())
+}
+
 func (s *Server) status(ctx context.Context) (api.Status, error) {
 	o := s.askLeader(ctx)
 	t, err := s.served()
@@ -87,6 +94,8 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 			})
 		}
 	}
+	status.Problems = append(status.Problems, s.writeProblems(status.Pools)...)
+	status.Problems = append(status.Problems, s.lossProblems(t, o.Trouble)...)
 	status.Problems = append(status.Problems, s.ownProblems()...)
 	status.Problems = append(status.Problems, othersProblems(status, o.Trouble)...)
 	if s.DescribeVIP != nil {
@@ -119,6 +128,10 @@ type problems []api.Problem
 
 func (ps *problems) add(problem, remedy string, args ...any) {
 	*ps = append(*ps, api.Problem{Problem: problem, Remedy: fmt.Sprintf(remedy, args...)})
+}
+
+func (ps *problems) addKind(kind api.ProblemKind, problem, remedy string) {
+	*ps = append(*ps, api.Problem{Kind: kind, Problem: problem, Remedy: remedy})
 }
 
 func (s *Server) poolProblems(pool api.Pool) (ps problems) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ringproxy/internal/admin/api"
+	"ringproxy/router"
 )
 
 const (
@@ -25,10 +26,12 @@ type trouble struct {
 	Problems []api.Problem `json:"problems"`
 	// Unreached has, by pool, the addresses of the primaries that it cannot reach.
 	Unreached map[string][]string `json:"unreached"`
+	// Restarts are those that it has seen lose keys. A proxy that started later has not.
+	Restarts []router.Loss `json:"restarts,omitempty"`
 }
 
 func (s *Server) trouble() trouble {
-	t := trouble{ID: s.Cluster.ID(), Problems: s.ownProblems(), Unreached: map[string][]string{}}
+	t := trouble{ID: s.Cluster.ID(), Problems: s.ownProblems(), Unreached: map[string][]string{}, Restarts: s.survey.Losses()}
 	if table := s.Cluster.Table(); table != nil {
 		for _, pool := range table.Topology.Pools {
 			for _, link := range s.Proxy.Status(pool.Name) {

@@ -72,6 +72,7 @@ type Daemon struct {
 	failover *failover.Service
 	recent   *recent.Keeper
 	vip      *vip.Keeper
+	admin    *admin.Server
 	listener net.Listener
 	web      *http.Server
 
@@ -142,7 +143,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 	d.recent = recent.Keep(d.proxy, d.cluster.Watch, members.DataDir, d.log)
 	d.failover = failover.New(d.cluster, d.proxy, d.log)
 
-	server := admin.New(admin.Config{
+	d.admin = admin.New(admin.Config{
 		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Failover: d.failover, Logger: d.log,
 		Keys: d.proxy, Recent: d.recent,
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
@@ -151,7 +152,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		Metrics: metrics.Handler(func() metrics.Snapshot { return d.snapshot(mover) }, d.log),
 	})
 	if d.listener != nil {
-		d.web = serveHTTP(d.listener, server.Handler(d.listener.Addr()), d.log)
+		d.web = serveHTTP(d.listener, d.admin.Handler(d.listener.Addr()), d.log)
 	}
 	return nil
 }
@@ -231,6 +232,9 @@ func (d *Daemon) close() (err error) {
 	}
 	if d.failover != nil {
 		d.failover.Close()
+	}
+	if d.admin != nil {
+		d.admin.Close()
 	}
 	if d.web != nil {
 		_ = d.web.Close()
