@@ -18,6 +18,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - intrange
     - nolintlint
@@ -29,6 +30,10 @@ linters:
   settings:
     errorlint:
       errorf: false # %v is how an error is kept out of the chain
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - {pattern: ^backend\.Dial$, msg: backend.Open also logs in and keeps to deadlines}
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -70,6 +75,11 @@ linters:
             - {pkg: ringproxy/internal/admin, desc: proxy and ha import only the leaves of internal}
             - {pkg: ringproxy/internal/daemon, desc: proxy and ha import only the leaves of internal}
             - {pkg: ringproxy/internal/cli, desc: proxy and ha import only the leaves of internal}
+        readers:
+          files: ["${base-path}/ha/**", "${base-path}/proxy/**", "${base-path}/internal/erase/**", "!$test"]
+          deny:
+            - {pkg: bufio, desc: internal/protocol reads the replies of servers}
+            - {pkg: github.com/bradfitz/gomemcache, desc: internal/backend talks to servers}
         raft:
           files: ["$all", "!${base-path}/ha/**", "!$test"]
           deny:
@@ -83,6 +93,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, Flush and printing
+    rules:
+      # Open itself, and the links and the copier, which pace their own sockets.
+      - {linters: [forbidigo], path: ^(proxy/server|internal/keyspace/conn|internal/backend/conn)\.go$}
 
 issues:
   max-issues-per-linter: 0
