@@ -42,6 +42,10 @@ func TestOnlyWrittenMovingKeysAreNoted(t *testing.T) {
 	if notes := r.TakeMoveNotes("p", 7); !reflect.DeepEqual(notes, want) {
 		t.Errorf("notes = %+v, want %+v", notes, want)
 	}
+	c.Exchange("MOVE "+moving+" 2\r\n", ":1\r\n")
+	if keys := r.TakeMoveNotes("p", 7).Keys; len(keys) != 2 || keys[0].Database+keys[1].Database != 2 {
+		t.Errorf("MOVE noted %+v, want the key in databases 0 and 2", keys)
+	}
 	if !r.TakeMoveNotes("p", 8).Lost {
 		t.Error("the notes of another move are not lost")
 	}

@@ -186,6 +186,28 @@ func TestAStalledReplicaCostsAPauseAndDelaysNoChange(t *testing.T) {
 	}
 }
 
+func TestAMoveIsToldOfWithheldWritesAndNeedNotWaitForThem(t *testing.T) {
+	t.Parallel()
+	r, replica, tags := newSyncRig(t, testbed.Redis7)
+	replica.Freeze()
+	plain, task, direct := r.dial(), r.dial(), r.servers[0].Dial()
+	plain.Send(tags.Replace("SET @a 1;"))
+	task.Exchange(tags.Replace("MULTI;SET @b 1;SET @c 1;EXEC;"), "+OK\r\n+QUEUED\r\n+QUEUED\r\n")
+	testbed.Eventually(t, "the writes", func() bool { return direct.Do(strings.Fields(tags.Replace("EXISTS @a @b @c"))...) == ":3\r\n" })
+	to := r.pool.Placement.Clone()
+	to.Nodes = to.Nodes[1:]
+	r.pool.Move = &router.Move{ID: 7, To: to, Hold: true, Participants: []string{"me"}}
+	r.apply()
+	r.drain()
+	if notes := r.TakeMoveNotes("p", 7); len(notes.Keys) != 3 {
+		t.Errorf("notes = %+v, want the three keys", notes)
+	}
+	expectSilence(t, plain, "after the drain", 20*time.Millisecond)
+	replica.Thaw()
+	plain.Expect("+OK\r\n")
+	task.Expect("*2\r\n+OK\r\n+OK\r\n")
+}
+
 func TestWritesFailIfAStalledReplicaIsNeverDropped(t *testing.T) {
 	t.Parallel()
 	r, replica, tags := newSyncRig(t, testbed.Redis7)
