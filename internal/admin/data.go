@@ -56,7 +56,7 @@ func (s *Server) writeProblems(pools []api.Pool) (ps problems) {
 			if len(unchecked) > 1 {
 				problem += fmt.Sprintf("; nor by %d more", len(unchecked)-1)
 			}
-			ps.add(problem, "if this lasts, check that the server takes one more connection from this proxy")
+			ps.addKind(api.Unchecked, problem, "if this lasts, check that the server takes one more connection from this proxy")
 		}
 	}
 	return ps

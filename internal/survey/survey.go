@@ -35,8 +35,6 @@ const (
 	mostKept = 100
 	// refreshWait bounds Refresh.
 	refreshWait = 500 * time.Millisecond
-	// failuresToTell is how many visits in a row fail before a server counts as unchecked.
-	failuresToTell = 3
 )
 
 // Target is a primary to visit.
@@ -79,11 +77,11 @@ type server struct {
 	stop  context.CancelFunc
 	hurry chan struct{}
 
-	target   Target
-	began    time.Time // of the last visit that has ended
-	failures int       // in a row
-	silent   bool      // the last visit timed out
-	finding  Finding
+	target  Target
+	began   time.Time // of the last visit that has ended
+	failed  bool      // the last visit did
+	silent  bool      // the last visit timed out
+	finding Finding
 }
 
 // Start visits the servers that targets returns. It calls that again each second,
@@ -144,7 +142,7 @@ func (s *Survey) keepVisiting(ctx context.Context, server *server) {
 	for {
 		s.mu.Lock()
 		target, gap, keep, turns := server.target, s.gap(), len(s.servers) <= mostKept, s.visits
-		if server.failures > 0 {
+		if server.failed {
 			turns = s.retries
 		}
 		s.mu.Unlock()
@@ -184,9 +182,8 @@ func (s *Survey) record(server *server, began time.Time, refusal *Refusal, loss 
 	defer s.mu.Unlock()
 	server.began, server.finding = began, Finding{Refusal: refusal}
 	server.silent = errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
-	if err == nil {
-		server.failures = 0
-	} else if server.failures++; server.failures >= failuresToTell {
+	server.failed = err != nil
+	if err != nil {
 		server.finding.Unchecked = err.Error()
 	}
 	if loss != nil {

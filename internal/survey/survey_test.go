@@ -241,4 +241,9 @@ func TestSilentServersHoldFewConnections(t *testing.T) {
 	if got, most := accepted.Load(), (mostVisits+mostRetries)*int64(1+time.Since(began)/visitTimeout); got > most {
 		t.Errorf("%d connections after %v, want at most %d", got, time.Since(began), most)
 	}
+	for i := range 1000 {
+		if s.Finding(fmt.Sprint(i), listener.Addr().String()).Unchecked == "" {
+			t.Fatalf("server %d counts as checked", i)
+		}
+	}
 }

@@ -95,6 +95,8 @@ const (
 	SetAside ProblemKind = "set-aside"
 	// RefusesWrites is a node whose server answers, but not to writes.
 	RefusesWrites ProblemKind = "refuses-writes"
+	// Unchecked is a node that seems to be up, but could not be asked whether it takes writes.
+	Unchecked ProblemKind = "unchecked"
 	// Waiting is a node that does not serve until a server returns or an operator acts.
 	Waiting ProblemKind = "waiting"
 	// Sentinel is a node whose servers Redis Sentinel manages too.
