@@ -2,6 +2,7 @@ package router
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,10 @@ type MoveRecord struct {
 	Kept     []string  `json:"kept,omitempty"`
 	Started  time.Time `json:"started"`
 	Restarts int       `json:"restarts,omitempty"`
+	// Processes has, by address, the identity of each server that the move copies
+	// from and then leaves, and of each new one that it found empty. It erases
+	// nothing on such a server without this, which an older leader drops.
+	Processes map[string]string `json:"processes,omitempty"`
 
 	// Outcome is empty for as long as the pool has a Move.
 	Outcome MoveOutcome `json:"outcome,omitempty"`
@@ -43,8 +48,8 @@ type MoveOptions struct {
 	// Cold copies nothing, so the keys that change server are lost. It works
 	// when a server that only gives keys away is dead.
 	Cold bool `json:"cold,omitempty"`
-	// Flush deletes the keys of a server that joins the pool, which must
-	// otherwise be empty.
+	// Flush lets a plan or a check take the new servers for empty, as they will be
+	// once the operator has agreed. A move itself never empties one.
 	Flush bool `json:"flush,omitempty"`
 	// MaxPause bounds the copying done while requests are held; 0 means 250 ms.
 	MaxPause time.Duration `json:"max_pause,omitempty"`
@@ -88,6 +93,7 @@ func (r *MoveRecord) clone() *MoveRecord {
 		return nil
 	}
 	r.Kept, r.Warnings, r.Cost.Dropped = slices.Clone(r.Kept), slices.Clone(r.Warnings), slices.Clone(r.Cost.Dropped)
+	r.Processes = maps.Clone(r.Processes)
 	if r.Leftovers != nil {
 		r.Leftovers = new(r.Leftovers.Clone())
 	}

@@ -1,6 +1,9 @@
 package router
 
-import "net/url"
+import (
+	"net/url"
+	"strings"
+)
 
 // ReservedPrefix starts the keys that the proxies keep on the servers for
 // themselves. Clients can neither see nor name them, and they never move.
@@ -12,4 +15,11 @@ func Reserved(key []byte) bool { return hasPrefix(key, ReservedPrefix) }
 // MarkerKey returns the key under which a cluster writes a pool's epoch.
 func MarkerKey(cluster, pool string) string {
 	return ReservedPrefix + cluster + ":" + url.QueryEscape(pool)
+}
+
+// MarkerCluster returns the cluster whose marker a key is, if it is a marker.
+func MarkerCluster(key string) (cluster string, isMarker bool) {
+	rest, reserved := strings.CutPrefix(key, ReservedPrefix)
+	cluster, _, _ = strings.Cut(rest, ":")
+	return cluster, reserved && strings.Count(rest, ":") == 1 // a fill guard's key has two
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,7 +37,7 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask for confirmation")
 	flags.Uint64Var(&f.ifVersion, "if-version", 0, "refuse unless the topology still has this `version`, as --dry-run printed it")
 	flags.BoolVar(&f.Cold, "cold", false, "copy nothing: the keys that change server are lost")
-	flags.BoolVar(&f.Flush, "flush", false, "delete the keys of a new server, which must otherwise be empty")
+	flags.BoolVar(&f.Flush, "flush", false, "erase the keys of a new server or replica, after showing them and asking")
 	flags.DurationVar(&f.maxPause, "max-pause", 250*time.Millisecond, "the longest that requests for moving keys may be held")
 	flags.IntVar(&f.Rate, "rate", 0, "the most `keys` to copy a second (default: no limit)")
 	flags.BoolVar(&f.DropBigKeys, "drop-big-keys", false, "lose a key that is too big to copy, rather than fail")
@@ -67,28 +68,47 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.
 		if f.dryRun {
 			return a.dryRun(cmd, client, change)
 		}
-		if !f.yes {
-			if err := confirm(cmd, client, &change); err != nil {
-				return err
-			}
+		if err := confirm(cmd, client, &change, f.yes); err != nil {
+			return err
 		}
 		return a.change(cmd, client, change)
 	})
 	return cmd
 }
 
-// confirm asks before a destructive change, and ties the change to the version
-// that was agreed to.
-func confirm(cmd *cobra.Command, client *api.Client, change *api.Change) error {
+// confirm asks before a destructive change, unless the answer is yes already. It ties
+// the change to what it would erase, and to the version that was agreed to.
+func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes bool) error {
+	if yes && !change.Flush {
+		return nil
+	}
 	p, err := client.Plan(cmd.Context(), *change)
+	if err == nil {
+		err = p.VetLeader(*change)
+	}
 	if err != nil || !p.Destructive {
 		return err
 	}
+	if change.Erases = p.Erases; yes {
+		// They are named beforehand, in case the change then fails.
+		for _, line := range erasures(p) {
+			cmd.PrintErrln("proxyctl:", line)
+		}
+		return nil
+	}
+	lines := slices.Concat(p.Notes, p.Changes, erasures(p))
 	if change.Cold {
-		p.Changes = append(p.Changes, "the keys that change server will be lost")
+		lines = append(lines, "the keys that change server will be lost; --dry-run counts them")
 	}
 	change.IfVersion = p.Version
-	return agree(cmd, strings.Join(p.Changes, "\n"))
+	return agree(cmd, strings.Join(lines, "\n"))
+}
+
+func erasures(p api.Plan) (lines []string) {
+	for _, e := range p.Erases {
+		lines = append(lines, e.String())
+	}
+	return lines
 }
 
 // agree returns nil if the operator says yes to what is about to be done.
@@ -145,7 +165,7 @@ func (a *app) change(cmd *cobra.Command, client *api.Client, change api.Change) 
 }
 
 func printPlan(out io.Writer, p api.Plan) {
-	for _, line := range append(p.Notes, p.Changes...) {
+	for _, line := range slices.Concat(p.Notes, p.Changes, erasures(p)) {
 		fmt.Fprintln(out, line)
 	}
 	if len(p.Changes) == 0 {

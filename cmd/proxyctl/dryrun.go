@@ -15,6 +15,9 @@ import (
 
 func (a *app) dryRun(cmd *cobra.Command, client *api.Client, change api.Change) error {
 	p, err := client.Estimate(cmd.Context(), change)
+	if err == nil {
+		err = p.VetLeader(change)
+	}
 	if err != nil {
 		return err
 	}

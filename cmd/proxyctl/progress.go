@@ -121,6 +121,9 @@ func progressLine(m api.Move) string {
 
 func progressText(m api.Move) string {
 	parts := []string{m.Step}
+	if m.WaitingFor != "" {
+		parts = append(parts, "waiting for "+m.WaitingFor)
+	}
 	if m.KeysPerSecond > 0 {
 		parts = append(parts, humanize.Comma(int64(m.KeysPerSecond))+" keys/s")
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ringproxy/ha"
+	"ringproxy/internal/erase"
 	"ringproxy/router"
 )
 
@@ -159,7 +160,7 @@ func emptiedOnReturn(s snapshot) router.Loss {
 func (k *keeper) freshen(ctx context.Context, s snapshot) error {
 	err := k.catchUpOnNotes(ctx, s)
 	if err == nil && k.outage.unknown {
-		err = k.deleteWhere(ctx, s, s.node.Addr, func([]byte) bool { return true })
+		err = k.emptyEjected(ctx, s)
 	}
 	if err != nil {
 		return fmt.Errorf("delete old values before the node's return: %w", err)
@@ -179,7 +180,8 @@ func (k *keeper) catchUpOnNotes(ctx context.Context, s snapshot) error {
 	if o.unknown {
 		return nil
 	}
-	err := k.deleteKeys(ctx, s, s.node.Addr, o.written[o.deleted:])
+	proof := erase.Worthless("clients changed these keys on stand-ins while the node was ejected")
+	err := k.deleteKeys(ctx, s, s.node.Addr, proof, o.written[o.deleted:])
 	if err == nil {
 		o.deleted = len(o.written)
 	}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"slices"
 	"sync"
 
 	"ringproxy/ha/marker"
+	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
 	"ringproxy/ring"
 	"ringproxy/router"
@@ -44,6 +44,7 @@ func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[strin
 	if err != nil {
 		return err
 	}
+	proof := erase.Worthless(fmt.Sprintf("they are a stand-in's copies of keys that the pool serves from node %s", k.node))
 	errs := make([]error, len(s.pool.Nodes))
 	var purges sync.WaitGroup
 	for i, other := range s.pool.Nodes {
@@ -53,10 +54,10 @@ func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[strin
 		case state.Error != "": // waiting for it would hold up its own ejection
 			errs[i] = fmt.Errorf("node %q does not answer", other.Name)
 		case copies != nil:
-			purges.Go(func() { errs[i] = k.deleteKeys(ctx, s, other.Addr, copies[other.Name]) })
+			purges.Go(func() { errs[i] = k.deleteKeys(ctx, s, other.Addr, proof, copies[other.Name]) })
 		default:
 			purges.Go(func() {
-				errs[i] = k.deleteWhere(ctx, s, other.Addr, func(key []byte) bool { return s.pool.Nodes[routes.Owner(key)].Name == k.node })
+				errs[i] = k.deleteWhere(ctx, s, other.Addr, proof, func(key []byte) bool { return s.pool.Nodes[routes.Owner(key)].Name == k.node })
 			})
 		}
 	}
@@ -64,7 +65,7 @@ func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[strin
 	return errors.Join(errs...)
 }
 
-func (k *keeper) deleteKeys(ctx context.Context, s snapshot, addr string, keys []router.NotedKey) error {
+func (k *keeper) deleteKeys(ctx context.Context, s snapshot, addr string, proof erase.Proof, keys []router.NotedKey) error {
 	if len(keys) == 0 {
 		return nil
 	}
@@ -77,12 +78,7 @@ func (k *keeper) deleteKeys(ctx context.Context, s snapshot, addr string, keys [
 	for _, key := range keys {
 		byDatabase[key.Database] = append(byDatabase[key.Database], key.Key)
 	}
-	for database, names := range byDatabase {
-		if _, err := server.Delete(k.fence(s), database, names); err != nil {
-			return err
-		}
-	}
-	return nil
+	return erase.Do(ctx, k.log, proof, erase.Listed{Server: server, Fence: k.fence(s), Keys: byDatabase})
 }
 
 // learnDatabases puts on record where stand-ins have been written, so that this
@@ -116,7 +112,7 @@ func (s snapshot) neighbours(addr string) (*router.Table, error) {
 
 // deleteWhere searches only the databases that the pool is known to use, since
 // the others may be someone else's, and spares what may be a neighbour's key.
-func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, doomed func(key []byte) bool) error {
+func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof erase.Proof, doomed func(key []byte) bool) error {
 	if s.pool.Distribution == ring.Random {
 		return nil // a key has no owner, so no copy of it is the right one
 	}
@@ -129,26 +125,17 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, doome
 		return err
 	}
 	defer server.Close()
-	listing := server.List(distinct(append(s.record().Databases, s.pool.Database)))
-	defer listing.Close()
-	for {
-		batch, err := listing.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		keys := slices.DeleteFunc(batch.Keys, func(key []byte) bool {
-			return !doomed(key) || slices.ContainsFunc(neighbours.Pools, func(r *router.Routes) bool {
-				return r.Pool.Database == batch.Database && (r.Pool.Distribution == ring.Random || r.Pool.Nodes[r.Home(key)].Addr == addr)
-			})
+	spared := func(database int, key []byte) bool {
+		return !doomed(key) || slices.ContainsFunc(neighbours.Pools, func(r *router.Routes) bool {
+			return r.Pool.Database == database && (r.Pool.Distribution == ring.Random || r.Pool.Nodes[r.Home(key)].Addr == addr)
 		})
-		if len(keys) > 0 {
-			if _, err := server.Delete(k.fence(s), batch.Database, keys); err != nil {
-				return err
-			}
-		}
 	}
+	return erase.Do(ctx, k.log, proof, erase.Selected{
+		Server: server, Fence: k.fence(s), Databases: distinct(append(s.record().Databases, s.pool.Database)),
+		Choose: func(batch keyspace.Batch) ([][]byte, error) {
+			return slices.DeleteFunc(batch.Keys, func(key []byte) bool { return spared(batch.Database, key) }), nil
+		},
+	})
 }
 
 // fence stops deletions once the keys may have other owners than in s, or the
@@ -173,4 +160,35 @@ func places(pool *router.Pool) router.Placement {
 		p.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight}
 	}
 	return p
+}
+
+// emptyEjected deletes the keys that the node could serve once it is back: its own,
+// and those of any node that it may stand in for. The pool has been serving them
+// from other servers, so none of the values here can be trusted. That holds only if
+// the address has not come to lead to a server that is in use.
+func (k *keeper) emptyEjected(ctx context.Context, s snapshot) error {
+	members := []erase.Member{{Pool: s.pool, Addr: s.node.Addr}}
+	for i := range s.topology.Pools {
+		pool := &s.topology.Pools[i]
+		if pool.Protocol != s.pool.Protocol || pool.Database != s.pool.Database || pool.Name != k.pool && pool.Rehash {
+			continue
+		}
+		for _, n := range pool.Nodes {
+			if n.Addr != s.node.Addr && !n.Ejected && k.monitor.State(pool.Name, n.Addr).Error == "" {
+				members = append(members, erase.Member{Pool: pool, Node: n.Name, Addr: n.Addr})
+			}
+		}
+	}
+	erase.Identify(ctx, members)
+	if members[0].Identity == "" {
+		return fmt.Errorf("%s does not say which process it is", s.node.Addr)
+	}
+	for _, other := range members[1:] {
+		if other.Identity == members[0].Identity {
+			return fmt.Errorf("%s now leads to the same server as %s, node %q of pool %q, so it is left alone; give the node a server of its own with proxyctl replace-node --cold",
+				s.node.Addr, other.Addr, other.Node, other.Pool.Name)
+		}
+	}
+	proof := erase.Worthless("under on_failure: rehash, stand-ins have served the node's keys, and it is not known which they changed")
+	return k.deleteWhere(ctx, s, s.node.Addr, proof, func([]byte) bool { return true })
 }

@@ -83,6 +83,8 @@ type Status struct {
 	// Clean, Copy or Sweep. Both are 0 in the others.
 	Listed int64 `json:"listed"`
 	Total  int64 `json:"total"`
+	// WaitingFor names a replica whose first link the switch is waiting for.
+	WaitingFor string `json:"waiting_for,omitempty"`
 	// Rate is the keys copied a second, and Left the time that the step
 	// still needs. Each is 0 when unknown.
 	Rate float64       `json:"rate"`

@@ -34,6 +34,8 @@ type attempt struct {
 
 	dirty keySet      // written since they were last copied
 	slow  map[key]int // how often each key took longer than the pause
+	// witnesses are those of the last round under Hold.
+	witnesses []witness
 }
 
 // attempt returns nil once the new placement is committed.

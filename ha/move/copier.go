@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
@@ -27,8 +27,10 @@ type copier struct {
 	redisExtras
 	strict keyspace.Fence
 
-	claiming, surveying, cleaning, copying *walk
-	limiter                                *rate.Limiter // nil without a limit
+	claiming, surveying, copying *walk
+	cleaned                      chan error    // nil until the deleting begins
+	limiter                      *rate.Limiter // nil without a limit
+	linkPatience                 time.Duration
 
 	mu       sync.Mutex // for the goroutines of one walk or round
 	big      []bigKey   // not yet reported
@@ -36,7 +38,7 @@ type copier struct {
 	littered map[string]bool // the receivers that need cleaning
 }
 
-func openCopier(ctx context.Context, job job, progress *progress) (*copier, error) {
+func openCopier(ctx context.Context, job job, progress *progress, linkPatience time.Duration) (*copier, error) {
 	f, err := newFleet(ctx, job, job.pool.Move.To, job.pool.LastMove.Options, progress)
 	if err != nil {
 		return nil, err
@@ -46,6 +48,7 @@ func openCopier(ctx context.Context, job job, progress *progress) (*copier, erro
 	}
 	guard := f.guard(true)
 	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, littered: map[string]bool{}}
+	c.linkPatience = linkPatience
 	if perSecond := f.options.Rate; perSecond > 0 {
 		c.limiter = rate.NewLimiter(rate.Limit(perSecond), perSecond/10+1)
 	}
@@ -66,44 +69,10 @@ func openCopier(ctx context.Context, job job, progress *progress) (*copier, erro
 	return c, c.followGivers()
 }
 
-// clean lists a receiver a second time only if the first found keys to delete.
-func (c *copier) clean() (done bool, err error) {
-	for _, w := range []*walk{c.claiming, c.surveying} {
-		if done, err := w.advance(); !done || err != nil {
-			return false, err
-		}
-	}
-	if c.cleaning == nil {
-		c.cleaning = c.walk(slices.Sorted(maps.Keys(c.littered)), c.cleanBatch)
-	}
-	return c.cleaning.advance()
-}
-
-// litter returns the keys of a receiver's batch that must go before the copy.
-func (c *copier) litter(addr string, batch keyspace.Batch) [][]byte {
-	if c.options.Flush && c.joining(addr) {
-		return batch.Keys
-	}
-	return slices.DeleteFunc(batch.Keys, func(key []byte) bool { return !c.leftover(addr, key) || c.away(key).Addr != addr })
-}
-
-func (c *copier) surveyBatch(server keyspace.Server, batch keyspace.Batch) error {
-	if len(c.litter(server.Addr(), batch)) > 0 {
-		c.mu.Lock()
-		c.littered[server.Addr()] = true
-		c.mu.Unlock()
-	}
-	return c.claim(server, batch)
-}
-
-func (c *copier) cleanBatch(server keyspace.Server, batch keyspace.Batch) (err error) {
-	if keys := c.litter(server.Addr(), batch); len(keys) > 0 {
-		_, err = server.Delete(c.strict, batch.Database, keys)
-	}
-	return err
-}
-
 func (c *copier) copy() (done bool, big []bigKey, err error) {
+	if err := c.keepNonces(); err != nil {
+		return false, nil, err
+	}
 	done, err = c.copying.advance()
 	big, c.big = c.big, nil
 	return done, big, err
@@ -196,12 +165,4 @@ func (c *copier) transfer(r route, fence keyspace.Fence, keys [][]byte) error {
 		c.big = append(c.big, bigKey{key: key{string(name), r.database}, refused: true})
 	}
 	return c.remember(r.database, copied.Streams)
-}
-
-func (c *copier) drop(k key) error {
-	c.dropped[k] = struct{}{}
-	name := []byte(k.name)
-	deleted, err := c.servers[c.away(name).Addr].Delete(c.strict, k.database, [][]byte{name})
-	c.progress.copy(0, -deleted)
-	return err
 }

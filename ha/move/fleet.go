@@ -2,6 +2,7 @@ package move
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,7 +44,10 @@ type fleet struct {
 
 	givers, receivers []string // in going from the pool's placement to the other
 	servers           map[string]keyspace.Server
-	unreachable       map[string]error
+	identities        map[string]string // of the servers
+	// unreachable has why each of the others cannot be used.
+	unreachable map[string]error
+	primaries   router.Primaries
 	// borrowed holds the databases that other pools have on these servers.
 	borrowed map[int]bool
 }
@@ -57,6 +61,7 @@ func newFleet(ctx context.Context, job job, other router.Placement, options rout
 	f := &fleet{
 		layout: layout, ctx: ctx, job: job, options: options, progress: progress,
 		servers: map[string]keyspace.Server{}, unreachable: map[string]error{}, borrowed: map[int]bool{},
+		identities: map[string]string{}, primaries: job.topology.Primaries(job.pool.Name),
 	}
 	f.givers, f.receivers = roles(&job.pool.Placement, &other)
 	if err := f.findNeighbours(); err != nil {
@@ -67,12 +72,15 @@ func newFleet(ctx context.Context, job job, other router.Placement, options rout
 
 func (f *fleet) dial(all []string) error {
 	var mu sync.Mutex
-	identities := map[string]string{}
+	named := map[string]string{} // addresses, by identity
 	return onEach(all, func(addr string) error {
 		var identity string
 		server, err := keyspace.Dial(f.ctx, f.pool, addr)
 		if err == nil {
 			identity, err = server.Identity()
+		}
+		if err == nil {
+			err = f.accept(addr, identity)
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -80,10 +88,10 @@ func (f *fleet) dial(all []string) error {
 			f.unreachable[addr] = err
 			return nil
 		}
-		if twin, taken := identities[identity]; taken {
+		if twin, taken := named[identity]; taken {
 			return refuse("%s and %s are the same server", min(addr, twin), max(addr, twin))
 		}
-		f.servers[addr], identities[identity] = server, addr
+		f.servers[addr], f.identities[addr], named[identity] = server, identity, addr
 		return nil
 	})
 }
@@ -127,7 +135,11 @@ func (f *fleet) muster() error {
 		}
 	}
 	for _, addr := range f.givers {
-		if err := f.unreachable[addr]; err != nil && !f.options.Cold {
+		switch err := f.unreachable[addr]; {
+		case err == nil || f.options.Cold:
+		case errors.Is(err, errUnaccepted):
+			return err
+		default:
 			return fmt.Errorf("a node that would give keys is unavailable: %w; pass --cold to go on without its keys", err)
 		}
 	}

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -49,16 +50,12 @@ func (a *attempt) catchUp(ctx context.Context) error {
 		a.progress.enter(CatchUp, a.world.now())
 		pauseAt(ctx, CatchUp)
 	}
-	topology := a.leader.Topology()
-	pool, err := a.find(&topology)
-	if err == nil {
-		err = a.current(pool)
-	}
+	pool, err := a.awaitLinks(ctx)
 	if err == nil {
 		err = a.servers.equip()
 	}
 	if err == nil {
-		err = a.servers.secure(pool)
+		_, err = a.servers.secure(pool)
 	}
 	if err != nil || a.options.Cold {
 		return err
@@ -78,6 +75,31 @@ func (a *attempt) catchUp(ctx context.Context) error {
 		}
 	}
 	return a.tooBusy()
+}
+
+// awaitLinks returns the pool once the replicas that the switch needs are linked.
+// It goes on making rounds, so that the notes stay small.
+func (a *attempt) awaitLinks(ctx context.Context) (*router.Pool, error) {
+	defer a.progress.await("")
+	for {
+		topology := a.leader.Topology()
+		pool, err := a.find(&topology)
+		if err == nil {
+			err = cmp.Or(a.current(pool), ctx.Err())
+		}
+		if err != nil {
+			return nil, err
+		}
+		waitingFor, err := a.servers.unlinked(pool)
+		if err != nil || waitingFor == "" {
+			return pool, err
+		}
+		a.progress.await(waitingFor)
+		a.world.sleep(ctx, linkPoll)
+		if err := a.round(ctx); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // hold stops all use of the moving keys, copies the last of them and switches.
@@ -138,7 +160,7 @@ func (a *attempt) release(ctx context.Context) error {
 	return errHoldAgain
 }
 
-func (a *attempt) lastRound(ctx context.Context, held *router.Pool) error {
+func (a *attempt) lastRound(ctx context.Context, held *router.Pool) (err error) {
 	if !a.options.Cold {
 		if err := a.servers.silent(a.dirty); err != nil {
 			return err
@@ -147,13 +169,14 @@ func (a *attempt) lastRound(ctx context.Context, held *router.Pool) error {
 			return err
 		}
 	}
-	return a.servers.secure(held)
+	a.witnesses, err = a.servers.secure(held)
+	return err
 }
 
 // commitSwitch makes the new placement the pool's, provided that nothing has
 // happened to the pool since the Hold under which the last keys were copied.
 func (a *attempt) commitSwitch(ctx context.Context, held *router.Pool) error {
-	_, _, err := a.commit(ctx, func(pool *router.Pool) error {
+	_, _, err := a.commitWithin(ctx, func(topology *router.Topology, pool *router.Pool) error {
 		if err := a.current(pool); err != nil {
 			return err
 		}
@@ -167,7 +190,10 @@ func (a *attempt) commitSwitch(ctx context.Context, held *router.Pool) error {
 		record.Warnings = append(record.Warnings, a.progress.warned()...)
 		pool.Placement, pool.Move = rebase(pool.Move.To, pool), nil
 		pool.Epoch++
-		return nil
+		if err := topology.ForgetLeavers(pool.Name); err != nil {
+			return err
+		}
+		return enlist(topology, pool, a.witnesses)
 	})
 	return err
 }

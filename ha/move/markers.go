@@ -2,9 +2,9 @@ package move
 
 import (
 	"slices"
-	"strings"
 
 	"ringproxy/ha/marker"
+	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
 	"ringproxy/router"
 )
@@ -34,7 +34,7 @@ func (f *fleet) mark(addr string) error {
 func (f *fleet) foreignMarkers(batch keyspace.Batch) (markers [][]byte) {
 	topology := &f.job.topology
 	for _, key := range batch.Reserved {
-		cluster, _, isMarker := strings.Cut(string(key[len(router.ReservedPrefix):]), ":")
+		cluster, isMarker := router.MarkerCluster(string(key))
 		neighbour := slices.ContainsFunc(topology.Pools, func(pool router.Pool) bool {
 			return pool.Name != f.pool.Name && string(key) == router.MarkerKey(topology.Cluster, pool.Name)
 		})
@@ -60,6 +60,11 @@ func (f *fleet) claim(server keyspace.Server, batch keyspace.Batch) error {
 	if err := f.vetMarkers(server, batch); err != nil || len(markers) == 0 {
 		return err
 	}
-	_, err := server.Delete(f.fence(f.guard(false)), batch.Database, markers)
-	return err
+	return f.unmark(server, "they are the markers that --take-over overrides", markers...)
+}
+
+// unmark deletes reserved keys from the pool's database.
+func (f *fleet) unmark(server keyspace.Server, reason string, keys ...[]byte) error {
+	return erase.Do(f.ctx, f.job.log, erase.Worthless(reason),
+		erase.Listed{Server: server, Fence: f.fence(f.guard(false)), Keys: map[int][][]byte{f.pool.Database: keys}})
 }

@@ -7,8 +7,8 @@
 //	status, err := mover.Start(ctx, move.Request{Pool: "sessions", To: placement})
 //
 // The decisions are in procedure.go, attempt.go, hold.go and guard.go, which do
-// no I/O of their own and run unchanged in a simulation. copier.go and sweep.go
-// do the work on real servers.
+// no I/O of their own and run unchanged in a simulation. clean.go, copier.go,
+// replicas.go and sweep.go do the work on real servers.
 package move
 
 import (
@@ -35,6 +35,8 @@ type notesRequest struct {
 type Mover struct {
 	proxy ha.Proxy
 	log   *slog.Logger
+	// linkPatience is defaultLinkPatience, but in tests.
+	linkPatience time.Duration
 
 	mu   sync.Mutex
 	term *term // nil unless leading
@@ -42,9 +44,10 @@ type Mover struct {
 
 // term is one leadership and the moves that run in it.
 type term struct {
-	ctx    context.Context
-	leader ha.Leader
-	log    *slog.Logger
+	ctx          context.Context
+	leader       ha.Leader
+	log          *slog.Logger
+	linkPatience time.Duration
 
 	changing sync.Mutex // Start and Abort take turns
 	mu       sync.Mutex
@@ -64,7 +67,7 @@ func New(proxy ha.Proxy, log *slog.Logger) *Mover {
 	if log == nil {
 		log = slog.Default()
 	}
-	return &Mover{proxy: proxy, log: log}
+	return &Mover{proxy: proxy, log: log, linkPatience: defaultLinkPatience}
 }
 
 // Handlers returns what every proxy must answer to ha.Leader.Call, by method.
@@ -81,7 +84,7 @@ func (m *Mover) Handlers() map[string]ha.Handler {
 // Lead takes over the moves that an earlier leader left unfinished, and accepts
 // new ones. It returns when ctx has ended and the moves have stopped.
 func (m *Mover) Lead(ctx context.Context, leader ha.Leader) {
-	t := &term{ctx: ctx, leader: boundedLeader{leader}, log: m.log, runs: map[string]*run{}}
+	t := &term{ctx: ctx, leader: boundedLeader{leader}, log: m.log, linkPatience: m.linkPatience, runs: map[string]*run{}}
 	for _, pool := range leader.Topology().Pools {
 		if pool.LastMove.Running() {
 			t.launch(&pool, true)
@@ -109,8 +112,10 @@ func (m *Mover) leading() (*term, error) {
 }
 
 // Start checks a request, commits it and returns. The move then goes on, under
-// this leader or the next, whatever becomes of ctx.
+// this leader or the next, whatever becomes of ctx. The new servers must be
+// empty by now.
 func (m *Mover) Start(ctx context.Context, request Request) (Status, error) {
+	request.Options.Flush = false // on record, it would have an older leader erase whatever it finds
 	t, err := m.leading()
 	if err != nil {
 		return Status{}, err
@@ -138,18 +143,26 @@ func (m *Mover) Start(ctx context.Context, request Request) (Status, error) {
 	return t.status(pool), nil
 }
 
+// Check makes the checks that Start does, and changes nothing.
+func (m *Mover) Check(ctx context.Context, request Request) error { return m.check(ctx, request, nil) }
+
 // Plan checks a request as Start does, and counts the keys that would move by
 // listing them all. It changes nothing.
 func (m *Mover) Plan(ctx context.Context, request Request) (plan Plan, err error) {
+	err = m.check(ctx, request, &plan)
+	return plan, err
+}
+
+func (m *Mover) check(ctx context.Context, request Request, plan *Plan) error {
 	t, err := m.leading()
 	if err != nil {
-		return plan, err
+		return err
 	}
 	proposal, err := propose(t.leader.Topology(), request)
 	if err == nil {
-		err = proposal.vet(ctx, &plan)
+		err = proposal.vet(ctx, plan)
 	}
-	return plan, err
+	return err
 }
 
 // Abort ends the pool's move unless it has switched, and needs no server for
@@ -213,7 +226,7 @@ func (t *term) launch(pool *router.Pool, inherited bool) {
 	t.runs[pool.Name] = r
 	t.mu.Unlock()
 	p := &procedure{
-		leader: t.leader, world: realWorld{r.progress}, progress: r.progress,
+		leader: t.leader, world: realWorld{r.progress, t.linkPatience}, progress: r.progress,
 		log: t.log.With("pool", pool.Name), pool: pool.Name, number: r.number,
 	}
 	go func() {

@@ -127,9 +127,16 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("an old version: %v", err)
 		}
 
+		refused("not emptied beforehand", r.withSpare(), router.MoveOptions{Flush: true, TakeOver: true}, "not empty")
+
+		spare.Restart()
+		put(spare.Protocol, spare.Dial(), router.MarkerKey("theirs", "cache"), "v1 9")
 		r.start(r.withSpare(), router.MoveOptions{Flush: true, TakeOver: true})
-		if r.await(router.MoveSwitched); r.census() != 0 || get(spare.Protocol, spare.Dial(), router.MarkerKey("theirs", "cache")) != "" {
-			t.Error("the new server was not emptied")
+		if r.await(router.MoveSwitched).Options.Flush {
+			t.Error("the record would have an older leader erase the new server")
+		}
+		if get(spare.Protocol, spare.Dial(), router.MarkerKey("theirs", "cache")) != "" {
+			t.Error("the other cluster's marker is still there")
 		}
 	})
 }

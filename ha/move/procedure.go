@@ -19,7 +19,7 @@ const (
 	serverRespite = time.Second
 	// commitRespite is the wait after a commit has failed.
 	commitRespite = 200 * time.Millisecond
-	sweepTries    = 2
+	sweepTries    = 3
 )
 
 var (
@@ -92,12 +92,17 @@ func (p *procedure) find(topology *router.Topology) (*router.Pool, error) {
 
 // commit changes the pool, and returns it as committed.
 func (p *procedure) commit(ctx context.Context, change func(*router.Pool) error) (router.Topology, *router.Pool, error) {
+	return p.commitWithin(ctx, func(_ *router.Topology, pool *router.Pool) error { return change(pool) })
+}
+
+// commitWithin is commit for a change that also concerns the pool's records.
+func (p *procedure) commitWithin(ctx context.Context, change func(*router.Topology, *router.Pool) error) (router.Topology, *router.Pool, error) {
 	topology, err := p.leader.Commit(ctx, func(topology *router.Topology) error {
 		pool, err := p.find(topology)
 		if err != nil {
 			return err
 		}
-		if err := change(pool); err != nil {
+		if err := change(topology, pool); err != nil {
 			return err
 		}
 		// The next move replaces LastMove, perhaps before anyone has seen it.
@@ -112,7 +117,7 @@ func (p *procedure) commit(ctx context.Context, change func(*router.Pool) error)
 // newJob returns the right to change the pool's servers while current holds.
 func (p *procedure) newJob(ctx context.Context, topology router.Topology, current func(*router.Pool) error) job {
 	return job{
-		topology: topology, pool: topology.Pool(p.pool),
+		topology: topology, pool: topology.Pool(p.pool), log: p.log,
 		epoch: func() (uint64, error) {
 			topology := p.leader.Topology()
 			pool, err := p.find(&topology)
@@ -123,6 +128,13 @@ func (p *procedure) newJob(ctx context.Context, topology router.Topology, curren
 		},
 		confirm: func() error {
 			_, _, err := p.commit(ctx, current)
+			return err
+		},
+		record: func(change func(*router.MoveRecord)) error {
+			_, _, err := p.commit(ctx, func(pool *router.Pool) error {
+				change(pool.LastMove)
+				return current(pool)
+			})
 			return err
 		},
 	}
@@ -177,7 +189,7 @@ func abandon(pool *router.Pool, outcome router.MoveOutcome, pause time.Duration)
 
 // finish deletes the copies that the outcome left unused, and closes the record.
 // A server that cannot be swept only earns a warning: the next move that gives
-// it keys cleans it first.
+// it keys cleans it first, or refuses it.
 func (p *procedure) finish(ctx context.Context) error {
 	p.publish(ctx)
 	p.progress.enter(Sweep, p.world.now())
@@ -185,6 +197,9 @@ func (p *procedure) finish(ctx context.Context) error {
 	var swept int64
 	var failure error
 	for range sweepTries {
+		if failure != nil {
+			p.world.sleep(ctx, serverRespite)
+		}
 		topology := p.leader.Topology()
 		if _, err := p.find(&topology); err != nil {
 			return err
@@ -207,7 +222,7 @@ func (p *procedure) finish(ctx context.Context) error {
 			record.Warnings = append(record.Warnings, router.UnsweptWarning+failure.Error())
 		}
 		record.Cost.LongestPause = max(record.Cost.LongestPause, p.progress.cost().LongestPause)
-		record.Leftovers, record.Finished = nil, p.world.now()
+		record.Leftovers, record.Processes, record.Finished = nil, nil, p.world.now()
 		return nil
 	})
 	if err == nil {

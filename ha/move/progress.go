@@ -22,6 +22,7 @@ type progress struct {
 	spent         router.MoveCost
 	pausedAt      time.Time // zero unless requests are held
 	warnings      []string
+	waitingFor    string
 }
 
 func (p *progress) update(change func()) {
@@ -42,6 +43,7 @@ func (p *progress) enter(step Step, now time.Time) {
 
 func (p *progress) expect(total int64) { p.update(func() { p.listed, p.total = 0, total }) }
 func (p *progress) list(keys int)      { p.update(func() { p.listed += int64(keys) }) }
+func (p *progress) await(what string)  { p.update(func() { p.waitingFor = what }) }
 func (p *progress) warn(text string)   { p.update(func() { p.warnings = append(p.warnings, text) }) }
 
 // copy counts keys that were copied, by which the receivers gained added.
@@ -101,6 +103,7 @@ func (p *progress) status(pool *router.Pool, now time.Time) Status {
 		return s
 	}
 	s.Step, s.Listed, s.Total = p.step, p.listed, max(p.total, p.listed)
+	s.WaitingFor = p.waitingFor
 	if spent := now.Sub(p.since); spent > 0 {
 		s.Rate = float64(p.copied) / spent.Seconds()
 		if s.Listed > 0 {

@@ -87,7 +87,7 @@ func (p *proposal) begin(topology *router.Topology, participants []string, now t
 	}
 	pool.Epoch++
 	pool.Move = &router.Move{ID: pool.Epoch, To: p.To.Clone(), Participants: participants}
-	return nil
+	return topology.ForgetLeavers(pool.Name)
 }
 
 func (p *proposal) warnings() (warnings []string) {

@@ -10,7 +10,10 @@ import (
 )
 
 // realWorld is the system's clock and real servers.
-type realWorld struct{ progress *progress }
+type realWorld struct {
+	progress     *progress
+	linkPatience time.Duration
+}
 
 func (realWorld) now() time.Time { return time.Now() }
 
@@ -36,7 +39,7 @@ func (realWorld) within(d time.Duration, work, overdue func()) bool {
 }
 
 func (w realWorld) open(ctx context.Context, job job) (servers, error) {
-	return openCopier(ctx, job, w.progress)
+	return openCopier(ctx, job, w.progress, w.linkPatience)
 }
 
 func (w realWorld) sweep(ctx context.Context, job job) (int64, error) {

@@ -21,13 +21,14 @@ type redisExtras struct {
 	// databases holds each one in which a receiver may have a copy.
 	databases map[int]bool
 	// replicas has nil for one that is not waited for.
-	replicas map[string]*keyspace.Redis
+	replicas map[string]*replica
+	linking  map[string]*linking // by replica
 }
 
 func newRedisExtras(pool *router.Pool) redisExtras {
 	return redisExtras{
 		followers: map[string]*keyspace.Follower{}, streams: keySet{},
-		databases: map[int]bool{pool.Database: true}, replicas: map[string]*keyspace.Redis{},
+		databases: map[int]bool{pool.Database: true}, replicas: map[string]*replica{}, linking: map[string]*linking{},
 	}
 }
 
@@ -122,49 +123,6 @@ func (c *copier) equip() error {
 		if err := c.servers[old[0]].(*keyspace.Redis).CopyFunctionsTo(c.servers[addr].(*keyspace.Redis), c.strict); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func (c *copier) secure(pool *router.Pool) error {
-	for _, node := range rebase(c.other, pool).Nodes {
-		if primary, ok := c.servers[node.Addr].(*keyspace.Redis); ok && len(node.Replicas) > 0 && slices.Contains(c.receivers, node.Addr) {
-			for _, addr := range node.Replicas {
-				if err := c.awaitReplica(primary, addr, slices.Contains(node.InSync, addr)); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	needed := c.receivers
-	if !c.options.Cold {
-		needed = union(c.givers, c.receivers)
-	}
-	return onEach(needed, func(addr string) error { return c.servers[addr].Ping() })
-}
-
-// awaitReplica waits for a replica that is replicating, and insists on one that
-// could be promoted.
-func (c *copier) awaitReplica(primary *keyspace.Redis, addr string, promotable bool) (err error) {
-	replica, tried := c.replicas[addr]
-	if replica == nil && tried && !promotable {
-		return nil
-	}
-	if replica == nil {
-		replica, err = keyspace.DialRedis(c.ctx, c.pool, addr)
-	}
-	replicating := promotable
-	if err == nil && !promotable {
-		replicating, err = replica.Replicating()
-	}
-	if err == nil && replicating {
-		err = primary.AwaitReplica(replica)
-	}
-	if err != nil {
-		replica = nil
-	}
-	if c.replicas[addr] = replica; promotable {
-		return err
 	}
 	return nil
 }

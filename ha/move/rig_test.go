@@ -27,8 +27,10 @@ type rig struct {
 	mu       sync.Mutex
 	topology router.Topology
 	notes    router.Notes
-	// at has a function to call when the notes are taken during a step.
-	at map[Step]func()
+	// at has a function to call during a step, when the notes are taken. In Track and
+	// Switch it is called when the proxies are told of the commit.
+	at  map[Step]func()
+	log strings.Builder
 }
 
 func newRig(t *testing.T, protocol router.Protocol, args ...string) *rig {
@@ -39,7 +41,7 @@ func newRig(t *testing.T, protocol router.Protocol, args ...string) *rig {
 		pool.Nodes = append(pool.Nodes, router.Node{Name: testbed.NodeName(i), Addr: s.Addr, Weight: 1})
 	}
 	r.topology = router.Topology{Cluster: "ours", Version: 1, Pools: []router.Pool{pool}}
-	r.mover = New(r, slog.New(slog.DiscardHandler))
+	r.mover = New(r, slog.New(slog.NewTextHandler(r, nil)))
 	r.lead()
 	t.Cleanup(func() { r.resign() })
 	return r
@@ -74,8 +76,30 @@ func (r *rig) Commit(ctx context.Context, change func(*router.Topology) error) (
 	return next.Clone(), nil
 }
 
-func (r *rig) Settle(context.Context, string) ([]string, error) { return r.Participants(), nil }
-func (r *rig) Participants() []string                           { return []string{"p1/boot"} }
+func (r *rig) Write(line []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.Write(line)
+}
+
+func (r *rig) logged() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.String()
+}
+
+func (r *rig) Settle(context.Context, string) ([]string, error) {
+	status, _ := r.mover.Status("cache")
+	if status.Outcome == router.MoveSwitched {
+		status.Step = Switch
+	}
+	if act := r.at[status.Step]; act != nil && (status.Step == Track || status.Step == Switch) {
+		act()
+	}
+	return r.Participants(), nil
+}
+
+func (r *rig) Participants() []string { return []string{"p1/boot"} }
 
 func (r *rig) Call(ctx context.Context, _, method string, request, response any) error {
 	relay := func(from, to any) error {

@@ -209,18 +209,19 @@ func (f *simFleet) changed(keys keySet) error {
 	return nil
 }
 
-func (f *simFleet) secure(pool *router.Pool) error {
+func (f *simFleet) secure(pool *router.Pool) ([]witness, error) {
 	for _, addr := range slices.Sorted(maps.Keys(f.boots)) {
 		server, err := f.reach(addr)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		server.secured, server.unchecked = pool.Move.Hold, false
 	}
-	return nil
+	return nil, nil
 }
 
-// The model has no big keys, streams or functions.
-func (f *simFleet) drop(key) error      { return errSimFault }
-func (f *simFleet) silent(keySet) error { return nil }
-func (f *simFleet) equip() error        { return nil }
+// The model has no big keys, streams, functions or replicas.
+func (f *simFleet) unlinked(*router.Pool) (string, error) { return "", nil }
+func (f *simFleet) drop(key) error                        { return errSimFault }
+func (f *simFleet) silent(keySet) error                   { return nil }
+func (f *simFleet) equip() error                          { return nil }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
 	"ringproxy/router"
 )
@@ -81,32 +82,69 @@ func (s *sweeper) run(holders []string) (int64, error) {
 }
 
 func (s *sweeper) sweepServer(addr string) error {
-	if err := s.unreachable[addr]; err != nil {
+	if err := s.unreachable[addr]; errors.Is(err, errUnaccepted) {
+		return err
+	} else if err != nil {
 		return refusal{err}
 	}
-	var err error
-	if s.pool.LastMove.Outcome != router.MoveSwitched { // the move may have ended before it saw them
-		err = s.walkReserved([]string{addr}, s.vetMarkers).finish()
-	}
+	proof, err := s.prove(addr)
 	if err == nil {
 		// This stops a late batch of the move, where the server has room for it.
 		_ = s.mark(addr)
-		err = s.walk([]string{addr}, s.sweepBatch).finish()
+		err = s.eraseLeftovers(addr, proof)
 	}
 	if outside := s.joining(addr); outside && (err == nil || errors.Is(err, ErrRefused)) {
-		_, unmarking := s.servers[addr].Delete(s.lax, s.pool.Database, [][]byte{[]byte(s.markerKey())})
-		err = errors.Join(err, unmarking)
+		err = errors.Join(err, s.unmark(s.servers[addr], "the server is not in the pool", []byte(s.markerKey())))
 	}
 	return err
 }
 
-func (s *sweeper) sweepBatch(server keyspace.Server, batch keyspace.Batch) error {
-	s.shown.list(len(batch.Keys))
-	keys := slices.DeleteFunc(batch.Keys, func(key []byte) bool { return !s.leftover(server.Addr(), key) })
-	if len(keys) == 0 {
-		return nil
+// prove returns why a server's leftovers are worthless, or fails.
+func (s *sweeper) prove(addr string) (erase.Proof, error) {
+	switched, outside := s.pool.LastMove.Outcome == router.MoveSwitched, s.joining(addr)
+	switch {
+	case switched && outside && !s.vouched(addr):
+		return erase.Proof{}, refuse("server %s cannot be shown to be the process that left the pool, so its keys were left alone", addr)
+	case switched && s.options.Cold:
+		return erase.Worthless("--cold gave these keys to other servers without copying them, so they are never served again"), nil
+	case switched && s.pool.LastMove.Cost.Lost > 0:
+		return erase.Worthless("a move has given these keys to other servers, and copied all but those that --drop-big-keys lost"), nil
+	case switched:
+		return erase.Worthless("a move has given these keys to other servers, and copied those that the pool was serving"), nil
 	}
-	deleted, err := server.Delete(s.lax, batch.Database, keys)
-	s.deleted.Add(deleted)
-	return err
+	// The move may have ended before it saw whose the server is.
+	if err := s.walkReserved([]string{addr}, s.vetMarkers).finish(); err != nil || !outside {
+		return erase.Worthless("a move that would have brought these keys here has ended, and the pool serves them from other servers"), err
+	}
+	return erase.Worthless("they are the copies of a move that found the server empty, and ended without a switch"),
+		s.walk([]string{addr}, s.vetKeys).finish()
+}
+
+func (s *sweeper) eraseLeftovers(addr string, proof erase.Proof) error {
+	databases, _, err := s.census(s.servers[addr])
+	if err != nil {
+		return err
+	}
+	return erase.Do(s.ctx, s.job.log, proof, erase.Selected{
+		Server: s.servers[addr], Fence: s.lax, Databases: databases,
+		Choose: func(batch keyspace.Batch) ([][]byte, error) { return s.choose(addr, batch) },
+		Erased: func(keys int64) { s.deleted.Add(keys) },
+	})
+}
+
+func (s *sweeper) choose(addr string, batch keyspace.Batch) ([][]byte, error) {
+	s.shown.list(len(batch.Keys))
+	if s.pool.LastMove.Outcome != router.MoveSwitched {
+		if err := s.vetKeys(s.servers[addr], batch); err != nil {
+			return nil, err
+		}
+	}
+	keys := slices.DeleteFunc(batch.Keys, func(key []byte) bool { return !s.leftover(addr, key) })
+	if s.joining(addr) && batch.Database == s.pool.Database {
+		// The fence needs the marker to the end, and another try the nonce.
+		keys = append(keys, slices.DeleteFunc(batch.Reserved, func(key []byte) bool {
+			return string(key) == s.markerKey() || string(key) == keyspace.IdentityKey
+		})...)
+	}
+	return keys, nil
 }

@@ -2,6 +2,7 @@ package move
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"ringproxy/router"
@@ -31,6 +32,9 @@ type job struct {
 	epoch func() (uint64, error)
 	// confirm proves that this proxy still leads and the job is still current.
 	confirm func() error
+	// record commits a change to the move's record, on the same conditions.
+	record func(change func(*router.MoveRecord)) error
+	log    *slog.Logger
 }
 
 // servers are the givers and receivers of one attempt. They are used by one
@@ -51,9 +55,12 @@ type servers interface {
 	silent(keys keySet) error
 	// equip gives new servers what the old ones have besides keys.
 	equip() error
+	// unlinked names a replica that the switch needs and that has no link to its
+	// primary yet, or returns "". It fails when that is not worth waiting for.
+	unlinked(pool *router.Pool) (waitingFor string, err error)
 	// secure waits for the receivers' replicas as they are in pool, and fails
 	// if a giver or receiver has restarted.
-	secure(pool *router.Pool) error
+	secure(pool *router.Pool) ([]witness, error)
 }
 
 // key is a key in a database.

@@ -90,9 +90,9 @@ func (w *world) startMove(pool string) (await func()) {
 	if w.cluster.Status().Node(pool, "d").Name == "" {
 		if spare := w.groups[3]; pool == durable {
 			spare[0].Do("REPLICAOF", "NO", "ONE")
-			args = []string{"add-node", "d", spare[0].Addr, "--replica", spare[1].Addr, "--flush"}
+			args = []string{"add-node", "d", spare[0].Addr, "--replica", spare[1].Addr, "--flush", "--yes"}
 		} else {
-			args = []string{"add-node", "d", w.caches[pool][3].Addr, "--flush"}
+			args = []string{"add-node", "d", w.caches[pool][3].Addr, "--flush", "--yes"}
 		}
 	}
 	done := make(chan testbed.Result, 1)

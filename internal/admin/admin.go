@@ -82,6 +82,8 @@ type Server struct {
 	// remapping lets what-if questions take one core at most.
 	remapping sync.Mutex
 	survey    *survey.Survey
+	// admitting keeps one change from erasing a server that another has brought in.
+	admitting sync.Mutex
 
 	ping     func(context.Context, struct{}) (struct{}, error)
 	overview func(context.Context, struct{}) (overview, error)
@@ -100,7 +102,7 @@ func New(c Config) *Server {
 	s.route("GET /api/v1/topology", s.topology)
 	s.route("POST /api/v1/plans", forward(s, "admin.plan", body[api.Change], s.plan))
 	s.route("POST /api/v1/estimates", forward(s, "admin.estimate", body[api.Change], s.estimate))
-	s.route("POST /api/v1/changes", forward(s, "admin.change", body[api.Change], s.change))
+	s.route("POST /api/v1/changes", forward(s, "admin.change", s.vettingLeader(body[api.Change]), s.change))
 	s.route("GET /api/v1/pools/{pool}/move", forward(s, "admin.move", poolName, s.move))
 	s.route("DELETE /api/v1/pools/{pool}/move", forward(s, "admin.abort", poolName, s.abort))
 	s.route("POST /api/v1/failovers", forward(s, "admin.failover", body[api.Failover], s.failover))

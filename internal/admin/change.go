@@ -26,7 +26,7 @@ const (
 	maxOvertaken = 50
 )
 
-func (s *Server) plan(_ context.Context, leader ha.Leader, c api.Change) (api.Plan, error) {
+func (s *Server) plan(ctx context.Context, leader ha.Leader, c api.Change) (api.Plan, error) {
 	if s.ReadOnly {
 		return api.Plan{}, errReadOnly
 	}
@@ -34,7 +34,8 @@ func (s *Server) plan(_ context.Context, leader ha.Leader, c api.Change) (api.Pl
 	if err != nil {
 		return api.Plan{}, err
 	}
-	return describePlan(p), nil
+	result, _, err := review(ctx, leader, p, c)
+	return result, err
 }
 
 func (s *Server) makePlan(leader ha.Leader, c api.Change) (*plan.Plan, error) {
@@ -42,10 +43,6 @@ func (s *Server) makePlan(leader ha.Leader, c api.Change) (*plan.Plan, error) {
 		return nil, refuse(api.Invalid, "the rate cannot be negative, and the pause is at most %v", move.LongestPause)
 	}
 	return plan.Make(leader.Topology(), c.Change)
-}
-
-func describePlan(p *plan.Plan) api.Plan {
-	return api.Plan{Version: p.Version, Changes: append([]string{}, p.Summary...), Notes: p.Notes, Destructive: p.Destructive}
 }
 
 func moveRequest(m plan.Move, c api.Change) move.Request {
@@ -64,7 +61,10 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 	if err != nil {
 		return api.Plan{}, err
 	}
-	result := describePlan(p)
+	result, _, err := review(ctx, leader, p, c)
+	if err != nil {
+		return api.Plan{}, err
+	}
 	if s.ReadOnly {
 		result.Notes = append(result.Notes, errReadOnly.Error())
 	}
@@ -89,8 +89,9 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 var errReadOnly = errors.New("this proxy has no --data-dir, so its topology file is the truth; " +
 	"edit the file and restart (or under ringproxy serve, send SIGHUP), or add --data-dir to make changes that keep the keys")
 
-// change commits a plan's edit and starts its moves, planning what is left
-// after each. It carries on if the client goes away.
+// change empties the servers that the operator has agreed to, commits a plan's edit
+// and starts its moves, planning what is left after each. It carries on if the
+// client goes away.
 func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change) (api.Plan, error) {
 	if s.ReadOnly {
 		return api.Plan{}, errReadOnly
@@ -98,11 +99,23 @@ func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change) (ap
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
 	defer cancel()
 	p, err := s.makePlan(leader, c)
+	if err == nil && len(p.Newcomers) > 0 {
+		s.admitting.Lock()
+		defer s.admitting.Unlock()
+		p, err = s.makePlan(leader, c)
+	}
 	if err != nil {
 		return api.Plan{}, err
 	}
-	result, moves, begun := describePlan(p), len(p.Moves), []string(nil)
-	for overtaken := 0; ; {
+	result, newcomers, err := review(ctx, leader, p, c)
+	if err != nil {
+		return api.Plan{}, err
+	}
+	begun, err := s.emptyNewcomers(ctx, leader, p, c, newcomers)
+	if err != nil {
+		return api.Plan{}, partly(err, begun)
+	}
+	for moves, overtaken := len(p.Moves), 0; ; {
 		step, err := s.advance(ctx, leader, p, c, &result)
 		switch {
 		case err == nil && step == "":
@@ -118,10 +131,8 @@ func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change) (ap
 		if err == nil {
 			p, err = s.makePlan(leader, c)
 		}
-		if err != nil && begun != nil {
-			return api.Plan{}, fmt.Errorf("%w\nBefore that, %s; repeat the change to do the rest", err, strings.Join(begun, " and "))
-		} else if err != nil {
-			return api.Plan{}, err
+		if err != nil {
+			return api.Plan{}, partly(err, begun)
 		}
 	}
 }

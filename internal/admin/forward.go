@@ -11,6 +11,7 @@ import (
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/move"
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/erase"
 	"ringproxy/internal/plan"
 )
 
@@ -97,6 +98,7 @@ var codes = []struct {
 	{context.Canceled, api.Unavailable},
 	{plan.ErrStale, api.Stale},
 	{move.ErrStale, api.Stale},
+	{erase.ErrLapsed, api.Stale},
 	{plan.ErrBusy, api.Busy},
 	{move.ErrBusy, api.Busy},
 	{move.ErrNoMove, api.NotFound},

@@ -144,14 +144,14 @@ func (s *Server) purge(ctx context.Context, p api.Purge, emptyAll func(context.C
 	}
 	keys := s.keys(pool, database, p.Prefix)
 	if p.DryRun {
-		return keys.Purge(ctx, nil, report)
+		return keys.Purge(ctx, s.Logger, nil, report)
 	}
 	client, err := s.connect(ctx, p.Scope)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	err = keys.Purge(ctx, client, report)
+	err = keys.Purge(ctx, s.Logger.With("pool", pool.Name), client, report)
 	s.Logger.Info("purged keys", "pool", pool.Name, "prefix", p.Prefix, "deleted", last.Keys, "complete", err == nil)
 
 	if slices.ContainsFunc(pool.Rules, func(r router.Rule) bool { return r.NearCache > 0 }) {

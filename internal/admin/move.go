@@ -41,7 +41,7 @@ func checkPool(leader ha.Leader, name string) error {
 
 func describeMove(s move.Status) api.Move {
 	return api.Move{
-		Pool: s.Pool, Number: s.Number, Cold: s.Options.Cold, Step: string(s.Step),
+		Pool: s.Pool, Number: s.Number, Cold: s.Options.Cold, Step: string(s.Step), WaitingFor: s.WaitingFor,
 		Listed: s.Listed, Total: s.Total, KeysPerSecond: s.Rate, SecondsLeft: s.Left.Seconds(),
 		Seconds: s.Elapsed.Seconds(), Restarts: s.Restarts, Outcome: string(s.Outcome), Error: s.Error,
 		KeysMoved: s.Cost.Moved, KeysLost: s.Cost.Lost, Dropped: s.Cost.Dropped,

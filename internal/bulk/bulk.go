@@ -93,14 +93,18 @@ func (k Keys) listNode(ctx context.Context, routes *router.Routes, node, limit i
 	return nil
 }
 
-// list goes on past a node that fails, and returns all such failures.
 func (k Keys) list(ctx context.Context, routes *router.Routes, limit int, visit func(batch) error) error {
 	if routes == nil {
 		return errors.New("the pool has been removed")
 	}
+	return eachNode(ctx, routes, func(node int) error { return k.listNode(ctx, routes, node, limit, visit) })
+}
+
+// eachNode goes on past a node that fails, and returns all such failures.
+func eachNode(ctx context.Context, routes *router.Routes, job func(node int) error) error {
 	var failures []error
 	for i, node := range routes.Pool.Nodes {
-		if err := k.listNode(ctx, routes, i, limit, visit); ctx.Err() != nil {
+		if err := job(i); ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
 			failures = append(failures, fmt.Errorf("node %q: %w", node.Name, err))

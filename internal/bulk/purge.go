@@ -1,11 +1,15 @@
 package bulk
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
+	"slices"
 
+	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
 	"ringproxy/ring"
 	"ringproxy/router"
@@ -23,7 +27,7 @@ type Purged struct {
 
 // Purge deletes the keys through client, or without one only counts them. When
 // it returns nil, no key is left that was there throughout.
-func (k Keys) Purge(ctx context.Context, client keyspace.Client, report func(Purged) error) error {
+func (k Keys) Purge(ctx context.Context, log *slog.Logger, client keyspace.Client, report func(Purged) error) error {
 	counts := map[string]int64{}
 	for range mostPasses {
 		routes := k.Routes()
@@ -33,10 +37,9 @@ func (k Keys) Purge(ctx context.Context, client keyspace.Client, report func(Pur
 		if client == nil {
 			clear(counts)
 		}
-		err := k.list(ctx, routes, 0, func(b batch) error {
-			n, err := k.remove(routes.Pool, client, b)
-			counts[b.Node] += n
-			return errors.Join(err, report(Purged{b.Progress, maps.Clone(counts)}))
+		err := k.pass(ctx, log, routes, client, func(progress Progress, keys int64) error {
+			counts[progress.Node] += keys
+			return report(Purged{progress, maps.Clone(counts)})
 		})
 		if err == nil && client != nil {
 			// A proxy answers only while its table is the newest.
@@ -49,14 +52,48 @@ func (k Keys) Purge(ctx context.Context, client keyspace.Client, report func(Pur
 	return errors.New("keys keep changing servers; run the command again when the pool is calm")
 }
 
-func (k Keys) remove(pool *router.Pool, client keyspace.Client, b batch) (int64, error) {
-	switch {
-	case client == nil || len(b.keys) == 0:
-		return int64(len(b.keys)), nil
-	case pool.Distribution == ring.Random: // the proxy would pick some other node, and keys never move
-		anyLeader := keyspace.Fence{Key: router.ReservedPrefix, Check: func(string, []byte) error { return nil }}
-		return b.server.Delete(anyLeader, k.Database, b.keys)
-	default:
-		return client.Remove(b.keys)
+// pass deletes or counts the keys once, and tells of each batch.
+func (k Keys) pass(ctx context.Context, log *slog.Logger, routes *router.Routes, client keyspace.Client, done func(Progress, int64) error) error {
+	if client != nil && routes != nil && routes.Pool.Distribution == ring.Random {
+		return eachNode(ctx, routes, func(node int) error { return k.purgeNode(ctx, log, routes, node, done) })
 	}
+	return k.list(ctx, routes, 0, func(b batch) (err error) {
+		n := int64(len(b.keys))
+		if client != nil && n > 0 {
+			n, err = client.Remove(b.keys)
+		}
+		return errors.Join(err, done(b.Progress, n))
+	})
+}
+
+// purgeNode deletes on the server itself, for a pool in which the proxy would pick
+// some other node. Keys never move there, so no fence is needed.
+func (k Keys) purgeNode(ctx context.Context, log *slog.Logger, routes *router.Routes, node int, done func(Progress, int64) error) error {
+	server, err := dial(ctx, routes, node)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	counts, err := server.Count()
+	if err != nil {
+		return err
+	}
+	progress, deleted := Progress{Node: routes.Pool.Nodes[node].Name, Total: counts[k.Database]}, int64(0)
+	report := func() error {
+		defer func() { deleted = 0 }()
+		return done(progress, deleted)
+	}
+	proof := erase.Worthless("an operator is purging the keys that start with " + keyspace.Quote(k.Prefix))
+	err = erase.Do(ctx, log, proof, erase.Selected{
+		Server: server, Fence: erase.Unfenced(), Databases: []int{k.Database},
+		Choose: func(listed keyspace.Batch) ([][]byte, error) {
+			progress.Listed += int64(len(listed.Keys) + len(listed.Reserved))
+			return slices.DeleteFunc(listed.Keys, func(key []byte) bool { return !bytes.HasPrefix(key, k.Prefix) }), report()
+		},
+		Erased: func(keys int64) { deleted += keys },
+	})
+	if err == nil {
+		progress.Total = progress.Listed // now known exactly
+	}
+	return errors.Join(err, report())
 }

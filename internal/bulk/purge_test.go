@@ -1,6 +1,7 @@
 package bulk_test
 
 import (
+	"log/slog"
 	"net"
 	"strconv"
 	"testing"
@@ -40,7 +41,7 @@ func TestPurgeListsAgainAfterASwitch(t *testing.T) {
 	receiver.Do("MSET", "v1_a", "x", "v2_a", "x")
 	routes, switched := routesTo(t, ring.VirtualNodes, swept), routesTo(t, ring.VirtualNodes, receiver)
 	keys := bulk.Keys{Routes: func() *router.Routes { return routes }, Prefix: []byte("v1_")}
-	testbed.Must(t, keys.Purge(t.Context(), clientOf(t, routes, receiver), func(bulk.Purged) error {
+	testbed.Must(t, keys.Purge(t.Context(), slog.New(slog.DiscardHandler), clientOf(t, routes, receiver), func(bulk.Purged) error {
 		routes = switched
 		return nil
 	}))
@@ -57,7 +58,7 @@ func TestPurgeFindsEveryCopyUnderRandom(t *testing.T) {
 	routes := routesTo(t, ring.Random, servers...)
 	keys := bulk.Keys{Routes: func() *router.Routes { return routes }, Prefix: []byte("k")}
 	var last bulk.Purged
-	testbed.Must(t, keys.Purge(t.Context(), clientOf(t, routes, servers[0]), func(p bulk.Purged) error {
+	testbed.Must(t, keys.Purge(t.Context(), slog.New(slog.DiscardHandler), clientOf(t, routes, servers[0]), func(p bulk.Purged) error {
 		last = p
 		return nil
 	}))

@@ -97,11 +97,20 @@ interface Change {
   flush?: boolean;
   cold?: boolean;
   if_version?: number;
+  erases?: Erasure[];
+}
+
+interface Erasure {
+  addr: string;
+  identity: string;
+  keys: Record<string, number>;
+  replicas?: number;
 }
 
 interface Plan {
   version: number;
   changes: string[];
   notes?: string[];
+  erases?: Erasure[];
   estimates?: { keys: number; moving: number; warnings?: string[] }[];
 }

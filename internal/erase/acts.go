@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"ringproxy/internal/keyspace"
+	"ringproxy/router"
 )
 
 var errPartial = errors.New("a consent is to erase a whole server, and not some of its keys")
@@ -14,7 +15,7 @@ var errPartial = errors.New("a consent is to erase a whole server, and not some 
 type Listed struct {
 	Server keyspace.Server
 	Fence  keyspace.Fence
-	// Keys go by database.
+	// Keys go by database. Reserved ones are deleted too, and not counted.
 	Keys map[int][][]byte
 	// Erased, unless nil, is told how many keys each batch found and deleted.
 	Erased func(keys int64)
@@ -27,18 +28,29 @@ func (l Listed) perform(_ context.Context, consent *Consent) (erased int64, err 
 		return 0, errPartial
 	}
 	for database, keys := range l.Keys {
-		if len(keys) == 0 {
-			continue
+		var clients, reserved [][]byte
+		for _, key := range keys {
+			if router.Reserved(key) {
+				reserved = append(reserved, key)
+			} else {
+				clients = append(clients, key)
+			}
 		}
-		deleted, err := l.Server.Delete(l.Fence, database, keys)
-		if erased += deleted; l.Erased != nil {
-			l.Erased(deleted)
+		if len(clients) > 0 {
+			var deleted int64
+			deleted, err = l.Server.Delete(l.Fence, database, clients)
+			if erased += deleted; l.Erased != nil {
+				l.Erased(deleted)
+			}
+		}
+		if err == nil && len(reserved) > 0 {
+			_, err = l.Server.Delete(l.Fence, database, reserved)
 		}
 		if err != nil {
-			return erased, err
+			break
 		}
 	}
-	return erased, nil
+	return erased, err
 }
 
 // Selected lists some databases, and deletes the keys that it chooses, a batch at

@@ -57,6 +57,9 @@ func survey(ctx context.Context, pool *router.Pool, server keyspace.Server, spar
 	if err != nil {
 		return Contents{}, err
 	}
+	if pool.Protocol == router.Memcached && counts[0] == 1 {
+		return found, nil // that is the nonce, and a sparse server is slow to list
+	}
 	for database, all := range counts {
 		if slices.Contains(spared, database) {
 			continue

@@ -11,9 +11,10 @@ import (
 	"ringproxy/router"
 )
 
-// identityKey briefly holds a random name for a memcached, which reports
-// nothing unique about itself: in containers even process ids are equal.
-const identityKey = router.ReservedPrefix + "server"
+// IdentityKey holds a random name for a memcached, which reports
+// nothing unique about itself: in containers even process ids are equal. It lasts
+// for an hour after its last use, so that an operator has time to agree.
+const IdentityKey = router.ReservedPrefix + "server"
 
 // markerShelfLife is how long a reading of the marker counts. A process that
 // was frozen for longer may have been deposed meanwhile.
@@ -91,8 +92,8 @@ func (m *memcached) Ping() error {
 
 func (m *memcached) Identity() (string, error) {
 	var p protocol.MetaPipeline
-	p.Set([]byte(identityKey), []byte(rand.Text()), " T30 ME")
-	p.Add("mg", []byte(identityKey), " v T30")
+	p.Set([]byte(IdentityKey), []byte(rand.Text()), " T3600 ME")
+	p.Add("mg", []byte(IdentityKey), " v T3600")
 	replies, err := m.run(&p)
 	if err == nil && !replies[1].Hit() {
 		err = fmt.Errorf("server %s cannot store a small key: %s", m.addr, replies[0].Code)

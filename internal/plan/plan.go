@@ -66,6 +66,8 @@ type Plan struct {
 	// Edit is the topology with all the changes that move no key, or nil.
 	Edit  *router.Topology
 	Moves []Move
+	// Newcomers must be checked before any of it is done.
+	Newcomers []Newcomer
 }
 
 // Move gives one pool another placement.

@@ -33,6 +33,7 @@ func (p *Plan) reach(live, want router.Topology, c Change) error {
 		if old == nil {
 			p.say(wanted.Name, "add the pool, %s on %s, with nodes %s", wanted.Protocol, wanted.Listen, nodeNames(&wanted.Placement))
 			edit.Pools, edited = append(edit.Pools, wanted), true
+			p.findNewcomers(nil, &wanted)
 			continue
 		}
 		pool, changed, err := p.editPool(*old, &wanted)
@@ -43,11 +44,13 @@ func (p *Plan) reach(live, want router.Topology, c Change) error {
 			return err
 		}
 		edit.Pools, edited = append(edit.Pools, pool), edited || changed
+		p.findNewcomers(old, &wanted)
 	}
-	if edited {
-		p.Edit = &edit
+	if !edited {
+		return nil
 	}
-	return nil
+	p.Edit = &edit
+	return forgetLeavers(live, p.Edit)
 }
 
 func busy(pool string) error {
@@ -114,7 +117,7 @@ func (p *Plan) editReplicas(pool string, node, want *router.Node) {
 	}
 	if !sameSet(node.Replicas, want.Replicas) {
 		p.say(pool, "node %s: replicas %s -> %s", node.Name, show(node.Replicas), show(want.Replicas))
-		// A new replica loses its own keys, and an old one is no longer there to promote.
+		// Writes may wait for a new replica, and an old one is no longer there to promote.
 		p.Destructive = true
 		node.Replicas = slices.Clone(want.Replicas)
 		node.InSync = slices.DeleteFunc(node.InSync, func(addr string) bool { return !slices.Contains(node.Replicas, addr) })

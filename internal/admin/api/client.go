@@ -67,7 +67,7 @@ func (c *Client) Topology(ctx context.Context) (t router.Topology, err error) {
 	return t, err
 }
 
-// Plan says what a change would do, without asking the nodes.
+// Plan says what a change would do, and what it would erase on its new servers.
 func (c *Client) Plan(ctx context.Context, change Change) (p Plan, err error) {
 	err = c.Call(ctx, ChangeTimeout, http.MethodPost, "plans", change, &p)
 	return p, err

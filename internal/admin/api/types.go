@@ -6,6 +6,7 @@ package api
 import (
 	"net/http"
 
+	"ringproxy/internal/intake"
 	"ringproxy/internal/plan"
 	"ringproxy/ring"
 )
@@ -114,6 +115,9 @@ type Change struct {
 	TakeOver    bool    `json:"take_over,omitempty"`
 	MaxPauseMS  float64 `json:"max_pause_ms,omitempty"`
 	Rate        int     `json:"rate,omitempty"`
+	// Erases is the operator's agreement to those of the change's Plan. Flush
+	// erases nothing without it.
+	Erases []intake.Erasure `json:"erases,omitempty"`
 }
 
 // Plan is what a Change would do, or has begun to.
@@ -124,10 +128,24 @@ type Plan struct {
 	Changes     []string `json:"changes"`
 	Notes       []string `json:"notes,omitempty"`
 	Destructive bool     `json:"destructive"`
+	// Erases has each server that is emptied first, and its keys.
+	Erases []intake.Erasure `json:"erases,omitempty"`
+	// Checked means that the leader has looked at the new servers, which one of
+	// an earlier release does not.
+	Checked bool `json:"checked,omitempty"`
 	// Estimates are in a plan whose keys were counted.
 	Estimates []Estimate `json:"estimates,omitempty"`
 	// Moves are those that the change has started or found running.
 	Moves []Move `json:"moves,omitempty"`
+}
+
+// VetLeader refuses a change that the leader who made its plan would carry out by
+// erasing keys that nobody has been shown.
+func (p Plan) VetLeader(c Change) error {
+	if c.Flush && !p.Checked {
+		return &Error{Code: Refused, Message: "the leader runs an earlier release, which cannot show what --flush would erase; finish the upgrade, or empty the server yourself"}
+	}
+	return nil
 }
 
 // Estimate counts the keys that a move would transfer.
@@ -156,6 +174,8 @@ type Move struct {
 	Cold   bool   `json:"cold"`
 	// Step is track, clean, copy, catch-up, hold, switch, sweep or done.
 	Step string `json:"step"`
+	// WaitingFor names a replica whose first link the switch is waiting for.
+	WaitingFor string `json:"waiting_for,omitempty"`
 	// Listed of about Total keys have been looked at in this step.
 	Listed        int64   `json:"listed"`
 	Total         int64   `json:"total"`

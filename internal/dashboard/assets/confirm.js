@@ -24,8 +24,8 @@ export async function confirmChange(change) {
   try {
     const plan = await api.estimate(change, signal);
     fill("plan", ...describe(change, plan));
-    // Refused if the topology has changed since: the plan shown would not be the one run.
-    reviewed = { ...change, if_version: plan.version };
+    // Refused if the topology or a server has changed since: the plan shown would not be the one run.
+    reviewed = { ...change, if_version: plan.version, erases: plan.erases ?? [] };
     start.disabled = plan.changes.length === 0;
   } catch (error) {
     if (!signal.aborted) fill("plan", line(api.explain(error), "bad"));
@@ -43,8 +43,15 @@ function describe(change, plan) {
       : line(`${count(moving)} of ${plural(keys, "key")} will be copied while the pool serves.`),
     ...(warnings ?? []).map((warning) => line(warning, "warn")),
   ]);
-  if (change.flush) costs.push(line(`Every key now on ${change.addr} will be deleted.`, "bad"));
-  return [...lines, ...costs, ...notes];
+  return [...lines, ...(plan.erases ?? []).map(describeErasure), ...costs, ...notes];
+}
+
+/** @type {(erasure: Erasure) => Node} */
+function describeErasure({ addr, keys, replicas }) {
+  const total = Object.values(keys).reduce((sum, n) => sum + n, 0);
+  const databases = Object.entries(keys).map(([database, n]) => `database ${database}: ${count(n)}`);
+  const where = replicas ? `${addr} and its ${plural(replicas, "replica")}` : addr;
+  return line(`${plural(total, "key")} on ${where} will be erased (${databases.join(", ")}).`, "bad");
 }
 
 start.addEventListener("click", async () => {

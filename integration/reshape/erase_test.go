@@ -1,0 +1,202 @@
+package reshape
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/erase"
+	"ringproxy/internal/plan"
+	"ringproxy/internal/testbed"
+	"ringproxy/router"
+)
+
+// site is one proxy with a data directory, whose pool has the one node a.
+type site struct {
+	*testbed.Proxy
+	t      *testing.T
+	listen string
+	a      *testbed.Server
+}
+
+const quickSync = "--repl-diskless-sync-delay"
+
+func startSite(t *testing.T, otherPools ...string) *site {
+	s := &site{t: t, listen: testbed.FreeAddr(t), a: testbed.StartRedis(t, quickSync, "0")}
+	s.Proxy = testbed.StartProxy(t, testbed.Topology(append(otherPools, s.poolText())...), "--data-dir", t.TempDir())
+	return s
+}
+
+func nodeText(name, addr string, replicas ...string) string {
+	return fmt.Sprintf("{name: %s, addr: %q, replicas: [%s]}", name, addr, strings.Join(replicas, ", "))
+}
+
+func poolText(name, listen, node string) string {
+	return fmt.Sprintf("  %s:\n    protocol: redis\n    listen: %s\n    %s\n    nodes: [%s]\n", name, listen, patient, node)
+}
+
+func (s *site) poolText(replicas ...string) string {
+	return poolText(pool, s.listen, nodeText("a", s.a.Addr, replicas...))
+}
+
+func (s *site) file(pools ...string) string {
+	return s.WriteFile("next.yaml", testbed.Topology(pools...))
+}
+
+// refused runs proxyctl, which must fail with each of the words.
+func (s *site) refused(args []string, words ...string) {
+	s.t.Helper()
+	result := s.Ctl(args...)
+	if expectText(s.t, result.Stderr, words...); result.Code != 1 {
+		s.t.Errorf("want a refusal: %v", result)
+	}
+}
+
+// precious starts a server with 501 keys in two databases.
+func precious(t *testing.T) *testbed.Server {
+	s := testbed.StartRedis(t, quickSync, "0")
+	s.Do("EVAL", "for i = 1, 500 do redis.call('SET', 'precious:' .. i, 1) end redis.call('SELECT', 3) redis.call('SET', 'more', 1)", "0")
+	return s
+}
+
+const preciousKeys = "501 keys (database 0: 500, database 3: 1)"
+
+func keysOn(t *testing.T, s *testbed.Server) erase.Counts {
+	t.Helper()
+	found, err := erase.Survey(t.Context(), &router.Pool{Protocol: s.Protocol}, s.Addr)
+	testbed.Must(t, err)
+	return found.Keys
+}
+
+func expectIntact(t *testing.T, s *testbed.Server) {
+	t.Helper()
+	if keys := keysOn(t, s); keys.String() != preciousKeys {
+		t.Fatalf("server %s is left with %v", s.Addr, keys)
+	}
+}
+
+func TestKeysOfANewServerAreShownAndErasedOnlyWithConsent(t *testing.T) {
+	t.Parallel()
+	empty := func(s *site) string { return testbed.StartRedis(s.t, quickSync, "0").Addr }
+	for name, command := range map[string]func(s *site, x string) []string{
+		"a new node":           func(_ *site, x string) []string { return []string{"add-node", "d", x} },
+		"a new node's replica": func(s *site, x string) []string { return []string{"add-node", "d", empty(s), "--replica", x} },
+		"a replacement's replica": func(s *site, x string) []string {
+			return []string{"replace-node", "a", empty(s), "--replica", x}
+		},
+		"a replica by apply": func(s *site, x string) []string { return []string{"apply", s.file(s.poolText(x))} },
+		"a new pool's replica": func(s *site, x string) []string {
+			return []string{"apply", s.file(s.poolText(), poolText("new", testbed.FreeAddr(s.t), nodeText("n", empty(s), x)))}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, x := startSite(t), precious(t)
+			args := append(command(s, x.Addr), longPause)
+			with := func(flags ...string) []string { return append(args[:len(args):len(args)], flags...) }
+			shown := "server " + x.Addr + ": erase " + preciousKeys
+
+			s.refused(with("--yes"), x.Addr, preciousKeys, "--flush")
+			s.refused(with("--flush"), shown, "pass --yes")
+			expectText(t, s.MustCtl(with("--flush", "--dry-run")...), shown)
+			p := decode[api.Plan](t, s.MustCtl(with("--flush", "--dry-run", "--json")...))
+			if len(p.Erases) != 1 || p.Erases[0].Addr != x.Addr || !maps.Equal(p.Erases[0].Keys, erase.Counts{0: 500, 3: 1}) || !p.Destructive {
+				t.Errorf("the plan is %+v", p)
+			}
+			expectIntact(t, x)
+
+			expectText(t, s.MustCtl(with("--flush", "--yes")...), shown)
+			s.AwaitLog("an operator agreed to erase " + preciousKeys)
+			s.AwaitWhole()
+			if keys := keysOn(t, x); len(keys) > 0 {
+				t.Errorf("it still has %v", keys)
+			}
+		})
+	}
+}
+
+func TestTheAPIErasesOnlyWhatWasShown(t *testing.T) {
+	t.Parallel()
+	s, x := startSite(t), precious(t)
+	client := &api.Client{Addrs: []string{s.Admin}, Patience: testbed.Patience}
+	change := api.Change{Change: plan.Change{Op: plan.AddNode, Node: "d", Addr: x.Addr}, Flush: true}
+	expectRefusal := func(code api.Code, words ...string) {
+		t.Helper()
+		_, err := client.Change(t.Context(), change)
+		if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != code {
+			t.Fatalf("want %s, got %v", code, err)
+		}
+		expectText(t, err.Error(), words...)
+	}
+	expectRefusal(api.Refused, preciousKeys, `"erases"`)
+	p, err := client.Plan(t.Context(), change)
+	testbed.Must(t, err)
+	change.Erases = p.Erases
+
+	x.Do("SAVE")
+	x.Do("EVAL", "redis.call('SELECT', 5) redis.call('SET', 'later', 1)", "0")
+	expectRefusal(api.Stale, "database 5: 1")
+	x.Restart()
+	expectRefusal(api.Stale, "restarted or replaced")
+	expectIntact(t, x)
+}
+
+func TestAServerInUseIsRefusedUnderAnyAddress(t *testing.T) {
+	t.Parallel()
+	primary, replica := precious(t), testbed.StartRedis(t)
+	other := poolText("other", testbed.FreeAddr(t), nodeText("o", primary.Addr, replica.Addr))
+	memcached := testbed.StartServers(t, testbed.Memcached, 2)
+	s := startSite(t, other, testbed.Pool(t, "m0", memcached[:1]), testbed.Pool(t, "m1", memcached[1:]))
+	s.AwaitWhole()
+	alias := func(server *testbed.Server) string { return "localhost:" + testbed.Port(server.Addr) }
+	force := []string{"--flush", "--yes", "--take-over"}
+	spare := testbed.StartRedis(t).Addr
+	for _, server := range []*testbed.Server{primary, replica} {
+		s.refused(append([]string{"add-node", "z", alias(server), "--pool", pool}, force...), "same server as "+server.Addr, `"other"`)
+		s.refused(append([]string{"add-node", "z", spare, "--replica", alias(server), "--pool", pool}, force...), "same server as "+server.Addr)
+		s.refused(append([]string{"add-node", "z", server.Addr, "--pool", pool}, force...), "other")
+	}
+	s.refused(append([]string{"add-node", "z", spare, "--replica", "localhost:" + testbed.Port(spare), "--pool", pool}, force...), "same server")
+	s.refused(append([]string{"add-node", "z", alias(memcached[0]), "--pool", "m1"}, force...), "same server as "+memcached[0].Addr)
+	expectIntact(t, primary)
+	expectIntact(t, replica)
+}
+
+func TestAnotherClustersServerIsRefused(t *testing.T) {
+	t.Parallel()
+	s, x := startSite(t), precious(t)
+	x.Do("EVAL", "redis.call('SELECT', 3) redis.call('SET', ARGV[1], 'v1 1')", "0", router.MarkerKey("theirs", "p"))
+	s.refused([]string{"add-node", "d", x.Addr, "--flush", "--yes"}, "cluster")
+	s.refused([]string{"apply", s.file(s.poolText(x.Addr)), "--flush", "--yes"}, "cluster")
+	expectIntact(t, x)
+}
+
+func TestReplicasThatLoseNothingNeedNoFlush(t *testing.T) {
+	t.Parallel()
+	s, primary, replica, absent := startSite(t), precious(t), testbed.StartRedis(t), testbed.FreeAddr(t)
+	replica.Do("REPLICAOF", "127.0.0.1", testbed.Port(primary.Addr))
+	testbed.Eventually(t, "the link", func() bool { return replica.Stat("master_link_status") == "up" })
+	apply := func(addr string, replicas ...string) []string {
+		return []string{"apply", s.file(s.poolText(), poolText("new", testbed.FreeAddr(t), nodeText("n", addr, replicas...))), "--yes"}
+	}
+	s.refused(append(apply(replica.Addr, primary.Addr), "--flush"), "swap the two addresses")
+	expectText(t, s.MustCtl(apply(primary.Addr, replica.Addr, absent)...), absent+" of node n does not answer", "set aside")
+	expectIntact(t, primary)
+}
+
+func TestANewPrimaryMayDieRightAfterTheSwitch(t *testing.T) {
+	t.Parallel()
+	s := startSite(t)
+	primary, replica := testbed.StartRedis(t, quickSync, "1"), testbed.StartRedis(t)
+	r := &rig{t: t, protocol: testbed.Redis, Cluster: &testbed.Cluster{Proxies: []*testbed.Proxy{s.Proxy}}}
+	r.fill()
+	s.MustCtl("add-node", "d", primary.Addr, "--replica", replica.Addr, longPause)
+	primary.Kill()
+	testbed.Eventually(t, "the failover", func() bool { n := s.Status().Node(pool, "d"); return n.Addr == replica.Addr && n.Up })
+	if missing := r.misses(s.Proxy); len(missing) > 0 {
+		t.Errorf("%d keys are lost", len(missing))
+	}
+}

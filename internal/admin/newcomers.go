@@ -1,0 +1,89 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"ringproxy/ha"
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/erase"
+	"ringproxy/internal/intake"
+	"ringproxy/internal/plan"
+	"ringproxy/router"
+)
+
+// review checks the servers that a plan brings in, and describes the plan with
+// what it would erase.
+func review(ctx context.Context, leader ha.Leader, p *plan.Plan, c api.Change) (api.Plan, intake.Review, error) {
+	r, err := intake.Check(ctx, leader.Topology(), p.Newcomers, intake.Options{Flush: c.Flush, TakeOver: c.TakeOver})
+	if err != nil {
+		return api.Plan{}, r, err
+	}
+	loses := c.Cold && slices.ContainsFunc(p.Moves, func(m plan.Move) bool { return !m.Running })
+	return api.Plan{
+		Version: p.Version, Changes: append([]string{}, p.Summary...), Notes: slices.Concat(p.Notes, r.Notes),
+		Destructive: p.Destructive || loses || len(r.Erasures) > 0, Erases: r.Erasures, Checked: true,
+	}, r, nil
+}
+
+// emptyNewcomers erases what the operator has agreed to, unless the change would
+// then be refused anyway. It returns what it has done, in words.
+func (s *Server) emptyNewcomers(ctx context.Context, leader ha.Leader, p *plan.Plan, c api.Change, r intake.Review) (done []string, err error) {
+	if len(r.Erasures) == 0 {
+		return nil, nil
+	}
+	if p.Edit != nil {
+		if err := checkProxies(ctx, leader, *p.Edit); err != nil {
+			return nil, err
+		}
+	}
+	for _, m := range p.Moves {
+		if m.Running {
+			continue
+		}
+		if err := s.Mover.Check(ctx, moveRequest(m, c)); err != nil {
+			return nil, err
+		}
+	}
+	var consents []erase.Consent
+	for _, e := range c.Erases {
+		consents = append(consents, e.Consent)
+	}
+	emptied, err := r.Erase(ctx, s.Logger, consents)
+	for _, addr := range emptied {
+		done = append(done, "server "+addr+" was emptied")
+	}
+	return done, err
+}
+
+// partly adds to a change's failure what had been done by then.
+func partly(err error, done []string) error {
+	if len(done) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w\nBefore that, %s; repeat the change to do the rest", err, strings.Join(done, " and "))
+}
+
+// vettingLeader has read refuse --flush while an earlier release leads, which would
+// erase whatever it found.
+func (s *Server) vettingLeader(read func(*http.Request) (api.Change, error)) func(*http.Request) (api.Change, error) {
+	return func(r *http.Request) (api.Change, error) {
+		c, err := read(r)
+		if err != nil || !c.Flush {
+			return c, err
+		}
+		if err := s.awaitLeader(r.Context()); err != nil || s.Cluster.Topology().Format >= router.FormatStamps {
+			return c, err
+		}
+		var planned reply[api.Plan]
+		if err := s.Cluster.Forward(r.Context(), "admin.plan", c, &planned); err != nil {
+			return c, err
+		} else if planned.Error != nil {
+			return c, planned.Error
+		}
+		return c, planned.Answer.VetLeader(c)
+	}
+}
