@@ -33,6 +33,9 @@ type Proxy interface {
 	StandInDatabases(pool string) []int
 	// TrustReplica lets the replica at addr serve reads until the given time.
 	TrustReplica(pool, addr string, until time.Time)
+	// TrustPrimary lets a restarted primary be served although the table has another
+	// process on record for it. An empty runID withdraws that.
+	TrustPrimary(pool, addr, runID string)
 	// Status reports each primary of the pool as this proxy's links see it, in
 	// the order of the pool's nodes.
 	Status(pool string) []router.NodeStatus

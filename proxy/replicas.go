@@ -1,26 +1,11 @@
 package proxy
 
 import (
-	"errors"
-	"strings"
 	"time"
 
 	"ringproxy/proxy/wire"
 	"ringproxy/router"
 )
-
-var errRestarted = errors.New("it has restarted, and its replicas may have writes that it lost")
-
-// restarted reports whether a connection is to a later process than the one
-// that the replicas copied. A Redis connection's identity ends in the run_id.
-func (s *server) restarted(identity string) bool {
-	current, words := s.pool.current.Load(), strings.Fields(identity)
-	if current == nil || len(words) < 3 {
-		return false
-	}
-	required := current.routes.Sync[s.addr].RunID
-	return required != "" && required != words[2]
-}
 
 // TrustReplica lets the replica at addr serve reads until the given time.
 func (p *Proxy) TrustReplica(name, addr string, until time.Time) {

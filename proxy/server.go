@@ -34,6 +34,8 @@ type server struct {
 	reached atomic.Bool
 	// trusted lets a replica serve reads.
 	trusted lease
+	// vouched is a run_id that may be served besides the one on record.
+	vouched atomic.Pointer[string]
 
 	ctx    context.Context
 	retire context.CancelFunc
@@ -73,6 +75,10 @@ func newServer(p *pool, config *router.Pool, addr string) *server {
 // update follows a new table, which may be news of the server's return.
 func (s *server) update(config *router.Pool) {
 	s.config.Store(config)
+	s.retrySoon()
+}
+
+func (s *server) retrySoon() {
 	select {
 	case s.hurry <- struct{}{}:
 	default:

@@ -1,11 +1,13 @@
 package router
 
+import "maps"
+
 // FailoverRecord returns the key in Topology.Records of a pool's Primaries.
 func FailoverRecord(pool string) string { return "failover/" + pool }
 
 // Primaries is what the cluster knows of a pool's replication. It goes by address.
 type Primaries struct {
-	// RunIDs has the run_id of each primary that replicas have copied, and of each
+	// RunIDs has the run_id of each primary that has replicas, and of each
 	// replica in sync. Another one there means that the server has restarted, and
 	// may have lost what the others have.
 	RunIDs map[string]string `json:"run_ids,omitempty"`
@@ -15,13 +17,44 @@ type Primaries struct {
 	// Joining lists the replicas in InSync that may not be promoted yet: writes
 	// wait for them, but they may still lack earlier ones.
 	Joining []string `json:"joining,omitempty"`
+
+	// unjudged has the listed primaries of a new cluster, which holds their requests
+	// until it has found out whether a replica has later data.
+	unjudged map[string]bool
 }
 
-// Primaries returns a pool's record. One that cannot be read is empty, and so
-// demands nothing.
+// Primaries returns a pool's record, as far as it is about nodes that have
+// replicas. One that cannot be read is empty, and so demands nothing.
 func (t *Topology) Primaries(pool string) (recorded Primaries) {
+	p := t.Pool(pool)
+	if p == nil {
+		return recorded
+	}
 	_, _ = t.Record(FailoverRecord(pool), &recorded)
+	kept := p.Recorded()
+	maps.DeleteFunc(recorded.RunIDs, func(addr, _ string) bool { return !kept[addr] })
+	recorded.unjudged = map[string]bool{}
+	for _, n := range p.Nodes {
+		if n.Held && kept[n.Addr] && recorded.RunIDs[n.Addr] == "" {
+			recorded.unjudged[n.Addr] = true
+		}
+	}
 	return recorded
+}
+
+// Recorded returns the addresses that Primaries has a run_id for: the primaries
+// with replicas, and the replicas in sync.
+func (p *Placement) Recorded() map[string]bool {
+	addrs := map[string]bool{}
+	for _, n := range p.Nodes {
+		if len(n.Replicas) > 0 {
+			addrs[n.Addr] = true
+		}
+		for _, addr := range n.InSync {
+			addrs[addr] = true
+		}
+	}
+	return addrs
 }
 
 // ChangePrimaries changes a pool's record, and keeps what else is stored with it.
@@ -43,27 +76,48 @@ func (t *Topology) ChangePrimaries(pool string, change func(*Primaries)) error {
 // one on record, or none is. Any other has restarted, and nothing may be written
 // to it until it has been compared with the node's other servers.
 func (p Primaries) Accepts(addr, runID string) bool {
-	return p.RunIDs[addr] == "" || p.RunIDs[addr] == runID
+	return p.RunIDs[addr] == "" && !p.unjudged[addr] || p.RunIDs[addr] == runID && runID != ""
+}
+
+// Guards reports whether there is any process that Accepts would refuse at addr.
+func (p Primaries) Guards(addr string) bool { return p.RunIDs[addr] != "" || p.unjudged[addr] }
+
+func (p Primaries) ofPrimaries(pool *Pool) map[string]string {
+	runIDs := map[string]string{}
+	for _, n := range pool.Nodes {
+		if runID := p.RunIDs[n.Addr]; runID != "" {
+			runIDs[n.Addr] = runID
+		}
+	}
+	return runIDs
+}
+
+// HoldUnjudged holds the nodes with replicas of a topology that no cluster has
+// served yet. Its listed primaries may have been deposed since it was written.
+func (t *Topology) HoldUnjudged() {
+	for _, pool := range t.Pools {
+		for i := range pool.Nodes {
+			pool.Nodes[i].Held = pool.Nodes[i].Held || pool.Protocol == Redis && len(pool.Nodes[i].Replicas) > 0
+		}
+	}
 }
 
 // Sync is what `replication: sync` demands of a primary. The zero value is nothing.
 type Sync struct {
-	// RunID is the process that it must be, if that is known.
-	RunID string
 	// Replicas has the name of each that must confirm a write, or "" for it.
 	Replicas []string
 }
 
 // syncDemands returns the Sync of each primary that has one, by address.
-func syncDemands(t *Topology, pool *Pool) map[string]Sync {
+func (p Primaries) syncDemands(pool *Pool) map[string]Sync {
 	if !pool.SyncReplication {
 		return nil
 	}
-	recorded, demands := t.Primaries(pool.Name), map[string]Sync{}
+	demands := map[string]Sync{}
 	for _, n := range pool.Nodes {
-		demand := Sync{RunID: recorded.RunIDs[n.Addr]}
+		var demand Sync
 		for _, addr := range n.InSync {
-			demand.Replicas = append(demand.Replicas, recorded.Names[addr])
+			demand.Replicas = append(demand.Replicas, p.Names[addr])
 		}
 		if demand.Replicas != nil {
 			demands[n.Addr] = demand

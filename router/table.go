@@ -36,6 +36,8 @@ type Routes struct {
 	Jitters bool
 	// Sync goes by a primary's address.
 	Sync map[string]Sync
+	// RunIDs has the process that each primary with replicas must be, by address.
+	RunIDs map[string]string
 
 	from, to *Locator // to is nil unless keys are moving
 	standIns *Locator // nil unless a node is ejected
@@ -57,7 +59,8 @@ func Compile(t Topology, opts Options) (*Table, error) {
 		if t.Cluster != "" {
 			r.Marker = MarkerKey(t.Cluster, pool.Name)
 		}
-		r.Sync = syncDemands(&table.Topology, pool)
+		recorded := table.Topology.Primaries(pool.Name)
+		r.Sync, r.RunIDs = recorded.syncDemands(pool), recorded.ofPrimaries(pool)
 		table.Built += r.built
 		table.Pools = append(table.Pools, r)
 	}

@@ -13,9 +13,14 @@ func (a *app) failoverCommand() *cobra.Command {
 		Use:   "failover NAME",
 		Short: "Make one of a node's replicas its primary, losing no write",
 		Long: `Hold the requests for a node's keys, wait until a replica has every write, and
-swap the two. The old primary becomes a replica.`,
+swap the two. The old primary becomes a replica.
+
+With --force, promote a server that lacks writes or is set aside, or let a restarted
+primary serve without waiting for a silent replica. No server is erased by that: one
+that has what the new primary lacks is set aside, until: proxyctl discard`,
 		Example: `  proxyctl failover a
-  proxyctl failover a --to 10.0.1.1:6379 --pool sessions`,
+  proxyctl failover a --to 10.0.1.1:6379 --pool sessions
+  proxyctl failover a --to 10.0.1.1:6379 --force`,
 		Args: cli.Args("NAME"),
 		RunE: a.live(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			pool, err := a.livePool(cmd, client)
@@ -36,6 +41,6 @@ swap the two. The old primary becomes a replica.`,
 		}),
 	}
 	cmd.Flags().StringVar(&request.To, "to", "", "`address` of the replica to promote (default: the most advanced)")
-	cmd.Flags().BoolVar(&request.Force, "force", false, "promote a replica even if it lacks acknowledged writes, which are then lost")
+	cmd.Flags().BoolVar(&request.Force, "force", false, "promote a server even if it lacks acknowledged writes, which clients then no longer see")
 	return cmd
 }

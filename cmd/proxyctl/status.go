@@ -121,6 +121,8 @@ func printPool(out io.Writer, p api.Pool) {
 			state := "not in sync"
 			if slices.Contains(n.InSync, replica) {
 				state = "in sync"
+			} else if slices.Contains(n.SetAside, replica) {
+				state = "set aside"
 			}
 			fmt.Fprintf(out, "  \t%s\t\treplica, %s\n", replica, state)
 		}

@@ -154,10 +154,10 @@ func (s *markerSet) mark(ctx context.Context, now *state, pool *router.Pool, fen
 			places[markerPlace{pool.Name, addr, set.Database}] = true
 		}
 	}
-	answers := make(chan answer, len(places))
+	answers, writable := make(chan answer, len(places)), writableIn(&now.Topology, pool)
 	for at := range places {
 		server := s.server(now.Topology.Cluster, pool, at)
-		s.calls.Go(func() { answers <- answer{at, raise(ctx, server, pool.Epoch, sets[0].has(at))} })
+		s.calls.Go(func() { answers <- answer{at, raise(ctx, server, pool.Epoch, sets[0].has(at), writable[at.addr])} })
 	}
 	short := make([]int, len(sets)) // how many marks each set lacks
 	for i, set := range sets {
@@ -182,14 +182,30 @@ func (s *markerSet) mark(ctx context.Context, now *state, pool *router.Pool, fen
 	return failure
 }
 
+// writableIn says, by address, which process may be marked on the servers of
+// nodes with replicas: only the accepted primary. A write to any other would give
+// it data of its own, and it gets the marker by replication.
+func writableIn(t *router.Topology, pool *router.Pool) map[string]func(runID string) bool {
+	recorded, writable := t.Primaries(pool.Name), map[string]func(string) bool{}
+	for _, n := range pool.Nodes {
+		if recorded.Guards(n.Addr) {
+			writable[n.Addr] = func(runID string) bool { return recorded.Accepts(n.Addr, runID) }
+		}
+		for _, addr := range n.Replicas {
+			writable[addr] = func(string) bool { return false }
+		}
+	}
+	return writable
+}
+
 // raise leaves no new key on a server that has left the pool: one without a
 // marker gives no lease, and nobody will restore it there.
-func raise(ctx context.Context, server *marker.Server, epoch uint64, inPool bool) error {
+func raise(ctx context.Context, server *marker.Server, epoch uint64, inPool bool, may func(runID string) bool) error {
 	if !inPool {
 		if _, found, err := server.Read(ctx); err != nil || !found {
 			return err
 		}
 	}
-	_, err := server.Raise(ctx, epoch)
+	_, err := server.RaiseIf(ctx, epoch, may)
 	return err
 }

@@ -49,6 +49,8 @@ func founding(t router.Topology, format router.Format) *state {
 	if format > firstFormat {
 		empty.Topology.Format = format
 	}
+	t = t.Clone()
+	t.HoldUnjudged()
 	return empty.followedBy(t)
 }
 

@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -8,56 +9,109 @@ import (
 	"time"
 
 	"ringproxy/ha/health"
+	"ringproxy/ha/stamp"
 	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
-// describe builds a view of the primary p and the replicas r and s from a
-// phrase for each. By default a server answers, and has been for a minute as
-// process 1, with 100 bytes of history h; a replica is linked to p and in sync.
+// describe builds a view of the primary p and the replicas r and s from a phrase
+// for each. By default a server answers, has a disk, and has been process 1 for a
+// minute, with 100 bytes of history h and stamp 10 of generation g; a replica is
+// linked to p and in sync.
 func describe(t *testing.T, phrases ...string) view {
-	v := view{Node: router.Node{Name: "a", Addr: "p"}, Sync: true, RunID: "1", Servers: map[string]server{}}
-	v.RunIDs = map[string]string{"r": "1", "s": "1"}
+	writer := stamp.Process{RunID: "p1", History: "h"}
+	generation := stamp.Stamp{Place: stamp.Place{Cluster: "c", Servers: []string{"p", "r", "s"}[:len(phrases)]}, ID: "g", Generation: 1, Writer: writer}
+	stampAt := func(seq int64) *stamp.Stamp {
+		s := generation
+		s.Seq = seq
+		return &s
+	}
+	v := view{Node: router.Node{Name: "a", Addr: "p"}, Cluster: "c", Sync: true, Generation: &generation, Servers: map[string]server{}}
+	v.RunIDs, v.Diskless = map[string]string{}, map[string]string{}
 	for i, phrase := range phrases {
 		addr := string("prs"[i])
-		s := server{State: health.State{Answers: true, Steady: time.Minute}}
-		s.Info = health.Info{RunID: "1", Keys: 10, History: "h", Offset: 100, Replicated: true}
-		if i > 0 {
+		s := server{State: health.State{Answers: true, Seen: true, Steady: time.Minute}}
+		s.Info = health.Info{RunID: addr + "1", Keys: 10, History: "h", Offset: 100, Priority: 100, Persistent: true, Stamp: stampAt(10)}
+		if v.RunIDs[addr] = s.RunID; i > 0 {
 			v.Replicas, s.Follows, s.Linked = append(v.Replicas, addr), "p", true
+		}
+		restart := func() {
+			s.Earlier = new(s.Info)
+			s.Info = health.Info{RunID: addr + "2", History: "new" + addr, Priority: s.Priority, Persistent: s.Persistent, Pristine: true}
 		}
 		inSync, listedAs := i > 0, addr
 		for word := range strings.FieldsSeq(phrase) {
-			switch name, value, _ := strings.Cut(word, "="); name {
+			name, value, _ := strings.Cut(word, "=")
+			number, _ := strconv.ParseInt(value, 10, 64)
+			switch name {
 			case "async":
 				v.Sync = false
+			case "any":
+				v.PromoteAny = true
+			case "leaderless":
+				v.Leaderless = true
 			case "unrecorded":
-				v.RunID = ""
+				v.RunIDs[addr], v.Generation = "", nil
+			case "new": // the cluster has just been founded
+				v.RunIDs[addr], v.Generation, v.Held = "", nil, true
 			case "down":
 				s.Answers, s.Agreed = false, health.Down
+			case "killed":
+				s.Answers, s.Agreed, s.Ended = false, health.Down, true
 			case "absent":
 				s.Answers, s.Agreed = false, health.Absent
 			case "silent":
 				s.Answers = false
 			case "outvoted":
 				s.Agreed = health.Down
+			case "diskless":
+				s.Persistent, v.Diskless[addr] = false, s.RunID
 			case "restarted":
-				s.Info = health.Info{RunID: "2", History: "new" + addr}
-			case "reloaded":
-				s.Info = health.Info{RunID: "2", Keys: 10, History: "new" + addr, Previous: "h", Offset: 50, Replicated: true}
+				restart()
+				s.Empty = true
+			case "rdb": // restarted from a snapshot with that stamp, at ten times that offset
+				restart()
+				s.Keys, s.Stamp, s.Previous, s.Branch, s.Offset = 10, stampAt(number), "h", 10*number, 10*number
+			case "aof":
+				restart()
+				s.Keys, s.Stamp, s.AOF = 10, stampAt(number), true
+			case "stranger":
+				restart()
+				s.Keys, s.Pristine = 10, false
+			case "marked":
+				s.Clusters = []string{value}
+			case "unstamped":
+				s.Stamp = nil
 			case "run":
 				s.RunID = value
 			case "promoted":
-				s.Follows, s.Linked, s.History, s.Previous = "", false, "h2", "h"
+				s.Follows, s.Linked, s.History, s.Previous, s.Branch, s.Ordered = "", false, "h2", "h", s.Offset, true
+			case "written":
+				s.Offset, s.Pristine = s.Offset+50, false
+			case "generation": // it has begun the next, as a current replica does
+				s.Stamp = stamp.Begin(stamp.Place{Servers: []string{addr, "p"}}, s.Process(), s.Data(), &generation)
 			case "follows":
 				s.Follows = value
 			case "history":
 				s.History = value
 			case "offset":
-				s.Offset, _ = strconv.ParseInt(value, 10, 64)
+				s.Offset = number
+			case "owed":
+				s.Owed = number
+			case "seq":
+				s.Stamp = stampAt(number)
+			case "priority":
+				s.Priority = number
 			case "linked", "unlinked":
 				s.Linked = name == "linked"
 			case "lagging":
 				s.Lagging = true
+			case "loading":
+				s.Loading = true
+			case "misconf":
+				s.CannotSave = true
+			case "sentinel":
+				s.Sentinel = true
 			case "lately":
 				s.Steady = time.Second
 			case "joining":
@@ -66,8 +120,6 @@ func describe(t *testing.T, phrases ...string) view {
 				listedAs = value
 			case "named":
 				v.Names = map[string]string{addr: addr}
-			case "keys":
-				s.Keys, _ = strconv.ParseInt(value, 10, 64)
 			case "out":
 				inSync = false
 			default:
@@ -82,70 +134,164 @@ func describe(t *testing.T, phrases ...string) view {
 			v.InSync = append(v.InSync, addr)
 		}
 	}
+	v.RunID = v.RunIDs["p"]
 	return v
 }
 
-func summary(d decision) string {
-	switch {
-	case d.Promote != "":
-		return "promote " + d.Promote
-	case d.Why != "":
-		return "stuck"
-	case !d.Sound:
+func summary(v view, d decision) string {
+	switch d.Kind {
+	case wait:
 		return "wait"
+	case stuck:
+		return "stuck"
+	case handOver:
+		return "hand over to " + d.Heir
+	case install:
+		if d.Heir == v.Addr {
+			return "keep"
+		}
+		return "promote " + d.Heir
 	}
-	return fmt.Sprintf("in sync %v, attach %v, run %s", d.InSync, d.Attach, d.RunID)
+	text := fmt.Sprint("in sync ", d.InSync)
+	if d.Attach != nil {
+		text += fmt.Sprint(", attach ", addrsOf(d.Attach))
+	}
+	if d.Aside != nil {
+		text += fmt.Sprint(", aside ", addrsOf(d.Aside))
+	}
+	return text
 }
 
 func TestDecide(t *testing.T) {
 	tests := []struct{ name, servers, want string }{
-		{"all is well", " | | ", "in sync [r s], attach [], run 1"},
-		{"a new replica is attached", "unrecorded | restarted out", "in sync [], attach [r], run "},
-		{"and counts once linked", "unrecorded | out", "in sync [r], attach [], run 1"},
-		{"a replica that lags or is gone is dropped", " | lagging | absent", "in sync [], attach [], run 1"},
-		{"one that only the leader misses is kept", " | silent", "in sync [r], attach [], run 1"},
-		{"one that the primary has lost is dropped", " | listed= | ", "in sync [s], attach [], run 1"},
-		{"one behind address translation counts", " | listed=x", "in sync [r], attach [], run 1"},
-		{"a stranger is not taken for a known one", " | named listed=x", "in sync [], attach [], run 1"},
-		{"one that restarted unnoticed joins afresh", " | run=2", "in sync [], attach [], run 1"},
-		{"the old primary is demoted", "history=h2 | follows= unlinked out lately", "in sync [], attach [r], run 1"},
+		{"all is well", " | | ", "in sync [r s]"},
+		{"an empty server is attached", "unrecorded | restarted out", "in sync [], attach [r]"},
+		{"and counts once linked", "unrecorded | out", "in sync [r]"},
+		{"a replica that lags or is gone is dropped", " | lagging | absent", "in sync []"},
+		{"one that only the leader misses is kept", " | silent", "in sync [r]"},
+		{"one that the primary has lost is dropped", " | listed= | ", "in sync [s]"},
+		{"one behind address translation counts", " | listed=x", "in sync [r]"},
+		{"a stranger is not taken for a known one", " | named listed=x", "in sync []"},
+		{"one that restarted unnoticed joins afresh", " | run=2", "in sync []"},
+		{"one that is back from its disk is attached", " | rdb=5 out | aof=10 out", "in sync [], attach [r s]"},
+		{"but not if it has been written to since", " | rdb=5 written out | aof=10 written out", "in sync [], aside [r s]"},
+		{"nor one with other keys", " | stranger out", "in sync [], aside [r]"},
+		{"nor an empty one that another cluster has marked", " | restarted marked=x out | restarted marked=c out", "in sync [], attach [s], aside [r]"},
+		{"nor another primary's replica", " | restarted follows=x out", "in sync [], aside [r]"},
+		{"nor one that cannot save", " | rdb=5 misconf out", "in sync []"},
+		{"replication ids stand in for stamps", "unstamped | rdb=5 unstamped out | aof=5 unstamped out", "in sync [], attach [r], aside [s]"},
 
 		{"the most advanced is promoted", "down | unlinked | unlinked offset=101", "promote s"},
-		{"even if it is not in sync", "down | unlinked | unlinked offset=101 out", "promote s"},
-		{"but not for another history", "down | unlinked | follows= history=old offset=999 out", "promote r"},
+		{"of those in sync", "down | unlinked | unlinked offset=101 out", "promote r"},
+		{"the lower priority wins a tie", "down | unlinked | unlinked priority=10", "promote s"},
+		{"priority 0 never does", "down | unlinked offset=101 priority=0 | unlinked", "promote s"},
+		{"even alone", "killed diskless | unlinked priority=0", "stuck"},
 		{"the leader's own bad network", "silent | ", "wait"},
 		{"the leader alone reaches the primary", "outvoted | ", "promote r"},
-		{"a promotion that an earlier leader began", "down | promoted", "promote r"},
-		{"sync promotes no replica that may lack writes", "down | unlinked out", "stuck"},
+		{"a promotion that an earlier leader began", "down | unlinked | promoted", "promote s"},
+		{"no replica that may lack writes is promoted", "down | unlinked out", "stuck"},
+		{"under async either", "down async | unlinked out", "stuck"},
+		{"nor one that fell behind with no leader to drop it", "down async owed=90 | unlinked offset=50", "stuck"},
 		{"nor one that is still joining", "down | unlinked joining", "stuck"},
-		{"nor one that has restarted", "down | restarted", "stuck"},
-		{"even from a snapshot", "down | reloaded", "stuck"},
-		{"unless none was ever in sync", "down unrecorded | unlinked out", "promote r"},
-		{"async promotes whatever answers", "down async | unlinked out | follows= history=old offset=999 out", "promote r"},
+		{"nor one that has restarted", "killed | restarted", "stuck"},
+		{"even from a snapshot", "killed | rdb=5", "stuck"},
+		{"nor one that never finished a copy", "killed unrecorded | restarted follows=p out", "stuck"},
+		{"nor one that copies someone else", "down | follows=x history=x unstamped", "stuck"},
+		{"an empty one takes over from a primary that had no disk", "killed diskless | restarted", "promote r"},
+		{"but not from one that may only be frozen", "down diskless | restarted", "stuck"},
+		{"nor while another may have the data", "killed diskless | restarted | killed", "stuck"},
+		{"which its disk then supplies", "killed diskless | restarted | aof=10", "promote s"},
+		{"an outdated one does not, even then", "killed diskless | unlinked out", "stuck"},
+		{"unless the pool says so", "down any | unlinked out", "promote r"},
+		{"which is no consent to serve a stranger's keys", "down any | stranger out", "stuck"},
 		{"nothing answers", "down async | down", "stuck"},
+		{"a primary that cannot save", "misconf | misconf | ", "hand over to s"},
+		{"with no replica in sync", "misconf | lagging", "in sync []"},
 
 		{"a primary that restarts", "restarted | unlinked", "promote r"},
 		{"before the replica has noticed", "restarted | linked", "promote r"},
-		{"while the replica is not heard from", "restarted | silent", "wait"},
-		{"along with its replica", "restarted | restarted", "in sync [], attach [r], run 2"},
-		{"when both load their own data", "reloaded | reloaded", "in sync [], attach [r], run 2"},
-		{"with only an outdated replica", "restarted | unlinked out", "stuck"},
-		{"which async promotes", "restarted async | unlinked out", "promote r"},
-		{"unless the primary has loaded its keys", "restarted async keys=9 | unlinked out", "in sync [], attach [], run 2"},
-		{"while no proxy ran", "restarted unrecorded | promoted out", "promote r"},
+		{"from an older snapshot", "rdb=5 async | unlinked", "promote r"},
+		{"from one taken as it stopped", "rdb=10 | unlinked", "keep"},
+		{"from its AOF, on a tie", "aof=10 async | unlinked", "keep"},
+		{"which sync leaves to the replica", "aof=10 | unlinked", "promote r"},
+		{"unless the AOF is ahead", "aof=11 | unlinked", "keep"},
+		{"or there is no leader", "aof=10 leaderless | unlinked", "keep"},
+		{"and takes long to load", "restarted loading | unlinked", "promote r"},
+		{"while the replica is not heard from", "restarted | silent", "stuck"},
+		{"or is dead with a disk", "aof=10 | killed", "stuck"},
+		{"which an AOF need not wait for under async", "aof=10 async | killed", "keep"},
+		{"unless it is known to be old", "aof=5 async | killed", "stuck"},
+		{"or is dead without one", "rdb=5 | killed diskless", "keep"},
+		{"along with its replica", "restarted | restarted", "keep"},
+		{"when both load their own data", "rdb=5 | rdb=7", "promote r"},
+		{"and the primary's is newer", "rdb=7 | rdb=5", "keep"},
+		{"an AOF beats a snapshot with its stamp", "rdb=10 | aof=10", "promote r"},
+		{"an empty one prefers misses to an outdated replica", "restarted | unlinked out", "keep"},
+		{"and to a file that a diskless one happened on", "restarted | diskless rdb=5", "keep"},
+		{"unless the pool says so", "restarted any | unlinked out", "promote r"},
+		{"an older snapshot does not", "rdb=5 | unlinked out", "promote r"},
+		{"as a replica of a server that has nothing", "rdb=10 follows=r | restarted", "keep"},
 
-		{"a swap by hand, half done", " | promoted lately", "in sync [], attach [], run 1"},
+		{"a new cluster keeps the listed primary", "new | out", "keep"},
+		{"follows a later stamp", "rdb=10 new | promoted generation written out", "promote r"},
+		{"also if the listed one is empty", "restarted new | promoted generation written out", "promote r"},
+		{"or dead", "killed new | promoted generation written out", "promote r"},
+		{"follows a promotion from before stamps", "rdb=10 unstamped new | promoted written unstamped out", "promote r"},
+		{"does not follow a stranger", "restarted new | stranger out", "keep"},
+		{"even if the listed one is dead", "killed new | stranger out", "stuck"},
+		{"a cluster that is serving follows no newcomer", "unrecorded | promoted generation written out", "in sync [], aside [r]"},
+
+		{"a swap by hand, half done", " | promoted lately", "in sync [r]"},
 		{"and then finished", "follows=r | promoted", "promote r"},
 		{"under another host name", "follows=localhost linked history=h2 | promoted", "promote r"},
-		{"or abandoned", " | promoted", "in sync [], attach [r], run 1"},
+		{"or abandoned", " | promoted", "in sync [], attach [r]"},
+		{"after writing to it", " | promoted written", "in sync [], aside [r]"},
 		{"both replicas, in passing", "follows=r lately | ", "wait"},
-		{"both replicas, for good", "follows=r | unlinked", "promote p"},
-		{"following a dead server", "follows=r | down", "promote p"},
+		{"both replicas, for good", "follows=r | unlinked", "keep"},
+		{"following a dead server", "follows=r | down out", "keep"},
 		{"following a stranger", "follows=x | ", "stuck"},
+
+		{"beside Sentinel nothing is attached", "sentinel | restarted out", "in sync []"},
+		{"or promoted", "down | sentinel unlinked", "stuck"},
+		{"or switched", "misconf | sentinel", "in sync [r]"},
+		{"and its promotions are followed", "sentinel | promoted out", "promote r"},
+		{"which a restart is not", "down | rdb=10 sentinel", "stuck"},
 	}
 	for _, tt := range tests {
-		if got := summary(decide(describe(t, strings.Split(tt.servers, "|")...))); got != tt.want {
-			t.Errorf("%s: got %q, want %q", tt.name, got, tt.want)
+		v := describe(t, strings.Split(tt.servers, "|")...)
+		if got := summary(v, decide(v)); got != tt.want {
+			t.Errorf("%s (%s): got %q, want %q", tt.name, tt.servers, got, tt.want)
+		}
+	}
+}
+
+// What status says of a replica that is not in sync is what the leader then does.
+func TestProspectIsTheDecision(t *testing.T) {
+	for servers, promoted := range map[string]bool{
+		" | lagging out": false, "any | lagging out": true, " | restarted out": false, "diskless | restarted out": true, "any | restarted out | ": false,
+	} {
+		v := describe(t, strings.Split(servers, "|")...)
+		problems := v.report(decide(v)).Problems
+		if len(problems) != 1 || strings.Contains(problems[0].What, "it would take over") != promoted {
+			t.Errorf("%q: got %v", servers, problems)
+		}
+	}
+}
+
+func TestLossIsReportedOnlyIfThereMayBeOne(t *testing.T) {
+	for servers, want := range map[string]string{
+		"down | unlinked offset=50":        "",
+		"down async | unlinked":            "",
+		"down async | unlinked offset=50":  "without the last 50 B",
+		"aof=10 async | killed":            "",
+		"rdb=10 | restarted":               "",
+		"rdb=5 | restarted":                "may lack recent writes",
+		"restarted | restarted":            "with no keys",
+		"down any | unlinked offset=5 out": "may lack recent writes",
+	} {
+		v := describe(t, strings.Split(servers, "|")...)
+		if got := v.loss(decide(v)); !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%q: got %q, want %q", servers, got, want)
 		}
 	}
 }
@@ -162,12 +308,21 @@ func TestChooseHeir(t *testing.T) {
 		{"", Request{}, "has no replicas"},
 		{" | ", Request{To: "x"}, "x is not a replica"},
 		{" | lagging", Request{}, "is in sync; wait for one"},
+		{" | priority=0", Request{}, "that may be promoted"},
+		{" | priority=0", Request{To: "r"}, "replica-priority 0"},
+		{" | priority=0", Request{To: "r", Force: true}, "r"},
 		{"down | unlinked out", Request{}, "pass --force"},
 		{"down | unlinked out", Request{Force: true}, "r"},
+		{"down | restarted out | rdb=5 out", Request{Force: true}, "s"},
 		{"down | down", Request{Force: true}, "answers"},
+		{"down | stranger out", Request{Force: true}, "name one with --to"},
+		{" | stranger out", Request{To: "r", Force: true}, "r"},
+		{"aof=10 | killed", Request{Force: true}, "p"},
+		{"sentinel | ", Request{Force: true}, "Sentinel"},
 	}
 	for _, tt := range tests {
-		got, err := chooseHeir(describe(t, strings.Split(tt.servers, "|")...), tt.request)
+		d, err := chooseHeir(describe(t, strings.Split(tt.servers, "|")...), tt.request)
+		got := cmp.Or(d.Heir, "p")
 		if err == nil && got != tt.want || err != nil && (len(tt.want) == 1 || !strings.Contains(err.Error(), tt.want)) {
 			t.Errorf("%q, %+v: got %q, %v; want %q", tt.servers, tt.request, got, err, tt.want)
 		}

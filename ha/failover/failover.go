@@ -1,12 +1,14 @@
-// Package failover keeps a pool serving when its servers fail. For a node with
-// replicas it does what Sentinel does: it attaches them, promotes the most
-// advanced when the primary dies or restarts, and demotes the old primary when
-// that returns. A node without replicas, in a pool that rehashes, is ejected,
-// and is let back only when no old value can come back with it.
+// Package failover keeps a pool serving when its servers fail, and never erases
+// data that it cannot prove worthless. For a node with replicas it does Sentinel's
+// job: it promotes a replica that is in sync when the primary dies, compares a
+// restarted primary with the others before it serves, attaches the servers that
+// are empty or that the primary's data descends from, and sets any other aside. A
+// node without replicas, in a pool that rehashes, is ejected, and is let back only
+// when no old value can come back with it.
 //
 // Every proxy probes, and only the leader acts, on what most proxies agree on.
-// Decisions are pure functions of that view (decide.go, rehash.go), and each
-// action leaves a state from which any later leader decides correctly:
+// Decisions are pure functions of that view (decide.go, succession.go, upkeep.go,
+// rehash.go), and each action leaves a state from which any later leader decides correctly:
 //
 //	service := failover.New(cluster, proxy, logger) // before the cluster starts
 //	defer service.Close()
@@ -34,6 +36,8 @@ type Cluster interface {
 	Watch() (*router.Table, <-chan struct{})
 	Handle(method string, handler ha.Handler)
 	OnLead(lead func(ctx context.Context, leader ha.Leader))
+	// Leader returns the leader's id, or "" while there is none.
+	Leader() string
 }
 
 // Service is one proxy's part in handling failures.
@@ -76,18 +80,8 @@ func New(cluster Cluster, proxy ha.Proxy, log *slog.Logger) *Service {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	go s.monitor.Run(ctx, cluster.Watch)
+	go (&voucher{cluster: cluster, proxy: proxy, monitor: s.monitor, log: log}).run(ctx)
 	return s
-}
-
-// Complaint says what keeps the leader from mending a node, if this proxy leads
-// and anything does.
-func (s *Service) Complaint(pool *router.Pool, node *router.Node) string {
-	if supervisor := s.leading.Load(); supervisor != nil && (len(node.Replicas) > 0 || pool.Rehash || node.Ejected) {
-		if complaint := supervisor.keeper(pool.Name, node.Name, false).complaint.Load(); complaint != nil {
-			return *complaint
-		}
-	}
-	return ""
 }
 
 // Close ends the probes.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,15 +35,21 @@ type keeper struct {
 
 	// complaint is why the last round failed, or nil.
 	complaint atomic.Pointer[string]
+	report    atomic.Pointer[Report] // never nil
 
-	turn       sync.Mutex // held by whoever works on the node or uses the rest
-	committed  uint64     // the version of its last commit
-	guard      guard
-	attachNext time.Time
-	census     census
-	outage     *outage
-	rehashNext time.Time
-	unfenced   bool // the last ejection failed for want of a fence
+	turn      sync.Mutex // held by whoever works on the node or uses the rest
+	committed uint64     // the version of its last commit
+	// unstored is the evidence, for as long as the topology's format has no room for it.
+	unstored                 evidence
+	guard                    guard
+	stamper                  stamper
+	stuckOn                  string // why the node was last logged to be stuck
+	attachFailure            error
+	attachNext, handOverNext time.Time
+	census                   census
+	outage                   *outage
+	rehashNext               time.Time
+	unfenced                 bool // the last ejection failed for want of a fence
 	// sweptAt is an epoch in which no other node has a copy of this one's keys.
 	sweptAt *uint64
 }
@@ -77,10 +84,10 @@ func (k *keeper) tend(ctx context.Context, s snapshot) {
 	}
 	var err error
 	if len(s.node.Replicas) > 0 {
-		err = k.replicate(ctx, s)
-		for _, addr := range s.node.Replicas {
-			err = errors.Join(err, k.twinError(s, addr, k.monitor.State(k.pool, addr)))
+		if !k.monitor.Watches(k.pool, health.Servers(s.node)) {
+			return // it signals once it has the table
 		}
+		err = k.replicate(ctx, s)
 	}
 	if !k.arriving {
 		err = errors.Join(k.rehash(ctx, s), err)
@@ -98,16 +105,33 @@ func (k *keeper) tend(ctx context.Context, s snapshot) {
 }
 
 func (k *keeper) view(s snapshot) view {
-	r := s.record()
-	v := view{Node: *s.node, Sync: s.pool.SyncReplication, RunID: r.RunIDs[s.node.Addr], Servers: map[string]server{}}
-	v.RunIDs, v.Names, v.Joining = r.RunIDs, r.Names, r.Joining
+	r := k.recordOf(s)
+	if k.arriving {
+		r = record{}
+	}
+	v := newView(s.topology.Cluster, s.pool, s.node, r)
 	for _, addr := range health.Servers(s.node) {
-		v.Servers[addr] = server{k.monitor.State(k.pool, addr), k.ballots.Load().agreed(k.pool, addr)}
-		if k.twinError(s, addr, v.Servers[addr].State) != nil {
-			v.Servers[addr] = server{Agreed: health.Down}
+		v.Servers[addr] = server{State: k.monitor.State(k.pool, addr), Agreed: k.ballots.Load().agreed(k.pool, addr)}
+	}
+	for _, addr := range v.Replicas {
+		if err := k.twinError(s, v, addr); err != nil {
+			v.Servers[addr] = server{Agreed: health.Down, twin: err}
 		}
 	}
+	if k.guard.primary == tenure(v.primary().Info) {
+		v.Invited = k.guard.invited
+	}
 	return v
+}
+
+// recordOf returns the pool's record, with the evidence that has not been stored yet.
+func (k *keeper) recordOf(s snapshot) record {
+	r := s.record()
+	maps.Copy(r.Generations, k.unstored.Generations)
+	maps.Copy(r.Diskless, k.unstored.Diskless)
+	maps.Copy(r.Strayed, k.unstored.Strayed)
+	maps.Copy(r.Losses, k.unstored.Losses)
+	return r
 }
 
 // look returns the node as it is now. The primary is probed last, so that if
@@ -117,6 +141,13 @@ func (k *keeper) look(ctx context.Context) (snapshot, view, error) {
 	if err != nil {
 		return s, view{}, err
 	}
+	var first sync.WaitGroup
+	for _, addr := range health.Servers(s.node) {
+		if state := k.monitor.State(k.pool, addr); !state.Seen && state.Error == "" {
+			first.Go(func() { k.monitor.Probe(ctx, k.pool, addr) })
+		}
+	}
+	first.Wait()
 	for _, addr := range health.Servers(s.node) {
 		k.monitor.Refresh(ctx, k.pool, addr)
 	}
@@ -125,21 +156,25 @@ func (k *keeper) look(ctx context.Context) (snapshot, view, error) {
 
 // commit changes the node, unless its servers are no longer those of was.
 func (k *keeper) commit(ctx context.Context, was snapshot, change func(snapshot, *record) error) (snapshot, error) {
+	var unstored evidence
 	committed, err := k.leader.Commit(ctx, func(t *router.Topology) error {
 		s, err := k.find(t)
 		if err != nil || !slices.Equal(health.Servers(s.node), health.Servers(was.node)) {
 			return errChanged
 		}
-		r := s.record()
+		r := k.recordOf(s)
 		if err := change(s, &r); err != nil {
 			return err
+		}
+		if t.Format < router.FormatStamps {
+			unstored = r.evidence
 		}
 		return r.store(t, s.pool)
 	})
 	if err != nil {
 		return was, err
 	}
-	k.committed = committed.Version
+	k.committed, k.unstored = committed.Version, unstored
 	return k.find(&committed)
 }
 

@@ -2,118 +2,153 @@ package failover
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"ringproxy/ha/health"
 	"ringproxy/internal/backend"
-	"ringproxy/internal/secret"
+	"ringproxy/internal/erase"
 	"ringproxy/router"
 )
 
-const (
-	orderWait = time.Second
-	// replicationUser is whom replicas log in as. Its password exists only in a
-	// server's memory, so a primary that restarts turns its replicas away, and
-	// cannot empty them however soon it is back.
-	replicationUser = "ringproxy-replication"
-	guardRetry      = 2 * time.Second
+const orderWait = time.Second
+
+var (
+	stopFollowing = []string{"REPLICAOF", "NO", "ONE"}
+	errUnexpected = errors.New("the server has just restarted or changed its role")
 )
 
-// order runs a command on a server if that is still the process, in the role,
-// that the decision rested on.
-func order(ctx context.Context, pool *router.Pool, addr string, expected health.Info, command ...string) error {
+// connect returns a connection to a server if that is still the process, in the
+// role, that a decision rested on.
+func connect(ctx context.Context, pool *router.Pool, addr string, expected health.Info) (*backend.Conn, health.Info, error) {
+	conn, err := backend.Open(ctx, pool, addr)
+	if err != nil {
+		return nil, health.Info{}, err
+	}
+	info, err := health.Identify(ctx, conn)
+	if err == nil && (info.RunID != expected.RunID || info.Follows != expected.Follows) {
+		err = errUnexpected
+	}
+	if err != nil {
+		conn.Close()
+		return nil, info, err
+	}
+	return conn, info, nil
+}
+
+// order runs commands that erase nothing on the expected process.
+func order(ctx context.Context, pool *router.Pool, addr string, expected health.Info, commands ...[]string) error {
 	ctx, cancel := context.WithTimeout(ctx, orderWait)
 	defer cancel()
-	conn, err := backend.Open(ctx, pool, addr)
+	conn, _, err := connect(ctx, pool, addr, expected)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	info, err := health.Inspect(ctx, conn)
-	if err != nil {
-		return err
-	} else if info.RunID != expected.RunID || info.Follows != expected.Follows {
-		return errors.New("the server has just restarted or changed its role")
+	return run(ctx, conn, commands...)
+}
+
+func run(ctx context.Context, conn *backend.Conn, commands ...[]string) error {
+	for _, command := range commands {
+		if _, err := conn.Do(ctx, command...); err != nil {
+			return err
+		}
 	}
-	_, err = conn.Do(ctx, command...)
+	return nil
+}
+
+// shelter keeps Redis from overwriting, by itself, the servers that are set aside.
+func (k *keeper) shelter(ctx context.Context, s snapshot, v view, aside []finding) (err error) {
+	for _, addr := range v.exposed(aside) {
+		if err = k.confirm(ctx, s); err == nil {
+			err = order(ctx, s.pool, addr, v.Servers[addr].Info, stopFollowing)
+		}
+		if err != nil {
+			return fmt.Errorf("keep %s, which is set aside, from copying %s: %w", addr, v.Servers[addr].Follows, err)
+		}
+		k.log.Warn("made a server that is set aside stop following", "addr", addr, "followed", v.Servers[addr].Follows)
+		k.monitor.Refresh(ctx, k.pool, addr)
+	}
+	return nil
+}
+
+// confirm proves by a commit that this proxy still leads, and so knows the primary.
+func (k *keeper) confirm(ctx context.Context, s snapshot) error {
+	_, err := k.commit(ctx, s, func(snapshot, *record) error { return nil })
 	return err
 }
 
-func replicaOf(ctx context.Context, pool *router.Pool, addr string, expected health.Info, primary string) error {
-	host, port, err := net.SplitHostPort(primary)
-	if err == nil {
-		err = order(ctx, pool, addr, expected, "REPLICAOF", host, port)
+// attach overwrites the servers whose keys have been shown to be worthless.
+func (k *keeper) attach(ctx context.Context, s snapshot, v view, proved []finding) error {
+	proofs := map[string]erase.Proof{}
+	for _, f := range proved {
+		proofs[f.Addr] = erase.Worthless(f.Why)
 	}
-	if err != nil {
-		return fmt.Errorf("make %s a replica of %s: %w", addr, primary, err)
-	}
-	return nil
+	return k.overwrite(ctx, s, v, proofs)
 }
 
-// guard is when, and for which processes and password, replicationUser was set up.
-type guard struct {
-	covers string
-	at     time.Time
-	failed bool
-	warned bool
-}
-
-// protect sets up replicationUser on the servers of a node whose primary is
-// sound. Where a server does not allow it, replication goes on as configured.
-func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
-	passwords, err := secret.Resolve(s.pool.BackendPassword)
-	if err != nil {
-		return // then no server answers
+// overwrite makes servers replicas of a sound primary, which costs them their own keys.
+func (k *keeper) overwrite(ctx context.Context, s snapshot, v view, proofs map[string]erase.Proof) error {
+	ctx, cancel := context.WithTimeout(ctx, orderWait)
+	defer cancel()
+	if err := k.confirm(ctx, s); err != nil {
+		return err
 	}
-	password := replicationPassword(passwords, v.Servers[v.Addr].Info)
-	covers, unlinked := password, false
-	for _, addr := range health.Servers(s.node) {
-		if r := v.Servers[addr]; r.Answers {
-			covers += "\n" + r.RunID
-			unlinked = unlinked || r.Follows != "" && !r.Linked // as after ACL LOAD
-		}
-	}
-	if covers == k.guard.covers && (!unlinked && !k.guard.failed || time.Since(k.guard.at) < guardRetry) {
-		return
-	}
-	err = installUser(ctx, s.pool, v, password)
-	refused := backend.Refused(err)
-	k.guard = guard{covers, time.Now(), err != nil && !refused, k.guard.warned}
-	if refused && !k.guard.warned {
-		k.guard.warned = true
-		k.log.Warn("a primary that restarts within a second could empty its replicas; allow ACL SETUSER and CONFIG SET to rule that out", "error", err)
-	}
-}
-
-// replicationPassword changes whenever the primary writes its users to a file.
-// It is derived, so that every leader and every pool on the servers agrees on it,
-// and from the pool's password, so that it opens nothing to anyone else.
-func replicationPassword(passwords []string, primary health.Info) string {
-	var key string
-	if len(passwords) > 0 {
-		key = passwords[0]
-	}
-	mac := hmac.New(sha256.New, []byte(key))
-	mac.Write([]byte(primary.RunID + primary.Saves))
-	return hex.EncodeToString(mac.Sum(nil))
-}
-
-func installUser(ctx context.Context, pool *router.Pool, v view, password string) error {
-	create := []string{"ACL", "SETUSER", replicationUser, "reset", "on", "+psync", "+sync", "+replconf", "+ping", ">" + password}
-	for _, command := range [][]string{create, {"CONFIG", "SET", "masterauth", password}, {"CONFIG", "SET", "masteruser", replicationUser}} {
-		for _, addr := range health.Servers(&v.Node) {
-			if r := v.Servers[addr]; r.Answers {
-				if err := order(ctx, pool, addr, r.Info, command...); err != nil {
-					return fmt.Errorf("%s: %w", addr, err)
-				}
+	var (
+		orders sync.WaitGroup
+		mu     sync.Mutex
+		errs   error
+	)
+	for addr, proof := range proofs {
+		orders.Go(func() {
+			r := v.Servers[addr]
+			err := erase.Do(ctx, k.log, proof, erase.Overwrite{Addr: addr, Keys: r.ClientKeys, Order: func(ctx context.Context) error {
+				return k.follow(ctx, s.pool, addr, r.Info, v.Addr)
+			}})
+			if err == nil {
+				k.log.Info("attached replica", "replica", addr, "primary", v.Addr)
+				k.monitor.Refresh(ctx, k.pool, addr)
 			}
-		}
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				errs = errors.Join(errs, fmt.Errorf("make %s a replica of %s: %w", addr, v.Addr, err))
+			} else {
+				k.guard.invite(addr, r.RunID)
+			}
+		})
 	}
-	return nil
+	orders.Wait()
+	return errs
+}
+
+// follow gives a server the primary's password and address, unless it has taken
+// writes since it was judged.
+func (k *keeper) follow(ctx context.Context, pool *router.Pool, addr string, judged health.Info, primary string) error {
+	host, port, err := net.SplitHostPort(primary)
+	if err != nil {
+		return err
+	}
+	conn, now, err := connect(ctx, pool, addr, judged)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if gained(judged, now) {
+		return errors.New("it has taken writes since it was examined")
+	}
+	// Where a server does not allow the user, replication goes on as configured.
+	if err := run(ctx, conn, k.guard.commands(judged)...); err != nil && !backend.Refused(err) {
+		return err
+	}
+	return run(ctx, conn, []string{"REPLICAOF", host, port})
+}
+
+// gained reports whether a server has taken writes of its own since it was judged.
+// What a deposed primary takes is still its unreplicated tail.
+func gained(judged, now health.Info) bool {
+	return judged.Follows == "" && !judged.Writes(judged.Stamp) && now.Changes > judged.Changes
 }

@@ -39,7 +39,7 @@ func decideRehash(pool *router.Pool, v view, strays bool, out time.Duration) reh
 	case pool.LastMove.Running(): // its copies would be taken for a stand-in's
 		return stay
 	case v.Ejected:
-		fit := primary.Answers && primary.Agreed == health.Up && !primary.Loading && primary.Follows == ""
+		fit := primary.Answers && primary.Agreed == health.Up && !primary.Loading && primary.Follows == "" && v.Accepts(v.Addr, primary.RunID)
 		if fit && primary.Steady >= provenAfter && out >= cmp.Or(pool.RetryTimeout, defaultRetryTimeout) {
 			return readmit
 		}

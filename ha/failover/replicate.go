@@ -3,88 +3,88 @@ package failover
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"ringproxy/ha/health"
 )
 
 const (
-	// fenceWait bounds the wait for a cut-off proxy's lease to end. A pool may
-	// have too few live primaries to be marked until the promotion is done.
-	fenceWait = 1500 * time.Millisecond
-	// relinkWait is how long held requests wait for the other replicas to follow
-	// a new primary.
-	relinkWait  = 300 * time.Millisecond
-	attachRetry = 5 * time.Second
-	pollPause   = 2 * time.Millisecond
+	// attachRetry and handOverRetry are the pauses after such an attempt has failed.
+	attachRetry   = 5 * time.Second
+	handOverRetry = 5 * time.Second
+	pollPause     = 2 * time.Millisecond
 )
-
-// changes reports whether the topology or a server must change.
-func (d decision) changes(v view) bool {
-	return d.Promote != "" || d.Sound && (d.Attach != nil || d.amends(v))
-}
-
-// amends reports whether a sound node differs from what is on record.
-func (d decision) amends(v view) bool {
-	return d.RunID != v.RunID || !slices.Equal(d.InSync, v.InSync) ||
-		slices.ContainsFunc(d.InSync, func(addr string) bool { return d.Names[addr] != v.Names[addr] })
-}
 
 // replicate carries out the decision about a node with replicas.
 func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 	v := k.view(s)
 	d := decide(v)
-	if d.changes(v) {
+	if k.needsFreshLook(v, d) {
 		if s, v, err = k.look(ctx); err != nil {
 			return err
 		}
-		if d = decide(v); d.Sound && v.primaryRestarted() {
-			v = k.recall(ctx, s, v)
-			d = decide(v)
-		}
+		d = decide(v)
 	}
+	k.describe(s, v, d)
 	switch {
-	case k.arriving && d.Promote != "" && v.Servers[v.Addr].Answers && v.Servers[v.Addr].Follows == "":
-		d = v.maintain() // its primary is meant to be empty
-	case k.arriving && !d.Sound:
-		return nil
-	case d.Promote != "":
+	case d.Kind == sound || d.Kind == handOver:
+		return k.keepUp(ctx, s, v, d)
+	case k.arriving:
+		return nil // the move finds out by itself
+	case d.Kind == install:
 		return k.failOver(ctx, s, v, d)
-	case d.Why != "":
-		return errors.New(d.Why)
-	case !d.Sound:
-		return nil
+	case v.awaitsFirstLook():
+		_, err = k.commit(ctx, s, func(s snapshot, r *record) error {
+			r.RunIDs[s.node.Addr] = unseen
+			return nil
+		})
 	}
+	return err
+}
+
+// needsFreshLook reports whether a decision would change the topology, a server
+// or what is set aside. None of those rests on probes that are a moment old.
+func (k *keeper) needsFreshLook(v view, d decision) bool {
+	switch d.Kind {
+	case install, handOver:
+		return true
+	case sound:
+		return !k.arriving && d.amends(v) || d.Attach != nil && time.Now().After(k.attachNext) ||
+			!slices.Equal(addrsOf(d.Aside), k.report.Load().SetAside) || v.exposed(d.Aside) != nil
+	case wait, stuck:
+	}
+	return v.RunID == "" && v.Held
+}
+
+// keepUp sees to a node whose primary is sound.
+func (k *keeper) keepUp(ctx context.Context, s snapshot, v view, d decision) (err error) {
 	if !k.arriving && d.amends(v) {
-		if s, err = k.account(ctx, s, v, d); err != nil {
+		if s, err = k.account(ctx, s, v, d.upkeep); err != nil {
 			return err
 		}
 	}
-	k.protect(ctx, s, v)
-	if d.Attach != nil && time.Now().After(k.attachNext) {
-		if err := k.attach(ctx, s, v, v.Addr, d.Attach); err != nil {
-			k.attachNext = time.Now().Add(attachRetry)
-			k.log.Warn("cannot attach replica", "error", err)
+	stamping := k.stamp(ctx, s, v.Addr, v.generation(), v.primary().Info)
+	if v.sentinelAt() == "" {
+		err = k.shelter(ctx, s, v, d.Aside)
+		if k.protect(ctx, s, v); err == nil && d.Attach != nil && time.Now().After(k.attachNext) {
+			if k.attachFailure = k.attach(ctx, s, v, d.Attach); k.attachFailure != nil {
+				k.attachNext = time.Now().Add(attachRetry)
+			}
 		}
+	}
+	if d.Attach == nil {
+		k.attachFailure = nil
+	}
+	if d.Kind == handOver && !k.arriving && time.Now().After(k.handOverNext) {
+		k.handOverNext = time.Now().Add(handOverRetry)
+		return k.handOver(ctx, s, d, false)
+	}
+	if err = errors.Join(err, stamping, k.attachFailure); err != nil {
+		_ = k.admit(ctx, s) // which only ever asks for another round
+		return err
 	}
 	return k.admit(ctx, s)
-}
-
-// recall asks the silent replicas once more before a restarted primary is let
-// overwrite them, since one may be back with the keys that it lost.
-func (k *keeper) recall(ctx context.Context, s snapshot, v view) view {
-	var probes sync.WaitGroup
-	for _, addr := range v.Replicas {
-		if !v.Servers[addr].Answers {
-			probes.Go(func() { k.monitor.Probe(ctx, k.pool, addr) })
-		}
-	}
-	probes.Wait()
-	return k.viewWithoutTwins(ctx, s)
 }
 
 // admit lets the joining replicas be promoted, once every proxy waits for them
@@ -122,100 +122,26 @@ func levelWith(primary health.State) func(health.State) bool {
 	}
 }
 
-// account commits which replicas are in sync.
-func (k *keeper) account(ctx context.Context, s snapshot, v view, d decision) (snapshot, error) {
-	var joining []string
+// account commits the node's processes, and which replicas are in sync.
+func (k *keeper) account(ctx context.Context, s snapshot, v view, u upkeep) (snapshot, error) {
 	for _, addr := range s.node.Replicas {
-		switch was, is := slices.Contains(s.node.InSync, addr), slices.Contains(d.InSync, addr); {
+		switch was, is := slices.Contains(s.node.InSync, addr), slices.Contains(u.InSync, addr); {
 		case was && !is:
-			k.log.Warn("replica is out of sync", "replica", addr, "left", len(d.InSync))
+			k.log.Warn("replica is out of sync", "replica", addr, "left", len(u.InSync))
 		case is && !was:
 			k.log.Info("replica is in sync", "replica", addr)
-			joining = append(joining, addr)
 		}
 	}
 	change := func(s snapshot, r *record) error {
-		s.node.InSync, r.RunIDs[s.node.Addr] = d.InSync, d.RunID
-		maps.Copy(r.Names, d.Names)
-		for _, addr := range joining {
-			r.RunIDs[addr] = v.Servers[addr].RunID
-		}
-		if s.pool.SyncReplication {
-			r.Joining = append(r.Joining, joining...)
-		}
+		r.account(s.node, v, u)
 		return nil
 	}
 	// A new epoch stops a cut-off proxy from waiting for too few replicas. It
 	// would restart a move, which has one coming anyway.
-	if joining != nil && s.pool.SyncReplication && s.pool.Move == nil {
+	if len(u.joining(v)) > 0 && s.pool.SyncReplication && s.pool.Move == nil && !s.node.Held {
 		return k.publish(ctx, s, change)
 	}
 	return k.commit(ctx, s, change)
-}
-
-func (k *keeper) failOver(ctx context.Context, s snapshot, v view, d decision) (err error) {
-	if v.Sync {
-		// No proxy may still use the old primary once the new one takes writes.
-		if _, err = k.hold(ctx, s); err != nil {
-			return err
-		}
-		_, _ = k.settle(ctx, fenceWait)
-		if s, v, err = k.look(ctx); err != nil {
-			return err
-		}
-		if d = decide(v); d.Promote == "" {
-			return nil
-		}
-	}
-	if err := k.promote(ctx, s, v, d.Promote); err != nil {
-		return err
-	}
-	k.log.Warn("promoted a new primary", "primary", d.Promote, "was", v.Addr, "reason", d.Why)
-	return nil
-}
-
-// promote makes heir the node's primary. If the node is held, the servers that
-// share its history follow it before any write does.
-func (k *keeper) promote(ctx context.Context, s snapshot, v view, heir string) error {
-	if err := order(ctx, s.pool, heir, v.Servers[heir].Info, "REPLICAOF", "NO", "ONE"); err != nil {
-		return fmt.Errorf("promote %s: %w", heir, err)
-	}
-	others := slices.DeleteFunc(health.Servers(s.node), func(addr string) bool { return addr == heir })
-	var inSync []string
-	if s.node.Held {
-		inSync = k.relink(ctx, s, v, heir, others)
-	}
-	k.monitor.Refresh(ctx, k.pool, heir)
-	now := k.view(s)
-	_, err := k.publish(ctx, s, func(s snapshot, r *record) error {
-		s.node.Addr, s.node.Replicas, s.node.InSync = heir, others, inSync
-		r.RunIDs[heir] = v.Servers[heir].RunID
-		r.Joining = slices.DeleteFunc(r.Joining, func(addr string) bool { return slices.Contains(inSync, addr) })
-		for _, addr := range inSync {
-			r.Names[addr], r.RunIDs[addr] = now.listedAs(addr, heir), now.Servers[addr].RunID
-		}
-		return nil
-	})
-	return err
-}
-
-// relink returns the servers that have caught up with heir within relinkWait.
-func (k *keeper) relink(ctx context.Context, s snapshot, v view, heir string, others []string) (linked []string) {
-	kin := slices.DeleteFunc(slices.Clone(others), func(addr string) bool {
-		r := v.Servers[addr]
-		return !r.Answers || r.Agreed != health.Up || r.History != v.Servers[heir].History
-	})
-	if len(kin) == 0 || k.attach(ctx, s, v, heir, kin) != nil {
-		return nil // the next round attaches them, or says why it cannot
-	}
-	ctx, cancel := context.WithTimeout(ctx, relinkWait)
-	defer cancel()
-	for _, addr := range kin {
-		if k.await(ctx, addr, func(r health.State) bool { return r.Copies(heir) && r.Offset >= v.Servers[heir].Offset }) {
-			linked = append(linked, addr)
-		}
-	}
-	return linked
 }
 
 // await probes a server until it is ready, or ctx ends.
@@ -226,26 +152,4 @@ func (k *keeper) await(ctx context.Context, addr string, ready func(health.State
 		}
 	}
 	return false
-}
-
-// attach points servers at a primary, which costs them whatever it lacks. A
-// commit first proves that this proxy still leads, and so knows the primary.
-func (k *keeper) attach(ctx context.Context, s snapshot, v view, primary string, servers []string) error {
-	ctx, cancel := context.WithTimeout(ctx, orderWait)
-	defer cancel()
-	if _, err := k.commit(ctx, s, func(snapshot, *record) error { return nil }); err != nil {
-		return err
-	}
-	errs := make([]error, len(servers))
-	var orders sync.WaitGroup
-	for i, addr := range servers {
-		orders.Go(func() {
-			if errs[i] = replicaOf(ctx, s.pool, addr, v.Servers[addr].Info, primary); errs[i] == nil {
-				k.log.Info("attached replica", "replica", addr, "primary", primary)
-				k.monitor.Refresh(ctx, k.pool, addr)
-			}
-		})
-	}
-	orders.Wait()
-	return errors.Join(errs...)
 }

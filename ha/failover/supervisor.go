@@ -10,6 +10,7 @@ import (
 
 	"ringproxy/ha"
 	"ringproxy/ha/health"
+	"ringproxy/router"
 )
 
 const (
@@ -45,6 +46,7 @@ func newSupervisor(leader ha.Leader, monitor *health.Monitor, log *slog.Logger) 
 
 func (s *supervisor) run(ctx context.Context) {
 	var working sync.WaitGroup
+	defer s.retireAllBut(nil)
 	defer working.Wait()
 	for {
 		pause := calmPause
@@ -63,10 +65,13 @@ func (s *supervisor) run(ctx context.Context) {
 // takeStock sets each node's keeper to work unless it still is, so that one
 // node's trouble never delays another's. It reports whether to do so again soon.
 func (s *supervisor) takeStock(ctx context.Context, working *sync.WaitGroup) (alert bool) {
-	topology, polled := s.leader.Topology(), false
+	topology, polled, tended := s.leader.Topology(), false, map[*keeper]bool{}
+	defer s.retireAllBut(tended)
 	for i := range topology.Pools {
 		pool := &topology.Pools[i]
-		strays := recordOf(&topology, pool.Name).Strays
+		r := recordOf(&topology, pool.Name)
+		s.forgetUnreplicated(ctx, pool, r)
+		strays := r.Strays
 		nodes := health.Watched(pool)
 		if len(nodes) == 0 && len(strays) > 0 { // the pool has stopped rehashing
 			if node := pool.Node(strays[0]); node != nil {
@@ -79,7 +84,7 @@ func (s *supervisor) takeStock(ctx context.Context, working *sync.WaitGroup) (al
 				alert, polled = s.ballots.Load().open(), true
 			}
 			k := s.keeper(pool.Name, node.Name, pool.Node(node.Name) != node)
-			if !k.turn.TryLock() {
+			if tended[k] = len(node.Replicas) > 0; !k.turn.TryLock() {
 				alert = true
 				continue
 			}
@@ -90,6 +95,35 @@ func (s *supervisor) takeStock(ctx context.Context, working *sync.WaitGroup) (al
 		}
 	}
 	return alert
+}
+
+// forgetUnreplicated drops from a pool's record the primaries that no longer have
+// replicas. Nobody watches those, so what it says of them would go stale.
+func (s *supervisor) forgetUnreplicated(ctx context.Context, pool *router.Pool, r record) {
+	before := len(r.RunIDs)
+	if r.prune(pool); len(r.RunIDs) == before {
+		return
+	}
+	// After a failure the next round tries again.
+	_, _ = s.leader.Commit(ctx, func(t *router.Topology) error {
+		if t.Pool(pool.Name) == nil {
+			return errChanged
+		}
+		return new(recordOf(t, pool.Name)).store(t, t.Pool(pool.Name))
+	})
+}
+
+// retireAllBut has the other keepers let go of their servers.
+func (s *supervisor) retireAllBut(tended map[*keeper]bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, k := range s.keepers {
+		if !tended[k] && k.turn.TryLock() {
+			k.stamper.hangUp()
+			k.report.Store(new(Report))
+			k.turn.Unlock()
+		}
+	}
 }
 
 // keeper returns the keeper of a node, or of the one that a move is to give
@@ -106,6 +140,7 @@ func (s *supervisor) keeper(pool, node string, arriving bool) *keeper {
 	}
 	if s.keepers[id] == nil {
 		s.keepers[id] = &keeper{supervisor: s, pool: pool, node: node, arriving: arriving, poolTurn: s.rehashing[pool], log: s.log.With("pool", pool, "node", node)}
+		s.keepers[id].report.Store(new(Report))
 	}
 	return s.keepers[id]
 }

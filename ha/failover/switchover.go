@@ -1,15 +1,21 @@
 package failover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"ringproxy/ha/health"
 )
 
 // ErrNotLeader means that this proxy does not lead, or not yet.
 var ErrNotLeader = errors.New("this proxy is not the leader")
+
+var errSentinel = errors.New("no role is changed while Redis Sentinel watches the node's servers; use SENTINEL FAILOVER, or remove the node from every Sentinel")
 
 // Request asks for a node's primary to be changed on purpose.
 type Request struct {
@@ -26,8 +32,10 @@ type Request struct {
 
 // Result is a finished switchover.
 type Result struct {
-	// From and To are the old primary and the new. They are equal if there was
-	// nothing to do.
+	// Changed is false if there was nothing to do.
+	Changed bool
+	// From and To are the old primary and the new. They are also equal if a
+	// restarted primary was made to serve without waiting for its replicas.
 	From string
 	To   string
 	// Pause is the longest that a request for the node's keys can have waited.
@@ -57,52 +65,89 @@ func (k *keeper) switchOver(ctx context.Context, request Request) (result Result
 	if err != nil {
 		return result, err
 	}
-	result = Result{From: v.Addr}
-	if result.To, err = chooseHeir(v, request); err != nil || result.To == v.Addr {
+	d, err := chooseHeir(v, request)
+	if result = (Result{From: v.Addr, To: cmp.Or(d.Heir, v.Addr)}); err != nil || d.Heir == "" {
 		return result, err
 	}
 	if s.pool.Move != nil && !request.Force {
 		return result, fmt.Errorf("keys of pool %q are moving; wait for that, or run proxyctl abort", k.pool)
 	}
-
 	began := time.Now()
-	if s, err = k.hold(ctx, s); err != nil {
-		return result, err
-	}
-	defer func() { err = errors.Join(err, k.release(ctx, s)) }()
-	if err := k.catchUp(ctx, s, result.To); err != nil && !request.Force {
-		return result, err
-	}
-	if err := k.promote(ctx, s, k.view(s), result.To); err != nil {
-		return result, err
-	}
-	result.Pause = time.Since(began)
-	k.log.Info("promoted a new primary", "primary", result.To, "was", v.Addr, "reason", "an operator asked")
-	return result, nil
+	err = k.handOver(ctx, s, d, request.Force)
+	result.Changed, result.Pause = true, time.Since(began)
+	return result, err
 }
 
-// chooseHeir returns the server that a request makes the primary.
-func chooseHeir(v view, request Request) (string, error) {
+// handOver holds the node, and installs an heir once that has every write. With
+// force it goes ahead regardless, and an old primary that has more is set aside.
+func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force bool) (err error) {
+	if s, err = k.hold(ctx, s); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, k.release(ctx, s)) }()
+	v := k.view(s)
+	if d.Heir != v.Addr && v.Servers[d.Heir].Copies(v.Addr) && !v.restarted(v.Addr) && v.primary().Answers {
+		err = k.catchUp(ctx, s, d.Heir)
+	} else {
+		_, _ = k.settle(ctx, fenceWait)
+		err = fmt.Errorf("%s no longer copies the primary; nothing has changed", d.Heir)
+	}
+	if err != nil && !force {
+		return err
+	}
+	// What a live primary has beyond a forced heir is no mere tail.
+	v = k.view(s)
+	d.Current = err == nil || d.Heir != v.Addr && v.current(d.Heir) && (v.Sync || !v.primary().Answers)
+	d.Level = err == nil
+	if err := k.install(ctx, s, v, d); err != nil {
+		return err
+	}
+	k.log.Info("promoted a new primary", "primary", d.Heir, "was", v.Addr, "reason", d.Why)
+	return nil
+}
+
+// chooseHeir returns the decision that a request amounts to. It has no Heir if
+// there is nothing to do.
+func chooseHeir(v view, request Request) (decision, error) {
+	now, heir := decide(v), request.To
+	inOrder := now.Kind == sound || now.Kind == handOver
 	switch {
 	case len(v.Replicas) == 0:
-		return "", fmt.Errorf("node %q has no replicas; give it one in the topology, or use proxyctl replace-node", v.Name)
-	case request.To == v.Addr, request.From != "" && request.From != v.Addr:
-		return v.Addr, nil
-	case request.To != "" && !slices.Contains(v.Replicas, request.To):
-		return "", fmt.Errorf("%s is not a replica of node %q, which has %v", request.To, v.Name, v.Replicas)
-	case !request.Force && !decide(v).Sound:
-		return "", fmt.Errorf("the primary of node %q is not in order, so a replica may lack writes; pass --force to accept that", v.Name)
+		return decision{}, fmt.Errorf("node %q has no replicas; give it one in the topology, or use proxyctl replace-node", v.Name)
+	case heir == v.Addr && inOrder, request.From != "" && request.From != v.Addr:
+		return decision{}, nil
+	case heir != "" && !slices.Contains(health.Servers(&v.Node), heir):
+		return decision{}, fmt.Errorf("%s is not a replica of node %q, which has %v", heir, v.Name, v.Replicas)
+	case v.sentinelAt() != "":
+		return decision{}, errSentinel
+	case !request.Force && !inOrder:
+		return decision{}, fmt.Errorf("the primary of node %q is not in order, so a replica may lack writes; see proxyctl status, and pass --force to accept that", v.Name)
 	}
-	if request.To != "" {
-		v.Replicas = []string{request.To}
+	copies := func(addr string) bool { return v.Servers[addr].Copies(v.Addr) && inOrder }
+	if heir == "" {
+		heir = v.mostAdvanced(v.promotable(copies))
 	}
-	heir := v.mostAdvanced(func(addr string) bool { return request.Force || v.Servers[addr].Copies(v.Addr) })
 	if heir == "" && request.Force {
-		return "", fmt.Errorf("no replica of node %q answers", v.Name)
-	} else if heir == "" {
-		return "", fmt.Errorf("no replica of node %q among %v is in sync; wait for one, or pass --force to lose what it lacks", v.Name, v.Replicas)
+		if heir = v.lastResort(); now.Kind == install {
+			heir = now.Heir
+		} else if !inOrder && v.primary().usable() && (heir == "" || !v.newer(heir, v.Addr)) {
+			heir = v.Addr
+		}
 	}
-	return heir, nil
+	switch r := v.Servers[heir]; {
+	case heir == "" && request.Force:
+		return decision{}, fmt.Errorf("no replica of node %q that may be promoted answers; name one with --to if it has replica-priority 0 or is set aside", v.Name)
+	case r.twin != nil:
+		return decision{}, r.twin
+	case heir != "" && !r.usable():
+		return decision{}, fmt.Errorf("%s does not answer, or is still loading", heir)
+	case !request.Force && !copies(heir):
+		return decision{}, fmt.Errorf("no replica of node %q among %v that may be promoted is in sync; wait for one, or pass --force to lose what it lacks",
+			v.Name, cmp.Or(request.To, strings.Join(v.Replicas, ", ")))
+	case !request.Force && r.Priority == 0:
+		return decision{}, fmt.Errorf("%s has replica-priority 0; raise that, or pass --force", heir)
+	}
+	return decision{Kind: install, Heir: heir, Why: "an operator asked"}, nil
 }
 
 // catchUp returns once a replica has every write of a node that is held.

@@ -26,17 +26,22 @@ type census struct {
 	primaries []*identity
 }
 
-// twinError fails if the last census shows a listed replica to be some node's
-// primary under another address. Such a twin is left alone, since attaching it
-// would erase that node's keys.
-func (k *keeper) twinError(s snapshot, addr string, r health.State) error {
-	if addr == s.node.Addr || !loose(r) || s.topology.Version > k.census.version {
+// twinError fails if a listed replica is another of the node's servers under
+// another address or, by the last census, some other node's primary. Such a twin
+// is left alone, since attaching it would erase that node's keys.
+func (k *keeper) twinError(s snapshot, v view, addr string) error {
+	r := v.Servers[addr].State
+	for _, other := range append([]string{v.Addr}, v.Replicas[:slices.Index(v.Replicas, addr)]...) {
+		if r.Answers && v.Servers[other].RunID == r.RunID {
+			return fmt.Errorf("replica %s is the same server as %s", addr, other)
+		}
+	}
+	if !loose(r) || s.topology.Version > k.census.version {
 		return nil
 	}
 	for _, p := range k.census.primaries {
 		if p.runID == r.RunID && p.node.Addr != addr {
-			return fmt.Errorf("replica %s is the same server as %s, the primary of node %q in pool %q; give the replica a server of its own",
-				addr, p.node.Addr, p.node.Name, p.pool.Name)
+			return fmt.Errorf("replica %s is the same server as %s, the primary of node %q in pool %q", addr, p.node.Addr, p.node.Name, p.pool.Name)
 		}
 	}
 	return nil
@@ -111,7 +116,7 @@ func (p *identity) ask(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	info, err := health.Inspect(ctx, conn)
+	info, err := health.Identify(ctx, conn)
 	p.runID = info.RunID
 	return err
 }

@@ -87,7 +87,7 @@ func TestMonitorFollowsRealServers(t *testing.T) {
 	primary.Kill()
 	testbed.Eventually(t, "the primary to be down", func() bool { return m.Verdicts()["p"][primary.Addr] == Down })
 	testbed.Eventually(t, "the trust to end", func() bool { return !trusted.Load() })
-	if r := m.State("p", replica.Addr); !r.Replicated || r.Follows != primary.Addr {
+	if r := m.State("p", replica.Addr); r.History != first.History || r.Follows != primary.Addr {
 		t.Errorf("the replica's state is %+v", r)
 	}
 	primary.Start()
@@ -102,7 +102,7 @@ func TestMonitorFollowsRealServers(t *testing.T) {
 func FuzzInfo(f *testing.F) {
 	f.Add("master_host:::1\r\nmaster_port:1\r\ndb0:keys=3,expires=0\r\nrun_id:x\r\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		if info := infoFrom(protocol.ParseInfo(text)); info.Loading && info.Replicated {
+		if info := infoFrom(protocol.ParseInfo(text)); info.Loading && info.Data().At.History != "" || info.Keys != info.ClientKeys {
 			t.Errorf("%q gave %+v", text, info)
 		}
 	})

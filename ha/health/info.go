@@ -1,72 +1,127 @@
 package health
 
 import (
-	"context"
 	"net"
+	"strings"
 
-	"ringproxy/internal/backend"
+	"ringproxy/ha/stamp"
 	"ringproxy/internal/protocol"
-	"ringproxy/router"
 )
+
+// defaultPriority is Redis's replica-priority, for a server that will not say.
+const defaultPriority = 100
 
 // Info is what a Redis says of itself.
 type Info struct {
 	// RunID changes when the server restarts.
 	RunID   string
 	Loading bool
-	Keys    int64
+	// Keys counts those of every database. ClientKeys leaves out the reserved ones
+	// if the server was searched, and is otherwise too high by those few.
+	Keys, ClientKeys int64
+	// Clock is the server's time, in Unix milliseconds.
+	Clock int64
+	// Reached is the IP address and port at which it answered.
+	Reached string
+
 	// Follows is the address that the server replicates, or "" on a primary.
 	// Linked means that it has finished its first copy and is in touch.
 	Follows string
 	Linked  bool
-	// History names a stream of writes, of which the server has Offset bytes.
-	// A promotion starts a new one and keeps the name of the Previous.
+	// History names a stream of writes, of which the server has Offset bytes. A
+	// promotion, or loading an RDB, starts a new one at byte Branch of the Previous.
 	History, Previous string
-	Offset            int64
-	// Replicated means that what the server holds is part of some History.
-	Replicated bool
+	Offset, Branch    int64
+	// Owed is an Offset that it had long enough ago for a replica in sync to have it too.
+	Owed int64
 	// Followers are the replicas that it lists.
 	Followers []protocol.Replica
+	// Priority is its replica-priority. One with 0 is not to be promoted.
+	Priority int64
+	// Ordered means that this process has been sent a REPLICAOF.
+	Ordered bool
+	// Sentinel means that Redis Sentinel watches the server, or did a moment ago.
+	Sentinel bool
+
+	// AOF means that it keeps an append-only file. Persistent means that it keeps
+	// that or snapshots, or will not say, and Saved that this process has taken one.
+	AOF, Persistent, Saved bool
+	// CannotSave means that it refuses writes because its disk does (MISCONF).
+	CannotSave bool
+	// Changes counts its writes since the last snapshot.
+	Changes int64
 	// Saves changes with each CONFIG REWRITE and ACL SAVE, from Redis 7 on.
 	Saves string
-	// Reached is the IP address and port at which it answered.
-	Reached string
-}
 
-// Inspect asks a server about itself. Of memcached it learns nothing more than
-// that it answers.
-func Inspect(ctx context.Context, conn *backend.Conn) (Info, error) {
-	if conn.Protocol() == router.Memcached {
-		return Info{}, conn.Ping(ctx)
-	}
-	fields, err := conn.Info(ctx, "default", "commandstats")
-	if err != nil {
-		return Info{}, err
-	}
-	info := infoFrom(fields)
-	info.Reached = conn.RemoteAddr().String()
-	return info, nil
+	// Stamp is nil if the server has none that can be read. StampText is the value of its key.
+	Stamp     *stamp.Stamp
+	StampText string
+	// Pristine means that this process is known to have run no write, for a
+	// client or for a primary, and Empty that it is known to have only reserved keys.
+	Pristine, Empty bool
+	// Clusters are those that have left a reserved key on it, if it was searched.
+	Clusters []string
 }
 
 func infoFrom(fields protocol.Info) Info {
 	info := Info{
-		RunID:     fields.Get("run_id"),
-		Loading:   fields.Get("loading") == "1",
-		Linked:    fields.Get("master_link_status") == "up",
-		History:   fields.Get("master_replid"),
-		Previous:  fields.Get("master_replid2"),
-		Offset:    fields.Int("master_repl_offset"),
-		Followers: fields.Replicas(),
-		Saves:     fields.Get("cmdstat_config|rewrite") + fields.Get("cmdstat_acl|save"),
+		RunID:      fields.Get("run_id"),
+		Loading:    fields.Get("loading") == "1",
+		Clock:      fields.Int("server_time_usec") / 1000,
+		Linked:     fields.Get("master_link_status") == "up",
+		History:    fields.Get("master_replid"),
+		Offset:     fields.Int("master_repl_offset"),
+		Followers:  fields.Replicas(),
+		Priority:   defaultPriority,
+		Ordered:    fields.Get("cmdstat_replicaof")+fields.Get("cmdstat_slaveof") != "",
+		AOF:        fields.Get("aof_enabled") == "1",
+		Persistent: true,
+		Saved:      fields.Int("rdb_saves") > 0 || fields.Get("cmdstat_save")+fields.Get("cmdstat_bgsave") != "",
+		Changes:    fields.Int("rdb_changes_since_last_save"),
+		Saves:      fields.Get("cmdstat_config|rewrite") + fields.Get("cmdstat_acl|save"),
 	}
 	for _, keys := range fields.Keys() {
 		info.Keys += keys
 	}
+	info.ClientKeys = info.Keys
 	if host := fields.Get("master_host"); host != "" {
 		info.Follows = net.JoinHostPort(host, fields.Get("master_port"))
 	}
-	downFor := fields.Get("master_link_down_since_seconds")
-	wasLinked := downFor != "" && downFor != "-1"
-	info.Replicated = !info.Loading && (wasLinked || info.Linked || info.Offset > 0)
+	if previous := fields.Get("master_replid2"); strings.Trim(previous, "0") != "" {
+		info.Previous, info.Branch = previous, fields.Int("second_repl_offset")-1
+	}
+	if fields.Get("slave_priority") != "" {
+		info.Priority = fields.Int("slave_priority")
+	}
 	return info
+}
+
+// Process returns the server's run and its replication ids.
+func (i Info) Process() stamp.Process {
+	return stamp.Process{RunID: i.RunID, History: i.History, Previous: i.Previous}
+}
+
+// Writes reports whether the server is the primary of a generation, which may be nil.
+func (i Info) Writes(generation *stamp.Stamp) bool {
+	return generation != nil && i.Follows == "" && i.Process().Continues(generation.Writer)
+}
+
+// Diskless reports whether the server's data would end with its process.
+func (i Info) Diskless() bool { return !i.Persistent && !i.Saved }
+
+// Data returns the evidence of what the server holds. It is Whole if it came from
+// an AOF; whether that was current is for the caller to know.
+func (i Info) Data() stamp.Data {
+	if i.Loading || i.Follows != "" && i.Keys == 0 {
+		return stamp.Data{} // a replica keeps its old ids when a copy empties it and then fails
+	}
+	return stamp.Data{
+		Stamp:   i.Stamp,
+		At:      stamp.Point{History: i.History, Offset: i.Offset},
+		From:    stamp.Point{History: i.Previous, Offset: i.Branch},
+		Primary: i.Follows == "",
+		Writer:  i.Writes(i.Stamp),
+		Whole:   i.AOF && i.Previous == "" && i.Stamp != nil && i.History != i.Stamp.Writer.History,
+		Wrote:   !i.Pristine && (i.Previous == "" || i.Offset > i.Branch),
+	}
 }

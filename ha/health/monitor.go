@@ -40,9 +40,14 @@ type Monitor struct {
 
 type serverID struct{ pool, addr string }
 
+// place is where a server is listed.
+type place struct {
+	pool *router.Pool
+	node *router.Node
+}
+
 type server struct {
-	pool  *router.Pool
-	node  *router.Node
+	place
 	state State
 	stop  context.CancelFunc
 }
@@ -131,7 +136,7 @@ func (m *Monitor) keepProbing(ctx context.Context, s *server, addr string) {
 	p := prober{addr: addr}
 	defer p.hangUp()
 	for wait := quickWait; ; {
-		outcome := p.probe(ctx, m.poolOf(s), wait)
+		outcome := p.probe(ctx, m.placeOf(s), wait)
 		if ctx.Err() != nil {
 			return
 		}
@@ -153,10 +158,10 @@ func (m *Monitor) keepProbing(ctx context.Context, s *server, addr string) {
 	}
 }
 
-func (m *Monitor) poolOf(s *server) *router.Pool {
+func (m *Monitor) placeOf(s *server) place {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return s.pool
+	return s.place
 }
 
 func (m *Monitor) record(s *server, addr string, p probe) State {
@@ -191,6 +196,13 @@ func (m *Monitor) signal() {
 // new table.
 func (m *Monitor) Changed() <-chan struct{} { return m.changed }
 
+// Watches reports whether the monitor has caught up with a table that lists these servers.
+func (m *Monitor) Watches(pool string, addrs []string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return !slices.ContainsFunc(addrs, func(addr string) bool { return m.servers[serverID{pool, addr}] == nil })
+}
+
 // State returns what is known of a server.
 func (m *Monitor) State(pool, addr string) State {
 	m.mu.Lock()
@@ -216,7 +228,7 @@ func (m *Monitor) Probe(ctx context.Context, pool, addr string) {
 	if s != nil {
 		p := prober{addr: addr}
 		defer p.hangUp()
-		if outcome := p.probe(ctx, m.poolOf(s), quickWait); ctx.Err() == nil {
+		if outcome := p.probe(ctx, m.placeOf(s), quickWait); ctx.Err() == nil {
 			m.record(s, addr, outcome)
 		}
 	}

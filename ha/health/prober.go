@@ -11,29 +11,34 @@ import (
 // prober keeps a connection to one server from probe to probe.
 type prober struct {
 	addr string
-	conn *backend.Conn
+	inspector
 }
 
-func (p *prober) probe(ctx context.Context, pool *router.Pool, wait time.Duration) probe {
+func (p *prober) probe(ctx context.Context, at place, wait time.Duration) probe {
 	outcome, reused := probe{began: time.Now()}, p.conn != nil
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	outcome.info, outcome.err = p.inspect(ctx, pool)
+	outcome.info, outcome.err = p.ask(ctx, at)
 	if outcome.err != nil && reused && !busy(outcome.err) {
 		// That a connection was closed does not mean that the server is gone.
-		outcome.info, outcome.err = p.inspect(ctx, pool)
+		outcome.info, outcome.err = p.ask(ctx, at)
 	}
 	outcome.ended = time.Now()
 	return outcome
 }
 
-func (p *prober) inspect(ctx context.Context, pool *router.Pool) (info Info, err error) {
+func (p *prober) ask(ctx context.Context, at place) (info Info, err error) {
 	if p.conn == nil {
-		if p.conn, err = backend.Open(ctx, pool, p.addr); err != nil {
+		if p.conn, err = backend.Open(ctx, at.pool, p.addr); err != nil {
 			return info, err
 		}
 	}
-	if info, err = Inspect(ctx, p.conn); err != nil {
+	if at.pool.Protocol == router.Redis && len(at.node.Replicas) > 0 {
+		info, err = p.inspect(ctx, at.pool.Database, p.addr == at.node.Addr)
+	} else {
+		info, err = Identify(ctx, p.conn)
+	}
+	if err != nil {
 		p.hangUp()
 	}
 	return info, err
@@ -42,6 +47,6 @@ func (p *prober) inspect(ctx context.Context, pool *router.Pool) (info Info, err
 func (p *prober) hangUp() {
 	if p.conn != nil {
 		p.conn.Close()
-		p.conn = nil
+		p.inspector = inspector{}
 	}
 }

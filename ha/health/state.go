@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"syscall"
 	"time"
 
 	"ringproxy/internal/backend"
@@ -17,6 +18,8 @@ const (
 	slowestCommand = 6 * time.Second
 	// lagLimit is how far a replica may trail its primary.
 	lagLimit = 2 * time.Second
+	// sentinelLinger outlasts the gaps in which a Sentinel reconnects.
+	sentinelLinger = 3 * time.Second
 )
 
 // Verdict is a proxy's judgement of a server. Higher is worse.
@@ -39,10 +42,15 @@ type State struct {
 	Verdict Verdict
 	// Error says why the last probe failed.
 	Error string
+	// Ended means that the server's host refused the last probe's connection, so
+	// that no process listens there.
+	Ended bool
 	// Answers means that Info is from the last probe, and not an earlier one.
 	// Seen means that some probe has been answered.
 	Answers, Seen bool
 	Info
+	// Earlier is the last that was seen of the process before the one in Info.
+	Earlier *Info
 	// Steady is for how long the server has answered, or failed to, as the same
 	// process in the same role.
 	Steady time.Duration
@@ -55,6 +63,9 @@ type State struct {
 	silent   time.Time // when the first of those began
 	goal     int64     // an offset of the primary's that the replica is to reach
 	goalSet  time.Time
+	owing    int64 // the Offset that is next to be Owed
+	owingSet time.Time
+	watched  time.Time // when a Sentinel was last seen
 }
 
 // probe is the outcome of one probe.
@@ -75,11 +86,10 @@ func (s State) after(p probe, pool *router.Pool, primary Info) State {
 		s.since = p.began
 	}
 	s.probed, s.Answers, s.Steady = p.began, answers, p.ended.Sub(s.since)
+	s.Ended = errors.Is(p.err, syscall.ECONNREFUSED)
 	if answers {
-		if p.info.RunID == s.RunID { // CONFIG RESETSTAT undoes no save
-			p.info.Saves = cmp.Or(p.info.Saves, s.Saves)
-		}
-		s.Verdict, s.Error, s.Info, s.Seen, s.failures = Up, "", p.info, true, 0
+		s = s.learn(p.info, p.ended)
+		s.Verdict, s.Error, s.Seen, s.failures = Up, "", true, 0
 		return s.measureLag(p.ended, primary)
 	}
 
@@ -103,6 +113,40 @@ func (s State) after(p probe, pool *router.Pool, primary Info) State {
 		s.Verdict = Failing
 	}
 	return s
+}
+
+// learn replaces Info, and adds to it what takes more than one probe to know.
+func (s State) learn(info Info, now time.Time) State {
+	if info.RunID == s.RunID { // CONFIG RESETSTAT undoes no save
+		info.Saves, info.Saved = cmp.Or(info.Saves, s.Saves), info.Saved || s.Saved
+	} else if s.Seen {
+		s.Earlier = new(s.Info)
+	}
+	switch {
+	case info.History != s.History:
+		s.owing, s.owingSet = info.Offset, now
+	case now.Sub(s.owingSet) > lagLimit:
+		info.Owed, s.owing, s.owingSet = s.owing, info.Offset, now
+	default:
+		info.Owed = s.Owed
+	}
+	if info.Sentinel {
+		s.watched = now
+	}
+	info.Sentinel = now.Sub(s.watched) < sentinelLinger
+	s.Info = info
+	return s
+}
+
+// Last returns the last that was seen of a process at this address, if it was.
+func (s State) Last(runID string) (Info, bool) {
+	switch {
+	case s.Seen && s.RunID == runID:
+		return s.Info, true
+	case s.Earlier != nil && s.Earlier.RunID == runID:
+		return *s.Earlier, true
+	}
+	return Info{}, false
 }
 
 func (s State) measureLag(now time.Time, primary Info) State {
@@ -132,5 +176,6 @@ func (s State) Copies(addr string) bool {
 // differs reports whether a leader might act on the change from s to next.
 func (s State) differs(next State) bool {
 	return s.Verdict != next.Verdict || s.since != next.since || s.Linked != next.Linked ||
-		s.Lagging != next.Lagging || s.Loading != next.Loading || s.Saves != next.Saves || len(s.Followers) != len(next.Followers)
+		s.Lagging != next.Lagging || s.Loading != next.Loading || s.Saves != next.Saves || len(s.Followers) != len(next.Followers) ||
+		s.CannotSave != next.CannotSave || s.Diskless() != next.Diskless() || s.Sentinel != next.Sentinel || (s.Stamp == nil) != (next.Stamp == nil)
 }

@@ -23,6 +23,8 @@ import (
 // prefix gives the version of a marker's format.
 const prefix = "v1 "
 
+var errNotPrimary = errors.New("the server is not, or not yet, its node's primary")
+
 // Format returns the value of the marker for an epoch.
 func Format(epoch uint64) string { return prefix + strconv.FormatUint(epoch, 10) }
 
@@ -85,12 +87,25 @@ func (s *Server) Read(ctx context.Context) (epoch uint64, found bool, err error)
 // returns the epoch that it has afterwards. On a read-only replica it fails
 // until replication has brought the marker.
 func (s *Server) Raise(ctx context.Context, epoch uint64) (now uint64, err error) {
+	return s.RaiseIf(ctx, epoch, nil)
+}
+
+// RaiseIf is Raise on a Redis that may be written to only if it is the right
+// process. may judges its run_id, unless it is nil.
+func (s *Server) RaiseIf(ctx context.Context, epoch uint64, may func(runID string) bool) (now uint64, err error) {
 	err = s.use(ctx, func(ctx context.Context, d dialect) error {
 		for {
 			seen, err := d.read(ctx, s.key)
 			if err != nil || seen.found && seen.epoch >= epoch {
 				now = seen.epoch
 				return err
+			}
+			if may != nil {
+				if info, err := s.conn.Info(ctx, "server"); err != nil {
+					return err
+				} else if !may(info.Get("run_id")) {
+					return errNotPrimary
+				}
 			}
 			if swapped, err := d.swap(ctx, s.key, seen, epoch); err != nil || swapped {
 				now = epoch
@@ -132,7 +147,7 @@ func (s *Server) use(ctx context.Context, exchange func(context.Context, dialect
 	}
 	reused := s.conn != nil
 	err := s.attempt(ctx, exchange)
-	if err != nil && reused && ctx.Err() == nil {
+	if err != nil && reused && s.conn == nil && ctx.Err() == nil {
 		err = s.attempt(ctx, exchange)
 	}
 	if err != nil {
@@ -153,7 +168,7 @@ func (s *Server) attempt(ctx context.Context, exchange func(context.Context, dia
 		}
 		err = exchange(ctx, d)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errNotPrimary) {
 		s.hangUp() // a refusal, too, may leave a transaction open
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {

@@ -67,7 +67,7 @@ func TestRestartedPrimaryNeverEmptiesItsReplica(t *testing.T) {
 			replica.AwaitLog("Unable to AUTH to MASTER")
 			client.Send(testbed.RESP("GET", "k"))
 			p.Thaw()
-			if reply := client.ReadRESP(); replication == "sync" && reply == "$-1\r\n" {
+			if reply := client.ReadRESP(); reply == "$-1\r\n" {
 				t.Error("the empty primary served a read")
 			}
 			awaitPrimary(t, p, "a", replica)
@@ -108,9 +108,8 @@ func TestSavingItsUsersDoesNotLetARestartedPrimaryEmptyItsReplica(t *testing.T) 
 
 func TestReplicaThatRestartsFromASnapshotIsNotPromoted(t *testing.T) {
 	t.Parallel()
-	groups := startGroups(t, 1, 1)
-	primary, replica := groups[0][0], groups[0][1]
-	p := startAlone(t, groups, sync)
+	primary, replica := testbed.StartRedis(t, testbed.RDB...), testbed.StartRedis(t, testbed.RDB...)
+	p := startAlone(t, []testbed.Group{{primary, replica}}, sync)
 	client := p.Dial(pool)
 	client.Exchange(testbed.RESP("SET", "k", "old"), ok)
 	replica.Do("SAVE")
@@ -180,9 +179,8 @@ func TestReplicasBehindAPasswordNeedNoSettingsOfTheirOwn(t *testing.T) {
 
 func TestSyncOutlivesItsReplicaButPromotesNoOutdatedOne(t *testing.T) {
 	t.Parallel()
-	groups := startGroups(t, 1, 1)
-	primary, replica := groups[0][0], groups[0][1]
-	p := startAlone(t, groups, sync)
+	primary, replica := testbed.StartRedis(t, testbed.RDB...), testbed.StartRedis(t)
+	p := startAlone(t, []testbed.Group{{primary, replica}}, sync)
 	client := p.Dial(pool)
 
 	replica.Kill()
@@ -215,7 +213,8 @@ func TestEmptyPrimaryKeepsOffAnOutdatedReplica(t *testing.T) {
 	path.Drop()
 	path.Restore()
 	p.Thaw()
-	p.AwaitLog("has an outdated copy")
+	awaitProblem(t, p, "set-aside", "has an outdated copy")
+	persist(t, client, "$-1\r\n", "GET", "k")
 	p.MustCtl("failover", "a", "--force")
 	persist(t, client, testbed.Bulk("kept"), "GET", "k")
 }
@@ -261,7 +260,7 @@ func TestReadsGoToReplicasWhileTheyAreLinked(t *testing.T) {
 	client := startAlone(t, groups, "read_from: replicas", "replication: async").Dial(pool)
 	client.Exchange(testbed.RESP("SET", "k", "old"), ok)
 	testbed.Eventually(t, "a read from the replica", func() bool {
-		return client.Do("GET", "k") == testbed.Bulk("old") && replica.Stat("keyspace_hits") != "0"
+		return client.Do("GETRANGE", "k", "0", "-1") == testbed.Bulk("old") && replica.Stat("cmdstat_getrange") != ""
 	})
 
 	// The replica stays up with the old value, and waits long for a new copy.

@@ -106,6 +106,7 @@ func New(c Config) *Server {
 	s.route("GET /api/v1/pools/{pool}/move", forward(s, "admin.move", poolName, s.move))
 	s.route("DELETE /api/v1/pools/{pool}/move", forward(s, "admin.abort", poolName, s.abort))
 	s.route("POST /api/v1/failovers", forward(s, "admin.failover", body[api.Failover], s.failover))
+	s.route("POST /api/v1/discards", forward(s, "admin.discard", body[api.Discard], s.discard))
 	s.route("DELETE /api/v1/proxies/{id}", s.removeProxy)
 	s.route("POST /api/v1/remaps", s.remap)
 	s.routeLive()

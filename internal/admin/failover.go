@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -18,17 +17,39 @@ func (s *Server) failover(ctx context.Context, leader ha.Leader, request api.Fai
 		return o, err
 	}
 	result, err := s.Failover.Switchover(ctx, failover.Request(request))
-	if errors.Is(err, failover.ErrNotLeader) {
-		return o, refuse(api.Unavailable, "%v", err)
-	} else if err != nil {
+	if err != nil {
 		return o, err
 	}
 	subject := fmt.Sprintf("pool %s: node %s", request.Pool, request.Node)
-	o.Primary, o.PauseMS, o.Changed = result.To, milliseconds(result.Pause), result.To != result.From
+	o.Primary, o.PauseMS, o.Changed = result.To, milliseconds(result.Pause), result.Changed
 	o.Message = fmt.Sprintf("%s: nothing to do: the primary is already %s", subject, result.To)
-	if o.Changed {
+	if o.Changed && result.To == result.From {
+		o.Message = fmt.Sprintf("%s: the primary %s now serves with the data that it has", subject, result.To)
+	} else if o.Changed {
 		o.Message = fmt.Sprintf("%s: the primary is now %s, in place of %s; requests waited at most %v",
 			subject, result.To, result.From, result.Pause.Round(time.Millisecond))
+	}
+	return o, nil
+}
+
+func (s *Server) discard(ctx context.Context, leader ha.Leader, request api.Discard) (o api.DiscardOutcome, err error) {
+	if request.Pool != "" {
+		if err := checkPool(leader, request.Pool); err != nil {
+			return o, err
+		}
+	}
+	d, err := s.Failover.Discard(ctx, request.Pool, request.Addr, request.Erase)
+	if err != nil {
+		return o, err
+	}
+	subject := fmt.Sprintf("pool %s: node %s", d.Pool, d.Node)
+	switch o.Erase = d.Consent; {
+	case d.Consent == nil:
+		o.Message = fmt.Sprintf("%s: nothing to do: %s is not set aside", subject, request.Addr)
+	case request.Erase == nil:
+		o.Message = fmt.Sprintf("%s: %s is set aside: %s\nerase its %v, and make it a replica of %s", subject, request.Addr, d.Why, d.Consent.Keys, d.Primary)
+	default:
+		o.Changed, o.Message = true, fmt.Sprintf("%s: %s is copying %s, which erases its %v", subject, request.Addr, d.Primary, d.Consent.Keys)
 	}
 	return o, nil
 }

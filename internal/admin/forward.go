@@ -9,6 +9,7 @@ import (
 
 	"ringproxy/ha"
 	"ringproxy/ha/cluster"
+	"ringproxy/ha/failover"
 	"ringproxy/ha/move"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/erase"
@@ -95,6 +96,7 @@ var codes = []struct {
 	{cluster.ErrNotLeader, api.Unavailable},
 	{cluster.ErrInterrupted, api.Unavailable},
 	{move.ErrNotLeader, api.Unavailable},
+	{failover.ErrNotLeader, api.Unavailable},
 	{context.Canceled, api.Unavailable},
 	{plan.ErrStale, api.Stale},
 	{move.ErrStale, api.Stale},

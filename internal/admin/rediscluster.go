@@ -15,7 +15,7 @@ func (s *Server) describeRedisCluster(p router.Pool) (pool api.Pool, ps problems
 	if found != nil {
 		p.Placement = *found
 	}
-	pool = s.describePool(&p, nil)
+	pool = s.describePool(&p, nil, nil)
 	pool.Slots = p.Slots
 	switch {
 	case found == nil:

@@ -24,26 +24,40 @@ type overview struct {
 	Leader  string                `json:"leader"`
 	Proxies []cluster.ProxyStatus `json:"proxies"`
 	Moves   map[string]*api.Move  `json:"moves"`
-	// Stuck has the nodes that a failover cannot mend.
+	// SetAside has the addresses of such servers, by pool.
+	SetAside map[string][]string `json:"set_aside,omitempty"`
+	// Stuck has what the leader finds wrong with the nodes that it can fail over or eject.
 	Stuck   problems  `json:"stuck,omitempty"`
 	Trouble []trouble `json:"trouble"`
 }
 
 func (s *Server) leaderOverview(ctx context.Context, leader ha.Leader, _ struct{}) (overview, error) {
-	o := overview{Leader: s.Cluster.ID(), Proxies: s.Cluster.Status().Proxies, Moves: map[string]*api.Move{}}
+	o := overview{Leader: s.Cluster.ID(), Proxies: s.Cluster.Status().Proxies, Moves: map[string]*api.Move{}, SetAside: map[string][]string{}}
 	for _, pool := range leader.Topology().Pools {
 		if status, err := s.Mover.Status(pool.Name); err == nil {
 			o.Moves[pool.Name] = new(describeMove(status))
 		}
 		for _, n := range pool.Nodes {
-			if why := s.Failover.Complaint(&pool, &n); why != "" {
-				problem, remedy, _ := strings.Cut(why, "; ")
-				o.Stuck.add(fmt.Sprintf("pool %s: node %s: %s", pool.Name, n.Name, problem), "%s", cmp.Or(remedy, "repair its servers; the leader keeps trying"))
+			report := s.Failover.Report(&pool, &n)
+			for _, p := range report.Problems {
+				o.Stuck = append(o.Stuck, api.Problem{Kind: api.ProblemKind(p.Kind), Problem: nodeSubject(pool.Name, n.Name) + p.What, Remedy: p.Remedy})
+			}
+			if report.SetAside != nil {
+				o.SetAside[pool.Name] = append(o.SetAside[pool.Name], report.SetAside...)
 			}
 		}
 	}
 	o.Trouble = askAll[trouble](ctx, leader, methodTrouble, troubleWait)
 	return o, nil
+}
+
+func nodeSubject(pool, node string) string { return fmt.Sprintf("pool %s: node %s: ", pool, node) }
+
+// mentions reports whether the leader has explained the present state of one of a node's servers.
+func (o overview) mentions(pool, node, addr string) bool {
+	return slices.ContainsFunc(o.Stuck, func(p api.Problem) bool {
+		return p.Kind != api.KeysLost && strings.HasPrefix(p.Problem, nodeSubject(pool, node)) && strings.Contains(p.Problem, addr+" ")
+	})
 }
 
 // askLeader returns the leader's overview, or one without a Leader.
@@ -83,10 +97,10 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 			status.Pools, status.Problems = append(status.Pools, described), append(status.Problems, problems...)
 			continue
 		}
-		described := s.describePool(&pool, t.Primaries(pool.Name).Joining)
+		described := s.describePool(&pool, t.Primaries(pool.Name).Joining, o.SetAside[pool.Name])
 		described.Move = o.Moves[pool.Name]
 		status.Pools = append(status.Pools, described)
-		status.Problems = append(status.Problems, s.poolProblems(described)...)
+		status.Problems = append(status.Problems, s.poolProblems(described, o)...)
 		if o.Leader == "" && pool.Move != nil && pool.Move.Hold {
 			status.Problems = append(status.Problems, api.Problem{
 				Problem: fmt.Sprintf("pool %s: a move is holding requests for the keys that it transfers", pool.Name),
@@ -104,7 +118,7 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 	return status, nil
 }
 
-func (s *Server) describePool(p *router.Pool, joining []string) api.Pool {
+func (s *Server) describePool(p *router.Pool, joining, setAside []string) api.Pool {
 	pool := api.Pool{
 		Name: p.Name, Protocol: string(p.Protocol), Listen: cmp.Or(s.Proxy.Addr(p.Name), p.Listen),
 		Distribution: string(p.Distribution), Hash: cmp.Or(p.Hash, ring.DefaultHash(p.Distribution)),
@@ -118,7 +132,8 @@ func (s *Server) describePool(p *router.Pool, joining []string) api.Pool {
 		pool.Nodes = append(pool.Nodes, api.Node{
 			Name: n.Name, Addr: n.Addr, Weight: cmp.Or(n.Weight, 1), Up: links[n.Addr].Up, Error: links[n.Addr].Error,
 			Ejected: n.Ejected, Replicas: n.Replicas,
-			InSync: slices.DeleteFunc(slices.Clone(n.InSync), func(addr string) bool { return slices.Contains(joining, addr) }),
+			InSync:   slices.DeleteFunc(slices.Clone(n.InSync), func(addr string) bool { return slices.Contains(joining, addr) }),
+			SetAside: slices.DeleteFunc(slices.Clone(n.Replicas), func(addr string) bool { return !slices.Contains(setAside, addr) }),
 		})
 	}
 	return pool
@@ -134,7 +149,7 @@ func (ps *problems) addKind(kind api.ProblemKind, problem, remedy string) {
 	*ps = append(*ps, api.Problem{Kind: kind, Problem: problem, Remedy: remedy})
 }
 
-func (s *Server) poolProblems(pool api.Pool) (ps problems) {
+func (s *Server) poolProblems(pool api.Pool, o overview) (ps problems) {
 	for _, n := range pool.Nodes {
 		subject := fmt.Sprintf("pool %s: node %s (%s)", pool.Name, n.Name, n.Addr)
 		down := subject + " is down: " + cmp.Or(n.Error, "not connected yet")
@@ -142,8 +157,12 @@ func (s *Server) poolProblems(pool api.Pool) (ps problems) {
 			down += "; the other nodes stand in for it"
 		}
 		switch {
-		case !n.Up && len(n.InSync) > 0:
-			ps.add(down, "a replica takes over once most proxies find it down; if only this one does, repair its network")
+		case !n.Up && len(n.Replicas) > 0 && o.Leader == "":
+			ps.add(down, "bring its server back; no replica takes over until the proxies have a leader")
+		case !n.Up && len(n.Replicas) > 0 && o.mentions(pool.Name, n.Name, n.Addr):
+			ps.add(down, "see what the leader says of node %s, above", n.Name)
+		case !n.Up && len(n.Replicas) > 0:
+			ps.add(down, "the leader finds nothing wrong with it; if that lasts, repair this proxy's network")
 		case !n.Up && s.ReadOnly:
 			ps.add(down, "bring its server back, or give the node another address in the topology file and restart (or under ringproxy serve, send SIGHUP)")
 		case !n.Up:
@@ -152,8 +171,8 @@ func (s *Server) poolProblems(pool api.Pool) (ps problems) {
 			ps.add(subject+" answers again but is still ejected", "wait: the leader readmits it once the keys written meanwhile are deleted")
 		}
 		for _, replica := range n.Replicas {
-			if n.Up && !slices.Contains(n.InSync, replica) {
-				ps.add(fmt.Sprintf("%s: replica %s is not in sync, so it cannot be promoted", subject, replica),
+			if n.Up && !slices.Contains(n.InSync, replica) && !o.mentions(pool.Name, n.Name, replica) {
+				ps.addKind(api.Replica, fmt.Sprintf("%s: replica %s is not in sync", subject, replica),
 					"if it is not just catching up, check that it runs and can reach the primary")
 			}
 		}

@@ -23,7 +23,7 @@ var callers = map[string]func(ctx context.Context, pool *router.Pool, addr strin
 			return err
 		}
 		defer conn.Close()
-		_, err = health.Inspect(ctx, conn)
+		_, err = health.Identify(ctx, conn)
 		return err
 	},
 	"marker": func(ctx context.Context, pool *router.Pool, addr string) error {

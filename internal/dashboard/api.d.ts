@@ -38,6 +38,7 @@ interface PoolNode {
   ejected?: boolean;
   replicas?: string[];
   in_sync?: string[];
+  set_aside?: string[];
 }
 
 interface Traffic {

@@ -107,6 +107,7 @@ type NodeStatus struct {
 	Ejected  bool     `json:"ejected"`
 	Replicas []string `json:"replicas"`
 	InSync   []string `json:"in_sync"`
+	SetAside []string `json:"set_aside"`
 }
 
 // Node returns a pool's node, or the zero value if there is none of that name.

@@ -20,8 +20,8 @@ var (
 
 func selectRequest(database int) []byte { return resp.Request("SELECT", strconv.Itoa(database)) }
 
-// Handshake names the connection "ID ADDRESS RUN_ID". That is empty if the
-// server denies or lacks CLIENT INFO, and has no RUN_ID if it does INFO.
+// Handshake names the connection "ID ADDRESS RUN_ID". That has no ID and ADDRESS
+// if the server denies or lacks CLIENT INFO, and no RUN_ID if it does INFO.
 func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, lane wire.Lane) (string, error) {
 	if err := logIn(conn, pool); err != nil {
 		return "", err
@@ -47,11 +47,11 @@ func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, lane wire.Lane) (
 			return "", fmt.Errorf("%s: %s", steps[i], resp.Text(reply))
 		}
 	}
-	id, addr := clientField(client, "id"), clientField(client, "addr")
+	id, addr, runID := clientField(client, "id"), clientField(client, "addr"), parseInfo(server)["run_id"]
 	if id == "" || addr == "" {
-		return "", nil
+		return runID, nil
 	}
-	return id + " " + addr + " " + parseInfo(server)["run_id"], nil
+	return id + " " + addr + " " + runID, nil
 }
 
 func logIn(conn wire.Conn, pool *router.Pool) error {

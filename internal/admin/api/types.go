@@ -75,6 +75,8 @@ type Node struct {
 	Ejected  bool     `json:"ejected,omitempty"`
 	Replicas []string `json:"replicas,omitempty"`
 	InSync   []string `json:"in_sync,omitempty"`
+	// SetAside has the replicas that are neither used nor erased. Only a leader can tell.
+	SetAside []string `json:"set_aside,omitempty"`
 }
 
 // Problem is something that is wrong, and what to do about it.

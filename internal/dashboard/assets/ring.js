@@ -63,6 +63,7 @@ function nodeRow(node, traffic) {
   const about = node.addr === node.name ? [] : [node.addr];
   if (node.weight !== 1) about.push(`weight ${node.weight}`);
   if (node.replicas) about.push(`${node.in_sync?.length ?? 0}/${node.replicas.length} replicas in sync`);
+  if (node.set_aside) about.push(`${node.set_aside.length} set aside`);
   const figures = [
     percent(traffic.share || NaN),
     count(traffic.requests),

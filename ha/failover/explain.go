@@ -1,0 +1,138 @@
+package failover
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"ringproxy/ha/health"
+)
+
+// pingBytes is what an idle primary adds to its stream of replication now and then.
+const pingBytes = len("*1\r\n$4\r\nping\r\n")
+
+// holding returns a phrase such as "about 10,000 keys as of 14:03:07 UTC".
+func holding(info health.Info) string {
+	text := "about " + humanize.Comma(info.ClientKeys) + " keys"
+	switch {
+	case info.Empty:
+		return "no keys"
+	case info.ClientKeys == 1:
+		text = "1 key"
+	}
+	if info.Stamp != nil && !info.Data().Strayed() {
+		text += " as of " + time.UnixMilli(info.Stamp.Seq).UTC().Format("Jan 2 15:04:05 UTC")
+	}
+	return text
+}
+
+// lastHeld says what the primary on record had when it was last seen, if it was.
+func (v view) lastHeld() string {
+	if last, seen := v.primary().Last(v.RunID); seen {
+		return ", where the primary last had " + holding(last)
+	}
+	return ""
+}
+
+// forcing returns the command that makes a server the primary whatever it lacks, and its cost.
+func (v view) forcing(addr string) string {
+	return fmt.Sprintf("accept the loss with: proxyctl failover --force %s --to %s --pool %s (it has %s%s)",
+		v.Name, addr, v.Pool, holding(v.Servers[addr].Info), v.lastHeld())
+}
+
+func (v view) stuckWithoutPrimary() decision {
+	down := "the primary " + v.Addr + " is down, and "
+	if heir := v.mostAdvanced(v.current); heir != "" && v.Servers[heir].Priority == 0 {
+		return v.stuckOnPriority(heir)
+	}
+	heir := v.lastResort()
+	if heir == "" {
+		return decision{
+			Kind: stuck, Why: down + "no replica that could take over answers",
+			Remedy: fmt.Sprintf("bring a server back, or give up the node's keys with: proxyctl replace-node %s NEW_ADDR --cold --pool %s", v.Name, v.Pool),
+		}
+	}
+	return decision{
+		Kind: stuck, Why: down + "the replicas that answer may lack acknowledged writes",
+		Remedy: "bring the primary back, or " + v.forcing(heir),
+	}
+}
+
+// stuckOn is the decision to wait for a silent replica that may have the latest data.
+func (v view) stuckOn(silent string, withPrimary bool) decision {
+	d := decision{Kind: stuck, Why: "the primary " + v.Addr + " is down", Remedy: "bring " + silent + " back"}
+	heir, state := v.lastResort(), "does not answer"
+	if withPrimary {
+		d.Why, heir = "the primary "+v.Addr+" has restarted", v.Addr
+	}
+	if v.Servers[silent].Answers {
+		state, d.Remedy = "is still loading", "wait for "+silent
+	}
+	d.Why += ", and replica " + silent + ", which may have later data, " + state
+	if heir != "" {
+		d.Remedy += ", or " + v.forcing(heir)
+	}
+	return d
+}
+
+func (v view) stuckOnPriority(addr string) decision {
+	return decision{
+		Kind: stuck, Why: "the primary " + v.Addr + " is down or has lost data, and " + addr + ", which has the latest, has replica-priority 0",
+		Remedy: fmt.Sprintf("raise its replica-priority, or promote it with: proxyctl failover --force %s --to %s --pool %s", v.Name, addr, v.Pool),
+	}
+}
+
+// lastResort returns the replica that --force promotes when it names none, or "".
+// It is never one whose keys may be someone else's.
+func (v view) lastResort() string {
+	best := ""
+	for _, addr := range v.Replicas {
+		r := v.Servers[addr]
+		_, related := v.age(addr)
+		ours := related || r.Follows == v.Addr || v.stamped(addr)
+		if !r.usable() || r.Priority == 0 || !ours && (!r.Empty || v.claim(addr) != "") {
+			continue
+		}
+		if best == "" || v.Servers[best].blank() || !r.blank() && v.newer(addr, best) {
+			best = addr
+		}
+	}
+	return best
+}
+
+// describeUnproved says what a server that is set aside holds.
+func (v view) describeUnproved(addr string) string {
+	r, held := v.Servers[addr], holding(v.Servers[addr].Info)
+	switch claim := v.claim(addr); {
+	case claim != "":
+		return claim + ", and has " + held
+	case v.data(addr).Strayed():
+		return "it has taken writes of its own, and has " + held
+	case r.Stamp != nil:
+		return "it has an outdated copy with writes that the primary may lack: " + held
+	}
+	return "it has " + held + ", and nothing shows them to be copies of the primary's"
+}
+
+// loss says what installing a decision's heir is known or likely to lose, or "".
+func (v view) loss(d decision) string {
+	heir, data := v.Servers[d.Heir], v.data(d.Heir)
+	last, seen := v.primary().Last(v.RunID)
+	offset, comparable := data.OffsetIn(last.History)
+	witness := v.mostAdvanced(v.current)
+	switch {
+	case d.Level, v.RunID == "" || v.RunID == unseen, d.Heir == v.Addr && !v.restarted(v.Addr) && heir.Follows == "":
+		return ""
+	case v.Sync && witness != "" && (d.Current || data.Covers(v.data(witness))), v.restoredWhole(d.Heir):
+		return ""
+	case seen && comparable && offset+int64(pingBytes) >= last.Offset && (d.Heir == v.Addr || v.wasInSync(d.Heir)), d.Current && !comparable:
+		return ""
+	case d.Current:
+		return fmt.Sprintf("%s took over without the last %s of writes, which async replication had not brought it",
+			d.Heir, humanize.Bytes(uint64(last.Offset-offset)))
+	case heir.Empty:
+		return d.Heir + " became the primary with no keys" + v.lastHeld()
+	}
+	return d.Heir + " became the primary with data that may lack recent writes: " + holding(heir.Info) + v.lastHeld()
+}

@@ -1,0 +1,129 @@
+package failover
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"ringproxy/ha/health"
+	"ringproxy/internal/backend"
+	"ringproxy/internal/secret"
+)
+
+const (
+	// replicationUser is whom replicas log in as. Its password exists only in a
+	// server's memory, so a primary that restarts turns its replicas away, and
+	// cannot empty them however soon it is back. A replica is given the new password
+	// only once its keys are shown to be worthless.
+	replicationUser = "ringproxy-replication"
+	guardRetry      = 2 * time.Second
+)
+
+// guard is the state of replicationUser for one primary.
+type guard struct {
+	primary  string // what names its time in that role
+	password string
+	// invited has, by address, the run_id of each replica that may copy the primary.
+	invited map[string]string
+	// armed means that the primary has the user, and given which servers have the password.
+	armed bool
+	given map[string]string
+	at    time.Time // when the primary was last told
+	// warned means that the log says that a server refuses the user.
+	warned bool
+}
+
+// tenure names a process's time as a primary.
+func tenure(primary health.Info) string { return primary.RunID + primary.Previous }
+
+// follow starts afresh for a new primary, and invites the replicas that have its data already.
+func (g *guard) follow(v view) {
+	primary := v.primary()
+	if g.primary != tenure(primary.Info) {
+		*g = guard{primary: tenure(primary.Info), warned: g.warned}
+	}
+	for _, addr := range v.Replicas {
+		if r := v.Servers[addr]; r.Answers && r.Linked && r.Follows == v.Addr && r.History == primary.History {
+			g.invite(addr, r.RunID)
+		}
+	}
+}
+
+func (g *guard) invite(addr, runID string) {
+	if g.invited == nil {
+		g.invited = map[string]string{}
+	}
+	g.invited[addr] = runID
+}
+
+// commands returns those that let a server log in to the primary, and take its
+// place. There are none unless the primary has the user.
+func (g *guard) commands(server health.Info) [][]string {
+	if !g.armed {
+		return nil
+	}
+	commands := [][]string{g.user(), {"CONFIG", "SET", "masterauth", g.password}, {"CONFIG", "SET", "masteruser", replicationUser}}
+	if !server.Persistent { // or it would load the file of its first copy at every start
+		commands = append(commands, []string{"CONFIG", "SET", "rdb-del-sync-files", "yes"})
+	}
+	return commands
+}
+
+func (g *guard) user() []string {
+	return []string{"ACL", "SETUSER", replicationUser, "reset", "on", "+psync", "+sync", "+replconf", "+ping", ">" + g.password}
+}
+
+// protect sets up replicationUser on a sound primary, and on the replicas that
+// copy it. Where a server does not allow that, replication goes on as configured.
+func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
+	passwords, err := secret.Resolve(s.pool.BackendPassword)
+	if err != nil {
+		return // then no server answers
+	}
+	g, primary := &k.guard, v.primary()
+	g.follow(v)
+	unlinked := false
+	for _, addr := range v.Replicas {
+		r := v.Servers[addr]
+		unlinked = unlinked || r.Answers && !r.Linked && g.invited[addr] == r.RunID // as after ACL LOAD
+	}
+	if password := replicationPassword(passwords, primary.Info); password != g.password || (unlinked || !g.armed) && time.Since(g.at) > guardRetry {
+		g.password, g.given, g.at = password, map[string]string{}, time.Now()
+		err = order(ctx, s.pool, v.Addr, primary.Info, g.user())
+		g.armed = err == nil
+		k.warnUnguarded(v.Addr, err)
+	}
+	for _, addr := range health.Servers(s.node) {
+		r := v.Servers[addr]
+		if g.armed && r.Answers && g.given[addr] != r.RunID && (addr == v.Addr || r.Follows == v.Addr && g.invited[addr] == r.RunID) {
+			if err := order(ctx, s.pool, addr, r.Info, g.commands(r.Info)...); err == nil || backend.Refused(err) {
+				g.given[addr] = r.RunID
+				k.warnUnguarded(addr, err)
+			}
+		}
+	}
+}
+
+func (k *keeper) warnUnguarded(addr string, err error) {
+	if backend.Refused(err) && !k.guard.warned {
+		k.guard.warned = true
+		k.log.Warn("a primary that restarts within a second could empty its replicas; allow ACL SETUSER and CONFIG SET to rule that out",
+			"error", fmt.Errorf("%s: %w", addr, err))
+	}
+}
+
+// replicationPassword changes with each tenure, and whenever the primary writes its
+// users to a file. It is derived, so that every leader and every pool on the servers
+// agrees on it, and from the pool's password, so that it opens nothing to anyone else.
+func replicationPassword(passwords []string, primary health.Info) string {
+	var key string
+	if len(passwords) > 0 {
+		key = passwords[0]
+	}
+	mac := hmac.New(sha256.New, []byte(key))
+	mac.Write([]byte(tenure(primary) + primary.Saves))
+	return hex.EncodeToString(mac.Sum(nil))
+}

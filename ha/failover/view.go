@@ -1,0 +1,189 @@
+package failover
+
+import (
+	"slices"
+
+	"ringproxy/ha/health"
+	"ringproxy/ha/stamp"
+	"ringproxy/router"
+)
+
+// unseen stands on record for the run_id of a primary that was down when the
+// cluster first looked. No process matches it, so none serves before it is judged.
+const unseen = "unseen"
+
+// server is what the leader has seen of a server, and what most proxies say.
+type server struct {
+	health.State
+	Agreed health.Verdict
+	// twin, if set, says which other listed server this one is. It then counts as down.
+	twin error
+}
+
+// usable reports whether the server answers, and has its data in memory.
+func (s server) usable() bool { return s.Answers && !s.Loading }
+
+// blank reports whether it has no trace of any data, not even of its deletion.
+func (s server) blank() bool { return s.Empty && s.Stamp == nil }
+
+// view is all that decisions about a node's replication rest on.
+type view struct {
+	router.Node
+	Cluster, Pool    string
+	Sync, PromoteAny bool
+	// RunID is the process on record as the primary, or "" if none is yet.
+	RunID string
+	router.Primaries
+	// Generation is that process's, or nil if none is on record.
+	Generation *stamp.Stamp
+	// Diskless and Strayed are those of evidence.
+	Diskless, Strayed map[string]string
+	// Invited has the run_id of each replica that has been let copy this primary.
+	Invited map[string]string
+	// Leaderless means that a proxy with no leader asks, and can promote nothing.
+	Leaderless bool
+	Servers    map[string]server
+}
+
+// newView returns a view that has yet to be given its Servers.
+func newView(cluster string, pool *router.Pool, node *router.Node, r record) view {
+	v := view{
+		Node: *node, Cluster: cluster, Pool: pool.Name, Sync: pool.SyncReplication, PromoteAny: pool.PromoteAny,
+		RunID: r.RunIDs[node.Addr], Primaries: r.Primaries, Diskless: r.Diskless, Strayed: r.Strayed, Servers: map[string]server{},
+	}
+	if g := r.Generations[node.Addr]; g != nil && g.Writer.RunID == v.RunID {
+		v.Generation = g
+	}
+	return v
+}
+
+func (v view) primary() server { return v.Servers[v.Addr] }
+
+// unjudged reports whether the cluster has yet to find out which server is the
+// primary. It holds the requests of a new topology until then.
+func (v view) unjudged() bool { return v.RunID == unseen || v.RunID == "" && v.Held }
+
+// awaitsFirstLook reports whether a primary that is not on record must be kept from
+// serving until it answers, and can be compared with the node's other servers.
+func (v view) awaitsFirstLook() bool {
+	return v.RunID == "" && (v.Held || v.primary().Agreed == health.Down) && v.primary().Follows == ""
+}
+
+// restarted reports whether the primary, or a replica in sync, is a later process
+// than the one on record. It may have loaded an old snapshot, or nothing.
+func (v view) restarted(addr string) bool {
+	recorded := v.RunIDs[addr]
+	return v.Servers[addr].Answers && recorded != "" && recorded != unseen && recorded != v.Servers[addr].RunID &&
+		(addr == v.Addr || slices.Contains(v.InSync, addr))
+}
+
+// wasInSync reports whether a replica kept up for as long as both it and the
+// primary ran. Under sync it then got every acknowledged write.
+func (v view) wasInSync(addr string) bool {
+	if !slices.Contains(v.InSync, addr) || slices.Contains(v.Joining, addr) {
+		return false
+	}
+	// Under async it may have fallen behind while there was no leader to drop it.
+	last, seen := v.primary().Last(v.RunID)
+	offset, comparable := v.Servers[addr].Data().OffsetIn(last.History)
+	return v.Sync || !seen || !comparable || v.restarted(addr) || offset >= last.Owed
+}
+
+// current reports whether a replica was in sync and still has what it got.
+func (v view) current(addr string) bool {
+	r := v.Servers[addr]
+	if !r.usable() || r.Keys == 0 || v.restarted(addr) || !v.wasInSync(addr) {
+		return false
+	}
+	if v.Generation != nil {
+		return r.Data().Within(v.Generation.Writer.History)
+	}
+	overwritten := v.restarted(v.Addr) && r.History == v.primary().History
+	return !overwritten && (r.Follows == v.Addr || r.Follows == "")
+}
+
+// outdated reports whether serving a replica's data could bring back values that
+// were deleted. That includes a file which a server without persistence happened on.
+func (v view) outdated(addr string) bool {
+	return !v.wasInSync(addr) || v.restarted(addr) && !v.Servers[addr].Persistent
+}
+
+// gone reports whether a silent server's data is certainly lost: it kept none on
+// disk, and its process has ended.
+func (v view) gone(addr string) bool {
+	s, runID := v.Servers[addr], v.RunIDs[addr]
+	last, seen := s.Last(runID)
+	return s.Agreed == health.Down && s.Ended && runID != "" && v.Diskless[addr] == runID && (!seen || last.Diskless())
+}
+
+// data returns the evidence of what a server holds. An AOF is whole only on a
+// server that got every write.
+func (v view) data(addr string) stamp.Data {
+	d := v.Servers[addr].Data()
+	d.Whole = d.Whole && (d.Stamp.Servers[0] == addr || v.wasInSync(addr))
+	if d.Stamp != nil && v.Strayed[addr] == d.Stamp.Name() {
+		d.Wrote = true // though it may have restarted since
+	}
+	return d
+}
+
+// stamped reports whether a server's stamp is of a node that listed this primary.
+// That holds across clusters, as a proxy with no data directory is a new one each time.
+func (v view) stamped(addr string) bool {
+	s := v.Servers[addr].Stamp
+	return s != nil && slices.Contains(s.Servers, v.Addr)
+}
+
+// age returns how many generations before the primary's a server's data is from,
+// and false if it is from none.
+func (v view) age(addr string) (generations int, related bool) {
+	if v.Generation == nil {
+		return 0, addr == v.Addr || slices.Contains(v.InSync, addr) && v.Servers[addr].Keys > 0
+	}
+	return v.Generation.Age(v.data(addr))
+}
+
+// ahead reports whether one server has all that another has of the node's writes, and more.
+func (v view) ahead(addr, of string) bool {
+	a, b := v.data(addr), v.data(of)
+	b.Wrote = false // writes of its own make it worth keeping, and no newer
+	return a.Covers(b) && !b.Covers(a)
+}
+
+// mostAdvanced returns the best of the replicas that qualify, or "". The lower
+// replica-priority wins a tie.
+func (v view) mostAdvanced(qualifies func(addr string) bool) (best string) {
+	for _, addr := range v.Replicas {
+		if v.Servers[addr].usable() && qualifies(addr) && (best == "" || v.better(addr, best)) {
+			best = addr
+		}
+	}
+	return best
+}
+
+func (v view) better(addr, than string) bool {
+	r, other := v.Servers[addr], v.Servers[than]
+	switch {
+	case v.ahead(addr, than) != v.ahead(than, addr):
+		return v.ahead(addr, than)
+	case (r.Follows == "") != (other.Follows == ""):
+		return r.Follows == "" // its promotion has begun, by an earlier leader or for another pool
+	}
+	return r.Priority < other.Priority
+}
+
+// promotable narrows a test to the replicas whose replica-priority allows a promotion.
+func (v view) promotable(qualifies func(addr string) bool) func(string) bool {
+	return func(addr string) bool { return v.Servers[addr].Priority > 0 && qualifies(addr) }
+}
+
+// listedAs returns the name under which a primary lists a replica, or "" if it
+// does not, or only at a translated address.
+func (v view) listedAs(replica, primary string) string {
+	for _, follower := range v.Servers[primary].Followers {
+		if follower.Name == replica || follower.Name == v.Servers[replica].Reached {
+			return follower.Name
+		}
+	}
+	return ""
+}
