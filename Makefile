@@ -55,7 +55,7 @@ bench: ## run the benchmarks; ARGS=-h shows how to pick some
 
 chaos: ## cause FAULTS random faults under checked traffic, as root; SEED repeats a run
 	@scripts/install-deps.sh servers flavours
-	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED)
+	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED) $(ARGS)
 
 test-moves: ## run every failure at every step of a move; needs root
 	@scripts/install-deps.sh servers

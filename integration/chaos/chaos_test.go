@@ -1,10 +1,14 @@
-// Package chaos_test runs random faults, one at a time, against a cluster under
-// checked traffic, and fails if an acknowledged write is lost, an old value
-// comes back or the cluster does not mend itself:
+// Package chaos_test runs random faults, up to three at once, against a cluster
+// under checked traffic. It fails if a write is lost or an old value comes back
+// although a copy was left, if the only copy of a write is overwritten, if status
+// hides a loss, or if the cluster does not mend itself:
 //
-//	make chaos FAULTS=200 SEED=7
+//	make chaos FAULTS=500 SEED=7
 //
-// The seed fixes the faults and their lengths, though not the timing of requests.
+// A run is rounds, each in a new world. A round is episodes: a plan of faults is
+// carried out, the cluster mends, and the outcome is judged by what was done to
+// each node. The seed fixes the worlds and the plans, though not the timing of
+// requests, nor which replica a failover picks.
 package chaos_test
 
 import (
@@ -18,22 +22,30 @@ import (
 
 	"ringproxy/internal/testbed"
 	"ringproxy/internal/testbed/history"
-	"ringproxy/internal/testbed/netns"
-	"ringproxy/router"
 )
 
 var (
-	faultCount = flag.Int("faults", 4, "how many faults to cause")
+	faultCount = flag.Int("faults", 6, "how many faults to cause")
 	seed       = flag.Uint64("seed", 1, "the seed; 0 picks one")
+	narrate    = flag.Bool("narrate", false, "print each fault and its outcome as it happens")
 )
 
-// roundSize is how many faults one history spans, which bounds its memory.
-const roundSize = 10
+// roundSize is how many faults one world takes.
+const roundSize = 25
 
 // tally is what a run has seen so far.
 type tally struct {
-	faults                                   map[string]int
-	requests, errors, staleReads, lostWrites int
+	faults map[string]int
+	// atOnce counts the episodes by the most faults that they had at one time.
+	atOnce [mostFaults + 1]int
+	// Of the episodes: those with a move, and those that destroyed a node's last current copy.
+	moves, exposures int
+
+	requests, errors, staleReads int
+	// Of the acknowledged writes that are no longer served: those that had to be,
+	// those whose current copies were all destroyed, and tails under async.
+	lostWrites, destroyedWrites, tailWrites int
+	discards                                int
 }
 
 func TestChaos(t *testing.T) {
@@ -41,49 +53,34 @@ func TestChaos(t *testing.T) {
 		*seed = rand.Uint64N(1e9) + 1
 	}
 	fmt.Printf("chaos: seed %d, %d faults\n", *seed, *faultCount)
-	w, seen := newWorld(t, rand.New(rand.NewPCG(*seed, 0))), tally{faults: map[string]int{}}
-	defer seen.print()
-	for left := *faultCount; left > 0 && !t.Failed(); left -= roundSize {
-		w.round(min(left, roundSize), &seen)
+	seen := &tally{faults: map[string]int{}}
+	defer seen.print(time.Now())
+	for round, left := uint64(1), *faultCount; left > 0; round, left = round+1, left-roundSize {
+		t.Run(fmt.Sprintf("round%02d", round), func(t *testing.T) { newWorld(t, round, seen).run(min(left, roundSize)) })
 	}
 }
 
-func (w *world) round(faults int, seen *tally) {
-	w.t.Log(time.Now().Format("15:04:05.000"), "new traffic")
-	traffic := map[string]*history.Traffic{
-		durable: w.startTraffic(durable, router.Redis), redis: w.startTraffic(redis, router.Redis), memcached: w.startTraffic(memcached, router.Memcached),
+// run ends at the first episode that fails, since the next would start from a damaged world.
+func (w *world) run(faults int) {
+	// One history spans the round, because an old value may wait on a stand-in for a later ejection.
+	w.note("the traffic to the pools that rehash starts")
+	traffic := map[*pool]*history.Traffic{}
+	for _, p := range w.rehashing {
+		traffic[p] = w.startTraffic(p, history.Config{Keys: 500, MayForget: true, MayHide: true})
 	}
-	for range faults {
-		name := w.strike()
-		seen.faults[name]++
-		w.awaitWhole()
+	for number := uint64(1); faults > 0 && !w.t.Failed(); number++ {
+		e := w.plan(number, faults)
+		e.run()
+		faults -= len(e.faults)
 		for _, running := range traffic {
-			testbed.Must(w.t, running.Await(200))
+			testbed.Must(w.t, running.Await(20))
 		}
 	}
-	// Sync replication must lose nothing. A pool that rehashes may forget.
-	if report := seen.add(traffic[durable].Stop()); report.LostWrites > 0 {
-		seen.lostWrites += report.LostWrites
-		w.t.Error("pool", durable, report)
-	} else if !report.Linearizable() {
-		w.t.Log("sync replication may show a write that is then never acknowledged:", report)
-	}
-	for _, pool := range []string{redis, memcached} {
-		if report := seen.add(traffic[pool].Stop()); report.StaleReads > 0 || !report.Linearizable() {
-			w.t.Error("pool", pool, report)
+	for p, running := range traffic {
+		if report := w.seen.add(running.Stop()); report.StaleReads > 0 || !report.Linearizable() {
+			w.fail("pool %s: an old value came back: %v", p.name, report)
 		}
 	}
-}
-
-func (w *world) startTraffic(pool string, protocol router.Protocol) *history.Traffic {
-	traffic, err := history.Start(history.Config{
-		Protocol: protocol, Addrs: w.cluster.Addrs(pool), Dial: netns.Beside(w.proxyHosts),
-		Keys: 500, Pace: 6 * time.Millisecond, Timeout: 2 * time.Second, Seed: w.random.Uint64(),
-		MayForget: pool != durable, MayHide: pool != durable,
-	})
-	testbed.Must(w.t, err)
-	w.t.Cleanup(func() { traffic.Stop() })
-	return traffic
 }
 
 func (t *tally) add(r history.Report) history.Report {
@@ -91,12 +88,16 @@ func (t *tally) add(r history.Report) history.Report {
 	return r
 }
 
-func (t *tally) print() {
+func (t *tally) print(began time.Time) {
 	total := 0
 	for _, name := range slices.Sorted(maps.Keys(t.faults)) {
 		total += t.faults[name]
 		fmt.Printf("%6d  %s\n", t.faults[name], name)
 	}
-	fmt.Printf("chaos: seed %d: %d faults, %d requests, %d errors, %d stale reads, %d lost writes\n",
-		*seed, total, t.requests, t.errors, t.staleReads, t.lostWrites)
+	fmt.Printf("chaos: episodes with 1, 2 and 3 faults at once: %d, %d and %d; %d had a move\n", t.atOnce[1], t.atOnce[2], t.atOnce[3], t.moves)
+	fmt.Printf("chaos: %d may have destroyed a node's last current copy, which cost %d writes; %d servers were set aside and discarded\n",
+		t.exposures, t.destroyedWrites, t.discards)
+	fmt.Printf("chaos: failovers under async cost %d writes\n", t.tailWrites)
+	fmt.Printf("chaos: seed %d: %d faults in %v, %d requests, %d errors, %d stale reads, %d lost writes\n",
+		*seed, total, time.Since(began).Round(time.Second), t.requests, t.errors, t.staleReads, t.lostWrites)
 }

@@ -82,6 +82,9 @@ type Status struct {
 		Name         string       `json:"name"`
 		Distribution string       `json:"distribution"`
 		Nodes        []NodeStatus `json:"nodes"`
+		Move         *struct {
+			Step string `json:"step"`
+		} `json:"move"`
 	} `json:"pools"`
 	Problems []Problem `json:"problems"`
 }

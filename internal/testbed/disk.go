@@ -30,3 +30,20 @@ func (s *Server) WipeDisk() {
 		Must(s.t, os.RemoveAll(filepath.Join(s.Dir, name)))
 	}
 }
+
+// BackUpDisk copies what a Redis server has saved so far. Once the server has
+// stopped, restore puts that in place of what it has saved by then.
+func (s *Server) BackUpDisk() (restore func()) {
+	s.t.Helper()
+	backup := s.t.TempDir()
+	Must(s.t, os.CopyFS(backup, os.DirFS(s.Dir)))
+	return func() {
+		s.t.Helper()
+		s.WipeDisk()
+		for _, name := range dataFiles {
+			if err := os.Rename(filepath.Join(backup, name), filepath.Join(s.Dir, name)); !os.IsNotExist(err) {
+				Must(s.t, err)
+			}
+		}
+	}
+}

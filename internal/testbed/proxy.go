@@ -1,9 +1,12 @@
 package testbed
 
 import (
+	"encoding/json"
 	"errors"
 	"net/http"
+	"os"
 	"slices"
+	"strings"
 )
 
 // Proxy is a `ringproxy serve` process.
@@ -80,9 +83,7 @@ func (p *Proxy) AwaitReady() {
 func (p *Proxy) Ready() bool { return p.checkReady() == nil }
 
 func (p *Proxy) checkReady() error {
-	transport := &http.Transport{DialContext: p.Host.dialContext, DisableKeepAlives: true}
-	client := http.Client{Transport: transport, Timeout: Patience / 10}
-	response, err := client.Get("http://" + p.Admin + "/ready")
+	response, err := p.adminClient().Get("http://" + p.Admin + "/ready")
 	if err != nil {
 		return err
 	}
@@ -91,6 +92,36 @@ func (p *Proxy) checkReady() error {
 		return errors.New(response.Status)
 	}
 	return nil
+}
+
+// Get decodes the answer of a route of the admin API, without the cost of
+// starting proxyctl. Any goroutine may call it.
+func (p *Proxy) Get(path string, answer any) error {
+	request, err := http.NewRequest(http.MethodGet, "http://"+p.Admin+path, nil)
+	if err != nil {
+		return err
+	}
+	if p.SecretFile != "" {
+		secrets, err := os.ReadFile(p.SecretFile)
+		if err != nil {
+			return err
+		}
+		first, _, _ := strings.Cut(string(secrets), "\n")
+		request.Header.Set("Authorization", "Bearer "+first)
+	}
+	response, err := p.adminClient().Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return json.NewDecoder(response.Body).Decode(answer)
+}
+
+func (p *Proxy) adminClient() *http.Client {
+	return &http.Client{Transport: &http.Transport{DialContext: p.Host.dialContext, DisableKeepAlives: true}, Timeout: Patience / 10}
 }
 
 // Addr returns the address on which the proxy serves a pool.

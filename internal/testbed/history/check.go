@@ -22,6 +22,8 @@ type Report struct {
 	StaleReads, Misses int
 	// LostWrites counts the acknowledged writes that such reads did not reflect.
 	LostWrites int
+	// FirstLoss shows the history of a key that has some, unless keys may be forgotten.
+	FirstLoss string
 	// Slowest is the longest wait for a reply that was no error.
 	Slowest time.Duration
 	// Violations describes each key whose history no single cache could have
@@ -64,7 +66,13 @@ func (c Config) check(all []operation) Report {
 		}
 	}
 	for key, ops := range byKey {
-		report.countWrongReads(ops)
+		if c.Excused != nil && c.Excused(fmt.Sprint(c.Prefix, key)) {
+			continue
+		}
+		lost := report.LostWrites
+		if report.countWrongReads(ops); report.LostWrites > lost && lost == 0 && !c.MayForget {
+			report.FirstLoss = fmt.Sprintf("%s%d:%s", c.Prefix, key, c.excerpt(ops))
+		}
 		switch c.verdict(ops) {
 		case porcupine.Ok:
 		case porcupine.Illegal:

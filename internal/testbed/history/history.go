@@ -45,6 +45,8 @@ type Config struct {
 	// MayHide lets a read or an increment miss a key that is still there, as
 	// while its node is ejected.
 	MayHide bool
+	// Excused, if set, is asked at the end for the keys to leave unchecked.
+	Excused func(key string) bool
 	Seed    uint64
 	// Dial reaches an address that a plain dial would not.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
