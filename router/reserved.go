@@ -9,6 +9,14 @@ import (
 // themselves. Clients can neither see nor name them, and they never move.
 const ReservedPrefix = "__ringproxy:"
 
+// In each database that a cluster uses on a server, OwnerKey has the record of
+// that cluster, and RivalKey that of any other which uses it all the same. They
+// have no second colon, which would make them markers.
+const (
+	OwnerKey = ReservedPrefix + "owner"
+	RivalKey = ReservedPrefix + "owner-rival"
+)
+
 // Reserved reports whether a key belongs to the proxies.
 func Reserved(key []byte) bool { return hasPrefix(key, ReservedPrefix) }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"ringproxy/ha/owner"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/daemon"
@@ -58,6 +59,8 @@ the leadership, finishes requests and exits.`,
 	flags.StringSliceVar(&members.Join, "join", nil, "peer `addresses` of the cluster to join")
 	flags.IntVar(&members.Expect, "expect", 0, "found a cluster once this many proxies of --join have met")
 	flags.StringVar(&members.SecretFile, "secret-file", "", "`file` with the secret that peers and the admin API need off loopback")
+	flags.StringSliceVar(&config.TakeOver, "take-over", nil, "serve servers that belong to another cluster; write =`OWNER` as the refusal names it, which is harmless if left in place")
+	flags.Lookup("take-over").NoOptDefVal = owner.Anyone
 	addLogFlags(cmd)
 	return cmd
 }

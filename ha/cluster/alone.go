@@ -17,9 +17,12 @@ type alone struct {
 	turn chan struct{} // holds a token during a commit
 }
 
-func (c *Cluster) startAlone() error {
-	first, err := c.firstState()
+func (c *Cluster) startAlone(ctx context.Context) error {
+	first, err := c.firstState(ctx)
 	if err != nil {
+		return err
+	}
+	if err := c.view.adopt(first); err != nil {
 		return err
 	}
 	a := &alone{c, make(chan struct{}, 1)}

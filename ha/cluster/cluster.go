@@ -62,6 +62,7 @@ type Cluster struct {
 
 	member     atomic.Pointer[member] // set once Raft runs
 	leadership atomic.Pointer[leadership]
+	reshaped   signal // this proxy, as the leader, has changed the members
 
 	ctx     context.Context // ends at Close, or when the proxy cannot go on
 	stop    context.CancelCauseFunc
@@ -136,27 +137,31 @@ func nonce() string { return strings.ToLower(rand.Text()[:12]) }
 // take any time. ctx bounds that wait alone.
 func (c *Cluster) Start(ctx context.Context) error {
 	if c.peers == nil {
-		return c.startAlone()
+		return c.startAlone(ctx)
 	}
 	return c.startMember(ctx)
 }
 
-// firstState serves the stored topology, or else the file's under a new
+// firstState returns the stored topology, or else the file's under a new
 // cluster id. There is no other member yet for the newest format to wait for.
-func (c *Cluster) firstState() (*state, error) {
-	var first *state
-	if c.dir != nil {
-		first = c.dir.read().State
-	}
-	if first == nil {
-		if c.config.Topology == nil {
-			return nil, errors.New("there is no stored topology; pass --config, or --peer and --join to take a cluster's")
+func (c *Cluster) firstState(ctx context.Context) (*state, error) {
+	if c.dir != nil && c.dir.read().State != nil {
+		stored := c.dir.read().State
+		if stored.format() < c.newestFormat {
+			return stored.inFormat(c.newestFormat), nil
 		}
-		first = founding(*c.config.Topology, c.newestFormat)
-	} else if first.format() < c.newestFormat {
-		first = first.inFormat(c.newestFormat)
+		return stored, nil
 	}
-	return first, c.view.adopt(first)
+	if c.config.Topology == nil {
+		return nil, errors.New("there is no stored topology; pass --config, or --peer and --join to take a cluster's")
+	}
+	file := c.config.Topology.Clone()
+	if c.config.Vet != nil {
+		if err := c.config.Vet(ctx, &file); err != nil {
+			return nil, err
+		}
+	}
+	return founding(file, c.newestFormat), nil
 }
 
 // Close stops taking part, and with that ends the proxy's leases. It waits for

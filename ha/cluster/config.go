@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -24,6 +25,9 @@ type Config struct {
 	// Topology is the one from the file. It is used only where none is stored,
 	// and may be nil for a proxy that has one stored or that joins.
 	Topology *router.Topology
+	// Vet, unless nil, may refuse Topology or add records to it. It is called
+	// only if that is about to be used, and before anything is stored or served.
+	Vet func(context.Context, *router.Topology) error
 
 	// ID names the proxy. It defaults to the stored one, then the advertised
 	// address, then the host's name.

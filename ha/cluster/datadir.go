@@ -42,6 +42,7 @@ type dataDir struct {
 
 	writing sync.Mutex
 	record  atomic.Pointer[record]
+	drafted atomic.Bool // the record is not on the disk yet
 	written signal
 }
 
@@ -117,8 +118,26 @@ func (d *dataDir) suits(config *Config) error {
 	return d.checkRaft()
 }
 
-// read returns what is on the disk. The caller must not change it.
+// read returns what is on the disk, or a draft. The caller must not change it.
 func (d *dataDir) read() *record { return d.record.Load() }
+
+// draft changes the record in memory alone, so that a proxy that is then refused
+// has stored nothing. The next update or saveDraft writes it.
+func (d *dataDir) draft(change func(*record)) {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	next := *d.read()
+	change(&next)
+	d.record.Store(&next)
+	d.drafted.Store(true)
+}
+
+func (d *dataDir) saveDraft() error {
+	if !d.drafted.Load() {
+		return nil
+	}
+	return d.update(func(*record) {})
+}
 
 // update changes the record, and returns once the change would survive a
 // power cut.
@@ -138,6 +157,7 @@ func (d *dataDir) update(change func(*record)) error {
 		return fmt.Errorf("write to data directory %s: %w", d.path, err)
 	}
 	d.record.Store(&next)
+	d.drafted.Store(false)
 	d.written.fire()
 	return nil
 }

@@ -39,7 +39,9 @@ type lobby struct {
 type card struct {
 	Member    string `json:"member"`
 	InCluster bool   `json:"in_cluster,omitempty"`
-	Expect    int    `json:"expect,omitempty"`
+	// Cluster is the id of the one that it is in, once it has a topology.
+	Cluster string `json:"cluster,omitempty"`
+	Expect  int    `json:"expect,omitempty"`
 	// HasTopology means that it has a file to found a cluster with.
 	HasTopology bool `json:"has_topology,omitempty"`
 	// Format is as in an echo.
@@ -59,12 +61,30 @@ type admission struct {
 // hopeless is a failure to join that waiting will not cure.
 type hopeless struct{ error }
 
+func (h hopeless) Unwrap() error { return h.error }
+
 func (b *lobby) answerMeet(context.Context, struct{}) (card, error) {
 	stored := b.dir.read()
+	var cluster string
+	if stored.State != nil {
+		cluster = stored.State.Topology.Cluster
+	}
 	return card{
-		Member: stored.Member, InCluster: stored.Lineage != "", Expect: b.config.Expect,
+		Member: stored.Member, InCluster: stored.Lineage != "", Cluster: cluster, Expect: b.config.Expect,
 		HasTopology: b.config.Topology != nil, Format: b.newestFormat,
 	}, nil
+}
+
+// MemberAt reports whether the proxy at a peer address is, or may be, a member of
+// the cluster with that id. It may be called from Config.Vet.
+func (c *Cluster) MemberAt(ctx context.Context, addr, cluster string) (bool, error) {
+	if c.peers == nil {
+		return false, errors.New("a proxy without --peer cannot call others")
+	}
+	defer c.peers.Forget(peer.Target{Addr: addr})
+	var there card
+	err := c.peers.Call(ctx, peer.Target{Addr: addr}, methodMeet, struct{}{}, &there)
+	return there.InCluster && cmp.Or(there.Cluster, cluster) == cluster, err
 }
 
 // answerPledge backs one founder at a time, so that two cannot both count this
@@ -102,12 +122,14 @@ func (c *Cluster) answerJoin(_ context.Context, a announcement) (admission, erro
 // enter returns once the data directory names this proxy's cluster.
 func (b *lobby) enter(ctx context.Context) error {
 	if stored := b.dir.read(); stored.Member == "" || stored.ID != b.id {
-		if err := b.dir.update(func(r *record) { r.ID, r.Member = b.id, b.id+"/"+nonce() }); err != nil {
-			return err
-		}
+		b.dir.draft(func(r *record) { r.ID, r.Member = b.id, b.id+"/"+nonce() })
 	}
 	if len(b.config.Join) == 0 {
-		return b.found()
+		first, err := b.firstState(ctx)
+		if err != nil {
+			return err
+		}
+		return b.found(first)
 	}
 	for _, addr := range b.config.Join {
 		defer b.peers.Forget(peer.Target{Addr: addr})
@@ -128,16 +150,19 @@ func (b *lobby) enter(ctx context.Context) error {
 	}
 }
 
-func (b *lobby) found() error {
-	first, err := b.firstState()
-	if err != nil {
+func (b *lobby) found(first *state) error {
+	if err := b.view.adopt(first); err != nil {
 		return err
 	}
 	return b.enlist(func(r *record) { r.Lineage, r.Founder, r.State = nonce(), true, first })
 }
 
-// enlist creates Raft's files before the record that makes their loss an error.
+// enlist creates Raft's files after a record, without which they are damage, and
+// before the record that makes their loss an error.
 func (b *lobby) enlist(change func(*record)) error {
+	if err := b.dir.saveDraft(); err != nil {
+		return err
+	}
 	store, err := b.dir.openStore()
 	if err != nil {
 		return err
@@ -191,6 +216,9 @@ func (b *lobby) meet(ctx context.Context) ([]card, error) {
 func (b *lobby) join(ctx context.Context, addr string) error {
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
+	if err := b.dir.saveDraft(); err != nil { // the leader is about to list this name
+		return hopeless{err}
+	}
 	self := announcement{raft.ServerID(b.dir.read().Member), b.advertised(), b.newestFormat}
 	for range 2 { // the proxy asked, then the leader that it names
 		defer b.peers.Forget(peer.Target{Addr: addr})
@@ -230,6 +258,10 @@ func (b *lobby) tryFounding(ctx context.Context, others []card, absent error) er
 	if i := slices.IndexFunc(others, func(c card) bool { return max(c.Format, firstFormat) < b.newestFormat }); i >= 0 {
 		return fmt.Errorf("proxy %q runs an older release; upgrade it, since a new cluster starts in the newest format", ProxyID(others[i].Member))
 	}
+	founded, err := b.firstState(ctx)
+	if err != nil {
+		return hopeless{err}
+	}
 	ctx, cancel := context.WithTimeout(ctx, connectPatience)
 	defer cancel()
 	backed, _ := b.answerPledge(ctx, self)
@@ -243,7 +275,7 @@ func (b *lobby) tryFounding(ctx context.Context, others []card, absent error) er
 	if !backed || backers < expect || ctx.Err() != nil {
 		return errors.New("another proxy may be founding the cluster")
 	}
-	if err := b.found(); err != nil {
+	if err := b.found(founded); err != nil {
 		return hopeless{err}
 	}
 	return nil

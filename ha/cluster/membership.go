@@ -130,6 +130,7 @@ func (l *leader) reconfigured(future raft.Future) error {
 	err := await(l.ctx, future)
 	l.enrol()
 	l.beatNow.fire()
+	l.m.reshaped.fire()
 	if err != nil {
 		return fmt.Errorf("%w (%s)", ErrNotLeader, err.Error())
 	}

@@ -87,6 +87,20 @@ func (c *Cluster) Leader() string {
 	return ""
 }
 
+// Peers returns the members' peer addresses, and a channel that is closed when
+// this proxy, as the leader, has changed them. One that stands alone has none.
+func (c *Cluster) Peers() (addrs []string, changed <-chan struct{}) {
+	changed = c.reshaped.wait()
+	if m := c.member.Load(); m != nil {
+		for _, server := range m.servers() {
+			if addr := target(server.Address).Addr; addr != "" { // none just after a recovery
+				addrs = append(addrs, addr)
+			}
+		}
+	}
+	return addrs, changed
+}
+
 // Status asks nobody: a follower has what the leader's last beat told it.
 func (c *Cluster) Status() Status {
 	now := c.view.now()

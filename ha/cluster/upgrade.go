@@ -73,7 +73,7 @@ func (c *Cluster) CheckFormat(t router.Topology) error {
 	format := max(c.view.now().known.format(), t.Format)
 	for _, pool := range t.Pools {
 		if setting, needs := pool.NewestSetting(); needs > format {
-			return fmt.Errorf("pool %q cannot have %s yet: %w; %s", pool.Name, setting, ErrOldFormat, FormatAwaits(c.Status().Proxies))
+			return fmt.Errorf("pool %q cannot have %s yet: %w; %s", pool.Name, setting, ErrOldFormat, FormatAwaits(c.Leader(), c.Status().Proxies))
 		}
 	}
 	return nil
@@ -81,7 +81,10 @@ func (c *Cluster) CheckFormat(t router.Topology) error {
 
 // FormatAwaits says what must happen to the proxies in a leader's Status before
 // the cluster can rise to the newest format.
-func FormatAwaits(proxies []ProxyStatus) string {
+func FormatAwaits(leader string, proxies []ProxyStatus) string {
+	if slices.ContainsFunc(proxies, func(p ProxyStatus) bool { return p.ID == leader && p.Format == 0 }) {
+		return fmt.Sprintf("upgrade the leader, %s, and any other that runs an older release", leader)
+	}
 	var older, silent, steps []string
 	for _, p := range proxies {
 		if !p.InTouch {

@@ -22,6 +22,7 @@ import (
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/failover"
 	"ringproxy/ha/move"
+	"ringproxy/ha/owner"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
@@ -49,6 +50,7 @@ type Config struct {
 	Proxy    Proxy
 	Mover    *move.Mover
 	Failover *failover.Service
+	Owners   *owner.Service
 	Keys     Keys
 	Recent   *recent.Keeper
 	Logger   *slog.Logger
@@ -100,9 +102,9 @@ func New(c Config) *Server {
 	s.route("GET /api/v1/{$}", func(*http.Request) (any, error) { return s.about(), nil })
 	s.route("GET /api/v1/status", s.freshStatus)
 	s.route("GET /api/v1/topology", s.topology)
-	s.route("POST /api/v1/plans", forward(s, "admin.plan", body[api.Change], s.plan))
-	s.route("POST /api/v1/estimates", forward(s, "admin.estimate", body[api.Change], s.estimate))
-	s.route("POST /api/v1/changes", forward(s, "admin.change", s.vettingLeader(body[api.Change]), s.change))
+	s.route("POST /api/v1/plans", forward(s, "admin.plan", s.readChange, s.plan))
+	s.route("POST /api/v1/estimates", forward(s, "admin.estimate", s.readChange, s.ifUnowned(s.estimate)))
+	s.route("POST /api/v1/changes", forward(s, "admin.change", s.vettingLeader(s.readChange), s.changeOwning))
 	s.route("GET /api/v1/pools/{pool}/move", forward(s, "admin.move", poolName, s.move))
 	s.route("DELETE /api/v1/pools/{pool}/move", forward(s, "admin.abort", poolName, s.abort))
 	s.route("POST /api/v1/failovers", forward(s, "admin.failover", body[api.Failover], s.failover))

@@ -55,9 +55,5 @@ func upgradeNote(format router.Format, o overview) string {
 	if format >= router.NewestFormat || o.Leader == "" {
 		return ""
 	}
-	awaits := cluster.FormatAwaits(o.Proxies)
-	if slices.ContainsFunc(o.Proxies, func(p cluster.ProxyStatus) bool { return p.ID == o.Leader && p.Format == 0 }) {
-		awaits = fmt.Sprintf("upgrade the leader, %s, and any other that runs an older release", o.Leader)
-	}
-	return "what is new in this release waits for every proxy: " + awaits
+	return "what is new in this release waits for every proxy: " + cluster.FormatAwaits(o.Leader, o.Proxies)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"ringproxy/internal/protocol"
 )
@@ -53,6 +54,31 @@ func (c *Conn) store(ctx context.Context, command, key, value, condition string)
 		return asRefusal(command, err)
 	})
 	return stored, err
+}
+
+// Set stores a value on a memcached for life, in whole seconds up to 30 days, or
+// for good if that is 0.
+func (c *Conn) Set(ctx context.Context, key, value string, life time.Duration) error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	request := fmt.Appendf(nil, "set %s 0 %d %d\r\n%s\r\n", key, life/time.Second, len(value), value)
+	return c.exchange(ctx, request, func() error {
+		_, err := protocol.ReadStored(c.in)
+		return asRefusal("set", err)
+	})
+}
+
+// Delete removes a key from a memcached, if it is there.
+func (c *Conn) Delete(ctx context.Context, key string) error {
+	if err := checkKey(key); err != nil {
+		return err
+	}
+	line, err := c.ask(ctx, fmt.Appendf(nil, "delete %s\r\n", key))
+	if err == nil && string(line) != "DELETED" && string(line) != "NOT_FOUND" {
+		return refusal("delete", line)
+	}
+	return err
 }
 
 // checkKey refuses a key after which memcached would run the value as commands.

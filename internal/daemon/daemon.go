@@ -16,12 +16,14 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/failover"
 	"ringproxy/ha/move"
+	"ringproxy/ha/owner"
 	"ringproxy/ha/vip"
 	"ringproxy/internal/admin"
 	"ringproxy/internal/admin/api"
@@ -30,6 +32,7 @@ import (
 	"ringproxy/internal/metrics"
 	"ringproxy/internal/recent"
 	"ringproxy/proxy"
+	"ringproxy/router"
 )
 
 const (
@@ -42,7 +45,7 @@ const (
 
 // Config follows the flags of "ringproxy serve", which errors name.
 type Config struct {
-	// Cluster's Proxy and Logger are filled in by Start, and its Topology is
+	// Cluster's Proxy, Vet and Logger are filled in by Start, and its Topology is
 	// read from File. One that is given a Topology in place of a File accepts
 	// changes without a DataDir, and forgets them when it stops.
 	Cluster cluster.Config
@@ -54,6 +57,8 @@ type Config struct {
 	LowLatency bool
 	// Listen replaces the listening addresses of the pools that it names.
 	Listen map[string]string
+	// TakeOver is owner.Config.TakeOver.
+	TakeOver []string
 	// ShutdownDelay is how long /ready fails before clients are turned away.
 	ShutdownDelay time.Duration
 	Logger        *slog.Logger
@@ -70,6 +75,7 @@ type Daemon struct {
 	proxy    *proxy.Proxy
 	cluster  *cluster.Cluster
 	failover *failover.Service
+	owners   *owner.Service
 	recent   *recent.Keeper
 	vip      *vip.Keeper
 	admin    *admin.Server
@@ -131,9 +137,11 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), workers+spareProcs))
 
 	members.Proxy, members.Logger = d.proxy, d.log
+	members.Vet = func(ctx context.Context, t *router.Topology) error { return d.owners.VetFounding(ctx, t) }
 	if d.cluster, err = cluster.New(members); err != nil {
 		return err
 	}
+	d.owners = owner.New(d.cluster, owner.Config{DataDir: members.DataDir, TakeOver: d.config.TakeOver, Logger: d.log})
 	mover := move.New(d.proxy, d.log)
 	for method, handler := range mover.Handlers() {
 		d.cluster.Handle(method, handler)
@@ -145,7 +153,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 
 	d.admin = admin.New(admin.Config{
 		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Failover: d.failover, Logger: d.log,
-		Keys: d.proxy, Recent: d.recent,
+		Owners: d.owners, Keys: d.proxy, Recent: d.recent,
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 		Meter: live.NewMeter(d.proxy.Stats), Events: d.events.Events,
@@ -180,6 +188,11 @@ func (d *Daemon) AdminAddr() string {
 // Run reloads the file at each signal. It stops the proxy, and returns, when
 // ctx ends or the proxy is removed from its cluster.
 func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
+	var obeying sync.WaitGroup
+	defer obeying.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	obeying.Go(func() { d.owners.ObeyFlag(ctx) })
 	for {
 		select {
 		case <-reloads:

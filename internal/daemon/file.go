@@ -64,6 +64,9 @@ func (d *Daemon) replace(ctx context.Context, t router.Topology) error {
 	if err := d.canServe(t); err != nil {
 		return err
 	}
+	if _, err := d.owners.VetChange(ctx, d.cluster.Topology(), t.Pools, false); err != nil {
+		return fmt.Errorf("%w; to replace it, stop it and restart this proxy with --take-over", err)
+	}
 	if err := d.cluster.Replace(ctx, t); err != nil {
 		return err
 	}
@@ -83,9 +86,12 @@ func (d *Daemon) reportDifferences(file router.Topology) {
 	}
 }
 
-func (d *Daemon) problems() []api.Problem {
+func (d *Daemon) problems() (problems []api.Problem) {
 	if rejected := d.rejected.Load(); rejected != nil {
-		return []api.Problem{*rejected}
+		problems = append(problems, *rejected)
 	}
-	return nil
+	for _, c := range d.owners.Conflicts() {
+		problems = append(problems, api.Problem{Kind: api.SecondOwner, Problem: c.Problem, Remedy: c.Remedy})
+	}
+	return problems
 }

@@ -49,13 +49,13 @@ func planKeys(r request, routes *router.Routes) plan {
 	}}
 }
 
-// markerCounts asks each node whether the client's database holds the marker,
-// if the pool has one.
+// markerCounts asks each node whether the client's database holds the marker
+// and the owner records, if the pool has them.
 func markerCounts(routes *router.Routes) []part {
 	if routes.Marker == "" {
 		return nil
 	}
-	return toEveryNode(routes, resp.Request("EXISTS", routes.Marker))
+	return toEveryNode(routes, resp.Request("EXISTS", routes.Marker, router.OwnerKey, router.RivalKey))
 }
 
 func planSize(r request, routes *router.Routes) plan {

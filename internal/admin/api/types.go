@@ -106,6 +106,8 @@ const (
 	Sentinel ProblemKind = "sentinel"
 	// Replica is a replica that could not take its primary's place.
 	Replica ProblemKind = "replica"
+	// SecondOwner is a pool whose servers another cluster uses too.
+	SecondOwner ProblemKind = "second-owner"
 )
 
 // Change asks for the topology to be changed. Its options apply to each move.
