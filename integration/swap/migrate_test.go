@@ -22,8 +22,8 @@ func traffic(value string) (sets, gets, values string) {
 // The steps of docs/twemproxy.md: every program finds what any other wrote.
 func TestThereAndBack(t *testing.T) {
 	theirs, ours := programs(t)
-	servers := testbed.StartServers(t, testbed.Redis, 3)
 	for i, settings := range [][]string{nil, {"distribution: modula", "hash: murmur", `hash_tag: "{}"`}} {
+		servers := testbed.StartServers(t, testbed.Redis, 3)
 		listen, admin := testbed.FreeAddr(t), testbed.FreeAddr(t)
 		file := pool("alpha", listen, servers, settings...)
 		var gets, values string
