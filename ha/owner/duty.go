@@ -18,11 +18,11 @@ type duty struct {
 // gate says when a server may be written to. It is the same for all databases
 // and pools of an address, since they share one stream of replication.
 type gate struct {
-	// listedReplica and held forbid any write.
+	// listedReplica and held forbid any write. A node is held while its primary
+	// changes, and in a new cluster until its servers have been compared.
 	listedReplica, held bool
-	// replicated means that the server has replicas, and unproven that the leader
-	// has yet to put its process on record as their primary.
-	replicated, unproven bool
+	// replicated means that the server has replicas.
+	replicated bool
 	// processes has, for each pool, the run_id on record for the address.
 	processes []router.Primaries
 }
@@ -45,7 +45,6 @@ func gatesOf(t *router.Topology) map[string]gate {
 			g, runID := gates[n.Addr], recorded.RunIDs[n.Addr]
 			g.held = g.held || n.Held
 			g.replicated = g.replicated || len(n.Replicas) > 0
-			g.unproven = g.unproven || len(n.Replicas) > 0 && runID == ""
 			g.processes = append(g.processes, router.Primaries{RunIDs: map[string]string{n.Addr: runID}})
 			gates[n.Addr] = g
 		}

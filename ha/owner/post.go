@@ -40,11 +40,6 @@ type post struct {
 func (p *post) assign(d *duty) {
 	if old := p.duty; old == nil || !reflect.DeepEqual(old.gate, d.gate) || !sameNews(old.record, d.record) || !p.left.IsZero() {
 		p.due = time.Time{}
-		// A primary from a file may be out of date. The failover gets the first
-		// look, and brings the visit forward by putting it on record.
-		if d.gate.unproven && (old == nil || !old.gate.unproven) {
-			p.due = time.Now().Add(visitTimeout)
-		}
 	}
 	if p.duty != nil && (backend.LoginFor(p.pool) != backend.LoginFor(d.pool) || !reflect.DeepEqual(p.pool.BackendTLS, d.pool.BackendTLS)) {
 		p.hangUp()

@@ -66,10 +66,20 @@ func TestReplicasAreAskedToo(t *testing.T) {
 	pool := func() string { return testbed.Topology(testbed.GroupPool(t, "cache", []testbed.Group{group})) }
 	p := started(stored(t, pool()))
 	p.AwaitWhole()
-	awaitOwner(t, "", group...)
+	cluster := awaitOwner(t, "", group...)
 	group[0].Kill()
+	testbed.Eventually(t, "a promotion", func() bool { return p.Status().Node("cache", "a").Addr == group[1].Addr })
 	awaitRefresh(t, group[1])
 	refused(t, stored(t, pool()), "server "+group[1].Addr, "which is running.")
+
+	// The first file names a primary that has since been deposed, and is empty.
+	p.Dial("cache").Exchange("SET a 1\r\n", "+OK\r\n")
+	loseDirectory(t, p)
+	group[0].Start()
+	p.Start()
+	p.AwaitWhole()
+	p.Dial("cache").Exchange("GET a\r\n", "$1\r\n1\r\n")
+	awaitOwner(t, cluster, group...)
 }
 
 func TestNutcrackerModeAsksToo(t *testing.T) {
