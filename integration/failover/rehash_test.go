@@ -142,6 +142,19 @@ func TestLostNotesBringBackNoOldValueInAnotherDatabase(t *testing.T) {
 	dial().expect(key, "")
 }
 
+func TestAnEjectedAddressThatLeadsToAnotherNodeIsNotEmptied(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, router.Redis, 2)
+	addrs := append([]string{"127.0.0.2:" + testbed.Port(servers[0].Addr)}, testbed.Addrs(servers)...)
+	p := testbed.StartProxy(t, testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), pool, router.Redis, addrs, "on_failure: rehash", patient)))
+	awaitEjected(t, p, "a", true)
+	c, key := cache{p.Dial(pool), router.Redis}, p.KeysOn(pool, "b", 1)[0]
+	c.set(key, "kept")
+	servers[0].Dial().Exchange(testbed.RESP("CONFIG", "SET", "bind", "127.0.0.1 127.0.0.2"), ok)
+	p.AwaitLog("now leads to the same server as " + servers[0].Addr)
+	c.expect(key, "kept")
+}
+
 func TestEjectionSparesAnotherPoolOnTheSameServers(t *testing.T) {
 	t.Parallel()
 	relays, addrs := startRelayed(t, router.Redis, 3)

@@ -118,6 +118,14 @@ func TestKeysOfANewServerAreShownAndErasedOnlyWithConsent(t *testing.T) {
 	}
 }
 
+func TestAColdMoveAsksAndCountsTheKeysOfAServerThatLeaves(t *testing.T) {
+	t.Parallel()
+	s, spare := startSite(t), testbed.StartRedis(t)
+	s.Dial(pool).Exchange(testbed.RESP("MSET", "a", "1", "b", "2"), "+OK\r\n")
+	s.refused([]string{"add-node", "d", spare.Addr, "--cold"}, "will be lost", "pass --yes")
+	s.refused([]string{"replace-node", "a", spare.Addr, "--cold"}, "server "+s.a.Addr+" leaves", "2 keys (database 0: 2)", "pass --yes")
+}
+
 func TestTheAPIErasesOnlyWhatWasShown(t *testing.T) {
 	t.Parallel()
 	s, x := startSite(t), precious(t)
@@ -165,7 +173,22 @@ func TestAServerInUseIsRefusedUnderAnyAddress(t *testing.T) {
 	expectIntact(t, replica)
 }
 
-func TestAnotherClustersServerIsRefused(t *testing.T) {
+func TestARunningClustersServerIsRefusedWhateverTheFlags(t *testing.T) {
+	t.Parallel()
+	s, x := startSite(t), precious(t)
+	theirs := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "theirs", []*testbed.Server{x}, "database: 3")), "--data-dir", t.TempDir())
+	third := x.Dial()
+	third.Do("SELECT", "3")
+	testbed.Eventually(t, "their record", func() bool { return third.Do("EXISTS", router.OwnerKey) == ":1\r\n" })
+	args := []string{"apply", s.file(s.poolText(x.Addr)), "--flush", "--dry-run"}
+	s.refused(args, "belongs to another cluster", "--take-over")
+	s.refused([]string{"add-node", "d", x.Addr, "--flush", "--yes", "--take-over"}, "which is running")
+	expectIntact(t, x)
+	theirs.Kill()
+	expectText(t, s.MustCtl(append(args, "--take-over")...), "erase "+preciousKeys)
+}
+
+func TestAServerWithAnotherClustersMarkerIsRefused(t *testing.T) {
 	t.Parallel()
 	s, x := startSite(t), precious(t)
 	x.Do("EVAL", "redis.call('SELECT', 3) redis.call('SET', ARGV[1], 'v1 1')", "0", router.MarkerKey("theirs", "p"))

@@ -35,6 +35,9 @@ func (s *Server) plan(ctx context.Context, leader ha.Leader, c api.Change) (api.
 		return api.Plan{}, err
 	}
 	result, _, err := review(ctx, leader, p, c)
+	if err == nil && c.Cold {
+		result.Notes = append(result.Notes, coldLosses(ctx, leader.Topology(), p.Moves)...)
+	}
 	return result, err
 }
 

@@ -187,3 +187,15 @@ func TestOverwriteIsOrderedOnlyWithinTheConsent(t *testing.T) {
 	}
 	r.expectOneLine("keys=5", "how=overwrite")
 }
+
+func TestAReplicaIsDetachedAndEmptiedEvenWithoutFlushCommands(t *testing.T) {
+	r := newRig(t, router.Redis, "--rename-command", "FLUSHDB", "", "--rename-command", "FLUSHALL", "")
+	primary := testbed.StartRedis(t, "--repl-diskless-sync-delay", "0")
+	primary.Do("MSET", "a", "1", "b", "2")
+	r.Do("REPLICAOF", "127.0.0.1", testbed.Port(primary.Addr))
+	testbed.Eventually(t, "the link", func() bool { return r.Stat("master_link_status") == "up" })
+	testbed.Must(t, r.do(erase.Agreed(r.survey().Consent()), r.empty()))
+	r.expectKeys(erase.Counts{})
+	r.expectOneLine("keys=2")
+	primary.Dial().Exchange(testbed.RESP("DBSIZE"), ":2\r\n")
+}

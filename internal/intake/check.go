@@ -56,6 +56,9 @@ func (c *check) review(ctx context.Context, n plan.Newcomer) (Review, error) {
 		err = fmt.Errorf("server %s has just restarted; try again", n.Addr)
 	}
 	if err == nil {
+		err = c.vetOwners(ctx, n.Pool, found)
+	}
+	if err == nil {
 		err = c.vetMarkers(found)
 	}
 	switch {

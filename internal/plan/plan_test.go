@@ -221,3 +221,23 @@ func FuzzMake(f *testing.F) {
 		}
 	})
 }
+
+func TestAnEditForgetsTheProcessesAtAddressesThatLeaveOrJoin(t *testing.T) {
+	before := live()
+	err := before.ChangePrimaries("p", func(p *router.Primaries) {
+		p.RunIDs["h:1"], p.RunIDs["h:11"], p.RunIDs["h:2"] = "kept", "leaves", "from long ago"
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	edit := mustMake(t, before, file(func(_ *router.Topology, p *router.Pool) {
+		p.Nodes[0].Replicas, p.Nodes[1].Replicas = []string{"h:12"}, []string{"h:22"}
+	})).Edit
+	if got := edit.Primaries("p").RunIDs; len(got) != 1 || got["h:1"] != "kept" {
+		t.Errorf("on record: %v", got)
+	}
+	renamed := mustMake(t, before, file(func(_ *router.Topology, p *router.Pool) { p.Name, p.Password, p.BackendPassword = "q", "", "" })).Edit
+	if record := renamed.Records[router.FailoverRecord("p")]; record != nil {
+		t.Errorf("a removed pool leaves %s", record)
+	}
+}
