@@ -162,6 +162,25 @@ func (s *site) checkHeldBack(asked *testbed.Proxy, advice string) {
 	}
 }
 
+// checkNothingIsErasedUnasked has an upgraded proxy keep keys from an older leader.
+func (s *site) checkNothingIsErasedUnasked(via *testbed.Proxy) {
+	s.t.Helper()
+	if s.release.format >= router.FormatStamps {
+		return
+	}
+	empty, precious := testbed.StartRedis(s.t), testbed.StartRedis(s.t)
+	precious.Do("SET", "k", "kept")
+	for words, args := range map[string][]string{
+		"earlier release": {precious.Addr, "--flush"},
+		"is not empty":    {empty.Addr, "--replica", precious.Addr},
+	} {
+		if r := via.Ctl(append([]string{"add-node", "z", "--pool", "data", "--yes"}, args...)...); r.Code != 1 || !strings.Contains(r.Stderr, words) {
+			s.t.Errorf("%v", r)
+		}
+	}
+	precious.Dial().Exchange(testbed.RESP("GET", "k"), testbed.Bulk("kept"))
+}
+
 func (s *site) promoteAny(via *testbed.Proxy) testbed.Result {
 	file := strings.Replace(via.MustCtl("export"), "  durable:\n", "  durable:\n    promote: any\n", 1)
 	return via.Ctl("apply", "--yes", via.WriteFile("promote.yaml", file))
@@ -179,6 +198,7 @@ func TestRollingUpgrade(t *testing.T) {
 		s.lead(true)
 		s.work(first)
 		s.checkHeldBack(first, "upgrade the leader")
+		s.checkNothingIsErasedUnasked(first)
 
 		t.Log("two are upgraded, and one of them leads")
 		second, last := s.Others(first)[0], s.Others(first)[1]

@@ -67,23 +67,36 @@ func partly(err error, done []string) error {
 	return fmt.Errorf("%w\nBefore that, %s; repeat the change to do the rest", err, strings.Join(done, " and "))
 }
 
-// vettingLeader has read refuse --flush while an earlier release leads, which would
-// erase whatever it found.
+// vettingLeader has read check a change for a leader of an earlier release, which
+// would erase whatever it found on a new replica, or under --flush.
 func (s *Server) vettingLeader(read func(*http.Request) (api.Change, error)) func(*http.Request) (api.Change, error) {
 	return func(r *http.Request) (api.Change, error) {
 		c, err := read(r)
-		if err != nil || !c.Flush {
+		if err != nil || s.Cluster.Table() == nil || s.Cluster.Topology().Format >= router.FormatStamps {
 			return c, err
 		}
-		if err := s.awaitLeader(r.Context()); err != nil || s.Cluster.Topology().Format >= router.FormatStamps {
+		if err := s.awaitLeader(r.Context()); err != nil {
 			return c, err
 		}
 		var planned reply[api.Plan]
-		if err := s.Cluster.Forward(r.Context(), "admin.plan", c, &planned); err != nil {
+		switch err := s.Cluster.Forward(r.Context(), "admin.plan", c, &planned); {
+		case err != nil || planned.Answer.Checked:
 			return c, err
-		} else if planned.Error != nil {
+		case planned.Error != nil:
 			return c, planned.Error
 		}
-		return c, planned.Answer.VetLeader(c)
+		if err := planned.Answer.VetLeader(c); err != nil {
+			return c, err
+		}
+		if c.Op != plan.Apply && len(c.Replicas) == 0 {
+			return c, nil
+		}
+		live, anyVersion := s.Cluster.Topology(), c.Change
+		anyVersion.IfVersion = 0 // the leader's may be a little later
+		p, err := plan.Make(live, anyVersion)
+		if err == nil {
+			_, err = intake.Check(r.Context(), live, p.Newcomers, intake.Options{TakeOver: c.TakeOver})
+		}
+		return c, err
 	}
 }
