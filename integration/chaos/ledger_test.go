@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 	"ringproxy/internal/testbed/netns"
 )
@@ -32,6 +33,8 @@ type ledger struct {
 type entry struct {
 	key                string
 	sent, acknowledged time.Time
+	// resting means that every replica had it before the faults.
+	resting bool
 }
 
 func (w *world) dial(addr string, hosts []*netns.Host) *redis.Client {
@@ -55,8 +58,9 @@ func (e *episode) startLedger(p *pool) *ledger {
 	sent := time.Now()
 	testbed.Retry(e.t, "the ledger's first writes", func() error { return l.clients[0].MSet(e.t.Context(), pairs...).Err() })
 	for i := range restingEntries {
-		l.entries = append(l.entries, entry{key(0, i), sent, time.Now()})
+		l.entries = append(l.entries, entry{key(0, i), sent, time.Now(), true})
 	}
+	e.awaitReplicas(p)
 
 	ctx, cancel := context.WithCancel(e.t.Context())
 	var writing sync.WaitGroup
@@ -73,10 +77,24 @@ func (e *episode) startLedger(p *pool) *ledger {
 	return l
 }
 
+// awaitReplicas returns once they have all that their primaries have now.
+func (e *episode) awaitReplicas(p *pool) {
+	offset := func(s *server) int64 { return protocol.ParseInfo(s.Do("INFO", "replication")).Int("master_repl_offset") }
+	for _, n := range p.nodes {
+		if !e.listed(n) {
+			continue
+		}
+		goal := offset(e.primary(n))
+		for _, s := range without(n.servers, e.primary(n)) {
+			testbed.Eventually(e.t, s.String()+" to catch up", func() bool { return offset(s) >= goal })
+		}
+	}
+}
+
 func (l *ledger) write(client *redis.Client, key string) {
 	sent := time.Now()
 	err := client.Set(context.Background(), key, "v", 0).Err()
-	written := entry{key, sent, time.Now()}
+	written := entry{key, sent, time.Now(), false}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {

@@ -12,7 +12,7 @@ const (
 	mostFaults = 3
 	// exposingShare is the share of the plans of several faults that may destroy a
 	// node's last current copy. The others cannot, so nothing excuses a loss in them.
-	exposingShare = 0.25
+	exposingShare = 0.2
 	movingShare   = 0.3
 )
 

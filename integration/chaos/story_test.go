@@ -88,7 +88,7 @@ func (s story) exposed() bool {
 // The bounds on what a failover under async may lose.
 const (
 	// healthyLag is far more than a replica trails when nothing is wrong with it.
-	healthyLag = time.Second
+	healthyLag = 300 * time.Millisecond
 	// inSyncLag is how far one may trail and still count as in sync, with time to notice.
 	inSyncLag = 3500 * time.Millisecond
 	// leaseTail is how long a proxy that is cut off with a primary may still write to it.
