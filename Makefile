@@ -19,7 +19,7 @@ SEED ?= 0
 # scripts/install-deps.sh puts tools in .tools, and Debian puts nft and nutcracker in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: build run install dist test lint cross bench chaos test-moves soak fuzz clean help
+.PHONY: build run install dist test lint cross bench chaos test-failover test-moves soak fuzz clean help
 
 build: ## build bin/ringproxy and bin/proxyctl
 	$(BUILD) -ldflags '-w -X ringproxy/internal/cli.version=$(VERSION)' -o "$(BIN)/" ./cmd/...
@@ -57,6 +57,9 @@ chaos: ## cause FAULTS random faults under checked traffic, as root; SEED repeat
 	@scripts/install-deps.sh servers flavours
 	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED) $(ARGS)
 
+test-failover: ## simulate 100,000 schedules of faults on one node's servers
+	RINGPROXY_TEST_SEEDS=100000 go test -count=1 -v -run Simulat ./ha/failover $(ARGS)
+
 test-moves: ## run every failure at every step of a move; needs root
 	@scripts/install-deps.sh servers
 	go test -count=1 -timeout 30m ./integration/moves -args -all $(ARGS)
@@ -72,4 +75,4 @@ clean: ## remove what was built or installed in the checkout
 	rm -rf bin dist .tools
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile

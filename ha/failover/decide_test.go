@@ -92,6 +92,8 @@ func describe(t *testing.T, phrases ...string) view {
 				s.Stamp = stamp.Begin(stamp.Place{Servers: []string{addr, "p"}}, s.Process(), s.Data(), &generation)
 			case "follows":
 				s.Follows = value
+			case "previous":
+				s.Previous = value
 			case "history":
 				s.History = value
 			case "offset":
@@ -225,6 +227,8 @@ func TestDecide(t *testing.T) {
 		{"along with its replica", "restarted | restarted", "keep"},
 		{"when both load their own data", "rdb=5 | rdb=7", "promote r"},
 		{"and the primary's is newer", "rdb=7 | rdb=5", "keep"},
+		{"or neither can be shown to be", "rdb=5 previous=x | rdb=5", "stuck"},
+		{"which async leaves to the primary", "rdb=5 previous=x async | rdb=5", "keep"},
 		{"an AOF beats a snapshot with its stamp", "rdb=10 | aof=10", "promote r"},
 		{"an empty one prefers misses to an outdated replica", "restarted | unlinked out", "keep"},
 		{"and to a file that a diskless one happened on", "restarted | diskless rdb=5", "keep"},

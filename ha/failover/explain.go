@@ -76,6 +76,14 @@ func (v view) stuckOn(silent string, withPrimary bool) decision {
 	return d
 }
 
+func (v view) stuckBetween(one, other string) decision {
+	return decision{
+		Kind: stuck, Why: one + " and " + other + " have restarted from snapshots of the same second, and either may have writes that the other lacks",
+		Remedy: fmt.Sprintf("choose one with: proxyctl failover --force %s --to ADDR --pool %s (%s has %s, and %s has %s)",
+			v.Name, v.Pool, one, holding(v.Servers[one].Info), other, holding(v.Servers[other].Info)),
+	}
+}
+
 func (v view) stuckOnPriority(addr string) decision {
 	return decision{
 		Kind: stuck, Why: "the primary " + v.Addr + " is down or has lost data, and " + addr + ", which has the latest, has replica-priority 0",

@@ -14,14 +14,15 @@ func (v view) place(primary string) stamp.Place {
 }
 
 // generation returns that of a sound primary: the one in its stamp, or the one on
-// record if that has yet to be written or was flushed, or else a new one.
+// record if that has yet to be written or was flushed, or else a new one. A primary
+// with neither its stamp nor its replication id may have been emptied as a replica.
 func (v view) generation() *stamp.Stamp {
 	primary := v.primary()
 	var g stamp.Stamp
 	switch {
 	case primary.Writes(primary.Stamp) && !v.superseded(primary.Stamp):
 		g = *primary.Stamp
-	case primary.Writes(v.Generation):
+	case primary.Writes(v.Generation) && primary.History == v.Generation.Writer.History:
 		g = *v.Generation
 	default:
 		return stamp.Begin(v.place(v.Addr), primary.Process(), v.data(v.Addr), nil)

@@ -111,13 +111,13 @@ func (k *keeper) relink(ctx context.Context, s snapshot, before view, heir healt
 	k.monitor.Refresh(ctx, k.pool, s.node.Addr)
 	v := k.view(s)
 	kin, awaited := v.kin(heir)
+	if v.primary().Writes(v.Generation) && v.sentinelAt() == "" && k.shelter(ctx, s, v, v.maintain().Aside) != nil {
+		return nil // the next round tries again, or says why it cannot
+	}
+	if before.Addr != v.Addr && before.primary().Answers {
+		_, _ = k.settle(ctx, max(relinkWait, s.pool.Patience()/2)) // its subscribers move before it is demoted
+	}
 	if kin != nil {
-		if before.primary().Answers { // its subscribers get the time to move before it is demoted
-			_, _ = k.settle(ctx, relinkWait)
-		}
-		if k.shelter(ctx, s, v, v.maintain().Aside) != nil {
-			return nil // the next round attaches them, or says why it cannot
-		}
 		if k.protect(ctx, s, v); k.attach(ctx, s, v, kin) != nil {
 			return nil
 		}

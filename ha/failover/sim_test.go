@@ -193,6 +193,7 @@ func (s *sim) heal() {
 			return
 		}
 	}
+	s.settleDoubt()
 	if s.primary() == nil {
 		s.breaks(servesAgain, "every server is back")
 		return

@@ -20,7 +20,8 @@ const (
 	// keepsDeleted: a deleted value is served again only once the primary, or a
 	// replica in sync, has restarted with old data, which brings them back on a lone Redis too.
 	keepsDeleted invariant = "no deleted value returns"
-	// servesAgain holds for servers with disks as well as for a diskless cache.
+	// servesAgain holds for servers with disks as well as for a diskless cache, unless
+	// two have snapshots that cannot be told apart.
 	servesAgain invariant = "a node whose servers all come back serves again by itself"
 )
 
@@ -122,15 +123,30 @@ func (s *sim) inSync(r *simServer) bool {
 
 func (s *sim) restarted(r *simServer) bool { return r.runID != s.record.RunIDs[r.addr] }
 
-// choosing judges the leader's choice of a primary by the servers as they are when
-// it is made. The verdict counts if the choice is then committed.
-func (s *sim) choosing(heir *simServer) {
+// excuse is what relieves the leader of an invariant when it chooses a primary.
+type excuse struct {
+	// byHand means that an operator swapped in a replica that is not in sync, and so chose that loss.
+	byHand bool
+	// fromDisk means that the primary, or a replica in sync, has restarted with old data.
+	fromDisk bool
+}
+
+func (s *sim) excuses(heir *simServer) excuse {
 	old := s.at(s.node.Addr)
-	// An operator who swaps in a replica that is not in sync has chosen that loss.
-	byHand := heir.byHand || old.byHand && (!s.inSync(heir) || s.restarted(heir))
-	fromDisk := slices.ContainsFunc(s.servers, func(r *simServer) bool {
-		return (r == old || s.inSync(r)) && r.running && s.restarted(r) && r.data != nil
-	})
+	return excuse{
+		byHand: heir.byHand || old.byHand && (!s.inSync(heir) || s.restarted(heir)),
+		fromDisk: slices.ContainsFunc(s.servers, func(r *simServer) bool {
+			return (r == old || s.inSync(r)) && r.running && s.restarted(r) && r.data != nil
+		}),
+	}
+}
+
+// choosing judges the leader's choice of a primary by the servers as they are when
+// it is made. What excused it when the leader last looked still does. The verdict
+// counts if the choice is then committed.
+func (s *sim) choosing(heir *simServer, looked excuse) {
+	old, now := s.at(s.node.Addr), s.excuses(heir)
+	byHand, fromDisk := looked.byHand || now.byHand, looked.fromDisk || now.fromDisk
 	var dropped []*write
 	var broken invariant
 	var detail string
@@ -174,7 +190,7 @@ func (s *sim) installing(heir *simServer, why string) {
 		s.note("promotes", heir.addr, heir.data.name(), why)
 	}
 	s.serving.verdict()
-	s.serving.runID, heir.byHand = heir.runID, false
+	s.serving.runID = heir.runID
 	// What was written directly to the heir is now the node's data like any other.
 	for _, w := range s.writes {
 		if w.direct && heir.data.has(w) {

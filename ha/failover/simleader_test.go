@@ -2,6 +2,7 @@ package failover
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"ringproxy/ha/health"
@@ -97,7 +98,7 @@ func (s *sim) lead() {
 }
 
 func (s *sim) install(v view, d decision) (alive bool) {
-	if v.Sync && d.Heir != v.Addr {
+	if v.Sync && d.Heir != v.Addr && !v.unjudged() {
 		if s.node.Held = true; s.interrupted() {
 			return false
 		}
@@ -106,6 +107,7 @@ func (s *sim) install(v view, d decision) (alive bool) {
 			return true
 		}
 	}
+	excused := s.excuses(s.at(d.Heir))
 	if s.interrupted() {
 		return false
 	}
@@ -121,7 +123,7 @@ func (s *sim) install(v view, d decision) (alive bool) {
 	if !emancipated(v.Servers[d.Heir].Info, now) {
 		return true
 	}
-	s.choosing(heir)
+	s.choosing(heir, excused)
 	if s.interrupted() {
 		return false
 	}
@@ -144,7 +146,7 @@ func (s *sim) relink(heir health.Info) {
 	s.probe(s.at(s.node.Addr))
 	v := s.view()
 	kin, awaited := v.kin(heir)
-	if kin != nil {
+	if v.primary().Writes(v.Generation) {
 		s.attach(v, v.maintain().Aside, kin)
 	}
 	var linked []string
@@ -211,7 +213,7 @@ func (s *sim) attach(v view, aside, proved []finding) {
 	if p == nil {
 		return
 	}
-	p.password, p.login = g.primary, g.primary
+	p.password, p.login, p.byHand = g.primary, g.primary, false
 	for _, f := range proved {
 		if r := s.reach(v, f.Addr); r != nil && !gained(v.Servers[f.Addr].Info, r.info()) {
 			s.note("attaches", f.Addr, f.Why)
@@ -239,5 +241,16 @@ func (s *sim) discardAll() {
 	}
 	for _, f := range aside {
 		s.at(f.Addr).byHand = true
+	}
+}
+
+// settleDoubt is an operator who is asked to choose between two snapshots.
+func (s *sim) settleDoubt() {
+	v := s.look()
+	if d := decide(v); d.Kind == stuck && strings.Contains(d.Why, "snapshots of the same second") {
+		s.note("is forced")
+		s.at(v.Addr).byHand = true
+		s.install(v, v.install(v.Addr, "an operator asked"))
+		s.node.Held = false
 	}
 }

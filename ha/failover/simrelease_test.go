@@ -17,14 +17,14 @@ func (s *sim) leadAsFirstRelease() {
 	if d.Promote != "" {
 		if heir := s.reach(seen, d.Promote); heir != nil {
 			heir.stopFollowing()
-			s.choosing(heir)
+			s.choosing(heir, excuse{})
 			s.installing(heir, d.Why)
 			s.node.Replicas = slices.DeleteFunc(health.Servers(s.node), func(addr string) bool { return addr == heir.addr })
 			s.node.Addr, s.node.InSync, s.record.RunIDs[heir.addr] = heir.addr, nil, heir.runID
 		}
 	} else if d.Sound && p != nil {
 		if p.runID != s.serving.runID {
-			s.choosing(p)
+			s.choosing(p, excuse{})
 			s.installing(p, "")
 		}
 		for _, addr := range d.InSync {
@@ -36,6 +36,7 @@ func (s *sim) leadAsFirstRelease() {
 			s.record.Names[addr] = d.Names[addr]
 		}
 		s.node.InSync, s.record.RunIDs[p.addr] = d.InSync, d.RunID
+		p.byHand = false
 		for _, r := range s.servers {
 			if r.answers() {
 				r.password, r.login = p.runID, p.runID

@@ -100,6 +100,9 @@ func (v view) salvage(withPrimary bool, why string) decision {
 			}
 		}
 	}
+	if rival := v.rival(best, withPrimary); rival != "" && v.Sync && !v.PromoteAny {
+		return v.stuckBetween(best, rival)
+	}
 	if best == "" && withPrimary || best == v.Addr {
 		return v.keep(why)
 	} else if best == "" {
@@ -145,7 +148,40 @@ func (v view) newer(addr, best string) bool {
 	case v.ahead(addr, best):
 		return true
 	}
-	return best != v.Addr && b.Priority == 0 && v.data(addr).Covers(v.data(best))
+	if data, theirs := v.data(addr), v.data(best); theirs.Covers(data) {
+		return best != v.Addr && b.Priority == 0 && data.Covers(theirs)
+	}
+	later, _ := v.laterSnapshot(addr, best)
+	return later
+}
+
+// laterSnapshot compares two servers that do not cover each other. If they have one
+// stamp, the later is the one from a later stream of replication, and doubt means
+// that their replication ids do not say which that is.
+func (v view) laterSnapshot(addr, other string) (later, doubt bool) {
+	data, theirs := v.data(addr), v.data(other)
+	if data.Stamp == nil || theirs.Stamp == nil || data.Stamp.Name() != theirs.Stamp.Name() {
+		return false, false
+	} else if v.Generation == nil {
+		return false, true
+	}
+	data.Stamp, theirs.Stamp = nil, nil
+	age, known := v.Generation.Age(data)
+	otherAge, otherKnown := v.Generation.Age(theirs)
+	return known && otherKnown && age < otherAge, !known || !otherKnown || age == otherAge
+}
+
+// rival returns a server that was in sync and may have acknowledged writes that best lacks, or "".
+func (v view) rival(best string, withPrimary bool) string {
+	for _, addr := range health.Servers(&v.Node) {
+		candidate := addr == v.Addr && withPrimary || addr != v.Addr && v.Servers[addr].usable() && !v.outdated(addr)
+		if candidate && addr != best && !v.data(best).Covers(v.data(addr)) && !v.ahead(best, addr) {
+			if _, doubt := v.laterSnapshot(addr, best); doubt {
+				return addr
+			}
+		}
+	}
+	return ""
 }
 
 // firstLook chooses the primary of a node that the cluster has no record of, by

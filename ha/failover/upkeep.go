@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ringproxy/ha/health"
+	"ringproxy/ha/stamp"
 )
 
 // upkeep is what the replicas of a sound primary need.
@@ -36,6 +37,9 @@ func (v view) maintain() upkeep {
 		if u.Names[addr] = v.listedAs(addr, v.Addr); u.Names[addr] != "" {
 			strangers--
 		}
+	}
+	if v.Generation != nil && v.Generation.ID != v.generation().ID {
+		v.Invited = nil // they were let copy other data
 	}
 	for _, addr := range v.Replicas {
 		r := v.Servers[addr]
@@ -94,8 +98,9 @@ func (v view) halfSwapped(addr string) bool {
 // worthless returns the proof that a server may be overwritten with the data of
 // the sound primary, or "" if there is none.
 func (v view) worthless(addr string) string {
-	present := v.primary().Data()
-	present.Stamp, present.Writer = v.generation(), true
+	// Where its stream branched off counts only as the generation has it.
+	primary := v.primary()
+	present := stamp.Data{Stamp: v.generation(), Writer: true, At: stamp.Point{History: primary.History}, Primary: true}
 	switch {
 	case present.Covers(v.data(addr)):
 		return "the data of the primary " + v.Addr + " descends from its own"

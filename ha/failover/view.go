@@ -146,7 +146,7 @@ func (v view) age(addr string) (generations int, related bool) {
 // ahead reports whether one server has all that another has of the node's writes, and more.
 func (v view) ahead(addr, of string) bool {
 	a, b := v.data(addr), v.data(of)
-	b.Wrote = false // writes of its own make it worth keeping, and no newer
+	b.Wrote, b.WroteEarlier = false, false // writes of its own make it worth keeping, and no newer
 	return a.Covers(b) && !b.Covers(a)
 }
 

@@ -112,8 +112,8 @@ func (i Info) Diskless() bool { return !i.Persistent && !i.Saved }
 // Data returns the evidence of what the server holds. It is Whole if it came from
 // an AOF; whether that was current is for the caller to know.
 func (i Info) Data() stamp.Data {
-	if i.Loading || i.Follows != "" && i.Keys == 0 {
-		return stamp.Data{} // a replica keeps its old ids when a copy empties it and then fails
+	if i.Loading || i.Keys == 0 {
+		return stamp.Data{} // a server keeps its old ids when a copy empties it and then fails
 	}
 	return stamp.Data{
 		Stamp:   i.Stamp,
@@ -123,5 +123,7 @@ func (i Info) Data() stamp.Data {
 		Writer:  i.Writes(i.Stamp),
 		Whole:   i.AOF && i.Previous == "" && i.Stamp != nil && i.History != i.Stamp.Writer.History,
 		Wrote:   !i.Pristine && (i.Previous == "" || i.Offset > i.Branch),
+
+		WroteEarlier: !i.Pristine,
 	}
 }

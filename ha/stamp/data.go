@@ -18,12 +18,17 @@ type Data struct {
 	Whole bool
 	// Wrote means that it may have taken writes since From, or since it started.
 	Wrote bool
+	// WroteEarlier means that it may have taken writes before From, in this process.
+	WroteEarlier bool
 }
 
 // Strayed reports whether the server has taken writes that its stamp knows nothing
 // of, as when someone promotes a replica by hand and uses it.
 func (d Data) Strayed() bool {
-	return d.Stamp != nil && d.Wrote && !d.Writer && d.At.History != d.Stamp.Writer.History
+	if d.Stamp == nil || d.Writer || d.At.History == d.Stamp.Writer.History {
+		return false
+	}
+	return d.Wrote || d.WroteEarlier && d.From.History != d.Stamp.Writer.History
 }
 
 func (d Data) extent() Extent {
@@ -39,6 +44,9 @@ func (d Data) extent() Extent {
 // Covers reports whether d descends unbroken from other, so that other has
 // nothing of its own but a deposed primary's unreplicated tail.
 func (d Data) Covers(other Data) bool {
+	if d.Stamp != nil && other.Stamp != nil && !d.Stamp.Includes(other.Stamp.ID) {
+		d.From = Point{} // the server may have been emptied before it branched off
+	}
 	if d.contains(other.At) || !other.Wrote && d.contains(other.From) {
 		return true
 	}
@@ -76,7 +84,7 @@ func (o Origin) coversSeq(seq int64) bool {
 // from none of them. Data from a later generation has the age 0.
 func (s *Stamp) Age(d Data) (generations int, related bool) {
 	if d.Stamp != nil {
-		if _, later := d.Stamp.Origin(s.ID); later || d.Stamp.ID == s.ID {
+		if d.Stamp.Includes(s.ID) {
 			return 0, true
 		}
 	} else if d.Within(s.Writer.History) {

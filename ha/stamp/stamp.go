@@ -167,3 +167,9 @@ func (s *Stamp) Origin(id string) (Origin, bool) {
 	}
 	return Origin{}, false
 }
+
+// Includes reports whether the generation of that id is s's own, or one that it grew from.
+func (s *Stamp) Includes(id string) bool {
+	_, earlier := s.Origin(id)
+	return earlier || s.ID == id
+}

@@ -151,12 +151,13 @@ func TestReplicaThatFellBehindIsPromotedOnlyWithConsent(t *testing.T) {
 				awaitProblem(t, p, "waiting", "may lack acknowledged writes")
 				expectError(t, p)
 			}
-			if consent == "none" {
+			switch consent {
+			case "none":
 				primary.Start()
 				awaitFilled(t, client, "k")
 				p.AwaitWhole()
 				return
-			} else if consent == "--force" {
+			case "--force":
 				p.MustCtl("failover", "a", "--force")
 			}
 			awaitFilled(t, client, "early")
