@@ -29,7 +29,7 @@ install -m 644 "$packaging/sysusers.conf" "$tree/usr/lib/sysusers.d/ringproxy.co
 for program in ringproxy proxyctl; do
   install -m 644 "$from/completions/$program.bash" "$tree/usr/share/bash-completion/completions/$program"
 done
-cp -R "$from/docs" "$from/configs" "$tree/usr/share/doc/ringproxy"
+cp -R "$from/docs" "$from/configs" "$from/CHANGELOG.md" "$tree/usr/share/doc/ringproxy"
 
 case $arch in
   amd64) machine=x86_64 ;;

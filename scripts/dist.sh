@@ -30,7 +30,7 @@ for target in "$@"; do
   name=ringproxy_${version#v}_${os}_$arch
   echo "Building $name"
   GOOS=$os GOARCH=$arch make -s build VERSION="$version" BIN="$stage/$name"
-  cp -R "$stage/completions" configs docs "$stage/$name"
+  cp -R "$stage/completions" configs docs CHANGELOG.md "$stage/$name"
   COPYFILE_DISABLE=1 tar -C "$stage" --owner=root:0 --group=root:0 -czf "$stage/out/$name.tar.gz" "$name"
   if [[ $os == linux ]]; then packaging/package.sh "$stage/$name" "$version" "$arch" "$stage/out"; fi
 done
