@@ -79,7 +79,9 @@ func (e *episode) startLedger(p *pool) *ledger {
 
 // awaitReplicas returns once they have all that their primaries have now.
 func (e *episode) awaitReplicas(p *pool) {
-	offset := func(s *server) int64 { return protocol.ParseInfo(s.Do("INFO", "replication")).Int("master_repl_offset") }
+	offset := func(s *server) int64 {
+		return protocol.ParseInfo(s.Do("INFO", "replication")).Int("master_repl_offset")
+	}
 	for _, n := range p.nodes {
 		if !e.listed(n) {
 			continue
