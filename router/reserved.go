@@ -17,6 +17,18 @@ const (
 	RivalKey = ReservedPrefix + "owner-rival"
 )
 
+// StampKey has, on a primary with replicas, the stamp of its data.
+const StampKey = ReservedPrefix + "stamp"
+
+// LastingKeys returns the reserved keys that the pool keeps in its database with
+// no expiry. A client's flush leaves them. There are none outside a cluster.
+func (r *Routes) LastingKeys() []string {
+	if r.Marker == "" {
+		return nil
+	}
+	return []string{r.Marker, OwnerKey, StampKey}
+}
+
 // Reserved reports whether a key belongs to the proxies.
 func Reserved(key []byte) bool { return hasPrefix(key, ReservedPrefix) }
 

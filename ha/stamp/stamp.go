@@ -27,7 +27,7 @@ import (
 const (
 	// Key is the stamp's key, in the pool's database. It names no cluster, so that
 	// a proxy that remembers nothing finds it.
-	Key = router.ReservedPrefix + "stamp"
+	Key = router.StampKey
 	// prefix gives the version of a stamp's format.
 	prefix = "v1 "
 	// mostOrigins is how many generations back a stamp reaches.

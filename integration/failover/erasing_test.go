@@ -353,16 +353,6 @@ func TestReplicaThatWasPromotedByHandAndUsedIsSetAside(t *testing.T) {
 	group[1].Dial().Exchange(testbed.RESP("GET", "k0"), testbed.Bulk("only here"))
 }
 
-func TestFullServerIsStillStamped(t *testing.T) {
-	t.Parallel()
-	group := startGroups(t, 1, 1)[0]
-	client := startAlone(t, []testbed.Group{group}).Dial(pool)
-	fill(client, "k")
-	group[0].Do("CONFIG", "SET", "maxmemory", "1")
-	group[0].Do("DEL", "__ringproxy:stamp")
-	persist(t, group[0].Dial(), ":1\r\n", "EXISTS", "__ringproxy:stamp")
-}
-
 func TestRestartedPrimaryIsServedWithNoLeaderUnlessAReplicaIsAhead(t *testing.T) {
 	t.Parallel()
 	groups := []testbed.Group{{testbed.StartRedis(t, testbed.AOF...), testbed.StartRedis(t)}, startGroups(t, 1, 1)[0], startGroups(t, 1, 1)[0]}

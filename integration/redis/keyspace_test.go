@@ -64,7 +64,7 @@ func TestReservedKeysAreHiddenAndKept(t *testing.T) {
 	c := p.client(2)
 	fill(c, 1)
 	p.replace(0) // which leaves markers
-	markers := textsOf(p.nodes[0].Do("KEYS", "__ringproxy:*"))
+	markers := textsOf(p.nodes[0].Do("KEYS", "__ringproxy:*:cache"))
 	if len(markers) != 1 {
 		t.Fatalf("markers: %q", markers)
 	}

@@ -49,13 +49,13 @@ func planKeys(r request, routes *router.Routes) plan {
 	}}
 }
 
-// markerCounts asks each node whether the client's database holds the marker
-// and the owner records, if the pool has them.
+// markerCounts asks each node whether the client's database holds the marker,
+// the owner records and the stamp, if the pool has them.
 func markerCounts(routes *router.Routes) []part {
 	if routes.Marker == "" {
 		return nil
 	}
-	return toEveryNode(routes, resp.Request("EXISTS", routes.Marker, router.OwnerKey, router.RivalKey))
+	return toEveryNode(routes, resp.Request(append([]string{"EXISTS", router.RivalKey}, routes.LastingKeys()...)...))
 }
 
 func planSize(r request, routes *router.Routes) plan {
@@ -90,17 +90,23 @@ func planRandomKey(r request, routes *router.Routes, d resp.Dialect) plan {
 	}}
 }
 
-// flushScript flushes and puts the marker back in one step, so that an older
-// marker can never replace a newer one. Its arguments are the marker's
-// database, the client's, and the flush command.
+// flushScript flushes and puts KEYS back in one step, so that an older marker can
+// never replace a newer one, and so that the stamp shows the flush to be later than
+// any other copy of the data. Its arguments are the database of KEYS, the client's,
+// and the flush command.
 const flushScript = `
 redis.call('SELECT', ARGV[1])
-local epoch = redis.call('GET', KEYS[1])
+local values = {}
+for i, key in ipairs(KEYS) do
+	values[i] = redis.call('GET', key)
+end
 redis.call('SELECT', ARGV[2])
 local reply = redis.call(unpack(ARGV, 3))
-if epoch then
-	redis.call('SELECT', ARGV[1])
-	redis.call('SET', KEYS[1], epoch)
+redis.call('SELECT', ARGV[1])
+for i, key in ipairs(KEYS) do
+	if values[i] then
+		redis.call('SET', key, values[i])
+	end
 end
 return reply`
 
@@ -115,7 +121,9 @@ func planFlush(r request, routes *router.Routes, database int) plan {
 	}
 	frame := r.frame
 	if routes.Marker != "" {
-		words := []string{"EVAL", flushScript, "1", routes.Marker, strconv.Itoa(routes.Pool.Database), strconv.Itoa(database)}
+		kept := routes.LastingKeys()
+		words := slices.Concat([]string{"EVAL", flushScript, strconv.Itoa(len(kept))}, kept,
+			[]string{strconv.Itoa(routes.Pool.Database), strconv.Itoa(database)})
 		for _, arg := range r.args {
 			words = append(words, string(arg))
 		}
@@ -125,7 +133,7 @@ func planFlush(r request, routes *router.Routes, database int) plan {
 }
 
 // sendFlush sends the parts of a flush, and then the client's own command to
-// any node that cannot run scripts. The leader restores the marker there.
+// any node that cannot run scripts. The leader restores its keys there.
 func (s *session) sendFlush(permit wire.Permit, r request, parts []part) []wire.Result {
 	results := s.send(permit, parts)
 	for i, result := range results {
