@@ -5,11 +5,11 @@ import (
 	"strings"
 )
 
-var errRestarted = errors.New("it has restarted, and has yet to be compared with its replicas, which may have writes that it lost")
+var errRestarted = errors.New("it has restarted, and has yet to be compared with the node's other servers, which may have writes that it lost")
 
-// restarted reports whether a connection is to a primary with replicas that is
-// not the process on record. Nothing may be read from it or written to it. A Redis
-// connection's identity ends in the run_id, if the server tells that.
+// restarted reports whether a connection is to a primary with replicas, or to a
+// replica in sync, that is not the process on record. Nothing may be read from it or
+// written to it. A Redis connection's identity ends in the run_id, if the server tells that.
 func (s *server) restarted(identity string) bool {
 	current, words := s.pool.current.Load(), strings.Fields(identity)
 	if current == nil || len(words)%2 == 0 {

@@ -15,7 +15,7 @@ type Primaries struct {
 	// sync, unless address translation hides that.
 	Names map[string]string `json:"names,omitempty"`
 	// Joining lists the replicas in InSync that may not be promoted yet: writes
-	// wait for them, but they may still lack earlier ones.
+	// wait for them, but they may still lack earlier ones, or have some of their own.
 	Joining []string `json:"joining,omitempty"`
 
 	// unjudged has the listed primaries of a new cluster, which holds their requests
@@ -82,11 +82,18 @@ func (p Primaries) Accepts(addr, runID string) bool {
 // Guards reports whether there is any process that Accepts would refuse at addr.
 func (p Primaries) Guards(addr string) bool { return p.RunIDs[addr] != "" || p.unjudged[addr] }
 
-func (p Primaries) ofPrimaries(pool *Pool) map[string]string {
+// ofServing returns the run_ids of the servers that get clients' requests.
+func (p Primaries) ofServing(pool *Pool) map[string]string {
 	runIDs := map[string]string{}
 	for _, n := range pool.Nodes {
-		if runID := p.RunIDs[n.Addr]; runID != "" {
-			runIDs[n.Addr] = runID
+		serving := []string{n.Addr}
+		if pool.ReadFromReplicas {
+			serving = append(serving, n.InSync...)
+		}
+		for _, addr := range serving {
+			if runID := p.RunIDs[addr]; runID != "" {
+				runIDs[addr] = runID
+			}
 		}
 	}
 	return runIDs

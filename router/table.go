@@ -60,7 +60,7 @@ func Compile(t Topology, opts Options) (*Table, error) {
 			r.Marker = MarkerKey(t.Cluster, pool.Name)
 		}
 		recorded := table.Topology.Primaries(pool.Name)
-		r.Sync, r.RunIDs = recorded.syncDemands(pool), recorded.ofPrimaries(pool)
+		r.Sync, r.RunIDs = recorded.syncDemands(pool), recorded.ofServing(pool)
 		table.Built += r.built
 		table.Pools = append(table.Pools, r)
 	}

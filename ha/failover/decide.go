@@ -96,9 +96,12 @@ func (v view) followSwap() decision {
 	case primary.Steady < handGrace || listed && !followed.usable() && followed.Agreed != health.Down:
 		return decision{}
 	case !listed:
+		if heir := v.mostAdvanced(v.promotable(v.current)); heir != "" && v.overwritten() {
+			return decision{Kind: install, Heir: heir, Why: "the primary has been overwritten by " + primary.Follows + ", which is outside the node"}
+		}
 		return decision{
 			Kind: stuck, Why: "the primary " + v.Addr + " replicates " + primary.Follows + ", which is outside the node",
-			Remedy: "run REPLICAOF NO ONE on it, or list that server in the node",
+			Remedy: "if it still has the node's data, run REPLICAOF NO ONE on it, or list that server in the node",
 		}
 	}
 	const why = "no server of the node is a primary"
@@ -106,6 +109,12 @@ func (v view) followSwap() decision {
 		return v.install(heir, why)
 	}
 	return v.salvage(true, why)
+}
+
+// overwritten reports whether the primary has copied data that is not the node's.
+func (v view) overwritten() bool {
+	_, related := v.age(v.Addr)
+	return v.primary().Linked && !related
 }
 
 // sentinelAt returns a server of the node that Sentinel watches, or "".
@@ -136,7 +145,7 @@ func (v view) deferToSentinel(d decision) decision {
 		if v.Servers[d.Heir].Follows != "" || d.Heir != v.Addr && !promoted(d.Heir) && v.primary().Follows == "" {
 			return decision{
 				Kind: stuck, Why: d.Why + ", but " + d.Heir + " is not promoted while Sentinel watches the servers",
-				Remedy: "wait for Sentinel to fail over, or remove the node from every Sentinel",
+				Remedy: "wait for Sentinel, or run SENTINEL FAILOVER on one, or remove the node from every Sentinel",
 			}
 		}
 	case sound, handOver:

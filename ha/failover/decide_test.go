@@ -108,6 +108,8 @@ func describe(t *testing.T, phrases ...string) view {
 				s.Linked = name == "linked"
 			case "lagging":
 				s.Lagging = true
+			case "durable":
+				s.Durable = true
 			case "loading":
 				s.Loading = true
 			case "misconf":
@@ -254,6 +256,10 @@ func TestDecide(t *testing.T) {
 		{"both replicas, for good", "follows=r | unlinked", "keep"},
 		{"following a dead server", "follows=r | down out", "keep"},
 		{"following a stranger", "follows=x | ", "stuck"},
+		{"and overwritten by it", "follows=x linked history=x unstamped | unlinked", "promote r"},
+		{"a replica that was detached and written to does not take over", "down | promoted written joining", "stuck"},
+		{"nor beat the primary's snapshot", "rdb=5 | promoted written joining", "keep"},
+		{"one that was promoted after the primary died does", "down | promoted written", "promote r"},
 
 		{"beside Sentinel nothing is attached", "sentinel | restarted out", "in sync []"},
 		{"or promoted", "down | sentinel unlinked", "stuck"},
@@ -287,8 +293,11 @@ func TestLossIsReportedOnlyIfThereMayBeOne(t *testing.T) {
 		"down | unlinked offset=50":        "",
 		"down async | unlinked":            "",
 		"down async | unlinked offset=50":  "without the last 50 B",
-		"aof=10 async | killed":            "",
-		"rdb=10 | restarted":               "",
+		"aof=10 async | unlinked":          "",
+		"aof=10 durable | restarted":       "",
+		"rdb=10 | unlinked":                "",
+		"aof=10 async | killed":            "that it had not saved",
+		"rdb=10 | restarted":               "that it had not saved",
 		"rdb=5 | restarted":                "may lack recent writes",
 		"restarted | restarted":            "with no keys",
 		"down any | unlinked offset=5 out": "may lack recent writes",
@@ -311,7 +320,7 @@ func TestChooseHeir(t *testing.T) {
 		{" | ", Request{From: "r"}, "p"},
 		{"", Request{}, "has no replicas"},
 		{" | ", Request{To: "x"}, "x is not a replica"},
-		{" | lagging", Request{}, "is in sync; wait for one"},
+		{" | lagging", Request{}, "is in sync; proxyctl status"},
 		{" | priority=0", Request{}, "that may be promoted"},
 		{" | priority=0", Request{To: "r"}, "replica-priority 0"},
 		{" | priority=0", Request{To: "r", Force: true}, "r"},
@@ -321,6 +330,8 @@ func TestChooseHeir(t *testing.T) {
 		{"down | down", Request{Force: true}, "answers"},
 		{"down | stranger out", Request{Force: true}, "name one with --to"},
 		{" | stranger out", Request{To: "r", Force: true}, "r"},
+		{" | stranger out", Request{To: "r"}, "r is set aside"},
+		{" | promoted written out", Request{Force: true}, "name one with --to"},
 		{"aof=10 | killed", Request{Force: true}, "p"},
 		{"sentinel | ", Request{Force: true}, "Sentinel"},
 	}

@@ -7,6 +7,7 @@ import (
 
 	"ringproxy/ha/health"
 	"ringproxy/internal/erase"
+	"ringproxy/internal/intake"
 )
 
 // Discarding is a server that is set aside, as an operator must see it before it is erased.
@@ -52,7 +53,7 @@ func (k *keeper) discard(ctx context.Context, addr string, consent *erase.Consen
 	if result.Why, err = v.discardable(addr); err != nil || result.Why == "" {
 		return result, err
 	}
-	found, err := erase.Survey(ctx, s.pool, addr)
+	found, err := surveyUnowned(ctx, s, addr)
 	if err != nil {
 		return result, err
 	}
@@ -85,6 +86,15 @@ func (k *keeper) discard(ctx context.Context, addr string, consent *erase.Consen
 	v = k.view(s)
 	k.describe(s, v, decide(v))
 	return result, nil
+}
+
+// surveyUnowned counts a server's keys, and fails if a running cluster other than this one uses it.
+func surveyUnowned(ctx context.Context, s snapshot, addr string) (erase.Contents, error) {
+	found, err := erase.Survey(ctx, s.pool, addr)
+	if err != nil {
+		return found, err
+	}
+	return found, intake.VetUnused(ctx, s.topology.Cluster, s.pool, found)
 }
 
 // discardable says what a server that is set aside holds, or "" if it is not set aside.

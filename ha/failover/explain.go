@@ -53,10 +53,11 @@ func (v view) stuckWithoutPrimary() decision {
 			Remedy: fmt.Sprintf("bring a server back, or give up the node's keys with: proxyctl replace-node %s NEW_ADDR --cold --pool %s", v.Name, v.Pool),
 		}
 	}
-	return decision{
-		Kind: stuck, Why: down + "the replicas that answer may lack acknowledged writes",
-		Remedy: "bring the primary back, or " + v.forcing(heir),
+	d := decision{Kind: stuck, Why: down + "the replicas that answer may lack acknowledged writes", Remedy: "bring the primary back, or " + v.forcing(heir)}
+	if v.gone(v.Addr) {
+		d.Remedy = "the primary kept nothing on disk, so if you start it the node serves empty; to serve a replica's older values instead, " + v.forcing(heir)
 	}
+	return d
 }
 
 // stuckOn is the decision to wait for a silent replica that may have the latest data.
@@ -92,14 +93,14 @@ func (v view) stuckOnPriority(addr string) decision {
 }
 
 // lastResort returns the replica that --force promotes when it names none, or "".
-// It is never one whose keys may be someone else's.
+// It is never one whose keys may be someone else's, nor a fork of a primary that answers.
 func (v view) lastResort() string {
 	best := ""
 	for _, addr := range v.Replicas {
 		r := v.Servers[addr]
 		_, related := v.age(addr)
 		ours := related || r.Follows == v.Addr || v.stamped(addr)
-		if !r.usable() || r.Priority == 0 || !ours && (!r.Empty || v.claim(addr) != "") {
+		if !r.usable() || r.Priority == 0 || v.forked(addr) && v.primary().usable() || !ours && (!r.Empty || v.claim(addr) != "") {
 			continue
 		}
 		if best == "" || v.Servers[best].blank() || !r.blank() && v.newer(addr, best) {
@@ -118,7 +119,7 @@ func (v view) describeUnproved(addr string) string {
 	case v.data(addr).Strayed():
 		return "it has taken writes of its own, and has " + held
 	case r.Stamp != nil:
-		return "it has an outdated copy with writes that the primary may lack: " + held
+		return "it has a copy with writes that the primary may lack: " + held
 	}
 	return "it has " + held + ", and nothing shows them to be copies of the primary's"
 }
@@ -129,12 +130,16 @@ func (v view) loss(d decision) string {
 	last, seen := v.primary().Last(v.RunID)
 	offset, comparable := data.OffsetIn(last.History)
 	witness := v.mostAdvanced(v.current)
+	asLastSeen := v.restoredWhole(d.Heir) ||
+		seen && comparable && offset+int64(pingBytes) >= last.Offset && (d.Heir == v.Addr || v.wasInSync(d.Heir))
 	switch {
 	case d.Level, v.RunID == "" || v.RunID == unseen, d.Heir == v.Addr && !v.restarted(v.Addr) && heir.Follows == "":
 		return ""
-	case v.Sync && witness != "" && (d.Current || data.Covers(v.data(witness))), v.restoredWhole(d.Heir):
+	case v.Sync && witness != "" && (d.Current || data.Covers(v.data(witness))):
 		return ""
-	case seen && comparable && offset+int64(pingBytes) >= last.Offset && (d.Heir == v.Addr || v.wasInSync(d.Heir)), d.Current && !comparable:
+	case asLastSeen && witness == "" && v.restarted(d.Heir) && !heir.Durable:
+		return d.Heir + " restarted from its disk, with no running replica in sync to compare it with, so any last writes that it had not saved are lost"
+	case asLastSeen, d.Current && !comparable:
 		return ""
 	case d.Current:
 		return fmt.Sprintf("%s took over without the last %s of writes, which async replication had not brought it",

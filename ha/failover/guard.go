@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -11,6 +12,7 @@ import (
 	"ringproxy/ha/health"
 	"ringproxy/internal/backend"
 	"ringproxy/internal/secret"
+	"ringproxy/router"
 )
 
 const (
@@ -34,6 +36,8 @@ type guard struct {
 	at    time.Time // when the primary was last told
 	// warned means that the log says that a server refuses the user.
 	warned bool
+	// freed has the run_id of each server that has been seen not to log in as the user.
+	freed map[string]string
 }
 
 // tenure names a process's time as a primary.
@@ -85,6 +89,7 @@ func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
 	}
 	g, primary := &k.guard, v.primary()
 	g.follow(v)
+	g.freed = nil
 	unlinked := false
 	for _, addr := range v.Replicas {
 		r := v.Servers[addr]
@@ -107,6 +112,42 @@ func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
 	}
 }
 
+// standDown has the servers log in to each other as the pool does, since Sentinel
+// does not make replicationUser anew on a primary that restarts.
+func (k *keeper) standDown(ctx context.Context, s snapshot, v view) {
+	g := &k.guard
+	if g.freed == nil {
+		*g = guard{warned: g.warned, freed: map[string]string{}}
+	}
+	for _, addr := range health.Servers(s.node) {
+		if r := v.Servers[addr]; r.Answers && g.freed[addr] != r.RunID {
+			if err := restoreLogin(ctx, s.pool, addr, r.Info); err == nil || backend.Refused(err) {
+				g.freed[addr] = r.RunID
+			}
+		}
+	}
+}
+
+// restoreLogin changes only a server that logs in as replicationUser.
+func restoreLogin(ctx context.Context, pool *router.Pool, addr string, server health.Info) error {
+	ctx, cancel := context.WithTimeout(ctx, orderWait)
+	defer cancel()
+	conn, _, err := connect(ctx, pool, addr, server)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	user, err := conn.Do(ctx, "CONFIG", "GET", "masteruser")
+	if err != nil || string(user.Field("masteruser").Text) != replicationUser {
+		return err
+	}
+	passwords, err := secret.Resolve(pool.BackendPassword)
+	if err != nil {
+		return err
+	}
+	return run(ctx, conn, []string{"CONFIG", "SET", "masterauth", cmp.Or(passwords...)}, []string{"CONFIG", "SET", "masteruser", pool.BackendUser})
+}
+
 func (k *keeper) warnUnguarded(addr string, err error) {
 	if backend.Refused(err) && !k.guard.warned {
 		k.guard.warned = true
@@ -119,11 +160,7 @@ func (k *keeper) warnUnguarded(addr string, err error) {
 // users to a file. It is derived, so that every leader and every pool on the servers
 // agrees on it, and from the pool's password, so that it opens nothing to anyone else.
 func replicationPassword(passwords []string, primary health.Info) string {
-	var key string
-	if len(passwords) > 0 {
-		key = passwords[0]
-	}
-	mac := hmac.New(sha256.New, []byte(key))
+	mac := hmac.New(sha256.New, []byte(cmp.Or(passwords...)))
 	mac.Write([]byte(tenure(primary) + primary.Saves))
 	return hex.EncodeToString(mac.Sum(nil))
 }

@@ -43,7 +43,8 @@ type keeper struct {
 	unstored                 evidence
 	guard                    guard
 	stamper                  stamper
-	stuckOn                  string // why the node was last logged to be stuck
+	warnedOfFile             map[string]string // by address, the run_id of each replica that was started as one
+	stuckOn                  string            // why the node was last logged to be stuck
 	attachFailure            error
 	attachNext, handOverNext time.Time
 	census                   census

@@ -128,6 +128,7 @@ func (u upkeep) amends(v view) bool {
 	g := v.generation()
 	return differs(v.Addr) || v.Generation == nil || v.Generation.ID != g.ID || v.Generation.Writer != g.Writer ||
 		!slices.Equal(u.InSync, v.InSync) || len(u.strayed(v)) > 0 ||
+		slices.ContainsFunc(u.Detached, func(addr string) bool { return !slices.Contains(v.Joining, addr) }) ||
 		slices.ContainsFunc(u.InSync, func(addr string) bool { return u.Names[addr] != v.Names[addr] || differs(addr) })
 }
 
@@ -162,6 +163,7 @@ func (r *record) account(node *router.Node, v view, u upkeep) {
 	if v.Sync {
 		r.Joining = append(r.Joining, u.joining(v)...)
 	}
+	r.Joining = slices.Compact(slices.Sorted(slices.Values(append(r.Joining, u.Detached...))))
 }
 
 // install records a new primary and its generation. The other replicas that were

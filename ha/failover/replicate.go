@@ -65,7 +65,9 @@ func (k *keeper) keepUp(ctx context.Context, s snapshot, v view, d decision) (er
 		}
 	}
 	stamping := k.stamp(ctx, s, v.Addr, v.generation(), v.primary().Info)
-	if v.sentinelAt() == "" {
+	if v.sentinelAt() != "" {
+		k.standDown(ctx, s, v)
+	} else {
 		err = k.shelter(ctx, s, v, d.Aside)
 		if k.protect(ctx, s, v); err == nil && d.Attach != nil && time.Now().After(k.attachNext) {
 			if k.attachFailure = k.attach(ctx, s, v, d.Attach); k.attachFailure != nil {
@@ -91,7 +93,9 @@ func (k *keeper) keepUp(ctx context.Context, s snapshot, v view, d decision) (er
 // and they have what was written before that. Otherwise a later round does.
 func (k *keeper) admit(ctx context.Context, s snapshot) error {
 	r := s.record()
-	joining := slices.DeleteFunc(r.Joining, func(addr string) bool { return !slices.Contains(s.node.InSync, addr) })
+	joining := slices.DeleteFunc(r.Joining, func(addr string) bool {
+		return !slices.Contains(s.node.InSync, addr) || loose(k.monitor.State(k.pool, addr))
+	})
 	if len(joining) == 0 {
 		return nil
 	}

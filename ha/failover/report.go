@@ -35,6 +35,8 @@ type Report struct {
 	Problems []Problem
 	// SetAside has the servers that are neither used nor touched.
 	SetAside []string
+	// Unfit has the replicas that the topology lists as in sync, and that could not take over now.
+	Unfit []string
 }
 
 func (r *Report) add(kind ProblemKind, what, remedy string) {
@@ -67,7 +69,7 @@ func (k *keeper) describe(s snapshot, v view, d decision) {
 	}
 	if l, found := k.recordOf(s).Losses[k.node]; found && time.Since(l.At) < lossLife {
 		r.add(KeysLost, "at "+l.At.UTC().Format("15:04:05 UTC")+", "+l.What,
-			"restore or warm what the application needs; a server that still has it is set aside, and listed here once it answers")
+			"restore or warm what the application needs; if a server still has it, that one is set aside, and listed here once it answers")
 	}
 	k.report.Store(&r)
 	if d.Kind == stuck && d.Why != k.stuckOn {
@@ -75,6 +77,14 @@ func (k *keeper) describe(s snapshot, v view, d decision) {
 	}
 	if d.Kind != wait {
 		k.stuckOn = d.Why
+	}
+	for _, addr := range v.Replicas {
+		if r := v.Servers[addr]; r.Answers && r.Follows != "" && !r.Ordered && k.warnedOfFile[addr] != r.RunID {
+			k.warnedOfFile = cloneMap(k.warnedOfFile)
+			k.warnedOfFile[addr] = r.RunID
+			k.log.Warn("a replica seems to have been started with replicaof; remove that from its configuration, or after a failover it can start by copying older data",
+				"replica", addr)
+		}
 	}
 	for _, f := range d.Aside {
 		if !slices.Contains(old.SetAside, f.Addr) {
@@ -95,7 +105,12 @@ func (v view) report(d decision) (r Report) {
 	}
 	switch d.Kind {
 	case stuck:
-		r.add(Waiting, "it does not serve: "+d.Why, d.Remedy)
+		r.Unfit = slices.DeleteFunc(slices.Clone(v.InSync), v.current)
+		if primary := v.primary(); primary.usable() && primary.Follows != "" && !v.restarted(v.Addr) {
+			r.add(Waiting, "it takes no writes, and reads get whatever its primary has copied: "+d.Why, d.Remedy)
+		} else {
+			r.add(Waiting, "it does not serve: "+d.Why, d.Remedy)
+		}
 	case install:
 		r.add("", d.Heir+" is being made the primary", "wait a moment")
 	case wait:
@@ -132,6 +147,10 @@ func (v view) reportReplicas(r *Report, u upkeep) {
 	}
 	for _, addr := range v.Replicas {
 		inSync := slices.Contains(u.InSync, addr) && slices.Contains(v.InSync, addr) && !slices.Contains(v.Joining, addr)
+		if v.halfSwapped(addr) {
+			r.add(ReplicaUnfit, "replica "+addr+" has been made a primary from outside", "finish the swap; otherwise the leader undoes it in a few seconds")
+			continue
+		}
 		if !inSync && !slices.Contains(r.SetAside, addr) && v.Servers[addr].twin == nil {
 			state, remedy := v.describeLag(addr)
 			r.add(ReplicaUnfit, "replica "+addr+" is not in sync: "+state+"; "+v.prospect(addr), remedy)

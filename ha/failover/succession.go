@@ -94,6 +94,8 @@ func (v view) salvage(withPrimary bool, why string) decision {
 			_, related := v.age(addr)
 			if !v.Servers[addr].usable() || !related || v.outdated(addr) != outdated {
 				continue
+			} else if outdated && best != "" && v.forked(addr) {
+				continue // its later writes are not the node's
 			}
 			if best == "" && (!outdated || v.PromoteAny) || best != "" && v.newer(addr, best) {
 				best = addr

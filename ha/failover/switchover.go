@@ -72,6 +72,11 @@ func (k *keeper) switchOver(ctx context.Context, request Request) (result Result
 	if s.pool.Move != nil && !request.Force {
 		return result, fmt.Errorf("keys of pool %q are moving; wait for that, or run proxyctl abort", k.pool)
 	}
+	if _, related := v.age(d.Heir); !related && d.Heir != v.Addr {
+		if _, err := surveyUnowned(ctx, s, d.Heir); err != nil {
+			return result, err
+		}
+	}
 	began := time.Now()
 	err = k.handOver(ctx, s, d, request.Force)
 	result.Changed, result.Pause = true, time.Since(began)
@@ -141,8 +146,10 @@ func chooseHeir(v view, request Request) (decision, error) {
 		return decision{}, r.twin
 	case heir != "" && !r.usable():
 		return decision{}, fmt.Errorf("%s does not answer, or is still loading", heir)
+	case !request.Force && slices.Contains(addrsOf(now.Aside), heir):
+		return decision{}, fmt.Errorf("%s is set aside; pass --force to serve its data in place of the primary's, or erase it with proxyctl discard", heir)
 	case !request.Force && !copies(heir):
-		return decision{}, fmt.Errorf("no replica of node %q among %v that may be promoted is in sync; wait for one, or pass --force to lose what it lacks",
+		return decision{}, fmt.Errorf("no replica of node %q among %v that may be promoted is in sync; proxyctl status says why, and --force accepts the loss of what one lacks",
 			v.Name, cmp.Or(request.To, strings.Join(v.Replicas, ", ")))
 	case !request.Force && r.Priority == 0:
 		return decision{}, fmt.Errorf("%s has replica-priority 0; raise that, or pass --force", heir)

@@ -31,6 +31,9 @@ type census struct {
 // is left alone, since attaching it would erase that node's keys.
 func (k *keeper) twinError(s snapshot, v view, addr string) error {
 	r := v.Servers[addr].State
+	if r.Answers && r.RunID == "" {
+		return fmt.Errorf("replica %s gives no run_id, so it may be a proxy and not a server", addr)
+	}
 	for _, other := range append([]string{v.Addr}, v.Replicas[:slices.Index(v.Replicas, addr)]...) {
 		if r.Answers && v.Servers[other].RunID == r.RunID {
 			return fmt.Errorf("replica %s is the same server as %s", addr, other)

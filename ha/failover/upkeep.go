@@ -13,6 +13,9 @@ type upkeep struct {
 	// InSync and Names are what the topology should say.
 	InSync []string
 	Names  map[string]string
+	// Detached are those of InSync that someone has made primaries and written to.
+	// Writes still wait for them, in case that is half a swap, but none is promoted.
+	Detached []string
 	// Attach has the servers to overwrite with the primary's data, each with the
 	// proof that its own is worthless.
 	Attach []finding
@@ -45,6 +48,9 @@ func (v view) maintain() upkeep {
 		r := v.Servers[addr]
 		if v.halfSwapped(addr) {
 			u.InSync, u.Names[addr] = append(u.InSync, addr), v.Names[addr]
+			if r.Branched() {
+				u.Detached = append(u.Detached, addr)
+			}
 			continue
 		}
 		// A replica may not know yet that the primary has dropped it.
@@ -103,7 +109,7 @@ func (v view) worthless(addr string) string {
 	present := stamp.Data{Stamp: v.generation(), Writer: true, At: stamp.Point{History: primary.History}, Primary: true}
 	switch {
 	case present.Covers(v.data(addr)):
-		return "the data of the primary " + v.Addr + " descends from its own"
+		return "the data of the primary " + v.Addr + " descends from its own, and replaces it unless Redis can resume"
 	case v.Servers[addr].Empty && v.claim(addr) == "":
 		return "it has no keys"
 	}

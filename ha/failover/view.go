@@ -108,6 +108,12 @@ func (v view) outdated(addr string) bool {
 	return !v.wasInSync(addr) || v.restarted(addr) && !v.Servers[addr].Persistent
 }
 
+// forked reports whether a listed replica has been a primary, and taken writes as one.
+func (v view) forked(addr string) bool {
+	r := v.Servers[addr]
+	return r.Branched() || r.Follows == "" && v.data(addr).Strayed()
+}
+
 // gone reports whether a silent server's data is certainly lost: it kept none on
 // disk, and its process has ended.
 func (v view) gone(addr string) bool {

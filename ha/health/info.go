@@ -46,6 +46,8 @@ type Info struct {
 	// AOF means that it keeps an append-only file. Persistent means that it keeps
 	// that or snapshots, or will not say, and Saved that this process has taken one.
 	AOF, Persistent, Saved bool
+	// Durable means that its AOF has each write before that is acknowledged.
+	Durable bool
 	// CannotSave means that it refuses writes because its disk does (MISCONF).
 	CannotSave bool
 	// Changes counts its writes since the last snapshot.
@@ -104,6 +106,12 @@ func (i Info) Process() stamp.Process {
 // Writes reports whether the server is the primary of a generation, which may be nil.
 func (i Info) Writes(generation *stamp.Stamp) bool {
 	return generation != nil && i.Follows == "" && i.Process().Continues(generation.Writer)
+}
+
+// Branched reports whether the server is a primary that has added to the stream
+// which it had from a primary or a snapshot.
+func (i Info) Branched() bool {
+	return i.Follows == "" && i.Previous != "" && i.Offset > i.Branch && !i.Pristine
 }
 
 // Diskless reports whether the server's data would end with its process.

@@ -69,6 +69,7 @@ func (in *inspector) basics(ctx context.Context, database int) (Info, protocol.I
 	if !in.noConfig {
 		p.Add("CONFIG", "GET", "save")
 		p.Add("CONFIG", "GET", "replica-priority")
+		p.Add("CONFIG", "GET", "appendfsync")
 	}
 	replies, err := in.conn.Run(ctx, &p)
 	if err != nil {
@@ -91,6 +92,7 @@ func (in *inspector) basics(ctx context.Context, database int) (Info, protocol.I
 		if save := config[0].Field("save"); !save.Null() {
 			info.Persistent = info.AOF || len(save.Text) > 0
 		}
+		info.Durable = info.AOF && string(config[2].Field("appendfsync").Text) == "always"
 		if priority, err := strconv.ParseInt(string(config[1].Field("replica-priority").Text), 10, 64); err == nil {
 			info.Priority = priority
 		}

@@ -176,6 +176,7 @@ func (s State) Copies(addr string) bool {
 // differs reports whether a leader might act on the change from s to next.
 func (s State) differs(next State) bool {
 	return s.Verdict != next.Verdict || s.since != next.since || s.Linked != next.Linked ||
-		s.Lagging != next.Lagging || s.Loading != next.Loading || s.Saves != next.Saves || len(s.Followers) != len(next.Followers) ||
-		s.CannotSave != next.CannotSave || s.Diskless() != next.Diskless() || s.Sentinel != next.Sentinel || (s.Stamp == nil) != (next.Stamp == nil)
+		s.Branched() != next.Branched() || s.Lagging != next.Lagging || s.Loading != next.Loading || s.Saves != next.Saves ||
+		len(s.Followers) != len(next.Followers) || s.CannotSave != next.CannotSave || s.Diskless() != next.Diskless() ||
+		s.Sentinel != next.Sentinel || (s.Stamp == nil) != (next.Stamp == nil)
 }

@@ -85,6 +85,7 @@ func replaceDisk(s *server) *fault {
 func restoreBackup(s *server) *fault {
 	var restore func()
 	f := onServers([]*server{s}, killed, func(*server) bool { return true }, func(*server) { s.Kill(); restore() }, (*server).Start)
+	f.hits[0].cutsAOF = s.persistence == aof
 	f.prepare = func() {
 		if s.persistence == rdb {
 			s.Do("SAVE")

@@ -25,6 +25,8 @@ type hit struct {
 	effect effect
 	// destroys means that the server comes back with less than it had.
 	destroys bool
+	// cutsAOF means that what it comes back with is its AOF of a moment before.
+	cutsAOF bool
 	// It took effect between began and done.
 	began, done time.Time
 }
@@ -85,6 +87,14 @@ func (s story) exposed() bool {
 	return slices.ContainsFunc(s.hits, func(h hit) bool { return h.destroys && s.mayHaveDestroyed(h.done, h.done) })
 }
 
+// stampInterval is more than the time between two stamps.
+const stampInterval = 1500 * time.Millisecond
+
+// mayHide reports whether a write may have been cut from an AOF with no stamp to show that.
+func (s story) mayHide(acknowledged time.Time) bool {
+	return slices.ContainsFunc(s.hits, func(h hit) bool { return h.cutsAOF && h.began.Sub(acknowledged).Abs() < stampInterval })
+}
+
 // The bounds on what a failover under async may lose.
 const (
 	// healthyLag is far more than a replica trails when nothing is wrong with it.
@@ -118,7 +128,7 @@ func (s story) tails(leaderless time.Duration) (spans [][2]time.Time) {
 func TestWhatAStoryExcuses(t *testing.T) {
 	at := func(ms int) time.Time { return time.UnixMilli(int64(ms)) }
 	on := func(addr string, effect effect, destroys bool, ms int) hit {
-		return hit{addr, effect, destroys, at(ms), at(ms + 1)}
+		return hit{addr: addr, effect: effect, destroys: destroys, began: at(ms), done: at(ms + 1)}
 	}
 	two, three := []string{"p", "r"}, []string{"p", "r", "s"}
 	tests := []struct {

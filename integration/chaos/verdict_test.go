@@ -134,7 +134,8 @@ func (v *verdict) judgeLedger(p *pool, o *outcome, setAside []*server) {
 			v.note("the faults cost %s", writes)
 			homes := v.homes(p, first.key)
 			named := func(n *node) bool {
-				return v.newlyLost(n) || slices.ContainsFunc(setAside, func(s *server) bool { return s.node == n })
+				return v.newlyLost(n) || slices.ContainsFunc(setAside, func(s *server) bool { return s.node == n }) ||
+					v.stories[n].mayHide(first.acknowledged) && v.stories[n].mayHide(last.acknowledged)
 			}
 			if !slices.ContainsFunc(homes, named) {
 				v.failUnreported(g.homes)

@@ -213,7 +213,7 @@ func TestEmptyPrimaryKeepsOffAnOutdatedReplica(t *testing.T) {
 	path.Drop()
 	path.Restore()
 	p.Thaw()
-	awaitProblem(t, p, "set-aside", "has an outdated copy")
+	awaitProblem(t, p, "set-aside", "has a copy with writes")
 	persist(t, client, "$-1\r\n", "GET", "k")
 	p.MustCtl("failover", "a", "--force")
 	persist(t, client, testbed.Bulk("kept"), "GET", "k")
@@ -271,6 +271,25 @@ func TestReadsGoToReplicasWhileTheyAreLinked(t *testing.T) {
 	replica.Thaw()
 	persist(t, client, testbed.Bulk("new"), "GET", "k")
 	replica.Dial().Exchange(testbed.RESP("GET", "k"), testbed.Bulk("old"))
+}
+
+func TestRestartedReplicaServesNoRead(t *testing.T) {
+	t.Parallel()
+	group := testbed.Group{testbed.StartRedis(t), testbed.StartRedis(t, testbed.RDB...)}
+	client := startAlone(t, []testbed.Group{group}, "read_from: replicas").Dial(pool)
+	for range 3 {
+		client.Exchange(testbed.RESP("SET", "k", "deleted"), ok)
+		testbed.Eventually(t, "a read from the replica", func() bool {
+			return client.Do("GETRANGE", "k", "0", "-1") == testbed.Bulk("deleted") && group[1].Stat("cmdstat_getrange") != ""
+		})
+		group[1].Do("SAVE")
+		client.Exchange(testbed.RESP("DEL", "k"), ":1\r\n")
+		group[1].Restart()
+		testbed.Eventually(t, "the replica to be attached", func() bool {
+			client.Exchange(testbed.RESP("EXISTS", "k"), ":0\r\n")
+			return group[1].Stat("master_link_status") == "up"
+		})
+	}
 }
 
 func TestPrimaryDiesInTheMiddleOfAMove(t *testing.T) {

@@ -44,6 +44,30 @@ func TestPrimaryThatCannotSaveIsSwitchedOver(t *testing.T) {
 	p.AwaitWhole()
 }
 
+func startSentinel(t *testing.T, primary *testbed.Server) *testbed.Server {
+	sentinel := testbed.Host{}.NewServer(t, testbed.Redis, testbed.FreeAddr(t))
+	sentinel.Args = slices.Concat(sentinel.Args[:1], []string{sentinel.WriteFile("sentinel.conf", fmt.Sprintf(
+		"bind 127.0.0.1\nport %s\nsentinel monitor m 127.0.0.1 %s 1\n", testbed.Port(sentinel.Addr), testbed.Port(primary.Addr))), "--sentinel"})
+	sentinel.Start()
+	sentinel.AwaitLog("+slave")
+	return sentinel
+}
+
+func TestReplicaStillFindsARestartedPrimaryAfterGoingBackToSentinel(t *testing.T) {
+	t.Parallel()
+	group := testbed.Group{testbed.StartRedis(t, testbed.AOF...), testbed.StartRedis(t)}
+	p := startAlone(t, []testbed.Group{group})
+	client := p.Dial(pool)
+	fill(client, "k")
+	startSentinel(t, group[0])
+	testbed.Eventually(t, "the replica to have its own login", func() bool {
+		return !strings.Contains(group[1].Do("CONFIG", "GET", "masteruser"), "ringproxy")
+	})
+	group[0].Restart()
+	awaitFilled(t, client, "k")
+	p.AwaitWhole()
+}
+
 func TestSentinelIsFollowedUntilItIsGone(t *testing.T) {
 	t.Parallel()
 	group := startGroups(t, 1, 1)[0]
@@ -51,11 +75,7 @@ func TestSentinelIsFollowedUntilItIsGone(t *testing.T) {
 	second.Do("REPLICAOF", "127.0.0.1", testbed.Port(first.Addr))
 	fill(first.Dial(), "k")
 	awaitFilled(t, second.Dial(), "k")
-	sentinel := testbed.Host{}.NewServer(t, testbed.Redis, testbed.FreeAddr(t))
-	sentinel.Args = slices.Concat(sentinel.Args[:1], []string{sentinel.WriteFile("sentinel.conf", fmt.Sprintf(
-		"bind 127.0.0.1\nport %s\nsentinel monitor m 127.0.0.1 %s 1\n", testbed.Port(sentinel.Addr), testbed.Port(first.Addr))), "--sentinel"})
-	sentinel.Start()
-	sentinel.AwaitLog("+slave")
+	sentinel := startSentinel(t, first)
 	testbed.Eventually(t, "Sentinel to subscribe", func() bool { return first.Stat("pubsub_channels") == "1" })
 
 	p := startAlone(t, []testbed.Group{group})

@@ -26,6 +26,8 @@ type overview struct {
 	Moves   map[string]*api.Move  `json:"moves"`
 	// SetAside has the addresses of such servers, by pool.
 	SetAside map[string][]string `json:"set_aside,omitempty"`
+	// Unfit has, likewise, the replicas that could not take over although the topology has them in sync.
+	Unfit map[string][]string `json:"unfit,omitempty"`
 	// Stuck has what the leader finds wrong with the nodes that it can fail over or eject.
 	Stuck   problems  `json:"stuck,omitempty"`
 	Trouble []trouble `json:"trouble"`
@@ -33,6 +35,7 @@ type overview struct {
 
 func (s *Server) leaderOverview(ctx context.Context, leader ha.Leader, _ struct{}) (overview, error) {
 	o := overview{Leader: s.Cluster.ID(), Proxies: s.Cluster.Status().Proxies, Moves: map[string]*api.Move{}, SetAside: map[string][]string{}}
+	o.Unfit = map[string][]string{}
 	for _, pool := range leader.Topology().Pools {
 		if status, err := s.Mover.Status(pool.Name); err == nil {
 			o.Moves[pool.Name] = new(describeMove(status))
@@ -41,6 +44,9 @@ func (s *Server) leaderOverview(ctx context.Context, leader ha.Leader, _ struct{
 			report := s.Failover.Report(&pool, &n)
 			for _, p := range report.Problems {
 				o.Stuck = append(o.Stuck, api.Problem{Kind: api.ProblemKind(p.Kind), Problem: nodeSubject(pool.Name, n.Name) + p.What, Remedy: p.Remedy})
+			}
+			if len(report.Unfit) > 0 {
+				o.Unfit[pool.Name] = append(o.Unfit[pool.Name], report.Unfit...)
 			}
 			if report.SetAside != nil {
 				o.SetAside[pool.Name] = append(o.SetAside[pool.Name], report.SetAside...)
@@ -97,7 +103,7 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 			status.Pools, status.Problems = append(status.Pools, described), append(status.Problems, problems...)
 			continue
 		}
-		described := s.describePool(&pool, t.Primaries(pool.Name).Joining, o.SetAside[pool.Name])
+		described := s.describePool(&pool, append(t.Primaries(pool.Name).Joining, o.Unfit[pool.Name]...), o.SetAside[pool.Name])
 		described.Move = o.Moves[pool.Name]
 		status.Pools = append(status.Pools, described)
 		status.Problems = append(status.Problems, s.poolProblems(described, o)...)
