@@ -17,17 +17,20 @@ const leaseWait = 5 * time.Second
 // notifySystemd tells a unit of Type=notify when the proxy is ready, and when
 // it begins to stop. Elsewhere it does nothing.
 func notifySystemd(ctx context.Context, d *daemon.Daemon) {
-	send := func(state string) {
-		if _, err := systemd.SdNotify(false, state); err != nil {
-			slog.Warn("cannot notify systemd", "error", err)
-		}
-	}
 	for began := time.Now(); !d.Ready() && ctx.Err() == nil && time.Since(began) < leaseWait; {
 		time.Sleep(10 * time.Millisecond)
 	}
 	if ctx.Err() == nil {
-		send(systemd.SdNotifyReady)
+		notifyStarted()
 	}
 	<-ctx.Done()
-	send(systemd.SdNotifyStopping)
+	notify(systemd.SdNotifyStopping)
+}
+
+func notifyStarted() { notify(systemd.SdNotifyReady) }
+
+func notify(state string) {
+	if _, err := systemd.SdNotify(false, state); err != nil {
+		slog.Warn("cannot notify systemd", "error", err)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -98,9 +99,11 @@ func checkServeFlags(c *daemon.Config) error {
 func serve(ctx context.Context, config daemon.Config) error {
 	reloads := make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
+	// Being killed for a slow start would not help a proxy that waits for its servers.
+	config.Waiting = sync.OnceFunc(notifyStarted)
 	d, err := daemon.Start(ctx, config)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return nil // stopped while it waited to join
+		return nil // stopped while it waited to join, or for its servers
 	} else if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ type alone struct {
 }
 
 func (c *Cluster) startAlone(ctx context.Context) error {
-	first, err := c.firstState(ctx)
+	first, err := c.awaitFirstState(ctx)
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,8 @@ type Cluster struct {
 
 	member     atomic.Pointer[member] // set once Raft runs
 	leadership atomic.Pointer[leadership]
-	reshaped   signal // this proxy, as the leader, has changed the members
+	reshaped   signal       // this proxy, as the leader, has changed the members
+	postponed  atomic.Value // the string that Postponed returns
 
 	ctx     context.Context // ends at Close, or when the proxy cannot go on
 	stop    context.CancelCauseFunc
@@ -133,8 +134,16 @@ func (c *Cluster) advertised() string { return cmp.Or(c.config.Advertise, c.peer
 
 func nonce() string { return strings.ToLower(rand.Text()[:12]) }
 
-// Start returns once the proxy has a topology, which for one that joins can
-// take any time. ctx bounds that wait alone.
+// Stored returns a copy of the topology in the data directory, or nil.
+func (c *Cluster) Stored() *router.Topology {
+	if c.dir == nil || c.dir.read().State == nil {
+		return nil
+	}
+	return new(c.dir.read().State.Topology.Clone())
+}
+
+// Start returns once the proxy has a topology, which for one that joins or is
+// postponed can take any time. ctx bounds that wait alone.
 func (c *Cluster) Start(ctx context.Context) error {
 	if c.peers == nil {
 		return c.startAlone(ctx)
@@ -156,10 +165,8 @@ func (c *Cluster) firstState(ctx context.Context) (*state, error) {
 		return nil, errors.New("there is no stored topology; pass --config, or --peer and --join to take a cluster's")
 	}
 	file := c.config.Topology.Clone()
-	if c.config.Vet != nil {
-		if err := c.config.Vet(ctx, &file); err != nil {
-			return nil, err
-		}
+	if err := c.vet(ctx, &file); err != nil {
+		return nil, err
 	}
 	return founding(file, c.newestFormat), nil
 }

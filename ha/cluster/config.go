@@ -25,7 +25,7 @@ type Config struct {
 	// Topology is the one from the file. It is used only where none is stored,
 	// and may be nil for a proxy that has one stored or that joins.
 	Topology *router.Topology
-	// Vet, unless nil, may refuse Topology or add records to it. It is called
+	// Vet, unless nil, may refuse Topology, postpone it or add records to it. It is called
 	// only if that is about to be used, and before anything is stored or served.
 	Vet func(context.Context, *router.Topology) error
 

@@ -46,6 +46,8 @@ type card struct {
 	HasTopology bool `json:"has_topology,omitempty"`
 	// Format is as in an echo.
 	Format router.Format `json:"format,omitempty"`
+	// Postponed is Cluster.Postponed.
+	Postponed string `json:"postponed,omitempty"`
 
 	addr string
 }
@@ -71,7 +73,7 @@ func (b *lobby) answerMeet(context.Context, struct{}) (card, error) {
 	}
 	return card{
 		Member: stored.Member, InCluster: stored.Lineage != "", Cluster: cluster, Expect: b.config.Expect,
-		HasTopology: b.config.Topology != nil, Format: b.newestFormat,
+		HasTopology: b.config.Topology != nil, Format: b.newestFormat, Postponed: b.Postponed(),
 	}, nil
 }
 
@@ -125,7 +127,7 @@ func (b *lobby) enter(ctx context.Context) error {
 		b.dir.draft(func(r *record) { r.ID, r.Member = b.id, b.id+"/"+nonce() })
 	}
 	if len(b.config.Join) == 0 {
-		first, err := b.firstState(ctx)
+		first, err := b.awaitFirstState(ctx)
 		if err != nil {
 			return err
 		}
@@ -180,6 +182,7 @@ func (b *lobby) try(ctx context.Context) error {
 	for _, other := range others {
 		if other.InCluster {
 			clustered = true
+			b.postponed.Store("")
 			if failure = b.join(ctx, other.addr); failure == nil || errors.As(failure, new(hopeless)) {
 				return failure
 			}
@@ -245,6 +248,7 @@ func (b *lobby) tryFounding(ctx context.Context, others []card, absent error) er
 	self, expect := b.dir.read().Member, b.config.Expect
 	others = slices.DeleteFunc(others, func(c card) bool { return c.Expect != expect })
 	if len(others)+1 < expect {
+		b.postponed.Store("")
 		return errors.Join(fmt.Errorf("%d of the %d proxies with --expect %d have met", len(others)+1, expect, expect), absent)
 	}
 	first := slices.IndexFunc(others, func(c card) bool { return c.HasTopology })
@@ -252,6 +256,7 @@ func (b *lobby) tryFounding(ctx context.Context, others []card, absent error) er
 	case first < 0 && b.config.Topology == nil:
 		return errors.New("none of the proxies has a topology; start one with --config")
 	case first >= 0 && (b.config.Topology == nil || others[first].Member < self):
+		b.postponed.Store(others[first].Postponed)
 		return fmt.Errorf("proxy %q is to found the cluster", ProxyID(others[first].Member))
 	}
 	// The new cluster would turn it away, and be smaller than was asked for.
@@ -259,7 +264,9 @@ func (b *lobby) tryFounding(ctx context.Context, others []card, absent error) er
 		return fmt.Errorf("proxy %q runs an older release; upgrade it, since a new cluster starts in the newest format", ProxyID(others[i].Member))
 	}
 	founded, err := b.firstState(ctx)
-	if err != nil {
+	if errors.Is(err, ErrPostponed) {
+		return err
+	} else if err != nil {
 		return hopeless{err}
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectPatience)

@@ -20,7 +20,7 @@ type conflict struct {
 }
 
 // conflictAt returns what there is to report of a post, or nil.
-func conflictAt(p *post, r *reading, v verdict, keeps bool) *conflict {
+func conflictAt(p *post, r *reading, v verdict, keeps bool, stands func() standing) *conflict {
 	const stale = "reads may be stale, and each cluster undoes the other's failovers: "
 	if v == contested || v == outdated {
 		other, flag := r.owner.owner(), "restart one proxy of this cluster with ringproxy serve --take-over="+r.owner.name()
@@ -31,6 +31,10 @@ func conflictAt(p *post, r *reading, v verdict, keeps bool) *conflict {
 		case p.record.among(r.owner.TookOver):
 			return &conflict{"were taken over by " + other,
 				stale + "stop this cluster, and let its proxies --join the other with empty data directories; or stop the other, and " + flag}
+		case keeps && stands() == dead:
+			return &conflict{"still carry the record of " + other + " that has stopped, and placed keys otherwise",
+				"if this cluster has replaced it, as after going back to an older release, " + flag +
+					"; if not, keys are looked for on the wrong servers: stop this cluster, and start the other"}
 		}
 		return &conflict{"belong to " + other,
 			stale + "stop this one, and let its proxies --join the other with empty data directories; or stop the other, and " + flag}

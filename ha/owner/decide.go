@@ -1,7 +1,5 @@
 package owner
 
-import "slices"
-
 // standing is what is known of whether another cluster runs.
 type standing int
 
@@ -33,7 +31,7 @@ func decide(found, mine *record, stands func() standing) verdict {
 	if found == nil || found.among(mine.TookOver) {
 		return free
 	}
-	alike := !slices.ContainsFunc(mine.Pools, func(p poolRecord) bool { return !found.places(p.Placement) })
+	alike := found.placesAll(mine)
 	switch {
 	case found.Cluster == mine.Cluster && found.Version > mine.Version && !alike:
 		return outdated

@@ -71,14 +71,12 @@ func dutiesOf(t *router.Topology, book *ledger, gates map[string]gate, peers []s
 	}
 	for i := range t.Pools {
 		pool := &t.Pools[i]
-		entry := poolRecord{pool.Name, digest(pool), pool.Move != nil}
+		entry := poolRecord{pool.Name, digest(pool), pool.Move != nil, describeNodes(pool)}
 		for _, at := range placesOf(pool) {
 			if duties[at] == nil {
 				duties[at] = &duty{pool: pool, record: common, gate: gates[at.addr]}
 			}
-			if d := duties[at]; !slices.Contains(d.record.Pools, entry) {
-				d.record.Pools = append(d.record.Pools, entry)
-			}
+			duties[at].record.addPool(entry)
 		}
 	}
 	return duties

@@ -60,7 +60,8 @@ func (s *Service) ObeyFlag(ctx context.Context) {
 		request.FlagUser = s.installation()
 	}
 	book := ledgerOf(t)
-	for _, c := range claimsIn(survey(ctx, t.Pools, everywhere), t.Pools) {
+	readings, _ := survey(ctx, t.Pools, everywhere)
+	for _, c := range claimsIn(readings, t.Pools) {
 		other := c.Cluster != t.Cluster || c.Version > t.Version && c.differs
 		if other && !c.among(book.tenures()) && s.flagCovers(c, slices.Concat(book.FlagUsedBy, c.FlagUsedBy)) {
 			s.log.Warn("taking the servers over, as --take-over asks", "pool", c.pool.Name, "from", c.owner())

@@ -2,6 +2,7 @@ package owner
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,16 @@ import (
 // leavePatience is how long the leader tries to take its record off a server
 // that has left the topology.
 const leavePatience = time.Minute
+
+// The times between glances at a record that may vanish.
+const (
+	flushGlance = 250 * time.Millisecond
+	// evictedGlance holds for vanishMemory after the record was found missing.
+	evictedGlance = 50 * time.Millisecond
+	vanishMemory  = 10 * time.Second
+	// glanceSpacing, times the number of posts, is the least time between glances at one.
+	glanceSpacing = 2 * time.Millisecond
+)
 
 // keeper keeps the records for one leadership.
 type keeper struct {
@@ -77,30 +88,76 @@ func (k *keeper) assign(t *router.Topology, peers []string) {
 // keeps reports whether the cluster's record belongs at a post.
 func (k *keeper) keeps(p *post) bool { return k.config.DataDir != "" && !p.gate.listedReplica }
 
-// round visits the posts that are due, and returns a timer for the next one,
+// visits reports whether a post needs regular visits.
+func (k *keeper) visits(p *post) bool { return k.keeps(p) || !p.settled }
+
+// glanceInterval returns the time between glances at a post, or 0 if it needs none.
+// A glance asks only whether there is a record, and leads to a visit if that is news.
+func (k *keeper) glanceInterval(p *post) time.Duration {
+	least := time.Duration(len(k.posts)) * glanceSpacing
+	switch {
+	case !p.settled || p.gate.listedReplica || !p.left.IsZero():
+		return 0
+	case k.config.DataDir == "": // a cluster may start on its servers
+		return max(refreshInterval, least)
+	case !p.written:
+		return 0
+	case time.Since(p.vanished) < vanishMemory:
+		return max(evictedGlance, least)
+	case p.pool.Protocol == router.Memcached: // flush_all spares no key
+		return max(flushGlance, least)
+	}
+	return 0
+}
+
+// round attends to the posts that are due, and returns a timer for the next one,
 // or nil if there is nothing left to do.
 func (k *keeper) round(ctx context.Context) <-chan time.Time {
 	k.probes.Clear()
 	began := time.Now()
 	var visits sync.WaitGroup
 	for _, p := range k.posts {
-		if (k.keeps(p) || !p.settled) && !p.due.After(began) {
-			p.due = began.Add(refreshInterval)
-			visits.Go(func() { k.attend(ctx, p) })
+		visit := k.visits(p) && !p.due.After(began)
+		glance := k.glanceInterval(p) > 0 && !p.glanceDue.IsZero() && !p.glanceDue.After(began)
+		if visit || glance {
+			p.glanceDue = time.Time{}
+			visits.Go(func() {
+				if visit || k.glanceShowsNews(ctx, p) {
+					p.due = began.Add(refreshInterval)
+					k.attend(ctx, p)
+				}
+			})
 		}
 	}
 	visits.Wait()
 	k.report()
-	var next time.Time
+	k.noteHeard(ctx)
+	var times []time.Time
 	for _, p := range k.posts {
-		if (k.keeps(p) || !p.settled) && (next.IsZero() || p.due.Before(next)) {
-			next = p.due
+		if k.visits(p) {
+			times = append(times, p.due)
+		}
+		if interval := k.glanceInterval(p); interval > 0 {
+			if p.glanceDue.IsZero() {
+				p.glanceDue = began.Add(interval)
+			}
+			times = append(times, p.glanceDue)
 		}
 	}
-	if next.IsZero() {
+	if len(times) == 0 {
 		return nil
 	}
-	return time.After(time.Until(next))
+	return time.After(time.Until(slices.MinFunc(times, time.Time.Compare)))
+}
+
+// glanceShowsNews reports whether a post lacks the record that is kept there, or
+// has one though none is. After a failure it leaves the post to its next visit.
+func (k *keeper) glanceShowsNews(ctx context.Context, p *post) bool {
+	present, err := p.glance(ctx)
+	if err != nil && k.keeps(p) {
+		p.glanceDue = p.due
+	}
+	return err == nil && present != k.keeps(p)
 }
 
 // attend visits a post. A server that is down is reported by others.
@@ -114,7 +171,10 @@ func (k *keeper) attend(ctx context.Context, p *post) {
 			k.log.Warn("cannot keep the owner record on a server", "pool", p.pool.Name, "addr", p.at.addr, "error", err)
 		}
 	}
-	if err != nil || p.settled && !k.keeps(p) {
+	if err != nil {
+		p.glanceDue = p.due
+	}
+	if err != nil || p.settled && p.gate.listedReplica {
 		p.hangUp()
 	}
 }
@@ -125,6 +185,9 @@ func (k *keeper) visit(ctx context.Context, p *post, r *reading) error {
 	if !p.left.IsZero() {
 		return k.withdraw(ctx, p, r)
 	}
+	if p.written && r.owner == nil {
+		p.vanished = time.Now()
+	}
 	stands := func() standing { return k.standing(ctx, p) }
 	v := decide(r.owner, &p.record, stands)
 	// With no record of its own to put there, a proxy that has taken the servers
@@ -133,9 +196,17 @@ func (k *keeper) visit(ctx context.Context, p *post, r *reading) error {
 	if displaces {
 		v = map[standing]verdict{dead: free, undecided: wait, alive: contested}[stands()]
 	}
-	p.conflict = conflictAt(p, r, v, k.keeps(p))
+	p.conflict = conflictAt(p, r, v, k.keeps(p), stands)
 	p.settled = v == free || v == inherit
+	p.heardFree = p.heardFree || v == free || v == inherit && p.gate.listedReplica
+	if v == contested && k.config.DataDir == "" && !r.owner.placesAll(&p.record) {
+		select {
+		case k.contested <- struct{}{}:
+		default:
+		}
+	}
 	if v == wait || v == outdated || !p.gate.admits(r) {
+		p.glanceDue = p.due
 		return nil
 	}
 

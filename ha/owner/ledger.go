@@ -25,6 +25,14 @@ type ledger struct {
 	TookOver  []consent `json:"took_over,omitempty"`
 	// FlagUsedBy lists the installations that have started with a plain --take-over.
 	FlagUsedBy []string `json:"flag_used_by,omitempty"`
+	// Unheard lists, in order, the places that were silent when the cluster was
+	// founded, and have not been found free since.
+	Unheard []string `json:"unheard,omitempty"`
+}
+
+func (l *ledger) unheard(at place) bool {
+	_, found := slices.BinarySearch(l.Unheard, at.String())
+	return found
 }
 
 // consent allows an owner's records to be overwritten, and its markers deleted.
@@ -53,7 +61,8 @@ func ledgerOf(t *router.Topology) *ledger {
 }
 
 func (l *ledger) store(t *router.Topology) error {
-	if l.TookOver == nil && l.FlagUsedBy == nil {
+	if l.TookOver == nil && l.FlagUsedBy == nil && l.Unheard == nil {
+		delete(t.Records, ledgerKey)
 		return nil
 	}
 	return t.SetRecord(ledgerKey, l)

@@ -2,13 +2,15 @@
 // The leader of a cluster, or a proxy with a data directory, keeps a record on
 // each primary that says who uses it and how keys are placed. A proxy with no
 // stored topology reads those records first, and starts only if their cluster
-// is dead and placed keys as it would, or if an operator has agreed.
+// is dead and placed keys as it would, or if an operator has agreed. A server
+// that has not answered is not taken to be free: its record counts when it does.
 //
 // A record of another cluster is overwritten on those same terms and no others.
 // Where two clusters do share a server, both report it:
 //
 //	service := owner.New(cluster, config) // before the cluster starts
 //	err := service.VetFounding(ctx, &topology) // as cluster.Config.Vet
+//	err = service.Watch(ctx) // while the proxy serves
 //	conflicts := service.Conflicts()
 package owner
 
@@ -62,11 +64,15 @@ type Service struct {
 	// vetted has each place that VetFounding found free of other owners.
 	vetted    sync.Map
 	conflicts atomic.Pointer[[]Conflict]
+	// contested wakes Watch when a proxy with no data directory has found another placement.
+	contested chan struct{}
+	// refused means that Recheck has failed.
+	refused atomic.Bool
 }
 
 // New registers a service with a cluster that has not started yet.
 func New(cluster Cluster, config Config) *Service {
-	s := &Service{cluster: cluster, config: config, log: config.Logger}
+	s := &Service{cluster: cluster, config: config, log: config.Logger, contested: make(chan struct{}, 1)}
 	cluster.HandleLeader(takeOverMethod, s.answerTakeOver)
 	cluster.OnLead(func(ctx context.Context, leader ha.Leader) {
 		(&keeper{Service: s, leader: leader, posts: map[place]*post{}}).run(ctx)

@@ -3,6 +3,7 @@ package owner
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"ringproxy/internal/testbed"
@@ -142,4 +143,14 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("%+v came back as %+v", r, again)
 		}
 	})
+}
+
+func TestRecordListsNodesOnlyWhileItStaysSmall(t *testing.T) {
+	var r record
+	for _, name := range []string{"one", "one", "two"} {
+		r.addPool(poolRecord{Name: name, Nodes: strings.Repeat("\n", maxNodesText)})
+	}
+	if len(r.Pools) != 2 || r.Pools[1].Nodes != "" || strings.Count(r.nodeLines(), "\n") != 1 {
+		t.Errorf("the record has %d pools, and prints %q", len(r.Pools), r.nodeLines())
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 
 	"ringproxy/ring"
 	"ringproxy/router"
@@ -39,6 +40,22 @@ func digest(pool *router.Pool) string {
 	return fmt.Sprintf("%x", sum.Sum(nil)[:16])
 }
 
+// describeNodes lists a pool's nodes for an operator.
+func describeNodes(pool *router.Pool) string {
+	var nodes []string
+	for _, n := range pool.Nodes {
+		text := n.Name + " at " + n.Addr
+		if len(n.Replicas) > 0 {
+			text += " with replicas " + strings.Join(n.Replicas, " ")
+		}
+		if n.Weight > 1 {
+			text += fmt.Sprintf(" of weight %d", n.Weight)
+		}
+		nodes = append(nodes, text)
+	}
+	return strings.Join(nodes, ", ")
+}
+
 // servers returns a node's primary, and then its replicas.
 func servers(n *router.Node) []string { return append([]string{n.Addr}, n.Replicas...) }
 
@@ -47,6 +64,8 @@ type place struct {
 	addr     string
 	database int
 }
+
+func (p place) String() string { return fmt.Sprintf("%s/%d", p.addr, p.database) }
 
 // placesOf returns a pool's places, replicas included. A Redis Cluster has none:
 // it places its keys itself, so any number of proxies may serve it.

@@ -14,10 +14,14 @@ type post struct {
 	*duty
 	at     place
 	server *server // nil while not connected
-	due    time.Time
-	// settled means that nothing is kept there, and that it has been seen to
-	// have no other owner.
-	settled bool
+	// due is the time of the next visit, and glanceDue that of the next glance, if
+	// the post has those.
+	due, glanceDue time.Time
+	// settled means that it has been seen to have no other owner, or one that may be
+	// replaced. heardFree means that it has at some time had none.
+	settled, heardFree bool
+	// vanished is when the record that this leader wrote was last found missing.
+	vanished time.Time
 	// left is when the place ceased to be listed, if it has.
 	left time.Time
 	// written means that this leader has put its record there.
@@ -78,6 +82,22 @@ func (p *post) read(ctx context.Context) (r *reading, err error) {
 		return nil, err
 	}
 	return p.server.read(ctx)
+}
+
+// glance reports whether the place has an owner record, with a single request.
+func (p *post) glance(ctx context.Context) (present bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, visitTimeout)
+	defer cancel()
+	if p.server == nil {
+		if p.server, err = connect(ctx, p.pool, p.at); err != nil {
+			return false, err
+		}
+	}
+	found, err := p.server.get(ctx, router.OwnerKey)
+	if err != nil && !backend.Refused(err) {
+		p.hangUp()
+	}
+	return found != nil, err
 }
 
 // follow notes whether the record of another cluster is being refreshed.

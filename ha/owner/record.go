@@ -14,6 +14,9 @@ const (
 	maxPeers      = 64
 )
 
+// maxNodesText is how many bytes of one record may go to listing nodes.
+const maxNodesText = 2 << 10
+
 // unknownCluster stands for the writer of a record that cannot be read.
 const unknownCluster = "unknown"
 
@@ -68,12 +71,44 @@ type poolRecord struct {
 	Placement string `json:"placement"`
 	// Moving means that the placement may have changed since this was written.
 	Moving bool `json:"moving,omitempty"`
+	// Nodes is for an operator to read, and is left out if it would pass maxNodesText.
+	Nodes string `json:"nodes,omitempty"`
+}
+
+// addPool lists a pool, with its nodes if there is room for them.
+func (r *record) addPool(entry poolRecord) {
+	size := len(entry.Nodes)
+	for _, p := range r.Pools {
+		if p.Name == entry.Name {
+			return
+		}
+		size += len(p.Nodes)
+	}
+	if size > maxNodesText {
+		entry.Nodes = ""
+	}
+	r.Pools = append(r.Pools, entry)
+}
+
+// nodeLines returns a line for each pool whose nodes the record lists.
+func (r *record) nodeLines() (lines string) {
+	for _, p := range r.Pools {
+		if p.Nodes != "" && len(p.Nodes) <= maxNodesText {
+			lines += fmt.Sprintf("Its pool %.250q had the nodes %q.\n", p.Name, p.Nodes)
+		}
+	}
+	return lines
 }
 
 // places reports whether the record's cluster has a pool, under any name, that
 // certainly has that digest.
 func (r *record) places(digest string) bool {
 	return slices.ContainsFunc(r.Pools, func(p poolRecord) bool { return p.Placement == digest && !p.Moving })
+}
+
+// placesAll reports whether places is true of each of the other's pools.
+func (r *record) placesAll(other *record) bool {
+	return !slices.ContainsFunc(other.Pools, func(p poolRecord) bool { return !r.places(p.Placement) })
 }
 
 // owner names the record's writer for an operator.

@@ -40,8 +40,8 @@ type claim struct {
 	running bool
 }
 
-// survey reads the places that are asked for. It leaves out those that fail.
-func survey(ctx context.Context, pools []router.Pool, asked func(place) bool) map[place]*reading {
+// survey reads the places that are asked for. Each has a reading or a failure.
+func survey(ctx context.Context, pools []router.Pool, asked func(place) bool) (map[place]*reading, map[place]error) {
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
 	var (
@@ -49,7 +49,7 @@ func survey(ctx context.Context, pools []router.Pool, asked func(place) bool) ma
 		reads errgroup.Group
 	)
 	reads.SetLimit(atOnce)
-	readings, begun := map[place]*reading{}, map[place]bool{}
+	readings, failures, begun := map[place]*reading{}, map[place]error{}, map[place]bool{}
 	for i := range pools {
 		for _, at := range placesOf(&pools[i]) {
 			if begun[at] || !asked(at) {
@@ -57,17 +57,20 @@ func survey(ctx context.Context, pools []router.Pool, asked func(place) bool) ma
 			}
 			begun[at] = true
 			reads.Go(func() error {
-				if r, err := readOnce(ctx, &pools[i], at); err == nil {
-					mu.Lock()
-					defer mu.Unlock()
+				r, err := readOnce(ctx, &pools[i], at)
+				mu.Lock()
+				defer mu.Unlock()
+				if err == nil {
 					readings[at] = r
+				} else {
+					failures[at] = err
 				}
 				return nil
 			})
 		}
 	}
 	_ = reads.Wait()
-	return readings
+	return readings, failures
 }
 
 func everywhere(place) bool { return true }

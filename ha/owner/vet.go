@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,12 +12,19 @@ import (
 )
 
 // VetFounding asks the servers whether a topology from a file may be the first
-// of a new cluster, and notes in it whom it replaces. It writes nothing. Servers
-// that do not answer hold nothing up: the leader asks them when they do.
+// of a new cluster, and notes in it whom it replaces. It writes no record. With a
+// data directory it fails with ErrUnheard while a whole pool is silent, unless there
+// is a plain --take-over, and otherwise notes the silent servers for Recheck.
 func (s *Service) VetFounding(ctx context.Context, t *router.Topology) error {
-	readings := survey(ctx, t.Pools, everywhere)
+	readings, failures := survey(ctx, t.Pools, everywhere)
 	claims := claimsIn(readings, t.Pools)
 	var book ledger
+	var silent error
+	if s.config.DataDir != "" {
+		if book.Unheard, silent = unheardIn(t.Pools, failures); s.anyone() {
+			silent = nil
+		}
+	}
 	for _, c := range claims {
 		agreed := s.flagCovers(c, c.FlagUsedBy)
 		if !agreed {
@@ -25,6 +33,7 @@ func (s *Service) VetFounding(ctx context.Context, t *router.Topology) error {
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case silent != nil && (agreed || !c.running && !c.differs): // nothing is taken over yet
 		case agreed:
 			s.log.Warn("taking the servers over, as --take-over asks", "pool", c.pool.Name, "from", c.owner())
 		case c.running || c.differs:
@@ -35,6 +44,14 @@ func (s *Service) VetFounding(ctx context.Context, t *router.Topology) error {
 			s.log.Warn("taking the servers over from a cluster that has stopped, and placed keys alike", "pool", c.pool.Name, "from", c.owner())
 		}
 		book.add(c.consent())
+	}
+	if err := cmp.Or(ctx.Err(), silent); err != nil {
+		return err
+	}
+	if s.config.DataDir != "" {
+		if err := vetTwins(ctx, t.Pools, readings); err != nil {
+			return err
+		}
 	}
 	for at, r := range readings {
 		if r.owner == nil || !r.owner.among(book.tenures()) && s.config.DataDir == "" {
@@ -72,9 +89,13 @@ func (s *Service) refuseStart(c *claim, all []*claim) error {
 	if s.anyone() {
 		spent = "\nA plain --take-over counts only once for each proxy, and this one has used it"
 	}
-	return fmt.Errorf("%w.\n%s.\nIf its data directories are lost, use a file with its last placement, as from proxyctl export.\n"+
+	nodes := ""
+	if c.differs {
+		nodes = c.nodeLines()
+	}
+	return fmt.Errorf("%w.\n%s%s.\nIf its data directories are lost, use a file with its last placement, as from proxyctl export.\n"+
 		"To replace it, stop it and run ringproxy serve --take-over=%s; keys that it placed otherwise will be missed or stale%s",
-		c.refusal(), join, strings.Join(names, ","), spent)
+		c.refusal(), nodes, join, strings.Join(names, ","), spent)
 }
 
 // Takings are the owners that an operator has agreed to replace with a change.
@@ -92,7 +113,8 @@ func (s *Service) VetChange(ctx context.Context, running router.Topology, pools 
 		}
 	}
 	replaced := ledgerOf(&running).tenures()
-	for _, c := range claimsIn(survey(ctx, pools, func(at place) bool { return !inUse[at] }), pools) {
+	readings, _ := survey(ctx, pools, func(at place) bool { return !inUse[at] })
+	for _, c := range claimsIn(readings, pools) {
 		switch {
 		case c.Cluster == running.Cluster:
 		case takeOver:

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"ringproxy/internal/testbed"
 	"ringproxy/router"
@@ -33,26 +34,24 @@ func TestRecordIsKeptOnAFlushedAndOnAFullServer(t *testing.T) {
 	testbed.Eventually(t, "the removed pool's record to go", func() bool { return third.Do("DBSIZE") == ":0\r\n" })
 }
 
-func TestOwnerOfAServerThatWasDownIsNotOverwritten(t *testing.T) {
+// A cluster with a stored topology is not stopped by a record, and leaves it alone.
+func TestRecordOfAnotherPlacementIsNotOverwritten(t *testing.T) {
 	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Memcached, 2)
+	late := started(stored(t, file(t, servers[0])))
+	late.Stop()
+	servers[0].Restart()
 	owner := started(stored(t, file(t, servers...)))
 	cluster := awaitOwner(t, "", servers...)
-	servers[0].Freeze()
-	late, inMemory := started(stored(t, file(t, servers[0]))), testbed.StartProxy(t, file(t, servers[0]))
-	servers[0].Thaw()
+	late.Start()
 	awaitConflict(t, late, "belong to another cluster ("+cluster)
-	awaitConflict(t, inMemory, "belong to another cluster ("+cluster)
 	awaitConflict(t, owner, "also served by another cluster")
 	late.AwaitLog("second owner")
 
 	owner.Kill()
-	inMemory.Kill()
-	left, rival := valueOn(servers[0], router.OwnerKey), ""
-	for range 2 {
-		rival = valueOn(servers[0], router.RivalKey)
-		testbed.Eventually(t, "another visit", func() bool { return valueOn(servers[0], router.RivalKey) != rival })
-	}
+	left := valueOn(servers[0], router.OwnerKey)
+	awaitConflict(t, late, "that has stopped, and placed keys otherwise")
+	late.Stop()
 	if now := valueOn(servers[0], router.OwnerKey); now != left || recordOn(servers[0]).Cluster != cluster {
 		t.Errorf("the record went from %s to %s", left, now)
 	}
@@ -60,6 +59,45 @@ func TestOwnerOfAServerThatWasDownIsNotOverwritten(t *testing.T) {
 	late.Restart()
 	awaitOwner(t, cluster, servers[0])
 	awaitConflict(t, late, "")
+}
+
+func TestLastProxyToStopPutsTheRecordBack(t *testing.T) {
+	t.Parallel()
+	server := testbed.StartRedis(t)
+	leader := started(founder(t, file(t, server)))
+	last := started(founder(t, "", "--join", leader.Peer, "--listen", "cache="+testbed.FreeAddr(t)))
+	cluster := awaitOwner(t, "", server)
+	leader.Kill() // so there is no leader to write it
+	server.Do("FLUSHALL")
+	last.Stop()
+	if r := recordOn(server); r.Cluster != cluster || len(r.Pools) != 1 || len(r.Peers) != 2 {
+		t.Errorf("the record is %+v", r)
+	}
+}
+
+func TestRecordThatKeepsVanishingIsRewrittenSoon(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range protocols {
+		t.Run(string(protocol), func(t *testing.T) {
+			t.Parallel()
+			server := testbed.StartServers(t, protocol, 1)[0]
+			started(stored(t, file(t, server)))
+			awaitOwner(t, "", server)
+			began, c := time.Now(), server.Dial()
+			const losses = 8 // which take 16 s at the usual pace
+			for range losses {
+				if protocol == testbed.Redis {
+					c.Do("FLUSHALL")
+				} else {
+					c.Exchange("delete "+router.OwnerKey+"\r\n", "DELETED\r\n")
+				}
+				awaitOwner(t, "", server)
+			}
+			if took := time.Since(began); took > losses*time.Second {
+				t.Errorf("%d rewrites took %v", losses, took)
+			}
+		})
+	}
 }
 
 func TestTakeOverIsNoticedAndHarmlessIfLeftInPlace(t *testing.T) {

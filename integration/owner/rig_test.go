@@ -116,6 +116,20 @@ func refused(t *testing.T, p *testbed.Proxy, says ...string) {
 	}
 }
 
+// awaitExit waits until a proxy that had started exits with a refusal that says each thing.
+func awaitExit(t *testing.T, p *testbed.Proxy, says ...string) {
+	t.Helper()
+	testbed.Eventually(t, p.Name+" to exit", func() bool { return !p.Running() })
+	if code := p.Wait(); code != 1 {
+		t.Errorf("it ended with %d", code)
+	}
+	for _, want := range append(says, "--join", "serve --take-over=") {
+		if !strings.Contains(p.Log(), want) {
+			t.Errorf("the refusal lacks %q:\n%s", want, p.Log())
+		}
+	}
+}
+
 // awaitConflict waits until status lists a second owner in those words, or none
 // if they are empty.
 func awaitConflict(t *testing.T, p *testbed.Proxy, words string) {

@@ -184,7 +184,9 @@ func (s *Server) about() api.About { return api.About{ID: s.Cluster.ID(), Releas
 // served returns the topology that this proxy serves. Nobody may change it.
 func (s *Server) served() (*router.Topology, error) {
 	table := s.Cluster.Table()
-	if table == nil {
+	if reason := s.Cluster.Postponed(); table == nil && reason != "" {
+		return nil, refuse(api.Unavailable, "proxy %s is waiting: %s", s.Cluster.ID(), reason)
+	} else if table == nil {
 		return nil, refuse(api.Unavailable, "proxy %s has not joined a cluster yet; check that the proxies in its --join are running, with the same secret", s.Cluster.ID())
 	}
 	return &table.Topology, nil

@@ -107,6 +107,7 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 		described.Move = o.Moves[pool.Name]
 		status.Pools = append(status.Pools, described)
 		status.Problems = append(status.Problems, s.poolProblems(described, o)...)
+		status.Problems = append(status.Problems, s.twinProblems(ctx, &pool)...)
 		if o.Leader == "" && pool.Move != nil && pool.Move.Hold {
 			status.Problems = append(status.Problems, api.Problem{
 				Problem: fmt.Sprintf("pool %s: a move is holding requests for the keys that it transfers", pool.Name),
@@ -153,6 +154,22 @@ func (ps *problems) add(problem, remedy string, args ...any) {
 
 func (ps *problems) addKind(kind api.ProblemKind, problem, remedy string) {
 	*ps = append(*ps, api.Problem{Kind: kind, Problem: problem, Remedy: remedy})
+}
+
+// twinProblems lists the nodes that are one server. A move refuses such a pool, so
+// a stored topology can only be founded anew.
+func (s *Server) twinProblems(ctx context.Context, pool *router.Pool) (ps problems) {
+	for _, pair := range s.survey.Twins(ctx, pool) {
+		problem := fmt.Sprintf("pool %s: nodes %s (%s) and %s (%s) are the same server, so its keys are counted twice, and no keys can be moved",
+			pool.Name, pair[0].Name, pair[0].Addr, pair[1].Name, pair[1].Addr)
+		if s.ReadOnly {
+			ps.add(problem, "give node %s a server of its own in the topology file and restart (or under ringproxy serve, send SIGHUP); its keys will be missed", pair[1].Name)
+		} else {
+			ps.add(problem, "save the output of proxyctl export, and give node %s a server of its own in it; stop every proxy, empty the data directories, "+
+				"and start from that file, with the --take-over that the refusal gives; that node's keys will be missed", pair[1].Name)
+		}
+	}
+	return ps
 }
 
 func (s *Server) poolProblems(pool api.Pool, o overview) (ps problems) {

@@ -61,7 +61,10 @@ type Config struct {
 	TakeOver []string
 	// ShutdownDelay is how long /ready fails before clients are turned away.
 	ShutdownDelay time.Duration
-	Logger        *slog.Logger
+	// Waiting, unless nil, is called each time that Start finds a pool with no
+	// server that answers, and so waits.
+	Waiting func()
+	Logger  *slog.Logger
 }
 
 // fileIsTruth reports whether File, and not the cluster, decides the topology.
@@ -87,7 +90,8 @@ type Daemon struct {
 }
 
 // Start returns once the proxy serves its pools, which for one that joins a
-// cluster may take until ctx ends. The admin API answers meanwhile.
+// cluster, or waits for its servers, may take until ctx ends. The admin API
+// answers meanwhile.
 func Start(ctx context.Context, config Config) (*Daemon, error) {
 	d := &Daemon{config: config, events: logs.Wrap(cmp.Or(config.Logger, slog.Default()).Handler())}
 	d.log = slog.New(d.events)
@@ -106,6 +110,14 @@ func (d *Daemon) start(ctx context.Context) (err error) {
 	}
 	if err := d.assemble(members); err != nil {
 		return err
+	}
+	if stored := d.cluster.Stored(); stored != nil {
+		if err := d.owners.Recheck(ctx, stored); ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			d.owners.Part(stored, nil)
+			return err
+		}
 	}
 	if err := d.cluster.Start(ctx); err != nil {
 		return err
@@ -137,7 +149,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), workers+spareProcs))
 
 	members.Proxy, members.Logger = d.proxy, d.log
-	members.Vet = func(ctx context.Context, t *router.Topology) error { return d.owners.VetFounding(ctx, t) }
+	members.Vet = d.vet
 	if d.cluster, err = cluster.New(members); err != nil {
 		return err
 	}
@@ -165,6 +177,18 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 	return nil
 }
 
+// vet is cluster.Config.Vet.
+func (d *Daemon) vet(ctx context.Context, t *router.Topology) error {
+	err := d.owners.VetFounding(ctx, t)
+	if !errors.Is(err, owner.ErrUnheard) {
+		return err
+	}
+	if d.config.Waiting != nil {
+		d.config.Waiting()
+	}
+	return fmt.Errorf("%w: %w", cluster.ErrPostponed, err)
+}
+
 // Ready reports whether the proxy can serve requests and is not stopping.
 func (d *Daemon) Ready() bool { return d.serving.Load() && d.proxy.Ready() }
 
@@ -186,15 +210,25 @@ func (d *Daemon) AdminAddr() string {
 }
 
 // Run reloads the file at each signal. It stops the proxy, and returns, when
-// ctx ends or the proxy is removed from its cluster.
+// ctx ends, the proxy is removed from its cluster, or its servers turn out to be
+// another's.
 func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
-	var obeying sync.WaitGroup
-	defer obeying.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	obeying.Go(func() { d.owners.ObeyFlag(ctx) })
+	background.Go(func() { d.owners.ObeyFlag(ctx) })
+	refused := make(chan error, 1)
+	background.Go(func() {
+		if err := d.owners.Watch(ctx); err != nil {
+			refused <- err
+		}
+	})
 	for {
 		select {
+		case err := <-refused: // with no delay, since each request may go to the wrong server
+			d.serving.Store(false)
+			return errors.Join(err, d.close())
 		case <-reloads:
 			d.reload(ctx)
 		case <-ctx.Done():
@@ -241,7 +275,11 @@ func (d *Daemon) close() (err error) {
 		d.recent.Close()
 	}
 	if d.cluster != nil {
+		peers, _ := d.cluster.Peers()
 		err = d.cluster.Close()
+		if table := d.cluster.Table(); table != nil && d.cluster.Err() == nil {
+			d.owners.Part(&table.Topology, peers)
+		}
 	}
 	if d.failover != nil {
 		d.failover.Close()

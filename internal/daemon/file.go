@@ -8,6 +8,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
+	"ringproxy/internal/intake"
 	"ringproxy/internal/plan"
 	"ringproxy/router"
 )
@@ -66,6 +67,9 @@ func (d *Daemon) replace(ctx context.Context, t router.Topology) error {
 	}
 	if _, err := d.owners.VetChange(ctx, d.cluster.Topology(), t.Pools, false); err != nil {
 		return fmt.Errorf("%w; to replace it, stop it and restart this proxy with --take-over", err)
+	}
+	if err := intake.CheckReplicas(ctx, d.cluster.Topology(), t.Pools); err != nil {
+		return err
 	}
 	if err := d.cluster.Replace(ctx, t); err != nil {
 		return err

@@ -73,9 +73,18 @@ func (c census) identity(n plan.Newcomer) string {
 // vetAliases fails if the process at a newcomer's address has a seat under another.
 func (c census) vetAliases(n plan.Newcomer, identity string) error {
 	for _, s := range c {
-		if identity != "" && s.Addr != n.Addr && (s.Identity == identity || s.recorded == identity) {
-			return fmt.Errorf("%s is the same server as %s, %v; use a server of its own, or the same address for pools that share one", n.Addr, s.Addr, s)
+		if identity == "" || s.Addr == n.Addr || s.Identity != identity && s.recorded != identity {
+			continue
 		}
+		remedy := "use a server of its own, or the same address for pools that share one"
+		respelt := s.Pool.Name == n.Pool.Name && s.node.Name == n.Node.Name && !slices.Contains(servers(n.Node), s.Addr)
+		if respelt && s.Addr == s.node.Addr {
+			remedy = fmt.Sprintf("to spell its address otherwise, move the node to a spare server and back: proxyctl replace-node %[1]s SPARE --pool %[2]s, "+
+				"and then proxyctl replace-node %[1]s %[3]s --pool %[2]s", n.Node.Name, n.Pool.Name, n.Addr)
+		} else if respelt {
+			remedy = "to spell its address otherwise, take the replica out in one change, and add it in the next"
+		}
+		return fmt.Errorf("%s is the same server as %s, %v; %s", n.Addr, s.Addr, s, remedy)
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func (c *check) review(ctx context.Context, n plan.Newcomer) (Review, error) {
 	case err != nil || n.Role == plan.Replica && seated:
 		return Review{}, err
 	case identity == "" && n.Role == plan.Replica:
-		return unchecked(n, "does not answer"), nil
+		return reviewNameless(ctx, n)
 	case identity == "" || n.Role == plan.Founder: // a move refuses the one, and nothing erases the other
 		return Review{}, nil
 	}

@@ -43,21 +43,24 @@ func takeCensus(p router.Protocol, info protocol.Info) (c census, complete bool)
 	return c, c.process != "" && info.Int("loading") == 0
 }
 
+func (c census) restartedSince(before census) bool {
+	const rounding = 1 // time and uptime are whole seconds
+	return c.process != before.process || max(c.started-before.started, before.started-c.started) > rounding
+}
+
 // lostSince says what a restart has lost since an earlier census, or is empty.
 func (c census) lostSince(before census) string {
-	const rounding = 1 // time and uptime are whole seconds
-	restarted := c.process != before.process || max(c.started-before.started, before.started-c.started) > rounding
 	switch {
-	case before.process == "" || !restarted:
+	case before.process == "" || !c.restartedSince(before):
 		return ""
 	case c.appendOnly && before.appendOnly && c.logged >= before.logged:
 		return "" // any keys that are gone have expired, or were deleted
 	case c.loaded == 0 && before.keys == 0 && !c.appendOnly:
 		return "restarted empty; it had no keys when last counted, and any written after that are lost"
 	case c.loaded == 0 && before.keys > 0:
-		return fmt.Sprintf("restarted empty, and lost its keys: %d when last counted", before.keys)
+		return fmt.Sprintf("restarted empty, and lost its keys: %d when last counted, plus any written after that", before.keys)
 	case c.loaded < before.keys:
-		return fmt.Sprintf("restarted with fewer keys: %d, of %d when last counted", c.loaded, before.keys)
+		return fmt.Sprintf("restarted with fewer keys: %d, of %d when last counted; any written after that may be lost too", c.loaded, before.keys)
 	}
 	return ""
 }

@@ -82,6 +82,12 @@ type server struct {
 	failed  bool      // the last visit did
 	silent  bool      // the last visit timed out
 	finding Finding
+
+	// process is from the last visit, unless that failed. identity is a Redis's run_id,
+	// or the nonce of a memcached, which is asked for once and is then identified.
+	process    census
+	identity   string
+	identified bool
 }
 
 // Start visits the servers that targets returns. It calls that again each second,
@@ -158,7 +164,7 @@ func (s *Survey) keepVisiting(ctx context.Context, server *server) {
 			v.hangUp()
 		}
 		<-turns
-		s.record(server, began, refusal, loss, err)
+		s.record(server, began, v.last, refusal, loss, err)
 
 		sleep(ctx, began.Add(gap), nil)
 		// Visits keep to one beat, so that an idle proxy wakes once for all.
@@ -177,12 +183,13 @@ func sleep(ctx context.Context, until time.Time, wake <-chan struct{}) {
 	}
 }
 
-func (s *Survey) record(server *server, began time.Time, refusal *Refusal, loss *router.Loss, err error) {
+func (s *Survey) record(server *server, began time.Time, process census, refusal *Refusal, loss *router.Loss, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	server.began, server.finding = began, Finding{Refusal: refusal}
 	server.silent = errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
 	server.failed = err != nil
+	server.noteProcess(process)
 	if err != nil {
 		server.finding.Unchecked = err.Error()
 	}

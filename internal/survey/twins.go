@@ -1,0 +1,78 @@
+package survey
+
+import (
+	"context"
+	"slices"
+
+	"ringproxy/internal/erase"
+	"ringproxy/router"
+)
+
+// Twins returns the pairs of a pool's nodes that are one server under two addresses.
+func (s *Survey) Twins(ctx context.Context, pool *router.Pool) (pairs [][2]router.Node) {
+	if pool.Protocol == router.Memcached {
+		s.identifyLookalikes(ctx, pool)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seen := map[string]router.Node{}
+	for _, n := range pool.Nodes {
+		server := s.servers[serverID{pool.Name, n.Addr}]
+		if server == nil || server.identity == "" {
+			continue
+		}
+		if twin, taken := seen[server.identity]; !taken {
+			seen[server.identity] = n
+		} else if twin.Addr != n.Addr {
+			pairs = append(pairs, [2]router.Node{twin, n})
+		}
+	}
+	return pairs
+}
+
+// identifyLookalikes tells apart the memcacheds that have the same pid, as those
+// in containers do. That takes a write, so it is done once for each process.
+func (s *Survey) identifyLookalikes(ctx context.Context, pool *router.Pool) {
+	s.mu.Lock()
+	byPID := map[string][]*server{}
+	for _, n := range pool.Nodes {
+		if server := s.servers[serverID{pool.Name, n.Addr}]; server != nil && server.process.process != "" {
+			byPID[server.process.process] = append(byPID[server.process.process], server)
+		}
+	}
+	var asked []*server
+	var members []erase.Member
+	for _, alike := range byPID {
+		if len(alike) > 1 && slices.ContainsFunc(alike, func(server *server) bool { return !server.identified }) {
+			for _, server := range alike {
+				server.identified = true
+				asked, members = append(asked, server), append(members, erase.Member{Pool: pool, Addr: server.target.Addr})
+			}
+		}
+	}
+	s.mu.Unlock()
+	if len(asked) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refreshWait)
+	defer cancel()
+	erase.Identify(ctx, members)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, server := range asked {
+		server.identity = members[i].Identity
+	}
+}
+
+// noteProcess keeps what Twins needs of a visit. It needs Survey.mu.
+func (server *server) noteProcess(now census) {
+	if server.failed {
+		now = census{}
+	}
+	if server.target.Pool.Protocol != router.Memcached {
+		server.identity = now.process
+	} else if now.restartedSince(server.process) {
+		server.identity, server.identified = "", false
+	}
+	server.process = now
+}
