@@ -67,7 +67,7 @@ func (k *keeper) assign(t *router.Topology, peers []string) {
 	for at, d := range duties {
 		if k.posts[at] == nil {
 			_, vetted := k.vetted.LoadAndDelete(at)
-			k.posts[at] = &post{at: at, settled: vetted}
+			k.posts[at] = &post{at: at, settled: vetted, glanceDue: time.Now()}
 		}
 		k.posts[at].assign(d)
 	}

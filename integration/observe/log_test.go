@@ -71,7 +71,8 @@ func TestNoValueOrSecretIsShown(t *testing.T) {
 	)
 	secretFile := t.TempDir() + "/secret"
 	writeFile(t, secretFile, "hush-cluster-secret-of-some-length")
-	p := testbed.StartProxy(t, topology, "--data-dir", t.TempDir(), "--secret-file", secretFile, "--log-level", "debug")
+	// Without --take-over it would wait for the servers that refuse their passwords.
+	p := testbed.StartProxy(t, topology, "--data-dir", t.TempDir(), "--take-over", "--secret-file", secretFile, "--log-level", "debug")
 
 	client := p.Dial(pool)
 	client.Do("AUTH", "hush-guess")
