@@ -17,7 +17,7 @@ const leavePatience = time.Minute
 
 // The times between glances at a record that may vanish.
 const (
-	flushGlance = 250 * time.Millisecond
+	usualGlance = 250 * time.Millisecond
 	// evictedGlance holds for vanishMemory after the record was found missing.
 	evictedGlance = 50 * time.Millisecond
 	vanishMemory  = 10 * time.Second
@@ -104,8 +104,8 @@ func (k *keeper) glanceInterval(p *post) time.Duration {
 		return 0
 	case time.Since(p.vanished) < vanishMemory:
 		return max(evictedGlance, least)
-	case p.pool.Protocol == router.Memcached: // flush_all spares no key
-		return max(flushGlance, least)
+	case p.evicts: // as every memcached does, whose flush_all spares no key either
+		return max(usualGlance, least)
 	}
 	return 0
 }
@@ -185,6 +185,7 @@ func (k *keeper) visit(ctx context.Context, p *post, r *reading) error {
 	if !p.left.IsZero() {
 		return k.withdraw(ctx, p, r)
 	}
+	p.evicts = r.evicts
 	if p.written && r.owner == nil {
 		p.vanished = time.Now()
 	}

@@ -22,6 +22,8 @@ type post struct {
 	settled, heardFree bool
 	// vanished is when the record that this leader wrote was last found missing.
 	vanished time.Time
+	// evicts is from the last reading.
+	evicts bool
 	// left is when the place ceased to be listed, if it has.
 	left time.Time
 	// written means that this leader has put its record there.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"ringproxy/internal/backend"
@@ -24,6 +25,8 @@ type reading struct {
 	process string
 	uptime  int64
 	primary bool
+	// evicts means that it may drop a key that has no TTL.
+	evicts bool
 	// owner and rival are nil where the key is absent.
 	owner, rival *record
 }
@@ -74,6 +77,7 @@ func (s *server) read(ctx context.Context) (r *reading, err error) {
 	if s.Protocol() == router.Memcached {
 		stats, err := s.Stats(ctx)
 		r.process, r.uptime, r.primary = stats.Get("pid"), stats.Int("uptime"), true
+		r.evicts = true
 		return r, err
 	}
 	info, err := s.Info(ctx)
@@ -81,6 +85,7 @@ func (s *server) read(ctx context.Context) (r *reading, err error) {
 		return r, nil
 	}
 	r.process, r.uptime, r.primary = info.Get("run_id"), info.Int("uptime_in_seconds"), info.Get("role") != "slave"
+	r.evicts = info.Int("maxmemory") > 0 && strings.HasPrefix(info.Get("maxmemory_policy"), "allkeys")
 	return r, err
 }
 

@@ -75,6 +75,19 @@ func TestLastProxyToStopPutsTheRecordBack(t *testing.T) {
 	}
 }
 
+func TestRecordIsWatchedOnAServerThatEvicts(t *testing.T) {
+	t.Parallel()
+	server := testbed.StartRedis(t, "--maxmemory", "8mb", "--maxmemory-policy", "allkeys-lru")
+	started(stored(t, file(t, server)))
+	awaitOwner(t, "", server)
+	awaitRefresh(t, server) // so the next is 2 s away
+	server.Do("DEL", router.OwnerKey)
+	began := time.Now()
+	if awaitOwner(t, "", server); time.Since(began) > 1500*time.Millisecond {
+		t.Errorf("the rewrite took %v", time.Since(began))
+	}
+}
+
 func TestRecordThatKeepsVanishingIsRewrittenSoon(t *testing.T) {
 	t.Parallel()
 	for _, protocol := range protocols {
