@@ -47,7 +47,8 @@ type failure struct {
 }
 
 const (
-	targetFailover = 3 * time.Second
+	targetFailover = time.Second
+	targetEjection = 3 * time.Second
 
 	async    = "replication: async"
 	syncMode = "replication: sync"
@@ -57,7 +58,7 @@ const (
 var failures = []failure{
 	{"kill/async", async, targetFailover, (*failingSite).kill},
 	{"kill/sync", syncMode, targetFailover, (*failingSite).kill},
-	{"kill/rehash", rehash, targetFailover, (*failingSite).kill},
+	{"kill/rehash", rehash, targetEjection, (*failingSite).kill},
 	{"kill-with-leader/sync", syncMode, 0, func(s *failingSite, i int) func() {
 		leader := s.Leader()
 		leader.Kill()
