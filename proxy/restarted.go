@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -9,15 +10,27 @@ var errRestarted = errors.New("it has restarted, and has yet to be compared with
 
 // restarted reports whether a connection is to a primary with replicas, or to a
 // replica in sync, that is not the process on record. Nothing may be read from it or
-// written to it. A Redis connection's identity ends in the run_id, if the server tells that.
+// written to it. Every table that a worker may still send under has its say. A Redis
+// connection's identity ends in the run_id, if the server tells that.
 func (s *server) restarted(identity string) bool {
-	current, words := s.pool.current.Load(), strings.Fields(identity)
-	if current == nil || len(words)%2 == 0 {
+	words := strings.Fields(identity)
+	if len(words)%2 == 0 {
 		return false
 	}
-	required, runID := current.routes.RunIDs[s.addr], words[len(words)-1]
-	vouched := s.vouched.Load()
-	return required != "" && required != runID && (vouched == nil || *vouched != runID)
+	runID := words[len(words)-1]
+	if vouched := s.vouched.Load(); vouched != nil && *vouched == runID {
+		return false
+	}
+	refuses := func(table *snapshot) bool {
+		if table == nil || table.users.Load() == 0 {
+			return false
+		}
+		required := table.routes.RunIDs[s.addr]
+		return required != "" && required != runID
+	}
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	return refuses(s.pool.current.Load()) || slices.ContainsFunc(s.pool.older, refuses)
 }
 
 // TrustPrimary lets a restarted primary be served although the table has another

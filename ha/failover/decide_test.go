@@ -309,6 +309,16 @@ func TestLossIsReportedOnlyIfThereMayBeOne(t *testing.T) {
 	}
 }
 
+func TestAOFThatIsKnownToBeOldDoesNotCoverAnotherWithItsStamp(t *testing.T) {
+	for servers, want := range map[string]bool{"aof=10 | aof=10 out": true, "aof=5 | aof=5 out": false} {
+		v := describe(t, strings.Split(servers, "|")...)
+		next := stamp.Data{Stamp: v.nextGeneration(v.install("p", ""), v.primary().Info), Writer: true}
+		if got := next.Covers(v.data("r")); got != want {
+			t.Errorf("%q: the next generation covers the replica: %v", servers, got)
+		}
+	}
+}
+
 func TestChooseHeir(t *testing.T) {
 	tests := []struct {
 		servers string

@@ -131,10 +131,8 @@ func (v view) canDoWithout(addr string, withPrimary bool) bool {
 // restoredWhole reports whether a server has loaded an AOF that reaches the last
 // stamp known of the primary.
 func (v view) restoredWhole(addr string) bool {
-	data := v.data(addr)
 	age, related := v.age(addr)
-	last, _ := v.primary().Last(v.RunID)
-	return data.Whole && related && age == 0 && (last.Stamp == nil || last.Stamp.ID != data.Stamp.ID || data.Stamp.Seq >= last.Stamp.Seq)
+	return v.data(addr).Whole && related && age == 0
 }
 
 // newer reports whether a replica, whose data is the node's, is to be preferred to best.

@@ -123,10 +123,13 @@ func (v view) gone(addr string) bool {
 }
 
 // data returns the evidence of what a server holds. An AOF is whole only on a
-// server that got every write.
+// server that got every write, and only if no later stamp was seen on the primary.
 func (v view) data(addr string) stamp.Data {
 	d := v.Servers[addr].Data()
 	d.Whole = d.Whole && (d.Stamp.Servers[0] == addr || v.wasInSync(addr))
+	if last, _ := v.primary().Last(v.RunID); d.Whole && last.Stamp != nil {
+		d.Whole = last.Stamp.ID == d.Stamp.ID && last.Stamp.Seq <= d.Stamp.Seq || !last.Stamp.Includes(d.Stamp.ID)
+	}
 	if d.Stamp != nil && v.Strayed[addr] == d.Stamp.Name() {
 		d.Wrote = true // though it may have restarted since
 	}
