@@ -24,6 +24,19 @@ type MoveRecord struct {
 	// from and then leaves, and of each new one that it found empty. It erases
 	// nothing on such a server without this, which an older leader drops.
 	Processes map[string]string `json:"processes,omitempty"`
+	// Copying means that the receivers were rid of strays and copying began, so the
+	// moving keys on them are the move's copies. Like Agreed and Unswept it allows
+	// erasing, so less is erased once an older leader has dropped it.
+	Copying bool `json:"copying,omitempty"`
+	// Spared are the databases of other pools and clusters, which the move leaves alone.
+	Spared []int `json:"spared,omitempty"`
+	// Agreed has the strays that the operator was shown, and has agreed to lose.
+	Agreed []AgreedStrays `json:"agreed,omitempty"`
+	// StraysDeleted counts those that the move found. It is set before they are
+	// deleted, so some remain if the move ended while it was cleaning.
+	StraysDeleted int64 `json:"strays_deleted,omitempty"`
+	// Unswept has the sweeps that are still owed. The next move inherits them.
+	Unswept []Unswept `json:"unswept,omitempty"`
 
 	// Outcome is empty for as long as the pool has a Move.
 	Outcome MoveOutcome `json:"outcome,omitempty"`
@@ -37,6 +50,13 @@ type MoveRecord struct {
 	Finished time.Time `json:"finished,omitzero"`
 	Cost     MoveCost  `json:"cost"`
 	Warnings []string  `json:"warnings,omitempty"`
+}
+
+// AgreedStrays is a server process, and its number of strays in each database.
+type AgreedStrays struct {
+	Addr     string        `json:"addr"`
+	Identity string        `json:"identity"`
+	Keys     map[int]int64 `json:"keys"`
 }
 
 // UnsweptWarning starts the warning of a move that could not sweep a server, and
@@ -93,7 +113,14 @@ func (r *MoveRecord) clone() *MoveRecord {
 		return nil
 	}
 	r.Kept, r.Warnings, r.Cost.Dropped = slices.Clone(r.Kept), slices.Clone(r.Warnings), slices.Clone(r.Cost.Dropped)
-	r.Processes = maps.Clone(r.Processes)
+	r.Processes, r.Spared = maps.Clone(r.Processes), slices.Clone(r.Spared)
+	r.Agreed, r.Unswept = slices.Clone(r.Agreed), slices.Clone(r.Unswept)
+	for i := range r.Agreed {
+		r.Agreed[i].Keys = maps.Clone(r.Agreed[i].Keys)
+	}
+	for i := range r.Unswept {
+		r.Unswept[i] = r.Unswept[i].Clone()
+	}
 	if r.Leftovers != nil {
 		r.Leftovers = new(r.Leftovers.Clone())
 	}

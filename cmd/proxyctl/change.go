@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +28,23 @@ type changeFlags struct {
 	dryRun, yes bool
 }
 
+// takeOverFlag is a switch that explains itself to someone who gives it a
+// cluster's name, as ringproxy serve takes.
+type takeOverFlag bool
+
+func (f *takeOverFlag) String() string   { return strconv.FormatBool(bool(*f)) }
+func (f *takeOverFlag) Type() string     { return "bool" }
+func (f *takeOverFlag) IsBoolFlag() bool { return true }
+
+func (f *takeOverFlag) Set(text string) error {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return errors.New("only ringproxy serve takes a cluster's name; pass --take-over alone")
+	}
+	*f = takeOverFlag(on)
+	return nil
+}
+
 // changeCommand makes cmd plan, confirm, start and follow the change that
 // build returns for its arguments.
 func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.Change, error)) *cobra.Command {
@@ -41,11 +59,15 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.
 	flags.DurationVar(&f.maxPause, "max-pause", 250*time.Millisecond, "the longest that requests for moving keys may be held")
 	flags.IntVar(&f.Rate, "rate", 0, "the most `keys` to copy a second (default: no limit)")
 	flags.BoolVar(&f.DropBigKeys, "drop-big-keys", false, "lose a key that is too big to copy, rather than fail")
-	flags.BoolVar(&f.TakeOver, "take-over", false, "go ahead on servers that another cluster has marked as its own")
+	flags.StringVar(&f.Strays, "strays", "", "with `delete`, erase the keys in a move's way that are on the wrong server, after showing them and asking")
+	flags.VarPF((*takeOverFlag)(&f.TakeOver), "take-over", "", "go ahead on servers that another cluster has marked as its own").NoOptDefVal = "true"
 
 	cmd.RunE = a.live(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
 		if f.maxPause <= 0 || f.Rate < 0 {
 			return cli.Usagef("--max-pause and --rate must be above zero")
+		}
+		if err := f.VetStrays(); err != nil {
+			return cli.Usagef("%v", err)
 		}
 		change := f.Change
 		if change.Change, err = build(args); err != nil {
@@ -79,17 +101,22 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.
 // confirm asks before a destructive change, unless the answer is yes already. It ties
 // the change to what it would erase, and to the version that was agreed to.
 func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes bool) error {
-	if yes && !change.Flush {
+	if yes && !change.Flush && change.Strays == "" {
 		return nil
 	}
 	p, err := client.Plan(cmd.Context(), *change)
 	if err == nil {
 		err = p.VetLeader(*change)
 	}
-	if err != nil || !p.Destructive {
+	if err == nil && change.Strays != "" {
+		var counted api.Plan
+		counted, err = client.Estimate(cmd.Context(), *change)
+		p.StrayKeys = counted.StrayKeys
+	}
+	if err != nil || !p.Destructive && len(p.StrayKeys) == 0 {
 		return err
 	}
-	if change.Erases = p.Erases; yes {
+	if change.Erases, change.StrayKeys = p.Erases, p.StrayKeys; yes {
 		// They are named beforehand, in case the change then fails.
 		for _, line := range erasures(p) {
 			cmd.PrintErrln("proxyctl:", line)
@@ -107,6 +134,9 @@ func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes boo
 func erasures(p api.Plan) (lines []string) {
 	for _, e := range p.Erases {
 		lines = append(lines, e.String())
+	}
+	for _, strays := range p.StrayKeys {
+		lines = append(lines, fmt.Sprintf("pool %s: %v; --strays delete erases them", strays.Pool, strays))
 	}
 	return lines
 }
@@ -156,6 +186,9 @@ func (a *app) change(cmd *cobra.Command, client *api.Client, change api.Change) 
 			failures = append(failures, fmt.Errorf("pool %s: the move was aborted; the placement is unchanged", m.Pool))
 		default:
 			failures = append(failures, fmt.Errorf("pool %s: the move failed, and the placement is unchanged: %s", m.Pool, m.Error))
+		}
+		if m.Outcome != switched && m.StraysDeleted > 0 {
+			failures = append(failures, fmt.Errorf("pool %s: by then, --strays delete had erased up to %s", m.Pool, keys(m.StraysDeleted)))
 		}
 	}
 	if a.json {

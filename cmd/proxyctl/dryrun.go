@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/erase"
 )
 
 func (a *app) dryRun(cmd *cobra.Command, client *api.Client, change api.Change) error {
@@ -24,18 +26,22 @@ func (a *app) dryRun(cmd *cobra.Command, client *api.Client, change api.Change) 
 	for _, e := range p.Estimates {
 		printWarnings(cmd, e.Pool, e.Warnings)
 	}
+	var refusal error
+	if len(p.StrayKeys) > 0 && change.Strays == "" {
+		refusal = errors.New("the move would stop, since it would erase strays\n" + erase.StraysAdvice)
+	}
 	if a.json {
-		return a.printJSON(cmd, p)
+		return errors.Join(a.printJSON(cmd, p), refusal)
 	}
 	out := newTable(cmd.OutOrStdout())
 	printPlan(out, p)
 	for _, e := range p.Estimates {
 		printEstimate(out, e, change.Cold)
 	}
-	if len(p.Changes) > 0 {
+	if len(p.Changes) > 0 && refusal == nil {
 		fmt.Fprintf(out, "\nNothing was changed. To make exactly this change, run:\n  %s\n", checkedCommand(os.Args, p.Version))
 	}
-	return out.Flush()
+	return errors.Join(out.Flush(), refusal)
 }
 
 func printEstimate(out io.Writer, e api.Estimate, cold bool) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"ringproxy/internal/erase"
 	"ringproxy/router"
 )
 
@@ -32,6 +33,8 @@ type Request struct {
 	// ignored: the move carries them over from the nodes that stay.
 	To      router.Placement   `json:"to"`
 	Options router.MoveOptions `json:"options"`
+	// Strays is the operator's agreement to lose those of the move's Plan.
+	Strays []erase.Consent `json:"strays,omitempty"`
 	// Version, unless 0, is the topology version that To was derived from.
 	Version uint64 `json:"version,omitempty"`
 }
@@ -45,6 +48,8 @@ type Plan struct {
 	// Servers has the servers of the present placement, then the new ones.
 	Servers  []ServerPlan `json:"servers"`
 	Warnings []string     `json:"warnings,omitempty"`
+	// Strays fail the move, unless its Request agrees to their loss.
+	Strays []erase.Strays `json:"strays,omitempty"`
 }
 
 // ServerPlan is one server's part in a Plan. A node that is replaced has two.
@@ -98,4 +103,6 @@ type Status struct {
 	// Cost is the cost so far, and final once Done.
 	Cost     router.MoveCost `json:"cost"`
 	Warnings []string        `json:"warnings,omitempty"`
+	// StraysDeleted is as in router.MoveRecord.
+	StraysDeleted int64 `json:"strays_deleted,omitempty"`
 }

@@ -105,7 +105,8 @@ func (a *attempt) current(pool *router.Pool) error {
 }
 
 // clean deletes from the receivers whatever earlier attempts or placements left
-// there of the moving keys, which might otherwise come back to life.
+// there of the moving keys, which might otherwise come back to life. It fails
+// on strays that nothing explains and nobody has agreed to lose.
 func (a *attempt) clean(ctx context.Context) (err error) {
 	a.progress.enter(Clean, a.world.now())
 	pauseAt(ctx, Clean)

@@ -27,15 +27,17 @@ type copier struct {
 	redisExtras
 	strict keyspace.Fence
 
-	claiming, surveying, copying *walk
-	cleaned                      chan error    // nil until the deleting begins
-	limiter                      *rate.Limiter // nil without a limit
-	linkPatience                 time.Duration
+	strays *strayFinder
+
+	scouting, claiming, surveying, copying *walk
+	cleaned                                chan error    // nil until the deleting begins
+	limiter                                *rate.Limiter // nil without a limit
+	linkPatience                           time.Duration
 
 	mu       sync.Mutex // for the goroutines of one walk or round
 	big      []bigKey   // not yet reported
 	dropped  keySet
-	littered map[string]bool // the receivers that need cleaning
+	littered map[string]bool // the receivers with keys that the record explains
 }
 
 func openCopier(ctx context.Context, job job, progress *progress, linkPatience time.Duration) (*copier, error) {
@@ -49,6 +51,12 @@ func openCopier(ctx context.Context, job job, progress *progress, linkPatience t
 	guard := f.guard(true)
 	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, littered: map[string]bool{}}
 	c.linkPatience = linkPatience
+	if c.strays, err = newStrayFinder(f, f.pool.LastMove.Unswept, f.pool.LastMove.Copying); err != nil {
+		return nil, err
+	}
+	if c.scouting, err = f.scout(); err != nil {
+		return nil, err
+	}
 	if perSecond := f.options.Rate; perSecond > 0 {
 		c.limiter = rate.NewLimiter(rate.Limit(perSecond), perSecond/10+1)
 	}

@@ -48,8 +48,13 @@ type fleet struct {
 	// unreachable has why each of the others cannot be used.
 	unreachable map[string]error
 	primaries   router.Primaries
-	// borrowed holds the databases that other pools have on these servers.
+	// standInDatabases holds those in which a stand-in may have been written.
+	standInDatabases map[int]bool
+
+	borrowing sync.Mutex // for the fields below, until the scout has ended
+	// borrowed holds the databases that other pools and clusters have on these servers.
 	borrowed map[int]bool
+	ceded    []string // a warning for each database of another cluster
 }
 
 // newFleet dials every server that answers, and fails if two are the same.
@@ -62,6 +67,15 @@ func newFleet(ctx context.Context, job job, other router.Placement, options rout
 		layout: layout, ctx: ctx, job: job, options: options, progress: progress,
 		servers: map[string]keyspace.Server{}, unreachable: map[string]error{}, borrowed: map[int]bool{},
 		identities: map[string]string{}, primaries: job.topology.Primaries(job.pool.Name),
+	}
+	f.standInDatabases = map[int]bool{job.pool.Database: true}
+	for _, database := range job.topology.StandIns(job.pool.Name).Databases {
+		f.standInDatabases[database] = true
+	}
+	if record := job.pool.LastMove; record.Running() {
+		for _, database := range record.Spared {
+			f.borrowed[database] = true
+		}
 	}
 	f.givers, f.receivers = roles(&job.pool.Placement, &other)
 	if err := f.findNeighbours(); err != nil {
@@ -131,7 +145,7 @@ func (f *fleet) muster() error {
 			return fmt.Errorf("a node that would receive keys is unavailable: %w", err)
 		}
 		if redis, ok := f.servers[addr].(*keyspace.Redis); ok && redis.Replica() {
-			return fmt.Errorf("server %s is a replica, so it cannot receive keys", addr)
+			return fmt.Errorf("server %s is a replica, so it cannot receive keys; if nothing needs it as one, run REPLICAOF NO ONE on it, and repeat the change with --flush", addr)
 		}
 	}
 	for _, addr := range f.givers {
@@ -154,7 +168,9 @@ func (f *fleet) reached(list []string) []string {
 // census returns the pool's databases that have keys on a server, and how many.
 func (f *fleet) census(server keyspace.Server) (databases []int, keys int64, err error) {
 	counts, err := server.Count()
+	f.borrowing.Lock()
 	maps.DeleteFunc(counts, func(database int, _ int64) bool { return f.borrowed[database] })
+	f.borrowing.Unlock()
 	for _, count := range counts {
 		keys += count
 	}

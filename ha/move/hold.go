@@ -189,6 +189,7 @@ func (a *attempt) commitSwitch(ctx context.Context, held *router.Pool) error {
 		record.Cost = a.progress.cost()
 		record.Warnings = append(record.Warnings, a.progress.warned()...)
 		pool.Placement, pool.Move = rebase(pool.Move.To, pool), nil
+		followSwitch(record, record.Leftovers, &pool.Placement)
 		pool.Epoch++
 		if err := topology.ForgetLeavers(pool.Name); err != nil {
 			return err

@@ -36,7 +36,7 @@ func (f *fleet) foreignMarkers(batch keyspace.Batch) (markers [][]byte) {
 	for _, key := range batch.Reserved {
 		cluster, isMarker := router.MarkerCluster(string(key))
 		neighbour := slices.ContainsFunc(topology.Pools, func(pool router.Pool) bool {
-			return pool.Name != f.pool.Name && string(key) == router.MarkerKey(topology.Cluster, pool.Name)
+			return pool.Name != f.pool.Name && pool.Database == f.pool.Database && string(key) == router.MarkerKey(topology.Cluster, pool.Name)
 		})
 		if isMarker && batch.Database == f.pool.Database && (cluster != topology.Cluster || neighbour) {
 			markers = append(markers, key)

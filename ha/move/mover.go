@@ -8,7 +8,8 @@
 //
 // The decisions are in procedure.go, attempt.go, hold.go and guard.go, which do
 // no I/O of their own and run unchanged in a simulation. clean.go, copier.go,
-// replicas.go and sweep.go do the work on real servers.
+// replicas.go and sweep.go do the work on real servers. strays.go and tenants.go
+// find the keys that are not the move's to erase.
 package move
 
 import (

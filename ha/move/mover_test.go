@@ -45,7 +45,7 @@ func TestColdMoveCountsWhatItLosesAndRevivesNothing(t *testing.T) {
 		r.fill()
 		name, _, receiver := r.moving(r.withoutC(), "key:")
 		put(receiver.Protocol, receiver.Dial(), name, "from long ago")
-		r.start(r.withoutC(), router.MoveOptions{Cold: true})
+		r.startAgreed(r.withoutC(), router.MoveOptions{Cold: true}, r.strays(r.withoutC()))
 		cost := r.await(router.MoveSwitched).Cost
 		if hits := r.census(); cost.Moved != 0 || cost.Lost == 0 || hits+cost.Lost != rigKeys {
 			t.Errorf("%d hits after %+v", hits, cost)

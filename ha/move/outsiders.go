@@ -7,7 +7,6 @@ package move
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"ringproxy/internal/keyspace"
@@ -40,23 +39,17 @@ func (f *fleet) vouched(addr string) bool {
 
 // vouch records the outsiders, once the new ones are known to have nothing but
 // the move's copies, and before any more are made.
-func (f *fleet) vouch() error {
-	processes := map[string]string{}
+func (f *fleet) vouch(record *router.MoveRecord) {
 	for _, addr := range f.outsiders() {
 		// A cold move copies nothing, so no key on a new server is ever its own.
-		if !f.vouched(addr) && (!f.options.Cold || !f.joining(addr)) {
-			processes[addr] = f.identities[addr]
+		if f.options.Cold && f.joining(addr) {
+			continue
 		}
-	}
-	if len(processes) == 0 {
-		return nil
-	}
-	return f.job.record(func(record *router.MoveRecord) {
 		if record.Processes == nil {
 			record.Processes = map[string]string{}
 		}
-		maps.Copy(record.Processes, processes)
-	})
+		record.Processes[addr] = f.identities[addr]
+	}
 }
 
 // keepNonces reads the nonce of each outsider that is a memcached, which would

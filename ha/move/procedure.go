@@ -188,8 +188,8 @@ func abandon(pool *router.Pool, outcome router.MoveOutcome, pause time.Duration)
 }
 
 // finish deletes the copies that the outcome left unused, and closes the record.
-// A server that cannot be swept only earns a warning: the next move that gives
-// it keys cleans it first, or refuses it.
+// A server that cannot be swept earns a warning, and goes on record: the next move
+// that gives it keys cleans it first, or refuses it.
 func (p *procedure) finish(ctx context.Context) error {
 	p.publish(ctx)
 	p.progress.enter(Sweep, p.world.now())
@@ -220,9 +220,11 @@ func (p *procedure) finish(ctx context.Context) error {
 		}
 		if failure != nil {
 			record.Warnings = append(record.Warnings, router.UnsweptWarning+failure.Error())
+			noteUnswept(pool, failure)
 		}
 		record.Cost.LongestPause = max(record.Cost.LongestPause, p.progress.cost().LongestPause)
 		record.Leftovers, record.Processes, record.Finished = nil, nil, p.world.now()
+		record.Copying, record.Spared, record.Agreed = false, nil, nil
 		return nil
 	})
 	if err == nil {
@@ -237,5 +239,5 @@ func (p *procedure) report(record *router.MoveRecord) {
 		return
 	}
 	p.log.Info("move "+string(record.Outcome), "moved", record.Cost.Moved, "lost", record.Cost.Lost,
-		"longest_pause", record.Cost.LongestPause)
+		"strays_deleted", record.StraysDeleted, "longest_pause", record.Cost.LongestPause)
 }

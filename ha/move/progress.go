@@ -86,7 +86,7 @@ func (p *progress) status(pool *router.Pool, now time.Time) Status {
 	s := Status{
 		Pool: pool.Name, Number: record.Number, Options: record.Options, Step: Track, Restarts: record.Restarts,
 		Elapsed: max(now.Sub(record.Started), 0),
-		Outcome: record.Outcome, Error: record.Error, Cost: record.Cost, Warnings: record.Warnings,
+		Outcome: record.Outcome, Error: record.Error, Cost: record.Cost, Warnings: record.Warnings, StraysDeleted: record.StraysDeleted,
 	}
 	switch {
 	case !record.Running():

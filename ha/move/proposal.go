@@ -83,7 +83,10 @@ func (p *proposal) begin(topology *router.Topology, participants []string, now t
 	pool := topology.Pool(p.Pool)
 	pool.LastMove = &router.MoveRecord{
 		Number: nextNumber(pool), Options: p.Options, Kept: keptNodes(&pool.Placement, &p.To),
-		Started: now, Warnings: p.warnings(),
+		Started: now, Warnings: p.warnings(), Unswept: owedSweeps(topology, pool),
+	}
+	for _, consent := range p.Strays {
+		pool.LastMove.Agreed = append(pool.LastMove.Agreed, router.AgreedStrays{Addr: consent.Addr, Identity: consent.Identity, Keys: consent.Keys})
 	}
 	pool.Epoch++
 	pool.Move = &router.Move{ID: pool.Epoch, To: p.To.Clone(), Participants: participants}
@@ -147,9 +150,23 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 			plan.Servers = append(plan.Servers, ServerPlan{Node: node.Name, Addr: node.Addr, Unreachable: f.servers[node.Addr] == nil})
 		}
 	}
-	plan.Warnings = p.warnings()
+	scouting, err := f.scout()
+	if err == nil {
+		err = scouting.finish()
+	}
+	if err != nil {
+		return err
+	}
+	plan.Warnings = append(p.warnings(), f.ceded...)
+	strays, err := newStrayFinder(f, owedSweeps(&p.topology, p.pool), false)
+	if err != nil {
+		return err
+	}
 	var mu sync.Mutex
-	return f.walk(f.reached(addrs(&p.pool.Placement)), func(server keyspace.Server, batch keyspace.Batch) error {
+	err = f.walk(f.reached(addrs(&p.pool.Placement)), func(server keyspace.Server, batch keyspace.Batch) error {
+		if addr := server.Addr(); slices.Contains(f.receivers, addr) {
+			strays.count(addr, batch.Database, strays.sort(addr, batch)[unexplained])
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		giver := &plan.Servers[index[server.Addr()]]
@@ -165,4 +182,6 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 		}
 		return f.vetMarkers(server, batch)
 	}).finish()
+	plan.Strays = strays.all()
+	return err
 }

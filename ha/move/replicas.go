@@ -78,8 +78,8 @@ func (c *copier) unlinked(pool *router.Pool) (waitingFor string, err error) {
 		for _, addr := range node.Replicas {
 			linked, err := c.checkLink(node, primary, addr)
 			if err != nil {
-				return "", refuse("under replication: sync the keys must reach every replica, but replica %s of node %q %w; see proxyctl status, or leave that replica out",
-					addr, node.Name, err)
+				return "", refuse("under replication: sync the keys must reach every replica, but replica %s of node %q %w; %s, or leave that replica out",
+					addr, node.Name, err, c.linkRemedy(node, err))
 			}
 			if !linked {
 				waitingFor = fmt.Sprintf("replica %s of node %s", addr, node.Name)
@@ -87,6 +87,19 @@ func (c *copier) unlinked(pool *router.Pool) (waitingFor string, err error) {
 		}
 	}
 	return waitingFor, nil
+}
+
+var errUnattached = errors.New("has keys that cannot be shown to be copies of what its primary has now, so it was left alone")
+
+// linkRemedy allows for status, which lists no node that has yet to join.
+func (c *copier) linkRemedy(node router.Node, cause error) string {
+	switch {
+	case !c.joining(node.Addr):
+		return "see proxyctl status"
+	case errors.Is(cause, errUnattached):
+		return "if the primary restarted during the move, they are the move's earlier copies. To see and erase them, repeat the change with --flush"
+	}
+	return "see its log and the leader's, and repeat the change"
 }
 
 // checkLink fails once there is no more hope that a replica will link.
@@ -106,7 +119,7 @@ func (c *copier) checkLink(node router.Node, primary protocol.Info, addr string)
 	case err != nil:
 		cause = fmt.Errorf("does not answer: %w", err)
 	case replica.Get("role") != "slave" && len(replica.Keys()) > 0:
-		cause = errors.New("has keys of its own, so it is set aside")
+		cause = errUnattached
 	case replica.Get("role") != "slave":
 		cause = errors.New("could not be attached")
 	case primary.Int("sync_full")-wait.fullCopies > int64(mostFullCopies*len(node.Replicas)):

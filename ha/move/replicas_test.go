@@ -74,7 +74,7 @@ func TestAReplicaThatNeverLinksFailsTheMoveWithTheCause(t *testing.T) {
 		expectText(t, "error", r.await(router.MoveFailed).Error, replica.Addr, cause)
 	}
 	replica.Do("SET", "its own", "1")
-	expectFailure(to, "set aside")
+	expectFailure(to, "repeat the change with --flush")
 	replica.Do("REPLICAOF", "127.0.0.1", testbed.Port(testbed.FreeAddr(t)))
 	expectFailure(to, "no link")
 	replica.Kill()

@@ -27,8 +27,11 @@ func sweep(ctx context.Context, job job, shown *progress) (int64, error) {
 		return 0, err
 	}
 	holders := f.receivers
-	if slices.ContainsFunc(f.other.Nodes, func(n router.Node) bool { return n.Ejected }) {
+	if anyEjected(&f.other) {
 		holders = addrs(&f.other) // any may have stood in
+	}
+	if !leftKeys(record) { // so whatever is on the pool's own servers was there before
+		holders = slices.DeleteFunc(slices.Clone(holders), func(addr string) bool { return !f.joining(addr) })
 	}
 	s := &sweeper{fleet: f, lax: f.fence(f.guard(false)), shown: shown}
 	return s.run(holders)
@@ -51,7 +54,7 @@ func (s *sweeper) run(holders []string) (int64, error) {
 	s.shown.expect(total)
 
 	var mu sync.Mutex
-	var failures []string
+	var failures, nodes []string
 	var hopeful bool
 	var group errgroup.Group
 	group.SetLimit(mostWalkers)
@@ -61,6 +64,7 @@ func (s *sweeper) run(holders []string) (int64, error) {
 				mu.Lock()
 				defer mu.Unlock()
 				failures, hopeful = append(failures, err.Error()), hopeful || !errors.Is(err, ErrRefused)
+				nodes = append(nodes, nameAt(&s.pool.Placement, addr))
 			}
 			return nil
 		})
@@ -78,7 +82,7 @@ func (s *sweeper) run(holders []string) (int64, error) {
 	if !hopeful {
 		err = refusal{err}
 	}
-	return s.deleted.Load(), err
+	return s.deleted.Load(), sweepFailure{err, nodes}
 }
 
 func (s *sweeper) sweepServer(addr string) error {
@@ -114,7 +118,7 @@ func (s *sweeper) prove(addr string) (erase.Proof, error) {
 	}
 	// The move may have ended before it saw whose the server is.
 	if err := s.walkReserved([]string{addr}, s.vetMarkers).finish(); err != nil || !outside {
-		return erase.Worthless("a move that would have brought these keys here has ended, and the pool serves them from other servers"), err
+		return erase.Worthless("they are the copies of a move that left no stray in their place, and ended without a switch"), err
 	}
 	return erase.Worthless("they are the copies of a move that found the server empty, and ended without a switch"),
 		s.walk([]string{addr}, s.vetKeys).finish()
@@ -139,7 +143,9 @@ func (s *sweeper) choose(addr string, batch keyspace.Batch) ([][]byte, error) {
 			return nil, err
 		}
 	}
-	keys := slices.DeleteFunc(batch.Keys, func(key []byte) bool { return !s.leftover(addr, key) })
+	keys := slices.DeleteFunc(batch.Keys, func(key []byte) bool {
+		return !s.leftover(addr, key) || s.away(key).Addr != addr && !s.standInDatabases[batch.Database]
+	})
 	if s.joining(addr) && batch.Database == s.pool.Database {
 		// The fence needs the marker to the end, and another try the nonce.
 		keys = append(keys, slices.DeleteFunc(batch.Reserved, func(key []byte) bool {

@@ -92,13 +92,19 @@ func (w *walk) count() (err error) {
 	return nil
 }
 
+func (w *walk) list(l *leg) keyspace.Listing {
+	switch {
+	case !w.reserved:
+		return l.server.List(l.databases)
+	case l.databases != nil:
+		return l.server.(*keyspace.Redis).ListReservedIn(l.databases)
+	}
+	return l.server.ListReserved()
+}
+
 func (w *walk) follow(l *leg, deadline time.Time) error {
 	if l.listing == nil {
-		if w.reserved {
-			l.listing = l.server.ListReserved()
-		} else {
-			l.listing = l.server.List(l.databases)
-		}
+		l.listing = w.list(l)
 		context.AfterFunc(w.fleet.ctx, l.listing.Close)
 	}
 	for time.Now().Before(deadline) {

@@ -14,6 +14,7 @@ import (
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/move"
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/erase"
 	"ringproxy/internal/plan"
 	"ringproxy/router"
 )
@@ -45,11 +46,20 @@ func (s *Server) makePlan(leader ha.Leader, c api.Change) (*plan.Plan, error) {
 	if c.Rate < 0 || c.MaxPauseMS < 0 || c.MaxPauseMS > milliseconds(move.LongestPause) {
 		return nil, refuse(api.Invalid, "the rate cannot be negative, and the pause is at most %v", move.LongestPause)
 	}
+	if err := c.VetStrays(); err != nil {
+		return nil, err
+	}
 	return plan.Make(leader.Topology(), c.Change)
 }
 
 func moveRequest(m plan.Move, c api.Change) move.Request {
-	return move.Request{Pool: m.Pool, To: m.To, Options: router.MoveOptions{
+	var agreed []erase.Consent
+	for _, strays := range c.StrayKeys {
+		if c.Strays == api.DeleteStrays && strays.Pool == m.Pool {
+			agreed = append(agreed, strays.Consent)
+		}
+	}
+	return move.Request{Pool: m.Pool, To: m.To, Strays: agreed, Options: router.MoveOptions{
 		Cold: c.Cold, Flush: c.Flush, DropBigKeys: c.DropBigKeys, TakeOver: c.TakeOver, Rate: c.Rate,
 		MaxPause: time.Duration(c.MaxPauseMS * float64(time.Millisecond)),
 	}}
@@ -84,8 +94,9 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 		for _, server := range counted.Servers {
 			estimate.Servers = append(estimate.Servers, api.ServerEstimate(server))
 		}
-		result.Estimates = append(result.Estimates, estimate)
+		result.Estimates, result.StrayKeys = append(result.Estimates, estimate), append(result.StrayKeys, counted.Strays...)
 	}
+	result.Destructive = result.Destructive || len(result.StrayKeys) > 0
 	return result, nil
 }
 

@@ -44,7 +44,7 @@ func describeMove(s move.Status) api.Move {
 		Pool: s.Pool, Number: s.Number, Cold: s.Options.Cold, Step: string(s.Step), WaitingFor: s.WaitingFor,
 		Listed: s.Listed, Total: s.Total, KeysPerSecond: s.Rate, SecondsLeft: s.Left.Seconds(),
 		Seconds: s.Elapsed.Seconds(), Restarts: s.Restarts, Outcome: string(s.Outcome), Error: s.Error,
-		KeysMoved: s.Cost.Moved, KeysLost: s.Cost.Lost, Dropped: s.Cost.Dropped,
+		KeysMoved: s.Cost.Moved, KeysLost: s.Cost.Lost, StraysDeleted: s.StraysDeleted, Dropped: s.Cost.Dropped,
 		LongestPauseMS: milliseconds(s.Cost.LongestPause), Warnings: s.Warnings,
 	}
 }

@@ -71,6 +71,7 @@ interface Move {
   error?: string;
   keys_moved: number;
   keys_lost: number;
+  strays_deleted?: number;
   longest_pause_ms: number;
   warnings?: string[];
 }
@@ -108,10 +109,17 @@ interface Erasure {
   replicas?: number;
 }
 
+interface Strays {
+  addr: string;
+  keys: Record<string, number>;
+  samples?: string[];
+}
+
 interface Plan {
   version: number;
   changes: string[];
   notes?: string[];
   erases?: Erasure[];
+  stray_keys?: Strays[];
   estimates?: { keys: number; moving: number; warnings?: string[] }[];
 }

@@ -199,3 +199,24 @@ func TestAReplicaIsDetachedAndEmptiedEvenWithoutFlushCommands(t *testing.T) {
 	r.expectOneLine("keys=2")
 	primary.Dial().Exchange(testbed.RESP("DBSIZE"), ":2\r\n")
 }
+
+func TestShownDeletesNoMoreThanWasAgreed(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, r *rig) {
+		r.fill("k", 5)
+		consent := r.survey().Consent()
+		server, err := keyspace.Dial(t.Context(), r.pool, r.Addr)
+		testbed.Must(t, err)
+		act := erase.Shown{Selected: erase.Selected{
+			Server: server, Fence: erase.Unfenced(), Databases: []int{0},
+			Choose: func(batch keyspace.Batch) ([][]byte, error) { return batch.Keys, nil },
+		}}
+		log := slog.New(slog.DiscardHandler)
+		if err := erase.Do(t.Context(), log, erase.Worthless("no consent"), act); !errors.Is(err, erase.ErrNoProof) {
+			t.Errorf("without a consent: %v", err)
+		}
+		r.fill("k", 6)
+		if err := erase.Do(t.Context(), log, erase.Agreed(consent), act); !errors.Is(err, erase.ErrLapsed) || r.survey().Keys.Total() != 6 {
+			t.Errorf("with one key more: %v, and %v are left", err, r.survey().Keys)
+		}
+	})
+}

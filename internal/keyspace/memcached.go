@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"ringproxy/internal/protocol"
@@ -95,6 +96,9 @@ func (m *memcached) Identity() (string, error) {
 	p.Set([]byte(IdentityKey), []byte(rand.Text()), " T3600 ME")
 	p.Add("mg", []byte(IdentityKey), " v T3600")
 	replies, err := m.run(&p)
+	if err != nil && strings.Contains(err.Error(), router.ReservedPrefix) { // which no memcached would know of
+		return "", fmt.Errorf("%s is a port of a ringproxy, and not a memcached; give the server's own address", m.addr)
+	}
 	if err == nil && !replies[1].Hit() {
 		err = fmt.Errorf("server %s cannot store a small key: %s", m.addr, replies[0].Code)
 	}

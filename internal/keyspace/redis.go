@@ -94,8 +94,11 @@ func (r *Redis) List(databases []int) Listing {
 }
 
 // ListReserved implements Server.
-func (r *Redis) ListReserved() Listing {
-	return &scan{server: r, databases: []int{r.home}, cursor: "0", match: []string{"MATCH", router.ReservedPrefix + "*"}}
+func (r *Redis) ListReserved() Listing { return r.ListReservedIn([]int{r.home}) }
+
+// ListReservedIn is List for the reserved keys alone.
+func (r *Redis) ListReservedIn(databases []int) Listing {
+	return &scan{server: r, databases: databases, cursor: "0", match: []string{"MATCH", router.ReservedPrefix + "*"}}
 }
 
 // scan is a Listing by SCAN, which keeps no state on the server.

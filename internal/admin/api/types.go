@@ -4,8 +4,10 @@
 package api
 
 import (
+	"fmt"
 	"net/http"
 
+	"ringproxy/internal/erase"
 	"ringproxy/internal/intake"
 	"ringproxy/internal/plan"
 	"ringproxy/ring"
@@ -122,6 +124,22 @@ type Change struct {
 	// Erases is the operator's agreement to those of the change's Plan. Flush
 	// erases nothing without it.
 	Erases []intake.Erasure `json:"erases,omitempty"`
+	// Strays is empty or DeleteStrays.
+	Strays string `json:"strays,omitempty"`
+	// StrayKeys is the operator's agreement to those of the change's estimate.
+	// Strays erases nothing without it.
+	StrayKeys []erase.Strays `json:"stray_keys,omitempty"`
+}
+
+// DeleteStrays lets a change's moves erase the strays that are in their way.
+const DeleteStrays = "delete"
+
+// VetStrays refuses any other value of Strays.
+func (c Change) VetStrays() error {
+	if c.Strays != "" && c.Strays != DeleteStrays {
+		return &Error{Code: Invalid, Message: fmt.Sprintf("--strays cannot be %q; its only value is %s", c.Strays, DeleteStrays)}
+	}
+	return nil
 }
 
 // Plan is what a Change would do, or has begun to.
@@ -134,6 +152,9 @@ type Plan struct {
 	Destructive bool     `json:"destructive"`
 	// Erases has each server that is emptied first, and its keys.
 	Erases []intake.Erasure `json:"erases,omitempty"`
+	// StrayKeys, in a plan whose keys were counted, has the strays that its moves
+	// would erase. They fail a move unless the change agrees to that.
+	StrayKeys []erase.Strays `json:"stray_keys,omitempty"`
 	// Checked means that the leader has looked at the new servers, which one of
 	// an earlier release does not.
 	Checked bool `json:"checked,omitempty"`
@@ -148,6 +169,9 @@ type Plan struct {
 func (p Plan) VetLeader(c Change) error {
 	if c.Flush && !p.Checked {
 		return &Error{Code: Refused, Message: "the leader runs an earlier release, which cannot show what --flush would erase; finish the upgrade, or empty the server yourself"}
+	}
+	if c.Strays != "" && !p.Checked {
+		return &Error{Code: Refused, Message: "the leader runs an earlier release, which cannot show what --strays would erase, and erases strays unasked; finish the upgrade first"}
 	}
 	return nil
 }
@@ -192,6 +216,7 @@ type Move struct {
 	Error          string   `json:"error,omitempty"`
 	KeysMoved      int64    `json:"keys_moved"`
 	KeysLost       int64    `json:"keys_lost"`
+	StraysDeleted  int64    `json:"strays_deleted,omitempty"`
 	Dropped        []string `json:"dropped,omitempty"`
 	LongestPauseMS float64  `json:"longest_pause_ms"`
 	Warnings       []string `json:"warnings,omitempty"`

@@ -26,7 +26,7 @@ export async function confirmChange(change) {
     fill("plan", ...describe(change, plan));
     // Refused if the topology or a server has changed since: the plan shown would not be the one run.
     reviewed = { ...change, if_version: plan.version, erases: plan.erases ?? [] };
-    start.disabled = plan.changes.length === 0;
+    start.disabled = plan.changes.length === 0 || plan.stray_keys !== undefined;
   } catch (error) {
     if (!signal.aborted) fill("plan", line(api.explain(error), "bad"));
   }
@@ -43,7 +43,19 @@ function describe(change, plan) {
       : line(`${count(moving)} of ${plural(keys, "key")} will be copied while the pool serves.`),
     ...(warnings ?? []).map((warning) => line(warning, "warn")),
   ]);
-  return [...lines, ...(plan.erases ?? []).map(describeErasure), ...costs, ...notes];
+  const strays = plan.stray_keys ? [...plan.stray_keys.map(describeStrays), line(straysAdvice)] : [];
+  return [...lines, ...(plan.erases ?? []).map(describeErasure), ...strays, ...costs, ...notes];
+}
+
+const straysAdvice =
+  "This change would erase those keys, and they may be the only copies. If the cluster's first file was wrong, " +
+  "keep them: stop the proxies, and start them from the right file with empty data directories and --take-over. " +
+  "To erase them, make the change with proxyctl and --strays delete.";
+
+/** @type {(strays: Strays) => Node} */
+function describeStrays({ addr, keys, samples = [] }) {
+  const databases = Object.entries(keys).map(([database, n]) => `database ${database}: ${count(n)}`);
+  return line(`${addr} has keys that it does not own (${databases.join(", ")}), such as ${samples.join(", ")}.`, "bad");
 }
 
 /** @type {(erasure: Erasure) => Node} */

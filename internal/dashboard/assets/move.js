@@ -49,6 +49,7 @@ const cost = (move) =>
     ? [
         `${plural(move.keys_moved, "key")} moved`,
         `${count(move.keys_lost)} lost`,
+        ...(move.strays_deleted ? [`${plural(move.strays_deleted, "stray")} deleted`] : []),
         `took ${count(move.seconds)} s`,
         `longest pause ${count(move.longest_pause_ms)} ms`,
       ]

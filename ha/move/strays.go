@@ -1,0 +1,160 @@
+package move
+
+// A stray is a key on a server that does not own it. One that the new placement
+// gives to that very server is in the move's way: the switch would serve it, the
+// copy overwrite it, and the sweep after an abort delete it. As it may be the only
+// copy, the move goes on only if the record explains it or an operator has agreed.
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"ringproxy/internal/erase"
+	"ringproxy/internal/keyspace"
+	"ringproxy/router"
+)
+
+// A refusal names mostSamples keys for each of mostStrayServers.
+const (
+	mostSamples      = 3
+	mostStrayServers = 10
+)
+
+// standing is what a key on a receiver is to a move.
+type standing int
+
+const (
+	// harmless: the server owns it, or the move would leave it alone.
+	harmless standing = iota
+	// explained: this move, an unfinished sweep or an ejection left it.
+	explained
+	// unexplained: it is in the way, and nothing says where it is from.
+	unexplained
+)
+
+// strayFinder sorts the keys of receivers. It is safe for concurrent use.
+type strayFinder struct {
+	fleet *fleet
+	// copied means that an earlier attempt at this move may have made copies.
+	copied bool
+	owed   map[string][]owedSweep // by address
+
+	mu    sync.Mutex
+	found map[string]*erase.Strays // the unexplained, by address
+}
+
+// owedSweep is one server's part of a router.Unswept.
+type owedSweep struct {
+	router.Unswept
+	locator *router.Locator
+	name    string // the server's, in that placement
+}
+
+func newStrayFinder(f *fleet, owed []router.Unswept, copied bool) (*strayFinder, error) {
+	s := &strayFinder{fleet: f, copied: copied, owed: map[string][]owedSweep{}, found: map[string]*erase.Strays{}}
+	for _, u := range owed {
+		locator, err := router.NewLocator(u.Placement)
+		if err != nil {
+			return nil, fmt.Errorf("the placement of an unfinished sweep: %w", err)
+		}
+		for _, node := range f.pool.Nodes {
+			if name, listed := u.Nodes[node.Name]; listed {
+				s.owed[node.Addr] = append(s.owed[node.Addr], owedSweep{u, locator, name})
+			}
+		}
+	}
+	return s, nil
+}
+
+// judge takes a new server's keys for the move's copies, which vetKeys checks.
+func (s *strayFinder) judge(addr string, database int, key []byte) standing {
+	f := s.fleet
+	if f.home(key) == addr || f.pool.Nodes[f.routes.Owner(key)].Addr == addr {
+		return harmless
+	}
+	for _, owed := range s.owed[addr] {
+		node := &owed.Placement.Nodes[owed.locator.Owner(key)]
+		if (node.Name == owed.name || node.Ejected && f.standInDatabases[database]) && !slices.Contains(owed.Spared, database) {
+			return explained
+		}
+	}
+	switch {
+	case f.away(key).Addr != addr:
+		return harmless
+	case s.copied || f.joining(addr):
+		return explained
+	}
+	return unexplained
+}
+
+// sort returns the keys of a receiver's batch that are not harmless.
+func (s *strayFinder) sort(addr string, batch keyspace.Batch) map[standing][][]byte {
+	sorted := map[standing][][]byte{}
+	for _, key := range batch.Keys {
+		if is := s.judge(addr, batch.Database, key); is != harmless {
+			sorted[is] = append(sorted[is], key)
+		}
+	}
+	return sorted
+}
+
+// count adds unexplained keys to those found.
+func (s *strayFinder) count(addr string, database int, keys [][]byte) {
+	if len(keys) == 0 {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found := s.found[addr]
+	if found == nil {
+		found = &erase.Strays{Pool: s.fleet.pool.Name, Consent: erase.Consent{Addr: addr, Identity: s.fleet.identities[addr], Keys: erase.Counts{}}}
+		s.found[addr] = found
+	}
+	found.Keys[database] += int64(len(keys))
+	for _, key := range keys[:min(len(keys), mostSamples-len(found.Samples))] {
+		found.Samples = append(found.Samples, keyspace.Quote(key))
+	}
+}
+
+// all returns what has been counted, in the order of the addresses.
+func (s *strayFinder) all() (list []erase.Strays) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, addr := range slices.Sorted(maps.Keys(s.found)) {
+		list = append(list, *s.found[addr])
+	}
+	return list
+}
+
+// consents returns the operator's agreement for each server with unexplained
+// strays, by address. It refuses the move unless all of them are covered.
+func (s *strayFinder) consents(agreed []router.AgreedStrays) (map[string]erase.Consent, error) {
+	found, consents := s.all(), map[string]erase.Consent{}
+	for _, strays := range found {
+		i := slices.IndexFunc(agreed, func(a router.AgreedStrays) bool { return a.Addr == strays.Addr })
+		if i < 0 {
+			return nil, refuseStrays(found, errors.New("nobody has agreed to lose them"))
+		}
+		consent := erase.Consent{Addr: agreed[i].Addr, Identity: agreed[i].Identity, Keys: agreed[i].Keys}
+		if err := consent.Covers(erase.Contents{Addr: strays.Addr, Identity: strays.Identity, Keys: strays.Keys}); err != nil {
+			return nil, refuseStrays(found, err)
+		}
+		consents[strays.Addr] = consent
+	}
+	return consents, nil
+}
+
+func refuseStrays(found []erase.Strays, why error) error {
+	var lines []string
+	for _, strays := range found[:min(len(found), mostStrayServers)] {
+		lines = append(lines, strays.String())
+	}
+	if more := len(found) - len(lines); more > 0 {
+		lines = append(lines, fmt.Sprintf("and so do %d more servers, which --dry-run lists", more))
+	}
+	return refuse("it would erase strays, and stopped because %v\n%s\n%s", why, strings.Join(lines, "\n"), erase.StraysAdvice)
+}

@@ -1,0 +1,38 @@
+package router
+
+import (
+	"maps"
+	"slices"
+)
+
+// Unswept is a placement under which servers of the pool were given keys that
+// have yet to be deleted. It is the proof that those keys are worthless.
+type Unswept struct {
+	// Placement has no addresses. Any server may have stood in for its ejected nodes.
+	Placement Placement `json:"placement"`
+	// Nodes has the present name of each node that is not swept, and the name that
+	// its server had in Placement, or "" if it can only have stood in.
+	Nodes map[string]string `json:"nodes"`
+	// Spared are the databases that were someone else's.
+	Spared []int `json:"spared,omitempty"`
+}
+
+// Clone returns a copy that shares no memory with u.
+func (u Unswept) Clone() Unswept {
+	return Unswept{u.Placement.Clone(), maps.Clone(u.Nodes), slices.Clone(u.Spared)}
+}
+
+// StandIns is what a pool's failover record says of the copies on stand-ins.
+type StandIns struct {
+	// Returned names the nodes that are back from an ejection while stand-ins may
+	// still have copies of their keys.
+	Returned []string `json:"strays"`
+	// Databases are those besides the pool's own in which stand-ins were written.
+	Databases []int `json:"databases"`
+}
+
+// StandIns returns a pool's record. One that cannot be read explains nothing.
+func (t *Topology) StandIns(pool string) (recorded StandIns) {
+	_, _ = t.Record(FailoverRecord(pool), &recorded)
+	return recorded
+}
