@@ -67,7 +67,7 @@ func (k *keeper) assign(t *router.Topology, peers []string) {
 	for at, d := range duties {
 		if k.posts[at] == nil {
 			_, vetted := k.vetted.LoadAndDelete(at)
-			k.posts[at] = &post{at: at, settled: vetted, glanceDue: time.Now()}
+			k.posts[at] = &post{at: at, settled: vetted, heardFree: vetted && k.config.DataDir == "", glanceDue: time.Now()}
 		}
 		k.posts[at].assign(d)
 	}
@@ -200,7 +200,10 @@ func (k *keeper) visit(ctx context.Context, p *post, r *reading) error {
 	p.conflict = conflictAt(p, r, v, k.keeps(p), stands)
 	p.settled = v == free || v == inherit
 	p.heardFree = p.heardFree || v == free || v == inherit && p.gate.listedReplica
-	if v == contested && k.config.DataDir == "" && !r.owner.placesAll(&p.record) {
+	alike := p.foreign != nil && p.foreign.placesAll(&p.record)
+	p.heardAlike = p.heardAlike || alike
+	// A cluster that came later, with another placement from the start, has moved no key.
+	if v == contested && k.config.DataDir == "" && !alike && (p.heardAlike || !p.heardFree) {
 		select {
 		case k.contested <- struct{}{}:
 		default:

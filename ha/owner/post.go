@@ -20,6 +20,8 @@ type post struct {
 	// settled means that it has been seen to have no other owner, or one that may be
 	// replaced. heardFree means that it has at some time had none.
 	settled, heardFree bool
+	// heardAlike means that it has had the record of another cluster with the same placement.
+	heardAlike bool
 	// vanished is when the record that this leader wrote was last found missing.
 	vanished time.Time
 	// evicts is from the last reading.

@@ -48,8 +48,10 @@ func TestRunningClustersServerIsNeitherDiscardedNorPromoted(t *testing.T) {
 	theirs := testbed.StartServers(t, testbed.Redis, 1)
 	other := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, theirs, patient)), "--data-dir", t.TempDir())
 	fill(other.Dial(pool), "k")
-	theirs[0].Freeze() // so that this cluster starts without having heard it
-	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{{testbed.StartRedis(t), theirs[0]}}, patient)))
+	ours := testbed.StartServers(t, testbed.Redis, 1)
+	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, ours, patient)), "--data-dir", t.TempDir())
+	theirs[0].Freeze() // so that it is let in unchecked
+	p.MustCtl("apply", "--yes", p.WriteFile("more.yaml", strings.Replace(p.MustCtl("export"), "'}", "', replicas: ['"+theirs[0].Addr+"']}", 1)))
 	theirs[0].Thaw()
 	awaitProblem(t, p, "set-aside", theirs[0].Addr)
 

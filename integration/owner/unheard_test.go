@@ -172,3 +172,15 @@ func TestProxyWithoutADirectoryStopsWhenAClusterMovesItsKeys(t *testing.T) {
 		})
 	}
 }
+
+func TestProxyWithoutADirectoryOutlastsALaterClusterWithAWrongFile(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, testbed.Redis, 2)
+	inMemory := testbed.StartProxy(t, file(t, servers...))
+	mistaken := started(stored(t, file(t, servers[0])))
+	awaitConflict(t, inMemory, "belong to another cluster")
+	awaitConflict(t, mistaken, "also served by")
+	mistaken.Kill()
+	servers[0].Do("DEL", router.OwnerKey)
+	awaitConflict(t, inMemory, "")
+}
