@@ -68,7 +68,8 @@ func (c *copier) look(addr string) (info protocol.Info, reached string, err erro
 
 func (c *copier) unlinked(pool *router.Pool) (waitingFor string, err error) {
 	for _, node := range c.receivingNodes(pool) {
-		if !c.needsAll(node) {
+		// Under async a new node's replicas are waited for too, but fail nothing.
+		if !c.needsAll(node) && (!c.joining(node.Addr) || c.options.Cold) {
 			continue
 		}
 		primary, _, err := c.look(node.Addr)
@@ -77,7 +78,9 @@ func (c *copier) unlinked(pool *router.Pool) (waitingFor string, err error) {
 		}
 		for _, addr := range node.Replicas {
 			linked, err := c.checkLink(node, primary, addr)
-			if err != nil {
+			if err != nil && !c.needsAll(node) {
+				continue
+			} else if err != nil {
 				return "", refuse("under replication: sync the keys must reach every replica, but replica %s of node %q %w; %s, or leave that replica out",
 					addr, node.Name, err, c.linkRemedy(node, err))
 			}
@@ -116,6 +119,8 @@ func (c *copier) checkLink(node router.Node, primary protocol.Info, addr string)
 	}
 	var cause error
 	switch {
+	case err != nil && !c.needsAll(node):
+		return false, err
 	case err != nil:
 		cause = fmt.Errorf("does not answer: %w", err)
 	case replica.Get("role") != "slave" && len(replica.Keys()) > 0:

@@ -56,13 +56,17 @@ func TestUnderSyncTheSwitchWaitsForTheFirstLink(t *testing.T) {
 }
 
 func TestASlowFirstCopyIsWaitedFor(t *testing.T) {
-	r, to, replica := newReplicaRig(t, true)
-	r.setLinkPatience(time.Second)
-	r.servers[3].Do("CONFIG", "SET", "repl-diskless-sync-delay", "3")
-	replica.Do("REPLICAOF", "127.0.0.1", testbed.Port(r.servers[3].Addr))
-	r.start(to, router.MoveOptions{})
-	r.await(router.MoveSwitched)
-	r.expectEnlisted(replica)
+	for name, sync := range map[string]bool{"sync": true, "async": false} {
+		t.Run(name, func(t *testing.T) {
+			r, to, replica := newReplicaRig(t, sync)
+			r.setLinkPatience(time.Second)
+			r.servers[3].Do("CONFIG", "SET", "repl-diskless-sync-delay", "3")
+			replica.Do("REPLICAOF", "127.0.0.1", testbed.Port(r.servers[3].Addr))
+			r.start(to, router.MoveOptions{})
+			r.await(router.MoveSwitched)
+			r.expectEnlisted(replica)
+		})
+	}
 }
 
 func TestAReplicaThatNeverLinksFailsTheMoveWithTheCause(t *testing.T) {
@@ -88,6 +92,7 @@ func TestAReplicaThatNeverLinksFailsTheMoveWithTheCause(t *testing.T) {
 
 func TestUnderAsyncOnlyALevelReplicaIsEnlisted(t *testing.T) {
 	r, to, replica := newReplicaRig(t, false)
+	r.setLinkPatience(0)
 	to.Nodes[3].Replicas = append(to.Nodes[3].Replicas, testbed.StartRedis(t).Addr, testbed.FreeAddr(t))
 	replica.Do("REPLICAOF", "127.0.0.1", testbed.Port(r.servers[3].Addr))
 	testbed.Eventually(t, "the link", func() bool { return replica.Stat("master_link_status") == "up" })

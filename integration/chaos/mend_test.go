@@ -108,6 +108,8 @@ func (w *world) checkWhole(status testbed.Status) error {
 
 // checkLinked asks the servers themselves, since the proxies may not have noticed a short fault yet.
 func checkLinked(n *node, listed testbed.NodeStatus) error {
+	// After a partition, TCP can leave a link that is up stalled for seconds.
+	goal := protocol.ParseInfo(n.at(listed.Addr).Do("INFO", "replication")).Int("master_repl_offset")
 	infos := map[string]protocol.Info{}
 	for _, s := range n.servers {
 		infos[s.Addr] = protocol.ParseInfo(s.Do("INFO"))
@@ -117,7 +119,8 @@ func checkLinked(n *node, listed testbed.NodeStatus) error {
 	}
 	for _, addr := range listed.Replicas {
 		replica := infos[addr]
-		if !slices.Contains(listed.InSync, addr) || replica.Get("master_link_status") != "up" || replica.Get("master_replid") != infos[listed.Addr].Get("master_replid") {
+		if !slices.Contains(listed.InSync, addr) || replica.Int("master_repl_offset") < goal ||
+			replica.Get("master_link_status") != "up" || replica.Get("master_replid") != infos[listed.Addr].Get("master_replid") {
 			return fmt.Errorf("%v is not in sync with %s", n.at(addr), listed.Addr)
 		}
 	}
