@@ -97,6 +97,9 @@ func (v *verdict) fateOf(p *pool, e entry, setAside bool) fate {
 	for _, n := range homes {
 		tails := v.stories[n].tails(v.leaderless)
 		inTail := slices.ContainsFunc(tails, func(span [2]time.Time) bool { return e.acknowledged.After(span[0]) && e.sent.Before(span[1]) })
+		if p.async && v.stories[n].mayHide(e.acknowledged) {
+			return tail // under async, a primary's AOF wins a tie with its replica
+		}
 		// A move writes the key again, perhaps to a primary whose replica is lagging.
 		if p.async && (inTail && !e.resting || len(homes) > 1 && tails != nil && len(v.stories[n].hits) > 1) {
 			return tail
