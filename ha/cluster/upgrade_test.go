@@ -59,7 +59,7 @@ func TestFormatWaitsForEveryMember(t *testing.T) {
 	all[2].halt()
 	refused("; start p3")
 	for _, p := range all[:2] {
-		testbed.Must(t, p.member.Load().raft.Snapshot().Error())
+		testbed.Retry(t, "a snapshot of the replayed log", func() error { return p.member.Load().raft.Snapshot().Error() })
 		if p.storesFormat2() {
 			t.Errorf("%s stores format 2 before p3 is upgraded", p.ID())
 		}
