@@ -47,8 +47,14 @@ func TestFlushKeepsTheMarker(t *testing.T) {
 		conn := node.Dial()
 		defer conn.Close()
 		conn.Send(lines("lru_crawler metadump hash|"))
-		_, err := fmt.Sscanf(strings.ReplaceAll(conn.ReadLine(), "%3A", ":"), "key=%s", &marker)
-		return err == nil && router.Reserved([]byte(marker))
+		for {
+			if _, err := fmt.Sscanf(strings.ReplaceAll(conn.ReadLine(), "%3A", ":"), "key=%s", &marker); err != nil {
+				return false
+			}
+			if _, isMarker := router.MarkerCluster(marker); isMarker {
+				return true
+			}
+		}
 	})
 
 	// With no leader to restore it, the marker is all that gives the proxy a lease.
