@@ -18,6 +18,8 @@ SEED ?= 0
 
 # scripts/install-deps.sh puts tools in .tools, and Debian puts nft and nutcracker in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
+# The linter caches findings with their full paths. From another checkout's cache, they miss the exclusions by path.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 .PHONY: build run install dist test lint cross bench chaos test-failover test-moves soak fuzz clean help
 
