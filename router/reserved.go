@@ -1,6 +1,7 @@
 package router
 
 import (
+	"encoding/json"
 	"net/url"
 	"strings"
 )
@@ -16,6 +17,17 @@ const (
 	OwnerKey = ReservedPrefix + "owner"
 	RivalKey = ReservedPrefix + "owner-rival"
 )
+
+// OwnerCluster returns the cluster that such a record names, or "" if it cannot be read.
+func OwnerCluster(record []byte) string {
+	var owner struct {
+		Cluster string `json:"cluster"`
+	}
+	if json.Unmarshal(record, &owner) != nil {
+		return ""
+	}
+	return owner.Cluster
+}
 
 // StampKey has, on a primary with replicas, the stamp of its data.
 const StampKey = ReservedPrefix + "stamp"

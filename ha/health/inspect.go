@@ -2,7 +2,6 @@ package health
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -184,16 +183,13 @@ func (in *inspector) list(ctx context.Context, database int) (keys [][]byte, all
 
 // clusterOf returns the cluster that a marker or an owner record names, or "".
 func (in *inspector) clusterOf(ctx context.Context, key string) (string, error) {
-	name := strings.TrimPrefix(key, router.ReservedPrefix)
-	if cluster, _, isMarker := strings.Cut(name, ":"); isMarker && cluster != "fill" {
+	if cluster, isMarker := router.MarkerCluster(key); isMarker {
 		return cluster, nil
-	} else if !strings.HasPrefix(name, "owner") {
+	} else if key != router.OwnerKey && key != router.RivalKey {
 		return "", nil
 	}
-	value, err := in.conn.Do(ctx, "GET", key)
-	var record struct{ Cluster string }
-	_ = json.Unmarshal(value.Text, &record) // one that cannot be read names nobody
-	return record.Cluster, err
+	record, err := in.conn.Do(ctx, "GET", key)
+	return router.OwnerCluster(record.Text), err
 }
 
 // unlessRefused drops a server's refusal, which leaves a fact unknown but the

@@ -145,7 +145,7 @@ func (f *fleet) muster() error {
 			return fmt.Errorf("a node that would receive keys is unavailable: %w", err)
 		}
 		if redis, ok := f.servers[addr].(*keyspace.Redis); ok && redis.Replica() {
-			return fmt.Errorf("server %s is a replica, so it cannot receive keys; if nothing needs it as one, run REPLICAOF NO ONE on it, and repeat the change with --flush", addr)
+			return keyspace.ReplicaRefusal(addr)
 		}
 	}
 	for _, addr := range f.givers {

@@ -4,7 +4,6 @@ package move
 // leaves that database alone on every server, as it does a sibling pool's.
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,9 +11,6 @@ import (
 	"ringproxy/internal/keyspace"
 	"ringproxy/router"
 )
-
-// largestOwnerRecord bounds the reading of one.
-const largestOwnerRecord = 1 << 20
 
 // scout returns a walk that adds other clusters' databases to the borrowed ones.
 // It must end before any other begins. It lists a database only if that has keys,
@@ -47,27 +43,23 @@ func (f *fleet) scout() (*walk, error) {
 // record, and returns the rest, but for the pool's own.
 func (f *fleet) readOwners(server keyspace.Server) (unclaimed []int, err error) {
 	databases, _, err := f.census(server)
+	if err != nil {
+		return nil, err
+	}
 	for _, database := range databases {
-		if err != nil || database == f.pool.Database {
+		if database == f.pool.Database {
 			continue
 		}
-		var foreign bool
-		err = keyspace.Read(server, database, [][]byte{[]byte(router.OwnerKey)}, keyspace.Reading{Largest: largestOwnerRecord}, func(items []keyspace.Item) error {
-			for _, item := range items {
-				var owner struct {
-					Cluster string `json:"cluster"`
-				}
-				foreign = json.Unmarshal(item.Value, &owner) != nil || owner.Cluster != f.job.topology.Cluster
-			}
-			return nil
-		})
-		if foreign {
+		switch record, err := keyspace.ReadOwner(server, database); {
+		case err != nil:
+			return nil, err
+		case record != nil && router.OwnerCluster(record) != f.job.topology.Cluster:
 			f.cede(server.Addr(), database)
-		} else {
+		default:
 			unclaimed = append(unclaimed, database)
 		}
 	}
-	return unclaimed, err
+	return unclaimed, nil
 }
 
 func (f *fleet) cede(addr string, database int) {

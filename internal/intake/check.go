@@ -49,8 +49,7 @@ func (c *check) review(ctx context.Context, n plan.Newcomer) (Review, error) {
 		}
 		shared = nil // replication replaces every database
 	} else if info.Get("role") == "slave" {
-		return Review{}, fmt.Errorf("server %s is a replica, so it cannot receive keys; "+
-			"if nothing needs it as one, run REPLICAOF NO ONE on it, and repeat the change with --flush", n.Addr)
+		return Review{}, keyspace.ReplicaRefusal(n.Addr)
 	}
 	found, err := erase.Survey(ctx, n.Pool, n.Addr, shared...)
 	if err == nil && found.Identity != identity {

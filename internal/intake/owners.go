@@ -3,7 +3,6 @@ package intake
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,7 +18,6 @@ const (
 	// running cluster makes every two seconds.
 	ownerSilence = 3 * time.Second
 	ownerPoll    = 200 * time.Millisecond
-	largestOwner = 1 << 20
 )
 
 // vetOwners fails on another cluster's owner record, in any database. TakeOver
@@ -42,20 +40,17 @@ func (c *check) vetOwner(ctx context.Context, pool *router.Pool, found erase.Con
 		return err
 	}
 	defer server.Close()
-	first, err := readOwner(server, database)
-	var owner struct {
-		Cluster string `json:"cluster"`
-	}
-	_ = json.Unmarshal(first, &owner) // one that cannot be read is someone else's
-	if err != nil || first == nil || owner.Cluster == c.cluster {
+	first, err := keyspace.ReadOwner(server, database)
+	owner := router.OwnerCluster(first) // a record that cannot be read is someone else's
+	if err != nil || first == nil || owner == c.cluster {
 		return err
 	}
-	belongs := fmt.Sprintf("server %s, with %v, belongs to another cluster (%s)", found.Addr, found.Keys, keyspace.Quote([]byte(owner.Cluster)))
+	belongs := fmt.Sprintf("server %s, with %v, belongs to another cluster (%s)", found.Addr, found.Keys, keyspace.Quote([]byte(owner)))
 	if !c.TakeOver {
 		return fmt.Errorf("%s; check the address, or stop that cluster and pass --take-over", belongs)
 	}
 	for began := time.Now(); time.Since(began) < ownerSilence; time.Sleep(ownerPoll) {
-		now, err := readOwner(server, database)
+		now, err := keyspace.ReadOwner(server, database)
 		if err != nil || now == nil {
 			return err
 		}
@@ -64,15 +59,4 @@ func (c *check) vetOwner(ctx context.Context, pool *router.Pool, found erase.Con
 		}
 	}
 	return nil
-}
-
-// readOwner returns nil if there is no record.
-func readOwner(server keyspace.Server, database int) (value []byte, err error) {
-	err = keyspace.Read(server, database, [][]byte{[]byte(router.OwnerKey)}, keyspace.Reading{Largest: largestOwner}, func(items []keyspace.Item) error {
-		for _, item := range items {
-			value = append([]byte{}, item.Value...)
-		}
-		return nil
-	})
-	return value, err
 }

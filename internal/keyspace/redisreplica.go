@@ -5,6 +5,11 @@ import (
 	"time"
 )
 
+// ReplicaRefusal is the error for a server that is to receive keys, and is a replica.
+func ReplicaRefusal(addr string) error {
+	return fmt.Errorf("server %s is a replica, so it cannot receive keys; if nothing needs it as one, run REPLICAOF NO ONE on it, and repeat the change with --flush", addr)
+}
+
 // Replicating reports whether the server is a replica in touch with its primary.
 func (r *Redis) Replicating() (bool, error) {
 	info, err := r.info("replication")
