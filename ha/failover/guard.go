@@ -130,22 +130,17 @@ func (k *keeper) standDown(ctx context.Context, s snapshot, v view) {
 
 // restoreLogin changes only a server that logs in as replicationUser.
 func restoreLogin(ctx context.Context, pool *router.Pool, addr string, server health.Info) error {
-	ctx, cancel := context.WithTimeout(ctx, orderWait)
-	defer cancel()
-	conn, _, err := connect(ctx, pool, addr, server)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	user, err := conn.Do(ctx, "CONFIG", "GET", "masteruser")
-	if err != nil || string(user.Field("masteruser").Text) != replicationUser {
-		return err
-	}
-	passwords, err := secret.Resolve(pool.BackendPassword)
-	if err != nil {
-		return err
-	}
-	return run(ctx, conn, []string{"CONFIG", "SET", "masterauth", cmp.Or(passwords...)}, []string{"CONFIG", "SET", "masteruser", pool.BackendUser})
+	return visit(ctx, pool, addr, server, func(ctx context.Context, conn *backend.Conn) error {
+		user, err := conn.Do(ctx, "CONFIG", "GET", "masteruser")
+		if err != nil || string(user.Field("masteruser").Text) != replicationUser {
+			return err
+		}
+		passwords, err := secret.Resolve(pool.BackendPassword)
+		if err != nil {
+			return err
+		}
+		return run(ctx, conn, []string{"CONFIG", "SET", "masterauth", cmp.Or(passwords...)}, []string{"CONFIG", "SET", "masteruser", pool.BackendUser})
+	})
 }
 
 func (k *keeper) warnUnguarded(addr string, err error) {

@@ -39,8 +39,8 @@ func connect(ctx context.Context, pool *router.Pool, addr string, expected healt
 	return conn, info, nil
 }
 
-// order runs commands that erase nothing on the expected process.
-func order(ctx context.Context, pool *router.Pool, addr string, expected health.Info, commands ...[]string) error {
+// visit gives talk a connection to the expected process, for orderWait at most.
+func visit(ctx context.Context, pool *router.Pool, addr string, expected health.Info, talk func(context.Context, *backend.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, orderWait)
 	defer cancel()
 	conn, _, err := connect(ctx, pool, addr, expected)
@@ -48,7 +48,12 @@ func order(ctx context.Context, pool *router.Pool, addr string, expected health.
 		return err
 	}
 	defer conn.Close()
-	return run(ctx, conn, commands...)
+	return talk(ctx, conn)
+}
+
+// order runs commands that erase nothing on the expected process.
+func order(ctx context.Context, pool *router.Pool, addr string, expected health.Info, commands ...[]string) error {
+	return visit(ctx, pool, addr, expected, func(ctx context.Context, conn *backend.Conn) error { return run(ctx, conn, commands...) })
 }
 
 func run(ctx context.Context, conn *backend.Conn, commands ...[]string) error {

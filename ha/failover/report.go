@@ -78,17 +78,22 @@ func (k *keeper) describe(s snapshot, v view, d decision) {
 	if d.Kind != wait {
 		k.stuckOn = d.Why
 	}
+	k.warnOfReplicaof(v)
+	for _, f := range d.Aside {
+		if !slices.Contains(old.SetAside, f.Addr) {
+			k.log.Warn("set a server aside", "addr", f.Addr, "reason", f.Why)
+		}
+	}
+}
+
+// warnOfReplicaof logs, once for each process, a replica that follows without having been told to.
+func (k *keeper) warnOfReplicaof(v view) {
 	for _, addr := range v.Replicas {
 		if r := v.Servers[addr]; r.Answers && r.Follows != "" && !r.Ordered && k.warnedOfFile[addr] != r.RunID {
 			k.warnedOfFile = cloneMap(k.warnedOfFile)
 			k.warnedOfFile[addr] = r.RunID
 			k.log.Warn("a replica seems to have been started with replicaof; remove that from its configuration, or after a failover it can start by copying older data",
 				"replica", addr)
-		}
-	}
-	for _, f := range d.Aside {
-		if !slices.Contains(old.SetAside, f.Addr) {
-			k.log.Warn("set a server aside", "addr", f.Addr, "reason", f.Why)
 		}
 	}
 }
