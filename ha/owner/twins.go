@@ -23,13 +23,10 @@ func vetTwins(ctx context.Context, pools []router.Pool, readings map[place]*read
 				continue
 			}
 			erase.Identify(ctx, alike) // memcacheds on two hosts may have one pid
-			seen := map[string]erase.Member{}
-			for _, m := range alike {
-				if twin, taken := seen[m.Identity]; taken && m.Identity != "" {
-					return fmt.Errorf("pool %q: nodes %q (%s) and %q (%s) are the same server; give each a server of its own, or remove one from the file",
-						pool.Name, twin.Node, twin.Addr, m.Node, m.Addr)
-				}
-				seen[m.Identity] = m
+			if pairs := erase.Twins(alike); len(pairs) > 0 {
+				a, b := pairs[0][0], pairs[0][1]
+				return fmt.Errorf("pool %q: nodes %q (%s) and %q (%s) are the same server; give each a server of its own, or remove one from the file",
+					pool.Name, a.Node, a.Addr, b.Node, b.Addr)
 			}
 		}
 	}

@@ -55,6 +55,21 @@ func TestOneServerAsTwoNodes(t *testing.T) {
 	}
 }
 
+// Nodes with the very same address are no slip: validate accepts them, with a warning.
+func TestTwoNodesMayNameOneAddress(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range protocols {
+		t.Run(string(protocol), func(t *testing.T) {
+			t.Parallel()
+			addr := testbed.StartServers(t, protocol, 1)[0].Addr
+			p := started(stored(t, testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), "cache", protocol, []string{addr, addr}))))
+			if problems := p.Status().Problems; len(problems) > 0 {
+				t.Errorf("it reports %v", problems)
+			}
+		})
+	}
+}
+
 func TestRespellingAPrimary(t *testing.T) {
 	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 2)

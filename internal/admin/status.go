@@ -161,12 +161,12 @@ func (ps *problems) addKind(kind api.ProblemKind, problem, remedy string) {
 func (s *Server) twinProblems(ctx context.Context, pool *router.Pool) (ps problems) {
 	for _, pair := range s.survey.Twins(ctx, pool) {
 		problem := fmt.Sprintf("pool %s: nodes %s (%s) and %s (%s) are the same server, so its keys are counted twice, and no keys can be moved",
-			pool.Name, pair[0].Name, pair[0].Addr, pair[1].Name, pair[1].Addr)
+			pool.Name, pair[0].Node, pair[0].Addr, pair[1].Node, pair[1].Addr)
 		if s.ReadOnly {
-			ps.add(problem, "give node %s a server of its own in the topology file and restart (or under ringproxy serve, send SIGHUP); its keys will be missed", pair[1].Name)
+			ps.add(problem, "give node %s a server of its own in the topology file and restart (or under ringproxy serve, send SIGHUP); its keys will be missed", pair[1].Node)
 		} else {
 			ps.add(problem, "save the output of proxyctl export, and give node %s a server of its own in it; stop every proxy, empty the data directories, "+
-				"and start from that file, with the --take-over that the refusal gives; that node's keys will be missed", pair[1].Name)
+				"and start from that file, with the --take-over that the refusal gives; that node's keys will be missed", pair[1].Node)
 		}
 	}
 	return ps

@@ -42,3 +42,19 @@ func Identify(ctx context.Context, members []Member) {
 	}
 	_ = askers.Wait() // a failure shows as an empty identity
 }
+
+// Twins returns the pairs of members that are one process under two addresses.
+// Giving one address twice is a choice, of which loading the topology has warned.
+func Twins(members []Member) (pairs [][2]Member) {
+	first := map[string]Member{}
+	for _, m := range members {
+		switch twin, seen := first[m.Identity]; {
+		case m.Identity == "":
+		case !seen:
+			first[m.Identity] = m
+		case twin.Addr != m.Addr:
+			pairs = append(pairs, [2]Member{twin, m})
+		}
+	}
+	return pairs
+}

@@ -9,25 +9,19 @@ import (
 )
 
 // Twins returns the pairs of a pool's nodes that are one server under two addresses.
-func (s *Survey) Twins(ctx context.Context, pool *router.Pool) (pairs [][2]router.Node) {
+func (s *Survey) Twins(ctx context.Context, pool *router.Pool) [][2]erase.Member {
 	if pool.Protocol == router.Memcached {
 		s.identifyLookalikes(ctx, pool)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	seen := map[string]router.Node{}
+	var members []erase.Member
 	for _, n := range pool.Nodes {
-		server := s.servers[serverID{pool.Name, n.Addr}]
-		if server == nil || server.identity == "" {
-			continue
-		}
-		if twin, taken := seen[server.identity]; !taken {
-			seen[server.identity] = n
-		} else if twin.Addr != n.Addr {
-			pairs = append(pairs, [2]router.Node{twin, n})
+		if server := s.servers[serverID{pool.Name, n.Addr}]; server != nil {
+			members = append(members, erase.Member{Pool: pool, Node: n.Name, Addr: n.Addr, Identity: server.identity})
 		}
 	}
-	return pairs
+	return erase.Twins(members)
 }
 
 // identifyLookalikes tells apart the memcacheds that have the same pid, as those
