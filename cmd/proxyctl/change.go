@@ -1,18 +1,15 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
@@ -96,67 +93,6 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.
 		return a.change(cmd, client, change)
 	})
 	return cmd
-}
-
-// confirm asks before a destructive change, unless the answer is yes already. It ties
-// the change to what it would erase, and to the version that was agreed to.
-func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes bool) error {
-	if yes && !change.Flush && change.Strays == "" {
-		return nil
-	}
-	p, err := client.Plan(cmd.Context(), *change)
-	if err == nil {
-		err = p.VetLeader(*change)
-	}
-	if err == nil && change.Strays != "" {
-		var counted api.Plan
-		counted, err = client.Estimate(cmd.Context(), *change)
-		p.StrayKeys = counted.StrayKeys
-	}
-	if err != nil || !p.Destructive && len(p.StrayKeys) == 0 {
-		return err
-	}
-	if change.Erases, change.StrayKeys = p.Erases, p.StrayKeys; yes {
-		// They are named beforehand, in case the change then fails.
-		for _, line := range erasures(p) {
-			cmd.PrintErrln("proxyctl:", line)
-		}
-		return nil
-	}
-	lines := slices.Concat(p.Notes, p.Changes, erasures(p))
-	if change.Cold {
-		lines = append(lines, "the keys that change server will be lost; --dry-run counts them")
-	}
-	change.IfVersion = p.Version
-	return agree(cmd, strings.Join(lines, "\n"))
-}
-
-func erasures(p api.Plan) (lines []string) {
-	for _, e := range p.Erases {
-		lines = append(lines, e.String())
-	}
-	for _, strays := range p.StrayKeys {
-		lines = append(lines, fmt.Sprintf("pool %s: %v; --strays delete erases them", strays.Pool, strays))
-	}
-	return lines
-}
-
-// agree returns nil if the operator says yes to what is about to be done.
-func agree(cmd *cobra.Command, what string) error {
-	if !isTerminal(cmd.InOrStdin()) {
-		return fmt.Errorf("%s\nnothing was changed; pass --yes to go ahead", what)
-	}
-	cmd.PrintErrf("%s\nGo ahead? [y/N] ", what)
-	answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("nothing was changed")
-	}
-	return nil
-}
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // change makes a change, waits for its moves and prints what they cost.

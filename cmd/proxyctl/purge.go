@@ -32,7 +32,8 @@ func (a *app) purgeCommand() *cobra.Command {
 		Short: "Delete the keys that have a prefix, on every node",
 		Long: `Delete the keys that start with a text, in small batches, and empty the near
 caches. The text is no pattern: * and ? stand for themselves. A move may be under
-way. A key that is written meanwhile may remain.`,
+way. A key that is written meanwhile may remain. Without --yes, it counts the
+keys first and asks.`,
 		Example: `  proxyctl purge --prefix info_v1_ --dry-run
   proxyctl purge --prefix info_v1_ --yes`,
 		Args: cli.Args(),
@@ -48,7 +49,7 @@ way. A key that is written meanwhile may remain.`,
 			}
 			request.Scope = scope(cmd, pool.Name)
 			if !request.DryRun && !yes {
-				if err := agree(cmd, fmt.Sprintf("pool %s: delete every key that starts with %q", pool.Name, request.Prefix)); err != nil {
+				if err := agreeToPurge(cmd, client, request); err != nil {
 					return err
 				}
 			}
@@ -62,7 +63,35 @@ way. A key that is written meanwhile may remain.`,
 	return cmd
 }
 
+// agreeToPurge counts the keys on each node, and asks.
+func agreeToPurge(cmd *cobra.Command, client *api.Client, request api.Purge) error {
+	request.DryRun = true
+	found, err := runPurge(cmd, client, request)
+	switch {
+	case found.Nodes == nil && err != nil:
+		return err
+	case err != nil:
+		return agree(cmd, fmt.Sprintf("%v, and any that could not be counted: %v", found, err))
+	}
+	return agree(cmd, found.String())
+}
+
 func (a *app) purge(cmd *cobra.Command, client *api.Client, request api.Purge) error {
+	result, err := runPurge(cmd, client, request)
+	if err != nil && result.Nodes == nil {
+		return err
+	} else if err != nil {
+		err = fmt.Errorf("%w\nnot every key was reached; run the command again when every node is up", err)
+	}
+	if a.json {
+		return errors.Join(err, a.printJSON(cmd, result))
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), result)
+	return err
+}
+
+// runPurge shows the progress and the warnings. After an error, the result is what had been done by then.
+func runPurge(cmd *cobra.Command, client *api.Client, request api.Purge) (purgeResult, error) {
 	var last api.Purged
 	display := newDisplay(cmd.ErrOrStderr())
 	err := client.Purge(cmd.Context(), request, func(part api.Purged) error {
@@ -71,29 +100,25 @@ func (a *app) purge(cmd *cobra.Command, client *api.Client, request api.Purge) e
 		return nil
 	})
 	display.end()
-	if err != nil && last.Keys == nil {
-		return err
-	} else if err != nil {
-		err = fmt.Errorf("%w\nnot every key was reached; run the command again when every node is up", err)
-	}
 	warnAll(cmd, last.Warnings...)
 	result := purgeResult{Pool: request.Pool, Prefix: request.Prefix, DryRun: request.DryRun, Complete: err == nil, Nodes: last.Keys}
-	var nodes []string
-	for _, name := range slices.Sorted(maps.Keys(last.Keys)) {
-		result.Keys += last.Keys[name]
-		nodes = append(nodes, name+": "+humanize.Comma(last.Keys[name]))
+	for _, count := range last.Keys {
+		result.Keys += count
 	}
-	if a.json {
-		return errors.Join(err, a.printJSON(cmd, result))
-	}
-	verb := "deleted"
-	if request.DryRun {
-		verb = "would delete"
-	}
-	out := cmd.OutOrStdout()
-	fmt.Fprintf(out, "pool %s: %s %s with the prefix %q (%s)\n", request.Pool, verb, keys(result.Keys), request.Prefix, strings.Join(nodes, ", "))
-	if result.Keys == 0 && strings.HasSuffix(request.Prefix, "*") {
+	if err == nil && result.Keys == 0 && strings.HasSuffix(request.Prefix, "*") {
 		warnAll(cmd, "the prefix is text and no pattern; leave out the *")
 	}
-	return err
+	return result, err
+}
+
+func (r purgeResult) String() string {
+	var nodes []string
+	for _, name := range slices.Sorted(maps.Keys(r.Nodes)) {
+		nodes = append(nodes, name+": "+humanize.Comma(r.Nodes[name]))
+	}
+	verb := "deleted"
+	if r.DryRun {
+		verb = "would delete"
+	}
+	return fmt.Sprintf("pool %s: %s %s with the prefix %q (%s)", r.Pool, verb, keys(r.Keys), r.Prefix, strings.Join(nodes, ", "))
 }

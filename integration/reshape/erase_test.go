@@ -118,12 +118,14 @@ func TestKeysOfANewServerAreShownAndErasedOnlyWithConsent(t *testing.T) {
 	}
 }
 
-func TestAColdMoveAsksAndCountsTheKeysOfAServerThatLeaves(t *testing.T) {
+func TestAColdMoveAsksAndCountsTheKeysThatEachServerLoses(t *testing.T) {
 	t.Parallel()
 	s, spare := startSite(t), testbed.StartRedis(t)
 	s.Dial(pool).Exchange(testbed.RESP("MSET", "a", "1", "b", "2"), "+OK\r\n")
-	s.refused([]string{"add-node", "d", spare.Addr, "--cold"}, "will be lost", "pass --yes")
+	s.refused([]string{"add-node", "d", spare.Addr, "--cold", "--weight", "1000"}, "2 keys on "+s.a.Addr+" (node a) will be lost", "pass --yes")
 	s.refused([]string{"replace-node", "a", spare.Addr, "--cold"}, "server "+s.a.Addr+" leaves", "2 keys (database 0: 2)", "pass --yes")
+	s.a.Kill()
+	s.refused([]string{"replace-node", "a", spare.Addr, "--cold"}, s.a.Addr+" (node a) does not answer, so it is not known how many", "pass --yes")
 }
 
 func TestTheAPIErasesOnlyWhatWasShown(t *testing.T) {

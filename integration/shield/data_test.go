@@ -158,14 +158,19 @@ func (s shop) analyze(t *testing.T) {
 
 func (s shop) nodeDown(t *testing.T) {
 	s.login(t).fill("d:", 100)
-	if r := s.Ctl("purge", "--pool", "p", "--prefix", "d:"); r.Code != 1 || s.login(t).count("d:", 100) != 100 {
+	if r := s.Ctl("purge", "--pool", "p", "--prefix", "d:"); r.Code != 1 || s.login(t).count("d:", 100) != 100 ||
+		!strings.Contains(r.Stderr, `would delete 100 keys with the prefix "d:" (a: `) {
 		t.Errorf("a purge without --yes: %v", r)
 	}
 	if r := s.Ctl("purge", "--pool", "p", "--prefix", "d:\xff", "--yes"); r.Code != 2 {
 		t.Errorf("a prefix that is not UTF-8: %v", r)
 	}
 	s.servers[0].Kill()
-	r := s.Ctl("purge", "--pool", "p", "--prefix", "d:", "--yes")
+	r := s.Ctl("purge", "--pool", "p", "--prefix", "d:")
+	if contains(t, r.Stderr, "any that could not be counted", `node "a"`, "nothing was changed"); r.Code != 1 || dial(t, s.protocol, s.servers[1].Addr).count("d:", 100) == 0 {
+		t.Errorf("a purge without --yes, with a node down: %v", r)
+	}
+	r = s.Ctl("purge", "--pool", "p", "--prefix", "d:", "--yes")
 	if contains(t, r.Stderr, `node "a"`, "run the command again"); r.Code != 1 || dial(t, s.protocol, s.servers[1].Addr).count("d:", 100) > 0 {
 		t.Errorf("a purge with a node down: %v", r)
 	}

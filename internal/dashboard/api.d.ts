@@ -115,11 +115,18 @@ interface Strays {
   samples?: string[];
 }
 
+interface ServerEstimate {
+  node: string;
+  addr: string;
+  gives: number;
+  unreachable?: boolean;
+}
+
 interface Plan {
   version: number;
   changes: string[];
   notes?: string[];
   erases?: Erasure[];
   stray_keys?: Strays[];
-  estimates?: { keys: number; moving: number; warnings?: string[] }[];
+  estimates?: { keys: number; moving: number; servers: ServerEstimate[]; warnings?: string[] }[];
 }

@@ -37,14 +37,27 @@ function describe(change, plan) {
   const lines = plan.changes.map((text) => html("strong", {}, text));
   const notes = (plan.notes ?? []).map((note) => line(note, "quiet"));
   if (lines.length === 0) return [line("There is nothing to do."), ...notes];
-  const costs = (plan.estimates ?? []).flatMap(({ keys, moving, warnings }) => [
-    change.cold
-      ? line(`Every key of node ${change.node} will be lost.`, "bad")
-      : line(`${count(moving)} of ${plural(keys, "key")} will be copied while the pool serves.`),
+  const costs = (plan.estimates ?? []).flatMap(({ keys, moving, servers, warnings }) => [
+    ...(change.cold
+      ? describeColdLosses(servers)
+      : [line(`${count(moving)} of ${plural(keys, "key")} will be copied while the pool serves.`)]),
     ...(warnings ?? []).map((warning) => line(warning, "warn")),
   ]);
   const strays = plan.stray_keys ? [...plan.stray_keys.map(describeStrays), line(straysAdvice)] : [];
   return [...lines, ...(plan.erases ?? []).map(describeErasure), ...strays, ...costs, ...notes];
+}
+
+/** @type {(servers: ServerEstimate[]) => Node[]} */
+function describeColdLosses(servers) {
+  const losers = servers.filter(({ gives, unreachable }) => gives > 0 || unreachable);
+  return [
+    ...losers.map(({ node, addr, gives, unreachable }) =>
+      unreachable
+        ? line(`${addr} (node ${node}) does not answer, so it is not known how many of its keys will be lost.`, "bad")
+        : line(`${plural(gives, "key")} on ${addr} (node ${node}) will be lost.`, "bad"),
+    ),
+    line("Nothing is copied, so any key written from now on that changes server is lost too."),
+  ];
 }
 
 const straysAdvice =
