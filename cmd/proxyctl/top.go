@@ -136,7 +136,7 @@ func awaitQuitKey(keyboard io.Reader) {
 // fitView returns the lines of a view, with its lists as long as a screen has
 // room for. A height of 0 is unknown.
 func fitView(view api.Live, notice string, height int) (lines []string) {
-	for rows := 2 * plainRows; rows >= 0; rows-- {
+	for rows := 2 * plainRows; rows > 0; rows-- {
 		lines = strings.Split(strings.TrimSuffix(notice+drawView(view, rows), "\n"), "\n")
 		if height == 0 || len(lines) <= height {
 			return lines
