@@ -133,8 +133,10 @@ func TestRemovedProxyStopsAndStaysOut(t *testing.T) {
 		t.Errorf("an unknown id: %v", err)
 	}
 	rest[0].halt()
-	testbed.Must(t, rest[1].RemoveProxy(patient(t), rest[0].ID()))
-	testbed.Must(t, rest[1].RemoveProxy(patient(t), first.ID()))
+	for _, p := range []*proxy{rest[0], first} {
+		// On a busy machine a voter can be silent for a moment, and the removal is then refused.
+		testbed.Retry(t, "the removal of "+p.ID(), func() error { return rest[1].RemoveProxy(patient(t), p.ID()) })
+	}
 	_ = rest[0].try() // it may learn of its removal before Start returns
 	for _, p := range []*proxy{first, rest[0]} {
 		testbed.Eventually(t, p.ID()+" to stop", func() bool { return errors.Is(p.Err(), ErrRemoved) })

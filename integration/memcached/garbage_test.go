@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -29,12 +30,10 @@ func (g generator) damage(request string) string {
 }
 
 // Damaged requests share a worker's links with a client that checks each of its
-// own replies. A link that slipped would be closed, and so dialled again.
+// own replies. A link that slipped would be closed.
 func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
 	t.Parallel()
-	node := testbed.StartMemcached(t)
-	relay := testbed.StartRelay(t, node.Addr)
-	pool := testbed.PoolAt(testbed.FreeAddr(t), "cache", testbed.Memcached, []string{relay.Addr}, patient)
+	pool := testbed.Pool(t, "cache", testbed.StartServers(t, testbed.Memcached, 1), patient)
 	proxy := testbed.StartProxy(t, testbed.Topology(pool), "--workers", "1")
 	text, client := proxy.Dial("cache"), proxy.Dial("cache")
 	check := func(round int) {
@@ -45,8 +44,8 @@ func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
 		}
 	}
 	check(0)
-	testbed.Eventually(t, "the node's first probe", func() bool { return proxy.Status().Node("cache", "a").Up })
-	links := relay.Accepted()
+	// Each of the three causes of a lost link has a series.
+	noneLost := regexp.MustCompile(`(\nringproxy_node_disconnects_total\{.*\} 0){3}\n`)
 
 	g := generator{rand.New(rand.NewPCG(1, 0))}
 	for round := range 450 {
@@ -60,8 +59,8 @@ func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
 		_ = conn.Conn.(interface{ CloseWrite() error }).CloseWrite()
 		_, _ = io.Copy(io.Discard, conn)
 		_ = conn.Close()
-		if check(round); relay.Accepted() != links {
-			t.Fatalf("a link was dialled again after %q", requests.String())
+		if check(round); !noneLost.MatchString(proxy.Metrics()) {
+			t.Fatalf("a link was lost after %q", requests.String())
 		}
 	}
 }

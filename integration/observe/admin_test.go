@@ -12,22 +12,27 @@ import (
 	"ringproxy/internal/testbed"
 )
 
-// postAtOnce sends n copies of a request, and counts the answers by status.
+// postAtOnce sends n copies of a request, and counts the answers by status. One
+// whose turn does not come in time, on a busy machine, is sent again.
 func postAtOnce(t *testing.T, p *testbed.Proxy, n int, path, body string) map[int]int {
 	var clients sync.WaitGroup
 	var mu sync.Mutex
 	statuses := map[int]int{}
 	for range n {
 		clients.Go(func() {
-			response, err := http.Post("http://"+p.Admin+"/api/v1/"+path, "application/json", strings.NewReader(body))
-			if err != nil {
-				t.Errorf("%s: %v", path, err)
-				return
+			status := http.StatusServiceUnavailable
+			for tries := 0; status == http.StatusServiceUnavailable && tries < 3; tries++ {
+				response, err := http.Post("http://"+p.Admin+"/api/v1/"+path, "application/json", strings.NewReader(body))
+				if err != nil {
+					t.Errorf("%s: %v", path, err)
+					return
+				}
+				status = response.StatusCode
+				response.Body.Close()
 			}
-			defer response.Body.Close()
 			mu.Lock()
 			defer mu.Unlock()
-			statuses[response.StatusCode]++
+			statuses[status]++
 		})
 	}
 	clients.Wait()

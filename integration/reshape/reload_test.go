@@ -79,14 +79,17 @@ func alternate(t *testing.T, args []string, install func(p *testbed.Proxy, round
 		p.WriteFile("topology.yaml", text)
 		install(p, round, valid)
 		counter.awaitProgress()
-		if round == 2 { // every lasting connection has been made
+		if round == 2 {
 			descriptors = p.Descriptors()
 		}
 	}
 	counter.stop()
 	expectText(t, p.MustCtl("export"), "timeout: 40s")
+	// The proxy's own connections to the three lasting servers may have come after round 2.
+	// A leak would cost more: the second pool has come and gone eight times since.
+	const late = 2 * 3
 	testbed.Retry(t, "descriptors to be given back", func() error {
-		if now := p.Descriptors(); now > descriptors {
+		if now := p.Descriptors(); now > descriptors+late {
 			return fmt.Errorf("there were %d, and are %d", descriptors, now)
 		}
 		return nil

@@ -3,8 +3,6 @@ package scale_test
 import (
 	"flag"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -145,15 +143,10 @@ func (p soakPool) reconnect(t *testing.T, c *testbed.Cluster) {
 
 // scrape returns a proxy's gauges.
 func scrape(t *testing.T, p *testbed.Proxy) map[string]float64 {
-	response, err := http.Get("http://" + p.Admin + "/metrics")
-	testbed.Must(t, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	testbed.Must(t, err)
-	sample := map[string]float64{}
+	text, sample := p.Metrics(), map[string]float64{}
 	for _, g := range gauges {
 		var value float64
-		_, rest, _ := strings.Cut(string(text), "\n"+g.metric+" ")
+		_, rest, _ := strings.Cut(text, "\n"+g.metric+" ")
 		if _, err := fmt.Sscan(rest, &value); err != nil {
 			t.Fatalf("%s reports no %s: %v", p.Name, g.metric, err)
 		}

@@ -3,6 +3,7 @@ package testbed
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -97,6 +98,21 @@ func (p *Proxy) checkReady() error {
 // Get decodes the answer of a route of the admin API, without the cost of
 // starting proxyctl. Any goroutine may call it.
 func (p *Proxy) Get(path string, answer any) error {
+	return p.fetch(path, func(body io.Reader) error { return json.NewDecoder(body).Decode(answer) })
+}
+
+// Metrics returns the text of /metrics.
+func (p *Proxy) Metrics() string {
+	p.t.Helper()
+	var text strings.Builder
+	Must(p.t, p.fetch("/metrics", func(body io.Reader) error {
+		_, err := io.Copy(&text, body)
+		return err
+	}))
+	return text.String()
+}
+
+func (p *Proxy) fetch(path string, read func(body io.Reader) error) error {
 	request, err := http.NewRequest(http.MethodGet, "http://"+p.Admin+path, nil)
 	if err != nil {
 		return err
@@ -117,7 +133,7 @@ func (p *Proxy) Get(path string, answer any) error {
 	if response.StatusCode != http.StatusOK {
 		return errors.New(response.Status)
 	}
-	return json.NewDecoder(response.Body).Decode(answer)
+	return read(response.Body)
 }
 
 func (p *Proxy) adminClient() *http.Client {
