@@ -61,6 +61,9 @@ func (c census) lostSince(before census) string {
 		return fmt.Sprintf("restarted empty, and lost its keys: %d when last counted, plus any written after that", before.keys)
 	case c.loaded < before.keys:
 		return fmt.Sprintf("restarted with fewer keys: %d, of %d when last counted; any written after that may be lost too", c.loaded, before.keys)
+	case c.loaded > before.keys && !c.appendOnly:
+		return fmt.Sprintf("restarted from a snapshot with more keys: %d, where it had %d when last counted; unless it saved as it stopped, "+
+			"later writes are lost and deleted keys are back", c.loaded, before.keys)
 	}
 	return ""
 }

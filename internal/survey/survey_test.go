@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -54,10 +55,9 @@ func TestRefusalsAreFoundWithoutAWrite(t *testing.T) {
 	forEachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		server := flavour.Start(t, testbed.RDB...)
 		do := func(command string) { server.Do(strings.Fields(command)...) }
-		visit := visitorOf(t, server, router.Settings{BackendUser: "app", BackendPassword: "secret"})
 		expectCause := func(when, want string) {
 			t.Helper()
-			cause, _ := visit()
+			cause, _ := visitorOf(t, server, router.Settings{BackendUser: "app", BackendPassword: "secret"})() // one that remembers no refusal
 			expect(t, when, cause, want)
 		}
 		snapshot := filepath.Join(server.Dir, "dump.rdb")
@@ -98,6 +98,38 @@ func TestRefusalsAreFoundWithoutAWrite(t *testing.T) {
 	})
 }
 
+// Such a server has room for the probe, once it has let go of the request that it refused.
+func TestServerThatRefusesOnlyLargeValuesIsFound(t *testing.T) {
+	forEachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+		server := flavour.Start(t)
+		visit, client := visitorOf(t, server, router.Settings{}), server.Dial()
+		used, err := strconv.Atoi(server.Stat("used_memory"))
+		testbed.Must(t, err)
+		server.Do("CONFIG", "SET", "maxmemory", strconv.Itoa(used+1<<20))
+		cause, _ := visit()
+		expect(t, "at first", cause, "")
+		expect(t, "a large value", client.Do("SET", "k", strings.Repeat("x", 2<<20)), "-OOM")
+		client.Close()
+		testbed.Eventually(t, "room for a small value", func() bool { return server.Do("SET", "k", "v") == "+OK\r\n" })
+		cause, _ = visit()
+		expect(t, "afterwards", cause, "OOM")
+	})
+}
+
+func TestRedisIsListedForAWhileAfterItsLastRefusal(t *testing.T) {
+	var m redisMemory
+	began := time.Now()
+	for _, step := range []struct {
+		after   time.Duration
+		refused string
+		listed  bool
+	}{{0, "5", false}, {time.Second, "6", true}, {refusalLife, "6", true}, {2 * refusalLife, "6", false}, {2 * refusalLife, "0", false}} {
+		if got := m.refusal(protocol.Info{"errorstat_OOM": "count=" + step.refused}, began.Add(step.after)); (got != nil) != step.listed {
+			t.Errorf("%+v: got %v", step, got)
+		}
+	}
+}
+
 func TestRestartsAreJudgedByWhatCameBack(t *testing.T) {
 	crash := (*testbed.Server).Kill
 	wipe := func(s *testbed.Server) { s.Kill(); s.WipeDisk() }
@@ -109,6 +141,7 @@ func TestRestartsAreJudgedByWhatCameBack(t *testing.T) {
 	}{
 		{"diskless", testbed.Diskless, wipe, "restarted empty, and lost its keys: 3"},
 		{"an old snapshot", testbed.RDB, crash, "fewer keys: 1, of 3"},
+		{"a snapshot from before deletions", testbed.RDB, func(s *testbed.Server) { s.Do("MSET", "f", "v", "g", "v"); s.Do("SAVE"); s.Kill() }, "more keys: 5, where it had 3"},
 		{"a clean stop", testbed.RDB, func(s *testbed.Server) { s.Stop() }, ""},
 		{"AOF", testbed.AOF, crash, ""},
 		{"AOF after deletions", testbed.AOF, func(s *testbed.Server) { s.Do("FLUSHALL"); s.Kill() }, ""},

@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -16,8 +17,9 @@ type visitor struct {
 	// login is what conn was opened with.
 	login backend.Login
 	// last is the server's last census, and zero before the first.
-	last   census
-	memory memcachedMemory
+	last      census
+	redis     redisMemory
+	memcached memcachedMemory
 }
 
 // visit returns the server's refusal of writes and its loss of keys, if any. It
@@ -38,13 +40,13 @@ func (v *visitor) visit(ctx context.Context, target Target) (*Refusal, *router.L
 	}
 	loss := v.compare(target, info)
 	if target.Pool.Protocol == router.Memcached {
-		return v.memory.refusal(info, time.Now()), loss, nil
+		return v.memcached.refusal(info, time.Now()), loss, nil
 	}
 	refusal, err := v.tryWrite(ctx, target, info)
 	if err != nil {
 		v.hangUp()
 	}
-	return refusal, loss, err
+	return cmp.Or(refusal, v.redis.refusal(info, time.Now())), loss, err
 }
 
 // read returns the server's INFO or stats, which is empty if a Redis denies it.
