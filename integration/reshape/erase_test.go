@@ -128,6 +128,18 @@ func TestAColdMoveAsksAndCountsTheKeysThatEachServerLoses(t *testing.T) {
 	s.refused([]string{"replace-node", "a", spare.Addr, "--cold"}, s.a.Addr+" (node a) does not answer, so it is not known how many", "pass --yes")
 }
 
+func TestAWarmMoveSaysWhatIsOnTheServersThatLeave(t *testing.T) {
+	t.Parallel()
+	s, aside, spare := startSite(t), precious(t), testbed.StartRedis(t)
+	s.Dial(pool).Exchange(testbed.RESP("MSET", "a", "1", "b", "2"), "+OK\r\n")
+	aside.Freeze() // so that it is let in unchecked
+	s.MustCtl("apply", "--yes", s.WriteFile("more.yaml", testbed.Topology(s.poolText(aside.Addr))))
+	aside.Thaw()
+	testbed.Eventually(t, "the replica to be set aside", func() bool { return len(s.Status().ProblemsOf("set-aside")) > 0 })
+	s.refused([]string{"replace-node", "a", spare.Addr},
+		"server "+s.a.Addr+" leaves", "then erased there; it has 2 keys", "server "+aside.Addr+", which is set aside, leaves too", "pass --yes")
+}
+
 func TestTheAPIErasesOnlyWhatWasShown(t *testing.T) {
 	t.Parallel()
 	s, x := startSite(t), precious(t)

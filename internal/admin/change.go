@@ -36,8 +36,8 @@ func (s *Server) plan(ctx context.Context, leader ha.Leader, c api.Change) (api.
 		return api.Plan{}, err
 	}
 	result, _, err := review(ctx, leader, p, c)
-	if err == nil && c.Cold {
-		result.Notes = append(result.Notes, coldLosses(ctx, leader.Topology(), p.Moves)...)
+	if err == nil {
+		result.Notes = append(result.Notes, s.describeLeavers(ctx, leader.Topology(), p.Moves, c.Cold)...)
 	}
 	return result, err
 }

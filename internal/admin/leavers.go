@@ -12,13 +12,17 @@ import (
 	"ringproxy/router"
 )
 
-// coldCountWait bounds counting the keys of a server, which may well be dead.
-const coldCountWait = 2 * time.Second
+// leaverCountWait bounds counting the keys of a server, which may well be dead.
+const leaverCountWait = 2 * time.Second
 
-// coldLosses says what is on each server that a cold move would take out of its
-// pool, and then sweep.
-func coldLosses(ctx context.Context, live router.Topology, moves []plan.Move) (notes []string) {
-	ctx, cancel := context.WithTimeout(ctx, coldCountWait)
+// describeLeavers says what is on each server that a move would take out of its
+// pool, and what becomes of that.
+func (s *Server) describeLeavers(ctx context.Context, live router.Topology, moves []plan.Move, cold bool) (notes []string) {
+	fate := "moved, and then erased there"
+	if cold {
+		fate = "erased without a copy"
+	}
+	ctx, cancel := context.WithTimeout(ctx, leaverCountWait)
 	defer cancel()
 	var mu sync.Mutex
 	var counts sync.WaitGroup
@@ -38,7 +42,10 @@ func coldLosses(ctx context.Context, live router.Topology, moves []plan.Move) (n
 				}
 				mu.Lock()
 				defer mu.Unlock()
-				notes = append(notes, fmt.Sprintf("pool %s: server %s leaves, and the pool's keys on it are erased without a copy; %s", m.Pool, node.Addr, has))
+				notes = append(notes, fmt.Sprintf("pool %s: server %s leaves, and the pool's keys on it are %s; %s", m.Pool, node.Addr, fate, has))
+				for _, addr := range s.Failover.Report(pool, &node).SetAside {
+					notes = append(notes, fmt.Sprintf("pool %s: server %s, which is set aside, leaves too; its keys are neither moved nor erased", m.Pool, addr))
+				}
 			})
 		}
 	}
