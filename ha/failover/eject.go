@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"ringproxy/ha"
@@ -49,16 +50,21 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 	}
 	if k.sweptAt == nil || *k.sweptAt != s.pool.Epoch {
 		// A proxy that ran before this cluster may have left copies behind.
-		searched := make(chan struct{})
-		defer func() { <-searched }()
-		go func(s snapshot) {
-			defer close(searched)
-			if err := k.purgeStandIns(ctx, s, nil); err != nil && ctx.Err() == nil {
+		var search sync.WaitGroup
+		defer search.Wait()
+		searched := make(chan error, 1)
+		before := s
+		search.Go(func() {
+			err := k.purgeStandIns(ctx, before, nil)
+			if searched <- err; err != nil && !errors.Is(err, errMisfit) && ctx.Err() == nil {
 				k.log.Warn("cannot check every stand-in for old copies", "error", err)
 			}
-		}(s)
+		})
 		select {
-		case <-searched:
+		case err := <-searched:
+			if errors.Is(err, errMisfit) {
+				return fmt.Errorf("the node is not ejected, since that would delete keys from its stand-ins: %w", err)
+			}
 		case <-time.After(precautionWait):
 		}
 	}

@@ -57,11 +57,14 @@ func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[strin
 			purges.Go(func() { errs[i] = k.deleteKeys(ctx, s, other.Addr, proof, copies[other.Name]) })
 		default:
 			purges.Go(func() {
-				errs[i] = k.deleteWhere(ctx, s, other.Addr, proof, func(key []byte) bool { return s.pool.Nodes[routes.Owner(key)].Name == k.node })
+				errs[i] = k.deleteWhere(ctx, s, other.Addr, proof, fewStrays, func(key []byte) bool { return s.pool.Nodes[routes.Owner(key)].Name == k.node })
 			})
 		}
 	}
 	purges.Wait()
+	if i := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, errMisfit) }); i >= 0 {
+		return errs[i] // the others most likely have the same cause
+	}
 	return errors.Join(errs...)
 }
 
@@ -102,19 +105,24 @@ func (k *keeper) learnDatabases(ctx context.Context, s snapshot) (snapshot, erro
 
 func distinct(databases []int) []int { return slices.Compact(slices.Sorted(slices.Values(databases))) }
 
-// neighbours returns the other pools on a server whose keys may not vanish.
+// neighbours returns the other pools on a server.
 func (s snapshot) neighbours(addr string) (*router.Table, error) {
 	pools := slices.DeleteFunc(slices.Clone(s.topology.Pools), func(p router.Pool) bool {
-		return p.Name == s.pool.Name || p.Rehash || !slices.ContainsFunc(p.Nodes, func(n router.Node) bool { return n.Addr == addr })
+		return p.Name == s.pool.Name || !slices.ContainsFunc(p.Nodes, func(n router.Node) bool { return n.Addr == addr })
 	})
 	return router.Compile(router.Topology{Pools: pools}, router.Options{})
 }
 
 // deleteWhere searches only the databases that the pool is known to use, since
-// the others may be someone else's, and spares what may be a neighbour's key.
-func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof erase.Proof, doomed func(key []byte) bool) error {
+// the others may be someone else's, and spares what may be a neighbour's key. It
+// fails with errMisfit on a server that has over so many strays, and few keys of its own.
+func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof erase.Proof, strays int, doomed func(key []byte) bool) error {
 	if s.pool.Distribution == ring.Random {
 		return nil // a key has no owner, so no copy of it is the right one
+	}
+	routes, err := s.routes()
+	if err != nil {
+		return err
 	}
 	neighbours, err := s.neighbours(addr)
 	if err != nil {
@@ -125,17 +133,36 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 		return err
 	}
 	defer server.Close()
-	spared := func(database int, key []byte) bool {
-		return !doomed(key) || slices.ContainsFunc(neighbours.Pools, func(r *router.Routes) bool {
-			return r.Pool.Database == database && (r.Pool.Distribution == ring.Random || r.Pool.Nodes[r.Home(key)].Addr == addr)
-		})
-	}
+	sample := fit{routes: routes, addr: addr, absent: append(s.record().Strays, k.node), tolerated: strays}
 	return erase.Do(ctx, k.log, proof, erase.Selected{
 		Server: server, Fence: k.fence(s), Databases: distinct(append(s.record().Databases, s.pool.Database)),
-		Choose: func(batch keyspace.Batch) ([][]byte, error) {
-			return slices.DeleteFunc(batch.Keys, func(key []byte) bool { return spared(batch.Database, key) }), nil
+		Choose: func(batch keyspace.Batch) (chosen [][]byte, _ error) {
+			for _, key := range batch.Keys {
+				claimed, lasting := claims(neighbours, addr, batch.Database, key)
+				if !claimed {
+					sample.add(key)
+				}
+				if !lasting && doomed(key) {
+					chosen = append(chosen, key)
+				}
+			}
+			if len(chosen) == 0 {
+				return nil, nil
+			}
+			return chosen, sample.check()
 		},
 	})
+}
+
+// claims reports whether any of some pools could own a key on a server, and whether
+// one could whose keys may not vanish.
+func claims(pools *router.Table, addr string, database int, key []byte) (claimed, lasting bool) {
+	for _, r := range pools.Pools {
+		if r.Pool.Database == database && (r.Pool.Distribution == ring.Random || r.Pool.Nodes[r.Home(key)].Addr == addr) {
+			claimed, lasting = true, lasting || !r.Pool.Rehash
+		}
+	}
+	return claimed, lasting
 }
 
 // fence stops deletions once the keys may have other owners than in s, or the
@@ -190,5 +217,5 @@ func (k *keeper) emptyEjected(ctx context.Context, s snapshot) error {
 		}
 	}
 	proof := erase.Worthless("under on_failure: rehash, stand-ins have served the node's keys, and it is not known which they changed")
-	return k.deleteWhere(ctx, s, s.node.Addr, proof, func([]byte) bool { return true })
+	return k.deleteWhere(ctx, s, s.node.Addr, proof, 0, func([]byte) bool { return true })
 }

@@ -3,6 +3,7 @@ package failover
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -15,6 +16,8 @@ const (
 	// provenAfter is how long an ejected node must answer before it returns.
 	provenAfter = time.Second
 	rehashRetry = 500 * time.Millisecond
+	// misfitRetry is longer, since only an operator can mend that, and each try lists a server.
+	misfitRetry = 10 * time.Second
 )
 
 // rehashStep is what to do about a node's ejection.
@@ -85,7 +88,9 @@ func (k *keeper) rehash(ctx context.Context, s snapshot) (err error) {
 		err = k.sweep(ctx, s, nil)
 	case stay:
 	}
-	if err != nil {
+	if errors.Is(err, errMisfit) {
+		k.rehashNext = time.Now().Add(misfitRetry)
+	} else if err != nil {
 		k.rehashNext = time.Now().Add(rehashRetry)
 	}
 	return err

@@ -155,6 +155,50 @@ func TestAnEjectedAddressThatLeadsToAnotherNodeIsNotEmptied(t *testing.T) {
 	c.expect(key, "kept")
 }
 
+// stock gives a server keys that no pool has placed there, and returns a check that it still has them.
+func stock(server *testbed.Server) (intact func()) {
+	keys := func(visit func(c cache, key string)) {
+		c := cache{server.Dial(), server.Protocol}
+		for i := range 300 {
+			visit(c, fmt.Sprint(i*7919, ":billing")) // Twemproxy's hashes spread a plain series badly
+		}
+	}
+	keys(func(c cache, key string) { c.set(key, "kept") })
+	return func() { keys(func(c cache, key string) { c.expect(key, "kept") }) }
+}
+
+func TestRehashLeavesAloneAServerWhoseKeysAreNotThePools(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
+		start := func(t *testing.T, stocked int) (p *testbed.Proxy, relay *testbed.Relay, intact func()) {
+			t.Parallel()
+			servers := testbed.StartServers(t, protocol, 3)
+			intact, relay = stock(servers[stocked]), testbed.StartRelay(t, servers[0].Addr)
+			relay.Cut()
+			addrs := append([]string{relay.Addr}, testbed.Addrs(servers[1:])...)
+			return testbed.StartProxy(t, nutcracker(t, protocol, addrs)), relay, intact
+		}
+		t.Run(string(protocol)+", a mistyped address", func(t *testing.T) {
+			p, relay, intact := start(t, 0)
+			awaitEjected(t, p, "a", true)
+			relay.Restore()
+			awaitProblem(t, p, "", "do not fit the pool's placement")
+			awaitEjected(t, p, "a", true)
+			intact()
+		})
+		t.Run(string(protocol)+", a stand-in under a wrong file", func(t *testing.T) {
+			p, relay, intact := start(t, 1)
+			awaitProblem(t, p, "", "do not fit the pool's placement")
+			if p.Status().Node(pool, "a").Ejected {
+				t.Error("the node was ejected")
+			}
+			relay.Restore()
+			p.AwaitWhole()
+			intact()
+		})
+	}
+}
+
 func TestEjectionSparesAnotherPoolOnTheSameServers(t *testing.T) {
 	t.Parallel()
 	relays, addrs := startRelayed(t, router.Redis, 3)
