@@ -35,6 +35,8 @@ type decision struct {
 	// Current means that Heir has all that counts of the last primary's data,
 	// whose unreplicated tail may therefore be erased.
 	Current bool
+	// Fork means that Heir has been tampered with, so that its data descends from nobody's.
+	Fork bool
 	// Level means that it has caught up with a held primary, and so lacks nothing.
 	Level bool
 	// Why explains Heir, or being stuck. Remedy says how to get unstuck.
@@ -78,7 +80,13 @@ func (v view) judge() decision {
 }
 
 func (v view) install(heir, why string) decision {
-	return decision{Kind: install, Heir: heir, Current: heir != v.Addr && v.current(heir), Why: why}
+	return decision{Kind: install, Heir: heir, Current: heir != v.Addr && v.current(heir), Fork: v.tampered(heir), Why: why}
+}
+
+// adopt installs an heir that an operator or Sentinel has made the primary. The
+// writes that it has taken since are the node's.
+func (v view) adopt(heir, why string) decision {
+	return decision{Kind: install, Heir: heir, Current: v.keptUp(heir), Why: why}
 }
 
 // followSwap deals with a primary that someone has made a replica.
@@ -88,7 +96,7 @@ func (v view) followSwap() decision {
 		// The history shows whom it follows even under another name.
 		r := v.Servers[addr]
 		if r.usable() && r.Follows == "" && (primary.Follows == addr || primary.Linked && primary.History == r.History) {
-			return v.install(addr, "the roles were swapped from outside")
+			return v.adopt(addr, "the roles were swapped from outside")
 		}
 	}
 	followed, listed := v.Servers[primary.Follows]
@@ -138,7 +146,7 @@ func (v view) deferToSentinel(d decision) decision {
 		last.History, seen = v.Generation.Writer.History, true
 	}
 	if heir := v.mostAdvanced(func(addr string) bool { return seen && promoted(addr) && v.Servers[addr].Previous == last.History }); heir != "" {
-		return v.install(heir, "Sentinel promoted it")
+		return v.adopt(heir, "Sentinel promoted it")
 	}
 	switch d.Kind {
 	case install:

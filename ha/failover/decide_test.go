@@ -26,8 +26,8 @@ func describe(t *testing.T, phrases ...string) view {
 		s.Seq = seq
 		return &s
 	}
-	v := view{Node: router.Node{Name: "a", Addr: "p"}, Cluster: "c", Sync: true, Generation: &generation, Servers: map[string]server{}}
-	v.RunIDs, v.Diskless = map[string]string{}, map[string]string{}
+	v := view{Node: router.Node{Name: "a", Addr: "p"}, Cluster: "c", Sync: true, Stamping: true, Generation: &generation, Servers: map[string]server{}}
+	v.RunIDs, v.Diskless, v.Promoting = map[string]string{}, map[string]string{}, map[string]string{}
 	for i, phrase := range phrases {
 		addr := string("prs"[i])
 		s := server{State: health.State{Answers: true, Seen: true, Steady: time.Minute}}
@@ -90,6 +90,16 @@ func describe(t *testing.T, phrases ...string) view {
 				s.Offset, s.Pristine = s.Offset+50, false
 			case "generation": // it has begun the next, as a current replica does
 				s.Stamp = stamp.Begin(stamp.Place{Servers: []string{addr, "p"}}, s.Process(), s.Data(), &generation)
+			case "sibling": // another pool has, in its own database
+				s.OtherStamps = []*stamp.Stamp{stamp.Begin(stamp.Place{}, s.Process(), s.Data(), &generation)}
+			case "forcedsibling":
+				s.OtherStamps = []*stamp.Stamp{stamp.Begin(stamp.Place{}, s.Process(), stamp.Data{}, nil)}
+			case "uncounted":
+				s.Uncounted = true
+			case "promoting":
+				v.Promoting[addr] = s.RunID
+			case "mixed": // with proxies that write no stamps
+				v.Stamping = false
 			case "follows":
 				s.Follows = value
 			case "previous":
@@ -252,6 +262,7 @@ func TestDecide(t *testing.T) {
 		{"under another host name", "follows=localhost linked history=h2 | promoted", "promote r"},
 		{"or abandoned", " | promoted", "in sync [], attach [r]"},
 		{"after writing to it", " | promoted written", "in sync [], aside [r]"},
+		{"which its offset need not show", " | promoted uncounted unstamped", "in sync [], aside [r]"},
 		{"both replicas, in passing", "follows=r lately | ", "wait"},
 		{"both replicas, for good", "follows=r | unlinked", "keep"},
 		{"following a dead server", "follows=r | down out", "keep"},
@@ -259,7 +270,19 @@ func TestDecide(t *testing.T) {
 		{"and overwritten by it", "follows=x linked history=x unstamped | unlinked", "promote r"},
 		{"a replica that was detached and written to does not take over", "down | promoted written joining", "stuck"},
 		{"nor beat the primary's snapshot", "rdb=5 | promoted written joining", "keep"},
-		{"one that was promoted after the primary died does", "down | promoted written", "promote r"},
+		{"nor does one that the leader had not seen so", "down | promoted written", "stuck"},
+		{"or that was flushed too", "down | promoted written unstamped", "stuck"},
+		{"or pointed at the primary again", "down | promoted written follows=p", "stuck"},
+		{"or that another pool was forced to take", "down | promoted written forcedsibling", "stuck"},
+		{"an untouched one takes over instead", "down | promoted written | unlinked", "promote s"},
+		{"beside a restarted primary an operator chooses", "aof=10 | promoted written", "stuck"},
+		{"unless async can trust the primary's AOF", "aof=10 async | promoted written", "keep"},
+		{"it does take over if no other data is left", "restarted | promoted written", "promote r"},
+		{"or the primary had no disk", "killed diskless | promoted written", "promote r"},
+		{"an earlier leader's promotion is no fork", "down | promoted written promoting", "promote r"},
+		{"nor is another pool's", "down | promoted written sibling", "promote r"},
+		{"nor one that the first release may have made", "down mixed | promoted written", "promote r"},
+		{"a new cluster follows no fork", "rdb=10 new | promoted written unstamped out", "keep"},
 
 		{"beside Sentinel nothing is attached", "sentinel | restarted out", "in sync []"},
 		{"or promoted", "down | sentinel unlinked", "stuck"},
@@ -300,6 +323,7 @@ func TestLossIsReportedOnlyIfThereMayBeOne(t *testing.T) {
 		"rdb=10 | restarted":               "that it had not saved",
 		"rdb=5 | restarted":                "may lack recent writes",
 		"restarted | restarted":            "with no keys",
+		"restarted | promoted written":     "written to directly",
 		"down any | unlinked offset=5 out": "may lack recent writes",
 	} {
 		v := describe(t, strings.Split(servers, "|")...)

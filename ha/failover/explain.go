@@ -12,6 +12,9 @@ import (
 // pingBytes is what an idle primary adds to its stream of replication now and then.
 const pingBytes = len("*1\r\n$4\r\nping\r\n")
 
+// tampering is what has happened to a fork.
+const tampering = "was written to directly, as a primary of its own"
+
 // holding returns a phrase such as "about 10,000 keys as of 14:03:07 UTC".
 func holding(info health.Info) string {
 	text := "about " + humanize.Comma(info.ClientKeys) + " keys"
@@ -46,6 +49,9 @@ func (v view) stuckWithoutPrimary() decision {
 	if heir := v.mostAdvanced(v.current); heir != "" && v.Servers[heir].Priority == 0 {
 		return v.stuckOnPriority(heir)
 	}
+	if fork := v.tamperedInSync(); fork != "" {
+		return decision{Kind: stuck, Why: down + "replica " + fork + " " + tampering, Remedy: "bring the primary back, or " + v.forcing(fork)}
+	}
 	heir := v.lastResort()
 	if heir == "" {
 		return decision{
@@ -78,8 +84,17 @@ func (v view) stuckOn(silent string, withPrimary bool) decision {
 }
 
 func (v view) stuckBetween(one, other string) decision {
+	return v.choice(one, other, one+" and "+other+" have restarted from snapshots of the same second, and either may have writes that the other lacks")
+}
+
+func (v view) stuckOnFork(restarted, fork string) decision {
+	return v.choice(restarted, fork, restarted+" has restarted and may lack recent writes, and "+fork+", which was in sync, "+tampering)
+}
+
+// choice is the decision to leave it to an operator which of two servers is the primary.
+func (v view) choice(one, other, why string) decision {
 	return decision{
-		Kind: stuck, Why: one + " and " + other + " have restarted from snapshots of the same second, and either may have writes that the other lacks",
+		Kind: stuck, Why: why,
 		Remedy: fmt.Sprintf("choose one with: proxyctl failover --force %s --to ADDR --pool %s (%s has %s, and %s has %s)",
 			v.Name, v.Pool, one, holding(v.Servers[one].Info), other, holding(v.Servers[other].Info)),
 	}
@@ -133,6 +148,8 @@ func (v view) loss(d decision) string {
 	asLastSeen := v.restoredWhole(d.Heir) ||
 		seen && comparable && offset+int64(pingBytes) >= last.Offset && (d.Heir == v.Addr || v.wasInSync(d.Heir))
 	switch {
+	case d.Fork:
+		return d.Heir + " took over after it " + tampering + ": it has " + holding(heir.Info) + v.lastHeld()
 	case d.Level, v.RunID == "" || v.RunID == unseen, d.Heir == v.Addr && !v.restarted(v.Addr) && heir.Follows == "":
 		return ""
 	case v.Sync && witness != "" && (d.Current || data.Covers(v.data(witness))):

@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"maps"
 	"slices"
 
 	"ringproxy/ha/health"
@@ -10,7 +11,7 @@ import (
 // place names the node as it is, or will be, with a server as its primary.
 func (v view) place(primary string) stamp.Place {
 	others := slices.DeleteFunc(health.Servers(&v.Node), func(addr string) bool { return addr == primary })
-	return stamp.Place{Cluster: v.Cluster, Pool: v.Pool, Node: v.Name, Servers: append([]string{primary}, others...)}
+	return stamp.Place{Cluster: v.Cluster, Pool: v.Pool, Node: v.Name, Servers: append([]string{primary}, others...), Strayed: v.strayedServers()}
 }
 
 // generation returns that of a sound primary: the one in its stamp, or the one on
@@ -43,6 +44,9 @@ func (v view) superseded(s *stamp.Stamp) bool {
 // nextGeneration returns the one that a decision's heir begins. now is the heir
 // once it has stopped following any server.
 func (v view) nextGeneration(d decision, now health.Info) *stamp.Stamp {
+	if d.Fork {
+		return stamp.Begin(v.place(d.Heir), now.Process(), stamp.Data{}, nil)
+	}
 	data := now.Data()
 	data.Whole = v.data(d.Heir).Whole
 	if d.Heir == v.Addr && data.Writer && !v.superseded(data.Stamp) {
@@ -69,7 +73,7 @@ func dueStamp(g *stamp.Stamp, primary health.Info) *stamp.Stamp {
 	next.Seq, next.Changes = primary.Clock, primary.Changes+1
 	if old := primary.Stamp; old != nil && old.ID == g.ID {
 		idle := primary.Changes == old.Changes || primary.Changes == 0 // a snapshot resets the count
-		if idle && old.Writer == g.Writer && slices.Equal(old.Servers, g.Servers) {
+		if idle && old.Writer == g.Writer && slices.Equal(old.Servers, g.Servers) && maps.Equal(old.Strayed, g.Strayed) {
 			return nil
 		}
 		next.Seq = max(next.Seq, old.Seq+1)

@@ -49,7 +49,17 @@ func (k *keeper) failOver(ctx context.Context, s snapshot, v view, d decision) (
 // on record until it has its stamp, so that no write lands under another
 // generation's, and until the servers that share its data have had time to follow.
 func (k *keeper) install(ctx context.Context, s snapshot, v view, d decision) error {
-	heir, err := k.emancipate(ctx, s, d.Heir, v.Servers[d.Heir].Info)
+	was := v.Servers[d.Heir].Info
+	if was.Follows != "" && !d.Fork {
+		// A leader that finds the promotion half done must not take it for someone else's.
+		if _, err := k.commit(ctx, s, func(_ snapshot, r *record) error {
+			r.Promoting[d.Heir] = was.RunID
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	heir, err := k.emancipate(ctx, s, d.Heir, was)
 	if err != nil {
 		return fmt.Errorf("promote %s: %w", d.Heir, err)
 	}

@@ -110,7 +110,7 @@ func (k *keeper) view(s snapshot) view {
 	if k.arriving {
 		r = record{}
 	}
-	v := newView(s.topology.Cluster, s.pool, s.node, r)
+	v := newView(s.topology, s.pool, s.node, r)
 	for _, addr := range health.Servers(s.node) {
 		v.Servers[addr] = server{State: k.monitor.State(k.pool, addr), Agreed: k.ballots.Load().agreed(k.pool, addr)}
 	}
@@ -131,6 +131,7 @@ func (k *keeper) recordOf(s snapshot) record {
 	maps.Copy(r.Generations, k.unstored.Generations)
 	maps.Copy(r.Diskless, k.unstored.Diskless)
 	maps.Copy(r.Strayed, k.unstored.Strayed)
+	maps.Copy(r.Promoting, k.unstored.Promoting)
 	maps.Copy(r.Losses, k.unstored.Losses)
 	return r
 }

@@ -72,7 +72,7 @@ func (u *voucher) review(ctx context.Context, t *router.Topology, leaderless boo
 }
 
 func (u *voucher) view(t *router.Topology, pool *router.Pool, node *router.Node, r record) view {
-	v := newView(t.Cluster, pool, node, r)
+	v := newView(t, pool, node, r)
 	v.Leaderless = true
 	for _, addr := range health.Servers(node) {
 		state := u.monitor.State(pool.Name, addr)

@@ -35,6 +35,9 @@ type evidence struct {
 	// Strayed names, by address, the stamp after which a server that is set aside
 	// took writes of its own. Only the process that took them shows that.
 	Strayed map[string]string `json:"strayed,omitempty"`
+	// Promoting has, by address, the run_id of a replica that the leader is making
+	// the primary. What that one does before it is installed is no fork.
+	Promoting map[string]string `json:"promoting,omitempty"`
 	// Losses has the last of each node, by name.
 	Losses map[string]loss `json:"losses,omitempty"`
 }
@@ -56,7 +59,7 @@ func recordOf(t *router.Topology, pool string) (r record) {
 func (r record) clone() record {
 	r.RunIDs, r.Names, r.Joining = cloneMap(r.RunIDs), cloneMap(r.Names), slices.Clone(r.Joining)
 	r.Generations, r.Diskless, r.Losses = cloneMap(r.Generations), cloneMap(r.Diskless), cloneMap(r.Losses)
-	r.Strayed = cloneMap(r.Strayed)
+	r.Strayed, r.Promoting = cloneMap(r.Strayed), cloneMap(r.Promoting)
 	return r
 }
 
@@ -83,6 +86,10 @@ func (r *record) prune(pool *router.Pool) {
 	maps.DeleteFunc(r.Strayed, func(addr, _ string) bool {
 		is, listed := inSync[addr]
 		return is || !listed
+	})
+	maps.DeleteFunc(r.Promoting, func(addr, _ string) bool {
+		_, isReplica := inSync[addr]
+		return !isReplica
 	})
 	maps.DeleteFunc(r.Losses, func(_ string, l loss) bool { return time.Since(l.At) > lossLife })
 }
@@ -128,6 +135,7 @@ func (u upkeep) amends(v view) bool {
 	g := v.generation()
 	return differs(v.Addr) || v.Generation == nil || v.Generation.ID != g.ID || v.Generation.Writer != g.Writer ||
 		!slices.Equal(u.InSync, v.InSync) || len(u.strayed(v)) > 0 ||
+		slices.ContainsFunc(v.Replicas, func(addr string) bool { return v.Promoting[addr] != "" }) ||
 		slices.ContainsFunc(u.Detached, func(addr string) bool { return !slices.Contains(v.Joining, addr) }) ||
 		slices.ContainsFunc(u.InSync, func(addr string) bool { return u.Names[addr] != v.Names[addr] || differs(addr) })
 }
@@ -151,6 +159,9 @@ func (u upkeep) joining(v view) []string {
 // account records a sound node as it is.
 func (r *record) account(node *router.Node, v view, u upkeep) {
 	node.InSync = u.InSync
+	for _, addr := range v.Replicas {
+		delete(r.Promoting, addr)
+	}
 	r.note(v.Addr, v.primary().Info)
 	r.noteGeneration(v.Addr, *v.generation())
 	maps.Copy(r.Names, u.Names)

@@ -111,7 +111,9 @@ func (v view) report(d decision) (r Report) {
 	switch d.Kind {
 	case stuck:
 		r.Unfit = slices.DeleteFunc(slices.Clone(v.InSync), v.current)
-		if primary := v.primary(); primary.usable() && primary.Follows != "" && !v.restarted(v.Addr) {
+		if primary := v.primary(); v.Ejected {
+			r.add(Waiting, "the other nodes go on standing in for it: "+d.Why, d.Remedy)
+		} else if primary.usable() && primary.Follows != "" && !v.restarted(v.Addr) {
 			r.add(Waiting, "it takes no writes, and reads get whatever its primary has copied: "+d.Why, d.Remedy)
 		} else {
 			r.add(Waiting, "it does not serve: "+d.Why, d.Remedy)

@@ -164,11 +164,11 @@ func (s *sim) fault() {
 		s.leader.forget()
 	case n < 86 && server.answers():
 		s.note("promoted by hand", server.addr)
-		server.stopFollowing()
+		if server.stopFollowing(); server.addr != s.node.Addr && s.chance(50) {
+			s.writeByHand(server)
+		}
 	case n < 91 && server.answers() && server.follows == "" && server.addr != s.node.Addr:
-		s.note("written to by hand", server.addr)
-		deposed := server.info().Data().Writer // whatever such a one takes is its tail
-		s.write(server, s.IntN(simKeys), false).direct = !deposed
+		s.writeByHand(server)
 	case n < 97 && server.addr != s.node.Addr && server.answers():
 		s.note("swapped by hand", server.addr)
 		server.stopFollowing()
@@ -179,6 +179,12 @@ func (s *sim) fault() {
 	case n >= 97:
 		server.followByHand(s.anyServer())
 	}
+}
+
+func (s *sim) writeByHand(server *simServer) {
+	s.note("written to by hand", server.addr)
+	deposed := server.info().Data().Writer // whatever such a one takes is its tail
+	s.write(server, s.IntN(simKeys), false).direct = !deposed
 }
 
 // heal brings every server back, after which the node must serve with no operator.

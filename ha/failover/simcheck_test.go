@@ -15,13 +15,13 @@ const (
 	// on disk. One that only an outdated server has falls under keepsUnique.
 	keepsAcknowledged invariant = "no acknowledged write is lost under sync while a server in sync has it"
 	// keepsUnique: no server is overwritten while it has an acknowledged write, or
-	// one made on it directly, that its new data lacks.
+	// one made on it directly, that its new data lacks, nor with data that someone changed by hand.
 	keepsUnique invariant = "no server with unique data is overwritten"
 	// keepsDeleted: a deleted value is served again only once the primary, or a
 	// replica in sync, has restarted with old data, which brings them back on a lone Redis too.
 	keepsDeleted invariant = "no deleted value returns"
 	// servesAgain holds for servers with disks as well as for a diskless cache, unless
-	// two have snapshots that cannot be told apart.
+	// two have snapshots that cannot be told apart, or the one in sync was changed by hand.
 	servesAgain invariant = "a node whose servers all come back serves again by itself"
 )
 
@@ -31,6 +31,8 @@ type standing struct {
 	// tail means that async replication had not brought it to the replica in sync
 	// that took over. Nothing is owed to it.
 	tail bool
+	// imposed means that it was made directly on a replica, which then took over with no operator's word.
+	imposed bool
 	// lost means that the node has, for a good reason, gone on without it.
 	lost bool
 }
@@ -76,6 +78,13 @@ func (s *sim) ending(r *simServer) {
 		for w := r.data; w != nil; w = w.parent {
 			w.direct = false
 		}
+	}
+}
+
+// loading likewise gives up on those in a file that has no stamp after them.
+func (s *sim) loading(data *write) {
+	for w := data; w != nil && w.key >= 0; w = w.parent {
+		w.imposed = false
 	}
 }
 
@@ -183,6 +192,15 @@ func (s *sim) choosing(heir *simServer, looked excuse) {
 	}
 }
 
+// unordered returns the writes that were made directly on an heir, unless an
+// operator has swapped it in, or a leader had begun to promote it.
+func (s *sim) unordered(heir *simServer) (writes []*write) {
+	if old := s.at(s.node.Addr); heir == old || old.byHand || s.restarted(heir) || s.record.Promoting[heir.addr] == heir.runID {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.writes), func(w *write) bool { return !w.direct || !heir.data.has(w) })
+}
+
 func (s *sim) installing(heir *simServer, why string) {
 	if heir.addr == s.node.Addr {
 		s.note("keeps", heir.addr, heir.data.name(), why)
@@ -206,6 +224,12 @@ func (s *sim) attaching(r *simServer) { r.byHand = false }
 func (s *sim) overwriting(r, from *simServer) {
 	if r.byHand || from.byHand || r.data.keys() == 0 {
 		return
+	}
+	for w := from.data; w != nil; w = w.parent {
+		if w.imposed && !r.data.has(w) {
+			s.breaks(keepsUnique, r.addr, "copies", from.addr, "which was changed by hand in write", w.id)
+			return
+		}
 	}
 	for w := r.data; w != nil; w = w.parent {
 		owed := w.direct || w.acknowledged && !w.tail && !s.serving.torn[w.stamp]

@@ -7,6 +7,7 @@ import (
 
 	"ringproxy/ha/health"
 	"ringproxy/ha/stamp"
+	"ringproxy/router"
 )
 
 // simLeader is what a leader has in memory, and loses when it dies.
@@ -56,7 +57,7 @@ func (s *sim) look() view {
 }
 
 func (s *sim) view() view {
-	v := newView("cluster", &s.pool, s.node, s.record.clone())
+	v := newView(&router.Topology{Cluster: "cluster", Format: router.FormatStamps}, &s.pool, s.node, s.record.clone())
 	for _, r := range s.servers {
 		v.Servers[r.addr] = s.leader.seen[r.addr]
 	}
@@ -107,7 +108,10 @@ func (s *sim) install(v view, d decision) (alive bool) {
 			return true
 		}
 	}
-	excused := s.excuses(s.at(d.Heir))
+	excused, foreign := s.excuses(s.at(d.Heir)), s.unordered(s.at(d.Heir))
+	if heir := v.Servers[d.Heir]; heir.Follows != "" && !d.Fork {
+		s.record.Promoting[d.Heir] = heir.RunID
+	}
 	if s.interrupted() {
 		return false
 	}
@@ -129,6 +133,9 @@ func (s *sim) install(v view, d decision) (alive bool) {
 	}
 	generation := v.nextGeneration(d, now)
 	s.installing(heir, d.Why)
+	for _, w := range foreign {
+		w.imposed = true
+	}
 	s.record.install(s.node, d.Heir, now, generation)
 	s.record.prune(&s.pool)
 	if s.node.Held = true; s.interrupted() {
@@ -244,10 +251,10 @@ func (s *sim) discardAll() {
 	}
 }
 
-// settleDoubt is an operator who is asked to choose between two snapshots.
+// settleDoubt is an operator who is asked to choose between two servers.
 func (s *sim) settleDoubt() {
 	v := s.look()
-	if d := decide(v); d.Kind == stuck && strings.Contains(d.Why, "snapshots of the same second") {
+	if d := decide(v); d.Kind == stuck && strings.HasPrefix(d.Remedy, "choose one") {
 		s.note("is forced")
 		s.at(v.Addr).byHand = true
 		s.install(v, v.install(v.Addr, "an operator asked"))

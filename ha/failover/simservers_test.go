@@ -106,6 +106,7 @@ func (r *simServer) start(from *file) {
 	if from.History != "" {
 		r.from, r.at.Offset, r.backlog = from.Point, from.Offset, true
 	}
+	r.sim.loading(r.data)
 	r.sim.note("starts", r.addr, r.runID, r.data.name())
 }
 
@@ -271,7 +272,7 @@ func (r *simServer) info() health.Info {
 	s := r.sim
 	info := health.Info{
 		RunID: r.runID, Keys: r.data.keys(), ClientKeys: r.data.keys(), Clock: int64(s.now), Follows: r.follows, Linked: r.linked,
-		History: r.at.History, Offset: r.at.Offset, Previous: r.from.History, Branch: r.from.Offset,
+		History: r.at.History, Offset: r.at.Offset, Previous: r.from.History, Branch: r.from.Offset, Uncounted: !r.backlog,
 		Priority: 100, Ordered: r.ordered, AOF: r.disk == aof, Persistent: r.disk != diskless, Changes: r.changes,
 	}
 	if r.data != nil && r.data.stamp != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// stampPause is the least time between two stamps of one generation, and
+	// stampPause is the least time between two routine stamps, and
 	// stampWait the longest that one may take.
 	stampPause = 200 * time.Millisecond
 	stampWait  = 500 * time.Millisecond
@@ -36,7 +36,10 @@ type stamper struct {
 // one that has changed since the probe.
 func (w *stamper) write(ctx context.Context, pool *router.Pool, addr string, g *stamp.Stamp, primary health.Info) (err error) {
 	next := dueStamp(g, primary)
-	if next == nil || w.id == g.ID && primary.Stamp != nil && time.Since(w.at) < stampPause {
+	// Redis takes a new replication id when its first replica attaches. Until the
+	// stamp names that, the replica's writes look like its own.
+	routine := w.id == g.ID && primary.Stamp != nil && primary.Stamp.Writer == g.Writer
+	if next == nil || routine && time.Since(w.at) < stampPause {
 		return nil
 	} else if w.id == g.ID {
 		next.Seq = max(next.Seq, w.seq+1)

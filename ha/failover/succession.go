@@ -92,7 +92,7 @@ func (v view) salvage(withPrimary bool, why string) decision {
 	for _, outdated := range []bool{false, true} {
 		for _, addr := range v.Replicas {
 			_, related := v.age(addr)
-			if !v.Servers[addr].usable() || !related || v.outdated(addr) != outdated {
+			if !v.Servers[addr].usable() || !related || (v.outdated(addr) || v.tampered(addr)) != outdated {
 				continue
 			} else if outdated && best != "" && v.forked(addr) {
 				continue // its later writes are not the node's
@@ -101,6 +101,11 @@ func (v view) salvage(withPrimary bool, why string) decision {
 				best = addr
 			}
 		}
+	}
+	if fork := v.tamperedInSync(); fork != "" && best == "" {
+		best = fork
+	} else if fork != "" && fork != best && !v.PromoteAny && !v.canDoWithout(fork, withPrimary) {
+		return v.stuckOnFork(best, fork)
 	}
 	if rival := v.rival(best, withPrimary); rival != "" && v.Sync && !v.PromoteAny {
 		return v.stuckBetween(best, rival)
@@ -208,7 +213,7 @@ func (v view) supersedes(addr, other string) bool {
 	r, o := v.Servers[addr], v.Servers[other]
 	data, theirs := v.data(addr), v.data(other)
 	switch {
-	case theirs.Covers(data):
+	case theirs.Covers(data), v.tampered(addr) && !o.blank():
 		return false
 	case r.Stamp == nil && o.blank():
 		return r.Follows == v.Addr && !r.Linked && !r.Empty

@@ -103,7 +103,7 @@ func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force boo
 	// What a live primary has beyond a forced heir is no mere tail.
 	v = k.view(s)
 	d.Current = err == nil || d.Heir != v.Addr && v.current(d.Heir) && (v.Sync || !v.primary().Answers)
-	d.Level = err == nil
+	d.Level, d.Fork = err == nil, err != nil && v.tampered(d.Heir)
 	if err := k.install(ctx, s, v, d); err != nil {
 		return err
 	}

@@ -36,8 +36,10 @@ type view struct {
 	router.Primaries
 	// Generation is that process's, or nil if none is on record.
 	Generation *stamp.Stamp
-	// Diskless and Strayed are those of evidence.
-	Diskless, Strayed map[string]string
+	// Stamping means that every proxy writes stamps when it leads.
+	Stamping bool
+	// Diskless, Strayed and Promoting are those of evidence.
+	Diskless, Strayed, Promoting map[string]string
 	// Invited has the run_id of each replica that has been let copy this primary.
 	Invited map[string]string
 	// Leaderless means that a proxy with no leader asks, and can promote nothing.
@@ -46,10 +48,11 @@ type view struct {
 }
 
 // newView returns a view that has yet to be given its Servers.
-func newView(cluster string, pool *router.Pool, node *router.Node, r record) view {
+func newView(t *router.Topology, pool *router.Pool, node *router.Node, r record) view {
 	v := view{
-		Node: *node, Cluster: cluster, Pool: pool.Name, Sync: pool.SyncReplication, PromoteAny: pool.PromoteAny,
-		RunID: r.RunIDs[node.Addr], Primaries: r.Primaries, Diskless: r.Diskless, Strayed: r.Strayed, Servers: map[string]server{},
+		Node: *node, Cluster: t.Cluster, Pool: pool.Name, Sync: pool.SyncReplication, PromoteAny: pool.PromoteAny,
+		RunID: r.RunIDs[node.Addr], Primaries: r.Primaries, Diskless: r.Diskless, Strayed: r.Strayed, Promoting: r.Promoting,
+		Stamping: t.Format >= router.FormatStamps, Servers: map[string]server{},
 	}
 	if g := r.Generations[node.Addr]; g != nil && g.Writer.RunID == v.RunID {
 		v.Generation = g
@@ -90,7 +93,10 @@ func (v view) wasInSync(addr string) bool {
 }
 
 // current reports whether a replica was in sync and still has what it got.
-func (v view) current(addr string) bool {
+func (v view) current(addr string) bool { return v.keptUp(addr) && !v.tampered(addr) }
+
+// keptUp reports whether a replica was in sync, and its data has grown from what it got.
+func (v view) keptUp(addr string) bool {
 	r := v.Servers[addr]
 	if !r.usable() || r.Keys == 0 || v.restarted(addr) || !v.wasInSync(addr) {
 		return false
@@ -106,12 +112,6 @@ func (v view) current(addr string) bool {
 // were deleted. That includes a file which a server without persistence happened on.
 func (v view) outdated(addr string) bool {
 	return !v.wasInSync(addr) || v.restarted(addr) && !v.Servers[addr].Persistent
-}
-
-// forked reports whether a listed replica has been a primary, and taken writes as one.
-func (v view) forked(addr string) bool {
-	r := v.Servers[addr]
-	return r.Branched() || r.Follows == "" && v.data(addr).Strayed()
 }
 
 // gone reports whether a silent server's data is certainly lost: it kept none on
@@ -130,7 +130,7 @@ func (v view) data(addr string) stamp.Data {
 	if last, _ := v.primary().Last(v.RunID); d.Whole && last.Stamp != nil {
 		d.Whole = last.Stamp.ID == d.Stamp.ID && last.Stamp.Seq <= d.Stamp.Seq || !last.Stamp.Includes(d.Stamp.ID)
 	}
-	if d.Stamp != nil && v.Strayed[addr] == d.Stamp.Name() {
+	if d.Stamp != nil && v.strayedAfter(addr, d.Stamp) {
 		d.Wrote = true // though it may have restarted since
 	}
 	return d

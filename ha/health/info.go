@@ -32,6 +32,8 @@ type Info struct {
 	// promotion, or loading an RDB, starts a new one at byte Branch of the Previous.
 	History, Previous string
 	Offset, Branch    int64
+	// Uncounted means that it keeps no backlog, so that its Offset may stand still as it writes.
+	Uncounted bool
 	// Owed is an Offset that it had long enough ago for a replica in sync to have it too.
 	Owed int64
 	// Followers are the replicas that it lists.
@@ -58,6 +60,9 @@ type Info struct {
 	// Stamp is nil if the server has none that can be read. StampText is the value of its key.
 	Stamp     *stamp.Stamp
 	StampText string
+	// OtherStamps are those of its other databases. They are read only from a server
+	// that has Diverged, and that is neither linked nor the writer of its own stamp.
+	OtherStamps []*stamp.Stamp
 	// Pristine means that this process is known to have run no write, for a
 	// client or for a primary, and Empty that it is known to have only reserved keys.
 	Pristine, Empty bool
@@ -73,6 +78,7 @@ func infoFrom(fields protocol.Info) Info {
 		Linked:     fields.Get("master_link_status") == "up",
 		History:    fields.Get("master_replid"),
 		Offset:     fields.Int("master_repl_offset"),
+		Uncounted:  fields.Get("repl_backlog_active") == "0",
 		Followers:  fields.Replicas(),
 		Priority:   defaultPriority,
 		Ordered:    fields.Get("cmdstat_replicaof")+fields.Get("cmdstat_slaveof") != "",
@@ -108,11 +114,14 @@ func (i Info) Writes(generation *stamp.Stamp) bool {
 	return generation != nil && i.Follows == "" && i.Process().Continues(generation.Writer)
 }
 
-// Branched reports whether the server is a primary that has added to the stream
-// which it had from a primary or a snapshot.
-func (i Info) Branched() bool {
-	return i.Follows == "" && i.Previous != "" && i.Offset > i.Branch && !i.Pristine
+// Diverged reports whether the server may have writes past the end of the stream that it
+// had before a promotion, its own or its primary's, or before loading a snapshot.
+func (i Info) Diverged() bool {
+	return i.Previous != "" && (i.Offset > i.Branch || i.Uncounted) && !i.Pristine
 }
+
+// Branched reports whether it has, and is a primary.
+func (i Info) Branched() bool { return i.Follows == "" && i.Diverged() }
 
 // Diskless reports whether the server's data would end with its process.
 func (i Info) Diskless() bool { return !i.Persistent && !i.Saved }
@@ -130,7 +139,7 @@ func (i Info) Data() stamp.Data {
 		Primary: i.Follows == "",
 		Writer:  i.Writes(i.Stamp),
 		Whole:   i.AOF && i.Previous == "" && i.Stamp != nil && i.History != i.Stamp.Writer.History,
-		Wrote:   !i.Pristine && (i.Previous == "" || i.Offset > i.Branch),
+		Wrote:   !i.Pristine && i.Previous == "" || i.Diverged(),
 
 		WroteEarlier: !i.Pristine,
 	}

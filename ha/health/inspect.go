@@ -50,11 +50,34 @@ func (in *inspector) inspect(ctx context.Context, database int, primary bool) (I
 	if err != nil || info.Loading || info.Linked || primary && info.Writes(info.Stamp) {
 		return info, err
 	}
-	if info.Pristine, err = in.pristine(ctx, fields); err != nil || info.Keys > fewKeys {
-		return info, err
+	if info.Pristine, err = in.pristine(ctx, fields); err == nil && info.Diverged() && !info.Writes(info.Stamp) {
+		info.OtherStamps, err = in.otherStamps(ctx, fields.Keys(), database)
 	}
-	err = in.search(ctx, &info, fields.Keys())
+	if err == nil && info.Keys <= fewKeys {
+		err = in.search(ctx, &info, fields.Keys())
+	}
 	return info, err
+}
+
+// otherStamps returns those that other pools keep on the server, each of which may have promoted it.
+func (in *inspector) otherStamps(ctx context.Context, databases map[int]int64, own int) (stamps []*stamp.Stamp, err error) {
+	var p protocol.Pipeline
+	for database := range databases {
+		if database != own {
+			p.Add("SELECT", strconv.Itoa(database))
+			p.Add("GET", stamp.Key)
+		}
+	}
+	if len(p.Bytes()) == 0 {
+		return nil, nil
+	}
+	replies, err := in.conn.Run(ctx, &p)
+	for pair := range slices.Chunk(replies, 2) {
+		if s, unreadable := stamp.Parse(string(pair[len(pair)-1].Text)); unreadable == nil {
+			stamps = append(stamps, s)
+		}
+	}
+	return stamps, err
 }
 
 // basics asks in one write, so that the stamp and the counts are of one moment.

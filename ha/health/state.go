@@ -178,5 +178,5 @@ func (s State) differs(next State) bool {
 	return s.Verdict != next.Verdict || s.since != next.since || s.Linked != next.Linked ||
 		s.Branched() != next.Branched() || s.Lagging != next.Lagging || s.Loading != next.Loading || s.Saves != next.Saves ||
 		len(s.Followers) != len(next.Followers) || s.CannotSave != next.CannotSave || s.Diskless() != next.Diskless() ||
-		s.Sentinel != next.Sentinel || (s.Stamp == nil) != (next.Stamp == nil)
+		s.Sentinel != next.Sentinel || (s.Stamp == nil) != (next.Stamp == nil) || len(s.OtherStamps) != len(next.OtherStamps)
 }

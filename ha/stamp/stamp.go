@@ -61,6 +61,9 @@ type Place struct {
 	Node    string `json:"node,omitempty"`
 	// Servers are the node's addresses, the primary's first.
 	Servers []string `json:"servers,omitempty"`
+	// Strayed names, by address, the stamp after which one of them that is set aside
+	// took writes of its own.
+	Strayed map[string]string `json:"strayed,omitempty"`
 }
 
 // Process is one run of a server, and its replication ids at the time.
@@ -166,6 +169,11 @@ func (s *Stamp) Origin(id string) (Origin, bool) {
 		return s.Past[i], true
 	}
 	return Origin{}, false
+}
+
+// GrewFrom reports whether s began with data from a stream of replication.
+func (s *Stamp) GrewFrom(history string) bool {
+	return slices.ContainsFunc(s.Past, func(o Origin) bool { return o.History == history })
 }
 
 // Includes reports whether the generation of that id is s's own, or one that it grew from.

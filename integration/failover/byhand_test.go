@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"ringproxy/internal/testbed"
+	"ringproxy/router"
 )
 
 func TestReplicaThatWasDetachedAndFlushedDoesNotTakeOver(t *testing.T) {
@@ -24,6 +25,86 @@ func TestReplicaThatWasDetachedAndFlushedDoesNotTakeOver(t *testing.T) {
 	primary.Start()
 	awaitFilled(t, client, "k")
 	awaitProblem(t, p, "set-aside", replica.Addr)
+}
+
+// The leader never sees the primary and the detached replica side by side.
+func TestReplicaThatIsChangedByHandUnseenCostsThePrimaryNothing(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string][]string{"flushed": {"FLUSHALL"}, "thinned": {"DEL", "k0", "k1"}} {
+		start := func(t *testing.T, persistence []string) (p *testbed.Proxy, primary, replica *testbed.Server) {
+			t.Parallel()
+			primary, replica = testbed.StartRedis(t, persistence...), testbed.StartRedis(t)
+			p = testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{{primary, replica}}, patient)), "--data-dir", t.TempDir())
+			p.AwaitWhole()
+			fill(p.Dial(pool), "k")
+			primary.Do("SAVE")
+			p.Stop()
+			primary.Kill()
+			replica.Do("REPLICAOF", "NO", "ONE")
+			replica.Do(change...)
+			replica.Do("SET", "mine", "v")
+			return p, primary, replica
+		}
+		t.Run(name+", and the primary is kept", func(t *testing.T) {
+			p, primary, replica := start(t, testbed.AOF)
+			p.Start()
+			awaitProblem(t, p, "waiting", "written to directly")
+			primary.Start()
+			awaitProblem(t, p, "waiting", "has restarted")
+			p.MustCtl("failover", "a", "--force", "--to", primary.Addr)
+			awaitFilled(t, p.Dial(pool), "k")
+			awaitProblem(t, p, "set-aside", replica.Addr)
+		})
+		t.Run(name+", and the replica is forced", func(t *testing.T) {
+			p, primary, replica := start(t, testbed.RDB)
+			p.Start()
+			awaitProblem(t, p, "waiting", "written to directly")
+			p.MustCtl("failover", "a", "--force", "--to", replica.Addr)
+			awaitProblem(t, p, "keys-lost", "directly")
+			primary.Start()
+			awaitProblem(t, p, "set-aside", primary.Addr)
+			primary.Dial().Exchange(testbed.RESP(counting("k")...), all)
+		})
+	}
+}
+
+// A promotion for one pool is no change by hand to another, in a database of its own.
+func TestPromotionByAnotherProxyIsFollowed(t *testing.T) {
+	t.Parallel()
+	groups := startGroups(t, 1, 1)
+	first := startAlone(t, groups)
+	late := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, groups, patient, "database: 1")), "--data-dir", t.TempDir())
+	late.AwaitWhole()
+	fill(late.Dial(pool), "k")
+	late.Stop()
+	groups[0][0].Kill()
+	awaitPrimary(t, first, "a", groups[0][1])
+	fill(first.Dial(pool), "since")
+	late.Start()
+	awaitPrimary(t, late, "a", groups[0][1])
+	awaitFilled(t, late.Dial(pool), "k")
+}
+
+func TestServerStaysSetAsideWhenItAndTheProxyHaveRestarted(t *testing.T) {
+	t.Parallel()
+	primary, replica := testbed.StartRedis(t, testbed.AOF...), testbed.StartRedis(t, testbed.AOF...)
+	p := startAlone(t, []testbed.Group{{primary, replica}})
+	client := p.Dial(pool)
+	fill(client, "k")
+	replica.Do("REPLICAOF", "NO", "ONE")
+	replica.Do("SET", "mine", "v")
+	awaitProblem(t, p, "set-aside", "writes of its own")
+	testbed.Eventually(t, "the stamp to say so", func() bool { return strings.Contains(primary.Do("GET", router.StampKey), `"strayed"`) })
+	client.Do("SET", "later", "v")
+	p.Stop()
+	replica.Restart()
+	p.Start()
+	awaitProblem(t, p, "set-aside", "writes of its own")
+	replica.Dial().Exchange(testbed.RESP("GET", "mine"), testbed.Bulk("v"))
+
+	p.MustCtl("discard", replica.Addr, "--yes")
+	p.AwaitWhole()
+	testbed.Eventually(t, "the stamp to forget it", func() bool { return !strings.Contains(primary.Do("GET", router.StampKey), `"strayed"`) })
 }
 
 func TestPrimaryThatIsOverwrittenFromOutsideIsReplaced(t *testing.T) {
