@@ -34,13 +34,13 @@ type fit struct {
 	own, strays int
 }
 
-// add counts a key, unless the sample is complete.
-func (f *fit) add(key []byte) {
+// add counts a key, unless the sample is complete. One that another pool claims is no stray.
+func (f *fit) add(key []byte, claimed bool) {
 	switch home := &f.routes.Pool.Nodes[f.routes.Home(key)]; {
 	case f.own+f.strays >= fitSample:
 	case home.Addr == f.addr:
 		f.own++
-	case !f.expected(home):
+	case !claimed && !f.expected(home):
 		f.strays++
 	}
 }

@@ -18,12 +18,13 @@ func (v view) forked(addr string) bool {
 	return r.Branched() || r.Follows == "" && v.data(addr).Strayed()
 }
 
-// tampered reports whether a running replica has writes from a stream of replication
-// that no proxy began. Only where there are stamps can that be told.
+// tampered reports whether a replica has writes from a stream of replication that no
+// proxy began. Only where there are stamps can that be told.
 func (v view) tampered(addr string) bool {
 	r := v.Servers[addr]
+	remembered := r.Stamp != nil && r.History != r.Stamp.Writer.History && v.strayedAfter(addr, r.Stamp)
 	switch {
-	case addr == v.Addr || !v.Stamping || !r.Diverged() || v.Promoting[addr] == r.RunID:
+	case addr == v.Addr || !v.Stamping || !r.Diverged() && !remembered || v.Promoting[addr] == r.RunID:
 		return false
 	case v.Generation != nil && r.History == v.Generation.Writer.History:
 		return false
@@ -41,6 +42,17 @@ func (v view) tamperedInSync() string {
 		_, related := v.age(addr)
 		return related && !v.outdated(addr) && v.tampered(addr)
 	})
+}
+
+// unrecordedForks returns what Strayed has yet to say of the replicas that have been tampered with.
+func (v view) unrecordedForks() map[string]string {
+	news := map[string]string{}
+	for _, addr := range v.Replicas {
+		if r := v.Servers[addr]; r.usable() && r.Stamp != nil && v.tampered(addr) && v.Strayed[addr] != r.Stamp.Name() {
+			news[addr] = r.Stamp.Name()
+		}
+	}
+	return news
 }
 
 // strayedAfter reports whether a server is known to have taken writes of its own

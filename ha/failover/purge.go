@@ -139,9 +139,7 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 		Choose: func(batch keyspace.Batch) (chosen [][]byte, _ error) {
 			for _, key := range batch.Keys {
 				claimed, lasting := claims(neighbours, addr, batch.Database, key)
-				if !claimed {
-					sample.add(key)
-				}
+				sample.add(key, claimed)
 				if !lasting && doomed(key) {
 					chosen = append(chosen, key)
 				}

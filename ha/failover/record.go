@@ -32,7 +32,7 @@ type evidence struct {
 	Generations map[string]*stamp.Stamp `json:"generations,omitempty"`
 	// Diskless has, by address, each run_id of Primaries whose data would end with it.
 	Diskless map[string]string `json:"diskless,omitempty"`
-	// Strayed names, by address, the stamp after which a server that is set aside
+	// Strayed names, by address, the stamp after which a listed replica
 	// took writes of its own. Only the process that took them shows that.
 	Strayed map[string]string `json:"strayed,omitempty"`
 	// Promoting has, by address, the run_id of a replica that the leader is making
@@ -83,14 +83,12 @@ func (r *record) prune(pool *router.Pool) {
 	r.Strays = slices.DeleteFunc(r.Strays, func(name string) bool { return pool.Node(name) == nil })
 	maps.DeleteFunc(r.Generations, func(addr string, g *stamp.Stamp) bool { return inSync[addr] || g.Writer.RunID != r.RunIDs[addr] })
 	maps.DeleteFunc(r.Diskless, func(addr, runID string) bool { return runID == "" || runID != r.RunIDs[addr] })
-	maps.DeleteFunc(r.Strayed, func(addr, _ string) bool {
-		is, listed := inSync[addr]
-		return is || !listed
-	})
-	maps.DeleteFunc(r.Promoting, func(addr, _ string) bool {
-		_, isReplica := inSync[addr]
-		return !isReplica
-	})
+	noReplica := func(addr, _ string) bool {
+		_, listed := inSync[addr]
+		return !listed
+	}
+	maps.DeleteFunc(r.Strayed, noReplica)
+	maps.DeleteFunc(r.Promoting, noReplica)
 	maps.DeleteFunc(r.Losses, func(_ string, l loss) bool { return time.Since(l.At) > lossLife })
 }
 
@@ -169,6 +167,9 @@ func (r *record) account(node *router.Node, v view, u upkeep) {
 	for _, addr := range u.InSync {
 		if v.Servers[addr].Answers {
 			r.note(addr, v.Servers[addr].Info)
+		}
+		if v.Servers[addr].Copies(v.Addr) {
+			delete(r.Strayed, addr)
 		}
 	}
 	if v.Sync {

@@ -3,6 +3,7 @@ package failover
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,6 +26,14 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 			return err
 		}
 		d = decide(v)
+	}
+	if forks := v.unrecordedForks(); d.Kind == stuck && !k.arriving && len(forks) > 0 {
+		if _, err = k.commit(ctx, s, func(_ snapshot, r *record) error {
+			maps.Copy(r.Strayed, forks)
+			return nil
+		}); err != nil {
+			return err
+		}
 	}
 	k.describe(s, v, d)
 	switch {

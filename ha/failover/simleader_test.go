@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -90,6 +91,7 @@ func (s *sim) lead() {
 	case wait, stuck:
 		if d.Kind == stuck {
 			s.note("is stuck", d.Why)
+			maps.Copy(s.record.Strayed, v.unrecordedForks())
 		}
 		if v.awaitsFirstLook() {
 			s.record.RunIDs[v.Addr] = unseen

@@ -68,6 +68,28 @@ func TestReplicaThatIsChangedByHandUnseenCostsThePrimaryNothing(t *testing.T) {
 	}
 }
 
+func TestForkIsRememberedWhileTheNodeWaits(t *testing.T) {
+	t.Parallel()
+	primary, replica := testbed.StartRedis(t, testbed.RDB...), testbed.StartRedis(t, testbed.AOF...)
+	p := startAlone(t, []testbed.Group{{primary, replica}})
+	client := p.Dial(pool)
+	fill(client, "k")
+	primary.Do("SAVE")
+	saved := primary.Do("GET", router.StampKey)
+	testbed.Eventually(t, "a later stamp", func() bool { client.Do("INCR", "n"); return replica.Do("GET", router.StampKey) != saved })
+	p.Freeze()
+	primary.Kill()
+	replica.Do("REPLICAOF", "NO", "ONE")
+	replica.Do("DEL", "k0", "k1")
+	p.Thaw()
+	awaitProblem(t, p, "waiting", "written to directly")
+
+	replica.Restart()
+	primary.Start()
+	awaitProblem(t, p, "waiting", "has restarted")
+	primary.Dial().Exchange(testbed.RESP(counting("k")...), all)
+}
+
 // A promotion for one pool is no change by hand to another, in a database of its own.
 func TestPromotionByAnotherProxyIsFollowed(t *testing.T) {
 	t.Parallel()

@@ -199,6 +199,25 @@ func TestRehashLeavesAloneAServerWhoseKeysAreNotThePools(t *testing.T) {
 	}
 }
 
+func TestAStrayDoesNotKeepOutANodeThatTwoPoolsShare(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, router.Redis, 3)
+	relay := testbed.StartRelay(t, servers[0].Addr)
+	addrs := append([]string{relay.Addr}, testbed.Addrs(servers[1:])...)
+	p := testbed.StartProxy(t, testbed.Topology(
+		testbed.PoolAt(testbed.FreeAddr(t), pool, router.Redis, addrs, "on_failure: rehash", patient),
+		testbed.PoolAt(testbed.FreeAddr(t), "twin", router.Redis, addrs, "on_failure: rehash", patient),
+	))
+	for _, key := range append(p.KeysOn(pool, "a", 10), p.KeysOn(pool, "b", 1)...) {
+		servers[0].Do("SET", key, "old")
+	}
+	relay.Cut()
+	p.Restart() // so that it has never seen the server
+	awaitEjected(t, p, "a", true)
+	relay.Restore()
+	p.AwaitWhole()
+}
+
 func TestEjectionSparesAnotherPoolOnTheSameServers(t *testing.T) {
 	t.Parallel()
 	relays, addrs := startRelayed(t, router.Redis, 3)
