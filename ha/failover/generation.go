@@ -11,7 +11,10 @@ import (
 // place names the node as it is, or will be, with a server as its primary.
 func (v view) place(primary string) stamp.Place {
 	others := slices.DeleteFunc(health.Servers(&v.Node), func(addr string) bool { return addr == primary })
-	return stamp.Place{Cluster: v.Cluster, Pool: v.Pool, Node: v.Name, Servers: append([]string{primary}, others...), Strayed: v.strayedServers()}
+	return stamp.Place{
+		Cluster: v.Cluster, Pool: v.Pool, Node: v.Name, Servers: append([]string{primary}, others...),
+		Move: v.Move, Strayed: v.strayedServers(),
+	}
 }
 
 // generation returns that of a sound primary: the one in its stamp, or the one on
@@ -73,7 +76,7 @@ func dueStamp(g *stamp.Stamp, primary health.Info) *stamp.Stamp {
 	next.Seq, next.Changes = primary.Clock, primary.Changes+1
 	if old := primary.Stamp; old != nil && old.ID == g.ID {
 		idle := primary.Changes == old.Changes || primary.Changes == 0 // a snapshot resets the count
-		if idle && old.Writer == g.Writer && slices.Equal(old.Servers, g.Servers) && maps.Equal(old.Strayed, g.Strayed) {
+		if idle && old.Writer == g.Writer && old.Move == g.Move && slices.Equal(old.Servers, g.Servers) && maps.Equal(old.Strayed, g.Strayed) {
 			return nil
 		}
 		next.Seq = max(next.Seq, old.Seq+1)

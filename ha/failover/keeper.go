@@ -111,6 +111,9 @@ func (k *keeper) view(s snapshot) view {
 		r = record{}
 	}
 	v := newView(s.topology, s.pool, s.node, r)
+	if k.arriving && s.pool.LastMove != nil {
+		v.Move = s.pool.LastMove.Number
+	}
 	for _, addr := range health.Servers(s.node) {
 		v.Servers[addr] = server{State: k.monitor.State(k.pool, addr), Agreed: k.ballots.Load().agreed(k.pool, addr)}
 	}

@@ -112,8 +112,21 @@ func (v view) worthless(addr string) string {
 		return "the data of the primary " + v.Addr + " descends from its own, and replaces it unless Redis can resume"
 	case v.Servers[addr].Empty && v.claim(addr) == "":
 		return "it has no keys"
+	case v.onlyCopies(addr):
+		return "it has only the copies of a move that has yet to switch"
 	}
 	return ""
+}
+
+// onlyCopies reports whether a server got its data from the move that the node
+// arrives with, as it has if the primary restarted meanwhile.
+func (v view) onlyCopies(addr string) bool {
+	r := v.Servers[addr]
+	if v.Move == 0 || !v.stamped(addr) || r.Stamp.Move != v.Move || r.Stamp.Cluster != v.Cluster || r.Stamp.Pool != v.Pool {
+		return false
+	}
+	// The first stamp is from before the primary's present replication id, and so can make a mere replica look strayed.
+	return r.Follows == v.Addr && r.Previous == "" || !v.data(addr).Strayed()
 }
 
 // claim says who else appears to use a server, or "" if nobody does.

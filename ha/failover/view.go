@@ -36,6 +36,8 @@ type view struct {
 	router.Primaries
 	// Generation is that process's, or nil if none is on record.
 	Generation *stamp.Stamp
+	// Move is the number of the move that the node arrives with, or 0 if it is in the pool.
+	Move uint64
 	// Stamping means that every proxy writes stamps when it leads.
 	Stamping bool
 	// Diskless, Strayed and Promoting are those of evidence.

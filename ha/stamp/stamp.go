@@ -61,6 +61,9 @@ type Place struct {
 	Node    string `json:"node,omitempty"`
 	// Servers are the node's addresses, the primary's first.
 	Servers []string `json:"servers,omitempty"`
+	// Move is the number of the move that is bringing the node into its pool, and 0
+	// from the switch on. Until then the node has only that move's copies.
+	Move uint64 `json:"move,omitempty"`
 	// Strayed names, by address, the stamp after which one of them that is set aside
 	// took writes of its own.
 	Strayed map[string]string `json:"strayed,omitempty"`

@@ -312,3 +312,20 @@ func TestPrimaryDiesInTheMiddleOfAMove(t *testing.T) {
 	}
 	expectNoLoss(t, traffic)
 }
+
+func TestNewPrimaryRestartsEmptyInTheMiddleOfAMove(t *testing.T) {
+	t.Parallel()
+	groups := startGroups(t, 2, 1)
+	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, groups[:1], patient)), "--data-dir", t.TempDir())
+	p.AwaitWhole()
+	fill(p.Dial(pool), "k")
+	primary, replica := groups[1][0], groups[1][1]
+	moved := make(chan testbed.Result, 1)
+	go func() { moved <- p.Ctl("add-node", "b", primary.Addr, "--replica", replica.Addr, "--rate", "40") }()
+	testbed.Eventually(t, "the first copies", func() bool { return len(replica.Do("DBSIZE")) > len(":9\r\n") })
+
+	primary.Restart()
+	(<-moved).Must(t)
+	p.AwaitWhole()
+	awaitFilled(t, p.Dial(pool), "k")
+}
