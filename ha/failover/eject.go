@@ -25,6 +25,8 @@ type outage struct {
 	began time.Time
 	// unknown means that the notes will not name every key to delete.
 	unknown bool
+	// unseen means that the server is known not to have answered before.
+	unseen bool
 	// proxies are those whose notes cover the outage.
 	proxies []string
 	// epoch is the ejection's. In a later one the stand-ins may have changed.
@@ -76,7 +78,8 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 		return err
 	}
 	o := &outage{began: time.Now(), proxies: k.leader.Participants(), runID: v.Servers[v.Addr].RunID}
-	o.unknown = !v.Servers[v.Addr].Seen
+	o.unseen = !v.Servers[v.Addr].Seen
+	o.unknown = o.unseen
 	s, err = k.publish(ctx, s, func(s snapshot, r *record) error {
 		if s.pool.LastMove.Running() {
 			return errChanged

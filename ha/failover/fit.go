@@ -12,9 +12,11 @@ import (
 const (
 	// fitSample is how many of a server's keys are judged.
 	fitSample = 1000
-	// leastLead is how many times as common as another node's a server's own keys
-	// must be. Chance gives 1, and the leftovers of an ejection leave 2 or more.
-	leastLead = 1.5
+	// A server has some share of each other node's keys, measured against its own. Chance
+	// gives 1, and a share over mostStray is taken for that. The keys are judged only if
+	// standing in could not have left over mostLeftover, which it can in a pool of two.
+	mostStray    = 2.0 / 3
+	mostLeftover = 0.55
 	// fewStrays on a stand-in are no reason to refuse an ejection.
 	fewStrays = 19
 )
@@ -30,7 +32,10 @@ type fit struct {
 	// absent has the nodes whose keys are expected on any server.
 	absent []string
 	// tolerated is how many strays pass, whatever else the server has.
-	tolerated   int
+	tolerated int
+	// unseen means that the server had never answered before its node was ejected,
+	// so that it has not stood in for another.
+	unseen      bool
 	own, strays int
 }
 
@@ -49,17 +54,25 @@ func (f *fit) expected(n *router.Node) bool { return n.Ejected || slices.Contain
 
 // check judges the keys so far.
 func (f *fit) check() error {
-	var ownWeight, otherWeight float64
+	var total, own float64
+	var others []float64
 	for i := range f.routes.Pool.Nodes {
-		if n := &f.routes.Pool.Nodes[i]; n.Addr == f.addr {
-			ownWeight += float64(cmp.Or(n.Weight, 1))
+		n := &f.routes.Pool.Nodes[i]
+		weight := float64(cmp.Or(n.Weight, 1))
+		if total += weight; n.Addr == f.addr {
+			own += weight
 		} else if !f.expected(n) {
-			otherWeight += float64(cmp.Or(n.Weight, 1))
+			others = append(others, weight)
 		}
 	}
-	if f.strays <= f.tolerated || float64(f.own)*otherWeight >= leastLead*float64(f.strays)*ownWeight {
+	var byChance, leftover float64 // each in strays for one key of its own
+	for _, weight := range others {
+		byChance, leftover = byChance+weight/own, leftover+weight/(total-weight)
+	}
+	undecidable := !f.unseen && leftover > mostLeftover*byChance
+	if undecidable || f.strays <= f.tolerated || float64(f.strays) <= mostStray*byChance*float64(f.own) {
 		return nil
 	}
 	return fmt.Errorf("the keys on %s %w (in a sample, %d are its own and %d belong to other nodes), so they are left alone; "+
-		"check its address and the pool's distribution and hash, or if those keys may go, flush that server", f.addr, errMisfit, f.own, f.strays)
+		"if the address, distribution or hash is wrong, start again from the right file (docs/moves.md, Strays), or if those keys may go, flush that server", f.addr, errMisfit, f.own, f.strays)
 }

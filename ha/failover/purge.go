@@ -57,7 +57,7 @@ func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[strin
 			purges.Go(func() { errs[i] = k.deleteKeys(ctx, s, other.Addr, proof, copies[other.Name]) })
 		default:
 			purges.Go(func() {
-				errs[i] = k.deleteWhere(ctx, s, other.Addr, proof, fewStrays, func(key []byte) bool { return s.pool.Nodes[routes.Owner(key)].Name == k.node })
+				errs[i] = k.deleteWhere(ctx, s, other.Addr, proof, fit{tolerated: fewStrays}, func(key []byte) bool { return s.pool.Nodes[routes.Owner(key)].Name == k.node })
 			})
 		}
 	}
@@ -115,8 +115,8 @@ func (s snapshot) neighbours(addr string) (*router.Table, error) {
 
 // deleteWhere searches only the databases that the pool is known to use, since
 // the others may be someone else's, and spares what may be a neighbour's key. It
-// fails with errMisfit on a server that has over so many strays, and few keys of its own.
-func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof erase.Proof, strays int, doomed func(key []byte) bool) error {
+// completes the sample, and fails with errMisfit if that does not pass.
+func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof erase.Proof, sample fit, doomed func(key []byte) bool) error {
 	if s.pool.Distribution == ring.Random {
 		return nil // a key has no owner, so no copy of it is the right one
 	}
@@ -133,7 +133,7 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 		return err
 	}
 	defer server.Close()
-	sample := fit{routes: routes, addr: addr, absent: append(s.record().Strays, k.node), tolerated: strays}
+	sample.routes, sample.addr, sample.absent = routes, addr, append(s.record().Strays, k.node)
 	return erase.Do(ctx, k.log, proof, erase.Selected{
 		Server: server, Fence: k.fence(s), Databases: distinct(append(s.record().Databases, s.pool.Database)),
 		Choose: func(batch keyspace.Batch) (chosen [][]byte, _ error) {
@@ -215,5 +215,5 @@ func (k *keeper) emptyEjected(ctx context.Context, s snapshot) error {
 		}
 	}
 	proof := erase.Worthless("under on_failure: rehash, stand-ins have served the node's keys, and it is not known which they changed")
-	return k.deleteWhere(ctx, s, s.node.Addr, proof, 0, func([]byte) bool { return true })
+	return k.deleteWhere(ctx, s, s.node.Addr, proof, fit{unseen: k.outage.unseen}, func([]byte) bool { return true })
 }

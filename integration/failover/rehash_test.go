@@ -199,6 +199,23 @@ func TestRehashLeavesAloneAServerWhoseKeysAreNotThePools(t *testing.T) {
 	}
 }
 
+// The lone stand-in of a pool of two has as many of the other's keys as of its own.
+func TestStandInThatFailsInItsTurnComesBack(t *testing.T) {
+	t.Parallel()
+	standIn := testbed.StartRedis(t, testbed.AOF...)
+	standIn.Kill()
+	p := testbed.StartProxy(t, nutcracker(t, router.Redis, []string{standIn.Addr, testbed.StartRedis(t).Addr}))
+	awaitEjected(t, p, "a", true)
+	standIn.Start()
+	p.AwaitWhole() // so it has certainly been seen
+
+	stock(standIn) // as an ejection that no proxy remembers leaves it
+	standIn.Kill()
+	awaitEjected(t, p, "a", true)
+	standIn.Start()
+	p.AwaitWhole()
+}
+
 func TestAStrayDoesNotKeepOutANodeThatTwoPoolsShare(t *testing.T) {
 	t.Parallel()
 	servers := testbed.StartServers(t, router.Redis, 3)

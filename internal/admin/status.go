@@ -190,6 +190,8 @@ func (s *Server) poolProblems(pool api.Pool, o overview) (ps problems) {
 			ps.add(down, "bring its server back, or give the node another address in the topology file and restart (or under ringproxy serve, send SIGHUP)")
 		case !n.Up:
 			ps.add(down, "bring its server back, or run: proxyctl replace-node %s NEW_ADDR --cold --pool %s", n.Name, pool.Name)
+		case n.Ejected && o.mentions(pool.Name, n.Name, n.Addr):
+			ps.add(subject+" answers again but is still ejected", "see what the leader says of node %s, above", n.Name)
 		case n.Ejected:
 			ps.add(subject+" answers again but is still ejected", "wait: the leader readmits it once the keys written meanwhile are deleted")
 		}
