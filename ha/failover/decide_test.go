@@ -96,6 +96,8 @@ func describe(t *testing.T, phrases ...string) view {
 				s.OtherStamps = []*stamp.Stamp{stamp.Begin(stamp.Place{}, s.Process(), stamp.Data{}, nil)}
 			case "uncounted":
 				s.Uncounted = true
+			case "evicted": // every key, and the stamp
+				s.Keys, s.Stamp = 0, nil
 			case "promoting":
 				v.Promoting[addr] = s.RunID
 			case "mixed": // with proxies that write no stamps
@@ -210,7 +212,10 @@ func TestDecide(t *testing.T) {
 		{"nor one that has restarted", "killed | restarted", "stuck"},
 		{"even from a snapshot", "killed | rdb=5", "stuck"},
 		{"nor one that never finished a copy", "killed unrecorded | restarted follows=p out", "stuck"},
-		{"nor one that copies someone else", "down | follows=x history=x unstamped", "stuck"},
+		{"one that is as empty as its primary was takes over", "down evicted | evicted", "promote r"},
+		{"unless a copy that failed may have emptied it", "down evicted | evicted uncounted", "stuck"},
+		{"or the primary had keys", "down | evicted", "stuck"},
+		{"one that copies someone else does not", "down | follows=x history=x unstamped", "stuck"},
 		{"an empty one takes over from a primary that had no disk", "killed diskless | restarted", "promote r"},
 		{"but not from one that may only be frozen", "down diskless | restarted", "stuck"},
 		{"nor while another may have the data", "killed diskless | restarted | killed", "stuck"},

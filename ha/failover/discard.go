@@ -27,16 +27,20 @@ func (s *Service) Discard(ctx context.Context, pool, addr string, consent *erase
 	if supervisor == nil {
 		return Discarding{}, ErrNotLeader
 	}
+	var lister *keeper
 	for _, p := range supervisor.leader.Topology().Pools {
 		for _, n := range p.Nodes {
 			switch {
-			case pool != "" && p.Name != pool || p.OwnsNodes() != nil:
-			case n.Addr == addr:
+			case p.OwnsNodes() != nil:
+			case n.Addr == addr: // in whichever pool, since every database is erased
 				return Discarding{}, fmt.Errorf("%s is the primary of node %q in pool %q, and is not erased; proxyctl status lists the servers that are set aside", addr, n.Name, p.Name)
-			case slices.Contains(n.Replicas, addr):
-				return supervisor.keeper(p.Name, n.Name, false).discard(context.WithoutCancel(ctx), addr, consent)
+			case lister == nil && (pool == "" || p.Name == pool) && slices.Contains(n.Replicas, addr):
+				lister = supervisor.keeper(p.Name, n.Name, false)
 			}
 		}
+	}
+	if lister != nil {
+		return lister.discard(context.WithoutCancel(ctx), addr, consent)
 	}
 	return Discarding{}, fmt.Errorf("no node lists %q as a replica; proxyctl status lists the servers that are set aside", addr)
 }
@@ -109,6 +113,8 @@ func (v view) discardable(addr string) (why string, err error) {
 		return "", errSentinel
 	case d.Kind != sound && d.Kind != handOver:
 		return "", fmt.Errorf("node %q has no working primary, so %s may hold its only data; see: proxyctl status", v.Name, addr)
+	case v.servedElsewhere(addr):
+		return "", fmt.Errorf("another proxy is writing to %s as its primary, so it is not erased; run the same proxyctl failover --force there, or stop that proxy", addr)
 	case r.CannotSave:
 		return "", fmt.Errorf("%s cannot save to its disk (MISCONF), and would stop as a replica; repair that first", addr)
 	}

@@ -13,7 +13,7 @@ import (
 const pingBytes = len("*1\r\n$4\r\nping\r\n")
 
 // tampering is what has happened to a fork.
-const tampering = "was written to directly, as a primary of its own"
+const tampering = "was written to directly or expired keys, as a primary of its own"
 
 // holding returns a phrase such as "about 10,000 keys as of 14:03:07 UTC".
 func holding(info health.Info) string {
@@ -131,8 +131,10 @@ func (v view) describeUnproved(addr string) string {
 	switch claim := v.claim(addr); {
 	case claim != "":
 		return claim + ", and has " + held
+	case v.servedElsewhere(addr):
+		return "another proxy is writing to it as its primary, and it has " + held
 	case v.data(addr).Strayed():
-		return "it has taken writes of its own, and has " + held
+		return "it has taken writes of its own or expired keys, and has " + held
 	case r.Stamp != nil:
 		return "it has a copy with writes that the primary may lack: " + held
 	}

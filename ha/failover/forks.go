@@ -7,10 +7,14 @@ package failover
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"ringproxy/ha/health"
 	"ringproxy/ha/stamp"
 )
+
+// freshStamp is the age up to which a stamp shows its server to be in use.
+const freshStamp = 10 * time.Second
 
 // forked reports whether a listed replica has been a primary, and taken writes as one.
 func (v view) forked(addr string) bool {
@@ -42,6 +46,13 @@ func (v view) tamperedInSync() string {
 		_, related := v.age(addr)
 		return related && !v.outdated(addr) && v.tampered(addr)
 	})
+}
+
+// servedElsewhere reports whether a proxy outside this cluster has lately stamped a
+// listed replica as its own primary, which it does only while that takes writes.
+func (v view) servedElsewhere(addr string) bool {
+	r := v.Servers[addr]
+	return r.Writes(r.Stamp) && r.Stamp.Cluster != v.Cluster && r.Clock-r.Stamp.Seq < freshStamp.Milliseconds()
 }
 
 // unrecordedForks returns what Strayed has yet to say of the replicas that have been tampered with.

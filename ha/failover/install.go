@@ -111,7 +111,7 @@ func (k *keeper) emancipate(ctx context.Context, s snapshot, addr string, was he
 // emancipated reports whether a server is a primary with the data that it was chosen
 // for. A copy that was under way may have replaced or emptied that meanwhile.
 func emancipated(was, now health.Info) bool {
-	kept := was.Follows == "" || was.Empty || now.Previous == was.History && now.Keys > 0
+	kept := was.Follows == "" || was.Empty || was.Keys == 0 || now.Previous == was.History && now.Keys > 0
 	return kept && now.RunID == was.RunID && now.Follows == "" && !now.Loading
 }
 

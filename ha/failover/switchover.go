@@ -40,6 +40,8 @@ type Result struct {
 	To   string
 	// Pause is the longest that a request for the node's keys can have waited.
 	Pause time.Duration
+	// Others names the other pools on the node's servers, which a forced switchover took along.
+	Others []string
 }
 
 // Switchover promotes a replica once that has every write, while requests for
@@ -55,7 +57,31 @@ func (s *Service) Switchover(ctx context.Context, request Request) (Result, erro
 	} else if pool == nil || pool.Node(request.Node) == nil {
 		return Result{}, fmt.Errorf("pool %q has no node %q; proxyctl status lists them", request.Pool, request.Node)
 	}
-	return supervisor.keeper(request.Pool, request.Node, false).switchOver(context.WithoutCancel(ctx), request)
+	ctx = context.WithoutCancel(ctx)
+	result, err := supervisor.keeper(request.Pool, request.Node, false).switchOver(ctx, request)
+	if err == nil && request.Force {
+		result.Others, err = supervisor.forceOthers(ctx, request.Pool, result.To)
+	}
+	return result, err
+}
+
+// forceOthers makes a server the primary in every other pool that lists it. They
+// would not follow by themselves, since it may lack their writes too.
+func (s *supervisor) forceOthers(ctx context.Context, pool, primary string) (changed []string, errs error) {
+	for _, p := range s.leader.Topology().Pools {
+		for _, n := range p.Nodes {
+			if p.Name == pool || len(n.Replicas) == 0 || !slices.Contains(health.Servers(&n), primary) {
+				continue
+			}
+			result, err := s.keeper(p.Name, n.Name, false).switchOver(ctx, Request{Pool: p.Name, Node: n.Name, To: primary, Force: true})
+			if err != nil {
+				errs = errors.Join(errs, fmt.Errorf("%s is the primary in pool %q, but not yet in pool %q, which shares it; repeat the command: %w", primary, pool, p.Name, err))
+			} else if result.Changed {
+				changed = append(changed, p.Name)
+			}
+		}
+	}
+	return changed, errs
 }
 
 func (k *keeper) switchOver(ctx context.Context, request Request) (result Result, err error) {

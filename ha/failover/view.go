@@ -100,8 +100,13 @@ func (v view) current(addr string) bool { return v.keptUp(addr) && !v.tampered(a
 // keptUp reports whether a replica was in sync, and its data has grown from what it got.
 func (v view) keptUp(addr string) bool {
 	r := v.Servers[addr]
-	if !r.usable() || r.Keys == 0 || v.restarted(addr) || !v.wasInSync(addr) {
+	if !r.usable() || v.restarted(addr) || !v.wasInSync(addr) {
 		return false
+	}
+	if r.Keys == 0 {
+		// A copy that fails empties a replica too, but costs it its backlog.
+		last, seen := v.primary().Last(v.RunID)
+		return seen && last.Keys == 0 && !r.Uncounted && r.History == last.History && r.Offset >= last.Offset
 	}
 	if v.Generation != nil {
 		return r.Data().Within(v.Generation.Writer.History)

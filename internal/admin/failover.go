@@ -29,6 +29,9 @@ func (s *Server) failover(ctx context.Context, leader ha.Leader, request api.Fai
 		o.Message = fmt.Sprintf("%s: the primary is now %s, in place of %s; requests waited at most %v",
 			subject, result.To, result.From, result.Pause.Round(time.Millisecond))
 	}
+	for _, pool := range result.Others {
+		o.Changed, o.Message = true, o.Message+fmt.Sprintf("\npool %s shares those servers, and has been given the same primary", pool)
+	}
 	return o, nil
 }
 
