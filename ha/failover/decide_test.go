@@ -92,6 +92,9 @@ func describe(t *testing.T, phrases ...string) view {
 				s.Stamp = stamp.Begin(stamp.Place{Servers: []string{addr, "p"}}, s.Process(), s.Data(), &generation)
 			case "sibling": // another pool has, in its own database
 				s.OtherStamps = []*stamp.Stamp{stamp.Begin(stamp.Place{}, s.Process(), s.Data(), &generation)}
+			case "forced": // it has begun one as a fork, and later than any other stamp
+				s.Stamp = stamp.Begin(stamp.Place{Servers: []string{addr, "p"}}, s.Process(), stamp.Data{}, nil)
+				s.Stamp.Seq = 20
 			case "forcedsibling":
 				s.OtherStamps = []*stamp.Stamp{stamp.Begin(stamp.Place{}, s.Process(), stamp.Data{}, nil)}
 			case "uncounted":
@@ -288,6 +291,7 @@ func TestDecide(t *testing.T) {
 		{"nor is another pool's", "down | promoted written sibling", "promote r"},
 		{"nor one that the first release may have made", "down mixed | promoted written", "promote r"},
 		{"a new cluster follows no fork", "rdb=10 new | promoted written unstamped out", "keep"},
+		{"unless an operator had chosen it", "new | promoted written forced out", "promote r"},
 
 		{"beside Sentinel nothing is attached", "sentinel | restarted out", "in sync []"},
 		{"or promoted", "down | sentinel unlinked", "stuck"},

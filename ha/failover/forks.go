@@ -34,6 +34,8 @@ func (v view) tampered(addr string) bool {
 		return false
 	case v.Generation == nil && r.Stamp == nil && v.primary().Stamp == nil:
 		return false // it may be from before the first stamp
+	case v.Generation == nil && r.Stamp != nil && r.Stamp.Writer.History == r.History:
+		return false // even as a fork, it is what an earlier cluster was told to serve
 	}
 	return !slices.ContainsFunc(append([]*stamp.Stamp{r.Stamp}, r.OtherStamps...), func(s *stamp.Stamp) bool {
 		return s != nil && s.Writer.History == r.History && s.GrewFrom(r.Previous)
