@@ -35,6 +35,7 @@ func TestAnotherProxysPrimaryIsNotDiscarded(t *testing.T) {
 	groups := startGroups(t, 1, 1)
 	primary, replica := groups[0][0], groups[0][1]
 	one, other := startAlone(t, groups), startAlone(t, groups)
+	fill(one.Dial(pool), "k") // an empty primary would simply be attached
 	replica.Do("REPLICAOF", "NO", "ONE")
 	replica.Do("SET", "mine", "v")
 	awaitProblem(t, one, "set-aside", replica.Addr)
