@@ -57,7 +57,7 @@ func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[strin
 			purges.Go(func() { errs[i] = k.deleteKeys(ctx, s, other.Addr, proof, copies[other.Name]) })
 		default:
 			purges.Go(func() {
-				errs[i] = k.deleteWhere(ctx, s, other.Addr, proof, fit{tolerated: fewStrays}, func(key []byte) bool { return s.pool.Nodes[routes.Owner(key)].Name == k.node })
+				errs[i] = k.deleteWhere(ctx, s, other.Addr, proof, fit{routes: routes, tolerated: fewStrays}, func(key []byte) bool { return s.pool.Nodes[routes.Owner(key)].Name == k.node })
 			})
 		}
 	}
@@ -120,10 +120,6 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 	if s.pool.Distribution == ring.Random {
 		return nil // a key has no owner, so no copy of it is the right one
 	}
-	routes, err := s.routes()
-	if err != nil {
-		return err
-	}
 	neighbours, err := s.neighbours(addr)
 	if err != nil {
 		return err
@@ -133,9 +129,10 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 		return err
 	}
 	defer server.Close()
-	sample.routes, sample.addr, sample.absent = routes, addr, append(s.record().Strays, k.node)
+	r := s.record()
+	sample.addr, sample.absent = addr, append(r.Strays, k.node)
 	return erase.Do(ctx, k.log, proof, erase.Selected{
-		Server: server, Fence: k.fence(s), Databases: distinct(append(s.record().Databases, s.pool.Database)),
+		Server: server, Fence: k.fence(s), Databases: distinct(append(r.Databases, s.pool.Database)),
 		Choose: func(batch keyspace.Batch) (chosen [][]byte, _ error) {
 			for _, key := range batch.Keys {
 				claimed, lasting := claims(neighbours, addr, batch.Database, key)
@@ -214,6 +211,10 @@ func (k *keeper) emptyEjected(ctx context.Context, s snapshot) error {
 				s.node.Addr, other.Addr, other.Node, other.Pool.Name)
 		}
 	}
+	routes, err := s.routes()
+	if err != nil {
+		return err
+	}
 	proof := erase.Worthless("under on_failure: rehash, stand-ins have served the node's keys, and it is not known which they changed")
-	return k.deleteWhere(ctx, s, s.node.Addr, proof, fit{unseen: k.outage.unseen}, func([]byte) bool { return true })
+	return k.deleteWhere(ctx, s, s.node.Addr, proof, fit{routes: routes, unseen: k.outage.unseen}, func([]byte) bool { return true })
 }

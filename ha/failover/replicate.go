@@ -27,11 +27,8 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 		}
 		d = decide(v)
 	}
-	if forks := v.unrecordedForks(); d.Kind == stuck && !k.arriving && len(forks) > 0 {
-		if _, err = k.commit(ctx, s, func(_ snapshot, r *record) error {
-			maps.Copy(r.Strayed, forks)
-			return nil
-		}); err != nil {
+	if d.Kind == stuck && !k.arriving {
+		if err = k.recordForks(ctx, s, v); err != nil {
 			return err
 		}
 	}
@@ -49,6 +46,19 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 			return nil
 		})
 	}
+	return err
+}
+
+// recordForks keeps what a fork's own restart would hide. On a sound node, account does.
+func (k *keeper) recordForks(ctx context.Context, s snapshot, v view) error {
+	forks := v.unrecordedForks()
+	if len(forks) == 0 {
+		return nil
+	}
+	_, err := k.commit(ctx, s, func(_ snapshot, r *record) error {
+		maps.Copy(r.Strayed, forks)
+		return nil
+	})
 	return err
 }
 

@@ -35,7 +35,7 @@ func (e Empty) perform(ctx context.Context, consent *Consent) (erased int64, err
 		return 0, err
 	}
 	defer server.Close()
-	found, err := survey(ctx, e.Pool, server, e.Spared)
+	found, err := survey(e.Pool, server, e.Spared)
 	if err == nil && consent != nil {
 		err = consent.Covers(found)
 	}

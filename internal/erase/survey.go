@@ -41,10 +41,10 @@ func Survey(ctx context.Context, pool *router.Pool, addr string, spared ...int) 
 		return Contents{}, err
 	}
 	defer server.Close()
-	return survey(ctx, pool, server, spared)
+	return survey(pool, server, spared)
 }
 
-func survey(ctx context.Context, pool *router.Pool, server keyspace.Server, spared []int) (found Contents, err error) {
+func survey(pool *router.Pool, server keyspace.Server, spared []int) (found Contents, err error) {
 	found = Contents{Addr: server.Addr(), Keys: Counts{}, Reserved: map[int][]string{}}
 	// A Redis that is loading refuses this, but would report too few keys.
 	if err := server.Ping(); err != nil {
@@ -72,11 +72,11 @@ func survey(ctx context.Context, pool *router.Pool, server keyspace.Server, spar
 			}
 			return nil
 		}
-		if all <= mostListed || pool.Protocol == router.Memcached {
-			err = each(server.List([]int{database}), tally)
-		} else {
-			err = eachReserved(ctx, *pool, server.Addr(), database, tally)
+		if redis, isRedis := server.(*keyspace.Redis); isRedis && all > mostListed {
+			err = each(redis.ListReservedIn([]int{database}), tally)
 			clients = all - reserved
+		} else {
+			err = each(server.List([]int{database}), tally)
 		}
 		if err != nil {
 			return Contents{}, err
@@ -86,16 +86,6 @@ func survey(ctx context.Context, pool *router.Pool, server keyspace.Server, spar
 		}
 	}
 	return found, nil
-}
-
-func eachReserved(ctx context.Context, pool router.Pool, addr string, database int, visit func(keyspace.Batch) error) error {
-	pool.Database = database
-	server, err := keyspace.Dial(ctx, &pool, addr)
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	return each(server.ListReserved(), visit)
 }
 
 // each visits every batch of a listing, and closes it.

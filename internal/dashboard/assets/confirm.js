@@ -65,18 +65,22 @@ const straysAdvice =
   "keep them: stop the proxies, and start them from the right file with empty data directories and --take-over. " +
   "To erase them, make the change with proxyctl and --strays delete.";
 
+/** @type {(keys: Record<string, number>) => string} */
+const byDatabase = (keys) =>
+  Object.entries(keys)
+    .map(([database, n]) => `database ${database}: ${count(n)}`)
+    .join(", ");
+
 /** @type {(strays: Strays) => Node} */
 function describeStrays({ addr, keys, samples = [] }) {
-  const databases = Object.entries(keys).map(([database, n]) => `database ${database}: ${count(n)}`);
-  return line(`${addr} has keys that it does not own (${databases.join(", ")}), such as ${samples.join(", ")}.`, "bad");
+  return line(`${addr} has keys that it does not own (${byDatabase(keys)}), such as ${samples.join(", ")}.`, "bad");
 }
 
 /** @type {(erasure: Erasure) => Node} */
 function describeErasure({ addr, keys, replicas }) {
   const total = Object.values(keys).reduce((sum, n) => sum + n, 0);
-  const databases = Object.entries(keys).map(([database, n]) => `database ${database}: ${count(n)}`);
   const where = replicas ? `${addr} and its ${plural(replicas, "replica")}` : addr;
-  return line(`${plural(total, "key")} on ${where} will be erased (${databases.join(", ")}).`, "bad");
+  return line(`${plural(total, "key")} on ${where} will be erased (${byDatabase(keys)}).`, "bad");
 }
 
 start.addEventListener("click", async () => {
