@@ -101,9 +101,10 @@ func New(options Options) (*Proxy, error) {
 	return p, nil
 }
 
-// Apply starts serving a table, without waiting for requests in flight. Clients
-// of a pool that remains stay connected. If a listener cannot be opened, the
-// previous table stays.
+// Apply starts serving a table. It returns once every worker has it, so that no
+// later request is routed by an earlier one, and does not wait for requests in
+// flight. Clients of a pool that remains stay connected. If a listener cannot be
+// opened, the previous table stays.
 func (p *Proxy) Apply(table *router.Table) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -131,8 +132,14 @@ func (p *Proxy) Apply(table *router.Table) error {
 	for i, routes := range table.Pools {
 		snapshots[i] = after[routes.Pool.Name].advance(routes)
 	}
+	var applied sync.WaitGroup
+	defer applied.Wait()
+	applied.Add(len(p.workers)) // which end only in Shutdown, and so take what is posted
 	for _, w := range p.workers {
-		w.loop.Post(func() { w.apply(snapshots, limits) })
+		w.loop.Post(func() {
+			w.apply(snapshots, limits)
+			applied.Done()
+		})
 	}
 	p.pools.Store(&after)
 	for name, old := range before {

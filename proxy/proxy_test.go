@@ -112,6 +112,24 @@ func TestPlainRequestsAllocateNothing(t *testing.T) {
 	}
 }
 
+func TestNoRequestSentAfterApplyUsesTheOldTable(t *testing.T) {
+	r := newRig(t, router.Redis, 2)
+	for i, s := range r.servers {
+		s.Do("SET", "server", fmt.Sprint(i))
+	}
+	use := func(server int) {
+		r.pool.Nodes = []router.Node{{Name: "a", Addr: r.servers[server].Addr, Weight: 1}}
+		r.apply()
+	}
+	use(0)
+	clients := []*testbed.Conn{r.dial(), r.dial()} // one on each worker
+	for round := range 100 {
+		server := round % 2
+		use(server)
+		clients[round/2%2].Exchange("GET server\r\n", testbed.Bulk(fmt.Sprint(server)))
+	}
+}
+
 func TestAFailedApplyKeepsTheOldTable(t *testing.T) {
 	r := newRig(t, router.Redis, 1)
 	r.apply()
