@@ -25,10 +25,11 @@ func (u Unswept) Clone() Unswept {
 // StandIns is what a pool's failover record says of the copies on stand-ins.
 type StandIns struct {
 	// Returned names the nodes that are back from an ejection while stand-ins may
-	// still have copies of their keys.
-	Returned []string `json:"strays"`
-	// Databases are those besides the pool's own in which stand-ins were written.
-	Databases []int `json:"databases"`
+	// still have copies of their keys. They are not ejected again until then.
+	Returned []string `json:"strays,omitempty"`
+	// Databases are those besides the pool's own in which stand-ins have been
+	// written, and so in which an old value may wait.
+	Databases []int `json:"databases,omitempty"`
 }
 
 // StandIns returns a pool's record. One that cannot be read explains nothing.

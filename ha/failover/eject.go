@@ -85,7 +85,7 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 			return errChanged
 		}
 		// It may be a stand-in itself.
-		o.unknown = o.unknown || len(r.Strays) > 0 || slices.ContainsFunc(s.pool.Nodes, func(n router.Node) bool { return n.Ejected })
+		o.unknown = o.unknown || len(r.Returned) > 0 || slices.ContainsFunc(s.pool.Nodes, func(n router.Node) bool { return n.Ejected })
 		s.node.Ejected = true
 		return nil
 	})
@@ -135,7 +135,7 @@ func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
 		if s.pool.LastMove.Running() {
 			return errChanged
 		}
-		s.node.Ejected, r.Strays = false, append(r.Strays, k.node)
+		s.node.Ejected, r.Returned = false, append(r.Returned, k.node)
 		if o.unknown {
 			return s.topology.NoteLoss(emptiedOnReturn(s))
 		}
@@ -206,7 +206,7 @@ func (k *keeper) sweep(ctx context.Context, s snapshot, copies map[string][]rout
 	epoch := s.pool.Epoch
 	k.sweptAt = &epoch
 	_, err := k.commit(ctx, s, func(_ snapshot, r *record) error {
-		r.Strays = slices.DeleteFunc(r.Strays, func(name string) bool { return name == k.node })
+		r.Returned = slices.DeleteFunc(r.Returned, func(name string) bool { return name == k.node })
 		return nil
 	})
 	return err

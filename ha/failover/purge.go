@@ -130,7 +130,7 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 	}
 	defer server.Close()
 	r := s.record()
-	sample.addr, sample.absent = addr, append(r.Strays, k.node)
+	sample.addr, sample.absent = addr, append(r.Returned, k.node)
 	return erase.Do(ctx, k.log, proof, erase.Selected{
 		Server: server, Fence: k.fence(s), Databases: distinct(append(r.Databases, s.pool.Database)),
 		Choose: func(batch keyspace.Batch) (chosen [][]byte, _ error) {

@@ -16,12 +16,7 @@ const lossLife = 5 * time.Minute
 // record is what the cluster remembers of a pool for this package.
 type record struct {
 	router.Primaries
-	// Strays names the nodes that are back from an ejection while stand-ins may
-	// still have copies of their keys. They are not ejected again until then.
-	Strays []string `json:"strays,omitempty"`
-	// Databases are those besides the pool's own in which stand-ins have been
-	// written, and so in which an old value may wait.
-	Databases []int `json:"databases,omitempty"`
+	router.StandIns
 	evidence
 }
 
@@ -80,7 +75,7 @@ func (r *record) prune(pool *router.Pool) {
 	maps.DeleteFunc(r.RunIDs, func(addr, runID string) bool { return runID == "" || !recorded[addr] })
 	maps.DeleteFunc(r.Names, func(addr, name string) bool { return name == "" || !inSync[addr] })
 	r.Joining = slices.DeleteFunc(r.Joining, func(addr string) bool { return !inSync[addr] })
-	r.Strays = slices.DeleteFunc(r.Strays, func(name string) bool { return pool.Node(name) == nil })
+	r.Returned = slices.DeleteFunc(r.Returned, func(name string) bool { return pool.Node(name) == nil })
 	maps.DeleteFunc(r.Generations, func(addr string, g *stamp.Stamp) bool { return inSync[addr] || g.Writer.RunID != r.RunIDs[addr] })
 	maps.DeleteFunc(r.Diskless, func(addr, runID string) bool { return runID == "" || runID != r.RunIDs[addr] })
 	noReplica := func(addr, _ string) bool {
@@ -99,7 +94,7 @@ func (r *record) store(t *router.Topology, pool *router.Pool) error {
 	if t.Format < router.FormatStamps {
 		stored.evidence = evidence{}
 	}
-	if len(stored.RunIDs)+len(stored.Names)+len(stored.Joining)+len(stored.Strays)+len(stored.Databases)+len(stored.Losses) == 0 {
+	if len(stored.RunIDs)+len(stored.Names)+len(stored.Joining)+len(stored.Returned)+len(stored.Databases)+len(stored.Losses) == 0 {
 		delete(t.Records, router.FailoverRecord(pool.Name))
 		return nil
 	}

@@ -107,5 +107,5 @@ func (k *keeper) nextRehash(s snapshot) rehashStep {
 		k.outage.expect(k.leader.Participants())
 		out = time.Since(k.outage.began)
 	}
-	return decideRehash(s.pool, k.view(s), slices.Contains(s.record().Strays, k.node), out)
+	return decideRehash(s.pool, k.view(s), slices.Contains(s.record().Returned, k.node), out)
 }

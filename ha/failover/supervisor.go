@@ -71,10 +71,10 @@ func (s *supervisor) takeStock(ctx context.Context, working *sync.WaitGroup) (al
 		pool := &topology.Pools[i]
 		r := recordOf(&topology, pool.Name)
 		s.forgetUnreplicated(ctx, pool, r)
-		strays := r.Strays
+		returned := r.Returned
 		nodes := health.Watched(pool)
-		if len(nodes) == 0 && len(strays) > 0 { // the pool has stopped rehashing
-			if node := pool.Node(strays[0]); node != nil {
+		if len(nodes) == 0 && len(returned) > 0 { // the pool has stopped rehashing
+			if node := pool.Node(returned[0]); node != nil {
 				nodes = append(nodes, node)
 			}
 		}

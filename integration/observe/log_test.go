@@ -24,7 +24,7 @@ func TestLogIsQuietWhenAllIsWell(t *testing.T) {
 		client.Send("*1\r\n$x\r\n")
 		testbed.Must(t, client.Close())
 	}
-	scrapeOf(t, p)
+	p.Metrics()
 	p.MustCtl("top", "--count", "3")
 	for line := range strings.Lines(p.Log()) {
 		var entry struct{ Level, Msg string }
@@ -44,7 +44,7 @@ func TestLogOfAFlappingNodeIsLimited(t *testing.T) {
 	for range 25 {
 		relay.Cut()
 		testbed.Eventually(t, "the node to be down", func() bool {
-			return client.Do("GET", "k")[0] == '-' && scrapeOf(t, p).sum("node_up") == 0
+			return client.Do("GET", "k")[0] == '-' && scrape(p.Metrics()).sum("node_up") == 0
 		})
 		relay.Restore()
 		testbed.Eventually(t, "the node to be up", func() bool { return client.Do("GET", "k")[0] == '$' })
@@ -106,7 +106,7 @@ func TestNoValueOrSecretIsShown(t *testing.T) {
 	}
 
 	_, view := get(t, p, "/api/v1/live")
-	shown += p.MustCtl("status") + p.MustCtl("top") + view + string(scrapeOf(t, p))
+	shown += p.MustCtl("status") + p.MustCtl("top") + view + p.Metrics()
 	p.Stop()
 	for line := range strings.Lines(p.Log() + shown) {
 		if i := strings.Index(line, "hush"); i >= 0 {

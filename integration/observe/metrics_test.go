@@ -3,7 +3,6 @@ package observe
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -23,15 +22,6 @@ const (
 // scrape is the text of /metrics.
 type scrape string
 
-func scrapeOf(t *testing.T, p *testbed.Proxy) scrape {
-	t.Helper()
-	status, text := get(t, p, "/metrics")
-	if status != http.StatusOK {
-		t.Fatalf("/metrics: %d %s", status, text)
-	}
-	return scrape(text)
-}
-
 // sum adds up the series that a selector such as `node_up node="a"` matches. It
 // is -1 if there are none.
 func (s scrape) sum(selector string) float64 {
@@ -49,7 +39,7 @@ func awaitMetrics(t *testing.T, want map[string]float64, proxies ...*testbed.Pro
 	testbed.Retry(t, "the metrics", func() error {
 		var all scrape
 		for _, p := range proxies {
-			all += scrapeOf(t, p)
+			all += scrape(p.Metrics())
 		}
 		for selector, value := range want {
 			if got := all.sum(selector); got != value {
@@ -90,7 +80,7 @@ func TestMetricsCountExactly(t *testing.T) {
 		`clients pool="r"`: 1, `client_disconnects_total cause="eof"`: 1,
 	}, p)
 
-	problems, err := promlint.New(strings.NewReader(string(scrapeOf(t, p)))).Lint()
+	problems, err := promlint.New(strings.NewReader(p.Metrics())).Lint()
 	if err != nil || len(problems) > 0 {
 		t.Errorf("the linter says %v, %v", problems, err)
 	}
