@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/url"
 	"strings"
+	"time"
 )
 
 // ReservedPrefix starts the keys that the proxies keep on the servers for
@@ -16,6 +17,13 @@ const ReservedPrefix = "__ringproxy:"
 const (
 	OwnerKey = ReservedPrefix + "owner"
 	RivalKey = ReservedPrefix + "owner-rival"
+)
+
+const (
+	// OwnerRefresh is how often a running cluster writes such a record again.
+	OwnerRefresh = 2 * time.Second
+	// OwnerSilence is how long one stays unchanged before its cluster counts as stopped.
+	OwnerSilence = 3*OwnerRefresh + time.Second
 )
 
 // OwnerCluster returns the cluster that such a record names, or "" if it cannot be read.

@@ -56,6 +56,8 @@ func decide(v view) decision {
 
 func (v view) judge() decision {
 	switch primary := v.primary(); {
+	case v.unjudged() && primary.Follows == "" && v.unheard() != "":
+		return v.stuckOnUnheard(v.unheard())
 	case primary.Agreed == health.Down:
 		return v.replaceDead()
 	case v.restarted(v.Addr):

@@ -62,6 +62,8 @@ func describe(t *testing.T, phrases ...string) view {
 				s.Answers, s.Agreed = false, health.Absent
 			case "silent":
 				s.Answers = false
+			case "slow":
+				s.Answers, s.InDoubt = false, true
 			case "outvoted":
 				s.Agreed = health.Down
 			case "diskless":
@@ -238,6 +240,8 @@ func TestDecide(t *testing.T) {
 		{"which sync leaves to the replica", "aof=10 | unlinked", "promote r"},
 		{"unless the AOF is ahead", "aof=11 | unlinked", "keep"},
 		{"or there is no leader", "aof=10 leaderless | unlinked", "keep"},
+		{"with no leader, a replica that is down is not awaited", "rdb=5 async leaderless | down", "keep"},
+		{"but a slow one is", "rdb=5 async leaderless | slow", "stuck"},
 		{"and takes long to load", "restarted loading | unlinked", "promote r"},
 		{"while the replica is not heard from", "restarted | silent", "stuck"},
 		{"or is dead with a disk", "aof=10 | killed", "stuck"},
@@ -263,6 +267,11 @@ func TestDecide(t *testing.T) {
 		{"follows a promotion from before stamps", "rdb=10 unstamped new | promoted written unstamped out", "promote r"},
 		{"does not follow a stranger", "restarted new | stranger out", "keep"},
 		{"even if the listed one is dead", "killed new | stranger out", "stuck"},
+		{"waits for a server that may be only slow", "rdb=10 new | promoted generation written slow out", "stuck"},
+		{"or that is loading its data", "rdb=10 new | restarted loading out", "stuck"},
+		{"even with another that has taken over", "killed new | promoted generation written out | promoted slow out", "stuck"},
+		{"but not for one that the primary is feeding", "new | slow out | loading out", "keep"},
+		{"nor for one that is down", "rdb=10 new | promoted down out", "keep"},
 		{"a cluster that is serving follows no newcomer", "unrecorded | promoted generation written out", "in sync [], aside [r]"},
 
 		{"a swap by hand, half done", " | promoted lately", "in sync [r]"},

@@ -48,8 +48,7 @@ func (s *Service) Discard(ctx context.Context, pool, addr string, consent *erase
 func (k *keeper) discard(ctx context.Context, addr string, consent *erase.Consent) (Discarding, error) {
 	k.turn.Lock()
 	defer k.turn.Unlock()
-	k.monitor.Probe(ctx, k.pool, addr)
-	s, v, err := k.look(ctx)
+	s, v, err := k.lookForOrder(ctx)
 	if err != nil {
 		return Discarding{}, err
 	}
@@ -68,7 +67,7 @@ func (k *keeper) discard(ctx context.Context, addr string, consent *erase.Consen
 		return result, err
 	}
 	// The survey of a large server takes a while, so the node is looked at again.
-	if s, v, err = k.look(ctx); err != nil {
+	if s, v, err = k.lookForOrder(ctx); err != nil {
 		return result, err
 	}
 	if _, err := v.discardable(addr); err != nil {

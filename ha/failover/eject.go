@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"ringproxy/ha"
@@ -51,24 +50,11 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 		}
 	}
 	if k.sweptAt == nil || *k.sweptAt != s.pool.Epoch {
-		// A proxy that ran before this cluster may have left copies behind.
-		var search sync.WaitGroup
-		defer search.Wait()
-		searched := make(chan error, 1)
-		before := s
-		search.Go(func() {
-			err := k.purgeStandIns(ctx, before, nil)
-			if searched <- err; err != nil && !errors.Is(err, errMisfit) && ctx.Err() == nil {
-				k.log.Warn("cannot check every stand-in for old copies", "error", err)
-			}
-		})
-		select {
-		case err := <-searched:
-			if errors.Is(err, errMisfit) {
-				return fmt.Errorf("the node is not ejected, since that would delete keys from its stand-ins: %w", err)
-			}
-		case <-time.After(precautionWait):
+		finish, err := k.searchStandIns(ctx, s)
+		if err != nil {
+			return err
 		}
+		defer finish()
 	}
 	// No proxy may still use the node once a stand-in takes writes.
 	if s, err = k.hold(ctx, s); err != nil {
@@ -94,6 +80,44 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 		k.log.Warn("ejected node; its keys are on stand-ins", "error", v.Servers[v.Addr].Error)
 	}
 	return err
+}
+
+// searchStandIns deletes the copies that a proxy which ran before this cluster may
+// have left behind. It returns once the ejection may go ahead, and finish then waits
+// for the rest of the search. A stand-in that may be only slow holds it up.
+func (k *keeper) searchStandIns(ctx context.Context, s snapshot) (finish func(), _ error) {
+	inDoubt := func(n router.Node) bool {
+		return n.Name != k.node && !n.Ejected && k.monitor.State(k.pool, n.Addr).InDoubt
+	}
+	if slices.ContainsFunc(s.pool.Nodes, inDoubt) {
+		return nil, errPausing
+	}
+	searching, cancel := context.WithCancel(ctx)
+	var failure error
+	searched := make(chan struct{})
+	go func() {
+		defer close(searched)
+		failure = k.purgeStandIns(searching, s, nil)
+	}()
+	select {
+	case <-searched:
+		if errors.Is(failure, errMisfit) {
+			cancel()
+			return nil, fmt.Errorf("the node is not ejected, since that would delete keys from its stand-ins: %w", failure)
+		}
+	case <-time.After(precautionWait):
+	}
+	if slices.ContainsFunc(s.pool.Nodes, inDoubt) {
+		cancel()
+		<-searched
+		return nil, errPausing
+	}
+	return func() {
+		defer cancel()
+		if <-searched; failure != nil && ctx.Err() == nil {
+			k.log.Warn("cannot check every stand-in for old copies", "error", failure)
+		}
+	}, nil
 }
 
 // exclude returns once no proxy can serve under an earlier epoch. One that is cut

@@ -68,19 +68,30 @@ func (v view) stuckWithoutPrimary() decision {
 
 // stuckOn is the decision to wait for a silent replica that may have the latest data.
 func (v view) stuckOn(silent string, withPrimary bool) decision {
-	d := decision{Kind: stuck, Why: "the primary " + v.Addr + " is down", Remedy: "bring " + silent + " back"}
-	heir, state := v.lastResort(), "does not answer"
 	if withPrimary {
-		d.Why, heir = "the primary "+v.Addr+" has restarted", v.Addr
+		return v.waitingFor(silent, "the primary "+v.Addr+" has restarted", v.Addr)
 	}
+	return v.waitingFor(silent, "the primary "+v.Addr+" is down", v.lastResort())
+}
+
+func (v view) stuckOnUnheard(silent string) decision {
+	heir := ""
+	if v.primary().usable() {
+		heir = v.Addr
+	}
+	return v.waitingFor(silent, "no record says which server is the primary", heir)
+}
+
+// waitingFor explains the wait for a replica. heir, unless empty, could be forced meanwhile.
+func (v view) waitingFor(silent, situation, heir string) decision {
+	state, remedy := "does not answer", "bring "+silent+" back"
 	if v.Servers[silent].Answers {
-		state, d.Remedy = "is still loading", "wait for "+silent
+		state, remedy = "is still loading", "wait for "+silent
 	}
-	d.Why += ", and replica " + silent + ", which may have later data, " + state
 	if heir != "" {
-		d.Remedy += ", or " + v.forcing(heir)
+		remedy += ", or " + v.forcing(heir)
 	}
-	return d
+	return decision{Kind: stuck, Why: situation + ", and replica " + silent + ", which may have later data, " + state, Remedy: remedy}
 }
 
 func (v view) stuckBetween(one, other string) decision {

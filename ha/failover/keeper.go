@@ -14,9 +14,15 @@ import (
 	"ringproxy/router"
 )
 
-// settleWait bounds the wait for proxies to drain, which a dead one makes last
-// about a lease.
-const settleWait = 3 * time.Second
+const (
+	// settleWait bounds the wait for proxies to drain, which a dead one makes last
+	// about a lease.
+	settleWait = 3 * time.Second
+	// slowServerWait bounds an order's wait for a server in doubt, which is asked
+	// again after each slowServerPause.
+	slowServerWait  = 2 * time.Second
+	slowServerPause = 100 * time.Millisecond
+)
 
 // These need no operator: a later round carries on.
 var (
@@ -146,17 +152,38 @@ func (k *keeper) look(ctx context.Context) (snapshot, view, error) {
 	if err != nil {
 		return s, view{}, err
 	}
-	var first sync.WaitGroup
-	for _, addr := range health.Servers(s.node) {
-		if state := k.monitor.State(k.pool, addr); !state.Seen && state.Error == "" {
-			first.Go(func() { k.monitor.Probe(ctx, k.pool, addr) })
-		}
-	}
-	first.Wait()
+	k.probeWhere(ctx, health.Servers(s.node), func(state health.State) bool { return !state.Seen && state.Error == "" })
 	for _, addr := range health.Servers(s.node) {
 		k.monitor.Refresh(ctx, k.pool, addr)
 	}
 	return s, k.viewWithoutTwins(ctx, s), ctx.Err()
+}
+
+// lookForOrder is look for an operator's order, which is given only once. So it asks
+// silent servers again, and waits a little for one that may be only slow.
+func (k *keeper) lookForOrder(ctx context.Context) (s snapshot, v view, err error) {
+	for deadline := time.Now().Add(slowServerWait); ; time.Sleep(slowServerPause) {
+		if s, err = k.find(new(k.leader.Topology())); err != nil {
+			return s, v, err
+		}
+		servers := health.Servers(s.node)
+		k.probeWhere(ctx, servers, func(state health.State) bool { return !state.Answers })
+		s, v, err = k.look(ctx)
+		if err != nil || time.Now().After(deadline) || !slices.ContainsFunc(servers, func(addr string) bool { return v.Servers[addr].InDoubt }) {
+			return s, v, err
+		}
+	}
+}
+
+// probeWhere probes, all at once, the servers whose state calls for it.
+func (k *keeper) probeWhere(ctx context.Context, addrs []string, needed func(health.State) bool) {
+	var probes sync.WaitGroup
+	for _, addr := range addrs {
+		if needed(k.monitor.State(k.pool, addr)) {
+			probes.Go(func() { k.monitor.Probe(ctx, k.pool, addr) })
+		}
+	}
+	probes.Wait()
 }
 
 // commit changes the node, unless its servers are no longer those of was.

@@ -130,7 +130,7 @@ func (v view) canDoWithout(addr string, withPrimary bool) bool {
 	if v.PromoteAny && v.Servers[addr].Agreed == health.Down {
 		return true
 	}
-	return !v.Sync && withPrimary && (v.Leaderless || v.restoredWhole(v.Addr))
+	return !v.Sync && withPrimary && (v.Leaderless && !v.Servers[addr].InDoubt || v.restoredWhole(v.Addr))
 }
 
 // restoredWhole reports whether a server has loaded an AOF that reaches the last
@@ -184,6 +184,17 @@ func (v view) rival(best string, withPrimary bool) string {
 			if _, doubt := v.laterSnapshot(addr, best); doubt {
 				return addr
 			}
+		}
+	}
+	return ""
+}
+
+// unheard returns a replica that is running but has yet to show its data, or "". One
+// that the listed primary is feeding has none that is later.
+func (v view) unheard() string {
+	for _, addr := range v.Replicas {
+		if r := v.Servers[addr]; (r.InDoubt || r.Answers && r.Loading) && v.listedAs(addr, v.Addr) == "" {
+			return addr
 		}
 	}
 	return ""

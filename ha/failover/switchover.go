@@ -87,7 +87,7 @@ func (s *supervisor) forceOthers(ctx context.Context, pool, primary string) (cha
 func (k *keeper) switchOver(ctx context.Context, request Request) (result Result, err error) {
 	k.turn.Lock()
 	defer k.turn.Unlock()
-	s, v, err := k.look(ctx)
+	s, v, err := k.lookForOrder(ctx)
 	if err != nil {
 		return result, err
 	}

@@ -17,7 +17,8 @@ import (
 )
 
 func TestVerdicts(t *testing.T) {
-	// Each letter is a probe of half a second, and each verdict its first letter.
+	// Each letter is a probe of half a second, and each verdict its first letter,
+	// which is small while the server is in doubt.
 	outcomes := map[rune]error{
 		'.': nil,
 		'r': &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED},
@@ -32,12 +33,12 @@ func TestVerdicts(t *testing.T) {
 		probes, want string
 	}{
 		{"a killed server", router.Redis, 0, ".rrr.", "UFFDU"},
-		{"a host that is cut off", router.Redis, 0, ".suu", "UFFD"},
+		{"a host that is cut off", router.Redis, 0, ".suu", "UffD"},
 		{"failures that are not in a row", router.Redis, 0, "rr.rr.", "FFUFFU"},
-		{"a command of five seconds", router.Redis, 0, "ssssssssss.", "FFFAAAAAAAU"},
-		{"a frozen Redis", router.Redis, 0, "ssssssssssss", "FFFAAAAAAAAD"},
-		{"a frozen memcached", router.Memcached, 0, "ssssss", "FFFAAD"},
-		{"a long script, or a wrong password", router.Redis, 0, "sssssssssseeeeeeee", "FFFAAAAAAAAAAAAAAA"},
+		{"a command of five seconds", router.Redis, 0, "ssssssssss.", "fffaaaaaaaU"},
+		{"a frozen Redis", router.Redis, 0, "ssssssssssss", "fffaaaaaaaaD"},
+		{"a frozen memcached", router.Memcached, 0, "ssssss", "fffaaD"},
+		{"a long script, or a wrong password", router.Redis, 0, "sssssssssseeeeeeee", "fffaaaaaaaAAAAAAAA"},
 		{"a limit of one", router.Redis, 1, ".r", "UD"},
 	}
 	for _, tt := range tests {
@@ -47,7 +48,7 @@ func TestVerdicts(t *testing.T) {
 			began := now
 			now = now.Add(quickWait)
 			state = state.after(probe{began: began, ended: now, err: outcomes[letter]}, pool, Info{})
-			got += string("UFAD"[state.Verdict])
+			got += string(map[bool]string{false: "UFAD", true: "ufad"}[state.InDoubt][state.Verdict])
 		}
 		if got != tt.want {
 			t.Errorf("%s: got %s, want %s", tt.name, got, tt.want)
@@ -82,7 +83,11 @@ func TestMonitorFollowsRealServers(t *testing.T) {
 	m := NewMonitor(func(_, _ string, until time.Time) { trusted.Store(until.After(time.Now())) })
 	go m.Run(t.Context(), func() (*router.Table, <-chan struct{}) { return table, nil })
 	testbed.Eventually(t, "trust in the replica", trusted.Load)
-	first := m.State("p", primary.Addr)
+	var first State
+	testbed.Eventually(t, "a probe of the primary since the replica attached", func() bool {
+		first = m.State("p", primary.Addr)
+		return first.Answers && first.History == m.State("p", replica.Addr).History
+	})
 
 	primary.Kill()
 	testbed.Eventually(t, "the primary to be down", func() bool { return m.Verdicts()["p"][primary.Addr] == Down })

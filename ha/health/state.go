@@ -45,6 +45,9 @@ type State struct {
 	// Ended means that the server's host refused the last probe's connection, so
 	// that no process listens there.
 	Ended bool
+	// InDoubt means that the last probe failed, and that the server may be only slow.
+	// It lasts until the server answers, if only with a refusal, or is Down.
+	InDoubt bool
 	// Answers means that Info is from the last probe, and not an earlier one.
 	// Seen means that some probe has been answered.
 	Answers, Seen bool
@@ -89,7 +92,7 @@ func (s State) after(p probe, pool *router.Pool, primary Info) State {
 	s.Ended = errors.Is(p.err, syscall.ECONNREFUSED)
 	if answers {
 		s = s.learn(p.info, p.ended)
-		s.Verdict, s.Error, s.Seen, s.failures = Up, "", true, 0
+		s.Verdict, s.Error, s.Seen, s.InDoubt, s.failures = Up, "", true, false, 0
 		return s.measureLag(p.ended, primary)
 	}
 
@@ -112,6 +115,7 @@ func (s State) after(p probe, pool *router.Pool, primary Info) State {
 	default:
 		s.Verdict = Failing
 	}
+	s.InDoubt = s.failures > 0 && s.Verdict != Down && !s.Ended
 	return s
 }
 

@@ -72,7 +72,7 @@ func (s *Service) ObeyFlag(ctx context.Context) {
 		s.log.Info("--take-over has nothing left to do, and can be dropped")
 	}
 	for ctx.Err() == nil && s.cluster.Forward(ctx, takeOverMethod, request, nil) != nil {
-		pause(ctx, refreshInterval)
+		pause(ctx, router.OwnerRefresh)
 	}
 }
 

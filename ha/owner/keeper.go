@@ -99,7 +99,7 @@ func (k *keeper) glanceInterval(p *post) time.Duration {
 	case !p.settled || p.gate.listedReplica || !p.left.IsZero():
 		return 0
 	case k.config.DataDir == "": // a cluster may start on its servers
-		return max(refreshInterval, least)
+		return max(router.OwnerRefresh, least)
 	case !p.written:
 		return 0
 	case time.Since(p.vanished) < vanishMemory:
@@ -123,7 +123,7 @@ func (k *keeper) round(ctx context.Context) <-chan time.Time {
 			p.glanceDue = time.Time{}
 			visits.Go(func() {
 				if visit || k.glanceShowsNews(ctx, p) {
-					p.due = began.Add(refreshInterval)
+					p.due = began.Add(router.OwnerRefresh)
 					k.attend(ctx, p)
 				}
 			})
@@ -222,7 +222,7 @@ func (k *keeper) visit(ctx context.Context, p *post, r *reading) error {
 		if !k.keeps(p) {
 			mine.Pools = nil
 		}
-		return p.server.put(ctx, router.RivalKey, mine, r, deadAfter)
+		return p.server.put(ctx, router.RivalKey, mine, r, router.OwnerSilence)
 	case displaces:
 		return p.server.remove(ctx, router.OwnerKey)
 	case !k.keeps(p):
@@ -257,7 +257,7 @@ func (k *keeper) withdraw(ctx context.Context, p *post, r *reading) error {
 
 // standing says whether the cluster of a post's foreign record runs.
 func (k *keeper) standing(ctx context.Context, p *post) standing {
-	if p.refreshed && time.Since(p.unchanged) < deadAfter {
+	if p.refreshed && time.Since(p.unchanged) < router.OwnerSilence {
 		return alive
 	}
 	foreign := p.foreign

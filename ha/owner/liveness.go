@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"ringproxy/router"
 )
 
 const (
@@ -16,7 +18,7 @@ const (
 	// meetTimeout allows for a TLS handshake with a busy proxy.
 	meetTimeout = 3 * time.Second
 	// missedOnce is how long a record stays unchanged before a refresh is overdue.
-	missedOnce = refreshInterval + time.Second
+	missedOnce = router.OwnerRefresh + time.Second
 )
 
 // process is the proxy that wrote a record.
@@ -66,13 +68,13 @@ func (s *Service) probe(ctx context.Context, r *record) (running bool, silence t
 	case slices.Contains(found, present):
 		return true, 0
 	case slices.Contains(found, unreached):
-		return false, deadAfter
+		return false, router.OwnerSilence
 	case r.Writer.ended():
 		return false, 0
 	case len(found) > 0:
 		return false, missedOnce // a firewall can refuse connections too
 	}
-	return false, deadAfter
+	return false, router.OwnerSilence
 }
 
 func (s *Service) callAt(ctx context.Context, addr string, r *record) presence {

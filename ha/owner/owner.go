@@ -25,14 +25,8 @@ import (
 	"ringproxy/router"
 )
 
-const (
-	// refreshInterval is how often a record is written again.
-	refreshInterval = 2 * time.Second
-	// deadAfter is how long a record stays unchanged before its writer counts as dead.
-	deadAfter = 3*refreshInterval + time.Second
-	// visitTimeout bounds connecting to one server, reading and writing.
-	visitTimeout = time.Second
-)
+// visitTimeout bounds connecting to one server, reading and writing.
+const visitTimeout = time.Second
 
 // Cluster is the part of a cluster.Cluster that owner records need.
 type Cluster interface {

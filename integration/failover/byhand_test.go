@@ -77,6 +77,7 @@ func TestForkIsRememberedWhileTheNodeWaits(t *testing.T) {
 	primary.Do("SAVE")
 	saved := primary.Do("GET", router.StampKey)
 	testbed.Eventually(t, "a later stamp", func() bool { client.Do("INCR", "n"); return replica.Do("GET", router.StampKey) != saved })
+	replica.AwaitAOF()
 	p.Freeze()
 	primary.Kill()
 	replica.Do("REPLICAOF", "NO", "ONE")
@@ -146,19 +147,25 @@ func TestPrimaryThatIsOverwrittenFromOutsideIsReplaced(t *testing.T) {
 	awaitProblem(t, p, "set-aside", group[0].Addr)
 }
 
+// listAnothersServer has p list as a replica, and set aside, the server of the other proxy.
+func listAnothersServer(t *testing.T) (p, other *testbed.Proxy, theirs *testbed.Server) {
+	t.Helper()
+	servers := testbed.StartServers(t, testbed.Redis, 2)
+	other, theirs = testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, servers[1:], patient)), "--data-dir", t.TempDir()), servers[1]
+	fill(other.Dial(pool), "k")
+	testbed.Eventually(t, "their record", func() bool { return theirs.Do("EXISTS", router.OwnerKey) == ":1\r\n" })
+	p = testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, servers[:1], patient)), "--data-dir", t.TempDir())
+	theirs.Freeze() // so that it is let in unchecked
+	p.MustCtl("apply", "--yes", p.WriteFile("more.yaml", strings.Replace(p.MustCtl("export"), "'}", "', replicas: ['"+theirs.Addr+"']}", 1)))
+	theirs.Thaw()
+	awaitProblem(t, p, "set-aside", theirs.Addr)
+	return p, other, theirs
+}
+
 func TestRunningClustersServerIsNeitherDiscardedNorPromoted(t *testing.T) {
 	t.Parallel()
-	theirs := testbed.StartServers(t, testbed.Redis, 1)
-	other := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, theirs, patient)), "--data-dir", t.TempDir())
-	fill(other.Dial(pool), "k")
-	ours := testbed.StartServers(t, testbed.Redis, 1)
-	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, ours, patient)), "--data-dir", t.TempDir())
-	theirs[0].Freeze() // so that it is let in unchecked
-	p.MustCtl("apply", "--yes", p.WriteFile("more.yaml", strings.Replace(p.MustCtl("export"), "'}", "', replicas: ['"+theirs[0].Addr+"']}", 1)))
-	theirs[0].Thaw()
-	awaitProblem(t, p, "set-aside", theirs[0].Addr)
-
-	for _, command := range [][]string{{"discard", theirs[0].Addr, "--yes"}, {"failover", "a", "--to", theirs[0].Addr, "--force"}} {
+	p, other, theirs := listAnothersServer(t)
+	for _, command := range [][]string{{"discard", theirs.Addr, "--yes"}, {"failover", "a", "--to", theirs.Addr, "--force"}} {
 		if r := p.Ctl(command...); r.Code != 1 || !strings.Contains(r.Stderr, "which is running") {
 			t.Errorf("%v: got %v", command, r)
 		}

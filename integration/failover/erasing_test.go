@@ -218,7 +218,9 @@ func TestServerWithOtherKeysIsSetAsideUntilDiscarded(t *testing.T) {
 			t.Errorf("discard %s: got %v", addr, r)
 		}
 	}
-	if out := p.MustCtl("status"); !strings.Contains(out, "replica, set aside") || strings.Contains(out, "No problems") {
+	var out string
+	testbed.Eventually(t, "status to show it", func() bool { out = p.MustCtl("status"); return strings.Contains(out, "replica, set aside") })
+	if strings.Contains(out, "No problems") {
 		t.Errorf("status is %s", out)
 	}
 	if now := other.Stat("rdb_changes_since_last_save"); now != changes || other.Stat("role") != "master" {
@@ -228,7 +230,7 @@ func TestServerWithOtherKeysIsSetAsideUntilDiscarded(t *testing.T) {
 	p.MustCtl("discard", other.Addr, "--yes")
 	p.AwaitWhole()
 	awaitFilled(t, other.Dial(), "k")
-	c.Leader().AwaitLog("an operator agreed to erase " + counted)
+	testbed.Eventually(t, "the erasure to be logged", func() bool { return strings.Contains(c.Logs(), "an operator agreed to erase "+counted) })
 	if out := p.MustCtl("discard", other.Addr); !strings.Contains(out, "nothing to do") {
 		t.Errorf("a repeat said %q", out)
 	}
@@ -246,16 +248,24 @@ func TestAnotherClustersEmptyPrimaryIsNotAttached(t *testing.T) {
 	}
 }
 
-func TestProxyWithoutStateKeepsTheWritesSinceAFailover(t *testing.T) {
-	t.Parallel()
-	old, promoted := testbed.StartRedis(t, testbed.RDB...), testbed.StartRedis(t)
-	p := startAlone(t, []testbed.Group{{old, promoted}})
+// stopAfterAFailover leaves a proxy with no data directory stopped, and so the primary
+// that its file names. Only the promoted server has the keys k.
+func stopAfterAFailover(t *testing.T) (p *testbed.Proxy, old, promoted *testbed.Server) {
+	t.Helper()
+	old, promoted = testbed.StartRedis(t, testbed.RDB...), testbed.StartRedis(t)
+	p = startAlone(t, []testbed.Group{{old, promoted}})
 	fill(p.Dial(pool), "early")
 	old.Do("SAVE")
 	old.Kill()
 	awaitPrimary(t, p, "a", promoted)
 	fill(p.Dial(pool), "k")
 	p.Kill()
+	return p, old, promoted
+}
+
+func TestProxyWithoutStateKeepsTheWritesSinceAFailover(t *testing.T) {
+	t.Parallel()
+	p, old, _ := stopAfterAFailover(t)
 	old.Start()
 	p.Start()
 
@@ -315,6 +325,7 @@ func TestEveryServerRestartsFromItsDiskWithNoOperator(t *testing.T) {
 			client.Exchange(testbed.RESP("MULTI")+testbed.RESP("SET", "a", "v")+testbed.RESP("SET", "b", "v")+testbed.RESP("EXEC"),
 				ok+"+QUEUED\r\n+QUEUED\r\n*2\r\n"+ok+ok)
 			fill(client, "k")
+			group[1].AwaitAOF()
 
 			p.Freeze()
 			for _, server := range group {

@@ -13,12 +13,8 @@ import (
 	"ringproxy/router"
 )
 
-const (
-	// ownerSilence is how long an owner record is watched for a refresh, which a
-	// running cluster makes every two seconds.
-	ownerSilence = 3 * time.Second
-	ownerPoll    = 200 * time.Millisecond
-)
+// ownerPoll is how often an owner record is read while it is watched for a refresh.
+const ownerPoll = 200 * time.Millisecond
 
 // vetOwners fails on another cluster's owner record, in any database. TakeOver
 // overrides one that is no longer being refreshed.
@@ -49,7 +45,7 @@ func (c *check) vetOwner(ctx context.Context, pool *router.Pool, found erase.Con
 	if !c.TakeOver {
 		return fmt.Errorf("%s; check the address, or stop that cluster and pass --take-over", belongs)
 	}
-	for began := time.Now(); time.Since(began) < ownerSilence; time.Sleep(ownerPoll) {
+	for began := time.Now(); time.Since(began) < router.OwnerSilence; time.Sleep(ownerPoll) {
 		now, err := keyspace.ReadOwner(server, database)
 		if err != nil || now == nil {
 			return err

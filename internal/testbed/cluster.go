@@ -109,6 +109,9 @@ func (c *Cluster) Addrs(pool string) []string {
 	return c.each(func(p *Proxy) string { return p.Addr(pool) })
 }
 
+// Logs returns what all the proxies have logged, for a line that whoever led has written.
+func (c *Cluster) Logs() string { return strings.Join(c.each((*Proxy).Log), "") }
+
 // Leader waits until a proxy that is neither dead nor frozen says that it leads.
 func (c *Cluster) Leader() (leader *Proxy) {
 	c.t.Helper()

@@ -69,3 +69,12 @@ func (p *Proxy) KeysOn(pool, node string, count int) (keys []string) {
 	}
 	return keys[:count]
 }
+
+// AwaitAOF waits until a Redis has written its AOF anew, as it does after a full
+// copy. If it is killed before that, its disk has none of the copy.
+func (s *Server) AwaitAOF() {
+	s.t.Helper()
+	Eventually(s.t, s.Name+" to write its AOF", func() bool {
+		return s.Stat("aof_rewrite_scheduled") == "0" && s.Stat("aof_rewrite_in_progress") == "0"
+	})
+}
