@@ -84,9 +84,14 @@ func (l *leader) open() {
 	l.running.Go(l.raiseFormat)
 	ctx, cancel := context.WithTimeout(l.ctx, rollCall)
 	defer cancel()
-	_ = l.until(ctx, func() bool { return l.everyFollower(func(f *follower) bool { return f.tried }) })
+	l.awaitRollCall(ctx)
 	m.log.Info("leading the cluster", "term", l.term)
 	m.lead(l.ctx, l)
+}
+
+// awaitRollCall returns once each follower has answered a beat or failed to, or ctx ends.
+func (l *leader) awaitRollCall(ctx context.Context) {
+	_ = l.until(ctx, func() bool { return l.everyFollower(func(f *follower) bool { return f.tried }) })
 }
 
 // catchUp applies the log. A proxy that has just founded or recovered the

@@ -93,6 +93,10 @@ func (c *Cluster) answerRemove(ctx context.Context, leading ha.Leader, decode fu
 }
 
 func (l *leader) remove(id string) (found bool, err error) {
+	// A new leader may still be connecting to a proxy, which is no sign that it is silent.
+	calling, cancel := context.WithTimeout(l.ctx, connectPatience)
+	defer cancel()
+	l.awaitRollCall(calling)
 	l.reshape.Lock()
 	defer l.reshape.Unlock()
 	seats := l.seats()

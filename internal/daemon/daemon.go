@@ -39,8 +39,9 @@ const (
 	// spareProcs keep Raft and the admin API running while every worker is busy.
 	spareProcs = 2
 
-	handOverTimeout = 3 * time.Second
-	drainTimeout    = 10 * time.Second
+	handOverTimeout   = 3 * time.Second
+	drainTimeout      = 10 * time.Second
+	lastAnswerTimeout = time.Second
 )
 
 // Config follows the flags of "ringproxy serve", which errors name.
@@ -288,6 +289,10 @@ func (d *Daemon) close() (err error) {
 		d.admin.Close()
 	}
 	if d.web != nil {
+		// The request that removed this proxy may still be owed its answer.
+		ctx, cancel := context.WithTimeout(context.Background(), lastAnswerTimeout)
+		defer cancel()
+		_ = d.web.Shutdown(ctx)
 		_ = d.web.Close()
 	} else if d.listener != nil {
 		_ = d.listener.Close()
