@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"strings"
 	"testing"
 
 	"ringproxy/internal/testbed"
@@ -101,7 +100,5 @@ func TestAProxyThatStoodAloneFoundsACluster(t *testing.T) {
 	first.Start()
 	second.Start()
 	r.expectHits(first, second)
-	if log := second.Log(); !strings.Contains(log, "differs from the stored topology") {
-		t.Errorf("the joiner's file lacks node c, yet it logged:\n%s", log)
-	}
+	second.AwaitLog("differs from the stored topology") // its file lacks node c
 }

@@ -54,7 +54,7 @@ func TestAnUnlistedReplicaConfirmsNoWrite(t *testing.T) {
 	backup := s.AddHost().StartServer(t, testbed.Redis, "--replicaof", primary.Host.IP, testbed.Port(primary.Addr))
 	testbed.Eventually(t, "the backup to attach", func() bool { return backup.Stat("master_link_status") == "up" })
 	plain, transaction := s.Proxies[0].Dial(pool), s.Proxies[1].Dial(pool)
-	plain.Exchange(testbed.RESP("SET", "k", "on both"), ok)
+	persist(t, plain, ok, "SET", "k", "on both")
 
 	for client, request := range map[*testbed.Conn][][]string{
 		plain:       {{"SET", "k", "plain"}},

@@ -2,6 +2,7 @@ package failover_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -269,7 +270,8 @@ func TestNoNodeIsEjectedWhileAProxyMayStillServeIt(t *testing.T) {
 		if status.Node(pool, "a").Ejected || status.Node(pool, "b").Ejected {
 			t.Fatal("a node was ejected")
 		}
-		return strings.Count(leader.Log(), "the node cannot be ejected") >= 2
+		refusals := strings.Join(regexp.MustCompile(".*the node cannot be ejected.*").FindAllString(s.Logs(), -1), " ")
+		return strings.Contains(refusals, " node=a ") && strings.Contains(refusals, " node=b ")
 	})
 	s.Heal()
 	awaitWhole(s.Cluster)

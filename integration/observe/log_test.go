@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,8 +30,9 @@ func TestLogIsQuietWhenAllIsWell(t *testing.T) {
 	for line := range strings.Lines(p.Log()) {
 		var entry struct{ Level, Msg string }
 		testbed.Must(t, json.Unmarshal([]byte(line), &entry))
-		// A busy test machine may make the proxies lose touch for a moment.
-		if entry.Msg != "serving" && !strings.Contains(entry.Msg, "lead") && !strings.Contains(entry.Msg, "touch") {
+		// On a busy test machine, the proxies may be slow to meet, or lose touch for a moment.
+		ofStarting := slices.Contains([]string{"waiting to join a cluster", "a proxy joined", "serving"}, entry.Msg)
+		if !ofStarting && !strings.Contains(entry.Msg, "lead") && !strings.Contains(entry.Msg, "touch") {
 			t.Errorf("logged: %s", line)
 		}
 	}

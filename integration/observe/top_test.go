@@ -38,10 +38,10 @@ func TestTopCoversTheWholeCluster(t *testing.T) {
 		return nil
 	})
 
-	slowKey := asked.KeysOn(pool, "a", 1)[0]
-	servers[0].Do("CLIENT", "PAUSE", "300", "WRITE")
-	asked.Dial(pool).Do("SET", slowKey, "v")
+	slowKey, writer := asked.KeysOn(pool, "a", 1)[0], asked.Dial(pool)
 	testbed.Retry(t, "the slow write", func() error {
+		servers[0].Do("CLIENT", "PAUSE", "300", "WRITE")
+		writer.Do("SET", slowKey, "v")
 		return hasAll(fmt.Sprintf("%+v", liveView(t, asked).Pools[0].Slow), "Proxy:"+asked.ID+" Node:a Key:"+slowKey+" Write:true")
 	})
 	awaitOutput(t, asked, "top", "traffic of 3 of 3 proxies", "leader", hottest, "SLOW", "leading the cluster")

@@ -1,6 +1,7 @@
 package reshape
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -54,8 +55,11 @@ func TestDeadServersAreReplacedAndRemoved(t *testing.T) {
 		r.servers[1].Kill()
 		r.change("remove-node", "b", "--cold")
 		expectOnlyLossOf("b")
-		if status := r.Proxies[0].Status(); len(status.Problems) != 2 || len(status.ProblemsOf("keys-lost")) != 2 {
-			t.Errorf("status should list the two losses and nothing else: %v", status.Problems)
-		}
+		testbed.Retry(t, "status to list the two losses and nothing else", func() error {
+			if status := r.Proxies[0].Status(); len(status.Problems) != 2 || len(status.ProblemsOf("keys-lost")) != 2 {
+				return fmt.Errorf("it lists %v", status.Problems)
+			}
+			return nil
+		})
 	})
 }

@@ -58,7 +58,8 @@ func (s shop) warm(t *testing.T, want warm.Summary, args ...string) string {
 
 func (c client) expect(key, value string, ttl int) {
 	c.t.Helper()
-	if got, left := c.get(key), c.ttl(key); got != value || left > ttl+1 || left < ttl-60 || ttl < 0 && left != ttl {
+	const behind = 2 // seconds by which memcached's clock can trail, and so lengthen a deadline
+	if got, left := c.get(key), c.ttl(key); got != value || left > ttl+behind || left < ttl-60 || ttl < 0 && left != ttl {
 		c.t.Errorf("%s is %q with the TTL %d; want %q and %d", key, got, left, value, ttl)
 	}
 }

@@ -126,9 +126,9 @@ func TestWhatIsNotHonouredIsNamedAtAnyVerbosity(t *testing.T) {
 	// Only the last of these steps reaches a level that logs them.
 	testbed.Eventually(t, "the level to rise", func() bool {
 		p.Signal(syscall.SIGTTIN)
-		return strings.Contains(p.read("log"), "verbose=")
+		return strings.Contains(p.read("log"), "verbose=5")
 	})
-	if code, log := p.Stop(), p.read("log"); code != 0 || !strings.Contains(log, "verbose=5") || strings.Contains(log, "verbose=4") {
+	if code, log := p.Stop(), p.read("log"); code != 0 || strings.Contains(log, "verbose=4") {
 		t.Errorf("exit code %d, and the log is:\n%s", code, log)
 	}
 }

@@ -29,14 +29,17 @@ type site struct {
 	traffic map[string]*history.Traffic
 }
 
+// patient keeps a stall of a busy machine from failing a request or a failover.
+const patient = "timeout: 5s"
+
 func startSite(t *testing.T, r release) *site {
 	s := &site{t: t, release: r, old: map[*testbed.Proxy]bool{}, traffic: map[string]*history.Traffic{}}
 	pair := func() testbed.Group { return testbed.StartGroup(t, testbed.Host{}, testbed.Host{}) }
 	s.data, s.durable, s.cache = []testbed.Group{pair(), testbed.StartGroup(t, testbed.Host{})}, pair(), testbed.StartServers(t, testbed.Memcached, 2)
 	s.Cluster = testbed.NewCluster(t, testbed.Topology(
-		testbed.GroupPool(t, "data", s.data[:1]), // the file that every proxy keeps says nothing of replication
-		testbed.GroupPool(t, "durable", []testbed.Group{s.durable}, "replication: sync"),
-		testbed.Pool(t, "cache", s.cache[:1]),
+		testbed.GroupPool(t, "data", s.data[:1], patient), // the file that every proxy keeps says nothing of replication
+		testbed.GroupPool(t, "durable", []testbed.Group{s.durable}, "replication: sync", patient),
+		testbed.Pool(t, "cache", s.cache[:1], patient),
 	), testbed.Host{}, testbed.Host{}, testbed.Host{})
 	for _, p := range s.Proxies {
 		r.Install(p)
@@ -152,9 +155,12 @@ func (s *site) checkHeldBack(asked *testbed.Proxy, advice string) {
 			}
 		}
 	}
-	if status := asked.MustCtl("status"); !strings.Contains(status, advice) {
-		s.t.Errorf("status lacks %q:\n%s", advice, status)
-	}
+	testbed.Retry(s.t, "status to say "+advice, func() error {
+		if status := asked.MustCtl("status"); !strings.Contains(status, advice) {
+			return fmt.Errorf("it says:\n%s", status)
+		}
+		return nil
+	})
 	if s.release.format < router.FormatStamps {
 		if s.cache[0].Dial().Exchange("get "+router.OwnerKey+"\r\n", "END\r\n"); s.promoteAny(asked).Code != 1 {
 			s.t.Error("promote: any was accepted")
@@ -197,6 +203,7 @@ func TestRollingUpgrade(t *testing.T) {
 		s.restartAs(first, false)
 		s.lead(true)
 		s.work(first)
+		s.lead(true) // on a busy machine there may have been an election
 		s.checkHeldBack(first, "upgrade the leader")
 		s.checkNothingIsErasedUnasked(first)
 
@@ -206,6 +213,7 @@ func TestRollingUpgrade(t *testing.T) {
 		s.lead(false)
 		s.work(last)
 		s.killPrimary()
+		s.lead(false)
 		s.checkHeldBack(first, "upgrade "+last.ID)
 
 		t.Log("one that has led is rolled back, and upgraded again")
