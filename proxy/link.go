@@ -137,6 +137,10 @@ func (l *link) connected(c *conn, err error) {
 		l.fail(err)
 		return
 	}
+	if l.superseded() {
+		l.abandon(errRestarted)
+		return
+	}
 	l.markDirty()
 }
 
@@ -208,6 +212,10 @@ func (l *link) flush() {
 // check times the link out, probes it or retires it. late says that the sweep
 // is overdue.
 func (l *link) check(late bool) {
+	if l.superseded() {
+		l.abandon(errRestarted)
+		return
+	}
 	w, config := l.worker, l.server.config.Load()
 	l.checkWithheld()
 	if l.exchanges.len() > 0 {

@@ -33,6 +33,13 @@ func (s *server) restarted(identity string) bool {
 	return refuses(s.pool.current.Load()) || slices.ContainsFunc(s.pool.older, refuses)
 }
 
+// superseded reports whether a link, opened while no process was on record for its
+// server, leads to another than the one that is now.
+func (l *link) superseded() bool {
+	required := l.shard.view.routes.RunIDs[l.server.addr]
+	return l.socket != nil && !strings.HasSuffix(l.identity, required) && l.server.restarted(l.identity)
+}
+
 // TrustPrimary lets a restarted primary be served although the table has another
 // process on record for it. An empty runID withdraws that.
 func (p *Proxy) TrustPrimary(name, addr, runID string) {
