@@ -46,7 +46,38 @@ func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes boo
 		lines = append(lines, coldLosses(counted.Estimates)...)
 	}
 	change.IfVersion = p.Version
-	return agree(cmd, strings.Join(lines, "\n"))
+	if err := agree(cmd, strings.Join(lines, "\n")); err != nil || !change.Cold {
+		return err
+	}
+	return checkStillSilent(cmd, client, *change, silentServers(counted))
+}
+
+func silentServers(counted api.Plan) (addrs []string) {
+	for _, e := range counted.Estimates {
+		for _, s := range e.Servers {
+			if s.Unreachable {
+				addrs = append(addrs, s.Addr)
+			}
+		}
+	}
+	return addrs
+}
+
+// checkStillSilent fails if a server that could not be counted for the question now can be.
+func checkStillSilent(cmd *cobra.Command, client *api.Client, change api.Change, silent []string) error {
+	if len(silent) == 0 {
+		return nil
+	}
+	counted, err := client.Estimate(cmd.Context(), change)
+	if err != nil {
+		return err
+	}
+	for _, addr := range silent {
+		if !slices.Contains(silentServers(counted), addr) {
+			return fmt.Errorf("server %s answers now, and its keys were not counted; nothing was changed, so run the command again", addr)
+		}
+	}
+	return nil
 }
 
 // coldLosses has a line for each server whose keys a cold move would lose.

@@ -22,6 +22,8 @@ type purgeResult struct {
 	Complete bool             `json:"complete"`
 	Keys     int64            `json:"keys"`
 	Nodes    map[string]int64 `json:"nodes"`
+	// version is the topology's when the purge began.
+	version uint64
 }
 
 func (a *app) purgeCommand() *cobra.Command {
@@ -49,7 +51,7 @@ keys first and asks.`,
 			}
 			request.Scope = scope(cmd, pool.Name)
 			if !request.DryRun && !yes {
-				if err := agreeToPurge(cmd, client, request); err != nil {
+				if request.IfVersion, err = agreeToPurge(cmd, client, request); err != nil {
 					return err
 				}
 			}
@@ -63,17 +65,17 @@ keys first and asks.`,
 	return cmd
 }
 
-// agreeToPurge counts the keys on each node, and asks.
-func agreeToPurge(cmd *cobra.Command, client *api.Client, request api.Purge) error {
+// agreeToPurge counts the keys on each node, and asks. The answer holds for one version of the topology.
+func agreeToPurge(cmd *cobra.Command, client *api.Client, request api.Purge) (version uint64, _ error) {
 	request.DryRun = true
 	found, err := runPurge(cmd, client, request)
 	switch {
 	case found.Nodes == nil && err != nil:
-		return err
+		return 0, err
 	case err != nil:
-		return agree(cmd, fmt.Sprintf("%v, and any that could not be counted: %v", found, err))
+		return found.version, agree(cmd, fmt.Sprintf("%v, and any that could not be counted: %v", found, err))
 	}
-	return agree(cmd, found.String())
+	return found.version, agree(cmd, found.String())
 }
 
 func (a *app) purge(cmd *cobra.Command, client *api.Client, request api.Purge) error {
@@ -101,7 +103,7 @@ func runPurge(cmd *cobra.Command, client *api.Client, request api.Purge) (purgeR
 	})
 	display.end()
 	warnAll(cmd, last.Warnings...)
-	result := purgeResult{Pool: request.Pool, Prefix: request.Prefix, DryRun: request.DryRun, Complete: err == nil, Nodes: last.Keys}
+	result := purgeResult{Pool: request.Pool, Prefix: request.Prefix, DryRun: request.DryRun, Complete: err == nil, Nodes: last.Keys, version: last.Version}
 	for _, count := range last.Keys {
 		result.Keys += count
 	}

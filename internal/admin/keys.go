@@ -137,7 +137,11 @@ func (s *Server) purge(ctx context.Context, p api.Purge, emptyAll func(context.C
 	} else if p.Prefix == "" {
 		return refuse(api.Invalid, "a purge needs a prefix; to delete every key, flush the pool")
 	}
-	var last api.Purged
+	version := s.Cluster.Topology().Version
+	if p.IfVersion != 0 && p.IfVersion != version {
+		return refuse(api.Stale, "the topology has changed since the keys were counted (version %d, now %d); nothing was deleted", p.IfVersion, version)
+	}
+	last := api.Purged{Version: version}
 	report := func(part bulk.Purged) error {
 		last.Purged = part
 		return send(last)

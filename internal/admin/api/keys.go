@@ -31,11 +31,15 @@ type Purge struct {
 	Scope
 	Prefix string `json:"prefix"`
 	DryRun bool   `json:"dry_run,omitempty"`
+	// IfVersion, unless 0, refuses the purge under any other topology version.
+	IfVersion uint64 `json:"if_version,omitempty"`
 }
 
 // Purged is a part of the answer to a Purge.
 type Purged struct {
 	bulk.Purged
+	// Version is the topology's when the purge began.
+	Version  uint64   `json:"version"`
 	Warnings []string `json:"warnings,omitempty"`
 }
 
