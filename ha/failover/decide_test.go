@@ -46,6 +46,8 @@ func describe(t *testing.T, phrases ...string) view {
 			switch name {
 			case "async":
 				v.Sync = false
+			case "besidesync": // another pool on the servers is under sync
+				v.BesideSync = true
 			case "any":
 				v.PromoteAny = true
 			case "leaderless":
@@ -240,6 +242,8 @@ func TestDecide(t *testing.T) {
 		{"which sync leaves to the replica", "aof=10 | unlinked", "promote r"},
 		{"unless the AOF is ahead", "aof=11 | unlinked", "keep"},
 		{"or there is no leader", "aof=10 leaderless | unlinked", "keep"},
+		{"beside a pool under sync, it is chosen as for that", "aof=10 async besidesync | unlinked", "promote r"},
+		{"and a silent replica is awaited", "aof=10 async besidesync | down", "stuck"},
 		{"with no leader, a replica that is down is not awaited", "rdb=5 async leaderless | down", "keep"},
 		{"but a slow one is", "rdb=5 async leaderless | slow", "stuck"},
 		{"and takes long to load", "restarted loading | unlinked", "promote r"},

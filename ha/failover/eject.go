@@ -24,8 +24,6 @@ type outage struct {
 	began time.Time
 	// unknown means that the notes will not name every key to delete.
 	unknown bool
-	// unseen means that the server is known not to have answered before.
-	unseen bool
 	// proxies are those whose notes cover the outage.
 	proxies []string
 	// epoch is the ejection's. In a later one the stand-ins may have changed.
@@ -64,8 +62,8 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 		return err
 	}
 	o := &outage{began: time.Now(), proxies: k.leader.Participants(), runID: v.Servers[v.Addr].RunID}
-	o.unseen = !v.Servers[v.Addr].Seen
-	o.unknown = o.unseen
+	unseen := !v.Servers[v.Addr].Seen
+	o.unknown = unseen
 	s, err = k.publish(ctx, s, func(s snapshot, r *record) error {
 		if s.pool.LastMove.Running() {
 			return errChanged
@@ -73,6 +71,9 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 		// It may be a stand-in itself.
 		o.unknown = o.unknown || len(r.Returned) > 0 || slices.ContainsFunc(s.pool.Nodes, func(n router.Node) bool { return n.Ejected })
 		s.node.Ejected = true
+		if unseen {
+			r.Unseen[k.node] = v.Addr
+		}
 		return nil
 	})
 	if err == nil {

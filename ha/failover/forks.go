@@ -57,11 +57,19 @@ func (v view) servedElsewhere(addr string) bool {
 	return r.Writes(r.Stamp) && r.Stamp.Cluster != v.Cluster && r.Clock-r.Stamp.Seq < freshStamp.Milliseconds()
 }
 
-// unrecordedForks returns what Strayed has yet to say of the replicas that have been tampered with.
-func (v view) unrecordedForks() map[string]string {
+// unrecordedForks returns what Strayed has yet to say of the replicas that have taken writes
+// of their own: after a promotion, since a restart, or before they were set aside. One that
+// only follows such a server may be part of a swap, and counts once the node is stuck.
+func (v view) unrecordedForks(d decision) map[string]string {
 	news := map[string]string{}
 	for _, addr := range v.Replicas {
-		if r := v.Servers[addr]; r.usable() && r.Stamp != nil && v.tampered(addr) && v.Strayed[addr] != r.Stamp.Name() {
+		r := v.Servers[addr]
+		if addr == d.Heir || !r.usable() || r.Stamp == nil || v.Strayed[addr] == r.Stamp.Name() {
+			continue
+		}
+		promoted := v.tampered(addr) && (r.Follows == "" || d.Kind == stuck)
+		startedAsPrimary := r.Follows == "" && r.Previous == ""
+		if promoted || v.data(addr).Strayed() && (startedAsPrimary || slices.Contains(addrsOf(d.Aside), addr)) {
 			news[addr] = r.Stamp.Name()
 		}
 	}

@@ -141,6 +141,7 @@ func (k *keeper) recordOf(s snapshot) record {
 	maps.Copy(r.Diskless, k.unstored.Diskless)
 	maps.Copy(r.Strayed, k.unstored.Strayed)
 	maps.Copy(r.Promoting, k.unstored.Promoting)
+	maps.Copy(r.Unseen, k.unstored.Unseen)
 	maps.Copy(r.Losses, k.unstored.Losses)
 	return r
 }

@@ -216,5 +216,5 @@ func (k *keeper) emptyEjected(ctx context.Context, s snapshot) error {
 		return err
 	}
 	proof := erase.Worthless("under on_failure: rehash, stand-ins have served the node's keys, and it is not known which they changed")
-	return k.deleteWhere(ctx, s, s.node.Addr, proof, fit{routes: routes, unseen: k.outage.unseen}, func([]byte) bool { return true })
+	return k.deleteWhere(ctx, s, s.node.Addr, proof, fit{routes: routes, unseen: k.recordOf(s).Unseen[k.node] == s.node.Addr}, func([]byte) bool { return true })
 }

@@ -33,6 +33,8 @@ type evidence struct {
 	// Promoting has, by address, the run_id of a replica that the leader is making
 	// the primary. What that one does before it is installed is no fork.
 	Promoting map[string]string `json:"promoting,omitempty"`
+	// Unseen has the address of each ejected node whose server had never answered, by name.
+	Unseen map[string]string `json:"unseen,omitempty"`
 	// Losses has the last of each node, by name.
 	Losses map[string]loss `json:"losses,omitempty"`
 }
@@ -54,7 +56,7 @@ func recordOf(t *router.Topology, pool string) (r record) {
 func (r record) clone() record {
 	r.RunIDs, r.Names, r.Joining = cloneMap(r.RunIDs), cloneMap(r.Names), slices.Clone(r.Joining)
 	r.Generations, r.Diskless, r.Losses = cloneMap(r.Generations), cloneMap(r.Diskless), cloneMap(r.Losses)
-	r.Strayed, r.Promoting = cloneMap(r.Strayed), cloneMap(r.Promoting)
+	r.Strayed, r.Promoting, r.Unseen = cloneMap(r.Strayed), cloneMap(r.Promoting), cloneMap(r.Unseen)
 	return r
 }
 
@@ -84,6 +86,10 @@ func (r *record) prune(pool *router.Pool) {
 	}
 	maps.DeleteFunc(r.Strayed, noReplica)
 	maps.DeleteFunc(r.Promoting, noReplica)
+	maps.DeleteFunc(r.Unseen, func(name, addr string) bool {
+		n := pool.Node(name)
+		return n == nil || n.Addr != addr || !n.Ejected
+	})
 	maps.DeleteFunc(r.Losses, func(_ string, l loss) bool { return time.Since(l.At) > lossLife })
 }
 
@@ -94,7 +100,7 @@ func (r *record) store(t *router.Topology, pool *router.Pool) error {
 	if t.Format < router.FormatStamps {
 		stored.evidence = evidence{}
 	}
-	if len(stored.RunIDs)+len(stored.Names)+len(stored.Joining)+len(stored.Returned)+len(stored.Databases)+len(stored.Losses) == 0 {
+	if len(stored.RunIDs)+len(stored.Names)+len(stored.Joining)+len(stored.Returned)+len(stored.Databases)+len(stored.Losses)+len(stored.Unseen) == 0 {
 		delete(t.Records, router.FailoverRecord(pool.Name))
 		return nil
 	}
@@ -127,21 +133,10 @@ func (u upkeep) amends(v view) bool {
 	}
 	g := v.generation()
 	return differs(v.Addr) || v.Generation == nil || v.Generation.ID != g.ID || v.Generation.Writer != g.Writer ||
-		!slices.Equal(u.InSync, v.InSync) || len(u.strayed(v)) > 0 ||
+		!slices.Equal(u.InSync, v.InSync) ||
 		slices.ContainsFunc(v.Replicas, func(addr string) bool { return v.Promoting[addr] != "" }) ||
 		slices.ContainsFunc(u.Detached, func(addr string) bool { return !slices.Contains(v.Joining, addr) }) ||
 		slices.ContainsFunc(u.InSync, func(addr string) bool { return u.Names[addr] != v.Names[addr] || differs(addr) })
-}
-
-// strayed returns what Strayed has yet to say of the servers that are set aside.
-func (u upkeep) strayed(v view) map[string]string {
-	news := map[string]string{}
-	for _, f := range u.Aside {
-		if d := v.data(f.Addr); d.Strayed() && v.Strayed[f.Addr] != d.Stamp.Name() {
-			news[f.Addr] = d.Stamp.Name()
-		}
-	}
-	return news
 }
 
 // joining returns the replicas that have only now come into sync.
@@ -158,7 +153,6 @@ func (r *record) account(node *router.Node, v view, u upkeep) {
 	r.note(v.Addr, v.primary().Info)
 	r.noteGeneration(v.Addr, *v.generation())
 	maps.Copy(r.Names, u.Names)
-	maps.Copy(r.Strayed, u.strayed(v))
 	for _, addr := range u.InSync {
 		if v.Servers[addr].Answers {
 			r.note(addr, v.Servers[addr].Info)

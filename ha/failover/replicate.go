@@ -27,8 +27,8 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 		}
 		d = decide(v)
 	}
-	if d.Kind == stuck && !k.arriving {
-		if err = k.recordForks(ctx, s, v); err != nil {
+	if !k.arriving {
+		if err = k.recordForks(ctx, s, v.unrecordedForks(d)); err != nil {
 			return err
 		}
 	}
@@ -49,9 +49,8 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 	return err
 }
 
-// recordForks keeps what a fork's own restart would hide. On a sound node, account does.
-func (k *keeper) recordForks(ctx context.Context, s snapshot, v view) error {
-	forks := v.unrecordedForks()
+// recordForks keeps what a fork's own restart would hide.
+func (k *keeper) recordForks(ctx context.Context, s snapshot, forks map[string]string) error {
 	if len(forks) == 0 {
 		return nil
 	}
@@ -59,7 +58,13 @@ func (k *keeper) recordForks(ctx context.Context, s snapshot, v view) error {
 		maps.Copy(r.Strayed, forks)
 		return nil
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	for addr := range forks {
+		k.log.Warn("a replica has taken writes of its own", "replica", addr)
+	}
+	return nil
 }
 
 // needsFreshLook reports whether a decision would change the topology, a server
@@ -99,7 +104,7 @@ func (k *keeper) keepUp(ctx context.Context, s snapshot, v view, d decision) (er
 	}
 	if d.Kind == handOver && !k.arriving && time.Now().After(k.handOverNext) {
 		k.handOverNext = time.Now().Add(handOverRetry)
-		return k.handOver(ctx, s, d, false)
+		return k.handOver(ctx, s, d, false, nil) // the primary takes no writes, from any pool
 	}
 	if err = errors.Join(err, stamping, k.attachFailure); err != nil {
 		_ = k.admit(ctx, s) // which only ever asks for another round

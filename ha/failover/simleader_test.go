@@ -79,7 +79,9 @@ func (s *sim) reach(v view, addr string) *simServer {
 // lead takes the steps of keeper.tend, with room for a fault after each.
 func (s *sim) lead() {
 	v := s.look()
-	switch d := decide(v); d.Kind {
+	d := decide(v)
+	maps.Copy(s.record.Strayed, v.unrecordedForks(d))
+	switch d.Kind {
 	case install:
 		if !s.install(v, d) {
 			return
@@ -91,7 +93,6 @@ func (s *sim) lead() {
 	case wait, stuck:
 		if d.Kind == stuck {
 			s.note("is stuck", d.Why)
-			maps.Copy(s.record.Strayed, v.unrecordedForks())
 		}
 		if v.awaitsFirstLook() {
 			s.record.RunIDs[v.Addr] = unseen

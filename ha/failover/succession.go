@@ -54,7 +54,7 @@ func (v view) afterRestart() decision {
 	// Under sync the replica is certain to have every acknowledged write, whereas
 	// an AOF may have lost its end with the power.
 	data := v.data(v.Addr)
-	data.Whole = data.Whole && (!v.Sync || v.Leaderless)
+	data.Whole = data.Whole && (!v.strict() || v.Leaderless)
 	if data.Covers(v.data(heir)) {
 		return v.keep(why)
 	}
@@ -107,7 +107,7 @@ func (v view) salvage(withPrimary bool, why string) decision {
 	} else if fork != "" && fork != best && !v.PromoteAny && !v.canDoWithout(fork, withPrimary) {
 		return v.stuckOnFork(best, fork)
 	}
-	if rival := v.rival(best, withPrimary); rival != "" && v.Sync && !v.PromoteAny {
+	if rival := v.rival(best, withPrimary); rival != "" && v.strict() && !v.PromoteAny {
 		return v.stuckBetween(best, rival)
 	}
 	if best == "" && withPrimary || best == v.Addr {
@@ -130,7 +130,7 @@ func (v view) canDoWithout(addr string, withPrimary bool) bool {
 	if v.PromoteAny && v.Servers[addr].Agreed == health.Down {
 		return true
 	}
-	return !v.Sync && withPrimary && (v.Leaderless && !v.Servers[addr].InDoubt || v.restoredWhole(v.Addr))
+	return !v.strict() && withPrimary && (v.Leaderless && !v.Servers[addr].InDoubt || v.restoredWhole(v.Addr))
 }
 
 // restoredWhole reports whether a server has loaded an AOF that reaches the last

@@ -40,7 +40,7 @@ type Result struct {
 	To   string
 	// Pause is the longest that a request for the node's keys can have waited.
 	Pause time.Duration
-	// Others names the other pools on the node's servers, which a forced switchover took along.
+	// Others names the other pools on the node's servers, which the switchover took along.
 	Others []string
 }
 
@@ -58,35 +58,22 @@ func (s *Service) Switchover(ctx context.Context, request Request) (Result, erro
 		return Result{}, fmt.Errorf("pool %q has no node %q; proxyctl status lists them", request.Pool, request.Node)
 	}
 	ctx = context.WithoutCancel(ctx)
-	result, err := supervisor.keeper(request.Pool, request.Node, false).switchOver(ctx, request)
+	others := sharers(&topology, request.Pool, topology.Pool(request.Pool).Node(request.Node).Addr)
+	result, err := supervisor.keeper(request.Pool, request.Node, false).switchOver(ctx, request, supervisor.keepersOf(others))
 	if err == nil && request.Force {
-		result.Others, err = supervisor.forceOthers(ctx, request.Pool, result.To)
+		err = supervisor.forceOthers(ctx, request.Pool, result.To)
+	}
+	for _, other := range others {
+		if other.node.Addr != result.To && (result.Changed || request.Force) {
+			result.Others = append(result.Others, other.pool.Name)
+		}
 	}
 	return result, err
 }
 
-// forceOthers makes a server the primary in every other pool that lists it. They
-// would not follow by themselves, since it may lack their writes too.
-func (s *supervisor) forceOthers(ctx context.Context, pool, primary string) (changed []string, errs error) {
-	for _, p := range s.leader.Topology().Pools {
-		for _, n := range p.Nodes {
-			if p.Name == pool || len(n.Replicas) == 0 || !slices.Contains(health.Servers(&n), primary) {
-				continue
-			}
-			result, err := s.keeper(p.Name, n.Name, false).switchOver(ctx, Request{Pool: p.Name, Node: n.Name, To: primary, Force: true})
-			if err != nil {
-				errs = errors.Join(errs, fmt.Errorf("%s is the primary in pool %q, but not yet in pool %q, which shares it; repeat the command: %w", primary, pool, p.Name, err))
-			} else if result.Changed {
-				changed = append(changed, p.Name)
-			}
-		}
-	}
-	return changed, errs
-}
-
-func (k *keeper) switchOver(ctx context.Context, request Request) (result Result, err error) {
-	k.turn.Lock()
-	defer k.turn.Unlock()
+// switchOver carries out a request. others are the keepers of the same servers in other pools.
+func (k *keeper) switchOver(ctx context.Context, request Request, others []*keeper) (result Result, err error) {
+	defer takeTurns(append(others, k))()
 	s, v, err := k.lookForOrder(ctx)
 	if err != nil {
 		return result, err
@@ -95,8 +82,10 @@ func (k *keeper) switchOver(ctx context.Context, request Request) (result Result
 	if result = (Result{From: v.Addr, To: cmp.Or(d.Heir, v.Addr)}); err != nil || d.Heir == "" {
 		return result, err
 	}
-	if s.pool.Move != nil && !request.Force {
-		return result, fmt.Errorf("keys of pool %q are moving; wait for that, or run proxyctl abort", k.pool)
+	for _, affected := range append(sharers(s.topology, k.pool, v.Addr), s) {
+		if affected.pool.Move != nil && !request.Force {
+			return result, fmt.Errorf("keys of pool %q are moving; wait for that, or run proxyctl abort", affected.pool.Name)
+		}
 	}
 	if _, related := v.age(d.Heir); !related && d.Heir != v.Addr {
 		if _, err := surveyUnowned(ctx, s, d.Heir); err != nil {
@@ -104,21 +93,31 @@ func (k *keeper) switchOver(ctx context.Context, request Request) (result Result
 		}
 	}
 	began := time.Now()
-	err = k.handOver(ctx, s, d, request.Force)
+	err = k.handOver(ctx, s, d, request.Force, others)
 	result.Changed, result.Pause = true, time.Since(began)
 	return result, err
 }
 
-// handOver holds the node, and installs an heir once that has every write. With
-// force it goes ahead regardless, and an old primary that has more is set aside.
-func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force bool) (err error) {
+// handOver holds the node, in the pools of the others too, and installs an heir once that has
+// every write. With force it goes ahead regardless, and an old primary that has more is set aside.
+func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force bool, others []*keeper) (err error) {
 	if s, err = k.hold(ctx, s); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, k.release(ctx, s)) }()
+	for _, other := range others {
+		var held snapshot
+		if held, err = other.find(s.topology); err == nil {
+			held, err = other.hold(ctx, held)
+		}
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, other.release(ctx, held)) }()
+	}
 	v := k.view(s)
 	if d.Heir != v.Addr && v.Servers[d.Heir].Copies(v.Addr) && !v.restarted(v.Addr) && v.primary().Answers {
-		err = k.catchUp(ctx, s, d.Heir)
+		err = k.catchUp(ctx, s, d.Heir, others)
 	} else {
 		_, _ = k.settle(ctx, fenceWait)
 		err = fmt.Errorf("%s no longer copies the primary; nothing has changed", d.Heir)
@@ -130,11 +129,23 @@ func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force boo
 	v = k.view(s)
 	d.Current = err == nil || d.Heir != v.Addr && v.current(d.Heir) && (v.Sync || !v.primary().Answers)
 	d.Level, d.Fork = err == nil, err != nil && v.tampered(d.Heir)
-	if err := k.install(ctx, s, v, d); err != nil {
+	if err = k.promote(ctx, s, v, d); err != nil || !d.Level {
 		return err
 	}
-	k.log.Info("promoted a new primary", "primary", d.Heir, "was", v.Addr, "reason", d.Why)
-	return nil
+	for _, other := range others {
+		if failure := other.followHeir(ctx, d.Heir); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s is the primary, and pool %q, which shares it, has yet to follow: %w", d.Heir, other.pool, failure))
+		}
+	}
+	return err
+}
+
+func (k *keeper) promote(ctx context.Context, s snapshot, v view, d decision) error {
+	err := k.install(ctx, s, v, d)
+	if err == nil {
+		k.log.Info("promoted a new primary", "primary", d.Heir, "was", v.Addr, "reason", d.Why)
+	}
+	return err
 }
 
 // chooseHeir returns the decision that a request amounts to. It has no Heir if
@@ -183,10 +194,12 @@ func chooseHeir(v view, request Request) (decision, error) {
 	return decision{Kind: install, Heir: heir, Why: "an operator asked"}, nil
 }
 
-// catchUp returns once a replica has every write of a node that is held.
-func (k *keeper) catchUp(ctx context.Context, s snapshot, replica string) error {
-	if _, err := k.settle(ctx, settleWait); err != nil {
-		return fmt.Errorf("the proxies did not finish their requests to node %q in time (%v); nothing has changed", k.node, err)
+// catchUp returns once a replica has every write of a node that is held, in the pools of the others too.
+func (k *keeper) catchUp(ctx context.Context, s snapshot, replica string, others []*keeper) error {
+	for _, held := range append(others, k) {
+		if _, err := held.settle(ctx, settleWait); err != nil {
+			return fmt.Errorf("the proxies did not finish their requests to node %q in time (%v); nothing has changed", held.node, err)
+		}
 	}
 	k.monitor.Refresh(ctx, k.pool, s.node.Addr)
 	primary := k.monitor.State(k.pool, s.node.Addr)

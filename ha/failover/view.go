@@ -29,8 +29,10 @@ func (s server) blank() bool { return s.Empty && s.Stamp == nil }
 // view is all that decisions about a node's replication rest on.
 type view struct {
 	router.Node
-	Cluster, Pool    string
-	Sync, PromoteAny bool
+	Cluster, Pool string
+	// PromoteAny holds only if it does for every pool on the node's servers, and BesideSync
+	// if another of them is under sync. Each pool decides alone, and they must choose alike.
+	Sync, BesideSync, PromoteAny bool
 	// RunID is the process on record as the primary, or "" if none is yet.
 	RunID string
 	router.Primaries
@@ -59,8 +61,16 @@ func newView(t *router.Topology, pool *router.Pool, node *router.Node, r record)
 	if g := r.Generations[node.Addr]; g != nil && g.Writer.RunID == v.RunID {
 		v.Generation = g
 	}
+	if len(node.Replicas) > 0 {
+		for _, other := range sharers(t, pool.Name, node.Addr) {
+			v.BesideSync, v.PromoteAny = v.BesideSync || other.pool.SyncReplication, v.PromoteAny && other.pool.PromoteAny
+		}
+	}
 	return v
 }
+
+// strict reports whether the choice of a primary must keep every acknowledged write.
+func (v view) strict() bool { return v.Sync || v.BesideSync }
 
 func (v view) primary() server { return v.Servers[v.Addr] }
 

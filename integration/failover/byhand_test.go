@@ -68,6 +68,42 @@ func TestReplicaThatIsChangedByHandUnseenCostsThePrimaryNothing(t *testing.T) {
 	}
 }
 
+func TestForkIsRememberedWhateverStateThePrimaryIsIn(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(t *testing.T, p *testbed.Proxy, primary, replica *testbed.Server) (mend func()){
+		"frozen, and not yet found down": func(_ *testing.T, _ *testbed.Proxy, primary, replica *testbed.Server) func() {
+			primary.Freeze()
+			replica.Do("REPLICAOF", "NO", "ONE")
+			return primary.Thaw
+		},
+		"dead, and the replica has restarted": func(t *testing.T, p *testbed.Proxy, primary, replica *testbed.Server) func() {
+			replica.Kill()
+			awaitDropped(t, p)
+			primary.Kill()
+			replica.Start()
+			return primary.Start
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			primary, replica := testbed.StartRedis(t, testbed.AOF...), testbed.StartRedis(t, testbed.AOF...)
+			// With this timeout, a frozen server is found down only after the test has given up.
+			p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{{primary, replica}}, "timeout: 20s")))
+			p.AwaitWhole()
+			fill(p.Dial(pool), "k")
+			replica.AwaitAOF()
+			mend := fault(t, p, primary, replica)
+			fill(replica.Dial(), "mine")
+			p.AwaitLog("a replica has taken writes of its own")
+
+			replica.Restart()
+			mend()
+			awaitProblem(t, p, "set-aside", replica.Addr)
+			replica.Dial().Exchange(testbed.RESP(counting("mine")...), all)
+		})
+	}
+}
+
 func TestForkIsRememberedWhileTheNodeWaits(t *testing.T) {
 	t.Parallel()
 	primary, replica := testbed.StartRedis(t, testbed.RDB...), testbed.StartRedis(t, testbed.AOF...)

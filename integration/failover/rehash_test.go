@@ -200,6 +200,20 @@ func TestRehashLeavesAloneAServerWhoseKeysAreNotThePools(t *testing.T) {
 	}
 }
 
+func TestMistypedServerInAPoolOfTwoIsStillLeftAloneAfterARestart(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, router.Redis, 2)
+	intact, relay := stock(servers[0]), testbed.StartRelay(t, servers[0].Addr)
+	relay.Cut()
+	file := testbed.PoolAt(testbed.FreeAddr(t), pool, router.Redis, []string{relay.Addr, servers[1].Addr}, "on_failure: rehash", patient)
+	p := testbed.StartProxy(t, testbed.Topology(file), "--data-dir", t.TempDir())
+	awaitEjected(t, p, "a", true)
+	p.Restart()
+	relay.Restore()
+	awaitProblem(t, p, "", "do not fit the pool's placement")
+	intact()
+}
+
 // The lone stand-in of a pool of two has as many of the other's keys as of its own.
 func TestStandInThatFailsInItsTurnComesBack(t *testing.T) {
 	t.Parallel()

@@ -5,14 +5,60 @@ import (
 	"testing"
 
 	"ringproxy/internal/testbed"
+	"ringproxy/internal/testbed/history"
 )
+
+// startShared serves one group of servers as two pools. The settings are those of the pool "other".
+func startShared(t *testing.T, group testbed.Group, settings ...string) *testbed.Proxy {
+	groups := []testbed.Group{group}
+	other := testbed.GroupPool(t, "other", groups, append(settings, patient, "database: 1")...)
+	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, groups, patient), other))
+	p.AwaitWhole()
+	return p
+}
+
+func TestPlannedFailoverIsInvisibleToEveryPoolOnTheServers(t *testing.T) {
+	t.Parallel()
+	group := startGroups(t, 1, 2)[0]
+	p := startShared(t, group, "replication: async")
+	traffic := startTraffic(t, history.Config{Addrs: []string{p.Addr("other")}})
+	for _, heir := range []*testbed.Server{group[2], group[1], group[0]} {
+		if out := p.MustCtl("failover", "a", "--to", heir.Addr, "--pool", pool); !strings.Contains(out, "pool other") {
+			t.Errorf("it does not name the other pool: %s", out)
+		}
+		if n := p.Status().Node("other", "a"); n.Addr != heir.Addr {
+			t.Errorf("the other pool has %+v", n)
+		}
+		p.AwaitWhole()
+	}
+	if report := traffic.Stop(); report.Errors > 0 || !report.Linearizable() {
+		t.Error(report)
+	}
+	if lost := p.Status().ProblemsOf("keys-lost"); len(lost) > 0 {
+		t.Errorf("status lists %v", lost)
+	}
+}
+
+func TestPoolsOnTheSameServersChooseOnePrimaryWhateverTheirSettings(t *testing.T) {
+	t.Parallel()
+	primary, replica := testbed.StartRedis(t, testbed.AOF...), testbed.StartRedis(t, testbed.AOF...)
+	p := startShared(t, testbed.Group{primary, replica}, "replication: async")
+	fill(p.Dial(pool), "k")
+	p.Freeze()
+	primary.Stop()
+	primary.Start()
+	p.Thaw()
+
+	awaitPrimary(t, p, "a", replica)
+	testbed.Eventually(t, "the other pool to choose it too", func() bool { return p.Status().Node("other", "a").Addr == replica.Addr })
+	p.AwaitWhole()
+	awaitFilled(t, p.Dial(pool), "k")
+}
 
 func TestForcedFailoverCoversEveryPoolOnTheServers(t *testing.T) {
 	t.Parallel()
 	primary, replica := testbed.StartRedis(t, testbed.AOF...), testbed.StartRedis(t, testbed.AOF...)
-	groups := []testbed.Group{{primary, replica}}
-	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, groups, patient), testbed.GroupPool(t, "other", groups, patient, "database: 1")))
-	p.AwaitWhole()
+	p := startShared(t, testbed.Group{primary, replica})
 	replica.Kill()
 	fill(p.Dial("other"), "k")
 	awaitDropped(t, p)
