@@ -80,7 +80,7 @@ func (k *keeper) install(ctx context.Context, s snapshot, v view, d decision) er
 		k.log.Warn("keys may have been lost", "what", lost)
 	}
 	_ = k.stamp(ctx, s, d.Heir, generation, heir) // the next round tries again, and reports a failure
-	linked := k.relink(ctx, s, v, heir)
+	linked := k.relink(ctx, s, v, heir, d.Level)
 	now := k.view(s)
 	s, err = k.publish(ctx, s, func(s snapshot, r *record) error {
 		r.relinked(s.node, now, linked)
@@ -116,11 +116,15 @@ func emancipated(was, now health.Info) bool {
 }
 
 // relink attaches the servers that were in step with the heir before its
-// promotion, and returns those that have caught up within relinkWait.
-func (k *keeper) relink(ctx context.Context, s snapshot, before view, heir health.Info) (linked []string) {
+// promotion, and returns those that have caught up within relinkWait. With
+// lacksNothing, the heir is known to have the other pools' writes too.
+func (k *keeper) relink(ctx context.Context, s snapshot, before view, heir health.Info, lacksNothing bool) (linked []string) {
 	k.monitor.Refresh(ctx, k.pool, s.node.Addr)
 	v := k.view(s)
 	kin, awaited := v.kin(heir)
+	if !lacksNothing {
+		kin, _ = k.unopposed(ctx, kin) // the next round tries the rest, and says why it cannot
+	}
 	if v.primary().Writes(v.Generation) && v.sentinelAt() == "" && k.shelter(ctx, s, v, v.maintain().Aside) != nil {
 		return nil // the next round tries again, or says why it cannot
 	}

@@ -88,6 +88,9 @@ func (k *keeper) confirm(ctx context.Context, s snapshot) error {
 
 // attach overwrites the servers whose keys have been shown to be worthless.
 func (k *keeper) attach(ctx context.Context, s snapshot, v view, proved []finding) error {
+	if len(proved) == 0 {
+		return nil
+	}
 	proofs := map[string]erase.Proof{}
 	for _, f := range proved {
 		proofs[f.Addr] = erase.Worthless(f.Why)

@@ -94,7 +94,8 @@ func (k *keeper) keepUp(ctx context.Context, s snapshot, v view, d decision) (er
 	} else {
 		err = k.shelter(ctx, s, v, d.Aside)
 		if k.protect(ctx, s, v); err == nil && d.Attach != nil && time.Now().After(k.attachNext) {
-			if k.attachFailure = k.attach(ctx, s, v, d.Attach); k.attachFailure != nil {
+			agreed, opposed := k.unopposed(ctx, d.Attach)
+			if k.attachFailure = errors.Join(opposed, k.attach(ctx, s, v, agreed)); k.attachFailure != nil {
 				k.attachNext = time.Now().Add(attachRetry)
 			}
 		}

@@ -53,6 +53,39 @@ func takeTurns(keepers []*keeper) (giveBack func()) {
 	}
 }
 
+// unopposed returns those of the servers that the other pools on them can do without too,
+// and an error for each of the rest. Overwriting one erases every pool's database.
+func (k *keeper) unopposed(ctx context.Context, proved []finding) (agreed []finding, errs error) {
+	topology := k.leader.Topology()
+	for _, f := range proved {
+		others := sharers(&topology, k.pool, f.Addr)
+		if i := slices.IndexFunc(others, func(other snapshot) bool { return k.neededBy(ctx, other, f.Addr) }); i >= 0 {
+			errs = errors.Join(errs, fmt.Errorf("%s is not made a replica, since it may have the only copy of writes to pool %q", f.Addr, others[i].pool.Name))
+		} else {
+			agreed = append(agreed, f)
+		}
+	}
+	return agreed, errs
+}
+
+// neededBy reports whether a server is the primary in another pool, or may have data that the one there lacks.
+func (k *keeper) neededBy(ctx context.Context, other snapshot, addr string) bool {
+	v := newView(other.topology, other.pool, other.node, other.record())
+	switch {
+	case addr == v.Addr:
+		return true
+	case k.monitor.State(k.pool, addr).Empty:
+		return false
+	case !v.Stamping: // until then, a pool's evidence is its keeper's alone
+		return false
+	}
+	for _, listed := range []string{addr, v.Addr} {
+		k.monitor.Probe(ctx, v.Pool, listed)
+		v.Servers[listed] = server{State: k.monitor.State(v.Pool, listed)}
+	}
+	return !v.Servers[addr].Answers || v.worthless(addr) == ""
+}
+
 // followHeir gives a held node the primary that another pool has just promoted, level with the last.
 func (k *keeper) followHeir(ctx context.Context, heir string) error {
 	s, v, err := k.look(ctx)

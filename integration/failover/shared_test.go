@@ -55,6 +55,34 @@ func TestPoolsOnTheSameServersChooseOnePrimaryWhateverTheirSettings(t *testing.T
 	awaitFilled(t, p.Dial(pool), "k")
 }
 
+func TestOnePoolsProofErasesNoOtherPoolsWrites(t *testing.T) {
+	t.Parallel()
+	for name, forced := range map[string]bool{"the other waits": false, "the other is forced to follow": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			user := []string{"--user", "other", "on", ">pw", "~*", "&*", "+@all"}
+			primary, replica := testbed.StartRedis(t, append(user, testbed.AOF...)...), testbed.StartRedis(t, user...)
+			p := startShared(t, testbed.Group{primary, replica}, "backend_user: other", "backend_password: pw")
+			// Only the other pool loses sight of the replica, and so stops waiting for it.
+			replica.Do("ACL", "DELUSER", "other")
+			testbed.Eventually(t, "it to be dropped", func() bool { return len(p.Status().Node("other", "a").InSync) == 0 })
+			p.Dial("other").Exchange(testbed.RESP("SET", "k", "v"), ok)
+			primary.Kill()
+			awaitPrimary(t, p, "a", replica)
+			if forced {
+				replica.Do(append([]string{"ACL", "SETUSER"}, user[1:]...)...)
+				p.MustCtl("failover", "a", "--pool", "other", "--force", "--to", replica.Addr)
+			}
+
+			primary.Start()
+			awaitProblem(t, p, "set-aside", primary.Addr)
+			if role := primary.Stat("role"); role != "master" {
+				t.Errorf("the old primary is now a %s", role)
+			}
+		})
+	}
+}
+
 func TestForcedFailoverCoversEveryPoolOnTheServers(t *testing.T) {
 	t.Parallel()
 	primary, replica := testbed.StartRedis(t, testbed.AOF...), testbed.StartRedis(t, testbed.AOF...)
