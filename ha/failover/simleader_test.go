@@ -27,6 +27,7 @@ func (s *sim) probe(r *simServer) {
 	if state.Answers, state.Ended = r.answers(), !r.running; !state.Answers {
 		l.failures[r.addr]++
 		state.Error, state.Agreed = "silent", health.Verdict(min(l.failures[r.addr], int(health.Down)))
+		state.InDoubt = !state.Ended && state.Agreed != health.Down
 		l.seen[r.addr] = state
 		return
 	}
@@ -36,7 +37,7 @@ func (s *sim) probe(r *simServer) {
 	if r.linked && r.data != s.at(r.follows).data {
 		r.behind++
 	}
-	state.Info, state.Seen, state.Error, state.Agreed, l.failures[r.addr] = r.info(), true, "", health.Up, 0
+	state.Info, state.Seen, state.InDoubt, state.Error, state.Agreed, l.failures[r.addr] = r.info(), true, false, "", health.Up, 0
 	state.Steady, state.Lagging = time.Duration(s.now-r.since)*time.Second, r.linked && r.behind > 3
 	l.seen[r.addr] = state
 }
