@@ -96,15 +96,16 @@ func TestLoadingNodeGetsNoTraffic(t *testing.T) {
 		node.Launch()
 		node.AwaitLog("Loading RDB")
 
+		read := resp("STRLEN", key) // since the proxy reads its owner record with GET
 		testbed.Eventually(t, "the proxy to try the loading node", func() bool {
-			c.Send(s.get(key))
+			c.Send(read)
 			c.ExpectLine(s.failure)
 			return node.Stat("errorstat_LOADING") != ""
 		})
-		c.Send(s.get(key))
+		c.Send(read)
 		c.ExpectLine(s.failure)
-		if stat := node.Stat("cmdstat_get"); stat != "" {
-			t.Errorf("the node was sent a GET while loading: %s", stat)
+		if stat := node.Stat("cmdstat_strlen"); stat != "" {
+			t.Errorf("the node was sent a request while loading: %s", stat)
 		}
 		node.Do("CONFIG", "SET", "key-load-delay", "0")
 		s.awaitValue(c, key, s.hit(key, "saved"))
