@@ -55,6 +55,9 @@ func decide(v view) decision {
 }
 
 func (v view) judge() decision {
+	if heir := v.chosenByAnotherPool(); heir != "" {
+		return v.install(heir, "pool "+v.OtherPrimaries[heir].Pool+", which shares the servers, has made it the primary")
+	}
 	switch primary := v.primary(); {
 	case v.unjudged() && primary.Follows == "" && v.unheard() != "":
 		return v.stuckOnUnheard(v.unheard())

@@ -46,6 +46,10 @@ func describe(t *testing.T, phrases ...string) view {
 			switch name {
 			case "async":
 				v.Sync = false
+			case "chosen": // another pool has it on record as its primary
+				v.OtherPrimaries = map[string]otherPrimary{addr: {"other", s.RunID}}
+			case "refusing":
+				s.Answers, s.Error, s.Agreed = false, "NOAUTH", health.Absent
 			case "besidesync": // another pool on the servers is under sync
 				v.BesideSync = true
 			case "any":
@@ -65,7 +69,7 @@ func describe(t *testing.T, phrases ...string) view {
 			case "silent":
 				s.Answers = false
 			case "slow":
-				s.Answers, s.InDoubt = false, true
+				s.Answers, s.Error, s.InDoubt = false, "timeout", true
 			case "outvoted":
 				s.Agreed = health.Down
 			case "diskless":
@@ -272,11 +276,20 @@ func TestDecide(t *testing.T) {
 		{"does not follow a stranger", "restarted new | stranger out", "keep"},
 		{"even if the listed one is dead", "killed new | stranger out", "stuck"},
 		{"waits for a server that may be only slow", "rdb=10 new | promoted generation written slow out", "stuck"},
+		{"or that answers with an error", "rdb=10 new | promoted refusing out", "stuck"},
 		{"or that is loading its data", "rdb=10 new | restarted loading out", "stuck"},
 		{"even with another that has taken over", "killed new | promoted generation written out | promoted slow out", "stuck"},
 		{"but not for one that the primary is feeding", "new | slow out | loading out", "keep"},
 		{"nor for one that is down", "rdb=10 new | promoted down out", "keep"},
 		{"a cluster that is serving follows no newcomer", "unrecorded | promoted generation written out", "in sync [], aside [r]"},
+
+		{"another pool's promotion is followed", " | promoted sibling written chosen", "promote r"},
+		{"also past a replica that would have won", "down | promoted sibling written priority=0 chosen | unlinked", "promote r"},
+		{"but not to a replica that may lack writes", " | promoted sibling written chosen out", "in sync [], aside [r]"},
+		{"unless the primary's data is gone", "killed diskless | stranger chosen out", "promote r"},
+		{"or it is back with none", "restarted | stranger chosen out", "promote r"},
+		{"and no other replica has kept up", "restarted | stranger chosen out | unlinked", "promote s"},
+		{"nor to one that has restarted since", "restarted | chosen stranger out", "keep"},
 
 		{"a swap by hand, half done", " | promoted lately", "in sync [r]"},
 		{"and then finished", "follows=r | promoted", "promote r"},

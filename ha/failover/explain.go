@@ -85,8 +85,10 @@ func (v view) stuckOnUnheard(silent string) decision {
 // waitingFor explains the wait for a replica. heir, unless empty, could be forced meanwhile.
 func (v view) waitingFor(silent, situation, heir string) decision {
 	state, remedy := "does not answer", "bring "+silent+" back"
-	if v.Servers[silent].Answers {
+	if r := v.Servers[silent]; r.Answers {
 		state, remedy = "is still loading", "wait for "+silent
+	} else if r.Error != "" && !r.Ended && !r.InDoubt && r.Verdict != health.Down {
+		state, remedy = "refuses the proxy ("+r.Error+")", "let the proxy into "+silent
 	}
 	if heir != "" {
 		remedy += ", or " + v.forcing(heir)

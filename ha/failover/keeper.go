@@ -157,6 +157,13 @@ func (k *keeper) look(ctx context.Context) (snapshot, view, error) {
 	for _, addr := range health.Servers(s.node) {
 		k.monitor.Refresh(ctx, k.pool, addr)
 	}
+	if len(sharers(s.topology, k.pool, s.node.Addr)) > 0 {
+		// What the probes found may be another pool's doing, which is on record by now.
+		probed := health.Servers(s.node)
+		if s, err = k.find(new(k.leader.Topology())); err != nil || !slices.Equal(probed, health.Servers(s.node)) {
+			return s, view{}, errChanged
+		}
+	}
 	return s, k.viewWithoutTwins(ctx, s), ctx.Err()
 }
 

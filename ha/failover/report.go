@@ -147,6 +147,12 @@ func (v view) reportWait(r *Report) {
 func (v view) reportReplicas(r *Report, u upkeep) {
 	for _, f := range u.Aside {
 		r.SetAside = append(r.SetAside, f.Addr)
+		if pool := v.primaryOf(f.Addr); pool != "" {
+			r.add(SetAside, f.Addr+" is set aside, since it is the primary of pool "+pool+", and may lack writes of this one", fmt.Sprintf(
+				"copy what is needed from one server to the other, and then give the pools one primary, which sets the other aside, with: "+
+					"proxyctl failover %s --force --pool %s --to %s, or --to %s", v.Name, v.Pool, f.Addr, v.Addr))
+			continue
+		}
 		r.add(SetAside, f.Addr+" is set aside, and neither used nor erased: "+f.Why, fmt.Sprintf(
 			"to serve its data in place of the primary's, run: proxyctl failover %s --to %s --force --pool %s; "+
 				"to erase it and make it a replica, run: proxyctl discard %[2]s --pool %[3]s; if it was listed by mistake, take it out of the topology",

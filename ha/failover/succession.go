@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"slices"
 	"time"
 
 	"ringproxy/ha/health"
@@ -37,6 +38,22 @@ func (v view) promotedElsewhere(addr string) bool {
 	}
 	origin, descends := r.Stamp.Origin(v.Generation.ID)
 	return descends && origin.Extent == stamp.ToEnd && r.Stamp.Cluster != v.Cluster
+}
+
+// primaryOf returns the other pool that a running replica is the primary of, or "".
+func (v view) primaryOf(addr string) (pool string) {
+	if r, other := v.Servers[addr], v.OtherPrimaries[addr]; r.usable() && r.Follows == "" && r.RunID == other.RunID {
+		return other.Pool
+	}
+	return ""
+}
+
+// chosenByAnotherPool returns a replica that has become another pool's primary, if this
+// pool loses nothing by following: it was in sync, or no server has the node's data.
+func (v view) chosenByAnotherPool() string {
+	nothingLeft := (v.gone(v.Addr) || v.restarted(v.Addr) && v.primary().usable() && v.primary().blank()) &&
+		!slices.ContainsFunc(v.InSync, func(addr string) bool { return v.current(addr) || !v.Servers[addr].usable() && !v.gone(addr) })
+	return v.mostAdvanced(func(addr string) bool { return v.primaryOf(addr) != "" && (v.current(addr) || nothingLeft) })
 }
 
 // afterRestart compares a restarted primary, which no proxy uses yet, with its replicas.
@@ -193,7 +210,9 @@ func (v view) rival(best string, withPrimary bool) string {
 // that the listed primary is feeding has none that is later.
 func (v view) unheard() string {
 	for _, addr := range v.Replicas {
-		if r := v.Servers[addr]; (r.InDoubt || r.Answers && r.Loading) && v.listedAs(addr, v.Addr) == "" {
+		r := v.Servers[addr]
+		failing := r.Error != "" && !r.Ended && max(r.Verdict, r.Agreed) != health.Down
+		if (failing || r.Answers && r.Loading) && v.listedAs(addr, v.Addr) == "" {
 			return addr
 		}
 	}

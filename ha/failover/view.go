@@ -46,10 +46,15 @@ type view struct {
 	Diskless, Strayed, Promoting map[string]string
 	// Invited has the run_id of each replica that has been let copy this primary.
 	Invited map[string]string
+	// OtherPrimaries has, by address, the replicas that another pool has on record as its primary.
+	OtherPrimaries map[string]otherPrimary
 	// Leaderless means that a proxy with no leader asks, and can promote nothing.
 	Leaderless bool
 	Servers    map[string]server
 }
+
+// otherPrimary is another pool's primary.
+type otherPrimary struct{ Pool, RunID string }
 
 // newView returns a view that has yet to be given its Servers.
 func newView(t *router.Topology, pool *router.Pool, node *router.Node, r record) view {
@@ -64,6 +69,10 @@ func newView(t *router.Topology, pool *router.Pool, node *router.Node, r record)
 	if len(node.Replicas) > 0 {
 		for _, other := range sharers(t, pool.Name, node.Addr) {
 			v.BesideSync, v.PromoteAny = v.BesideSync || other.pool.SyncReplication, v.PromoteAny && other.pool.PromoteAny
+			if addr := other.node.Addr; addr != node.Addr {
+				v.OtherPrimaries = cloneMap(v.OtherPrimaries)
+				v.OtherPrimaries[addr] = otherPrimary{other.pool.Name, other.record().RunIDs[addr]}
+			}
 		}
 	}
 	return v

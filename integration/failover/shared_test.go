@@ -55,6 +55,25 @@ func TestPoolsOnTheSameServersChooseOnePrimaryWhateverTheirSettings(t *testing.T
 	awaitFilled(t, p.Dial(pool), "k")
 }
 
+func TestPoolsOnTheSameServersFollowAPromotionThatOneHasMade(t *testing.T) {
+	t.Parallel()
+	group := startGroups(t, 1, 1)[0]
+	groups := []testbed.Group{group}
+	// The other pool is too patient to find a frozen primary down.
+	p := testbed.StartProxy(t, testbed.Topology(
+		testbed.GroupPool(t, pool, groups, "timeout: 2s"), testbed.GroupPool(t, "other", groups, "timeout: 25s", "database: 1"),
+	))
+	p.AwaitWhole()
+	fill(p.Dial("other"), "k")
+	group[0].Freeze()
+	awaitPrimary(t, p, "a", group[1])
+	group[0].Thaw()
+
+	testbed.Eventually(t, "the other pool to follow", func() bool { return p.Status().Node("other", "a").Addr == group[1].Addr })
+	p.AwaitWhole()
+	awaitFilled(t, p.Dial("other"), "k")
+}
+
 func TestOnePoolsProofErasesNoOtherPoolsWrites(t *testing.T) {
 	t.Parallel()
 	for name, forced := range map[string]bool{"the other waits": false, "the other is forced to follow": true} {
@@ -76,6 +95,11 @@ func TestOnePoolsProofErasesNoOtherPoolsWrites(t *testing.T) {
 
 			primary.Start()
 			awaitProblem(t, p, "set-aside", primary.Addr)
+			if !forced {
+				if remedy := awaitProblem(t, p, "set-aside", "is the primary of pool other").Remedy; strings.Contains(remedy, "discard") {
+					t.Errorf("the remedy is %q", remedy)
+				}
+			}
 			if role := primary.Stat("role"); role != "master" {
 				t.Errorf("the old primary is now a %s", role)
 			}
