@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-var errRestarted = errors.New("it has restarted, and has yet to be compared with the node's other servers, which may have writes that it lost")
+var errRestarted = errors.New("it has restarted or is not on record, and has yet to be compared with the node's other servers, which may have later writes")
 
 // restarted reports whether a connection is to a primary with replicas, or to a
 // replica in sync, that is not the process on record. Nothing may be read from it or

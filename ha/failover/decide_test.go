@@ -47,7 +47,9 @@ func describe(t *testing.T, phrases ...string) view {
 			case "async":
 				v.Sync = false
 			case "chosen": // another pool has it on record as its primary
-				v.OtherPrimaries = map[string]otherPrimary{addr: {"other", s.RunID}}
+				v.OtherPrimaries = map[string]otherPrimary{addr: {"other", s.RunID, stamp.Begin(stamp.Place{}, s.Process(), s.Data(), &generation)}}
+			case "forcedchosen":
+				v.OtherPrimaries = map[string]otherPrimary{addr: {"other", s.RunID, stamp.Begin(stamp.Place{}, s.Process(), stamp.Data{}, nil)}}
 			case "refusing":
 				s.Answers, s.Error, s.Agreed = false, "NOAUTH", health.Absent
 			case "besidesync": // another pool on the servers is under sync
@@ -284,7 +286,9 @@ func TestDecide(t *testing.T) {
 		{"a cluster that is serving follows no newcomer", "unrecorded | promoted generation written out", "in sync [], aside [r]"},
 
 		{"another pool's promotion is followed", " | promoted sibling written chosen", "promote r"},
-		{"also past a replica that would have won", "down | promoted sibling written priority=0 chosen | unlinked", "promote r"},
+		{"also before that pool has stamped it", " | promoted written chosen", "promote r"},
+		{"but not to a fork", " | promoted written forcedchosen", "in sync [], aside [r]"},
+		{"it is followed past a replica that would have won", "down | promoted sibling written priority=0 chosen | unlinked", "promote r"},
 		{"but not to a replica that may lack writes", " | promoted sibling written chosen out", "in sync [], aside [r]"},
 		{"unless the primary's data is gone", "killed diskless | stranger chosen out", "promote r"},
 		{"or it is back with none", "restarted | stranger chosen out", "promote r"},

@@ -79,7 +79,7 @@ func (v view) stuckOnUnheard(silent string) decision {
 	if v.primary().usable() {
 		heir = v.Addr
 	}
-	return v.waitingFor(silent, "no record says which server is the primary", heir)
+	return v.waitingFor(silent, "no record says whether "+v.Addr+" is still the primary", heir)
 }
 
 // waitingFor explains the wait for a replica. heir, unless empty, could be forced meanwhile.

@@ -37,7 +37,7 @@ func (v view) tampered(addr string) bool {
 	case v.Generation == nil && r.Stamp != nil && r.Stamp.Writer.History == r.History:
 		return false // even as a fork, it is what an earlier cluster was told to serve
 	}
-	return !slices.ContainsFunc(append([]*stamp.Stamp{r.Stamp}, r.OtherStamps...), func(s *stamp.Stamp) bool {
+	return !slices.ContainsFunc(append([]*stamp.Stamp{r.Stamp, v.OtherPrimaries[addr].Generation}, r.OtherStamps...), func(s *stamp.Stamp) bool {
 		return s != nil && s.Writer.History == r.History && s.GrewFrom(r.Previous)
 	})
 }

@@ -149,8 +149,8 @@ func (v view) reportReplicas(r *Report, u upkeep) {
 		r.SetAside = append(r.SetAside, f.Addr)
 		if pool := v.primaryOf(f.Addr); pool != "" {
 			r.add(SetAside, f.Addr+" is set aside, since it is the primary of pool "+pool+", and may lack writes of this one", fmt.Sprintf(
-				"copy what is needed from one server to the other, and then give the pools one primary, which sets the other aside, with: "+
-					"proxyctl failover %s --force --pool %s --to %s, or --to %s", v.Name, v.Pool, f.Addr, v.Addr))
+				"copy this pool's later keys there from %s, which is then set aside, and run: proxyctl failover %s --to %s --force --pool %s",
+				v.Addr, v.Name, f.Addr, v.Pool))
 			continue
 		}
 		r.add(SetAside, f.Addr+" is set aside, and neither used nor erased: "+f.Why, fmt.Sprintf(
@@ -179,6 +179,8 @@ func (v view) describeLag(addr string) (state, remedy string) {
 	switch r := v.Servers[addr]; {
 	case !r.Answers:
 		return "it does not answer (" + cmp.Or(r.Error, "not asked yet") + ")", "bring it back, and it rejoins by itself"
+	case v.primaryOf(addr) != "":
+		return "it is still the primary of pool " + v.primaryOf(addr), "if that lasts, see what is said of that pool"
 	case r.CannotSave:
 		return "it cannot save to its disk (MISCONF), and is not attached until it can", "repair its disk and run BGSAVE on it, or restart it"
 	case r.Loading:

@@ -54,7 +54,11 @@ type view struct {
 }
 
 // otherPrimary is another pool's primary.
-type otherPrimary struct{ Pool, RunID string }
+type otherPrimary struct {
+	Pool, RunID string
+	// Generation is the one on record, which may have yet to be stamped. It can be nil.
+	Generation *stamp.Stamp
+}
 
 // newView returns a view that has yet to be given its Servers.
 func newView(t *router.Topology, pool *router.Pool, node *router.Node, r record) view {
@@ -70,8 +74,9 @@ func newView(t *router.Topology, pool *router.Pool, node *router.Node, r record)
 		for _, other := range sharers(t, pool.Name, node.Addr) {
 			v.BesideSync, v.PromoteAny = v.BesideSync || other.pool.SyncReplication, v.PromoteAny && other.pool.PromoteAny
 			if addr := other.node.Addr; addr != node.Addr {
+				theirs := other.record()
 				v.OtherPrimaries = cloneMap(v.OtherPrimaries)
-				v.OtherPrimaries[addr] = otherPrimary{other.pool.Name, other.record().RunIDs[addr]}
+				v.OtherPrimaries[addr] = otherPrimary{other.pool.Name, theirs.RunIDs[addr], theirs.Generations[addr]}
 			}
 		}
 	}
