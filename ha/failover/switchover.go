@@ -105,6 +105,7 @@ func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force boo
 		return err
 	}
 	defer func() { err = errors.Join(err, k.release(ctx, s)) }()
+	apart := "" // a pool whose writes the heir may lack, however level it is with this one's primary
 	for _, other := range others {
 		var held snapshot
 		if held, err = other.find(s.topology); err == nil {
@@ -114,11 +115,18 @@ func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force boo
 			return err
 		}
 		defer func() { err = errors.Join(err, other.release(ctx, held)) }()
+		if theirs := other.view(held); theirs.Addr != s.node.Addr || theirs.restarted(theirs.Addr) || theirs.unjudged() {
+			apart = other.pool
+		}
 	}
 	v := k.view(s)
-	if d.Heir != v.Addr && v.Servers[d.Heir].Copies(v.Addr) && !v.restarted(v.Addr) && v.primary().Answers {
+	switch {
+	case apart != "":
+		_, _ = k.settle(ctx, fenceWait)
+		err = fmt.Errorf("pool %q shares the node's servers, and is not served by this primary; nothing has changed, and proxyctl status says more", apart)
+	case d.Heir != v.Addr && v.Servers[d.Heir].Copies(v.Addr) && !v.restarted(v.Addr) && v.primary().Answers:
 		err = k.catchUp(ctx, s, d.Heir, others)
-	} else {
+	default:
 		_, _ = k.settle(ctx, fenceWait)
 		err = fmt.Errorf("%s no longer copies the primary; nothing has changed", d.Heir)
 	}

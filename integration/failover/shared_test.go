@@ -1,6 +1,7 @@
 package failover_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,36 +75,55 @@ func TestPoolsOnTheSameServersFollowAPromotionThatOneHasMade(t *testing.T) {
 	awaitFilled(t, p.Dial("other"), "k")
 }
 
+// failOverInOnePool kills the primary of two pools once only the first has replicas in
+// sync, so that the other waits with the only certain copy of its key k.
+func failOverInOnePool(t *testing.T) (p *testbed.Proxy, old *testbed.Server, heir string) {
+	t.Helper()
+	user := []string{"other", "on", ">pw", "~*", "&*", "+@all"}
+	args := append([]string{"--user"}, user...)
+	group := testbed.Group{testbed.StartRedis(t, slices.Concat(args, testbed.AOF)...), testbed.StartRedis(t, args...), testbed.StartRedis(t, args...)}
+	p, old = startShared(t, group, "backend_user: other", "backend_password: pw"), group[0]
+	for _, replica := range group[1:] {
+		replica.Do("ACL", "DELUSER", "other")
+	}
+	testbed.Eventually(t, "the other pool to drop them", func() bool { return len(p.Status().Node("other", "a").InSync) == 0 })
+	p.Dial("other").Exchange(testbed.RESP("SET", "k", "v"), ok)
+	old.Kill()
+	for _, replica := range group[1:] {
+		replica.Do(append([]string{"ACL", "SETUSER"}, user...)...)
+	}
+	testbed.Eventually(t, "a promotion", func() bool {
+		n := p.Status().Node(pool, "a")
+		heir = n.Addr
+		return heir != old.Addr && len(n.InSync) == 1
+	})
+	return p, old, heir
+}
+
 func TestOnePoolsProofErasesNoOtherPoolsWrites(t *testing.T) {
 	t.Parallel()
-	for name, forced := range map[string]bool{"the other waits": false, "the other is forced to follow": true} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			user := []string{"--user", "other", "on", ">pw", "~*", "&*", "+@all"}
-			primary, replica := testbed.StartRedis(t, append(user, testbed.AOF...)...), testbed.StartRedis(t, user...)
-			p := startShared(t, testbed.Group{primary, replica}, "backend_user: other", "backend_password: pw")
-			// Only the other pool loses sight of the replica, and so stops waiting for it.
-			replica.Do("ACL", "DELUSER", "other")
-			testbed.Eventually(t, "it to be dropped", func() bool { return len(p.Status().Node("other", "a").InSync) == 0 })
-			p.Dial("other").Exchange(testbed.RESP("SET", "k", "v"), ok)
-			primary.Kill()
-			awaitPrimary(t, p, "a", replica)
-			if forced {
-				replica.Do(append([]string{"ACL", "SETUSER"}, user[1:]...)...)
-				p.MustCtl("failover", "a", "--pool", "other", "--force", "--to", replica.Addr)
-			}
+	p, old, heir := failOverInOnePool(t)
+	p.MustCtl("failover", "a", "--pool", "other", "--force", "--to", heir)
+	old.Start()
+	awaitProblem(t, p, "set-aside", old.Addr)
+	awaitProblem(t, p, "", "may have the only copy of writes to pool")
+	if role := old.Stat("role"); role != "master" {
+		t.Errorf("the old primary is now a %s", role)
+	}
+}
 
-			primary.Start()
-			awaitProblem(t, p, "set-aside", primary.Addr)
-			if !forced {
-				if remedy := awaitProblem(t, p, "set-aside", "is the primary of pool other").Remedy; strings.Contains(remedy, "discard") {
-					t.Errorf("the remedy is %q", remedy)
-				}
-			}
-			if role := primary.Stat("role"); role != "master" {
-				t.Errorf("the old primary is now a %s", role)
-			}
-		})
+func TestAnotherPoolsPrimaryIsNeitherOverwrittenNorDeposedUnasked(t *testing.T) {
+	t.Parallel()
+	p, old, _ := failOverInOnePool(t)
+	old.Start()
+	if remedy := awaitProblem(t, p, "set-aside", "is the primary of pool other").Remedy; strings.Contains(remedy, "discard") {
+		t.Errorf("the remedy is %q", remedy)
+	}
+	if r := p.Ctl("failover", "a", "--pool", pool); r.Code != 1 || !strings.Contains(r.Stderr, `pool "other"`) {
+		t.Errorf("got %v", r)
+	}
+	if n := p.Status().Node("other", "a"); n.Addr != old.Addr || old.Stat("role") != "master" {
+		t.Errorf("the other pool has %+v", n)
 	}
 }
 
