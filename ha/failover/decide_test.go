@@ -417,6 +417,13 @@ func TestChooseHeir(t *testing.T) {
 	}
 }
 
+func TestOnlyWritesThatCannotBeConfirmedWaitForAnElection(t *testing.T) {
+	sync, async := describe(t, "aof=10 leaderless", "unlinked"), describe(t, "aof=10 leaderless async", "unlinked")
+	if !sync.awaitsElection(time.Second) || sync.awaitsElection(time.Minute) || async.awaitsElection(0) {
+		t.Error("a primary under sync should wait for a moment, and one under async not at all")
+	}
+}
+
 func TestDecideRehash(t *testing.T) {
 	tests := []struct {
 		name, servers string

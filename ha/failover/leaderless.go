@@ -10,8 +10,12 @@ import (
 	"ringproxy/router"
 )
 
-// vouchPause is how often a proxy looks for restarted primaries that no leader will judge.
-const vouchPause = 250 * time.Millisecond
+const (
+	// vouchPause is how often a proxy looks for restarted primaries that no leader will judge.
+	vouchPause = 250 * time.Millisecond
+	// electionGrace outlasts an ordinary election.
+	electionGrace = 3 * time.Second
+)
 
 // voucher lets this proxy serve a restarted primary while there is no leader to
 // compare it with its replicas, if the leader would keep it.
@@ -22,18 +26,23 @@ type voucher struct {
 	log     *slog.Logger
 	// vouched has the run_id of each primary that it has let the proxy serve.
 	vouched map[[2]string]string // by pool and address
+	// led is when there last was a leader, or else when this proxy started.
+	led time.Time
 }
 
 func (u *voucher) run(ctx context.Context) {
 	ticker := time.NewTicker(vouchPause)
 	defer ticker.Stop()
-	for {
+	for u.led = time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
 		leaderless := u.cluster.Leader() == ""
+		if !leaderless {
+			u.led = time.Now()
+		}
 		if table, _ := u.cluster.Watch(); table != nil && (leaderless || len(u.vouched) > 0) {
 			u.review(ctx, &table.Topology, leaderless)
 		}
@@ -84,7 +93,7 @@ func (u *voucher) view(t *router.Topology, pool *router.Pool, node *router.Node,
 // vouch reports whether a primary may be served. If it could then acknowledge
 // writes, it is first given a generation, so that a leader sees that it has.
 func (u *voucher) vouch(ctx context.Context, t *router.Topology, pool *router.Pool, node *router.Node, r record) bool {
-	if !u.view(t, pool, node, r).servesWithoutLeader() {
+	if v := u.view(t, pool, node, r); !v.servesWithoutLeader() || v.awaitsElection(time.Since(u.led)) {
 		return false
 	}
 	for _, addr := range health.Servers(node) {
@@ -105,6 +114,12 @@ func (u *voucher) vouch(ctx context.Context, t *router.Topology, pool *router.Po
 	}
 	u.log.Warn("serving a restarted primary with no leader, since no replica that answers has later data", "pool", pool.Name, "node", node.Name, "addr", v.Addr)
 	return true
+}
+
+// awaitsElection reports whether to go on waiting for a leader. Writes that no replica
+// can confirm would fail and yet land, and the leader would then set the primary aside.
+func (v view) awaitsElection(leaderless time.Duration) bool {
+	return v.confirms() && leaderless < electionGrace
 }
 
 func (v view) servesWithoutLeader() bool {
