@@ -72,8 +72,9 @@ func checkStillSilent(cmd *cobra.Command, client *api.Client, change api.Change,
 	if err != nil {
 		return err
 	}
+	still := silentServers(counted)
 	for _, addr := range silent {
-		if !slices.Contains(silentServers(counted), addr) {
+		if !slices.Contains(still, addr) {
 			return fmt.Errorf("server %s answers now, and its keys were not counted; nothing was changed, so run the command again", addr)
 		}
 	}

@@ -122,13 +122,14 @@ func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force boo
 	v := k.view(s)
 	switch {
 	case apart != "":
-		_, _ = k.settle(ctx, fenceWait)
 		err = fmt.Errorf("pool %q shares the node's servers, and is not served by this primary; nothing has changed, and proxyctl status says more", apart)
-	case d.Heir != v.Addr && v.Servers[d.Heir].Copies(v.Addr) && !v.restarted(v.Addr) && v.primary().Answers:
-		err = k.catchUp(ctx, s, d.Heir, others)
-	default:
-		_, _ = k.settle(ctx, fenceWait)
+	case d.Heir == v.Addr || !v.Servers[d.Heir].Copies(v.Addr) || v.restarted(v.Addr) || !v.primary().Answers:
 		err = fmt.Errorf("%s no longer copies the primary; nothing has changed", d.Heir)
+	}
+	if err == nil {
+		err = k.catchUp(ctx, s, d.Heir, others)
+	} else {
+		_, _ = k.settle(ctx, fenceWait)
 	}
 	if err != nil && !force {
 		return err

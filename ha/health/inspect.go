@@ -68,7 +68,7 @@ func (in *inspector) otherStamps(ctx context.Context, databases map[int]int64, o
 			p.Add("GET", stamp.Key)
 		}
 	}
-	if len(p.Bytes()) == 0 {
+	if p.Len() == 0 {
 		return nil, nil
 	}
 	replies, err := in.conn.Run(ctx, &p)

@@ -10,10 +10,7 @@ import (
 
 func TestReplicaThatWasDetachedAndFlushedDoesNotTakeOver(t *testing.T) {
 	t.Parallel()
-	primary, replica := testbed.StartRedis(t, testbed.AOF...), testbed.StartRedis(t, testbed.AOF...)
-	p := startAlone(t, []testbed.Group{{primary, replica}})
-	client := p.Dial(pool)
-	fill(client, "k")
+	p, primary, replica, client := startFilledPair(t, testbed.AOF, testbed.AOF)
 	replica.Do("REPLICAOF", "NO", "ONE")
 	replica.Do("FLUSHALL")
 	replica.Do("SET", "mine", "v")
@@ -106,10 +103,7 @@ func TestForkIsRememberedWhateverStateThePrimaryIsIn(t *testing.T) {
 
 func TestForkIsRememberedWhileTheNodeWaits(t *testing.T) {
 	t.Parallel()
-	primary, replica := testbed.StartRedis(t, testbed.RDB...), testbed.StartRedis(t, testbed.AOF...)
-	p := startAlone(t, []testbed.Group{{primary, replica}})
-	client := p.Dial(pool)
-	fill(client, "k")
+	p, primary, replica, client := startFilledPair(t, testbed.RDB, testbed.AOF)
 	primary.Do("SAVE")
 	saved := primary.Do("GET", router.StampKey)
 	testbed.Eventually(t, "a later stamp", func() bool { client.Do("INCR", "n"); return replica.Do("GET", router.StampKey) != saved })
@@ -146,10 +140,7 @@ func TestPromotionByAnotherProxyIsFollowed(t *testing.T) {
 
 func TestServerStaysSetAsideWhenItAndTheProxyHaveRestarted(t *testing.T) {
 	t.Parallel()
-	primary, replica := testbed.StartRedis(t, testbed.AOF...), testbed.StartRedis(t, testbed.AOF...)
-	p := startAlone(t, []testbed.Group{{primary, replica}})
-	client := p.Dial(pool)
-	fill(client, "k")
+	p, primary, replica, client := startFilledPair(t, testbed.AOF, testbed.AOF)
 	replica.Do("REPLICAOF", "NO", "ONE")
 	replica.Do("SET", "mine", "v")
 	awaitProblem(t, p, "set-aside", "writes of its own")

@@ -42,6 +42,15 @@ func startAlone(t *testing.T, groups []testbed.Group, settings ...string) *testb
 	return p
 }
 
+// startFilledPair serves a primary and a replica with the given persistence, and fills the keys k.
+func startFilledPair(t *testing.T, onPrimary, onReplica []string) (p *testbed.Proxy, primary, replica *testbed.Server, client *testbed.Conn) {
+	primary, replica = testbed.StartRedis(t, onPrimary...), testbed.StartRedis(t, onReplica...)
+	p = startAlone(t, []testbed.Group{{primary, replica}})
+	client = p.Dial(pool)
+	fill(client, "k")
+	return p, primary, replica, client
+}
+
 func startCluster(t *testing.T, groups []testbed.Group, settings ...string) *testbed.Cluster {
 	c := testbed.StartCluster(t, testbed.Topology(testbed.GroupPool(t, pool, groups, append(settings, patient)...)))
 	awaitWhole(c)

@@ -26,10 +26,7 @@ func TestPriorityChoosesAmongReplicasInSync(t *testing.T) {
 
 func TestPrimaryThatCannotSaveIsSwitchedOver(t *testing.T) {
 	t.Parallel()
-	primary, replica := testbed.StartRedis(t, testbed.RDB...), testbed.StartRedis(t, testbed.RDB...)
-	p := startAlone(t, []testbed.Group{{primary, replica}})
-	client := p.Dial(pool)
-	fill(client, "k")
+	p, primary, replica, client := startFilledPair(t, testbed.RDB, testbed.RDB)
 
 	obstacle := filepath.Join(primary.Dir, "dump.rdb")
 	testbed.Must(t, os.Mkdir(obstacle, 0o700))
