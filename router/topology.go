@@ -93,11 +93,13 @@ type Placement struct {
 }
 
 // Node is a share of a pool's keys and the server that has them. Placement
-// sees only Name and Weight.
+// sees only Name, Weight and Drained.
 type Node struct {
 	Name   string `json:"name"`
 	Addr   string `json:"addr"` // the primary: host:port or a socket path
 	Weight int    `json:"weight"`
+	// Drained gives the node no keys, whatever its Weight. It is `weight: 0`.
+	Drained bool `json:"drained,omitempty"`
 	// Replicas are the node's other servers.
 	Replicas []string `json:"replicas,omitempty"`
 
@@ -116,6 +118,9 @@ type Settings struct {
 	// Timeout bounds a request's wait for a node; 0 means no bound.
 	Timeout  time.Duration `json:"timeout"`
 	Database int           `json:"database,omitempty"`
+	// Databases are those that a Redis pool owns, in order, and include Database.
+	// Without them it owns all but those of other pools on the same servers.
+	Databases []int `json:"databases,omitempty"`
 
 	Rehash bool `json:"rehash,omitempty"` // on_failure: rehash
 	// FailureLimit is how many probes in a row must fail before a node counts
@@ -185,6 +190,19 @@ func (s *Settings) Patience() time.Duration {
 	return s.Timeout
 }
 
+// MayUse reports whether Databases leave a database to the pool.
+func (s *Settings) MayUse(database int) bool {
+	return len(s.Databases) == 0 || slices.Contains(s.Databases, database)
+}
+
+// Claims returns the databases that are the pool's for certain.
+func (s *Settings) Claims() []int {
+	if len(s.Databases) == 0 {
+		return []int{s.Database}
+	}
+	return s.Databases
+}
+
 // Pool returns the pool of that name, or nil.
 func (t *Topology) Pool(name string) *Pool {
 	for i := range t.Pools {
@@ -231,7 +249,7 @@ func (t Topology) Clone() Topology {
 func (p Pool) Clone() Pool {
 	p.Placement, p.Rules = p.Placement.Clone(), slices.Clone(p.Rules)
 	p.TLS, p.BackendTLS = clonePointer(p.TLS), clonePointer(p.BackendTLS)
-	p.LastMove = p.LastMove.clone()
+	p.LastMove, p.Databases = p.LastMove.clone(), slices.Clone(p.Databases)
 	if p.Move = clonePointer(p.Move); p.Move != nil {
 		p.Move.To = p.Move.To.Clone()
 		p.Move.Participants = slices.Clone(p.Move.Participants)

@@ -64,7 +64,7 @@ func roles(from, to *router.Placement) (givers, receivers []string) {
 	for _, node := range to.Nodes {
 		old := from.Node(node.Name)
 		joins = joins || old == nil
-		reshuffles = reshuffles || old != nil && max(old.Weight, 1) != max(node.Weight, 1)
+		reshuffles = reshuffles || old != nil && (max(old.Weight, 1) != max(node.Weight, 1) || old.Drained != node.Drained)
 	}
 	for _, node := range from.Nodes {
 		leaves = leaves || to.Node(node.Name) == nil

@@ -55,7 +55,7 @@ func anyEjected(p *router.Placement) bool {
 func bare(p router.Placement) router.Placement {
 	p = p.Clone()
 	for i, n := range p.Nodes {
-		p.Nodes[i] = router.Node{Name: n.Name, Weight: n.Weight, Ejected: n.Ejected}
+		p.Nodes[i] = router.Node{Name: n.Name, Weight: n.Weight, Drained: n.Drained, Ejected: n.Ejected}
 	}
 	return p
 }

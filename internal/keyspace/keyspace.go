@@ -45,6 +45,11 @@ type Server interface {
 	List(databases []int) Listing
 	// ListReserved is List for the reserved keys of the pool's database alone.
 	ListReserved() Listing
+	// Sizes returns about how many bytes of memory each key takes: 0 for one that
+	// does not exist, and UnknownSize where the server will not say.
+	Sizes(database int, keys [][]byte) ([]int64, error)
+	// Memory returns how full the server is.
+	Memory() (Memory, error)
 	// CopyTo makes each key on another server of the pool what it is on this
 	// one: the same value, flags and time to live, or absent.
 	CopyTo(to Server, fence Fence, database int, keys [][]byte) (Copied, error)
@@ -104,7 +109,39 @@ type Fence struct {
 	// Check judges the marker of the server at addr; value is nil if it has
 	// none. ErrRecheck has the marker read again, and any other error is final.
 	Check func(addr string, value []byte) error
+	// Admit, unless nil, is asked before a copy writes keys of these Sizes. Its
+	// error ends the copy.
+	Admit func(sizes []int64) error
 }
+
+func (f Fence) admit(sizes []int64) error {
+	if f.Admit == nil {
+		return nil
+	}
+	return f.Admit(sizes)
+}
+
+// UnknownSize stands for the size of a key that its server will not measure.
+const UnknownSize = -1
+
+// The failures that another try would not mend. An error that is one of these
+// has its own words, which name the server and any key.
+var (
+	// ErrFull means that a server refused a write for lack of memory.
+	ErrFull = errors.New("the server is out of memory")
+	// ErrUnsupported means that a server lacks something that the job needs, such
+	// as a command, or a way to carry all of a key's state.
+	ErrUnsupported = errors.New("the server does not support it")
+)
+
+// lasting is an error that is ErrFull or ErrUnsupported.
+type lasting struct {
+	error
+	kind error
+}
+
+func (e lasting) Is(target error) bool { return target == e.kind }
+func (e lasting) Unwrap() error        { return e.error }
 
 // ErrRecheck is for Fence.Check to return after it has restored a marker.
 var ErrRecheck = errors.New("the epoch marker keeps changing or being evicted")

@@ -45,15 +45,9 @@ func dialMemcached(ctx context.Context, pool *router.Pool, addr string) (Server,
 	return m, nil
 }
 
-func (m *memcached) stat(name string) (value int64, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	err = m.exchange([]byte("stats\r\n"), func() error {
-		stats, err := protocol.ReadStats(m.in)
-		value = stats.Int(name)
-		return err
-	})
-	return value, err
+func (m *memcached) stat(name string) (int64, error) {
+	stats, err := m.report("stats")
+	return stats.Int(name), err
 }
 
 func (m *memcached) run(p *protocol.MetaPipeline) ([]protocol.MetaReply, error) {

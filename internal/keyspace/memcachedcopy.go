@@ -13,19 +13,36 @@ import (
 // longestRelativeTTL is where memcached starts to read a TTL as a Unix time.
 const longestRelativeTTL = 30 * 24 * 60 * 60
 
+// itemOverhead is the most that an item takes besides its key and value.
+const itemOverhead = 63
+
+// Sizes gives the size by which the server chooses an item's slab class.
+func (m *memcached) Sizes(_ int, keys [][]byte) ([]int64, error) {
+	heads, err := m.get(keys, " s")
+	if err != nil {
+		return nil, err
+	}
+	sizes := make([]int64, len(keys))
+	for i, head := range heads {
+		if head.Hit() {
+			sizes[i] = itemOverhead + int64(len(keys[i])) + head.Size
+		}
+	}
+	return sizes, nil
+}
+
 func (m *memcached) CopyTo(to Server, fence Fence, _ int, keys [][]byte) (result Copied, err error) {
 	receiver, ok := to.(*memcached)
 	if !ok {
 		return result, fmt.Errorf("server %s is not a memcached", to.Addr())
 	}
 	for batch := range slices.Chunk(keys, batchKeys) {
-		heads, err := m.get(batch, " s")
+		sizes, err := m.Sizes(0, batch)
+		if err == nil {
+			err = fence.admit(sizes)
+		}
 		if err != nil {
 			return result, err
-		}
-		sizes := make([]int64, len(batch))
-		for i := range heads {
-			sizes[i] = heads[i].Size
 		}
 		for _, run := range byWeight(batch, sizes) {
 			items, err := m.get(run, " v t f")
@@ -95,6 +112,8 @@ func (m *memcached) put(fence Fence, keys [][]byte, items []protocol.MetaReply, 
 				continue
 			case strings.Contains(code, "too large"):
 				result.Refused, w.item = append(result.Refused, w.key), &protocol.MetaReply{}
+			case strings.Contains(code, "out of memory"):
+				return lasting{fmt.Errorf("server %s has no memory for key %s", m.addr, Quote(w.key)), ErrFull}
 			case replies[i].Failed():
 				return fmt.Errorf("server %s refuses key %s: %s", m.addr, Quote(w.key), code)
 			}

@@ -215,4 +215,6 @@ func (e *refusal) Error() string {
 	return fmt.Sprintf("server %s refuses %s: %s", e.addr, e.what, e.answer.Text)
 }
 
+func (e *refusal) Is(target error) bool { return target == ErrFull && e.answer.Says("OOM") }
+
 func decimal(n int64) []byte { return strconv.AppendInt(nil, n, 10) }

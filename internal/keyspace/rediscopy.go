@@ -39,18 +39,36 @@ func (r *Redis) CopyTo(to Server, fence Fence, database int, keys [][]byte) (Cop
 	return c.Copied, nil
 }
 
-func (c *redisCopy) batch(keys [][]byte) error {
+// Sizes implements Server.
+func (r *Redis) Sizes(database int, keys [][]byte) ([]int64, error) {
 	var p protocol.Pipeline
 	for _, key := range keys {
 		p.AddBytes("MEMORY", []byte("USAGE"), key)
 	}
-	usage, err := c.from.run(c.database, &p)
+	usage, err := r.run(database, &p)
+	if err != nil {
+		return nil, err
+	}
+	sizes := make([]int64, len(keys))
+	for i, answer := range usage {
+		if sizes[i] = max(answer.Int, 0); answer.Failed() {
+			sizes[i] = UnknownSize
+		}
+	}
+	return sizes, nil
+}
+
+func (c *redisCopy) batch(keys [][]byte) error {
+	usage, err := c.from.Sizes(c.database, keys)
+	if err == nil {
+		err = c.fence.admit(usage)
+	}
 	if err != nil {
 		return err
 	}
 	small, sizes := make([][]byte, 0, len(keys)), make([]int64, 0, len(keys))
 	for i, key := range keys {
-		if size := usage[i].Int; size < bigKey { // 0 where the server will not say
+		if size := usage[i]; size < bigKey {
 			small, sizes = append(small, key), append(sizes, size)
 		} else if err := c.big(key); err != nil {
 			return err

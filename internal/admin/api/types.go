@@ -4,12 +4,8 @@
 package api
 
 import (
-	"fmt"
 	"net/http"
 
-	"ringproxy/internal/erase"
-	"ringproxy/internal/intake"
-	"ringproxy/internal/plan"
 	"ringproxy/ring"
 )
 
@@ -111,119 +107,6 @@ const (
 	// SecondOwner is a pool whose servers another cluster uses too.
 	SecondOwner ProblemKind = "second-owner"
 )
-
-// Change asks for the topology to be changed. Its options apply to each move.
-type Change struct {
-	plan.Change
-	Cold        bool    `json:"cold,omitempty"`
-	Flush       bool    `json:"flush,omitempty"`
-	DropBigKeys bool    `json:"drop_big_keys,omitempty"`
-	TakeOver    bool    `json:"take_over,omitempty"`
-	MaxPauseMS  float64 `json:"max_pause_ms,omitempty"`
-	Rate        int     `json:"rate,omitempty"`
-	// Erases is the operator's agreement to those of the change's Plan. Flush
-	// erases nothing without it.
-	Erases []intake.Erasure `json:"erases,omitempty"`
-	// Strays is empty or DeleteStrays.
-	Strays string `json:"strays,omitempty"`
-	// StrayKeys is the operator's agreement to those of the change's estimate.
-	// Strays erases nothing without it.
-	StrayKeys []erase.Strays `json:"stray_keys,omitempty"`
-}
-
-// DeleteStrays lets a change's moves erase the strays that are in their way.
-const DeleteStrays = "delete"
-
-// VetStrays refuses any other value of Strays.
-func (c Change) VetStrays() error {
-	if c.Strays != "" && c.Strays != DeleteStrays {
-		return &Error{Code: Invalid, Message: fmt.Sprintf("--strays cannot be %q; its only value is %s", c.Strays, DeleteStrays)}
-	}
-	return nil
-}
-
-// Plan is what a Change would do, or has begun to.
-type Plan struct {
-	// Version is that of the topology which the plan was made from.
-	Version uint64 `json:"version"`
-	// Changes has a line for each difference; none means nothing to do.
-	Changes     []string `json:"changes"`
-	Notes       []string `json:"notes,omitempty"`
-	Destructive bool     `json:"destructive"`
-	// Erases has each server that is emptied first, and its keys.
-	Erases []intake.Erasure `json:"erases,omitempty"`
-	// StrayKeys, in a plan whose keys were counted, has the strays that its moves
-	// would erase. They fail a move unless the change agrees to that.
-	StrayKeys []erase.Strays `json:"stray_keys,omitempty"`
-	// Checked means that the leader has looked at the new servers, which one of
-	// an earlier release does not.
-	Checked bool `json:"checked,omitempty"`
-	// Estimates are in a plan whose keys were counted.
-	Estimates []Estimate `json:"estimates,omitempty"`
-	// Moves are those that the change has started or found running.
-	Moves []Move `json:"moves,omitempty"`
-}
-
-// VetLeader refuses a change that the leader who made its plan would carry out by
-// erasing keys that nobody has been shown.
-func (p Plan) VetLeader(c Change) error {
-	if c.Flush && !p.Checked {
-		return &Error{Code: Refused, Message: "the leader runs an earlier release, which cannot show what --flush would erase; finish the upgrade, or empty the server yourself"}
-	}
-	if c.Strays != "" && !p.Checked {
-		return &Error{Code: Refused, Message: "the leader runs an earlier release, which cannot show what --strays would erase, and erases strays unasked; finish the upgrade first"}
-	}
-	return nil
-}
-
-// Estimate counts the keys that a move would transfer.
-type Estimate struct {
-	Pool     string           `json:"pool"`
-	Keys     int64            `json:"keys"`
-	Moving   int64            `json:"moving"`
-	Servers  []ServerEstimate `json:"servers"`
-	Warnings []string         `json:"warnings,omitempty"`
-}
-
-// ServerEstimate is one server's part in an Estimate.
-type ServerEstimate struct {
-	Node        string `json:"node"`
-	Addr        string `json:"addr"`
-	Keys        int64  `json:"keys"`
-	Gives       int64  `json:"gives"`
-	Receives    int64  `json:"receives"`
-	Unreachable bool   `json:"unreachable,omitempty"`
-}
-
-// Move is the progress, and in the end the cost, of a move.
-type Move struct {
-	Pool   string `json:"pool"`
-	Number uint64 `json:"number"`
-	Cold   bool   `json:"cold"`
-	// Step is track, clean, copy, catch-up, hold, switch, sweep or done.
-	Step string `json:"step"`
-	// WaitingFor names a replica whose first link the switch is waiting for.
-	WaitingFor string `json:"waiting_for,omitempty"`
-	// Listed of about Total keys have been looked at in this step.
-	Listed        int64   `json:"listed"`
-	Total         int64   `json:"total"`
-	KeysPerSecond float64 `json:"keys_per_second"`
-	SecondsLeft   float64 `json:"seconds_left"`
-	Seconds       float64 `json:"seconds"`
-	Restarts      int     `json:"restarts"`
-	// Outcome is switched, aborted or failed, once that is decided.
-	Outcome        string   `json:"outcome,omitempty"`
-	Error          string   `json:"error,omitempty"`
-	KeysMoved      int64    `json:"keys_moved"`
-	KeysLost       int64    `json:"keys_lost"`
-	StraysDeleted  int64    `json:"strays_deleted,omitempty"`
-	Dropped        []string `json:"dropped,omitempty"`
-	LongestPauseMS float64  `json:"longest_pause_ms"`
-	Warnings       []string `json:"warnings,omitempty"`
-}
-
-// Done reports whether the move has no work left.
-func (m Move) Done() bool { return m.Step == "done" }
 
 // Outcome answers a request that may find its work already done.
 type Outcome struct {
