@@ -15,13 +15,14 @@ RACE_FLAGS = $(shell go env GOFLAGS) -gcflags=crypto/internal/...=-race=false
 DURATION ?= 20m
 FAULTS ?= 200
 SEED ?= 0
+SERVERS ?= redis6 redis7 redis72 redis74 redis8 valkey8 valkey
 
 # scripts/install-deps.sh puts tools in .tools, and Debian puts nft and nutcracker in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 # The linter caches findings with their full paths. From another checkout's cache, they miss the exclusions by path.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
-.PHONY: build run install dist test lint cross bench chaos test-failover test-moves soak fuzz clean help
+.PHONY: build run install dist test lint cross bench chaos test-failover test-moves test-servers soak fuzz clean help
 
 build: ## build bin/ringproxy and bin/proxyctl
 	$(BUILD) -ldflags '-w -X ringproxy/internal/cli.version=$(VERSION)' -o "$(BIN)/" ./cmd/...
@@ -65,6 +66,10 @@ test-failover: ## simulate 100,000 schedules of faults on one node's servers
 test-moves: ## run every failure at every step of a move; needs root
 	@scripts/install-deps.sh servers
 	go test -count=1 -timeout 30m ./integration/moves -args -all $(ARGS)
+
+test-servers: ## test each release in SERVERS, and each memcached program in MEMCACHED; SAMPLE=1 runs a few tests
+	@scripts/install-deps.sh releases
+	@GOFLAGS="$(RACE_FLAGS)" SERVERS="$(SERVERS)" MEMCACHED="$(MEMCACHED)" SAMPLE="$(SAMPLE)" scripts/test-servers.sh $(ARGS)
 
 soak: ## move keys and reconnect for DURATION, and check that nothing leaks
 	@scripts/install-deps.sh servers

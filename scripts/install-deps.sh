@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs that a make target needs and cannot find, saying so first.
-# Usage: scripts/install-deps.sh [test | lint | servers | flavours | dist]...    (default: test)
+# Usage: scripts/install-deps.sh [test | lint | servers | flavours | releases | dist | RELEASE]...    (default: test)
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
@@ -88,10 +88,24 @@ need_flavour() {
   ln -sf "../$name/bin/$program" "$tools/bin/$name"
 }
 
+need_release() {
+  case $1 in
+    redis6) need_flavour redis6 RINGPROXY_TEST_REDIS6 redis-server 6.2 ;;
+    redis7) need_flavour redis7 RINGPROXY_TEST_REDIS7 redis-server 7.0 ;;
+    redis72) need_flavour redis72 RINGPROXY_TEST_REDIS72 redis-server 7.2 ;;
+    redis74) need_flavour redis74 RINGPROXY_TEST_REDIS74 redis-server 7.4 ;;
+    redis8) need_flavour redis8 RINGPROXY_TEST_REDIS8 redis-server 8 ;;
+    valkey8) need_flavour valkey8 RINGPROXY_TEST_VALKEY8 valkey-server 8 ;;
+    valkey) need_flavour valkey RINGPROXY_TEST_VALKEY valkey-server 9 ;;
+    *)
+      echo "There is no release $1. Pick from redis6, redis7, redis72, redis74, redis8, valkey8 and valkey." >&2
+      exit 2
+      ;;
+  esac
+}
+
 need_flavours() {
-  need_flavour redis7 RINGPROXY_TEST_REDIS7 redis-server 7.0
-  need_flavour redis8 RINGPROXY_TEST_REDIS8 redis-server 8
-  need_flavour valkey RINGPROXY_TEST_VALKEY valkey-server 9
+  for release in redis6 redis7 redis8 valkey; do need_release $release; done
 }
 
 for target in "${@:-test}"; do
@@ -119,6 +133,15 @@ for target in "${@:-test}"; do
     flavours)
       need_flavours
       ;;
+    redis* | valkey*)
+      need_release "$target"
+      ;;
+    releases)
+      need_servers
+      need_flavours
+      need_race
+      need memccapable libmemcached-tools libmemcached
+      ;;
     lint)
       need_race
       need shellcheck shellcheck shellcheck
@@ -128,7 +151,7 @@ for target in "${@:-test}"; do
       golangci-lint formatters --no-config >/dev/null 2>&1 || install_golangci_lint
       ;;
     *)
-      echo "usage: $0 [test | lint | servers | flavours | dist]..." >&2
+      echo "usage: $0 [test | lint | servers | flavours | releases | dist | RELEASE]..." >&2
       exit 2
       ;;
   esac

@@ -18,7 +18,7 @@ var (
 )
 
 // dataFiles are what Redis loads from its folder when it starts.
-var dataFiles = []string{"dump.rdb", "appendonlydir"}
+var dataFiles = []string{"dump.rdb", "appendonlydir", "appendonly.aof"}
 
 // WipeDisk deletes what a stopped Redis server has saved, so that it starts empty.
 func (s *Server) WipeDisk() {

@@ -32,8 +32,10 @@ func TestServerRestartsEmptyOnItsAddress(t *testing.T) {
 }
 
 func TestEachFlavourKeepsWhatItsPersistenceSaved(t *testing.T) {
-	versions := map[Flavour][2]string{Redis7: {"redis_version", "7.0."}, Redis8: {"redis_version", "8."}, Valkey: {"server_name", "valkey"}}
-	for _, flavour := range Flavours {
+	versions := map[Flavour][2]string{
+		Redis6: {"redis_version", "6.2."}, Redis7: {"redis_version", "7.0."}, Redis8: {"redis_version", "8."}, Valkey: {"server_name", "valkey"},
+	}
+	for _, flavour := range AllFlavours {
 		for want, args := range map[string][]string{":0\r\n": Diskless, ":1\r\n": RDB, ":2\r\n": AOF} {
 			server := flavour.Start(t, args...)
 			if got := server.Stat(versions[flavour][0]); !strings.HasPrefix(got, versions[flavour][1]) {
