@@ -52,7 +52,7 @@ func (l Login) Run(ask Ask) error {
 		if askErr != nil {
 			return askErr
 		}
-		if line = bytes.TrimRight(line, "\r\n"); string(line) == "+OK" || string(line) == "STORED" {
+		if line = bytes.TrimRight(line, "\r\n"); string(line) == "+OK" || string(line) == "STORED" || needsNoPassword(line) {
 			return nil
 		}
 		if err = loginRefusal(line); !errors.Is(err, ErrPassword) {
@@ -60,6 +60,13 @@ func (l Login) Run(ask Ask) error {
 		}
 	}
 	return err
+}
+
+// needsNoPassword reports whether a Redis has turned AUTH down because it serves
+// everyone. Twemproxy's redis_auth goes to clients and servers alike, and works with those.
+func needsNoPassword(line []byte) bool {
+	return bytes.HasPrefix(line, []byte("-ERR AUTH <password> called without")) ||
+		bytes.HasPrefix(line, []byte("-ERR Client sent AUTH, but no password"))
 }
 
 // wantsLogin reports whether a memcached was started with -Y. Its login is a
@@ -97,8 +104,6 @@ func loginRefusal(line []byte) *Refusal {
 	switch {
 	case says("ERR max number of clients"), says("ERROR Too many open connections"):
 		r.Reason = ErrFull
-	case says("ERR AUTH <password> called without"), says("ERR Client sent AUTH, but no password"):
-		r.Reason = fmt.Errorf("authentication failed: %w, since it has no password; remove backend_password", ErrPassword)
 	case r.Code == "WRONGPASS", r.Code == "ERR", r.Code == "CLIENT_ERROR":
 		r.Reason = fmt.Errorf("authentication failed (%s): %w; check it and backend_user", r.Code, ErrPassword)
 	}
