@@ -169,7 +169,12 @@ func (c *copier) secure(pool *router.Pool) (witnesses []witness, err error) {
 	if !c.options.Cold {
 		needed = union(c.givers, c.receivers)
 	}
-	return witnesses, onEach(needed, func(addr string) error { return c.servers[addr].Ping() })
+	return witnesses, onEach(needed, func(addr string) error {
+		if server, ok := c.servers[addr].(*keyspace.Redis); ok && pool.Move.Hold {
+			server.AnnounceLastCopy(c.markerKey(), pool.Epoch)
+		}
+		return c.servers[addr].Ping()
+	})
 }
 
 // replica is a connection to one that is replicating a receiver.
