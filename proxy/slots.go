@@ -222,6 +222,7 @@ func (c *client) takeDetours(detours []*detour) {
 	c.worker.loop.Post(func() {
 		c.slots.detours, c.slots.bySlot = nil, nil
 		for _, d := range detours {
+			d.request.command.Server = d.result.Server
 			d.request.replied(d.part, reply{bytes: d.result.Reply, err: d.result.Err, unsure: d.unsure})
 		}
 	})

@@ -74,8 +74,11 @@ func (k *codec) keep(out []byte) []byte {
 }
 
 func (k *codec) AppendRewritten(dst []byte, t *wire.Ticket, reply []byte) []byte {
-	if t.Shape == shapeExec {
+	switch t.Shape {
+	case shapeExec:
 		return append(dst, execReply(reply)...)
+	case shapeElementScan:
+		return k.appendElementScan(dst, t, reply)
 	}
 	k.env.Shared.Get(newPoolState).(*poolState).scripts.learn(t.Memo, reply)
 	return append(dst, reply...)
@@ -91,5 +94,5 @@ func (k *codec) AppendFailure(dst []byte, t *wire.Ticket, err error) []byte {
 // missable reports whether a failure counts as a miss. Only the commands that
 // have a miss, which is then their Memo, allow that.
 func (k *codec) missable(t *wire.Ticket, err error) bool {
-	return t.Shape != shapeScript && len(t.Memo) > 0 && wire.Missable(k.env.Routes.Pool, err)
+	return t.Shape != shapeScript && t.Shape != shapeElementScan && len(t.Memo) > 0 && wire.Missable(k.env.Routes.Pool, err)
 }

@@ -117,7 +117,25 @@ func (*hub) greeting() []byte { return resp.Request("CLIENT", "TRACKING", "ON", 
 
 func (*hub) renewal() []byte { return nil }
 
-func (h *hub) hear(_ string, message [][]byte, _ []byte) {
+func (*hub) sifts() bool { return false }
+
+func (h *hub) attend(addr string, _ *router.Routes) listener { return reporter{h, addr} }
+
+// reporter is the hub's listener on one connection.
+type reporter struct {
+	hub  *hub
+	addr string
+}
+
+func (reporter) begin(*router.Routes) []byte { return nil }
+
+func (reporter) reach(*router.Routes) {}
+
+func (r reporter) hear(message [][]byte, _ []byte) { r.hub.hear(r.addr, message) }
+
+// hear leaves out the keys that the server does not own under the newest routes.
+// If it did under others, the change of routes invalidates everything.
+func (h *hub) hear(addr string, message [][]byte) {
 	if string(resp.Text(message[0])) != "invalidate" {
 		return
 	}
@@ -130,14 +148,21 @@ func (h *hub) hear(_ string, message [][]byte, _ []byte) {
 		}
 		return
 	}
+	if h.mesh == nil {
+		return // the last member has left
+	}
+	routes, _ := h.mesh.peer.Routes()
 	for i := range keys {
 		keys[i] = resp.Text(keys[i])
-		if h.readers[string(keys[i])] != nil {
-			h.expire(string(keys[i]))
+	}
+	keys = slices.DeleteFunc(keys, func(key []byte) bool { return router.Reserved(key) || !speaksFor(routes, addr, key) })
+	for _, key := range keys {
+		if h.readers[string(key)] != nil {
+			h.expire(string(key))
 		}
 	}
 	for t := range h.broadcasts {
-		covered := slices.DeleteFunc(slices.Clone(keys), func(key []byte) bool { return router.Reserved(key) || !t.covers(key) })
+		covered := slices.DeleteFunc(slices.Clone(keys), func(key []byte) bool { return !t.covers(key) })
 		if len(covered) > 0 {
 			t.invalidate(covered)
 		}

@@ -23,7 +23,7 @@ func readsKeyspace(spec *command.Spec) bool {
 func visible(routes *router.Routes, node int, keys [][]byte) [][]byte {
 	return slices.DeleteFunc(keys, func(value []byte) bool {
 		key := resp.Text(value)
-		return resp.IsNull(value) || router.Reserved(key) || !clustered(routes) && routes.Owner(key) != node
+		return resp.IsNull(value) || router.Reserved(key) || !speaksFor(routes, routes.Pool.Nodes[node].Addr, key)
 	})
 }
 
@@ -59,12 +59,50 @@ func markerCounts(routes *router.Routes) []part {
 }
 
 func planSize(r request, routes *router.Routes) plan {
+	if routes.Pool.Move != nil || routes.Pool.LastMove.Running() {
+		return planSizeInMove(r, routes)
+	}
 	sizes := toEveryNode(routes, r.frame)
 	return plan{slices.Concat(sizes, markerCounts(routes)), func(results []wire.Result) []byte {
 		if err := problem(results...); err != nil {
 			return failure(err)
 		}
 		return redcon.AppendInt(nil, int64(max(0, sum(results[:len(sizes)])-sum(results[len(sizes):]))))
+	}}
+}
+
+// A DBSIZE during a move lists about sizeSample keys in all, and at least
+// leastSample of each node.
+const sizeSample, leastSample = 10_000, 100
+
+// planSizeInMove leaves out the copies that a move has made or has yet to delete. It
+// counts the keys of a small node, and takes a large one to be like its sample.
+func planSizeInMove(r request, routes *router.Routes) plan {
+	nodes := serving(routes)
+	sample := resp.Request("SCAN", "0", "COUNT", strconv.Itoa(max(sizeSample/len(nodes), leastSample)))
+	parts := toEveryNode(routes, r.frame, sample)
+	return plan{slices.Concat(parts, markerCounts(routes)), func(results []wire.Result) []byte {
+		total := 0
+		for i, node := range nodes {
+			counts := []wire.Result{results[2*i]}
+			if len(results) > len(parts) {
+				counts = append(counts, results[len(parts)+i])
+			}
+			if err := problem(counts...); err != nil {
+				return failure(err)
+			}
+			size := max(0, sum(counts[:1])-sum(counts[1:]))
+			next, keys, listed := readScan(results[2*i+1].Reply) // which an ACL may deny
+			keys = slices.DeleteFunc(keys, func(key []byte) bool { return router.Reserved(resp.Text(key)) })
+			sampled, served := len(keys), len(visible(routes, node, keys))
+			if listed && next == 0 {
+				size = served
+			} else if sampled > 0 {
+				size = size * served / sampled
+			}
+			total += size
+		}
+		return redcon.AppendInt(nil, int64(total))
 	}}
 }
 

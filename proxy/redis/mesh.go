@@ -46,11 +46,34 @@ type audience interface {
 	// renewal returns the commands, if any, to repeat whenever the routes change
 	// and at each heartbeat, since a server may drop what they set up.
 	renewal() []byte
-	// hear gets every array or push that the server at addr sends.
-	hear(addr string, message [][]byte, frame []byte)
+	// attend returns the listener of a new connection to the server at addr.
+	attend(addr string, routes *router.Routes) listener
+	// sifts reports whether it matters to the listeners under which routes a message
+	// was sent. Once true, it stays so.
+	sifts() bool
 	// missed says that the server at addr may have sent things unheard, or any
 	// server if addr is empty. It repeats, with still set, while that lasts.
 	missed(routes *router.Routes, addr string, still bool)
+}
+
+// listener hears one connection, on one goroutine.
+type listener interface {
+	// hear gets every array or push that the server sends.
+	hear(message [][]byte, frame []byte)
+	// begin is called once the audience sifts, and returns commands to send for that.
+	// The server may refuse them.
+	begin(routes *router.Routes) []byte
+	// reach says that all that the server sent before these routes came has been heard.
+	reach(routes *router.Routes)
+}
+
+// line is one connection of a strand.
+type line struct {
+	*private
+	listener
+	// superseded is closed when there are routes that the listener has yet to reach.
+	// It is nil until the audience sifts.
+	superseded <-chan struct{}
 }
 
 // strand keeps one server's connection.
@@ -83,14 +106,14 @@ func newMesh(peer wire.Peer, dialect resp.Dialect, a audience) *mesh {
 	m := &mesh{peer: peer, dialect: dialect, audience: a, strands: map[string]*strand{}}
 	m.ctx, m.close = context.WithCancel(context.Background())
 	superseded, release := peer.Follow()
-	m.follow()
+	routes := m.follow()
 	m.handovers = nil // nobody listens yet
-	go m.keepUp(superseded, release)
+	go m.keepUp(routes, superseded, release)
 	return m
 }
 
 // keepUp follows each change of the routes, which waits for that.
-func (m *mesh) keepUp(superseded <-chan struct{}, release func()) {
+func (m *mesh) keepUp(routes *router.Routes, superseded <-chan struct{}, release func()) {
 	for {
 		select {
 		case <-superseded:
@@ -100,13 +123,32 @@ func (m *mesh) keepUp(superseded <-chan struct{}, release func()) {
 		}
 		releaseOld := release
 		superseded, release = m.peer.Follow()
-		routes := m.follow()
+		before := routes
+		routes = m.follow()
 		m.audience.missed(routes, "", false)
+		if m.audience.sifts() && !before.SamePlaces(routes.Pool) {
+			m.hearOut()
+		}
 		m.awaitHandovers(routes.Pool.Patience() / 2) // held requests must not time out
 		releaseOld()
 		if frame := m.audience.renewal(); frame != nil {
 			_ = m.tell(m.ctx, frame) // a server that misses this is greeted anew
 		}
+	}
+}
+
+// hearOut makes a change wait until each listener has reached it, since the servers
+// are swept of the keys that they have lost as soon as it is done.
+func (m *mesh) hearOut() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, st := range m.strands {
+		done := make(chan struct{})
+		m.handovers = append(m.handovers, done)
+		go func() {
+			defer close(done)
+			_ = st.ask(m.ctx, farewellWait, order{}) // a slow one gets there by itself
+		}()
 	}
 }
 
@@ -135,6 +177,10 @@ func (m *mesh) follow() *router.Routes {
 		nodes = slices.Concat(nodes, move.To.Nodes)
 	}
 	old := m.strands
+	// Some of the expiries around a switch are reported only as the old owner is swept.
+	if last := routes.Pool.LastMove; m.audience.sifts() && last.Running() && last.Outcome == router.MoveSwitched && last.Leftovers != nil {
+		nodes = slices.Concat(nodes, slices.DeleteFunc(slices.Clone(last.Leftovers.Nodes), func(n router.Node) bool { return old[n.Addr] == nil }))
+	}
 	m.routes, m.strands = routes, map[string]*strand{}
 	for _, n := range nodes {
 		if m.strands[n.Addr] == nil {
@@ -269,7 +315,9 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 	}
 	defer p.close()
 	defer context.AfterFunc(ctx, p.close)()
-	if err := m.carryOut(p, m.audience.greeting()); err != nil {
+	routes, _ := m.peer.Routes()
+	l := &line{private: p, listener: m.audience.attend(addr, routes)}
+	if err := m.carryOut(l, m.audience.greeting()); err != nil {
 		return err
 	}
 	greeted()
@@ -278,11 +326,11 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 	for {
 		select {
 		case <-beat.C:
-			silence := time.AfterFunc(heartbeat, p.close)
-			_ = m.carryOut(p, m.audience.renewal()) // a lost connection ends the replies
-			silence.Stop()
+			m.test(l, m.audience.renewal())
+		case <-l.superseded:
+			m.test(l, nil)
 		case o := <-st.orders:
-			if o.done <- m.carryOut(p, o.frame); o.last {
+			if o.done <- m.carryOut(l, o.frame); o.last {
 				st.cut()
 				return nil
 			}
@@ -290,15 +338,38 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 			if !open {
 				return p.lost()
 			}
-			m.pass(p.addr, frame)
+			l.pass(frame)
 		}
 	}
 }
 
-// carryOut sends commands, and goes on listening until they are done.
-func (m *mesh) carryOut(p *private, frame []byte) (err error) {
-	p.send(slices.Concat(frame, pingRequest))
-	for reply := range p.replies {
+// test is carryOut that closes a silent connection, which ends its replies.
+func (m *mesh) test(l *line, frame []byte) {
+	defer time.AfterFunc(heartbeat, l.close).Stop()
+	_ = m.carryOut(l, frame)
+}
+
+// carryOut sends commands, and goes on listening until they are done. That also
+// brings a listener that sifts up to the present routes.
+func (m *mesh) carryOut(l *line, frame []byte) error {
+	if !m.audience.sifts() {
+		return l.exchange(frame)
+	}
+	routes, superseded := m.peer.Routes()
+	if l.superseded == nil {
+		_ = l.exchange(l.begin(routes)) // a lost connection fails the next one too
+	}
+	l.superseded = superseded
+	err := l.exchange(frame)
+	if l.alive() {
+		l.reach(routes)
+	}
+	return err
+}
+
+func (l *line) exchange(frame []byte) (err error) {
+	l.send(slices.Concat(frame, pingRequest))
+	for reply := range l.replies {
 		if string(reply) == "+PONG\r\n" || string(reply) == "*2\r\n$4\r\npong\r\n$0\r\n\r\n" {
 			return err
 		}
@@ -306,13 +377,13 @@ func (m *mesh) carryOut(p *private, frame []byte) (err error) {
 		if cluster.Redirected(reply).Kind == cluster.None {
 			err = cmp.Or(err, refusal(reply))
 		}
-		m.pass(p.addr, reply)
+		l.pass(reply)
 	}
-	return p.lost()
+	return l.lost()
 }
 
-func (m *mesh) pass(addr string, frame []byte) {
+func (l *line) pass(frame []byte) {
 	if message := resp.Elements(frame); len(message) >= 2 {
-		m.audience.hear(addr, message, frame)
+		l.hear(message, frame)
 	}
 }

@@ -61,7 +61,11 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	case command.Split:
 		return s.planSplit(r, routes), nil
 	case command.AnyNode:
-		return toNode(place{node: serving(routes)[0]}, r.frame), nil
+		p := toNode(place{node: serving(routes)[0]}, r.frame)
+		if r.spec.Name == "pubsub|channels" {
+			p.merge = func(results []wire.Result) []byte { return withoutReserved(replyOf(results[0])) }
+		}
+		return p, nil
 	case command.EveryNode:
 		return s.planEverywhere(r, routes), nil
 	}
@@ -71,6 +75,9 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	}
 	if _, shared := ownerOf(routes, keys); !shared {
 		return plan{}, errCrossSlot
+	}
+	if r.spec.Cursor {
+		return planElementScan(r, routes, placeOf(routes, keys[0])), nil
 	}
 	return toNode(placeOf(routes, keys[0]), s.state.scripts.selfContained(r)), nil
 }
@@ -119,7 +126,7 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 			case err != nil:
 				return failure(err), false
 			case r.spec.Route == command.AnyNode:
-				return s.askAny(permit, r.frame), false
+				return p.merge([]wire.Result{s.askAny(permit, r.frame)}), false
 			case r.spec.Name == "flushdb" || r.spec.Name == "flushall":
 				return p.merge(s.sendFlush(permit, r, p.parts)), false
 			case r.spec.Name == "script|kill" || r.spec.Name == "function|kill":
@@ -147,15 +154,14 @@ func (s *session) sendAs(permit wire.Permit, parts []part, harmless bool) []wire
 	return permit.Send(requests...)
 }
 
-// askAny returns the reply of the first node that answers.
-func (s *session) askAny(permit wire.Permit, frame []byte) []byte {
-	var result wire.Result
+// askAny returns the result of the first node that answers.
+func (s *session) askAny(permit wire.Permit, frame []byte) (result wire.Result) {
 	for _, node := range serving(permit.Routes()) {
 		if result = s.send(permit, []part{{place{node: node}, frame}})[0]; result.Err == nil {
 			break
 		}
 	}
-	return replyOf(result)
+	return result
 }
 
 // survey asks every node a question that touches no key, and returns the

@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/tidwall/redcon"
 
 	"ringproxy/internal/acks"
+	"ringproxy/proxy/redis/internal/keyevent"
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/router"
 )
@@ -23,6 +23,9 @@ type subscriber struct {
 	s     *session
 	mesh  *mesh
 	total atomic.Int64 // confirmed subscriptions
+	// sifting is set by the first subscription that could bring keyspace events.
+	sifting  atomic.Bool
+	expiries expiries
 
 	// mu also keeps a message from passing the confirmation that it follows.
 	mu sync.Mutex
@@ -50,6 +53,16 @@ var topics = [...]struct{ subscribe, unsubscribe, message string }{
 	channels: {"subscribe", "unsubscribe", "message"},
 	patterns: {"psubscribe", "punsubscribe", "pmessage"},
 	shards:   {"ssubscribe", "sunsubscribe", "smessage"},
+}
+
+// topicOf returns the topic whose messages start with a word.
+func topicOf(word []byte) (t topic, found bool) {
+	for t := range topics {
+		if string(word) == topics[t].message {
+			return topic(t), true
+		}
+	}
+	return 0, false
 }
 
 var subscriptionCommands = map[string]*struct {
@@ -90,6 +103,10 @@ func (s *session) changeSubscriptions(ctx context.Context, r request) []byte {
 }
 
 func (sub *subscriber) join(ctx context.Context, t topic, names []string) error {
+	routes, _ := sub.s.peer.Routes()
+	if t != shards && !clustered(routes) && slices.ContainsFunc(names, func(name string) bool { return keyevent.MayMatch(name, t == patterns) }) {
+		sub.sifting.Store(true)
+	}
 	added := make([]string, 0, len(names))
 	sub.mu.Lock()
 	for _, name := range names {
@@ -214,19 +231,13 @@ func (sub *subscriber) resubscribe(t topic) []byte {
 	return subscriptionFrame(routes, t, topics[t].subscribe, slices.Collect(maps.Keys(names)))
 }
 
-func (sub *subscriber) hear(addr string, message [][]byte, frame []byte) {
-	for t := range topics {
-		if string(resp.Text(message[0])) == topics[t].message && !sub.echo(addr, topic(t), resp.Text(message[len(message)-2])) {
-			sub.deliver(topic(t), resp.Text(message[1]), frame)
-		}
-	}
-}
+func (sub *subscriber) sifts() bool { return sub.sifting.Load() }
 
-// echo reports whether a message is a copy of one that the ear gets. Shard
-// messages and keyspace notifications stay on their own node.
-func (sub *subscriber) echo(addr string, t topic, channel []byte) bool {
+// echo reports whether a message is a copy of one that the ear gets. It is not for
+// shard messages and keyspace notifications, which stay on their own node.
+func (sub *subscriber) echo(addr string) bool {
 	routes, _ := sub.s.peer.Routes()
-	if !clustered(routes) || t == shards || bytes.HasPrefix(channel, []byte("__keyspace@")) || bytes.HasPrefix(channel, []byte("__keyevent@")) {
+	if !clustered(routes) {
 		return false
 	}
 	sub.mu.Lock()
@@ -258,4 +269,12 @@ func (sub *subscriber) missed(routes *router.Routes, addr string, _ bool) {
 	if addr == sub.ear || routes.Pool.Node(sub.ear) == nil {
 		sub.ear = ""
 	}
+}
+
+// withoutReserved takes the proxies' own channels out of a reply to PUBSUB CHANNELS.
+func withoutReserved(reply []byte) []byte {
+	if resp.IsError(reply) {
+		return reply
+	}
+	return appendList(nil, slices.DeleteFunc(resp.Elements(reply), func(name []byte) bool { return router.Reserved(resp.Text(name)) }))
 }

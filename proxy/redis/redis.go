@@ -60,12 +60,13 @@ func (s *scanner) Outcome(keys int) (missing int, refused bool) {
 
 // Shapes say what becomes of a node's reply.
 const (
-	shapePlain  wire.Shape = iota
-	shapeValues            // MGET: one value for each key
-	shapeSum               // DEL and the like: the nodes' counts added
-	shapeOK                // MSET
-	shapeExec              // a whole transaction: only EXEC's reply counts
-	shapeScript            // the reply shows whether the node has a script
+	shapePlain       wire.Shape = iota
+	shapeValues                 // MGET: one value for each key
+	shapeSum                    // DEL and the like: the nodes' counts added
+	shapeOK                     // MSET
+	shapeExec                   // a whole transaction: only EXEC's reply counts
+	shapeScript                 // the reply shows whether the node has a script
+	shapeElementScan            // HSCAN and the like: the cursor gets its server's tag
 )
 
 // poolState is what all workers of one proxy know of a pool.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"ringproxy/proxy/redis/internal/command"
+	"ringproxy/proxy/redis/internal/keyevent"
 	"ringproxy/proxy/redis/internal/resp"
 	"ringproxy/ring"
 	"ringproxy/router"
@@ -58,6 +59,12 @@ func (r *request) resolve() error {
 // request without any, such as a script that declares none, is placed like the
 // empty key.
 func (r request) appendPlaces(keys [][]byte, pool *router.Pool) ([][]byte, error) {
+	if r.spec.Name == "publish" {
+		// Subscribers take a notification only from the node of its key.
+		if event, ok := keyevent.Parse(r.args[1], r.args[2]); ok {
+			return append(keys, event.Key), nil
+		}
+	}
 	keys = r.spec.AppendKeys(keys, r.args)
 	for _, prefix := range r.spec.Prefixes(r.args) {
 		if !decidesNode(pool, string(prefix)) {

@@ -153,6 +153,9 @@ func (s *session) forward(r request, c *wire.Command) {
 	} else {
 		c.Action, c.Frame, c.Keys, c.Channel = wire.Forward, r.frame, k.keys, r.spec.Name == "publish"
 		s.describe(c, r.spec)
+		if r.spec.Cursor {
+			k.forwardElementScan(r, c)
+		}
 	}
 }
 
