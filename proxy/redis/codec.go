@@ -24,6 +24,10 @@ type codec struct {
 	bulky bool
 }
 
+// mostArguments is what Redis 6 takes. It answers more by closing the connection,
+// which other clients share.
+const mostArguments = 1 << 20
+
 // bulkySize is the size of message after which scratch space is let go.
 const bulkySize = 64 << 10
 
@@ -45,7 +49,7 @@ func (k *codec) NewSession(peer wire.Peer) wire.Session {
 func (k *codec) renew() {
 	l := k.env.Limits
 	*k = codec{env: k.env, routes: k.env.Routes, limits: resp.Limits{
-		Arguments: l.Arguments, ValueSize: l.ValueSize, LineLength: l.LineLength, RequestSize: l.LargestRequest(),
+		Arguments: min(l.Arguments, mostArguments), ValueSize: l.ValueSize, LineLength: l.LineLength, RequestSize: l.LargestRequest(),
 	}}
 }
 
