@@ -33,7 +33,10 @@ func TestWritesThatNoProxyNotes(t *testing.T) {
 	r.await(router.MoveSwitched)
 
 	expectText(t, "pending entries", moved.Do("XPENDING", stream, "workers"), ":1\r\n", "1-1")
-	moved.Exchange(testbed.RESP("FCALL", "seven", "0")+testbed.RESP("XLEN", name), ":7\r\n:1\r\n")
+	moved.Exchange(testbed.RESP("XLEN", name), ":1\r\n")
+	if !testbed.OnRedis6(t) { // which has no functions
+		moved.Exchange(testbed.RESP("FCALL", "seven", "0"), ":7\r\n")
+	}
 	moved.Exchange(testbed.RESP("SELECT", "4")+testbed.RESP("EXISTS", name), "+OK\r\n:0\r\n")
 	moved.Exchange(testbed.RESP("SELECT", "9")+testbed.RESP("GET", name), "+OK\r\n"+testbed.Bulk("undeclared"))
 }

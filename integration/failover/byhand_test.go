@@ -166,8 +166,8 @@ func TestPrimaryThatIsOverwrittenFromOutsideIsReplaced(t *testing.T) {
 	fill(stranger.Dial(), "other")
 
 	// As another cluster's attaching does, this turns the replica away, and logs in anew.
-	group[0].Dial().Exchange(testbed.RESP("ACL", "DELUSER", "ringproxy-replication")+testbed.RESP("CONFIG", "SET", "masteruser", "", "masterauth", "")+
-		testbed.RESP("REPLICAOF", "127.0.0.1", testbed.Port(stranger.Addr)), ":1\r\n"+ok+ok)
+	group[0].Dial().Exchange(testbed.RESP("ACL", "DELUSER", "ringproxy-replication")+testbed.RESP("CONFIG", "SET", "masteruser", "")+
+		testbed.RESP("CONFIG", "SET", "masterauth", "")+testbed.RESP("REPLICAOF", "127.0.0.1", testbed.Port(stranger.Addr)), ":1\r\n"+ok+ok+ok)
 
 	awaitPrimary(t, p, "a", group[1])
 	awaitFilled(t, client, "k")

@@ -64,7 +64,7 @@ func TestRestartedPrimaryNeverEmptiesItsReplica(t *testing.T) {
 
 			p.Freeze() // so that the replica finds the primary before any proxy does
 			primary.Restart()
-			replica.AwaitLog("Unable to AUTH to MASTER")
+			replica.AwaitLog("Unable to AUTH to ")
 			client.Send(testbed.RESP("GET", "k"))
 			p.Thaw()
 			if reply := client.ReadRESP(); reply == "$-1\r\n" {
@@ -79,6 +79,9 @@ func TestRestartedPrimaryNeverEmptiesItsReplica(t *testing.T) {
 
 func TestSavingItsUsersDoesNotLetARestartedPrimaryEmptyItsReplica(t *testing.T) {
 	t.Parallel()
+	if testbed.OnRedis6(t) {
+		t.Skip("Redis 6 does not report CONFIG REWRITE or ACL SAVE, so it has no such protection; docs/servers.md says so")
+	}
 	for _, save := range [][]string{{"CONFIG", "REWRITE"}, {"ACL", "SAVE"}} {
 		t.Run(save[0], func(t *testing.T) {
 			primary := testbed.Host{}.NewServer(t, testbed.Redis, testbed.FreeAddr(t))
@@ -97,7 +100,7 @@ func TestSavingItsUsersDoesNotLetARestartedPrimaryEmptyItsReplica(t *testing.T) 
 			testbed.Eventually(t, "a new password", func() bool { return replica.Do("CONFIG", "GET", "masterauth") != saved })
 			p.Freeze()
 			primary.Restart()
-			replica.AwaitLog("Unable to AUTH to MASTER")
+			replica.AwaitLog("Unable to AUTH to ")
 			p.Thaw()
 			awaitPrimary(t, p, "a", replica)
 			client.Exchange(testbed.RESP("GET", "k"), testbed.Bulk("kept"))
@@ -244,7 +247,7 @@ func TestPlannedFailoverIsInvisible(t *testing.T) {
 
 func TestSlowCommandIsNoFailure(t *testing.T) {
 	t.Parallel()
-	group := testbed.Group(testbed.StartServers(t, testbed.Redis, 2, "--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0"))
+	group := testbed.Group(testbed.StartServers(t, testbed.Redis, 2, "--repl-diskless-sync-delay", "0"))
 	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{group}, "timeout: 200ms", "on_failure: rehash")))
 	p.AwaitWhole()
 	group[0].Do("DEBUG", "SLEEP", "3")

@@ -15,7 +15,7 @@ type dependants struct {
 	t                                                    *testing.T
 	popper, reader, subscriber, watcher, cacher, scanner client
 	writer                                               client
-	tag, cursor                                          string
+	tag, cursor, three                                   string
 	scanned                                              map[string]bool
 }
 
@@ -35,12 +35,16 @@ func startDependants(t *testing.T, near, far *testbed.Proxy, key string, server 
 	}
 	d.writer.check("FLUSHDB|SCRIPT LOAD "+storedScript, "+OK|$40|…")
 	fill(d.writer, heldKeys)
-	d.writer.Exchange(testbed.RESP("FUNCTION", "LOAD", "REPLACE", "#!lua name=lib\nredis.register_function('three', function() return 3 end)"), testbed.Bulk("lib"))
+	d.three = loadThree(d.writer)
 	d.popper.send(d.in("BLPOP @queue 0"))
 	d.reader.send(d.in("XREAD BLOCK 0 STREAMS @stream $"))
 	awaitBlocked(t, server, 2)
-	d.subscriber.check(d.in("SUBSCRIBE @c|PSUBSCRIBE *p|SSUBSCRIBE @s"),
-		d.in(">3|$9|subscribe|$…|@c|:1|>3|$10|psubscribe|$2|*p|:2|>3|$10|ssubscribe|$…|@s|:1"))
+	d.subscriber.check(d.in("SUBSCRIBE @c|PSUBSCRIBE *p|SSUBSCRIBE @s"), d.in(">3|$9|subscribe|$…|@c|:1|>3|$10|psubscribe|$2|*p|:2"))
+	if testbed.OnRedis6(t) {
+		d.subscriber.expect("-ERR unknown command…")
+	} else {
+		d.subscriber.expect(d.in(">3|$10|ssubscribe|$…|@s|:1"))
+	}
 	d.watcher.check(d.in("WATCH @n"), "+OK")
 	d.cacher.check(d.in("CLIENT TRACKING ON|GET @cached"), "+OK|_")
 	for range 3 {
@@ -67,13 +71,17 @@ func (d *dependants) checkWaiters() {
 
 func (d *dependants) checkOthers() {
 	d.t.Helper()
-	for _, message := range [][]string{{"PUBLISH", "@c", "message"}, {"PUBLISH", "@p", "pmessage"}, {"SPUBLISH", "@s", "smessage"}} {
+	messages := [][]string{{"PUBLISH", "@c", "message"}, {"PUBLISH", "@p", "pmessage"}}
+	if !testbed.OnRedis6(d.t) {
+		messages = append(messages, []string{"SPUBLISH", "@s", "smessage"})
+	}
+	for _, message := range messages {
 		testbed.Eventually(d.t, "a receiver", func() bool { return d.writer.Do(message[0], d.in(message[1]), "hi") == ":1\r\n" })
 		texts := textsOf(d.subscriber.ReadRESP())
 		equal(d.t, "the push", fmt.Sprint(texts[0], texts[len(texts)-2:]), fmt.Sprint(message[2], []string{d.in(message[1]), "hi"}))
 	}
 	d.watcher.check(d.in("MULTI|INCR @n|EXEC|WATCH @n|MULTI|INCR @n|EXEC"), "+OK|+QUEUED|*-1|+OK|+OK|+QUEUED|*1|:1")
-	d.writer.check(d.in(fmt.Sprintf("EVALSHA %x 1 @|FCALL three 1 @", sha1.Sum([]byte(storedScript)))), ":7|:3")
+	d.writer.check(d.in(fmt.Sprintf("EVALSHA %x 1 @|%s 1 @", sha1.Sum([]byte(storedScript)), d.three)), ":7|:3")
 
 	// The cached value is withdrawn, and then again by the other proxy's write.
 	awaitInvalidation := func() {

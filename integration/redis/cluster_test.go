@@ -26,7 +26,7 @@ func without(templates []string, parts ...string) []string {
 func TestClusterRepliesAsALoneRedisWhileSlotsMigrate(t *testing.T) {
 	c, lone := startRedisCluster(t, 3), testbed.StartRedis(t)
 	for _, version := range []int{2, 3} {
-		g := newGenerator(version)
+		g := newGenerator(t, version)
 		// A cluster has one database. A migration re-encodes values, fails a WATCH,
 		// and can hide a key from a count or a flush.
 		g.queueable = without(g.queueable, " DB ", "MOVE K 0", "MOVE K 1", "ENCODING", "DBSIZE", "FLUSH", "SCAN V0")
@@ -62,7 +62,11 @@ func TestClusterWithASlotHalfMigrated(t *testing.T) {
 	client.check(in("MSET @stays 1 @goes 2|XGROUP CREATE @stream g $ MKSTREAM"), "+OK|+OK")
 	reader.send(in("XREADGROUP GROUP g me BLOCK 0 STREAMS @stream >"))
 	awaitBlocked(t, c.members[0].Server, 1)
-	subscriber.check(in("SSUBSCRIBE @ s"), "*3|"+bulks("ssubscribe", tag)+"|:1|*3|"+bulks("ssubscribe", "s")+"|:2")
+	if testbed.OnRedis6(t) {
+		subscriber.check(in("SSUBSCRIBE @ s"), "-ERR unknown command…")
+	} else {
+		subscriber.check(in("SSUBSCRIBE @ s"), "*3|"+bulks("ssubscribe", tag)+"|:1|*3|"+bulks("ssubscribe", "s")+"|:2")
+	}
 
 	m := c.migration(tag, 0, 3) // to a member that has no slot yet
 	testbed.Must(t, m.open(ctx))
@@ -78,7 +82,10 @@ func TestClusterWithASlotHalfMigrated(t *testing.T) {
 	popper.send(in("BLPOP @queue 0"))
 	client.check(in("RPUSH @queue x|XADD @stream 1-1 f v"), ":1|"+bulks("1-1"))
 	popper.expect("*2|" + bulks(in("@queue"), "x"))
-	reader.expect("*1|*2|" + bulks(in("@stream")) + "|*1|*2|" + bulks("1-1") + "|*2|" + bulks("f", "v"))
+	entry := "*1|*2|" + bulks(in("@stream")) + "|*1|*2|" + bulks("1-1") + "|*2|" + bulks("f", "v")
+	if !testbed.OnRedis6(t) { // which keeps the reader blocked until the whole slot has gone
+		reader.expect(entry)
+	}
 
 	cacher.check(in("CLIENT TRACKING ON|GET @goes"), "+OK|"+bulks("8"))
 	client.check(in("INCR @goes"), ":9")
@@ -100,12 +107,19 @@ func TestClusterWithASlotHalfMigrated(t *testing.T) {
 	testbed.Eventually(t, "a refusal", func() bool { return refusals() != before })
 	testbed.Must(t, m.finish(ctx))
 	client.expect("+OK|:11|:21")
+	if testbed.OnRedis6(t) {
+		reader.expect(entry)
+	}
 	other.expect("+OK|+OK|+QUEUED|*1|:2")
 	awaitBlocked(t, m.to.Server, 1)
 	client.check(in("RPUSH @queue y"), ":1")
 	popper.expect("*2|" + bulks(in("@queue"), "y"))
 
 	heard := func() {
+		if testbed.OnRedis6(t) {
+			client.check(in("SPUBLISH @ hi"), "-ERR unknown command…")
+			return
+		}
 		testbed.Eventually(t, "a receiver", func() bool { return client.Do("SPUBLISH", tag, "hi") == ":1\r\n" })
 		subscriber.expect("*3|" + bulks("smessage", tag, "hi"))
 	}
@@ -121,7 +135,7 @@ func TestClusterWithASlotHalfMigrated(t *testing.T) {
 }
 
 func TestClusterFailover(t *testing.T) {
-	c := startRedisCluster(t, 4)
+	c := startRedisCluster(t, 4, "timeout: 20s") // Redis 6.2.6 pauses the old primary's writes for 10 s
 	seed, heir, key := c.members[0], c.members[3], tagOn(0, "n")
 	heir.MustDo("CLUSTER", "REPLICATE", seed.ID)
 	awaitReplica := func(primary, replica *member) {
@@ -242,7 +256,7 @@ func TestClusterAtRest(t *testing.T) {
 func TestClusterSeeds(t *testing.T) {
 	t.Parallel()
 	plain, m := testbed.StartRedis(t), testbed.StartClusterServer(t)
-	m.MustDo("CLUSTER", "ADDSLOTSRANGE", "0", "16383")
+	m.AddSlots(0, 16384)
 	testbed.Eventually(t, "the cluster to form", func() bool { return m.Do("SET", "k", "v") == ok })
 	m.MustDo("CONFIG", "SET", "requirepass", "secret")
 

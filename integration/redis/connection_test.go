@@ -13,7 +13,11 @@ func TestWhatClientsSendOnConnecting(t *testing.T) {
 	c.check("HELLO 4|CLIENT SETINFO lib-name x|CLIENT MAINT_NOTIFICATIONS ON|CLIENT SETNAME a|SELECT 0|PING", "-NOPROTO…|+OK|-ERR…|+OK|+OK|+PONG")
 	c.check("CLUSTER SLOTS|CLUSTER INFO|CONFIG GET save|TIME", "-ERR This instance has cluster support disabled|-ERR This instance has cluster support disabled|-ERR…|*2|$10|…|$…|…")
 	c.Exchange("PING\r\n\r\n"+testbed.RESP("ECHO", "\x00\xff\r\n"), "+PONG\r\n"+testbed.Bulk("\x00\xff\r\n"))
-	for request, want := range map[string]string{"COMMAND DOCS get": "summary", "COMMAND INFO get": "readonly", "INFO server": "redis_version:"} {
+	wants := map[string]string{"COMMAND DOCS get": "summary", "COMMAND INFO get": "readonly", "INFO server": "redis_version:"}
+	if testbed.OnRedis6(t) {
+		wants["COMMAND DOCS get"] = "-ERR Unknown subcommand"
+	}
+	for request, want := range wants {
 		if reply := c.Do(strings.Fields(request)...); !strings.Contains(reply, want) {
 			t.Errorf("%s: %q", request, reply)
 		}

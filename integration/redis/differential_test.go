@@ -46,10 +46,10 @@ type generator struct {
 	space                    string // a suffix that gives the keys other slots
 }
 
-func newGenerator(version int) *generator {
+func newGenerator(t *testing.T, version int) *generator {
 	return &generator{
 		Rand:      rand.New(rand.NewPCG(2026, uint64(version))),
-		queueable: strings.Split(strings.Join(templates, "|"), "|"), outside: outside, rare: rare, watches: true,
+		queueable: supported(t, strings.Split(strings.Join(templates, "|"), "|")), outside: outside, rare: supported(t, rare), watches: true,
 	}
 }
 
@@ -131,7 +131,7 @@ func TestSameRepliesAsALoneRedis(t *testing.T) {
 	for _, version := range []int{2, 3} {
 		t.Run(fmt.Sprint("RESP", version), func(t *testing.T) {
 			proxy, lone := startPool(t).client(version), greet(t, testbed.StartRedis(t).Dial(), version)
-			g := newGenerator(version)
+			g := newGenerator(t, version)
 			for range 1200 {
 				compare(t, proxy, lone, g.batch())
 			}
@@ -151,7 +151,7 @@ func compare(t *testing.T, proxy, lone client, commands [][]string) {
 		if args[0] == "KEYS" {
 			got, want = fmt.Sprint(slices.Sorted(slices.Values(textsOf(got)))), fmt.Sprint(slices.Sorted(slices.Values(textsOf(want))))
 		}
-		if got != want {
+		if !sameReply(t, got, want) {
 			t.Fatalf("after %q\n got %q\nwant %q", commands[:i+1], got, want)
 		}
 	}

@@ -113,8 +113,7 @@ func TestScriptsAndFunctionsReachLaterNodes(t *testing.T) {
 	sha := func(body string) string { return fmt.Sprintf("%x", sha1.Sum([]byte(body))) }
 	const loaded, evaluated = "return(1)", "return(2)"
 	c.check("SCRIPT LOAD "+loaded+"|EVAL "+evaluated+" 1 "+b, bulks(sha(loaded))+"|:2")
-	c.Exchange(testbed.RESP("FUNCTION", "LOAD", "#!lua name=lib\nredis.register_function('three', function() return 3 end)"), testbed.Bulk("lib"))
-	calls := fmt.Sprintf("EVALSHA %s 1 %s|EVALSHA %s 1 %[2]s|FCALL three 1 %[2]s", sha(loaded), a, sha(evaluated))
+	calls := fmt.Sprintf("EVALSHA %s 1 %s|EVALSHA %s 1 %[2]s|%[4]s 1 %[2]s", sha(loaded), a, sha(evaluated), loadThree(c))
 	c.check(calls, ":1|:2|:3")
 	p.replace(0)
 	c.check("MULTI|"+calls+"|EXEC", "+OK|+QUEUED|+QUEUED|+QUEUED|*3|:1|:2|:3")
@@ -124,5 +123,21 @@ func TestScriptsAndFunctionsReachLaterNodes(t *testing.T) {
 	p.nodes[0].Do("SCRIPT", "FLUSH")
 	c.check("EVALSHA "+sha(loaded)+" 1 "+a, "-NOSCRIPT…")
 	c.check(calls, ":1|:2|:3")
-	c.check("SCRIPT KILL|SCRIPT FLUSH|FUNCTION DELETE lib|"+calls, "-NOTBUSY…|+OK|+OK|-NOSCRIPT…|-NOSCRIPT…|-ERR Function not found")
+	c.check("SCRIPT KILL|SCRIPT FLUSH|"+calls, "-NOTBUSY…|+OK|-NOSCRIPT…|-NOSCRIPT…|:3")
+	if !testbed.OnRedis6(t) {
+		c.check("FUNCTION DELETE lib|FCALL three 1 "+a, "+OK|-ERR Function not found")
+	}
+}
+
+// loadThree loads a function that returns 3, and returns the start of a call. Redis 6
+// has no functions, so there the call is of a script.
+func loadThree(c client) (call string) {
+	c.t.Helper()
+	c.Send(testbed.RESP("FUNCTION", "LOAD", "REPLACE", "#!lua name=lib\nredis.register_function('three', function() return 3 end)"))
+	if testbed.OnRedis6(c.t) {
+		c.expect("-ERR unknown command…")
+		return "EVAL return(3)"
+	}
+	c.expect(bulks("lib"))
+	return "FCALL three"
 }

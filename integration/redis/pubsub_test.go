@@ -3,6 +3,7 @@ package redis
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,15 +14,21 @@ func TestSubscriptionsMatchALoneRedis(t *testing.T) {
 	p, lone := startPool(t), testbed.StartRedis(t)
 	// Each step is sent by the subscriber, or with ! by the publisher, and gives
 	// the subscriber so many replies.
-	steps := []struct {
+	type step struct {
 		send    string
 		replies int
-	}{
-		{"UNSUBSCRIBE", 1}, {"SUBSCRIBE a b a|PSUBSCRIBE c*|SSUBSCRIBE s", 5}, {"PING|PING x|GET k", 3},
+	}
+	steps := []step{
+		{"UNSUBSCRIBE", 1}, {"SUBSCRIBE a b a|PSUBSCRIBE c*", 4}, {"SSUBSCRIBE s", 1}, {"PING|PING x|GET k", 3},
 		{"!PUBLISH a 1", 1}, {"!PUBLISH c1 2", 1}, {"!PUBLISH c2 3", 1}, {"!SPUBLISH s 4", 1}, {"!PUBLISH s 5", 0},
 		{"!EVAL return(redis.call('publish','b','6')) 1 k", 1}, {"!PUBSUB NUMSUB a x", 0}, {"!PUBSUB NUMPAT", 0},
-		{"UNSUBSCRIBE a x", 2}, {"!PUBLISH a 7", 0}, {"UNSUBSCRIBE|PUNSUBSCRIBE|SUNSUBSCRIBE|GET k", 4},
+		{"UNSUBSCRIBE a x", 2}, {"!PUBLISH a 7", 0}, {"UNSUBSCRIBE|PUNSUBSCRIBE", 2}, {"SUNSUBSCRIBE", 1}, {"GET k", 1},
 		{"SUBSCRIBE z|RESET|GET k", 3},
+	}
+	if testbed.OnRedis6(t) { // which has no shard channels
+		steps = slices.DeleteFunc(steps, func(s step) bool {
+			return slices.Contains([]string{"SSUBSCRIBE s", "!SPUBLISH s 4", "SUNSUBSCRIBE"}, s.send)
+		})
 	}
 	for _, version := range []int{2, 3} {
 		var transcripts [2]string
@@ -38,7 +45,7 @@ func TestSubscriptionsMatchALoneRedis(t *testing.T) {
 				}
 			}
 		}
-		if transcripts[0] != transcripts[1] {
+		if !sameReply(t, transcripts[0], transcripts[1]) {
 			t.Errorf("RESP%d\n got %q\nwant %q", version, transcripts[0], transcripts[1])
 		}
 	}

@@ -14,6 +14,9 @@ func TestSubscribersGetEachMessageOnceThroughFailovers(t *testing.T) {
 	kinds := []struct{ subscribe, name, publish, channel string }{
 		{"SUBSCRIBE", "news", "PUBLISH", "news"}, {"PSUBSCRIBE", "sp*", "PUBLISH", "sport"}, {"SSUBSCRIBE", "shard", "SPUBLISH", "shard"},
 	}
+	if testbed.OnRedis6(t) {
+		kinds = kinds[:2] // it has no shard channels
+	}
 	const each = 10
 	var subscribers []*testbed.Conn
 	l := &load{t: t}

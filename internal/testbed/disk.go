@@ -12,7 +12,7 @@ var (
 	// full sync, and loads that when it starts.
 	Diskless = []string{"--save", "", "--appendonly", "no"}
 	// RDB saves at a clean stop, on SAVE, and after an hour: a test decides when.
-	RDB = []string{"--save", "3600 1", "--appendonly", "no"}
+	RDB = []string{"--save", "3600", "1", "--appendonly", "no"}
 	// AOF has every write on disk before it answers.
 	AOF = []string{"--save", "", "--appendonly", "yes", "--appendfsync", "always"}
 )

@@ -1,7 +1,9 @@
 package testbed
 
 import (
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -22,10 +24,24 @@ type ClusterServer struct {
 // no other.
 func StartClusterServer(t T, args ...string) *ClusterServer {
 	t.Helper()
-	s := &ClusterServer{busPort: Port(FreeAddr(t))}
-	s.Server = StartRedis(t, append([]string{"--cluster-enabled", "yes", "--cluster-port", s.busPort}, args...)...)
+	addr, bus := clusterAddrs(t)
+	s := &ClusterServer{Host{}.NewServer(t, Redis, addr, append([]string{"--cluster-enabled", "yes"}, args...)...), "", Port(bus)}
+	s.Start()
 	s.ID = strings.Fields(s.Do("CLUSTER", "MYID"))[1]
 	return s
+}
+
+// clusterAddrs returns two free addresses as far apart as a server's port and that of
+// its cluster bus, which Redis 6 cannot change.
+func clusterAddrs(t T) (addr, bus string) {
+	t.Helper()
+	const distance = 10000
+	Retry(t, "a free pair of ports", func() error {
+		port := firstPort + rand.IntN(portCount-distance)
+		addr, bus = fmt.Sprint("127.0.0.1:", port), fmt.Sprint("127.0.0.1:", port+distance)
+		return errors.Join(reserve(t, addr), reserve(t, bus))
+	})
+	return addr, bus
 }
 
 // StartRedisCluster gives the first three servers a third of the slots each,
@@ -36,7 +52,7 @@ func StartRedisCluster(t T, size int, args ...string) (servers []*ClusterServer)
 		s := StartClusterServer(t, args...)
 		s.MustDo("CLUSTER", "SET-CONFIG-EPOCH", fmt.Sprint(i+1))
 		if i < 3 {
-			s.MustDo("CLUSTER", "ADDSLOTSRANGE", fmt.Sprint(i*slotsEach), fmt.Sprint(min((i+1)*slotsEach, ring.SlotCount)-1))
+			s.AddSlots(i*slotsEach, min((i+1)*slotsEach, ring.SlotCount))
 		}
 		for _, other := range servers {
 			s.MustDo("CLUSTER", "MEET", "127.0.0.1", Port(other.Addr), other.busPort)
@@ -55,6 +71,16 @@ func StartRedisCluster(t T, size int, args ...string) (servers []*ClusterServer)
 
 // FirstOwner returns the index of the server that StartRedisCluster gives a key to.
 func FirstOwner(key string) int { return ring.Slot([]byte(key)) / slotsEach }
+
+// AddSlots gives the server the slots from first up to, and without, end.
+func (s *ClusterServer) AddSlots(first, end int) {
+	s.t.Helper()
+	command := []string{"CLUSTER", "ADDSLOTS"}
+	for slot := first; slot < end; slot++ {
+		command = append(command, fmt.Sprint(slot))
+	}
+	s.MustDo(command...)
+}
 
 // MustDo runs a command that must not be refused.
 func (s *ClusterServer) MustDo(args ...string) {

@@ -79,7 +79,7 @@ func (h Host) NewServer(t T, protocol router.Protocol, addr string, args ...stri
 	} else {
 		base = []string{h.Flavour.program(t),
 			"--bind", ip, "--port", port, "--save", "", "--protected-mode", "no",
-			"--repl-diskless-sync-delay", "0"}
+			"--repl-diskless-sync", "yes", "--repl-diskless-sync-delay", "0"}
 		if !h.Flavour.isRedis6(t) { // which always allows DEBUG, and does not know the setting
 			base = append(base, "--enable-debug-command", "yes")
 		}
