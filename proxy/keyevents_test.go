@@ -220,17 +220,21 @@ func TestSubscriberThatMayNotHearNoticesHearsEvents(t *testing.T) {
 	c.Expect(testbed.RESP("message", "__keyevent@0__:set", r.moving))
 }
 
-func TestCopiesAreNeitherInvalidatedNorCountedNorListed(t *testing.T) {
+func TestEveryServerInvalidatesAllButReservedKeys(t *testing.T) {
 	r := newEventRig(t)
-	r.startMove(false)
-	r.drain()
-	r.giver.Do("SET", r.moving, "v")
 	cacher := r.dial()
 	cacher.Do("HELLO", "3")
 	cacher.Exchange("CLIENT TRACKING ON BCAST\r\n", "+OK\r\n")
-	r.receiver.Do("MSET", r.moving, "v", router.ReservedPrefix+"big", "v", r.staying, "v")
-	cacher.Expect(">2\r\n" + testbed.Bulk("invalidate") + testbed.RESP(r.staying))
+	r.receiver.Do("SET", router.ReservedPrefix+"big", "v")
+	r.receiver.Do("RENAME", router.ReservedPrefix+"big", r.moving)
+	cacher.Expect(">2\r\n" + testbed.Bulk("invalidate") + testbed.RESP(r.moving))
+}
 
+func TestCopiesAreNeitherCountedNorListed(t *testing.T) {
+	r := newEventRig(t)
+	r.startMove(false)
+	r.giver.Do("SET", r.moving, "v")
+	r.receiver.Do("MSET", r.moving, "v", router.ReservedPrefix+"big", "v", r.staying, "v")
 	c := r.dial()
 	c.Exchange("DBSIZE\r\nKEYS *\r\n", ":2\r\n"+testbed.RESP(r.staying, r.moving))
 	c.Exchange("DEL "+r.moving+"\r\n", ":1\r\n")

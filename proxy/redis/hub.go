@@ -119,23 +119,15 @@ func (*hub) renewal() []byte { return nil }
 
 func (*hub) sifts() bool { return false }
 
-func (h *hub) attend(addr string, _ *router.Routes) listener { return reporter{h, addr} }
+func (h *hub) attend(string, *router.Routes) listener { return h }
 
-// reporter is the hub's listener on one connection.
-type reporter struct {
-	hub  *hub
-	addr string
-}
+func (*hub) begin(*router.Routes) []byte { return nil }
 
-func (reporter) begin(*router.Routes) []byte { return nil }
+func (*hub) reach(*router.Routes) {}
 
-func (reporter) reach(*router.Routes) {}
-
-func (r reporter) hear(message [][]byte, _ []byte) { r.hub.hear(r.addr, message) }
-
-// hear leaves out the keys that the server does not own under the newest routes.
-// If it did under others, the change of routes invalidates everything.
-func (h *hub) hear(addr string, message [][]byte) {
+// hear takes any server's word for a key. A proxy that has missed a switch learns
+// of writes to a moved key only from a server that it does not take for the owner.
+func (h *hub) hear(message [][]byte, _ []byte) {
 	if string(resp.Text(message[0])) != "invalidate" {
 		return
 	}
@@ -148,21 +140,14 @@ func (h *hub) hear(addr string, message [][]byte) {
 		}
 		return
 	}
-	if h.mesh == nil {
-		return // the last member has left
-	}
-	routes, _ := h.mesh.peer.Routes()
 	for i := range keys {
 		keys[i] = resp.Text(keys[i])
-	}
-	keys = slices.DeleteFunc(keys, func(key []byte) bool { return router.Reserved(key) || !speaksFor(routes, addr, key) })
-	for _, key := range keys {
-		if h.readers[string(key)] != nil {
-			h.expire(string(key))
+		if h.readers[string(keys[i])] != nil {
+			h.expire(string(keys[i]))
 		}
 	}
 	for t := range h.broadcasts {
-		covered := slices.DeleteFunc(slices.Clone(keys), func(key []byte) bool { return !t.covers(key) })
+		covered := slices.DeleteFunc(slices.Clone(keys), func(key []byte) bool { return router.Reserved(key) || !t.covers(key) })
 		if len(covered) > 0 {
 			t.invalidate(covered)
 		}
