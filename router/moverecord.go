@@ -1,10 +1,8 @@
 package router
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -35,6 +33,10 @@ type MoveRecord struct {
 	// StraysDeleted counts those that the move found. It is set before they are
 	// deleted, so some remain if the move ended while it was cleaning.
 	StraysDeleted int64 `json:"strays_deleted,omitempty"`
+	// StraysRehomed counts those that went to their owners, and leaves StraysDeleted the rest.
+	StraysRehomed int64 `json:"strays_rehomed,omitempty"`
+	// Meters follow the move's servers, by address, until it has finished.
+	Meters map[string]Meter `json:"meters,omitempty"`
 	// Unswept has the sweeps that are still owed. The next move inherits them.
 	Unswept []Unswept `json:"unswept,omitempty"`
 
@@ -59,10 +61,6 @@ type AgreedStrays struct {
 	Keys     map[int]int64 `json:"keys"`
 }
 
-// UnsweptWarning starts the warning of a move that could not sweep a server, and
-// so has not counted what it left there.
-const UnsweptWarning = "unused keys may remain: "
-
 // MoveOptions are the operator's choices for one move.
 type MoveOptions struct {
 	// Cold copies nothing, so the keys that change server are lost. It works
@@ -80,7 +78,25 @@ type MoveOptions struct {
 	TakeOver bool `json:"take_over,omitempty"`
 	// Rate is the most keys copied a second; 0 means no limit.
 	Rate int `json:"rate,omitempty"`
+	// AllowEviction goes ahead although the keys do not fit, on servers that evict.
+	AllowEviction bool `json:"allow_eviction,omitempty"`
+	// Strays is what to do with those that nothing explains. Without it they stop the move.
+	Strays StrayAction `json:"strays,omitempty"`
+	// StraysOnly keeps the placement, and looks for strays on every server.
+	StraysOnly bool `json:"strays_only,omitempty"`
 }
+
+// StrayAction is what an operator wants done with keys on a server that does not own them.
+type StrayAction string
+
+// The actions. The first two need a MoveRecord's Agreed.
+const (
+	DeleteStrays StrayAction = "delete"
+	// RehomeStrays first copies each to its owner, unless that has the key.
+	RehomeStrays StrayAction = "rehome"
+	// KeepStrays leaves them, unless the new placement would serve them from there.
+	KeepStrays StrayAction = "keep"
+)
 
 // MoveOutcome is how a move ended.
 type MoveOutcome string
@@ -92,19 +108,6 @@ const (
 	MoveFailed   MoveOutcome = "failed"
 )
 
-// MoveCost is what a move did to the pool's keys and clients.
-type MoveCost struct {
-	// Moved is how many keys their new servers had at the switch.
-	Moved int64 `json:"moved"`
-	// Lost counts the keys that were dropped, or that a cold move left behind
-	// on the servers that could be reached.
-	Lost int64 `json:"lost"`
-	// Dropped names the first of the keys lost to DropBigKeys, in quotes.
-	Dropped []string `json:"dropped,omitempty"`
-	// LongestPause is the longest that requests for moving keys were held.
-	LongestPause time.Duration `json:"longest_pause"`
-}
-
 // Running reports whether the move has work left. r may be nil.
 func (r *MoveRecord) Running() bool { return r != nil && r.Finished.IsZero() }
 
@@ -114,6 +117,7 @@ func (r *MoveRecord) clone() *MoveRecord {
 	}
 	r.Kept, r.Warnings, r.Cost.Dropped = slices.Clone(r.Kept), slices.Clone(r.Warnings), slices.Clone(r.Cost.Dropped)
 	r.Processes, r.Spared = maps.Clone(r.Processes), slices.Clone(r.Spared)
+	r.Meters, r.Cost.Losses = maps.Clone(r.Meters), slices.Clone(r.Cost.Losses)
 	r.Agreed, r.Unswept = slices.Clone(r.Agreed), slices.Clone(r.Unswept)
 	for i := range r.Agreed {
 		r.Agreed[i].Keys = maps.Clone(r.Agreed[i].Keys)
@@ -125,29 +129,4 @@ func (r *MoveRecord) clone() *MoveRecord {
 		r.Leftovers = new(r.Leftovers.Clone())
 	}
 	return r
-}
-
-// Loss returns the keys that a move has lost, if it has. It goes by the time of
-// Finished, or by now until then. r may be nil.
-func (r *MoveRecord) Loss(pool string, now time.Time) (loss Loss, lost bool) {
-	if r == nil || r.Outcome != MoveSwitched {
-		return loss, false
-	}
-	loss = Loss{Pool: pool, ID: fmt.Sprint("move ", r.Number), At: now, Remedy: "restore or refill the keys if they matter; proxyctl warm can fill a cache"}
-	if !r.Running() {
-		loss.At = r.Finished
-	}
-	switch {
-	case r.Options.Cold && r.Running():
-		loss.What = "a cold move has left behind the keys that changed server"
-	case r.Options.Cold && slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.HasPrefix(w, UnsweptWarning) }):
-		loss.What = fmt.Sprintf("a cold move left behind the keys that changed server: %d on the servers that could be counted", r.Cost.Lost)
-	case r.Cost.Lost == 0:
-		return loss, false
-	case r.Options.Cold:
-		loss.What = fmt.Sprintf("a cold move left behind the keys that changed server: %d", r.Cost.Lost)
-	default:
-		loss.What = fmt.Sprintf("a move dropped the keys that were too big to copy: %d", r.Cost.Lost)
-	}
-	return loss, true
 }

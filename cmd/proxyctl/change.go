@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,7 +55,8 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.
 	flags.DurationVar(&f.maxPause, "max-pause", 250*time.Millisecond, "the longest that requests for moving keys may be held")
 	flags.IntVar(&f.Rate, "rate", 0, "the most `keys` to copy a second (default: no limit)")
 	flags.BoolVar(&f.DropBigKeys, "drop-big-keys", false, "lose a key that is too big to copy, rather than fail")
-	flags.StringVar(&f.Strays, "strays", "", "with `delete`, erase the keys in a move's way that are on the wrong server, after showing them and asking")
+	flags.BoolVar(&f.AllowEviction, "allow-eviction", false, "go ahead although the keys do not fit, so that servers evict some")
+	flags.StringVar((*string)(&f.Strays), "strays", "", "`action` for keys on the wrong server: rehome or delete, which show them and ask, or keep")
 	flags.VarPF((*takeOverFlag)(&f.TakeOver), "take-over", "", "go ahead on servers that another cluster has marked as its own").NoOptDefVal = "true"
 
 	cmd.RunE = a.live(func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
@@ -105,26 +105,20 @@ func (a *app) change(cmd *cobra.Command, client *api.Client, change api.Change) 
 	if a.json {
 		out = io.Discard
 	}
-	printPlan(out, p)
+	printPlan(out, p, change)
 	var failures []error
 	for i, m := range p.Moves {
 		if m, err = follow(cmd, client, m); err != nil {
 			return err
 		}
 		p.Moves[i] = m
+		printReport(out, m)
 		switch m.Outcome {
 		case switched:
-			fmt.Fprintf(out, "pool %s: %s\n", m.Pool, costLine(m))
-			if len(m.Dropped) > 0 {
-				fmt.Fprintf(out, "pool %s: dropped as too big: %s\n", m.Pool, strings.Join(m.Dropped, ", "))
-			}
 		case aborted:
 			failures = append(failures, fmt.Errorf("pool %s: the move was aborted; the placement is unchanged", m.Pool))
 		default:
 			failures = append(failures, fmt.Errorf("pool %s: the move failed, and the placement is unchanged: %s", m.Pool, m.Error))
-		}
-		if m.Outcome != switched && m.StraysDeleted > 0 {
-			failures = append(failures, fmt.Errorf("pool %s: by then, --strays delete had erased up to %s", m.Pool, keys(m.StraysDeleted)))
 		}
 	}
 	if a.json {
@@ -133,8 +127,8 @@ func (a *app) change(cmd *cobra.Command, client *api.Client, change api.Change) 
 	return errors.Join(failures...)
 }
 
-func printPlan(out io.Writer, p api.Plan) {
-	for _, line := range slices.Concat(p.Notes, p.Changes, erasures(p)) {
+func printPlan(out io.Writer, p api.Plan, change api.Change) {
+	for _, line := range slices.Concat(p.Notes, p.Changes, erasures(p, change)) {
 		fmt.Fprintln(out, line)
 	}
 	if len(p.Changes) == 0 {

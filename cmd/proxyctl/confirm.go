@@ -12,12 +12,13 @@ import (
 	"golang.org/x/term"
 
 	"ringproxy/internal/admin/api"
+	"ringproxy/router"
 )
 
 // confirm asks before a destructive change, unless the answer is yes already. It ties
 // the change to what it would erase, and to the version that was agreed to.
 func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes bool) error {
-	if yes && !change.Flush && change.Strays == "" {
+	if yes && !change.Flush && change.Strays == "" && !change.AllowEviction {
 		return nil
 	}
 	p, err := client.Plan(cmd.Context(), *change)
@@ -25,10 +26,14 @@ func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes boo
 		err = p.VetLeader(*change)
 	}
 	var counted api.Plan
-	if err == nil && (change.Strays != "" || change.Cold && !yes) {
+	// Nothing is erased for a move that would then be refused for lack of room.
+	if err == nil && (change.ErasesStrays() || len(p.Erases) > 0 || change.Cold && !yes) {
 		counted, err = client.Estimate(cmd.Context(), *change)
 	}
-	if change.Strays != "" {
+	if err == nil {
+		err = noRoom(counted)
+	}
+	if change.ErasesStrays() {
 		p.StrayKeys = counted.StrayKeys
 	}
 	if err != nil || !p.Destructive && len(p.StrayKeys) == 0 {
@@ -36,12 +41,12 @@ func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes boo
 	}
 	if change.Erases, change.StrayKeys = p.Erases, p.StrayKeys; yes {
 		// They are named beforehand, in case the change then fails.
-		for _, line := range erasures(p) {
+		for _, line := range erasures(p, *change) {
 			cmd.PrintErrln("proxyctl:", line)
 		}
 		return nil
 	}
-	lines := slices.Concat(p.Notes, p.Changes, erasures(p))
+	lines := slices.Concat(p.Notes, p.Changes, erasures(p, *change))
 	if change.Cold {
 		lines = append(lines, coldLosses(counted.Estimates)...)
 	}
@@ -95,12 +100,18 @@ func coldLosses(estimates []api.Estimate) (lines []string) {
 	return append(lines, "nothing is copied, so any key written from now on that changes server is lost too")
 }
 
-func erasures(p api.Plan) (lines []string) {
+// strayFates say what each action does to the strays that were shown.
+var strayFates = map[router.StrayAction]string{
+	router.DeleteStrays: "; they will be erased",
+	router.RehomeStrays: "; each goes to its owner, or is erased if that has the key. A value that was deleted can return",
+}
+
+func erasures(p api.Plan, change api.Change) (lines []string) {
 	for _, e := range p.Erases {
 		lines = append(lines, e.String())
 	}
 	for _, strays := range p.StrayKeys {
-		lines = append(lines, fmt.Sprintf("pool %s: %v; --strays delete erases them", strays.Pool, strays))
+		lines = append(lines, fmt.Sprintf("pool %s: %v%s", strays.Pool, strays, strayFates[change.Strays]))
 	}
 	return lines
 }

@@ -26,15 +26,15 @@ func (a *app) dryRun(cmd *cobra.Command, client *api.Client, change api.Change) 
 	for _, e := range p.Estimates {
 		printWarnings(cmd, e.Pool, e.Warnings)
 	}
-	var refusal error
-	if len(p.StrayKeys) > 0 && change.Strays == "" {
-		refusal = errors.New("the move would stop, since it would erase strays\n" + erase.StraysAdvice)
+	refusal := noRoom(p)
+	if len(p.StrayKeys) > 0 && !change.ErasesStrays() {
+		refusal = errors.Join(refusal, errors.New("the move would stop, since it has found strays\n"+erase.StraysAdvice))
 	}
 	if a.json {
 		return errors.Join(a.printJSON(cmd, p), refusal)
 	}
 	out := newTable(cmd.OutOrStdout())
-	printPlan(out, p)
+	printPlan(out, p, change)
 	for _, e := range p.Estimates {
 		printEstimate(out, e, change.Cold)
 	}
@@ -51,14 +51,38 @@ func printEstimate(out io.Writer, e api.Estimate, cold bool) {
 	}
 	fmt.Fprintf(out, "\npool %s: %s of %s (%.1f%%) would %s\n",
 		e.Pool, humanize.Comma(e.Moving), keys(e.Keys), 100*float64(e.Moving)/float64(max(e.Keys, 1)), fate)
-	fmt.Fprint(out, "  NODE\tADDRESS\tKEYS\tGIVES\tRECEIVES\n")
+	fmt.Fprint(out, "  NODE\tADDRESS\tKEYS\tGIVES\tRECEIVES\tBYTES\tPEAK\tAFTER\tLIMIT\n")
 	for _, s := range e.Servers {
 		has, gives := humanize.Comma(s.Keys), humanize.Comma(s.Gives)
 		if s.Unreachable {
 			has, gives = "unreachable", "?"
 		}
-		fmt.Fprintf(out, "  %s\t%s\t%s\t%s\t%s\n", s.Node, s.Addr, has, gives, humanize.Comma(s.Receives))
+		fmt.Fprintf(out, "  %s\t%s\t%s\t%s\t%s\t%s\n", s.Node, s.Addr, has, gives, humanize.Comma(s.Receives), outlookCells(s.Memory))
 	}
+}
+
+func outlookCells(o *api.Outlook) string {
+	if o == nil {
+		return "?\t?\t?\t?"
+	}
+	size := func(n int64) string { return humanize.IBytesN(uint64(max(n, 0)), 3) }
+	limit := size(o.Limit)
+	if o.Limit == 0 {
+		limit = "none"
+	} else if o.Short {
+		limit += ", too small"
+	}
+	return strings.Join([]string{size(o.Bytes), size(o.Peak), size(o.After), limit}, "\t")
+}
+
+// noRoom returns the refusals of the moves whose keys do not fit.
+func noRoom(counted api.Plan) (err error) {
+	for _, e := range counted.Estimates {
+		if e.NoRoom != "" {
+			err = errors.Join(err, fmt.Errorf("pool %s: %s", e.Pool, e.NoRoom))
+		}
+	}
+	return err
 }
 
 var (

@@ -136,15 +136,6 @@ func progressText(m api.Move) string {
 	return strings.Join(parts, ", ")
 }
 
-func costLine(m api.Move) string {
-	var strays string
-	if m.StraysDeleted > 0 {
-		strays = fmt.Sprintf(" %s %s deleted,", humanize.Comma(m.StraysDeleted), english.PluralWord(int(m.StraysDeleted), "stray", ""))
-	}
-	return fmt.Sprintf("%s moved, %s lost,%s in %v; longest pause %.1f ms",
-		keys(m.KeysMoved), humanize.Comma(m.KeysLost), strays, seconds(m.Seconds).Round(time.Millisecond), m.LongestPauseMS)
-}
-
 func keys(n int64) string { return humanize.Comma(n) + " " + english.PluralWord(int(n), "key", "") }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }

@@ -50,6 +50,8 @@ type Plan struct {
 	Warnings []string     `json:"warnings,omitempty"`
 	// Strays fail the move, unless its Request agrees to their loss.
 	Strays []erase.Strays `json:"strays,omitempty"`
+	// NoRoom is the refusal that the move would meet because its keys do not fit, if any.
+	NoRoom string `json:"no_room,omitempty"`
 }
 
 // ServerPlan is one server's part in a Plan. A node that is replaced has two.
@@ -61,6 +63,20 @@ type ServerPlan struct {
 	Receives int64  `json:"receives"`
 	// Unreachable means that Keys and Gives are unknown.
 	Unreachable bool `json:"unreachable,omitempty"`
+	// Memory is nil if it is unreachable.
+	Memory *Outlook `json:"memory,omitempty"`
+}
+
+// Outlook is the bytes that a server holds now, just before a move's sweep and
+// after it, if it evicts nothing.
+type Outlook struct {
+	Bytes int64 `json:"bytes"`
+	Peak  int64 `json:"peak"`
+	After int64 `json:"after"`
+	// Limit is 0 if it has none.
+	Limit int64 `json:"limit"`
+	// Short means that it has no room for what it would be given.
+	Short bool `json:"short,omitempty"`
 }
 
 // Step is how far a move has come.
@@ -103,6 +119,7 @@ type Status struct {
 	// Cost is the cost so far, and final once Done.
 	Cost     router.MoveCost `json:"cost"`
 	Warnings []string        `json:"warnings,omitempty"`
-	// StraysDeleted is as in router.MoveRecord.
+	// StraysDeleted and StraysRehomed are as in router.MoveRecord.
 	StraysDeleted int64 `json:"strays_deleted,omitempty"`
+	StraysRehomed int64 `json:"strays_rehomed,omitempty"`
 }

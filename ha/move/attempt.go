@@ -30,6 +30,7 @@ type attempt struct {
 	id           uint64
 	participants []string
 	nodes        []router.Node // the old placement's, at Track
+	databases    []int         // that the pool claimed then
 	servers      servers
 
 	dirty keySet      // written since they were last copied
@@ -79,6 +80,7 @@ func (a *attempt) track(ctx context.Context) (router.Topology, error) {
 			return topology, err
 		}
 		a.id, a.nodes, a.options = pool.Move.ID, pool.Nodes, pool.LastMove.Options
+		a.databases = pool.Claims()
 		a.options.MaxPause = cmp.Or(a.options.MaxPause, DefaultMaxPause)
 		acknowledged, err := a.leader.Settle(ctx, a.pool)
 		a.progress.resume(a.world.now())
@@ -100,6 +102,8 @@ func (a *attempt) current(pool *router.Pool) error {
 		return errSuperseded
 	case !slices.EqualFunc(pool.Nodes, a.nodes, sameServer):
 		return interruption{errors.New("a node failed over or was ejected")}
+	case !slices.Equal(pool.Claims(), a.databases):
+		return interruption{errors.New("the pool's databases were changed")}
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package move
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -11,13 +12,32 @@ import (
 	"ringproxy/router"
 )
 
-// clean deletes nothing until every receiver has been listed. It lists one again
-// only if that found keys to delete.
-func (c *copier) clean() (done bool, err error) {
-	for _, w := range []*walk{c.scouting, c.claiming, c.surveying} {
-		if done, err := w.advance(); !done || err != nil {
-			return false, err
+// toSurvey returns the servers that the clean step lists. The other givers are
+// checked for markers and strays as they are copied, before they lose any key.
+func (c *copier) toSurvey() []string {
+	if c.options.Cold || c.options.StraysOnly {
+		return c.reached(c.involved())
+	}
+	var agreed []string
+	for _, strays := range c.pool.LastMove.Agreed {
+		if c.concerns(strays.Addr) {
+			agreed = append(agreed, strays.Addr)
 		}
+	}
+	return c.reached(union(c.receivers, agreed))
+}
+
+// clean deletes nothing until every surveyed server has been listed. It lists one
+// again only if that found keys to delete.
+func (c *copier) clean() (done bool, err error) {
+	if done, err := c.scouting.advance(); !done || err != nil {
+		return false, err
+	}
+	if err := c.scouting.verdict(); err != nil {
+		return false, err
+	}
+	if done, err := c.surveying.advance(); !done || err != nil {
+		return false, err
 	}
 	if c.cleaned == nil {
 		consents, err := c.agreeOnStrays()
@@ -29,10 +49,13 @@ func (c *copier) clean() (done bool, err error) {
 	}
 	select {
 	case err := <-c.cleaned:
-		if err != nil {
-			return false, err
+		if err == nil {
+			return true, c.job.record(c.noteCleaned)
 		}
-		return true, c.job.record(c.noteCleaned)
+		if c.rehomed > 0 {
+			_ = c.job.record(c.noteRehomed) // or else they stay counted as deleted
+		}
+		return false, err
 	case <-time.After(stride):
 		return false, nil
 	}
@@ -55,17 +78,28 @@ func (c *copier) agreeOnStrays() (map[string]erase.Consent, error) {
 // noteCleaned records what later attempts and the sweep may take for granted.
 func (c *copier) noteCleaned(record *router.MoveRecord) {
 	c.vouch(record)
+	c.noteRehomed(record)
+	observe(record, c.progress.readings())
+	forgetCopies(record, c.joiners())
 	record.Copying, record.Spared = !c.options.Cold, c.spared()
 	record.Agreed = nil // it is used up
 	record.Warnings = append(record.Warnings, c.ceded...)
+	if c.options.Cold {
+		record.Warnings = append(record.Warnings, c.strays.keptWarning()...)
+	}
 	var nodes []string
-	for _, addr := range c.receivers {
+	for _, addr := range c.surveyed {
 		nodes = append(nodes, nameAt(&c.pool.Placement, addr))
 	}
 	settleSweeps(record, nodes)
 }
 
-// litter returns the keys of a receiver's batch that must go before the copy. It
+func (c *copier) noteRehomed(record *router.MoveRecord) {
+	record.StraysRehomed += c.rehomed
+	record.StraysDeleted = max(record.StraysDeleted-c.rehomed, 0)
+}
+
+// litter returns the keys of a surveyed server's batch that must go before the copy. It
 // fails on a new server's key that the move did not put there.
 func (c *copier) litter(addr string, batch keyspace.Batch) (map[standing][][]byte, error) {
 	if err := c.vetKeys(c.servers[addr], batch); err != nil {
@@ -90,8 +124,8 @@ func (c *copier) surveyBatch(server keyspace.Server, batch keyspace.Batch) error
 
 func (c *copier) cleanLittered(consents map[string]erase.Consent) error {
 	var total int64
-	var erasures []func() error
-	for _, addr := range c.receivers {
+	var leftovers, strays []func() error
+	for _, addr := range c.surveyed {
 		consent, agreed := consents[addr]
 		if !agreed && !c.littered[addr] {
 			continue
@@ -101,27 +135,43 @@ func (c *copier) cleanLittered(consents map[string]erase.Consent) error {
 			return err
 		}
 		if c.littered[addr] {
-			total, erasures = total+keys, append(erasures, func() error {
+			total, leftovers = total+keys, append(leftovers, func() error {
 				return erase.Do(c.ctx, c.job.log, c.proveLitter(addr), c.selectLitter(addr, databases, explained))
 			})
 		}
 		if agreed {
-			total, erasures = total+keys, append(erasures, func() error {
-				return erase.Do(c.ctx, c.job.log.With("strays", true), erase.Agreed(consent), erase.Shown{Selected: c.selectLitter(addr, databases, unexplained)})
+			total, strays = total+keys, append(strays, func() error {
+				return erase.Do(c.ctx, c.job.log.With("strays", true, "rehomed", c.rehoming()), erase.Agreed(consent), erase.Shown{Selected: c.selectLitter(addr, databases, unexplained)})
 			})
 		}
 	}
 	c.progress.expect(total)
 	var group errgroup.Group
 	group.SetLimit(mostWalkers)
-	for _, erasure := range erasures {
+	for _, erasure := range leftovers {
 		group.Go(erasure)
 	}
 	err := group.Wait()
+	for i := 0; i < len(strays) && err == nil; i++ {
+		err = strays[i]()
+	}
 	if errors.Is(err, erase.ErrLapsed) {
 		return refuse("its strays were being deleted, but %v; stop whatever writes them, and repeat the change", err)
 	}
 	return err
+}
+
+func (c *copier) rehoming() bool { return c.options.Strays == router.RehomeStrays }
+
+// vetLateStrays stops a move whose copy has met strays, unless they are to be kept.
+func (c *copier) vetLateStrays() error {
+	if found := c.lateStrays.all(); len(found) > 0 {
+		return refuseStrays(found, errUnagreed)
+	}
+	for _, warning := range c.lateStrays.keptWarning() {
+		c.progress.warn(warning)
+	}
+	return nil
 }
 
 func (c *copier) proveLitter(addr string) erase.Proof {
@@ -132,11 +182,18 @@ func (c *copier) proveLitter(addr string) erase.Proof {
 }
 
 func (c *copier) selectLitter(addr string, databases []int, kind standing) erase.Selected {
+	fence := c.strict
+	if !slices.Contains(c.receivers, addr) { // and perhaps too full to be marked
+		fence = c.fence(c.guard(false))
+	}
 	return erase.Selected{
-		Server: c.servers[addr], Fence: c.strict, Databases: databases,
+		Server: c.servers[addr], Fence: fence, Databases: databases,
 		Choose: func(batch keyspace.Batch) ([][]byte, error) {
 			c.progress.list(len(batch.Keys))
 			keys, err := c.litter(addr, batch)
+			if kind == unexplained && c.rehoming() && err == nil {
+				return c.rehome(addr, batch.Database, keys[kind])
+			}
 			return keys[kind], err
 		},
 	}

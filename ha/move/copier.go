@@ -2,6 +2,7 @@ package move
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,6 +20,10 @@ import (
 const (
 	pieceKeys  = 256
 	mostPieces = 4
+	// recopyKeys are copied again in one go.
+	recopyKeys = 512
+	// meterEvery is how often the servers' counters are read during the copy.
+	meterEvery = time.Second
 )
 
 // copier is the servers of an attempt, for real.
@@ -27,12 +32,23 @@ type copier struct {
 	redisExtras
 	strict keyspace.Fence
 
-	strays *strayFinder
+	// strays has those that the clean step finds, and lateStrays those that the copy does.
+	strays, lateStrays *strayFinder
+	rehomed            int64
 
-	scouting, claiming, surveying, copying *walk
-	cleaned                                chan error    // nil until the deleting begins
-	limiter                                *rate.Limiter // nil without a limit
-	linkPatience                           time.Duration
+	scouting                     *scouting
+	surveyed                     []string
+	surveying, weighing, copying *walk
+	cleaned                      chan error // nil until the deleting begins
+
+	forecast       *forecast // nil until the copy step
+	sampling, fits bool
+	rooms          map[string]*room // by address
+	averages       map[string]int64 // the size of a key, by address
+	metered        time.Time
+
+	limiter      *rate.Limiter // nil without a limit
+	linkPatience time.Duration
 
 	mu       sync.Mutex // for the goroutines of one walk or round
 	big      []bigKey   // not yet reported
@@ -54,25 +70,23 @@ func openCopier(ctx context.Context, job job, progress *progress, linkPatience t
 	if c.strays, err = newStrayFinder(f, f.pool.LastMove.Unswept, f.pool.LastMove.Copying); err != nil {
 		return nil, err
 	}
+	c.lateStrays = c.strays.afterClean()
+	if err := c.openRooms(); err != nil {
+		return nil, err
+	}
 	if c.scouting, err = f.scout(); err != nil {
 		return nil, err
 	}
 	if perSecond := f.options.Rate; perSecond > 0 {
 		c.limiter = rate.NewLimiter(rate.Limit(perSecond), perSecond/10+1)
 	}
-	// No server may lose a key before its markers are seen. Those of a giver
-	// come up in the listing, unless the move is cold.
-	var unseen []string
-	if f.options.Cold {
-		unseen = slices.DeleteFunc(f.reached(f.givers), func(addr string) bool { return slices.Contains(f.receivers, addr) })
-	}
-	c.claiming = f.walkReserved(unseen, f.claim)
-	c.surveying = f.walk(f.receivers, c.surveyBatch)
+	c.surveyed = c.toSurvey()
+	c.surveying = f.walk(c.surveyed, c.surveyBatch)
 	c.copying = f.walk(f.reached(f.givers), c.copyBatch)
 	// From here on no batch of an earlier attempt can land, so that none can
 	// slip in behind the listing that cleans a receiver.
 	if err := guard.raise(f.receivers...); err != nil {
-		return nil, err
+		return nil, cmp.Or(c.vetFull(), err)
 	}
 	return c, c.followGivers()
 }
@@ -81,7 +95,20 @@ func (c *copier) copy() (done bool, big []bigKey, err error) {
 	if err := c.keepNonces(); err != nil {
 		return false, nil, err
 	}
-	done, err = c.copying.advance()
+	if !c.fits {
+		if c.fits, err = c.checkRoom(); !c.fits || err != nil {
+			return false, nil, err
+		}
+	}
+	if time.Since(c.metered) > meterEvery {
+		if err := c.readMeters(c.involved()); err != nil {
+			return false, nil, err
+		}
+		c.metered = time.Now()
+	}
+	if done, err = c.copying.advance(); done && err == nil {
+		err = c.vetLateStrays()
+	}
 	big, c.big = c.big, nil
 	return done, big, err
 }
@@ -89,6 +116,10 @@ func (c *copier) copy() (done bool, big []bigKey, err error) {
 func (c *copier) copyBatch(giver keyspace.Server, batch keyspace.Batch) error {
 	if err := c.claim(giver, batch); err != nil {
 		return err
+	}
+	moving, doomed := c.lateStrays.sift(giver.Addr(), batch)
+	if doomed { // so the listing goes on only to count the strays
+		return nil
 	}
 	// The fence is checked between reading a batch and writing it.
 	fence := keyspace.Fence{Key: c.strict.Key, Check: func(addr string, value []byte) error {
@@ -101,7 +132,7 @@ func (c *copier) copyBatch(giver keyspace.Server, batch keyspace.Batch) error {
 	}
 	var group errgroup.Group
 	group.SetLimit(mostPieces)
-	for receiver, keys := range c.byDestination(giver.Addr(), batch) {
+	for receiver, keys := range moving {
 		// A listing may repeat a key, which two pieces must not copy at once.
 		slices.SortFunc(keys, bytes.Compare)
 		for keys := range slices.Chunk(slices.CompactFunc(keys, bytes.Equal), piece) {
@@ -130,7 +161,7 @@ func (c *copier) byRoute(keys keySet) map[route][][]byte {
 	for k := range keys {
 		name := []byte(k.name)
 		r := route{c.home(name), c.away(name).Addr, k.database}
-		if r.giver != r.receiver && !c.borrowed[k.database] {
+		if r.giver != r.receiver && c.takes(k.database) {
 			groups[r] = append(groups[r], name)
 		}
 	}
@@ -141,7 +172,9 @@ func (c *copier) recopy(keys keySet) (big []bigKey, err error) {
 	var group errgroup.Group
 	group.SetLimit(mostWalkers)
 	for r, names := range c.byRoute(keys) {
-		group.Go(func() error { return c.transfer(r, c.strict, names) })
+		for names := range slices.Chunk(names, recopyKeys) {
+			group.Go(func() error { return c.transfer(r, c.strict, names) })
+		}
 	}
 	err = group.Wait()
 	big, c.big = c.big, nil
@@ -159,8 +192,9 @@ func (c *copier) transfer(r route, fence keyspace.Fence, keys [][]byte) error {
 			return dropped
 		})
 	}
+	fence, way := c.enter(r, fence, keys)
 	copied, err := giver.CopyTo(receiver, fence, r.database, keys)
-	if err != nil {
+	if way.leave(); err != nil {
 		return err
 	}
 	c.progress.copy(len(keys), copied.Added)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -51,7 +50,7 @@ type fleet struct {
 	// standInDatabases holds those in which a stand-in may have been written.
 	standInDatabases map[int]bool
 
-	borrowing sync.Mutex // for the fields below, until the scout has ended
+	borrowing sync.Mutex // for the fields below
 	// borrowed holds the databases that other pools and clusters have on these servers.
 	borrowed map[int]bool
 	ceded    []string // a warning for each database of another cluster
@@ -110,32 +109,16 @@ func (f *fleet) dial(all []string) error {
 	})
 }
 
-// findNeighbours looks for other pools on the servers that the move concerns.
-func (f *fleet) findNeighbours() error {
-	for _, pool := range f.job.topology.Pools {
-		if pool.Name == f.pool.Name {
-			continue
-		}
-		nodes := pool.Nodes
-		if pool.Move != nil {
-			nodes = slices.Concat(nodes, pool.Move.To.Nodes)
-		}
-		for _, node := range nodes {
-			switch {
-			case !f.concerns(node.Addr):
-			case pool.Database == f.pool.Database:
-				return refuse("pools %q and %q share a database on server %s, so their keys cannot be told apart; give each its own database or server",
-					f.pool.Name, pool.Name, node.Addr)
-			default:
-				f.borrowed[pool.Database] = true
-			}
-		}
+// involved returns the servers that matter to the move.
+func (f *fleet) involved() []string {
+	if f.options.StraysOnly {
+		return addrs(&f.pool.Placement)
 	}
-	return nil
+	return union(f.givers, f.receivers)
 }
 
 func (f *fleet) concerns(addr string) bool {
-	return slices.Contains(f.givers, addr) || slices.Contains(f.receivers, addr)
+	return f.options.StraysOnly || slices.Contains(f.givers, addr) || slices.Contains(f.receivers, addr)
 }
 
 // muster fails unless every server that the move needs is fit for it.
@@ -163,18 +146,6 @@ func (f *fleet) muster() error {
 // reached returns those of the addresses that answered.
 func (f *fleet) reached(list []string) []string {
 	return slices.DeleteFunc(slices.Clone(list), func(addr string) bool { return f.servers[addr] == nil })
-}
-
-// census returns the pool's databases that have keys on a server, and how many.
-func (f *fleet) census(server keyspace.Server) (databases []int, keys int64, err error) {
-	counts, err := server.Count()
-	f.borrowing.Lock()
-	maps.DeleteFunc(counts, func(database int, _ int64) bool { return f.borrowed[database] })
-	f.borrowing.Unlock()
-	for _, count := range counts {
-		keys += count
-	}
-	return slices.Sorted(maps.Keys(counts)), keys, err
 }
 
 // byDestination returns the moving keys of a giver's batch, by receiver.

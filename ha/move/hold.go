@@ -190,6 +190,11 @@ func (a *attempt) commitSwitch(ctx context.Context, held *router.Pool) error {
 		record.Warnings = append(record.Warnings, a.progress.warned()...)
 		pool.Placement, pool.Move = rebase(pool.Move.To, pool), nil
 		followSwitch(record, record.Leftovers, &pool.Placement)
+		if observe(record, a.progress.readings()); record.Options.Cold {
+			account(pool, uncountedCold)
+		} else {
+			account(pool)
+		}
 		pool.Epoch++
 		if err := topology.ForgetLeavers(pool.Name); err != nil {
 			return err

@@ -8,8 +8,9 @@
 //
 // The decisions are in procedure.go, attempt.go, hold.go and guard.go, which do
 // no I/O of their own and run unchanged in a simulation. clean.go, copier.go,
-// replicas.go and sweep.go do the work on real servers. strays.go and tenants.go
-// find the keys that are not the move's to erase.
+// replicas.go and sweep.go do the work on real servers. strays.go and databases.go
+// find the keys that are not the move's to erase. forecast.go and room.go see that
+// the keys fit, and meters.go and report.go account for any that are lost.
 package move
 
 import (
@@ -36,8 +37,9 @@ type notesRequest struct {
 type Mover struct {
 	proxy ha.Proxy
 	log   *slog.Logger
-	// linkPatience is defaultLinkPatience, but in tests.
+	// These are defaultLinkPatience and defaultQuickKeys, but in tests.
 	linkPatience time.Duration
+	quickKeys    int64
 
 	mu   sync.Mutex
 	term *term // nil unless leading
@@ -68,7 +70,7 @@ func New(proxy ha.Proxy, log *slog.Logger) *Mover {
 	if log == nil {
 		log = slog.Default()
 	}
-	return &Mover{proxy: proxy, log: log, linkPatience: defaultLinkPatience}
+	return &Mover{proxy: proxy, log: log, linkPatience: defaultLinkPatience, quickKeys: defaultQuickKeys}
 }
 
 // Handlers returns what every proxy must answer to ha.Leader.Call, by method.
@@ -121,7 +123,7 @@ func (m *Mover) Start(ctx context.Context, request Request) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	proposal, err := propose(t.leader.Topology(), request)
+	proposal, err := m.propose(t.leader.Topology(), request)
 	if err != nil {
 		return Status{}, err
 	}
@@ -159,7 +161,7 @@ func (m *Mover) check(ctx context.Context, request Request, plan *Plan) error {
 	if err != nil {
 		return err
 	}
-	proposal, err := propose(t.leader.Topology(), request)
+	proposal, err := m.propose(t.leader.Topology(), request)
 	if err == nil {
 		err = proposal.vet(ctx, plan)
 	}

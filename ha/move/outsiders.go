@@ -18,8 +18,7 @@ var errUnaccepted = errors.New("has restarted, and has yet to be compared with i
 
 // accept fails on a restarted primary, which a move must not read, write or sweep.
 func (f *fleet) accept(addr, identity string) error {
-	replicated := slices.ContainsFunc(f.pool.Nodes, func(n router.Node) bool { return n.Addr == addr && len(n.Replicas) > 0 })
-	if replicated && !f.primaries.Accepts(addr, identity) {
+	if hasReplicas(&f.pool.Placement, addr) && !f.primaries.Accepts(addr, identity) {
 		return fmt.Errorf("server %s %w", addr, errUnaccepted)
 	}
 	return nil
@@ -27,7 +26,7 @@ func (f *fleet) accept(addr, identity string) error {
 
 // outsiders returns those that answered.
 func (f *fleet) outsiders() []string {
-	return slices.DeleteFunc(f.reached(union(f.givers, f.receivers)), func(addr string) bool {
+	return slices.DeleteFunc(f.reached(f.involved()), func(addr string) bool {
 		return !f.joining(addr) && slices.Contains(addrs(&f.other), addr)
 	})
 }

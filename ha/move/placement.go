@@ -147,6 +147,11 @@ func (l *layout) leftover(addr string, key []byte) bool {
 	return (node.Addr == addr || node.Ejected) && l.pool.Nodes[l.routes.Owner(key)].Addr != addr
 }
 
+// joiners returns the servers that are in the other placement alone.
+func (l *layout) joiners() []string {
+	return slices.DeleteFunc(addrs(&l.other), func(addr string) bool { return !l.joining(addr) })
+}
+
 // joining reports whether a server is in the other placement alone.
 func (l *layout) joining(addr string) bool {
 	return !slices.ContainsFunc(l.pool.Nodes, func(n router.Node) bool { return n.Addr == addr })

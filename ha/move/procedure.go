@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ringproxy/ha"
+	"ringproxy/internal/keyspace"
 	"ringproxy/router"
 )
 
@@ -38,6 +39,11 @@ func (refusal) Is(target error) bool { return target == ErrRefused }
 
 func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
+// hopeless reports whether another try would meet the same failure.
+func hopeless(err error) bool {
+	return errors.Is(err, ErrRefused) || errors.Is(err, keyspace.ErrFull) || errors.Is(err, keyspace.ErrUnsupported)
+}
+
 // procedure carries one move from its record in the topology to its end.
 type procedure struct {
 	leader   ha.Leader
@@ -50,15 +56,20 @@ type procedure struct {
 	// unsure holds the keys with a write that may land at any time. It outlives
 	// an attempt, as such a write can.
 	unsure keySet
+	// swept outlives a commit that fails.
+	swept swept
 }
 
 // run returns when the move has finished or ctx has ended. inherited says that
 // an earlier leader began the move, so that what it knew is gone.
 func (p *procedure) run(ctx context.Context, inherited bool) {
-	p.unsure = keySet{}
+	p.unsure, p.swept.deleted = keySet{}, map[string]int64{}
 	var cause error // why the last attempt ended, until that is committed
 	if inherited {
 		cause = errNewLeader
+		topology := p.leader.Topology()
+		pool, err := p.find(&topology)
+		p.swept.inherited = err == nil && pool.Move == nil
 	}
 	for ctx.Err() == nil {
 		topology := p.leader.Topology()
@@ -148,7 +159,7 @@ func (p *procedure) setBack(ctx context.Context, cause error) error {
 			return errSuperseded
 		}
 		record := pool.LastMove
-		if !errors.Is(cause, ErrRefused) {
+		if observe(record, p.progress.readings()); !hopeless(cause) {
 			if record.Restarts++; record.Restarts < mostRestarts {
 				pool.Move.Hold = false
 				pool.Epoch++
@@ -185,6 +196,7 @@ func abandon(pool *router.Pool, outcome router.MoveOutcome, pause time.Duration)
 	record.Cost = router.MoveCost{LongestPause: pause}
 	pool.Move = nil
 	pool.Epoch++
+	account(pool)
 }
 
 // finish deletes the copies that the outcome left unused, and closes the record.
@@ -194,7 +206,6 @@ func (p *procedure) finish(ctx context.Context) error {
 	p.publish(ctx)
 	p.progress.enter(Sweep, p.world.now())
 	pauseAt(ctx, Sweep)
-	var swept int64
 	var failure error
 	for range sweepTries {
 		if failure != nil {
@@ -204,9 +215,9 @@ func (p *procedure) finish(ctx context.Context) error {
 		if _, err := p.find(&topology); err != nil {
 			return err
 		}
-		var deleted int64
-		deleted, failure = p.world.sweep(ctx, p.newJob(ctx, topology, func(*router.Pool) error { return nil }))
-		if swept += deleted; failure == nil || errors.Is(failure, ErrRefused) {
+		p.progress.forgetReadings()
+		failure = p.world.sweep(ctx, p.newJob(ctx, topology, func(*router.Pool) error { return nil }), &p.swept)
+		if failure == nil || hopeless(failure) {
 			break
 		}
 	}
@@ -215,8 +226,10 @@ func (p *procedure) finish(ctx context.Context) error {
 	}
 	_, pool, err := p.commit(ctx, func(pool *router.Pool) error {
 		record := pool.LastMove
-		if record.Options.Cold && record.Outcome == router.MoveSwitched {
-			record.Cost.Lost += swept
+		if closeMeters(record, pool, p.progress.readings()); record.Options.Cold && record.Outcome == router.MoveSwitched {
+			account(pool, coldLosses(pool, p.swept)...)
+		} else {
+			account(pool)
 		}
 		if failure != nil {
 			record.Warnings = append(record.Warnings, router.UnsweptWarning+failure.Error())
@@ -224,20 +237,11 @@ func (p *procedure) finish(ctx context.Context) error {
 		}
 		record.Cost.LongestPause = max(record.Cost.LongestPause, p.progress.cost().LongestPause)
 		record.Leftovers, record.Processes, record.Finished = nil, nil, p.world.now()
-		record.Copying, record.Spared, record.Agreed = false, nil, nil
+		record.Copying, record.Spared, record.Agreed, record.Meters = false, nil, nil, nil
 		return nil
 	})
 	if err == nil {
-		p.report(pool.LastMove)
+		p.logOutcome(pool.LastMove)
 	}
 	return err
-}
-
-func (p *procedure) report(record *router.MoveRecord) {
-	if record.Outcome == router.MoveFailed {
-		p.log.Error("move failed", "cause", record.Error)
-		return
-	}
-	p.log.Info("move "+string(record.Outcome), "moved", record.Cost.Moved, "lost", record.Cost.Lost,
-		"strays_deleted", record.StraysDeleted, "longest_pause", record.Cost.LongestPause)
 }

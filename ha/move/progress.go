@@ -1,6 +1,7 @@
 package move
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -23,6 +24,7 @@ type progress struct {
 	pausedAt      time.Time // zero unless requests are held
 	warnings      []string
 	waitingFor    string
+	latest        readings
 }
 
 func (p *progress) update(change func()) {
@@ -56,8 +58,28 @@ func (p *progress) drop(name string) {
 		if p.spent.Lost++; len(p.spent.Dropped) < mostNamedDrops {
 			p.spent.Dropped = append(p.spent.Dropped, name)
 		}
+		p.spent.Losses = []router.MoveLoss{{Cause: router.LostTooBig, Keys: p.spent.Lost, What: "--drop-big-keys dropped " + countKeys(p.spent.Lost)}}
 	})
 }
+
+// read notes a server's counters.
+func (p *progress) read(addr string, meter router.Meter) {
+	p.update(func() {
+		if p.latest == nil {
+			p.latest = readings{}
+		}
+		p.latest[addr] = meter
+	})
+}
+
+func (p *progress) readings() readings {
+	latest := readings{}
+	p.update(func() { maps.Copy(latest, p.latest) })
+	return latest
+}
+
+// forgetReadings is for readings that must all be new.
+func (p *progress) forgetReadings() { p.update(func() { p.latest = nil }) }
 
 func (p *progress) pause(now time.Time) { p.update(func() { p.pausedAt = now }) }
 
@@ -86,8 +108,10 @@ func (p *progress) status(pool *router.Pool, now time.Time) Status {
 	s := Status{
 		Pool: pool.Name, Number: record.Number, Options: record.Options, Step: Track, Restarts: record.Restarts,
 		Elapsed: max(now.Sub(record.Started), 0),
-		Outcome: record.Outcome, Error: record.Error, Cost: record.Cost, Warnings: record.Warnings, StraysDeleted: record.StraysDeleted,
+		Outcome: record.Outcome, Error: record.Error, Cost: record.Cost, Warnings: record.Warnings,
+		StraysDeleted: record.StraysDeleted, StraysRehomed: record.StraysRehomed,
 	}
+	s.Cost.Losses = record.Losses()
 	switch {
 	case !record.Running():
 		s.Step, s.Elapsed = Done, max(record.Finished.Sub(record.Started), 0)
@@ -95,7 +119,11 @@ func (p *progress) status(pool *router.Pool, now time.Time) Status {
 	case pool.Move == nil:
 		s.Step = Sweep
 	default:
-		s.Cost = p.cost()
+		live := pool.Clone()
+		live.LastMove.Cost = p.cost()
+		observe(live.LastMove, p.readings())
+		account(&live)
+		s.Cost = live.LastMove.Cost
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

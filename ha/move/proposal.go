@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"ringproxy/internal/keyspace"
@@ -21,11 +20,14 @@ type proposal struct {
 	Request
 	topology router.Topology
 	pool     *router.Pool // in topology
+	// quickKeys is as in Mover.
+	quickKeys int64
+	meters    map[string]router.Meter // from vet
 }
 
 // propose makes the checks that need no server.
-func propose(topology router.Topology, request Request) (*proposal, error) {
-	p := &proposal{Request: request, topology: topology, pool: topology.Pool(request.Pool)}
+func (m *Mover) propose(topology router.Topology, request Request) (*proposal, error) {
+	p := &proposal{Request: request, topology: topology, pool: topology.Pool(request.Pool), quickKeys: m.quickKeys}
 	if err := p.admit(&topology); err != nil {
 		return nil, err
 	}
@@ -46,6 +48,10 @@ func propose(topology router.Topology, request Request) (*proposal, error) {
 		return nil, refuse("--max-pause must be between 0 and %v", LongestPause)
 	case options.Rate < 0:
 		return nil, refuse("--rate cannot be negative")
+	case options.Cold && options.Strays == router.RehomeStrays:
+		return nil, refuse("--cold copies nothing, so it cannot rehome strays; run proxyctl strays --rehome first")
+	case options.Cold && options.AllowEviction:
+		return nil, refuse("--cold copies nothing, so --allow-eviction would do nothing; leave one of them out")
 	}
 	if err := movable(p.pool, &p.To, p.Options); err != nil {
 		return nil, refusal{err}
@@ -83,7 +89,7 @@ func (p *proposal) begin(topology *router.Topology, participants []string, now t
 	pool := topology.Pool(p.Pool)
 	pool.LastMove = &router.MoveRecord{
 		Number: nextNumber(pool), Options: p.Options, Kept: keptNodes(&pool.Placement, &p.To),
-		Started: now, Warnings: p.warnings(), Unswept: owedSweeps(topology, pool),
+		Started: now, Warnings: p.warnings(), Unswept: owedSweeps(topology, pool), Meters: p.meters,
 	}
 	for _, consent := range p.Strays {
 		pool.LastMove.Agreed = append(pool.LastMove.Agreed, router.AgreedStrays{Addr: consent.Addr, Identity: consent.Identity, Keys: consent.Keys})
@@ -94,7 +100,10 @@ func (p *proposal) begin(topology *router.Topology, participants []string, now t
 }
 
 func (p *proposal) warnings() (warnings []string) {
-	if p.pool.LastMove == nil {
+	if p.Options.Strays == router.RehomeStrays {
+		warnings = append(warnings, "a stray may be an old value, so rehoming can bring back a key that a client has deleted")
+	}
+	if p.pool.LastMove == nil && !p.Options.StraysOnly {
 		warnings = append(warnings, "any proxy or client that uses these nodes from outside this cluster is not told of the move, and will go on using the old owners")
 	}
 	if timeout := p.pool.Patience(); p.Options.MaxPause >= timeout {
@@ -116,6 +125,8 @@ func (p *proposal) vet(ctx context.Context, plan *Plan) error {
 	}
 	if err == nil && plan != nil {
 		err = p.count(f, plan)
+	} else if err == nil {
+		err = p.prepare(f)
 	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, ErrRefused) {
 		return refusal{err}
@@ -123,65 +134,34 @@ func (p *proposal) vet(ctx context.Context, plan *Plan) error {
 	return err
 }
 
+// prepare takes the first readings, before the move has asked anything large of a server.
+func (p *proposal) prepare(f *fleet) error {
+	fc, err := f.newForecast(f.involved())
+	if err != nil {
+		return err
+	}
+	p.meters = f.startMeters()
+	return p.vetQuickly(f, fc)
+}
+
 // vetJoiners fails unless each new server is free to use. The markers on the
 // others take a full listing to find, so the move looks for those as it runs.
 func (p *proposal) vetJoiners(f *fleet) error {
-	joiners := slices.DeleteFunc(slices.Clone(f.receivers), func(addr string) bool { return !f.joining(addr) })
-	if err := f.walkReserved(joiners, f.vetMarkers).finish(); err != nil || p.Options.Flush {
+	if err := f.walkReserved(f.joiners(), f.vetMarkers).finish(); err != nil || p.Options.Flush {
 		return err
 	}
-	return f.walk(joiners, func(server keyspace.Server, batch keyspace.Batch) error {
-		if len(batch.Keys) == 0 {
-			return nil
-		}
-		_, keys, err := f.census(server)
+	return onEach(f.joiners(), func(addr string) error {
+		databases, keys, err := f.countIn(f.servers[addr], f.pool.MayUse)
 		if err != nil {
 			return err
 		}
-		return refuse("server %s is not empty (%d keys); pass --flush to delete them", server.Addr(), keys)
-	}).finish()
-}
-
-func (p *proposal) count(f *fleet, plan *Plan) error {
-	index := map[string]int{}
-	for _, node := range slices.Concat(p.pool.Nodes, p.To.Nodes) {
-		if _, listed := index[node.Addr]; !listed {
-			index[node.Addr] = len(plan.Servers)
-			plan.Servers = append(plan.Servers, ServerPlan{Node: node.Name, Addr: node.Addr, Unreachable: f.servers[node.Addr] == nil})
-		}
-	}
-	scouting, err := f.scout()
-	if err == nil {
-		err = scouting.finish()
-	}
-	if err != nil {
-		return err
-	}
-	plan.Warnings = append(p.warnings(), f.ceded...)
-	strays, err := newStrayFinder(f, owedSweeps(&p.topology, p.pool), false)
-	if err != nil {
-		return err
-	}
-	var mu sync.Mutex
-	err = f.walk(f.reached(addrs(&p.pool.Placement)), func(server keyspace.Server, batch keyspace.Batch) error {
-		if addr := server.Addr(); slices.Contains(f.receivers, addr) {
-			strays.count(addr, batch.Database, strays.sort(addr, batch)[unexplained])
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		giver := &plan.Servers[index[server.Addr()]]
-		giver.Keys += int64(len(batch.Keys))
-		plan.Keys += int64(len(batch.Keys))
-		for to, keys := range f.byDestination(giver.Addr, batch) {
-			giver.Gives += int64(len(keys))
-			plan.Servers[index[to]].Receives += int64(len(keys))
-			plan.Moving += int64(len(keys))
-		}
-		if !f.concerns(giver.Addr) {
-			return nil
-		}
-		return f.vetMarkers(server, batch)
-	}).finish()
-	plan.Strays = strays.all()
-	return err
+		w := f.walk(nil, func(_ keyspace.Server, batch keyspace.Batch) error {
+			if len(batch.Keys) == 0 {
+				return nil
+			}
+			return refuse("server %s is not empty (%d keys); pass --flush to delete them", addr, keys)
+		})
+		w.legs, w.counted = []*leg{{server: f.servers[addr], databases: databases}}, true
+		return w.finish()
+	})
 }

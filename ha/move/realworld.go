@@ -42,8 +42,8 @@ func (w realWorld) open(ctx context.Context, job job) (servers, error) {
 	return openCopier(ctx, job, w.progress, w.linkPatience)
 }
 
-func (w realWorld) sweep(ctx context.Context, job job) (int64, error) {
-	return sweep(ctx, job, w.progress)
+func (w realWorld) sweep(ctx context.Context, job job, tally *swept) error {
+	return sweep(ctx, job, w.progress, tally)
 }
 
 // How long the cluster may take. Settle may have to wait out a lease, and for

@@ -61,7 +61,7 @@ func (c *copier) changed(keys keySet) error {
 			return interruption{fmt.Errorf("server %s was flushed, or changed more keys than could be noted", addr)}
 		}
 		var databases []int
-		if err == nil && len(names) > 0 {
+		if err == nil && len(names) > 0 && len(c.pool.Databases) > 1 {
 			databases, _, err = c.census(c.servers[addr])
 		}
 		if err != nil {

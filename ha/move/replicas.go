@@ -169,7 +169,10 @@ func (c *copier) secure(pool *router.Pool) (witnesses []witness, err error) {
 	if !c.options.Cold {
 		needed = union(c.givers, c.receivers)
 	}
-	return witnesses, onEach(needed, func(addr string) error { return c.servers[addr].Ping() })
+	if err := c.readMeters(needed); err != nil || c.options.Cold {
+		return witnesses, err
+	}
+	return witnesses, c.vetDatabases()
 }
 
 // replica is a connection to one that is replicating a receiver.

@@ -195,7 +195,7 @@ func (s *sim) setUp() {
 	}
 	s.elect(func(l *simLeader) {
 		options := router.MoveOptions{MaxPause: 60 * simTick, Cold: s.oneIn(10)}
-		proposal, err := propose(s.topology.Clone(), Request{Pool: simPool, To: to, Options: options})
+		proposal, err := new(Mover).propose(s.topology.Clone(), Request{Pool: simPool, To: to, Options: options})
 		if err == nil {
 			err = proposal.begin(&s.topology, l.Participants(), s.now())
 		}

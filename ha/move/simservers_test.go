@@ -97,9 +97,9 @@ func (s *sim) open(ctx context.Context, job job) (servers, error) {
 	return f, f.guard.raise(addrs(&f.other)...)
 }
 
-func (s *sim) sweep(ctx context.Context, job job) (int64, error) {
+func (s *sim) sweep(ctx context.Context, job job, _ *swept) error {
 	f := s.connect(ctx, job, rebase(*job.pool.LastMove.Leftovers, job.pool), false)
-	return 0, f.deleteCopies()
+	return f.deleteCopies()
 }
 
 // reach is one round trip.

@@ -1,9 +1,10 @@
 package move
 
-// A stray is a key on a server that does not own it. One that the new placement
-// gives to that very server is in the move's way: the switch would serve it, the
-// copy overwrite it, and the sweep after an abort delete it. As it may be the only
-// copy, the move goes on only if the record explains it or an operator has agreed.
+// A stray is a key on a server that does not own it. As it may be the only copy,
+// and one that a script is using, a move goes on only if the record explains it or
+// an operator has said what to do. One that the new placement gives to that very
+// server is in the move's way, and cannot be kept: the switch would serve it, the
+// copy overwrite it, and the sweep after an abort delete it.
 
 import (
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
@@ -24,24 +26,29 @@ const (
 	mostStrayServers = 10
 )
 
-// standing is what a key on a receiver is to a move.
+var errUnagreed = errors.New("nobody has agreed to lose or rehome them")
+
+// standing is what a key on a server is to a move.
 type standing int
 
 const (
-	// harmless: the server owns it, or the move would leave it alone.
+	// harmless: the server owns it, or it is to be kept.
 	harmless standing = iota
 	// explained: this move, an unfinished sweep or an ejection left it.
 	explained
-	// unexplained: it is in the way, and nothing says where it is from.
+	// unexplained: nothing says where it is from.
 	unexplained
 )
 
-// strayFinder sorts the keys of receivers. It is safe for concurrent use.
+// strayFinder sorts the keys of servers. It is safe for concurrent use.
 type strayFinder struct {
 	fleet *fleet
 	// copied means that an earlier attempt at this move may have made copies.
 	copied bool
-	owed   map[string][]owedSweep // by address
+	// keeps means that the strays which are not in the way stay.
+	keeps bool
+	kept  atomic.Int64
+	owed  map[string][]owedSweep // by address
 
 	mu    sync.Mutex
 	found map[string]*erase.Strays // the unexplained, by address
@@ -56,6 +63,8 @@ type owedSweep struct {
 
 func newStrayFinder(f *fleet, owed []router.Unswept, copied bool) (*strayFinder, error) {
 	s := &strayFinder{fleet: f, copied: copied, owed: map[string][]owedSweep{}, found: map[string]*erase.Strays{}}
+	// Once the operator's choice has been carried out, newer strays do not undo the move.
+	s.keeps = f.options.Strays == router.KeepStrays || f.options.Strays != "" && copied
 	for _, u := range owed {
 		locator, err := router.NewLocator(u.Placement)
 		if err != nil {
@@ -70,6 +79,39 @@ func newStrayFinder(f *fleet, owed []router.Unswept, copied bool) (*strayFinder,
 	return s, nil
 }
 
+// afterClean returns a finder for the listing that copies.
+func (s *strayFinder) afterClean() *strayFinder {
+	return &strayFinder{fleet: s.fleet, copied: true, keeps: s.fleet.options.Strays != "", owed: s.owed, found: map[string]*erase.Strays{}}
+}
+
+// sift returns the moving keys of a giver's batch, by receiver, and counts its
+// strays. It also reports whether any have been found so far.
+func (s *strayFinder) sift(giver string, batch keyspace.Batch) (moving map[string][][]byte, found bool) {
+	var strays [][]byte
+	moving = map[string][][]byte{}
+	for _, key := range batch.Keys {
+		if s.fleet.home(key) != giver {
+			if s.judge(giver, batch.Database, key) == unexplained {
+				strays = append(strays, key)
+			}
+		} else if to := s.fleet.away(key).Addr; to != giver {
+			moving[to] = append(moving[to], key)
+		}
+	}
+	s.count(giver, batch.Database, strays)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return moving, len(s.found) > 0
+}
+
+// keptWarning has a line if any strays were kept.
+func (s *strayFinder) keptWarning() []string {
+	if kept := s.kept.Load(); kept > 0 {
+		return []string{"strays stay where they are, even if the keys that they belong with move: " + countKeys(kept) + "; proxyctl strays lists those in the pool"}
+	}
+	return nil
+}
+
 // judge takes a new server's keys for the move's copies, which vetKeys checks.
 func (s *strayFinder) judge(addr string, database int, key []byte) standing {
 	f := s.fleet
@@ -82,16 +124,17 @@ func (s *strayFinder) judge(addr string, database int, key []byte) standing {
 			return explained
 		}
 	}
-	switch {
-	case f.away(key).Addr != addr:
-		return harmless
-	case s.copied || f.joining(addr):
+	switch inTheWay := f.away(key).Addr == addr; {
+	case inTheWay && (s.copied || f.joining(addr)):
 		return explained
+	case !inTheWay && s.keeps:
+		s.kept.Add(1)
+		return harmless
 	}
 	return unexplained
 }
 
-// sort returns the keys of a receiver's batch that are not harmless.
+// sort returns the keys of a server's batch that are not harmless.
 func (s *strayFinder) sort(addr string, batch keyspace.Batch) map[standing][][]byte {
 	sorted := map[standing][][]byte{}
 	for _, key := range batch.Keys {
@@ -137,7 +180,7 @@ func (s *strayFinder) consents(agreed []router.AgreedStrays) (map[string]erase.C
 	for _, strays := range found {
 		i := slices.IndexFunc(agreed, func(a router.AgreedStrays) bool { return a.Addr == strays.Addr })
 		if i < 0 {
-			return nil, refuseStrays(found, errors.New("nobody has agreed to lose them"))
+			return nil, refuseStrays(found, errUnagreed)
 		}
 		consent := erase.Consent{Addr: agreed[i].Addr, Identity: agreed[i].Identity, Keys: agreed[i].Keys}
 		if err := consent.Covers(erase.Contents{Addr: strays.Addr, Identity: strays.Identity, Keys: strays.Keys}); err != nil {
@@ -156,5 +199,5 @@ func refuseStrays(found []erase.Strays, why error) error {
 	if more := len(found) - len(lines); more > 0 {
 		lines = append(lines, fmt.Sprintf("and so do %d more servers, which --dry-run lists", more))
 	}
-	return refuse("it would erase strays, and stopped because %v\n%s\n%s", why, strings.Join(lines, "\n"), erase.StraysAdvice)
+	return refuse("it found strays, and stopped because %v\n%s\n%s", why, strings.Join(lines, "\n"), erase.StraysAdvice)
 }

@@ -1,7 +1,9 @@
 package move
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"testing"
 
 	"ringproxy/internal/erase"
@@ -20,6 +22,7 @@ func (r *rig) strays(to router.Placement) []erase.Strays {
 func (r *rig) startAgreed(to router.Placement, options router.MoveOptions, shown []erase.Strays) {
 	r.t.Helper()
 	options.MaxPause = testbed.Patience
+	options.Strays = cmp.Or(options.Strays, router.DeleteStrays)
 	request := Request{Pool: "cache", To: to, Options: options}
 	for _, strays := range shown {
 		request.Strays = append(request.Strays, strays.Consent)
@@ -62,7 +65,7 @@ func TestStraysStopAMoveAndOutliveIt(t *testing.T) {
 		right := r.cross()
 		for _, cold := range []bool{false, true} {
 			r.start(right, router.MoveOptions{Cold: cold})
-			expectText(t, "error", r.await(router.MoveFailed).Error, `such as "key:`, "--strays delete", "--take-over",
+			expectText(t, "error", r.await(router.MoveFailed).Error, `such as "key:`, "--strays delete", "--strays rehome",
 				fmt.Sprint(r.servers[0].Addr, " has strays: ", a), fmt.Sprint(r.servers[1].Addr, " has strays: ", b))
 		}
 		r.expectWhole(right)
@@ -109,18 +112,45 @@ func TestConsentLapsesWhenStraysMultiply(t *testing.T) {
 	r.expectWhole(right)
 }
 
-func TestStraysOutOfTheWayAreLeftAlone(t *testing.T) {
+func TestStraysOnAGiverStopAMoveUnlessKept(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, r *rig) {
+		r.fill()
+		aside := slices.DeleteFunc(names("jobs:", 60), func(name string) bool { return r.owner(r.pool().Placement, name) == r.servers[0] })
+		expectKept := r.plant(r.servers[0], aside...)
+		r.start(r.withSpare(), router.MoveOptions{})
+		expectText(t, "error", r.await(router.MoveFailed).Error, fmt.Sprint(r.servers[0].Addr, " has strays: ", len(aside), " keys"))
+		r.start(r.withSpare(), router.MoveOptions{Strays: router.KeepStrays})
+		expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, fmt.Sprint("strays stay where they are, even if the keys that they belong with move: ", len(aside)))
+		expectKept()
+	})
+}
+
+func TestAStrayInTheWayCannotBeKept(t *testing.T) {
 	r := newRig(t, router.Redis)
-	r.fill()
-	name, _, receiver := r.moving(r.withoutC(), "theirs:")
-	other := r.servers[0]
-	if other == receiver {
-		other = r.servers[1]
-	}
-	expectKept := r.plant(other, name)
-	r.start(r.withoutC(), router.MoveOptions{})
-	r.await(router.MoveSwitched)
+	name, _, receiver := r.moving(r.withoutC(), "old:")
+	expectKept := r.plant(receiver, name)
+	r.start(r.withoutC(), router.MoveOptions{Strays: router.KeepStrays})
+	expectText(t, "error", r.await(router.MoveFailed).Error, name)
 	expectKept()
+}
+
+func TestRehomingKeepsEveryStrayButOverwritesNothing(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, r *rig) {
+		r.fill()
+		misplaced := r.keysOn(r.servers[0]).Total() + r.keysOn(r.servers[1]).Total()
+		right := r.cross()
+		newer, owner, holder := r.moving(right, "key:")
+		put(owner.Protocol, holder.Dial(), newer, "older")
+		put(owner.Protocol, owner.Dial(), newer, newer)
+
+		// An abort finds the keys at their owners, where its sweep leaves them.
+		holding := r.during(Hold)
+		r.startAgreed(right, router.MoveOptions{Strays: router.RehomeStrays}, r.strays(right))
+		holding(func() { testbed.Must(t, r.mover.Abort(t.Context(), "cache")) })
+		if s := r.await(router.MoveAborted); s.StraysRehomed != misplaced-1 || s.StraysDeleted != 1 || r.census() != rigKeys {
+			t.Errorf("%d keys are left of %d, %d of them misplaced, after %+v", r.census(), rigKeys, misplaced, s)
+		}
+	})
 }
 
 func TestAMovesOwnCopiesNeedNoConsent(t *testing.T) {
@@ -193,6 +223,7 @@ func TestAnEjectionExplainsCopiesOnlyWhereStandInsWrote(t *testing.T) {
 	r.edit(func(topology *router.Topology) {
 		testbed.Must(t, topology.SetRecord(router.FailoverRecord("cache"), router.StandIns{Returned: []string{"c"}}))
 	})
+	r.edit(func(t *router.Topology) { t.Pools[0].Databases = []int{0, 3} })
 	third := receiver.Dial()
 	third.Do("SELECT", "3")
 	third.Do("SET", name, "precious")

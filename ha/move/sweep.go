@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,13 +18,15 @@ import (
 
 // sweep deletes from each server the keys that only the losing placement gave
 // it. Its error is a refusal unless another try might do better.
-func sweep(ctx context.Context, job job, shown *progress) (int64, error) {
+func sweep(ctx context.Context, job job, shown *progress, tally *swept) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	record := job.pool.LastMove
-	f, err := newFleet(ctx, job, rebase(*record.Leftovers, job.pool), record.Options, new(progress))
+	other := rebase(*record.Leftovers, job.pool)
+	f, err := newFleet(ctx, job, other, record.Options, new(progress))
 	if err != nil {
-		return 0, err
+		_, tally.unfinished = roles(&job.pool.Placement, &other)
+		return err
 	}
 	holders := f.receivers
 	if anyEjected(&f.other) {
@@ -33,19 +35,30 @@ func sweep(ctx context.Context, job job, shown *progress) (int64, error) {
 	if !leftKeys(record) { // so whatever is on the pool's own servers was there before
 		holders = slices.DeleteFunc(slices.Clone(holders), func(addr string) bool { return !f.joining(addr) })
 	}
-	s := &sweeper{fleet: f, lax: f.fence(f.guard(false)), shown: shown}
+	s := &sweeper{fleet: f, lax: f.fence(f.guard(false)), shown: shown, tally: tally}
+	defer s.readLast()
 	return s.run(holders)
+}
+
+// readLast takes the last readings. A server that gives none is reported for that.
+func (s *sweeper) readLast() {
+	_ = s.readMeters(union(s.involved(), slices.Collect(maps.Keys(s.pool.LastMove.Meters))))
+	for addr, meter := range s.progress.readings() {
+		s.shown.read(addr, meter)
+	}
 }
 
 type sweeper struct {
 	*fleet
 	lax keyspace.Fence
 	// shown is the progress over all servers, each of which has its own walk.
-	shown   *progress
-	deleted atomic.Int64
+	shown *progress
+
+	mu    sync.Mutex
+	tally *swept
 }
 
-func (s *sweeper) run(holders []string) (int64, error) {
+func (s *sweeper) run(holders []string) error {
 	var total int64
 	for _, addr := range s.reached(holders) {
 		_, keys, _ := s.census(s.servers[addr]) // its walk reports any failure
@@ -53,7 +66,7 @@ func (s *sweeper) run(holders []string) (int64, error) {
 	}
 	s.shown.expect(total)
 
-	var mu sync.Mutex
+	s.tally.unfinished = nil
 	var failures, nodes []string
 	var hopeful bool
 	var group errgroup.Group
@@ -61,9 +74,10 @@ func (s *sweeper) run(holders []string) (int64, error) {
 	for _, addr := range holders {
 		group.Go(func() error {
 			if err := s.sweepServer(addr); err != nil {
-				mu.Lock()
-				defer mu.Unlock()
-				failures, hopeful = append(failures, err.Error()), hopeful || !errors.Is(err, ErrRefused)
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				s.tally.unfinished = append(s.tally.unfinished, addr)
+				failures, hopeful = append(failures, err.Error()), hopeful || !hopeless(err)
 				nodes = append(nodes, nameAt(&s.pool.Placement, addr))
 			}
 			return nil
@@ -71,7 +85,7 @@ func (s *sweeper) run(holders []string) (int64, error) {
 	}
 	_ = group.Wait() // the failures are collected above
 	if len(failures) == 0 {
-		return s.deleted.Load(), nil
+		return nil
 	}
 	slices.Sort(failures)
 	const mostShown = 3
@@ -82,7 +96,7 @@ func (s *sweeper) run(holders []string) (int64, error) {
 	if !hopeful {
 		err = refusal{err}
 	}
-	return s.deleted.Load(), sweepFailure{err, nodes}
+	return sweepFailure{err, nodes}
 }
 
 func (s *sweeper) sweepServer(addr string) error {
@@ -111,7 +125,7 @@ func (s *sweeper) prove(addr string) (erase.Proof, error) {
 		return erase.Proof{}, refuse("server %s cannot be shown to be the process that left the pool, so its keys were left alone", addr)
 	case switched && s.options.Cold:
 		return erase.Worthless("--cold gave these keys to other servers without copying them, so they are never served again"), nil
-	case switched && s.pool.LastMove.Cost.Lost > 0:
+	case switched && len(s.pool.LastMove.Cost.Dropped) > 0:
 		return erase.Worthless("a move has given these keys to other servers, and copied all but those that --drop-big-keys lost"), nil
 	case switched:
 		return erase.Worthless("a move has given these keys to other servers, and copied those that the pool was serving"), nil
@@ -132,7 +146,11 @@ func (s *sweeper) eraseLeftovers(addr string, proof erase.Proof) error {
 	return erase.Do(s.ctx, s.job.log, proof, erase.Selected{
 		Server: s.servers[addr], Fence: s.lax, Databases: databases,
 		Choose: func(batch keyspace.Batch) ([][]byte, error) { return s.choose(addr, batch) },
-		Erased: func(keys int64) { s.deleted.Add(keys) },
+		Erased: func(keys int64) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.tally.deleted[addr] += keys
+		},
 	})
 }
 

@@ -28,6 +28,7 @@ type walk struct {
 	visit    visitor
 	reserved bool // list the reserved keys alone
 	counted  bool
+	total    int64  // of the keys, once counted
 	legs     []*leg // those not finished
 }
 
@@ -35,8 +36,13 @@ type walk struct {
 type leg struct {
 	server    keyspace.Server
 	databases []int
+	keys      int64 // about how many those have
 	listing   keyspace.Listing
-	done      bool
+	// ahead has the batches that were listed for a sample, and aheadKeys their number of keys.
+	ahead     []keyspace.Batch
+	aheadKeys int
+	// listed means that the listing is at its end, and done that all of it was visited.
+	sampled, listed, done bool
 }
 
 func (f *fleet) walk(addrs []string, visit visitor) *walk {
@@ -80,46 +86,85 @@ func (w *walk) count() (err error) {
 	if w.counted {
 		return nil
 	}
-	var total, keys int64
 	for _, l := range w.legs {
-		if l.databases, keys, err = w.fleet.census(l.server); err != nil {
+		if l.databases, l.keys, err = w.fleet.census(l.server); err != nil {
 			return err
 		}
-		total += keys
+		w.total += l.keys
 	}
 	w.counted = true
-	w.fleet.progress.expect(total)
+	w.fleet.progress.expect(w.total)
 	return nil
 }
 
-func (w *walk) list(l *leg) keyspace.Listing {
-	switch {
-	case !w.reserved:
-		return l.server.List(l.databases)
-	case l.databases != nil:
-		return l.server.(*keyspace.Redis).ListReservedIn(l.databases)
-	}
-	return l.server.ListReserved()
-}
-
-func (w *walk) follow(l *leg, deadline time.Time) error {
+// next returns a leg's next batch, which is empty once the leg is listed.
+func (w *walk) next(l *leg) (keyspace.Batch, error) {
 	if l.listing == nil {
-		l.listing = w.list(l)
+		if w.reserved {
+			l.listing = l.server.ListReserved()
+		} else {
+			l.listing = l.server.List(l.databases)
+		}
 		context.AfterFunc(w.fleet.ctx, l.listing.Close)
 	}
+	batch, err := l.listing.Next()
+	if l.listed = errors.Is(err, io.EOF); l.listed {
+		l.listing.Close()
+		return keyspace.Batch{}, nil
+	}
+	return batch, err
+}
+
+func (w *walk) follow(l *leg, deadline time.Time) (err error) {
 	for time.Now().Before(deadline) {
-		batch, err := l.listing.Next()
-		if l.done = errors.Is(err, io.EOF); l.done {
-			l.listing.Close()
+		var batch keyspace.Batch
+		if len(l.ahead) > 0 {
+			batch, l.ahead = l.ahead[0], l.ahead[1:]
+		} else if l.done = l.listed; l.done {
 			return nil
+		} else if batch, err = w.next(l); err != nil {
+			return err
 		}
-		if err == nil {
-			err = w.visit(l.server, batch)
+		if len(batch.Keys)+len(batch.Reserved) == 0 {
+			continue
 		}
-		if err != nil {
+		if err := w.visit(l.server, batch); err != nil {
 			return err
 		}
 		w.fleet.progress.list(len(batch.Keys))
 	}
 	return nil
+}
+
+// lookAhead makes one stride of showing the first keys of each server, with how
+// many keys each stands for. The walk still visits them later.
+func (w *walk) lookAhead(keys int, show func(keyspace.Server, keyspace.Batch, float64) error) (done bool, err error) {
+	if err := w.count(); err != nil {
+		return false, err
+	}
+	var group errgroup.Group
+	deadline := time.Now().Add(stride)
+	waiting := slices.DeleteFunc(slices.Clone(w.legs), func(l *leg) bool { return l.sampled })
+	for _, l := range waiting[:min(len(waiting), mostWalkers)] {
+		group.Go(func() error {
+			for l.aheadKeys < keys && !l.listed {
+				batch, err := w.next(l)
+				if l.ahead, l.aheadKeys = append(l.ahead, batch), l.aheadKeys+len(batch.Keys); err != nil || time.Now().After(deadline) {
+					return err
+				}
+			}
+			times := 1.0
+			if l.sampled = true; !l.listed {
+				times = max(float64(l.keys)/float64(l.aheadKeys), 1)
+			}
+			for _, batch := range l.ahead {
+				if err := show(l.server, batch, times); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	err = group.Wait()
+	return !slices.ContainsFunc(waiting, func(l *leg) bool { return !l.sampled }), err
 }

@@ -19,8 +19,9 @@ type world interface {
 	// the receivers' markers.
 	open(ctx context.Context, job job) (servers, error)
 	// sweep deletes the keys that the pool's Leftovers left behind. If it fails
-	// on one server it still does the others.
-	sweep(ctx context.Context, job job) (deleted int64, err error)
+	// on one server it still does the others. It adds what it did to tally, and
+	// takes the last readings of the servers.
+	sweep(ctx context.Context, job job, tally *swept) error
 }
 
 // job is a pool as of one commit, and the right to change its servers.
@@ -59,7 +60,7 @@ type servers interface {
 	// primary yet, or returns "". It fails when that is not worth waiting for.
 	unlinked(pool *router.Pool) (waitingFor string, err error)
 	// secure waits for the receivers' replicas as they are in pool, and fails
-	// if a giver or receiver has restarted.
+	// if a giver or receiver has restarted, or has keys in a database that nobody claims.
 	secure(pool *router.Pool) ([]witness, error)
 }
 

@@ -160,7 +160,7 @@ func TestBigKeyEndsTheMoveOneWayOrAnother(t *testing.T) {
 	app.Exchange(testbed.RESP("HLEN", "big"), whole)
 
 	m = whileWritten("replace-node", "a", testbed.StartRedis(t).Addr, "--drop-big-keys").ended()
-	if m.Outcome != "switched" || m.KeysLost != 1 || !slices.Equal(m.Dropped, []string{`"big"`}) {
+	if m.Outcome != "switched" || m.KeysLost == nil || *m.KeysLost != 1 || !slices.Equal(m.Dropped, []string{`"big"`}) {
 		t.Errorf("allowed to drop the key, the move ended as %+v", m)
 	}
 	app.Exchange(testbed.RESP("HEXISTS", "big", "1")+testbed.RESP("GET", "small"), ":0\r\n"+testbed.Bulk("v"))

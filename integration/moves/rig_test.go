@@ -199,7 +199,7 @@ func (c *change) ended() api.Move {
 func (c *change) switched() api.Move {
 	c.t.Helper()
 	m := c.ended()
-	if m.Outcome != string(router.MoveSwitched) || m.KeysLost > 0 || c.result.Code != 0 {
+	if m.Outcome != string(router.MoveSwitched) || !m.Lossless() || c.result.Code != 0 {
 		c.t.Fatalf("%v", c.result)
 	}
 	return m

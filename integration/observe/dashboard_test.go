@@ -3,6 +3,7 @@ package observe
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -101,8 +102,14 @@ func TestDashboard(t *testing.T) {
 	b.press(kb.Escape)
 	b.tabTo("#cold")
 	b.press(" ")
+	spare.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "maxmemory", fmt.Sprint(usedMemory(t, spare)+400<<10))
 	b.activate("#review")
-	b.await("#plan", "remove node a", "will be copied")
+	b.await("#plan", "Afterwards", "the keys do not fit", spare.Addr+" holds")
+	b.look("no-room", wide, "light")
+	spare.Do("CONFIG", "SET", "maxmemory", "1gb")
+	b.tabTo("#allow-eviction")
+	b.press(" ")
+	b.await("#plan", "remove node a", "will be copied", "1 GiB")
 	b.activate("#start")
 	b.await("#whatif-summary", "Removing b moves 33.3%")
 
@@ -133,6 +140,12 @@ func TestDashboard(t *testing.T) {
 	b.await("#outage", "does not answer", "figures below are from")
 	watched.Start()
 	b.await("#health", "problem")
+}
+
+func usedMemory(t *testing.T, s *testbed.Server) int {
+	used, err := strconv.Atoi(s.Stat("used_memory"))
+	testbed.Must(t, err)
+	return used
 }
 
 func TestOnlyThePageIsServedWithoutTheSecret(t *testing.T) {

@@ -18,7 +18,7 @@ func TestColdReportsTheKeysThatItLost(t *testing.T) {
 		expectLoss := func(percent int64, args ...string) {
 			t.Helper()
 			foreseen := decode[api.Plan](t, r.MustCtl(append(args, "--dry-run", "--json")...)).Estimates[0].Moving
-			lost, missing := r.change(args...).KeysLost, int64(len(r.misses(r.Proxies[2])))
+			lost, missing := *r.change(args...).KeysLost, int64(len(r.misses(r.Proxies[2])))
 			if share := 100 * lost / restingKeys; lost != missing || lost != foreseen || share < percent-4 || share > percent+4 {
 				t.Errorf("%v: foresaw %d and reported %d lost; %d are missing; want about %d%%", args, foreseen, lost, missing, percent)
 			}
@@ -53,7 +53,13 @@ func TestDeadServersAreReplacedAndRemoved(t *testing.T) {
 		expectOnlyLossOf("a")
 
 		r.servers[1].Kill()
-		r.change("remove-node", "b", "--cold")
+		report := r.MustCtl("remove-node", "b", "--cold", "--yes")
+		expectText(t, report, "an unknown number lost", r.servers[1].Addr+" could not be counted. Its keys were lost; their number is unknown")
+		expectText(t, r.MustCtl("status", "--json"), `"keys_lost": null`)
+		testbed.Eventually(t, "the metrics to say so", func() bool {
+			metrics := r.Proxies[2].Metrics()
+			return strings.Contains(metrics, `move_keys_lost{pool="cache"} NaN`) && strings.Contains(metrics, `move_losses_unknown{pool="cache"} 1`)
+		})
 		expectOnlyLossOf("b")
 		testbed.Retry(t, "status to list the two losses and nothing else", func() error {
 			if status := r.Proxies[0].Status(); len(status.Problems) != 2 || len(status.ProblemsOf("keys-lost")) != 2 {

@@ -37,7 +37,7 @@ func TestCorrectingAWrongFirstFileKeepsTheKeys(t *testing.T) {
 			} else {
 				expectText(t, dry.Stdout+dry.Stderr, found, `such as "resting:`, "--strays delete")
 			}
-			s.refused([]string{"remove-node", "b", "--yes"}, found, "--strays delete", "empty data directories and --take-over")
+			s.refused([]string{"remove-node", "b", "--yes"}, found, "--strays delete", "--strays rehome")
 			s.refused([]string{"remove-node", "b", "--yes", "--cold"}, found)
 			s.refused([]string{"remove-node", "b", "--strays", "delete"}, found, "pass --yes")
 
@@ -54,12 +54,12 @@ func TestStraysAreErasedOnlyAsShown(t *testing.T) {
 	s, r, _ := startMisled(t, testbed.Redis)
 	strays := int64(len(r.misses(s.Proxy)))
 	client := &api.Client{Addrs: []string{s.Admin}, Patience: testbed.Patience}
-	change := api.Change{Change: plan.Change{Op: plan.RemoveNode, Node: "b"}, Strays: "rehome"}
+	change := api.Change{Change: plan.Change{Op: plan.RemoveNode, Node: "b"}, Strays: "erase"}
 	_, err := client.Change(t.Context(), change)
 	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != api.Invalid {
 		t.Errorf("another value: %v", err)
 	}
-	change.Strays = api.DeleteStrays
+	change.Strays = router.DeleteStrays
 	expectText(t, fmt.Sprint(api.Plan{}.VetLeader(change)), "earlier release")
 	_, err = client.Change(t.Context(), change)
 	testbed.Must(t, err)

@@ -20,7 +20,7 @@ func TestChangesKeepEveryHit(t *testing.T) {
 			{"replace-node", "b", r.servers[0].Addr},
 		} {
 			move := r.changeUnder(traffic, change...)
-			if missing := r.misses(r.Proxies[i%3]); len(missing) > 0 || move.KeysLost > 0 || move.KeysMoved == 0 {
+			if missing := r.misses(r.Proxies[i%3]); len(missing) > 0 || !move.Lossless() || move.KeysMoved == 0 {
 				t.Fatalf("%v: %d keys are missing after %+v", change, len(missing), move)
 			}
 		}

@@ -40,7 +40,7 @@ func moveUnderTraffic(t *testing.T, c *testbed.Cluster, protocol router.Protocol
 	testbed.Must(t, json.Unmarshal([]byte(c.MustCtl(append(args, "--pool", pool, "--yes", "--json")...)), &plan))
 	testbed.Must(t, traffic.Await(int(rest.Seconds()*perSecond)))
 	m, report := plan.Moves[0], traffic.Stop()
-	if m.KeysMoved == 0 || m.KeysLost > 0 || report.Errors > 0 || !report.Linearizable() {
+	if m.KeysMoved == 0 || !m.Lossless() || report.Errors > 0 || !report.Linearizable() {
 		t.Fatalf("%s %v: %+v\n%v", pool, args, m, report)
 	}
 	return m, report

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,18 +50,40 @@ func (s *Server) makePlan(leader ha.Leader, c api.Change) (*plan.Plan, error) {
 	if err := c.VetStrays(); err != nil {
 		return nil, err
 	}
+	if c.Op == api.TidyStrays {
+		return planTidying(leader.Topology(), c)
+	}
 	return plan.Make(leader.Topology(), c.Change)
+}
+
+// planTidying plans a move to the placement that a pool has.
+func planTidying(live router.Topology, c api.Change) (*plan.Plan, error) {
+	pool, err := plan.Pool(&live, c.Pool)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.Cold || c.Flush || c.Strays == router.KeepStrays:
+		return nil, refuse(api.Invalid, "op %s takes only strays, which is rehome or delete, with stray_keys", c.Op)
+	case c.IfVersion != 0 && c.IfVersion != live.Version:
+		return nil, plan.ErrStale
+	}
+	action := cmp.Or(string(c.Strays), "list")
+	return &plan.Plan{
+		Version: live.Version, Summary: []string{"pool " + pool.Name + ": " + action + " the strays"},
+		Moves: []plan.Move{{Pool: pool.Name, To: pool.Placement}},
+	}, nil
 }
 
 func moveRequest(m plan.Move, c api.Change) move.Request {
 	var agreed []erase.Consent
 	for _, strays := range c.StrayKeys {
-		if c.Strays == api.DeleteStrays && strays.Pool == m.Pool {
+		if c.ErasesStrays() && strays.Pool == m.Pool {
 			agreed = append(agreed, strays.Consent)
 		}
 	}
 	return move.Request{Pool: m.Pool, To: m.To, Strays: agreed, Options: router.MoveOptions{
 		Cold: c.Cold, Flush: c.Flush, DropBigKeys: c.DropBigKeys, TakeOver: c.TakeOver, Rate: c.Rate,
+		AllowEviction: c.AllowEviction, Strays: c.Strays, StraysOnly: c.Op == api.TidyStrays,
 		MaxPause: time.Duration(c.MaxPauseMS * float64(time.Millisecond)),
 	}}
 }
@@ -90,9 +113,12 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 		if err != nil {
 			return api.Plan{}, err
 		}
-		estimate := api.Estimate{Pool: m.Pool, Keys: counted.Keys, Moving: counted.Moving, Warnings: counted.Warnings}
+		estimate := api.Estimate{Pool: m.Pool, Keys: counted.Keys, Moving: counted.Moving, Warnings: counted.Warnings, NoRoom: counted.NoRoom}
 		for _, server := range counted.Servers {
-			estimate.Servers = append(estimate.Servers, api.ServerEstimate(server))
+			estimate.Servers = append(estimate.Servers, api.ServerEstimate{
+				Node: server.Node, Addr: server.Addr, Keys: server.Keys, Gives: server.Gives, Receives: server.Receives,
+				Unreachable: server.Unreachable, Memory: (*api.Outlook)(server.Memory),
+			})
 		}
 		result.Estimates, result.StrayKeys = append(result.Estimates, estimate), append(result.StrayKeys, counted.Strays...)
 	}

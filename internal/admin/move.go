@@ -9,6 +9,7 @@ import (
 	"ringproxy/ha/move"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/plan"
+	"ringproxy/router"
 )
 
 func (s *Server) move(_ context.Context, leader ha.Leader, pool string) (api.Move, error) {
@@ -40,13 +41,23 @@ func checkPool(leader ha.Leader, name string) error {
 }
 
 func describeMove(s move.Status) api.Move {
-	return api.Move{
+	m := api.Move{
 		Pool: s.Pool, Number: s.Number, Cold: s.Options.Cold, Step: string(s.Step), WaitingFor: s.WaitingFor,
 		Listed: s.Listed, Total: s.Total, KeysPerSecond: s.Rate, SecondsLeft: s.Left.Seconds(),
 		Seconds: s.Elapsed.Seconds(), Restarts: s.Restarts, Outcome: string(s.Outcome), Error: s.Error,
-		KeysMoved: s.Cost.Moved, KeysLost: s.Cost.Lost, StraysDeleted: s.StraysDeleted, Dropped: s.Cost.Dropped,
+		KeysMoved: s.Cost.Moved, Losses: s.Cost.Losses, Dropped: s.Cost.Dropped,
+		StraysOnly: s.Options.StraysOnly, StraysDeleted: s.StraysDeleted, StraysRehomed: s.StraysRehomed,
 		LongestPauseMS: milliseconds(s.Cost.LongestPause), Warnings: s.Warnings,
 	}
+	if counted, unknown := router.SumLosses(m.Losses); !unknown {
+		m.KeysLost = &counted
+	}
+	for _, loss := range m.Losses {
+		if loss.Cause == router.LostEvicted {
+			m.KeysEvicted += loss.Keys
+		}
+	}
+	return m
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

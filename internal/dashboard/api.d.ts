@@ -70,7 +70,11 @@ interface Move {
   outcome?: string;
   error?: string;
   keys_moved: number;
-  keys_lost: number;
+  keys_lost: number | null;
+  keys_evicted?: number;
+  losses?: { what: string }[];
+  strays_only?: boolean;
+  strays_rehomed?: number;
   strays_deleted?: number;
   longest_pause_ms: number;
   warnings?: string[];
@@ -98,6 +102,7 @@ interface Change {
   weight?: number;
   flush?: boolean;
   cold?: boolean;
+  allow_eviction?: boolean;
   if_version?: number;
   erases?: Erasure[];
 }
@@ -120,6 +125,7 @@ interface ServerEstimate {
   addr: string;
   gives: number;
   unreachable?: boolean;
+  memory?: { bytes: number; peak: number; after: number; limit: number; short?: boolean };
 }
 
 interface Plan {
@@ -128,5 +134,5 @@ interface Plan {
   notes?: string[];
   erases?: Erasure[];
   stray_keys?: Strays[];
-  estimates?: { keys: number; moving: number; servers: ServerEstimate[]; warnings?: string[] }[];
+  estimates?: { keys: number; moving: number; servers: ServerEstimate[]; warnings?: string[]; no_room?: string }[];
 }

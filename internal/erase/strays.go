@@ -8,8 +8,8 @@ import (
 	"ringproxy/internal/keyspace"
 )
 
-// Strays are keys on a server that does not own them, which a move would erase
-// and which nothing on record explains. Their Consent counts those keys alone.
+// Strays are keys on a server that does not own them, and which nothing on
+// record explains. Their Consent counts those keys alone.
 type Strays struct {
 	Pool string `json:"pool"`
 	Consent
@@ -24,8 +24,8 @@ func (s Strays) String() string {
 
 // StraysAdvice tells an operator who has been shown some Strays what to do.
 const StraysAdvice = "strays are keys on a server that does not own them, and they may be the only copies. " +
-	"If the cluster's first file was wrong, keep them: stop the proxies, and start them from the right file with empty data directories and --take-over. " +
-	"To erase them, repeat the change with --strays delete"
+	"--strays rehome copies each to its owner, unless that has the key; a deleted value can then return. --strays delete erases them. " +
+	"--strays keep leaves them, unless the new placement would serve them from where they are"
 
 // Shown is Selected for keys that an operator has been shown and has agreed to
 // lose. It stops before it would delete more than the consent covers.

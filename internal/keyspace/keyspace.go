@@ -53,6 +53,9 @@ type Server interface {
 	// CopyTo makes each key on another server of the pool what it is on this
 	// one: the same value, flags and time to live, or absent.
 	CopyTo(to Server, fence Fence, database int, keys [][]byte) (Copied, error)
+	// Rehome is CopyTo for a receiver that clients are using. It writes only the
+	// keys that the receiver lacks, and deletes none.
+	Rehome(to Server, fence Fence, database int, keys [][]byte) (Rehomed, error)
 	// Delete deletes keys, and returns how many existed. Given none, it still
 	// passes the fence.
 	Delete(fence Fence, database int, keys [][]byte) (int64, error)

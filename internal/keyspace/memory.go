@@ -3,21 +3,32 @@ package keyspace
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 
 	"ringproxy/internal/protocol"
 )
 
+// keyOverhead is about what a key takes in a Redis's tables, which MEMORY USAGE leaves out.
+const keyOverhead = 24
+
 // Memory is how full a server is.
 type Memory struct {
 	protocol.Memory
-	// Process differs once the server has restarted.
+	// Process and Started tell one run of the server from another. Started is in
+	// seconds, may be off by one, and is 0 where Process is enough.
 	Process string
+	Started int64
 	// Keys counts those of all databases.
 	Keys int64
 	// Evicts means that the server's policy is to make room by evicting, and
 	// Evictable that it also has keys to which that policy applies.
 	Evicts, Evictable bool
+	// Freeing means that deleted values still take some of the memory.
+	Freeing bool
+
+	empty int64  // Used, had it no keys
+	slabs *slabs // nil unless it is a memcached
 }
 
 // Memory implements Server.
@@ -27,7 +38,10 @@ func (r *Redis) Memory() (Memory, error) {
 		return Memory{}, err
 	}
 	policy := cmp.Or(info.Get("maxmemory_policy"), "noeviction")
-	m := Memory{Memory: info.RedisMemory(), Process: info.Get("run_id"), Evicts: policy != "noeviction", Evictable: strings.HasPrefix(policy, "allkeys")}
+	m := Memory{
+		Memory: info.RedisMemory(), Process: info.Get("run_id"), Freeing: info.Int("lazyfree_pending_objects") > 0,
+		Evicts: policy != "noeviction", Evictable: strings.HasPrefix(policy, "allkeys"), empty: info.Int("used_memory_startup"),
+	}
 	for database, keys := range info.Keys() {
 		m.Keys += keys
 		m.Evictable = m.Evictable || m.Evicts && info.Parts(fmt.Sprint("db", database)).Int("expires") > 0
@@ -36,8 +50,19 @@ func (r *Redis) Memory() (Memory, error) {
 }
 
 func (m *memcached) Memory() (Memory, error) {
-	stats, err := m.report("stats")
-	return Memory{Memory: stats.MemcachedMemory(), Keys: stats.Int("curr_items")}, err
+	var reports [3]protocol.Info
+	for i, command := range []string{"stats", "stats settings", "stats slabs"} {
+		var err error
+		if reports[i], err = m.report(command); err != nil {
+			return Memory{}, err
+		}
+	}
+	stats, settings := reports[0], reports[1]
+	evicts := settings.Get("evictions") != "off"
+	return Memory{
+		Memory: stats.MemcachedMemory(), Process: stats.Get("pid"), Started: stats.Int("time") - stats.Int("uptime"),
+		Keys: stats.Int("curr_items"), Evicts: evicts, Evictable: evicts, slabs: readSlabs(stats, settings, reports[2]),
+	}, nil
 }
 
 // report returns the answer to one of the stats commands.
@@ -50,3 +75,42 @@ func (m *memcached) report(command string) (stats protocol.Info, err error) {
 	})
 	return stats, err
 }
+
+// Emptied returns the memory as it would be without its keys.
+func (m Memory) Emptied() Memory {
+	m.Used, m.Keys = min(m.Used, m.empty), 0
+	if m.slabs != nil {
+		m.slabs = m.slabs.emptied()
+	}
+	return m
+}
+
+// AverageSize is the best guess at the size of a key whose size is unknown.
+func (m Memory) AverageSize() int64 { return max((m.Used-m.empty)/max(m.Keys, 1), 1) }
+
+// Load is the memory that some keys would take on one server.
+type Load struct {
+	bytes  float64
+	chunks [mostSlabClasses]float64
+}
+
+// Bytes returns by how much the keys would raise Memory.Used.
+func (l *Load) Bytes() int64 { return int64(math.Round(l.bytes)) }
+
+// Add adds to a load a number of keys of one of Server.Sizes. The number may be
+// a fraction, or negative.
+func (m Memory) Add(load *Load, size int64, keys float64) {
+	switch {
+	case size <= 0:
+	case m.slabs == nil:
+		load.bytes += float64(size+keyOverhead) * keys
+	default:
+		load.bytes += float64(size) * keys
+		m.slabs.add(load, size, keys)
+	}
+}
+
+// HasPages reports whether a memcached has the right chunks free for a load, or
+// the pages to make them from. Memory that it has given to items of other sizes
+// is of no use, even if it is free. Any other server has.
+func (m Memory) HasPages(load *Load) bool { return m.slabs == nil || m.slabs.hold(load) }

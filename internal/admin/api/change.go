@@ -6,34 +6,43 @@ import (
 	"ringproxy/internal/erase"
 	"ringproxy/internal/intake"
 	"ringproxy/internal/plan"
+	"ringproxy/router"
 )
 
 // Change asks for the topology to be changed. Its options apply to each move.
 type Change struct {
 	plan.Change
-	Cold        bool    `json:"cold,omitempty"`
-	Flush       bool    `json:"flush,omitempty"`
-	DropBigKeys bool    `json:"drop_big_keys,omitempty"`
-	TakeOver    bool    `json:"take_over,omitempty"`
-	MaxPauseMS  float64 `json:"max_pause_ms,omitempty"`
-	Rate        int     `json:"rate,omitempty"`
+	Cold        bool `json:"cold,omitempty"`
+	Flush       bool `json:"flush,omitempty"`
+	DropBigKeys bool `json:"drop_big_keys,omitempty"`
+	TakeOver    bool `json:"take_over,omitempty"`
+	// AllowEviction goes ahead although the keys do not fit.
+	AllowEviction bool    `json:"allow_eviction,omitempty"`
+	MaxPauseMS    float64 `json:"max_pause_ms,omitempty"`
+	Rate          int     `json:"rate,omitempty"`
 	// Erases is the operator's agreement to those of the change's Plan. Flush
 	// erases nothing without it.
 	Erases []intake.Erasure `json:"erases,omitempty"`
-	// Strays is empty or DeleteStrays.
-	Strays string `json:"strays,omitempty"`
+	// Strays is what to do with any; without it, they stop a move.
+	Strays router.StrayAction `json:"strays,omitempty"`
 	// StrayKeys is the operator's agreement to those of the change's estimate.
-	// Strays erases nothing without it.
+	// No stray is deleted or rehomed without it.
 	StrayKeys []erase.Strays `json:"stray_keys,omitempty"`
 }
 
-// DeleteStrays lets a change's moves erase the strays that are in their way.
-const DeleteStrays = "delete"
+// TidyStrays is a change that keeps a pool's placement, and does to the strays on
+// all its servers what Strays says.
+const TidyStrays plan.Op = "strays"
 
-// VetStrays refuses any other value of Strays.
+// ErasesStrays reports whether the change needs StrayKeys.
+func (c Change) ErasesStrays() bool {
+	return c.Strays == router.DeleteStrays || c.Strays == router.RehomeStrays
+}
+
+// VetStrays refuses a value of Strays that means nothing.
 func (c Change) VetStrays() error {
-	if c.Strays != "" && c.Strays != DeleteStrays {
-		return &Error{Code: Invalid, Message: fmt.Sprintf("--strays cannot be %q; its only value is %s", c.Strays, DeleteStrays)}
+	if c.Strays != "" && c.Strays != router.KeepStrays && !c.ErasesStrays() {
+		return &Error{Code: Invalid, Message: fmt.Sprintf("--strays cannot be %q; use rehome, delete or keep", c.Strays)}
 	}
 	return nil
 }
@@ -48,8 +57,8 @@ type Plan struct {
 	Destructive bool     `json:"destructive"`
 	// Erases has each server that is emptied first, and its keys.
 	Erases []intake.Erasure `json:"erases,omitempty"`
-	// StrayKeys, in a plan whose keys were counted, has the strays that its moves
-	// would erase. They fail a move unless the change agrees to that.
+	// StrayKeys, in a plan whose keys were counted, has the strays on its moves'
+	// servers. They stop a move unless the change agrees to delete or rehome them.
 	StrayKeys []erase.Strays `json:"stray_keys,omitempty"`
 	// Checked means that the leader has looked at the new servers, which one of
 	// an earlier release does not.
@@ -69,6 +78,9 @@ func (p Plan) VetLeader(c Change) error {
 	if c.Strays != "" && !p.Checked {
 		return &Error{Code: Refused, Message: "the leader runs an earlier release, which cannot show what --strays would erase, and erases strays unasked; finish the upgrade first"}
 	}
+	if c.AllowEviction && !p.Checked {
+		return &Error{Code: Refused, Message: "the leader runs an earlier release, which neither checks that keys fit nor counts evictions; finish the upgrade first, or leave out --allow-eviction"}
+	}
 	return nil
 }
 
@@ -79,6 +91,8 @@ type Estimate struct {
 	Moving   int64            `json:"moving"`
 	Servers  []ServerEstimate `json:"servers"`
 	Warnings []string         `json:"warnings,omitempty"`
+	// NoRoom is the refusal that the move would meet because its keys do not fit.
+	NoRoom string `json:"no_room,omitempty"`
 }
 
 // ServerEstimate is one server's part in an Estimate.
@@ -89,4 +103,18 @@ type ServerEstimate struct {
 	Gives       int64  `json:"gives"`
 	Receives    int64  `json:"receives"`
 	Unreachable bool   `json:"unreachable,omitempty"`
+	// Memory is absent if it is not known.
+	Memory *Outlook `json:"memory,omitempty"`
+}
+
+// Outlook is the bytes that a server holds now, just before a move's sweep and
+// after it, if it evicts nothing.
+type Outlook struct {
+	Bytes int64 `json:"bytes"`
+	Peak  int64 `json:"peak"`
+	After int64 `json:"after"`
+	// Limit is 0 if it has none.
+	Limit int64 `json:"limit"`
+	// Short means that it has no room for what it would be given.
+	Short bool `json:"short,omitempty"`
 }

@@ -2,11 +2,14 @@
 
 import * as api from "./api.js";
 import { fill, html, part, typed } from "./dom.js";
-import { count, plural } from "./format.js";
+import { bytes, count, plural } from "./format.js";
 
 const dialog = typed("confirm", HTMLDialogElement);
 const start = typed("start", HTMLButtonElement);
+const allowEviction = typed("allow-eviction", HTMLInputElement);
 
+/** @type {Change | undefined} */
+let asked;
 /** @type {Change | undefined} */
 let reviewed;
 let counting = new AbortController();
@@ -19,14 +22,19 @@ export async function confirmChange(change) {
   counting = new AbortController();
   const { signal } = counting;
   start.disabled = true;
+  if (!change.allow_eviction) part("evicting").hidden = true;
+  allowEviction.checked = Boolean(change.allow_eviction);
+  asked = change;
   fill("plan", line("Checking the servers and counting their keys…", "quiet"));
-  dialog.showModal();
+  if (!dialog.open) dialog.showModal();
   try {
     const plan = await api.estimate(change, signal);
     fill("plan", ...describe(change, plan));
     // Refused if the topology or a server has changed since: the plan shown would not be the one run.
     reviewed = { ...change, if_version: plan.version, erases: plan.erases ?? [] };
-    start.disabled = plan.changes.length === 0 || plan.stray_keys !== undefined;
+    const noRoom = (plan.estimates ?? []).some((estimate) => estimate.no_room);
+    if (noRoom) part("evicting").hidden = false;
+    start.disabled = plan.changes.length === 0 || plan.stray_keys !== undefined || noRoom;
   } catch (error) {
     if (!signal.aborted) fill("plan", line(api.explain(error), "bad"));
   }
@@ -37,14 +45,30 @@ function describe(change, plan) {
   const lines = plan.changes.map((text) => html("strong", {}, text));
   const notes = (plan.notes ?? []).map((note) => line(note, "quiet"));
   if (lines.length === 0) return [line("There is nothing to do."), ...notes];
-  const costs = (plan.estimates ?? []).flatMap(({ keys, moving, servers, warnings }) => [
+  const costs = (plan.estimates ?? []).flatMap(({ keys, moving, servers, warnings, no_room }) => [
     ...(change.cold
       ? describeColdLosses(servers)
       : [line(`${count(moving)} of ${plural(keys, "key")} will be copied while the pool serves.`)]),
+    describeMemory(servers),
+    ...(no_room ? no_room.split("\n").map((text) => line(text, "bad")) : []),
     ...(warnings ?? []).map((warning) => line(warning, "warn")),
   ]);
   const strays = plan.stray_keys ? [...plan.stray_keys.map(describeStrays), line(straysAdvice)] : [];
   return [...lines, ...(plan.erases ?? []).map(describeErasure), ...strays, ...costs, ...notes];
+}
+
+/** @type {(servers: ServerEstimate[]) => Node} */
+function describeMemory(servers) {
+  const heads = ["Node", "Server", "Holds", "At most", "Afterwards", "Limit"].map((text) => html("th", {}, text));
+  const rows = servers.map(({ node, addr, memory }) => {
+    const figures = memory
+      ? [bytes(memory.bytes), bytes(memory.peak), bytes(memory.after), memory.limit > 0 ? bytes(memory.limit) : "none"]
+      : ["?", "?", "?", "?"];
+    const cells = [node, addr, ...figures].map((text) => html("td", {}, text));
+    return html("tr", { class: memory?.short ? "bad" : "" }, ...cells);
+  });
+  const table = html("table", {}, html("thead", {}, html("tr", {}, ...heads)), html("tbody", {}, ...rows));
+  return html("div", { class: "scroll" }, table);
 }
 
 /** @type {(servers: ServerEstimate[]) => Node[]} */
@@ -61,9 +85,8 @@ function describeColdLosses(servers) {
 }
 
 const straysAdvice =
-  "This change would erase those keys, and they may be the only copies. If the cluster's first file was wrong, " +
-  "keep them: stop the proxies, and start them from the right file with empty data directories and --take-over. " +
-  "To erase them, make the change with proxyctl and --strays delete.";
+  "Those keys stop the change, since they may be the only copies. Copy them to their owners with " +
+  "proxyctl strays --rehome, or erase them with proxyctl strays --delete, and review the change again.";
 
 /** @type {(keys: Record<string, number>) => string} */
 const byDatabase = (keys) =>
@@ -96,6 +119,10 @@ start.addEventListener("click", async () => {
     fill("plan", line(api.explain(error), "bad"));
     part("cancel").focus();
   }
+});
+allowEviction.addEventListener("input", () => {
+  counting.abort();
+  if (asked) confirmChange({ ...asked, allow_eviction: allowEviction.checked });
 });
 part("cancel").addEventListener("click", () => dialog.close());
 dialog.addEventListener("close", () => counting.abort());

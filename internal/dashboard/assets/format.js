@@ -8,6 +8,12 @@ export const count = (n) => n.toLocaleString("en", { maximumFractionDigits: n < 
 /** @type {(n: number, one: string, many?: string) => string} */
 export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 
+/** @param {number} n */
+export function bytes(n) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), 4);
+  return `${(n / 1024 ** power).toLocaleString("en", { maximumSignificantDigits: 3 })} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
 /** @param {number} share from 0 to 1, or NaN */
 export const percent = (share) => (Number.isNaN(share) ? NONE : `${(100 * share).toFixed(1)}%`);
 

@@ -19,7 +19,8 @@ export function showMove({ name, move }) {
   part("abort").hidden = Boolean(move.outcome);
   fill("move-title", running ? "Moving keys" : "Last move");
   fill("move-text", (running ? progress(move) : cost(move)).filter(Boolean).join(" · "));
-  fill("move-warnings", ...(move.warnings ?? []).map((warning) => html("p", {}, warning)));
+  const remarks = [...(move.losses ?? []).map((loss) => loss.what), ...(move.warnings ?? [])];
+  fill("move-warnings", ...remarks.map((text) => html("p", {}, text)));
 
   // A step that lists no keys is either before the copy or after it.
   const step = STEPS.indexOf(move.step);
@@ -47,13 +48,25 @@ const progress = (move) => [
 const cost = (move) =>
   move.outcome === "switched"
     ? [
-        `${plural(move.keys_moved, "key")} moved`,
-        `${count(move.keys_lost)} lost`,
-        ...(move.strays_deleted ? [`${plural(move.strays_deleted, "stray")} deleted`] : []),
+        !move.strays_only && `${plural(move.keys_moved, "key")} moved`,
+        lost(move),
+        ...strays(move, ""),
         `took ${count(move.seconds)} s`,
         `longest pause ${count(move.longest_pause_ms)} ms`,
       ]
-    : [move.outcome, move.error, "the placement is unchanged"];
+    : [move.outcome, move.error, "the placement is unchanged", lost(move), ...strays(move, "up to ")];
+
+/** @param {Move} move */
+function lost({ keys_lost, keys_evicted }) {
+  const total = keys_lost === null ? "an unknown number lost" : `${count(keys_lost)} lost`;
+  return keys_evicted ? `${total} (${count(keys_evicted)} evicted)` : total;
+}
+
+/** @type {(move: Move, bound: string) => string[]} */
+const strays = (move, bound) => [
+  move.strays_rehomed ? `${plural(move.strays_rehomed, "stray")} rehomed` : "",
+  move.strays_deleted ? `${bound}${plural(move.strays_deleted, "stray")} deleted` : "",
+];
 
 part("abort").addEventListener("click", async () => {
   try {

@@ -1,0 +1,86 @@
+package move
+
+import (
+	"slices"
+	"sync"
+
+	"ringproxy/internal/keyspace"
+)
+
+// defaultQuickKeys is the most keys on a move's servers that are all looked at
+// before it starts. A larger move makes the same checks as its first steps.
+const defaultQuickKeys = 20_000
+
+// vetQuickly refuses a small move that would fail for room or over databases.
+func (p *proposal) vetQuickly(f *fleet, fc *forecast) error {
+	var keys int64
+	for _, memory := range fc.memory {
+		keys += memory.Keys
+	}
+	if keys > p.quickKeys {
+		return nil
+	}
+	if err := f.vetDatabases(); err != nil || !fc.needed() {
+		return err
+	}
+	weigh := func(giver keyspace.Server, batch keyspace.Batch) error { return fc.weigh(giver, batch, 1) }
+	if err := f.walk(f.reached(f.givers), weigh).finish(); err != nil {
+		return err
+	}
+	return fc.verdict()
+}
+
+// count fills in a plan from a listing of every key.
+func (p *proposal) count(f *fleet, plan *Plan) error {
+	index := map[string]int{}
+	for _, node := range slices.Concat(p.pool.Nodes, p.To.Nodes) {
+		if _, listed := index[node.Addr]; !listed {
+			index[node.Addr] = len(plan.Servers)
+			plan.Servers = append(plan.Servers, ServerPlan{Node: node.Name, Addr: node.Addr, Unreachable: f.servers[node.Addr] == nil})
+		}
+	}
+	if err := f.vetDatabases(); err != nil {
+		return err
+	}
+	plan.Warnings = append(p.warnings(), f.ceded...)
+	fc, err := f.newForecast(union(addrs(&p.pool.Placement), addrs(&p.To)))
+	if err != nil {
+		return err
+	}
+	strays, err := newStrayFinder(f, owedSweeps(&p.topology, p.pool), false)
+	if err != nil {
+		return err
+	}
+	var mu sync.Mutex
+	err = f.walk(f.reached(addrs(&p.pool.Placement)), func(server keyspace.Server, batch keyspace.Batch) error {
+		mu.Lock()
+		giver := &plan.Servers[index[server.Addr()]]
+		giver.Keys += int64(len(batch.Keys))
+		plan.Keys += int64(len(batch.Keys))
+		for to, keys := range f.byDestination(giver.Addr, batch) {
+			giver.Gives += int64(len(keys))
+			plan.Servers[index[to]].Receives += int64(len(keys))
+			plan.Moving += int64(len(keys))
+		}
+		mu.Unlock()
+		if !f.concerns(server.Addr()) {
+			return nil
+		}
+		strays.count(server.Addr(), batch.Database, strays.sort(server.Addr(), batch)[unexplained])
+		if err := f.vetMarkers(server, batch); err != nil {
+			return err
+		}
+		return fc.weigh(server, batch, 1)
+	}).finish()
+	if err != nil {
+		return err
+	}
+	plan.Strays, plan.Warnings = strays.all(), append(plan.Warnings, strays.keptWarning()...)
+	for i := range plan.Servers {
+		plan.Servers[i].Memory = fc.outlook(plan.Servers[i].Addr)
+	}
+	if err := fc.verdict(); err != nil {
+		plan.NoRoom = err.Error()
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package move
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"ringproxy/internal/keyspace"
+)
+
+const (
+	// sampleKeys of each giver are enough to see that a move fits with room to spare.
+	sampleKeys = 2000
+	// mostShortages is how many servers a refusal gives the figures of.
+	mostShortages = 10
+)
+
+// forecast adds up the memory that a move would take on each receiver. It is
+// safe for concurrent use.
+type forecast struct {
+	fleet  *fleet
+	memory map[string]keyspace.Memory // by address, of the servers that answered
+
+	mu          sync.Mutex
+	gets, frees map[string]*keyspace.Load
+}
+
+// newForecast reads the memory of some servers, which must include the move's.
+func (f *fleet) newForecast(list []string) (*forecast, error) {
+	fc := &forecast{fleet: f, memory: map[string]keyspace.Memory{}}
+	err := onEach(f.reached(list), func(addr string) error {
+		read := f.readMemory
+		if slices.Contains(f.receivers, addr) {
+			read = f.settledMemory
+		}
+		memory, err := read(addr)
+		if f.options.Flush && f.joining(addr) {
+			memory = memory.Emptied()
+		}
+		fc.mu.Lock()
+		defer fc.mu.Unlock()
+		fc.memory[addr] = memory
+		return err
+	})
+	fc.reset()
+	return fc, err
+}
+
+func (fc *forecast) reset() {
+	fc.gets, fc.frees = map[string]*keyspace.Load{}, map[string]*keyspace.Load{}
+	for addr := range fc.memory {
+		fc.gets[addr], fc.frees[addr] = new(keyspace.Load), new(keyspace.Load)
+	}
+}
+
+// binds reports whether a server's limit can refuse the move.
+func (fc *forecast) binds(addr string) bool {
+	memory, options := fc.memory[addr], fc.fleet.options
+	return memory.Limit > 0 && !options.Cold && !(options.AllowEviction && memory.Evicts)
+}
+
+// needed reports whether any receiver's can.
+func (fc *forecast) needed() bool { return slices.ContainsFunc(fc.fleet.receivers, fc.binds) }
+
+// weigh adds the moving keys of a giver's batch, each of which stands for a number of keys.
+func (fc *forecast) weigh(giver keyspace.Server, batch keyspace.Batch, times float64) error {
+	from := fc.memory[giver.Addr()]
+	for receiver, keys := range fc.fleet.byDestination(giver.Addr(), batch) {
+		sizes, err := giver.Sizes(batch.Database, keys)
+		if err != nil {
+			return err
+		}
+		fc.mu.Lock()
+		addSizes(from, fc.frees[giver.Addr()], sizes, from.AverageSize(), times)
+		if !fc.fleet.options.Cold {
+			addSizes(fc.memory[receiver], fc.gets[receiver], sizes, from.AverageSize(), times)
+		}
+		fc.mu.Unlock()
+	}
+	return nil
+}
+
+// verdict refuses a move that does not fit. The keys that a receiver gives away
+// count, since they leave only at the sweep.
+func (fc *forecast) verdict() error {
+	var lines []string
+	evict := true
+	for _, addr := range fc.fleet.receivers {
+		memory := fc.memory[addr]
+		if why := shortage(addr, memory, fc.gets[addr], headroom(memory.Limit)); why != "" && fc.binds(addr) {
+			lines, evict = append(lines, why), evict && memory.Evicts
+		}
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	if len(lines) > mostShortages {
+		lines = append(lines[:mostShortages], "and more, which --dry-run lists")
+	}
+	return refuse("the keys do not fit\n%s\n%s", strings.Join(lines, "\n"), roomAdvice(evict))
+}
+
+// outlook returns a server's part of the forecast, or nil if it did not answer.
+func (fc *forecast) outlook(addr string) *Outlook {
+	memory, read := fc.memory[addr]
+	if !read {
+		return nil
+	}
+	peak := memory.Used + fc.gets[addr].Bytes()
+	return &Outlook{
+		Bytes: memory.Used, Limit: memory.Limit, Peak: peak, After: max(peak-fc.frees[addr].Bytes(), memory.Emptied().Used),
+		Short: shortage(addr, memory, fc.gets[addr], headroom(memory.Limit)) != "",
+	}
+}
+
+// checkRoom makes one stride of the check that comes before the copy. A sample,
+// taken from the copy's own listing, can let the move go ahead. Only a count of
+// every moving key can refuse it.
+func (c *copier) checkRoom() (done bool, err error) {
+	if c.forecast == nil {
+		if c.forecast, err = c.newForecast(c.involved()); err != nil || !c.forecast.needed() {
+			return err == nil, err
+		}
+		c.sampling = true
+	}
+	if c.sampling {
+		if done, err := c.copying.lookAhead(sampleKeys, c.forecast.weigh); !done || err != nil {
+			return false, err
+		}
+		if c.sampling = false; c.forecast.verdict() == nil {
+			return true, nil
+		}
+		c.forecast.reset()
+		c.weighing = c.walk(c.reached(c.givers), func(giver keyspace.Server, batch keyspace.Batch) error {
+			return c.forecast.weigh(giver, batch, 1)
+		})
+	}
+	if done, err = c.weighing.advance(); !done || err != nil {
+		return false, err
+	}
+	c.progress.expect(c.copying.total)
+	return true, c.forecast.verdict()
+}

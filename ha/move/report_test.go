@@ -1,0 +1,102 @@
+package move
+
+import (
+	"fmt"
+	"testing"
+
+	"ringproxy/internal/testbed"
+	"ringproxy/router"
+)
+
+func expectUnknown(t *testing.T, s Status, parts ...string) {
+	t.Helper()
+	if _, unknown := router.SumLosses(s.Cost.Losses); !unknown {
+		t.Errorf("the loss is said to be known: %+v", s.Cost)
+	}
+	expectText(t, "losses", s.Cost.Losses, parts...)
+}
+
+func TestAColdMoveFromADeadServerLosesAnUnknownNumber(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, r *rig) {
+		r.fill()
+		r.servers[2].Kill()
+		r.start(r.withoutC(), router.MoveOptions{Cold: true})
+		s := r.await(router.MoveSwitched)
+		if expectUnknown(t, s, "Its keys were lost; their number is unknown"); len(s.Cost.Losses) != 1 {
+			t.Errorf("one server's loss is told as %v", s.Cost.Losses)
+		}
+	})
+}
+
+func TestAColdCountIsUnknownUntilOneLeaderHasMadeAllOfIt(t *testing.T) {
+	r := newRig(t, router.Redis)
+	r.fill()
+	switching := r.during(Switch)
+	r.start(r.withoutC(), router.MoveOptions{Cold: true})
+	var halfway router.Topology
+	switching(func() {
+		s, _ := r.mover.Status("cache")
+		expectUnknown(t, s, "are being counted")
+		halfway = r.Topology()
+	})
+	r.await(router.MoveSwitched)
+	r.resign()
+	r.edit(func(t *router.Topology) { *t = halfway })
+	r.lead()
+	expectUnknown(t, r.await(router.MoveSwitched), "the leader changed")
+}
+
+func TestAGiverThatRestartsIsReported(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, r *rig) {
+		r.fill()
+		catchingUp := r.during(CatchUp)
+		r.start(r.withSpare(), router.MoveOptions{})
+		catchingUp(r.servers[0].Restart)
+		expectUnknown(t, r.await(router.MoveSwitched), r.servers[0].Addr+" restarted")
+	})
+}
+
+func TestANewServerThatRestartsLosesOnlyCopies(t *testing.T) {
+	r := newRig(t, router.Redis)
+	r.fill()
+	catchingUp := r.during(CatchUp)
+	r.start(r.withSpare(), router.MoveOptions{})
+	catchingUp(r.servers[3].Restart)
+	if s := r.await(router.MoveSwitched); len(s.Cost.Losses) > 0 || r.census() != rigKeys {
+		t.Errorf("%d keys are left after %+v", r.census(), s)
+	}
+}
+
+func TestAFailedMoveReportsItsDeadGiver(t *testing.T) {
+	r := newRig(t, router.Redis)
+	r.fill()
+	catchingUp := r.during(CatchUp)
+	r.start(r.withSpare(), router.MoveOptions{})
+	catchingUp(r.servers[0].Kill)
+	expectUnknown(t, r.await(router.MoveFailed), r.servers[0].Addr+" did not answer")
+}
+
+func TestEvictionsAreCountedAcrossAChangeOfLeader(t *testing.T) {
+	r := newRig(t, router.Redis, "--maxmemory-policy", "allkeys-lru")
+	r.stock("bulky:", 3000, bulkySize)
+	giver := r.servers[0]
+	r.start(r.withSpare(), router.MoveOptions{Rate: 100})
+	testbed.Eventually(t, "a copy", func() bool { s, _ := r.mover.Status("cache"); return s.Cost.Moved > 0 })
+	r.resign()
+	giver.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(stat(t, giver, "used_memory")-1<<20))
+	testbed.Eventually(t, "evictions", func() bool { return stat(t, giver, "evicted_keys") > 100 })
+	r.edit(func(t *router.Topology) { t.Pools[0].LastMove.Options.Rate = 0 })
+	r.lead()
+	s, topology := r.await(router.MoveSwitched), r.Topology()
+	if evicted := stat(t, giver, "evicted_keys"); s.Cost.Lost != evicted || len(topology.Losses()) > 0 {
+		t.Errorf("%d keys were evicted, and the report is %+v, with the notices %v", evicted, s.Cost, topology.Losses())
+	}
+}
+
+func TestResetStatisticsAreNoZero(t *testing.T) {
+	record := &router.MoveRecord{Meters: map[string]router.Meter{"a:1": {Process: "x", Evictions: 70, Evicts: true}}}
+	observe(record, readings{"a:1": {Process: "x", Evictions: 3, Evicts: true}})
+	pool := &router.Pool{LastMove: record}
+	account(pool)
+	expectUnknown(t, Status{Cost: record.Cost}, "had its statistics reset")
+}

@@ -1,0 +1,204 @@
+package move
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"ringproxy/internal/keyspace"
+)
+
+const (
+	// A move leaves clients one part in headroomShare of a receiver's limit, and at
+	// least leastHeadroom if that is no more than a quarter.
+	headroomShare = 20
+	leastHeadroom = 1 << 20
+	// freeingPatience is the longest wait for a server to free what was deleted.
+	freeingPatience = 5 * time.Second
+)
+
+func headroom(limit int64) int64 { return max(limit/headroomShare, min(leastHeadroom, limit/4)) }
+
+// shortage says why a server has no room for a load with some bytes to spare, or
+// returns "". One that is given nothing has room, however full it is.
+func shortage(addr string, memory keyspace.Memory, load *keyspace.Load, spare int64) string {
+	more := load.Bytes()
+	if memory.Limit == 0 || more <= 0 {
+		return ""
+	}
+	figures := fmt.Sprintf("server %s holds %s and would be given %s, which makes %s; its limit is %s",
+		addr, inBytes(memory.Used), inBytes(more), inBytes(memory.Used+more), inBytes(memory.Limit))
+	switch {
+	case memory.Used+more > memory.Limit:
+		return figures
+	case memory.Used+more > memory.Limit-spare:
+		return figures + ", of which " + inBytes(spare) + " is kept free for clients"
+	case !memory.HasPages(load):
+		return figures + ", but too little of that is in slab pages that are free for items of these sizes"
+	}
+	return ""
+}
+
+func inBytes(n int64) string { return humanize.IBytesN(uint64(max(n, 0)), 3) }
+
+// roomAdvice says what to do about servers with too little room, which do or do not all evict.
+func roomAdvice(evict bool) string {
+	if evict {
+		return "raise the limit or add more nodes first; to go ahead and have keys evicted, pass --allow-eviction"
+	}
+	return "raise the limit or add more nodes first; --allow-eviction does not help a server that cannot evict, which would refuse clients' writes"
+}
+
+// settledMemory is readMemory, once a server with a limit has freed what was deleted.
+func (f *fleet) settledMemory(addr string) (keyspace.Memory, error) {
+	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		memory, err := f.readMemory(addr)
+		if err != nil || !memory.Freeing || memory.Limit == 0 || time.Since(began) > freeingPatience {
+			return memory, err
+		}
+	}
+}
+
+// room lets batches into one server for as long as they fit. Clients write to it
+// too, and a forecast can be wrong, so it goes by readings. It is safe for concurrent use.
+type room struct {
+	fleet *fleet
+	addr  string
+	// writing is held for reading by each batch that has been let in and has not
+	// landed, so that a reading counts every batch exactly once.
+	writing sync.RWMutex
+
+	mu     sync.Mutex
+	memory keyspace.Memory
+	readAt time.Time
+	since  keyspace.Load // let in since then
+}
+
+// entry is the way into a room for one goroutine, which must call leave.
+type entry struct {
+	room    *room
+	average int64 // the size of a key that the giver will not measure
+	// replaced returns the sizes of the server's keys that the batch overwrites.
+	replaced func() ([]int64, error)
+	inside   bool
+}
+
+// admit is keyspace.Fence.Admit.
+func (e *entry) admit(sizes []int64) error {
+	e.leave()
+	for !e.inside {
+		e.room.writing.RLock()
+		if e.inside = e.room.take(sizes, e.average); !e.inside {
+			e.room.writing.RUnlock()
+			if err := e.reread(sizes); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *entry) leave() {
+	if e.inside {
+		e.inside = false
+		e.room.writing.RUnlock()
+	}
+}
+
+// take lets a batch in if a recent reading shows room for it.
+func (r *room) take(sizes []int64, average int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	load := r.since
+	addSizes(r.memory, &load, sizes, average, 1)
+	if time.Since(r.readAt) > stride || r.shortage(&load) != "" {
+		return false
+	}
+	r.since = load
+	return true
+}
+
+// shortage asks for half the headroom, so that a forecast has some slack.
+func (r *room) shortage(load *keyspace.Load) string {
+	if r.fleet.options.AllowEviction && r.memory.Evictable {
+		return ""
+	}
+	return shortage(r.addr, r.memory, load, headroom(r.memory.Limit)/2)
+}
+
+// reread takes a reading while no batch is on its way, and fails unless that shows room for one.
+func (e *entry) reread(sizes []int64) (err error) {
+	r := e.room
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	short := func(read func(string) (keyspace.Memory, error), replaced []int64) (string, error) {
+		r.since = keyspace.Load{}
+		if r.memory, err = read(r.addr); err != nil {
+			return "", err
+		}
+		r.readAt = time.Now()
+		addSizes(r.memory, &r.since, replaced, 0, -1)
+		load := r.since
+		addSizes(r.memory, &load, sizes, e.average, 1)
+		return r.shortage(&load), nil
+	}
+	if why, err := short(r.fleet.readMemory, nil); err != nil || why == "" {
+		return err
+	}
+	replaced, err := e.replaced()
+	if err != nil {
+		return err
+	}
+	why, err := short(r.fleet.settledMemory, replaced)
+	if err != nil || why == "" {
+		return err
+	}
+	return refuse("the keys do not fit, so the copy stopped before its next batch: %s; %s", why, roomAdvice(r.memory.Evictable))
+}
+
+// addSizes adds keys to a load, each a number of times.
+func addSizes(memory keyspace.Memory, load *keyspace.Load, sizes []int64, average int64, times float64) {
+	for _, size := range sizes {
+		if size == keyspace.UnknownSize {
+			size = average
+		}
+		memory.Add(load, size, times)
+	}
+}
+
+// openRooms takes a first reading of each server.
+func (c *copier) openRooms() error {
+	c.rooms, c.averages = map[string]*room{}, map[string]int64{}
+	for addr := range c.servers {
+		c.rooms[addr] = &room{fleet: c.fleet, addr: addr}
+	}
+	c.metered = time.Now()
+	return onEach(c.reached(c.involved()), func(addr string) error {
+		memory, err := c.readMemory(addr)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.rooms[addr].memory, c.averages[addr] = memory, memory.AverageSize()
+		return err
+	})
+}
+
+// vetFull refuses a move to a server that is too full even to be marked.
+func (c *copier) vetFull() error {
+	for _, addr := range c.receivers {
+		if memory := c.rooms[addr].memory; memory.Limit > 0 && memory.Used > memory.Limit-headroom(memory.Limit) && !memory.Evictable {
+			return refuse("the keys do not fit: server %s holds %s already, and its limit is %s; %s", addr, inBytes(memory.Used), inBytes(memory.Limit), roomAdvice(false))
+		}
+	}
+	return nil
+}
+
+// enter returns a fence that lets some keys pass only if their receiver has room.
+func (c *copier) enter(r route, fence keyspace.Fence, keys [][]byte) (keyspace.Fence, *entry) {
+	e := &entry{room: c.rooms[r.receiver], average: c.averages[r.giver], replaced: func() ([]int64, error) {
+		return c.servers[r.receiver].Sizes(r.database, keys)
+	}}
+	fence.Admit = e.admit
+	return fence, e
+}

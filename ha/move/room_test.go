@@ -1,0 +1,194 @@
+package move
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"ringproxy/internal/testbed"
+	"ringproxy/router"
+)
+
+// Two servers of 24 MiB each hold half of these, and one cannot hold all.
+const (
+	bulkyKeys = 8000
+	bulkySize = 3900
+)
+
+// newFullRig returns a pool of nodes a and b with bulkyKeys. A policy of
+// noeviction is -M on memcached, and any other its default.
+func newFullRig(t *testing.T, protocol router.Protocol, policy string) *rig {
+	args := []string{"--maxmemory", "24mb", "--maxmemory-policy", policy}
+	if protocol == router.Memcached && policy == "noeviction" {
+		args = []string{"-m", "24", "-M"}
+	} else if protocol == router.Memcached {
+		args = []string{"-m", "24"}
+	}
+	r := newRig(t, protocol, args...)
+	r.edit(func(t *router.Topology) { t.Pools[0].Nodes, t.Pools[0].VNodes = t.Pools[0].Nodes[:2], 1024 })
+	r.stock("bulky:", bulkyKeys, bulkySize)
+	return r
+}
+
+// stock gives the pool keys whose values have one size.
+func (r *rig) stock(prefix string, keys, size int) {
+	p := r.pool().Placement
+	locator, err := router.NewLocator(p)
+	testbed.Must(r.t, err)
+	owned := make([][]string, len(p.Nodes))
+	for _, name := range names(prefix, keys) {
+		owner := locator.Owner([]byte(name))
+		owned[owner] = append(owned[owner], name)
+	}
+	for i, node := range p.Nodes {
+		r.stockServer(r.server(node.Addr), owned[i], size)
+	}
+}
+
+func (r *rig) stockServer(s *testbed.Server, names []string, size int) {
+	c, value := s.Dial(), strings.Repeat("v", size)
+	defer c.Close()
+	for _, name := range names {
+		put(s.Protocol, c, name, value)
+	}
+}
+
+func (r *rig) onlyA() router.Placement {
+	to := r.pool().Placement
+	to.Nodes = to.Nodes[:1]
+	return to
+}
+
+// poolKeys counts the keys on the pool's servers.
+func (r *rig) poolKeys() (keys int64) {
+	for _, node := range r.pool().Nodes {
+		keys += r.keysOn(r.server(node.Addr)).Total()
+	}
+	return keys
+}
+
+func stat(t *testing.T, s *testbed.Server, name string) int64 {
+	n, err := strconv.ParseInt(s.Stat(name), 10, 64)
+	testbed.Must(t, err)
+	return n
+}
+
+func eachPolicy(t *testing.T, test func(t *testing.T, r *rig, evicts bool)) {
+	t.Parallel()
+	for _, c := range []struct {
+		protocol router.Protocol
+		policy   string
+	}{{router.Redis, "allkeys-lru"}, {router.Redis, "noeviction"}, {router.Memcached, "lru"}, {router.Memcached, "noeviction"}} {
+		t.Run(string(c.protocol)+" "+c.policy, func(t *testing.T) { test(t, newFullRig(t, c.protocol, c.policy), c.policy != "noeviction") })
+	}
+}
+
+func TestAMoveThatDoesNotFitIsRefusedWithTheFigures(t *testing.T) {
+	eachPolicy(t, func(t *testing.T, r *rig, evicts bool) {
+		figures := []string{"do not fit", "server " + r.servers[0].Addr + " holds 1", "would be given 1", "its limit is 24.0 MiB", "--allow-eviction"}
+		request := Request{Pool: "cache", To: r.onlyA(), Options: router.MoveOptions{AllowEviction: !evicts}}
+		plan, err := r.mover.Plan(t.Context(), request)
+		testbed.Must(t, err)
+		expectText(t, "the plan", plan.NoRoom, figures...)
+		a, b := plan.Servers[0].Memory, plan.Servers[1].Memory
+		if all := int64(bulkyKeys * bulkySize); !a.Short || a.Limit != 24<<20 || a.After < all || a.After > all*12/10 || b.After > 2<<20 || b.Peak != b.Bytes {
+			t.Errorf("the outlook is %+v and %+v", a, b)
+		}
+
+		_, err = r.mover.Start(t.Context(), request)
+		if !errors.Is(err, ErrRefused) || r.pool().LastMove != nil {
+			t.Errorf("a small move was begun: %v", err)
+		}
+		expectText(t, "the refusal", err, figures...)
+
+		r.mover.quickKeys = 0
+		r.start(request.To, request.Options)
+		s := r.await(router.MoveFailed)
+		expectText(t, "a large move's error", s.Error, figures...)
+		if s.Restarts > 0 || len(s.Cost.Losses) > 0 || r.poolKeys() != bulkyKeys {
+			t.Errorf("%d keys are left after %+v", r.poolKeys(), s)
+		}
+	})
+}
+
+func TestAllowedEvictionsAreAllCounted(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
+		for _, outcome := range []router.MoveOutcome{router.MoveSwitched, router.MoveAborted} {
+			t.Run(fmt.Sprint(protocol, " ", outcome), func(t *testing.T) {
+				r := newFullRig(t, protocol, "allkeys-lru")
+				catchingUp := r.during(CatchUp)
+				r.start(r.onlyA(), router.MoveOptions{AllowEviction: true})
+				catchingUp(func() {
+					if outcome == router.MoveAborted {
+						testbed.Must(t, r.mover.Abort(t.Context(), "cache"))
+					}
+				})
+				const reserved = 5 // keys of ours, which a server counts too
+				s := r.await(outcome)
+				if gone := bulkyKeys - r.poolKeys(); gone < 1000 || s.Cost.Lost < gone || s.Cost.Lost > gone+reserved || s.Cost.Losses[0].Cause != router.LostEvicted {
+					t.Errorf("%d keys are gone after %+v", gone, s)
+				}
+				if topology := r.Topology(); len(topology.Losses()) != 1 {
+					t.Errorf("status would list %v", topology.Losses())
+				}
+			})
+		}
+	}
+}
+
+func TestTheCopyStopsWhenClientsTakeTheRoom(t *testing.T) {
+	eachPolicy(t, func(t *testing.T, r *rig, _ bool) {
+		spare, to := r.servers[3], r.pool().Placement
+		to.Nodes[1].Addr = spare.Addr
+		r.start(to, router.MoveOptions{Rate: 1500})
+		testbed.Eventually(t, "a copy", func() bool { s, _ := r.mover.Status("cache"); return s.Cost.Moved > 0 })
+		r.stockServer(spare, names(router.ReservedPrefix+"ballast", 30), 300<<10)
+		s := r.await(router.MoveFailed)
+		expectText(t, "error", s.Error, "do not fit", "server "+spare.Addr+" holds 2")
+		evictions := map[router.Protocol]string{router.Redis: "evicted_keys", router.Memcached: "evictions"}[spare.Protocol]
+		if s.Restarts > 0 || stat(t, spare, evictions) > 0 || strings.Contains(spare.Stat("errorstat_OOM"), "count") {
+			t.Errorf("%d evictions after %+v", stat(t, spare, evictions), s)
+		}
+	})
+}
+
+func TestKeysThatLeaveAtTheSweepTakeRoomUntilThen(t *testing.T) {
+	r := newFullRig(t, router.Redis, "allkeys-lru")
+	to := r.pool().Placement
+	to.Nodes[0].Addr, to.Nodes[1].Addr = to.Nodes[1].Addr, to.Nodes[0].Addr
+	plan, err := r.mover.Plan(t.Context(), Request{Pool: "cache", To: to})
+	testbed.Must(t, err)
+	if a := plan.Servers[0].Memory; plan.NoRoom == "" || a.Peak <= a.Limit || a.After >= a.Limit {
+		t.Errorf("the outlook is %+v, and the verdict %q", a, plan.NoRoom)
+	}
+}
+
+func TestAKeyCopiedAgainNeedsNoSecondRoom(t *testing.T) {
+	r := newRig(t, router.Redis)
+	name, giver, receiver := r.moving(r.withSpare(), "big:")
+	receiver.Do("CONFIG", "SET", "maxmemory", "16mb")
+	giver.Do("SET", name, strings.Repeat("v", 9<<20))
+	catchingUp := r.during(CatchUp)
+	r.start(r.withSpare(), router.MoveOptions{})
+	catchingUp(func() { r.note(name) })
+	if r.await(router.MoveSwitched); receiver.Do("STRLEN", name) != fmt.Sprintf(":%d\r\n", 9<<20) {
+		t.Error("the key is not whole")
+	}
+}
+
+func TestMemoryInOtherSlabClassesIsNoRoom(t *testing.T) {
+	r := newRig(t, router.Memcached, "-m", "16", "-o", "slab_automove=0")
+	spare := r.servers[3]
+	r.stockServer(spare, names("old:", 70), 200<<10)
+	c := spare.Dial()
+	for _, name := range names("old:", 70) {
+		c.Send("delete " + name + "\r\n")
+		c.ReadLine()
+	}
+	r.stock("bulky:", 4000, bulkySize)
+	_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: r.withSpare()})
+	expectText(t, "the refusal", err, "slab pages")
+}
