@@ -92,6 +92,9 @@ type Copied struct {
 	Big []BigKey
 	// Refused are the keys too large for the receiver, where they are now absent.
 	Refused [][]byte
+	// Evicted are the keys that the receiver evicted while they were being copied
+	// in pieces, and so lacks.
+	Evicted [][]byte
 }
 
 // BigKey is a key and the time that copying it took.

@@ -1,11 +1,11 @@
 package keyspace
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"strconv"
-	"strings"
 	"sync"
 
 	"ringproxy/internal/protocol"
@@ -20,12 +20,17 @@ type Redis struct {
 	onPush   func(protocol.Reply)
 
 	// What the server was when dialled.
-	runID     string
-	replica   bool
-	major     int
-	fieldTTLs bool
+	runID   string
+	replica bool
+	release redisRelease
 
-	// unreadable holds each *Redis whose DUMP this server cannot RESTORE.
+	// noTouch is the state of CLIENT NO-TOUCH, where hasNoTouch. mu guards both.
+	noTouch, hasNoTouch bool
+
+	room     redisRoom
+	settings func() (redisSettings, error)
+	// unreadable holds, for each *Redis none of whose DUMPs this server can
+	// RESTORE, the error that says why.
 	unreadable sync.Map
 }
 
@@ -53,11 +58,11 @@ func (r *Redis) introduce(pool *router.Pool) error {
 		return fmt.Errorf("server %s is part of a Redis Cluster", r.addr)
 	}
 	r.runID, r.replica = info["run_id"], info["role"] == "slave"
-	major, _, _ := strings.Cut(info["redis_version"], ".")
-	r.major, _ = strconv.Atoi(major)
-	answer, err := r.try(r.home, "HPTTL", router.ReservedPrefix, "FIELDS", "1", "f")
-	r.fieldTTLs = !answer.Failed()
-	return err
+	r.release = releaseOf(info)
+	r.hasNoTouch = r.release.atLeast(7, 2)
+	r.room.note(info)
+	r.settings = sync.OnceValues(r.readSettings)
+	return nil
 }
 
 // Replica reports whether the server replicated another when it was dialled.
@@ -107,6 +112,8 @@ type scan struct {
 	databases []int // still to list
 	cursor    string
 	match     []string
+	// keyWeight is what a key of the last batch took of the reply, on average.
+	keyWeight int64
 }
 
 func (s *scan) Next() (Batch, error) {
@@ -114,16 +121,28 @@ func (s *scan) Next() (Batch, error) {
 		return Batch{}, io.EOF
 	}
 	batch := Batch{Database: s.databases[0]}
-	answer, err := s.server.do(batch.Database, append([]string{"SCAN", s.cursor, "COUNT", strconv.Itoa(2 * batchKeys)}, s.match...)...)
+	budget, err := s.server.budget()
+	if err != nil {
+		return batch, err
+	}
+	count := int64(2 * batchKeys)
+	if s.match == nil { // or else the reply has next to no keys
+		count = min(count, budget/max(s.keyWeight, 2*argumentOverhead)+1)
+	}
+	answer, err := s.server.do(batch.Database, append([]string{"SCAN", s.cursor, "COUNT", string(decimal(count))}, s.match...)...)
 	if err != nil {
 		return batch, err
 	}
 	if s.cursor = string(answer.Item(0).Text); s.cursor == "0" {
 		s.databases = s.databases[1:]
 	}
-	for _, key := range answer.Item(1).Items {
+	keys := answer.Item(1).Items
+	var weight int64
+	for _, key := range keys {
 		batch.add(key.Text)
+		weight += argumentWeight(key.Text)
 	}
+	s.keyWeight = weight / int64(max(len(keys), 1))
 	return batch, nil
 }
 
@@ -156,7 +175,39 @@ func (r *Redis) try(database int, words ...string) (protocol.Reply, error) {
 func (r *Redis) run(database int, p *protocol.Pipeline) ([]protocol.Reply, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.runLocked(database, p)
+	return r.runTouching(true, database, p)
+}
+
+// look is run for reads that should not count as a use of their keys. A server
+// from before Redis 7.2 counts them all the same.
+func (r *Redis) look(database int, p *protocol.Pipeline) ([]protocol.Reply, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.runTouching(false, database, p)
+}
+
+// runTouching is runLocked with CLIENT NO-TOUCH set to match. It is not set back
+// afterwards, since any command behind a large reply makes a full server evict.
+func (r *Redis) runTouching(touch bool, database int, p *protocol.Pipeline) ([]protocol.Reply, error) {
+	if !r.hasNoTouch || r.noTouch != touch || p.Len() == 0 {
+		return r.runLocked(database, p)
+	}
+	mode := "ON"
+	if touch {
+		mode = "OFF"
+	}
+	var whole protocol.Pipeline
+	whole.Add("CLIENT", "NO-TOUCH", mode)
+	whole.Append(p)
+	replies, err := r.runLocked(database, &whole)
+	if err != nil {
+		return nil, err
+	}
+	if !replies[0].Failed() {
+		r.noTouch = !touch
+	}
+	r.hasNoTouch = !replies[0].Unavailable()
+	return replies[1:], nil
 }
 
 func (r *Redis) runLocked(database int, p *protocol.Pipeline) ([]protocol.Reply, error) {
@@ -215,6 +266,9 @@ func (e *refusal) Error() string {
 	return fmt.Sprintf("server %s refuses %s: %s", e.addr, e.what, e.answer.Text)
 }
 
-func (e *refusal) Is(target error) bool { return target == ErrFull && e.answer.Says("OOM") }
+// Is finds OOM also where EXEC or a script passes it on inside its own error.
+func (e *refusal) Is(target error) bool {
+	return target == ErrFull && (e.answer.Says("OOM") || bytes.Contains(e.answer.Text, []byte("OOM command not allowed")))
+}
 
 func decimal(n int64) []byte { return strconv.AppendInt(nil, n, 10) }

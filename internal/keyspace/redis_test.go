@@ -70,7 +70,7 @@ func TestRedisCopiesEveryType(t *testing.T) {
 		{name: "whole", elements: 20, restores: 8},
 		{name: "receiver without RESTORE", elements: 1200, taker: []string{"--rename-command", "RESTORE", ""}},
 		{name: "giver without DUMP or MEMORY", elements: 20, giver: []string{"--user", "default", "on", "nopass", "~*", "+@all", "-dump", "-memory"}},
-		{name: "big keys in pieces", elements: 12_000, restores: 2, bigs: 6},
+		{name: "big keys in pieces", elements: 12_000, restores: 3, bigs: 6},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			from, to := testbed.StartRedis(t, tt.giver...), testbed.StartRedis(t, tt.taker...)

@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,165 +14,279 @@ import (
 // block their server for as long as the whole key takes.
 const bigKey = 1 << 20
 
-// errNoRestore means that the keys must be copied by type.
-var errNoRestore = errors.New("DUMP or RESTORE is refused")
+// Rehomed is what Rehome did. A key that vanished, kept changing or was evicted
+// on its way is in neither list.
+type Rehomed struct {
+	// Copied are the keys that are now whole on the receiver, and Kept those that
+	// it had already.
+	Copied, Kept [][]byte
+}
 
-// redisCopy is one call of CopyTo.
+// redisCopy is one call of CopyTo or Rehome. It leaves each key on the receiver
+// whole or absent, or fails and names the key.
 type redisCopy struct {
 	from, to *Redis
 	fence    Fence
 	database int
+	// rehoming means that no key which the receiver has may be changed.
+	rehoming bool
+
+	limits redisSettings // the receiver's
 	Copied
+	rehomed Rehomed
 }
+
+// sizedKey is a key and about how many bytes it has, or 0 if it does not exist.
+type sizedKey struct {
+	key  []byte
+	size int64
+}
+
+func (k sizedKey) weight() int64 { return max(k.size, int64(len(k.key))) + commandOverhead }
 
 // CopyTo implements Server.
 func (r *Redis) CopyTo(to Server, fence Fence, database int, keys [][]byte) (Copied, error) {
-	receiver, ok := to.(*Redis)
-	if !ok {
-		return Copied{}, fmt.Errorf("server %s is not a Redis", to.Addr())
-	}
-	c := &redisCopy{from: r, to: receiver, fence: fence, database: database}
-	for batch := range slices.Chunk(keys, batchKeys) {
-		if err := c.batch(batch); err != nil {
-			return c.Copied, err
-		}
-	}
-	return c.Copied, nil
+	c := &redisCopy{from: r, fence: fence, database: database}
+	err := c.run(to, keys)
+	return c.Copied, err
 }
 
-// Sizes implements Server.
-func (r *Redis) Sizes(database int, keys [][]byte) ([]int64, error) {
-	var p protocol.Pipeline
-	for _, key := range keys {
-		p.AddBytes("MEMORY", []byte("USAGE"), key)
-	}
-	usage, err := r.run(database, &p)
-	if err != nil {
-		return nil, err
-	}
-	sizes := make([]int64, len(keys))
-	for i, answer := range usage {
-		if sizes[i] = max(answer.Int, 0); answer.Failed() {
-			sizes[i] = UnknownSize
-		}
-	}
-	return sizes, nil
+// Rehome is CopyTo for a receiver that clients are using. It writes a key only
+// if the receiver lacks it at that moment, and changes no key that either server
+// has. With an error, the result covers the keys that were done before it.
+func (r *Redis) Rehome(to Server, fence Fence, database int, keys [][]byte) (Rehomed, error) {
+	c := &redisCopy{from: r, fence: fence, database: database, rehoming: true}
+	// A key given twice would be both copied and kept.
+	keys = slices.CompactFunc(slices.SortedFunc(slices.Values(keys), bytes.Compare), bytes.Equal)
+	err := c.run(to, keys)
+	return c.rehomed, err
 }
 
-func (c *redisCopy) batch(keys [][]byte) error {
-	usage, err := c.from.Sizes(c.database, keys)
-	if err == nil {
-		err = c.fence.admit(usage)
+func (c *redisCopy) run(to Server, keys [][]byte) (err error) {
+	var ok bool
+	if c.to, ok = to.(*Redis); !ok {
+		return fmt.Errorf("server %s is not a Redis", to.Addr())
 	}
-	if err != nil {
+	if c.limits, err = c.to.settings(); err != nil {
 		return err
 	}
-	small, sizes := make([][]byte, 0, len(keys)), make([]int64, 0, len(keys))
-	for i, key := range keys {
-		if size := usage[i]; size < bigKey {
-			small, sizes = append(small, key), append(sizes, size)
-		} else if err := c.big(key); err != nil {
-			return err
-		}
-	}
-	for _, run := range byWeight(small, sizes) {
-		err := errNoRestore
-		if _, unreadable := c.to.unreadable.Load(c.from); !unreadable {
-			err = c.restore(run)
-		}
-		if errors.Is(err, errNoRestore) {
-			c.to.unreadable.Store(c.from, true)
-			err = c.byType(run, batchKeys)
-		}
-		if err != nil {
+	for batch := range slices.Chunk(keys, batchKeys) {
+		if err := c.batch(batch); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *redisCopy) big(key []byte) error {
-	start := time.Now()
-	err := c.byType([][]byte{key}, firstPiece)
-	if errors.Is(err, errModuleType) {
-		if whole := c.restore([][]byte{key}); !errors.Is(whole, errNoRestore) {
-			err = whole
-		}
-	}
-	c.Big = append(c.Big, BigKey{key, time.Since(start)})
-	return err
-}
-
-// restore copies keys whole, by DUMP and RESTORE.
-func (c *redisCopy) restore(keys [][]byte) error {
-	var reads protocol.Pipeline
-	for _, key := range keys {
-		reads.AddBytes("DUMP", key)
-		reads.AddBytes("PTTL", key)
-	}
-	dumps, err := c.from.run(c.database, &reads)
+func (c *redisCopy) batch(keys [][]byte) error {
+	sizes, err := c.from.Sizes(c.database, keys)
 	if err != nil {
 		return err
 	}
-	if err := firstRefusal(c.from, "to dump a key", dumps); err != nil {
+	if err := c.fence.admit(sizes); err != nil {
 		return err
 	}
-	var streams [][]byte
-	read := time.Now()
-	replies, err := c.to.transact(c.fence, c.database, func(writes *protocol.Pipeline) {
-		writes.Grow(4 * len(reads.Bytes()))
-		writes.AddBytes("UNLINK", keys[0], keys[1:]...)
-		now := time.Now()
-		for i, key := range keys {
-			payload, ttl := dumps[2*i].Text, dumps[2*i+1].Int
-			if ttl > 0 {
-				ttl = reading{ttl, read}.left(now)
-			}
-			if len(payload) == 0 || expired(ttl) {
-				continue
-			}
-			writes.AddBytes("RESTORE", key, decimal(max(ttl, 0)), payload, []byte("REPLACE"))
-			if mayBeStream(payload[0]) {
-				streams = append(streams, key)
-			}
-		}
-	})
-	if err != nil {
-		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.Unavailable() {
-			return errNoRestore
-		}
+	if sizes, err = c.from.guessSizes(c.database, keys, sizes); err != nil {
 		return err
 	}
-	c.Added -= replies[0].Int
-	for _, answer := range replies[1:] {
-		if !answer.Failed() {
-			c.Added++
+	small := make([]sizedKey, 0, len(keys))
+	for i, key := range keys {
+		if k := (sizedKey{key, sizes[i]}); k.size < bigKey {
+			small = append(small, k)
+		} else if err := c.big(k); err != nil {
+			return err
 		}
 	}
-	if err = firstRefusal(c.to, "to restore a key", replies); err == nil {
-		c.Streams = append(c.Streams, streams...)
+	for len(small) > 0 {
+		budget, err := c.budget()
+		if err != nil {
+			return err
+		}
+		run := takeRun(&small, budget, batchKeys, sizedKey.weight)
+		if c.obstacle() == nil {
+			if run, err = c.restore(run); err != nil {
+				return err
+			}
+		}
+		if err := c.byType(run); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// firstRefusal returns the first error among replies to DUMP or RESTORE.
-func firstRefusal(server *Redis, what string, replies []protocol.Reply) error {
-	switch i := slices.IndexFunc(replies, protocol.Reply.Failed); {
-	case i < 0:
-		return nil
-	case replies[i].Unavailable():
-		return errNoRestore
+// budget returns how many bytes both servers can take in one round trip.
+func (c *redisCopy) budget() (int64, error) {
+	giver, err := c.from.budget()
+	if err != nil {
+		return 0, err
+	}
+	receiver, err := c.to.budget()
+	return min(giver, receiver, c.limits.longestRequest/2), err
+}
+
+func (c *redisCopy) big(k sizedKey) error {
+	defer func(start time.Time) { c.Big = append(c.Big, BigKey{k.key, time.Since(start)}) }(time.Now())
+	kinds, err := c.from.kinds(c.database, [][]byte{k.key})
+	if err != nil {
+		return err
+	}
+	return c.alone(k, kinds[0])
+}
+
+// alone copies a key that cannot share a transaction with others.
+func (c *redisCopy) alone(k sizedKey, kind string) error {
+	vacant, err := c.vacate(k.key)
+	switch {
+	case err != nil || !vacant || kind == "none":
+	case kind == "stream":
+		err = c.stream(k)
+	case storeCommands[kind] != "":
+		err = c.inPieces(k, kind)
+		// The servers may deny a command that pieces need, and allow RESTORE.
+		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.Unavailable() && c.whole(k) == nil {
+			err = nil
+		}
 	default:
-		return server.refusal(what, replies[i])
+		if err = c.whole(k); errors.Is(err, ErrUnsupported) {
+			err = fmt.Errorf("only DUMP and RESTORE can copy its type, %s: %w", kind, err)
+		}
 	}
+	return keyError(k.key, err)
+}
+
+// vacate reports whether the receiver lacks a key, after deleting any old copy
+// so that room for one is enough.
+func (c *redisCopy) vacate(key []byte) (bool, error) {
+	if !c.rehoming {
+		deleted, err := c.to.Delete(c.fence, c.database, [][]byte{key})
+		c.Added -= deleted
+		return true, err
+	}
+	exists, err := c.to.do(c.database, "EXISTS", string(key))
+	if exists.Int > 0 {
+		c.settle(key, false)
+	}
+	return exists.Int == 0, err
+}
+
+// settle records that a key has arrived, or else that the receiver kept its own.
+func (c *redisCopy) settle(key []byte, arrived bool) {
+	switch {
+	case !arrived:
+		c.rehomed.Kept = append(c.rehomed.Kept, key)
+	case c.rehoming:
+		c.rehomed.Copied = append(c.rehomed.Copied, key)
+	default:
+		c.Added++
+	}
+}
+
+// replace runs one transaction that deletes the receiver's copies of some keys,
+// unless rehoming, and then has the commands that write adds for each. It returns
+// each key's replies, which may be errors.
+func (c *redisCopy) replace(keys [][]byte, write func(p *protocol.Pipeline, i int, now time.Time)) ([][]protocol.Reply, error) {
+	bounds := make([]int, len(keys)+1) // key i has the commands from bounds[i] to bounds[i+1]
+	compose := func(p *protocol.Pipeline) {
+		before, now := p.Len(), time.Now()
+		if !c.rehoming {
+			p.AddBytes("UNLINK", keys[0], keys[1:]...)
+		}
+		bounds[0] = p.Len() - before
+		for i := range keys {
+			write(p, i, now)
+			bounds[i+1] = p.Len() - before
+		}
+	}
+	replies, err := c.to.transact(c.fence, c.database, compose)
+	each := make([][]protocol.Reply, len(keys))
+	if errors.Is(err, ErrFull) && !c.rehoming {
+		// The old copies may be all that is in the way, or all that there was to do.
+		deleted, failure := c.to.Delete(c.fence, c.database, keys)
+		if c.Added -= deleted; failure == nil && bounds[0] == bounds[len(keys)] {
+			return each, nil
+		} else if deleted > 0 {
+			replies, err = c.to.transact(c.fence, c.database, compose)
+		}
+	}
+	if _, refused := errors.AsType[*refusal](err); err != nil && (!refused || len(replies) != bounds[len(keys)]) {
+		return nil, err
+	}
+	for i := range keys {
+		each[i] = replies[bounds[i]:bounds[i+1]]
+	}
+	if err != nil {
+		return nil, c.blame(keys, each, err)
+	}
+	if !c.rehoming {
+		c.Added -= replies[0].Int
+	}
+	return each, nil
+}
+
+// blame names the key for which a transaction was refused, given the replies to
+// the queueing of each key's commands. If it was refused as a whole, that is the
+// first key to be written.
+func (c *redisCopy) blame(keys [][]byte, queued [][]protocol.Reply, err error) error {
+	for i, key := range keys {
+		if refused := c.to.firstRefusal("a write", queued[i]); refused != nil {
+			return keyError(key, refused)
+		}
+	}
+	return keyError(keys[max(slices.IndexFunc(queued, func(r []protocol.Reply) bool { return len(r) > 0 }), 0)], err)
+}
+
+// firstRefusal returns the first error among some replies, if any.
+func (r *Redis) firstRefusal(what string, replies []protocol.Reply) error {
+	if i := slices.IndexFunc(replies, protocol.Reply.Failed); i >= 0 {
+		return r.refusal(what, replies[i])
+	}
+	return nil
+}
+
+// keyFailure is an error that names a key.
+type keyFailure struct {
+	key []byte
+	err error
+}
+
+func (e *keyFailure) Error() string { return fmt.Sprintf("key %s: %v", Quote(e.key), e.err) }
+func (e *keyFailure) Unwrap() error { return e.err }
+
+// keyError names a key in an error that names none yet. A refusal that another
+// try would meet again becomes ErrUnsupported.
+func keyError(key []byte, err error) error {
+	if _, named := errors.AsType[*keyFailure](err); err == nil || named {
+		return err
+	}
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.Unavailable() && !errors.Is(err, ErrFull) {
+		err = lasting{err, ErrUnsupported}
+	}
+	return &keyFailure{key, err}
+}
+
+// cannotCarry returns an ErrUnsupported with its own words.
+func cannotCarry(format string, args ...any) error {
+	return lasting{fmt.Errorf(format, args...), ErrUnsupported}
+}
+
+// reading is a PTTL and when it was read. As a time.Duration it could overflow.
+type reading struct {
+	milliseconds int64
+	at           time.Time
+}
+
+// noTTL is the PTTL of a key or a field that never expires.
+const noTTL = -1
+
+// left returns the PTTL as of now.
+func (r reading) left(now time.Time) int64 {
+	if r.milliseconds <= 0 {
+		return r.milliseconds
+	}
+	return max(r.milliseconds-now.Sub(r.at).Milliseconds(), 0)
 }
 
 // expired reports whether a PTTL means that the key is gone. That includes 0,
 // which RESTORE would read as "never expires".
-func expired(ttl int64) bool { return ttl == 0 || ttl < -1 }
-
-// mayBeStream judges the first byte of a DUMP, which is the key's RDB type.
-// Types newer than those known here are assumed to be streams.
-func mayBeStream(rdbType byte) bool {
-	return rdbType == 15 || rdbType == 19 || rdbType == 21 || rdbType > 25
-}
+func expired(ttl int64) bool { return ttl == 0 || ttl < noTTL }

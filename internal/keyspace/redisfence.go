@@ -4,14 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"ringproxy/internal/protocol"
 )
 
 // transact runs one transaction behind the fence, and returns its replies. A
-// command refused before it ran is returned as a *refusal. compose adds the
-// commands only after every wait, so that a time to live in them is current.
+// command refused before it ran is returned as a *refusal, and the replies are
+// then those to the queueing. compose adds the commands only after every wait,
+// so that a time to live in them is current.
 func (r *Redis) transact(fence Fence, database int, compose func(*protocol.Pipeline)) (replies []protocol.Reply, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -28,7 +28,9 @@ func (r *Redis) transact(fence Fence, database int, compose func(*protocol.Pipel
 		if err != nil {
 			return err
 		}
+		r.room.written.Add(int64(len(whole.Bytes())))
 		if i := slices.IndexFunc(queued, protocol.Reply.Failed); i >= 0 {
+			replies = queued[1 : 1+commands]
 			return r.refusal("a write", queued[i])
 		}
 		exec := queued[len(queued)-1]
@@ -43,37 +45,9 @@ func (r *Redis) transact(fence Fence, database int, compose func(*protocol.Pipel
 	return replies, err
 }
 
-// expiry is the deadline of a key, or of one field of a hash.
-type expiry struct {
-	key, field []byte
-	ofField    bool
-	ttl        reading
-}
-
-// reading is a positive PTTL and when it was read. As a time.Duration it could
-// overflow.
-type reading struct {
-	milliseconds int64
-	at           time.Time
-}
-
-// left returns the milliseconds that remain, or 0.
-func (r reading) left(now time.Time) int64 {
-	return max(r.milliseconds-now.Sub(r.at).Milliseconds(), 0)
-}
-
-// write is transact for commands that must all succeed, and then expiries.
-func (r *Redis) write(fence Fence, database int, p *protocol.Pipeline, expiries ...expiry) ([]protocol.Reply, error) {
-	replies, err := r.transact(fence, database, func(whole *protocol.Pipeline) {
-		whole.Append(p)
-		for _, e := range expiries {
-			if left := decimal(e.ttl.left(time.Now())); e.ofField {
-				whole.AddBytes("HPEXPIRE", e.key, left, []byte("FIELDS"), []byte("1"), e.field)
-			} else {
-				whole.AddBytes("PEXPIRE", e.key, left) // 0 deletes it
-			}
-		}
-	})
+// write is transact for commands that must all succeed.
+func (r *Redis) write(fence Fence, database int, p *protocol.Pipeline) ([]protocol.Reply, error) {
+	replies, err := r.transact(fence, database, func(whole *protocol.Pipeline) { whole.Append(p) })
 	if i := slices.IndexFunc(replies, protocol.Reply.Failed); err == nil && i >= 0 {
 		err = r.refusal("a write", replies[i])
 	}
@@ -86,7 +60,7 @@ func (r *Redis) passFence(fence Fence) ([]byte, error) {
 	p.Add("UNWATCH")
 	p.Add("WATCH", fence.Key)
 	p.Add("GET", fence.Key)
-	replies, err := r.runLocked(r.home, &p)
+	replies, err := r.runTouching(true, r.home, &p) // so that the marker is the last to be evicted
 	if err != nil {
 		return nil, err
 	}
@@ -109,11 +83,16 @@ func (r *Redis) Delete(fence Fence, database int, keys [][]byte) (deleted int64,
 			return err
 		})
 	}
-	for run := range slices.Chunk(keys, 2*batchKeys) {
+	for len(keys) > 0 {
+		budget, err := r.budget()
+		if err != nil {
+			return deleted, err
+		}
+		run := takeRun(&keys, min(budget, smallestRequestLimit/2), 2*batchKeys, argumentWeight)
 		var p protocol.Pipeline
 		p.AddBytes("UNLINK", run[0], run[1:]...)
 		replies, err := r.write(fence, database, &p)
-		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.Says("OOM") {
+		if errors.Is(err, ErrFull) {
 			replies, err = r.deleteWhileFull(fence, database, run)
 		}
 		if err != nil {
@@ -129,7 +108,7 @@ redis.call('SELECT', ARGV[2])
 return redis.call('UNLINK', unpack(KEYS, 2))`
 
 // deleteWhileFull deletes by script, because a server that is at its memory
-// limit and may not evict refuses every command inside MULTI.
+// limit and may not evict refuses every command inside MULTI, up to Redis 7.2.
 func (r *Redis) deleteWhileFull(fence Fence, database int, keys [][]byte) (replies []protocol.Reply, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -144,6 +123,8 @@ func (r *Redis) deleteWhileFull(fence Fence, database int, keys [][]byte) (repli
 		switch replies, err = r.runLocked(r.home, &p); {
 		case err != nil:
 			return err
+		case replies[0].Unavailable():
+			return lasting{r.refusal("the script that deletes keys while it is out of memory", replies[0]), ErrFull}
 		case replies[0].Failed():
 			return r.refusal("to delete keys", replies[0])
 		case replies[0].Null():
