@@ -66,9 +66,9 @@ type Meter struct {
 	Evictions int64  `json:"evictions,omitempty"`
 	// Evicts means that it has a limit and evicts at it.
 	Evicts bool `json:"evicts,omitempty"`
-	// Replicated means that its keys outlive it, and Receives that it is given some.
+	// Replicated means that its keys outlive it, and Received that it was given some.
 	Replicated bool `json:"replicated,omitempty"`
-	Receives   bool `json:"receives,omitempty"`
+	Received   bool `json:"received,omitempty"`
 	// Evicted is by how much the count has risen since the move began.
 	Evicted int64 `json:"evicted,omitempty"`
 	// Gap says what kept the server from being followed throughout, as in "restarted".

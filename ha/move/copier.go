@@ -197,6 +197,9 @@ func (c *copier) transfer(r route, fence keyspace.Fence, keys [][]byte) error {
 	if way.leave(); err != nil {
 		return err
 	}
+	if len(copied.Evicted) > 0 && !c.options.AllowEviction {
+		return refuse("the keys do not fit: server %s evicted key %s while it was being copied; %s", r.receiver, keyspace.Quote(copied.Evicted[0]), roomAdvice(true))
+	}
 	c.progress.copy(len(keys), copied.Added)
 	c.mu.Lock()
 	defer c.mu.Unlock()

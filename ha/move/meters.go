@@ -22,7 +22,7 @@ func (f *fleet) readMemory(addr string) (keyspace.Memory, error) {
 	if err == nil {
 		f.progress.read(addr, router.Meter{
 			Process: memory.Process, Started: memory.Started, Evictions: memory.Evictions, Evicts: memory.Limit > 0 && memory.Evicts,
-			Replicated: hasReplicas(&f.pool.Placement, addr) || hasReplicas(&f.other, addr), Receives: slices.Contains(f.receivers, addr),
+			Replicated: hasReplicas(&f.pool.Placement, addr) || hasReplicas(&f.other, addr),
 		})
 	}
 	return memory, err
@@ -57,7 +57,7 @@ func observe(record *router.MoveRecord, latest readings) {
 		meter, followed := record.Meters[addr]
 		switch {
 		case !followed:
-			meter = router.Meter{Replicated: true, Receives: now.Receives}
+			meter = router.Meter{Replicated: true}
 			if now.Evictions > 0 {
 				meter.Gap = "was not followed from the start"
 			}
@@ -69,7 +69,7 @@ func observe(record *router.MoveRecord, latest readings) {
 			meter.Evicted += now.Evictions - meter.Evictions
 		}
 		meter.Process, meter.Started, meter.Evictions = now.Process, now.Started, now.Evictions
-		meter.Evicts = meter.Evicts || now.Evicts
+		meter.Evicts, meter.Received = meter.Evicts || now.Evicts, meter.Received || now.Received
 		record.Meters[addr] = meter
 	}
 }
@@ -108,7 +108,7 @@ func meteredLosses(record *router.MoveRecord, pool *router.Pool) (losses []route
 			continue
 		}
 		meter := record.Meters[addr]
-		loss := router.MoveLoss{Cause: router.LostEvicted, Addr: addr, Routine: !meter.Receives || record.Options.Cold}
+		loss := router.MoveLoss{Cause: router.LostEvicted, Addr: addr, Routine: !meter.Received}
 		if meter.Evicted > 0 {
 			loss.Keys, loss.What = meter.Evicted, "server "+addr+" evicted "+countKeys(meter.Evicted)+", by its own count, which includes any that clients' writes pushed out"
 			losses = append(losses, loss)

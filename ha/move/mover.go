@@ -185,7 +185,7 @@ func (m *Mover) Abort(_ context.Context, pool string) error {
 		case p.Move == nil:
 			return fmt.Errorf("pool %q: %w: the last one has %s, and only its unused copies are still being deleted", pool, ErrNoMove, p.LastMove.Outcome)
 		}
-		abandon(p, router.MoveAborted, t.status(p).Cost.LongestPause)
+		abandon(p, router.MoveAborted, t.progress(p))
 		return nil
 	})
 	if err == nil {
@@ -209,14 +209,16 @@ func (m *Mover) Status(pool string) (Status, error) {
 	return t.status(p), nil
 }
 
-func (t *term) status(pool *router.Pool) Status {
-	live := new(progress)
+func (t *term) status(pool *router.Pool) Status { return t.progress(pool).status(pool, time.Now()) }
+
+// progress returns that of the pool's newest move, which is empty if another leader made it.
+func (t *term) progress(pool *router.Pool) *progress {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	if r := t.runs[pool.Name]; r != nil && r.number == pool.LastMove.Number {
-		live = r.progress
+		return r.progress
 	}
-	t.mu.Unlock()
-	return live.status(pool, time.Now())
+	return new(progress)
 }
 
 // launch carries out the pool's move, once any earlier goroutine for that pool

@@ -168,7 +168,7 @@ func (p *procedure) setBack(ctx context.Context, cause error) error {
 			cause = refuse("gave up after %d attempts; the last ended because %w", mostRestarts, cause)
 		}
 		record.Error = cause.Error()
-		abandon(pool, router.MoveFailed, p.progress.cost().LongestPause)
+		abandon(pool, router.MoveFailed, p.progress)
 		return nil
 	})
 	if err != nil || pool.Move == nil {
@@ -190,10 +190,11 @@ func (p *procedure) publish(ctx context.Context) {
 }
 
 // abandon ends the pool's Move without a switch.
-func abandon(pool *router.Pool, outcome router.MoveOutcome, pause time.Duration) {
+func abandon(pool *router.Pool, outcome router.MoveOutcome, progress *progress) {
 	record := pool.LastMove
 	record.Outcome, record.Leftovers = outcome, &pool.Move.To
-	record.Cost = router.MoveCost{LongestPause: pause}
+	record.Cost = router.MoveCost{LongestPause: progress.cost().LongestPause}
+	observe(record, progress.readings())
 	pool.Move = nil
 	pool.Epoch++
 	account(pool)

@@ -68,6 +68,16 @@ func (p *progress) read(addr string, meter router.Meter) {
 		if p.latest == nil {
 			p.latest = readings{}
 		}
+		meter.Received = p.latest[addr].Received
+		p.latest[addr] = meter
+	})
+}
+
+// receive notes that a server, which has been read, is given keys.
+func (p *progress) receive(addr string) {
+	p.update(func() {
+		meter := p.latest[addr]
+		meter.Received = true
 		p.latest[addr] = meter
 	})
 }

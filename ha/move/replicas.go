@@ -172,6 +172,9 @@ func (c *copier) secure(pool *router.Pool) (witnesses []witness, err error) {
 	if err := c.readMeters(needed); err != nil || c.options.Cold {
 		return witnesses, err
 	}
+	if err := c.vetRooms(); err != nil {
+		return nil, err
+	}
 	return witnesses, c.vetDatabases()
 }
 

@@ -74,6 +74,9 @@ type room struct {
 	memory keyspace.Memory
 	readAt time.Time
 	since  keyspace.Load // let in since then
+	// used means that a key has been let in, and evictions is the server's count from then.
+	used      bool
+	evictions int64
 }
 
 // entry is the way into a room for one goroutine, which must call leave.
@@ -116,6 +119,10 @@ func (r *room) take(sizes []int64, average int64) bool {
 	if time.Since(r.readAt) > stride || r.shortage(&load) != "" {
 		return false
 	}
+	if !r.used && load.Bytes() > r.since.Bytes() {
+		r.used, r.evictions = true, r.memory.Evictions
+		r.fleet.progress.receive(r.addr)
+	}
 	r.since = load
 	return true
 }
@@ -128,6 +135,16 @@ func (r *room) shortage(load *keyspace.Load) string {
 	return shortage(r.addr, r.memory, load, headroom(r.memory.Limit)/2)
 }
 
+// vetEvictions refuses to go on with a server that has evicted since it was first
+// given keys. They may be among those evicted, and their givers still have them.
+func (r *room) vetEvictions(count int64) error {
+	if !r.used || count <= r.evictions || r.fleet.options.AllowEviction {
+		return nil
+	}
+	return refuse("the keys do not fit: server %s has evicted %s since the copy began, and its limit is %s; %s",
+		r.addr, countKeys(count-r.evictions), inBytes(r.memory.Limit), roomAdvice(true))
+}
+
 // reread takes a reading while no batch is on its way, and fails unless that shows room for one.
 func (e *entry) reread(sizes []int64) (err error) {
 	r := e.room
@@ -135,7 +152,10 @@ func (e *entry) reread(sizes []int64) (err error) {
 	defer r.writing.Unlock()
 	short := func(read func(string) (keyspace.Memory, error), replaced []int64) (string, error) {
 		r.since = keyspace.Load{}
-		if r.memory, err = read(r.addr); err != nil {
+		if r.memory, err = read(r.addr); err == nil {
+			err = r.vetEvictions(r.memory.Evictions)
+		}
+		if err != nil {
 			return "", err
 		}
 		r.readAt = time.Now()
@@ -182,6 +202,17 @@ func (c *copier) openRooms() error {
 		c.rooms[addr].memory, c.averages[addr] = memory, memory.AverageSize()
 		return err
 	})
+}
+
+// vetRooms is vetEvictions for the newest readings. No batch may be on its way.
+func (c *copier) vetRooms() error {
+	latest := c.progress.readings()
+	for _, addr := range c.receivers {
+		if err := c.rooms[addr].vetEvictions(latest[addr].Evictions); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // vetFull refuses a move to a server that is too full even to be marked.

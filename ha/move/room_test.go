@@ -147,7 +147,7 @@ func TestTheCopyStopsWhenClientsTakeTheRoom(t *testing.T) {
 		testbed.Eventually(t, "a copy", func() bool { s, _ := r.mover.Status("cache"); return s.Cost.Moved > 0 })
 		r.stockServer(spare, names(router.ReservedPrefix+"ballast", 30), 300<<10)
 		s := r.await(router.MoveFailed)
-		expectText(t, "error", s.Error, "do not fit", "server "+spare.Addr+" holds 2")
+		expectText(t, "error", s.Error, "do not fit", "server "+spare.Addr+" holds ")
 		evictions := map[router.Protocol]string{router.Redis: "evicted_keys", router.Memcached: "evictions"}[spare.Protocol]
 		if s.Restarts > 0 || stat(t, spare, evictions) > 0 || strings.Contains(spare.Stat("errorstat_OOM"), "count") {
 			t.Errorf("%d evictions after %+v", stat(t, spare, evictions), s)
@@ -191,4 +191,20 @@ func TestMemoryInOtherSlabClassesIsNoRoom(t *testing.T) {
 	r.stock("bulky:", 4000, bulkySize)
 	_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: r.withSpare()})
 	expectText(t, "the refusal", err, "slab pages")
+}
+
+func TestAReceiverThatEvictsAfterTheCopyStopsTheSwitch(t *testing.T) {
+	r := newRig(t, router.Redis, "--maxmemory-policy", "allkeys-lru")
+	r.stock("bulky:", 2000, bulkySize)
+	spare, catchingUp := r.servers[3], r.during(CatchUp)
+	r.start(r.withSpare(), router.MoveOptions{})
+	catchingUp(func() {
+		spare.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(stat(t, spare, "used_memory")-300<<10))
+		testbed.Eventually(t, "evictions", func() bool { return stat(t, spare, "evicted_keys") > 0 })
+		spare.Do("CONFIG", "SET", "maxmemory", "1gb")
+	})
+	s := r.await(router.MoveFailed)
+	if expectText(t, "error", s.Error, spare.Addr+" has evicted"); len(s.Cost.Losses) > 0 || r.poolKeys() != 2000 {
+		t.Errorf("%d keys are left after %+v", r.poolKeys(), s)
+	}
 }

@@ -122,7 +122,7 @@ func (s *sim) abort() {
 	}
 	s.tell("abort")
 	s.topology = s.topology.Clone()
-	abandon(s.pool(), router.MoveAborted, 0)
+	abandon(s.pool(), router.MoveAborted, new(progress))
 	running := l.job
 	s.after(s.IntN(10), running.cancel)
 	s.spawn(l, func() {}, func() {

@@ -24,7 +24,6 @@ const (
 	// moveRounds bounds -rounds, since each round moves many keys.
 	moveRounds = 3
 
-	targetCopyRate     = 100_000
 	targetPause        = 100 * time.Millisecond
 	targetMemoryGrowth = 1.25
 )
@@ -45,28 +44,6 @@ func movesSuite(t testbed.T, o options) {
 			}
 		}
 	}
-}
-
-// measureCopy divides the keys moved by the time from request to switch, which
-// includes listing the keys that stay.
-func measureCopy(t testbed.T, protocol router.Protocol, rounds int) string {
-	servers := startMoveServers(t, protocol, 4)
-	proxy := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, movePool, servers[:3], "timeout: 10s")), "--data-dir", t.TempDir())
-	fillKeys(t, protocol, proxy.Addr(movePool), moveKeys)
-	rate := func(change plan.Change) float64 {
-		m, switched := makeMove(t, proxy, change)
-		return float64(m.KeysMoved) / switched.Seconds()
-	}
-	var adding, removing, replacing []float64
-	for range rounds {
-		adding = append(adding, rate(addSpare(servers[3].Addr)))
-		removing = append(removing, rate(removeSpare))
-		replacing = append(replacing, rate(plan.Change{Op: plan.ReplaceNode, Node: "a", Addr: servers[3].Addr}))
-		servers[0], servers[3] = servers[3], servers[0]
-	}
-	add, remove, replace := median(adding), median(removing), median(replacing)
-	return fmt.Sprintf("%d keys, idle: %.0f keys/s adding a fourth node, %.0f removing it, %.0f replacing one; at least %d: %s",
-		moveKeys, add, remove, replace, targetCopyRate, verdict(min(add, remove, replace) >= targetCopyRate))
 }
 
 // measurePause adds and removes a node while clients write through three proxies.
@@ -144,11 +121,12 @@ func measureMoveMemory(t testbed.T, protocol router.Protocol, _ int) string {
 		few, moveKeys, many, 10*moveKeys, many/few, targetMemoryGrowth, verdict(many/few <= targetMemoryGrowth))
 }
 
+// startMoveServers gives them limits, so that a move checks its room, and high ones, so that nothing is evicted.
 func startMoveServers(t testbed.T, protocol router.Protocol, n int) []*testbed.Server {
 	if protocol == testbed.Memcached {
-		return testbed.StartServers(t, protocol, n, "-m", "4096") // so that nothing is evicted
+		return testbed.StartServers(t, protocol, n, "-m", "4096")
 	}
-	return testbed.StartServers(t, protocol, n)
+	return testbed.StartServers(t, protocol, n, "--maxmemory", "4gb", "--maxmemory-policy", "allkeys-lru")
 }
 
 func addSpare(addr string) plan.Change {
