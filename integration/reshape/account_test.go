@@ -36,10 +36,12 @@ func TestADryRunShowsTheRoomAndAMoveItsEvictions(t *testing.T) {
 	s.refused([]string{"remove-node", "b", "--yes"}, "server "+servers[0].Addr+" holds")
 
 	report := s.MustCtl("remove-node", "b", "--yes", "--allow-eviction", longPause)
-	evicted := servers[0].Stat("evicted_keys")
-	if n, _ := strconv.Atoi(evicted); n < 100 || n > 999 {
-		t.Fatalf("%d keys were evicted", n)
+	counted := s.Status().Pools[0].Move.KeysEvicted
+	own, _ := strconv.ParseInt(servers[0].Stat("evicted_keys"), 10, 64)
+	if gone := 2400 - keysOn(t, servers[0]).Total(); counted < 100 || counted > own || counted < gone-50 { // looking evicts a few more
+		t.Fatalf("%d keys are gone, %d were evicted and %d counted", gone, own, counted)
 	}
+	evicted := fmt.Sprint(counted)
 	expectText(t, report, fmt.Sprintf("%s lost (%[1]s evicted)", evicted), "server "+servers[0].Addr+" evicted "+evicted+" keys")
 	expectText(t, s.Metrics(), `move_keys_lost{pool="cache"} `+evicted, `move_keys_lost_counted{cause="evicted",pool="cache"} `+evicted)
 	expectText(t, s.MustCtl("status"), "evicted "+evicted+" keys")
