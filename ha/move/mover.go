@@ -8,8 +8,9 @@
 //
 // The decisions are in procedure.go, attempt.go, hold.go and guard.go, which do
 // no I/O of their own and run unchanged in a simulation. clean.go, copier.go,
-// replicas.go and sweep.go do the work on real servers. strays.go and tenants.go
-// find the keys that are not the move's to erase.
+// replicas.go and sweep.go do the work on real servers. strays.go and databases.go
+// find the keys that are not the move's to erase. forecast.go and room.go see that
+// the keys fit, and meters.go and report.go account for any that are lost.
 package move
 
 import (
@@ -36,8 +37,9 @@ type notesRequest struct {
 type Mover struct {
 	proxy ha.Proxy
 	log   *slog.Logger
-	// linkPatience is defaultLinkPatience, but in tests.
+	// These are defaultLinkPatience and defaultQuickKeys, but in tests.
 	linkPatience time.Duration
+	quickKeys    int64
 
 	mu   sync.Mutex
 	term *term // nil unless leading
@@ -68,7 +70,7 @@ func New(proxy ha.Proxy, log *slog.Logger) *Mover {
 	if log == nil {
 		log = slog.Default()
 	}
-	return &Mover{proxy: proxy, log: log, linkPatience: defaultLinkPatience}
+	return &Mover{proxy: proxy, log: log, linkPatience: defaultLinkPatience, quickKeys: defaultQuickKeys}
 }
 
 // Handlers returns what every proxy must answer to ha.Leader.Call, by method.
@@ -121,7 +123,7 @@ func (m *Mover) Start(ctx context.Context, request Request) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	proposal, err := propose(t.leader.Topology(), request)
+	proposal, err := m.propose(t.leader.Topology(), request)
 	if err != nil {
 		return Status{}, err
 	}
@@ -159,7 +161,7 @@ func (m *Mover) check(ctx context.Context, request Request, plan *Plan) error {
 	if err != nil {
 		return err
 	}
-	proposal, err := propose(t.leader.Topology(), request)
+	proposal, err := m.propose(t.leader.Topology(), request)
 	if err == nil {
 		err = proposal.vet(ctx, plan)
 	}
@@ -183,7 +185,7 @@ func (m *Mover) Abort(_ context.Context, pool string) error {
 		case p.Move == nil:
 			return fmt.Errorf("pool %q: %w: the last one has %s, and only its unused copies are still being deleted", pool, ErrNoMove, p.LastMove.Outcome)
 		}
-		abandon(p, router.MoveAborted, t.status(p).Cost.LongestPause)
+		abandon(p, router.MoveAborted, t.progress(p))
 		return nil
 	})
 	if err == nil {
@@ -207,14 +209,16 @@ func (m *Mover) Status(pool string) (Status, error) {
 	return t.status(p), nil
 }
 
-func (t *term) status(pool *router.Pool) Status {
-	live := new(progress)
+func (t *term) status(pool *router.Pool) Status { return t.progress(pool).status(pool, time.Now()) }
+
+// progress returns that of the pool's newest move, which is empty if another leader made it.
+func (t *term) progress(pool *router.Pool) *progress {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	if r := t.runs[pool.Name]; r != nil && r.number == pool.LastMove.Number {
-		live = r.progress
+		return r.progress
 	}
-	t.mu.Unlock()
-	return live.status(pool, time.Now())
+	return new(progress)
 }
 
 // launch carries out the pool's move, once any earlier goroutine for that pool

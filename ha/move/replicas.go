@@ -169,12 +169,19 @@ func (c *copier) secure(pool *router.Pool) (witnesses []witness, err error) {
 	if !c.options.Cold {
 		needed = union(c.givers, c.receivers)
 	}
-	return witnesses, onEach(needed, func(addr string) error {
+	_ = onEach(needed, func(addr string) error {
 		if server, ok := c.servers[addr].(*keyspace.Redis); ok && pool.Move.Hold {
 			server.AnnounceLastCopy(c.markerKey(), pool.Epoch)
 		}
-		return c.servers[addr].Ping()
+		return nil
 	})
+	if err := c.readMeters(needed); err != nil || c.options.Cold {
+		return witnesses, err
+	}
+	if err := c.vetRooms(); err != nil {
+		return nil, err
+	}
+	return witnesses, c.vetDatabases()
 }
 
 // replica is a connection to one that is replicating a receiver.

@@ -53,6 +53,9 @@ type Server interface {
 	// CopyTo makes each key on another server of the pool what it is on this
 	// one: the same value, flags and time to live, or absent.
 	CopyTo(to Server, fence Fence, database int, keys [][]byte) (Copied, error)
+	// Rehome is CopyTo for a receiver that clients are using. It writes only the
+	// keys that the receiver lacks, and deletes none.
+	Rehome(to Server, fence Fence, database int, keys [][]byte) (Rehomed, error)
 	// Delete deletes keys, and returns how many existed. Given none, it still
 	// passes the fence.
 	Delete(fence Fence, database int, keys [][]byte) (int64, error)
@@ -92,6 +95,9 @@ type Copied struct {
 	Big []BigKey
 	// Refused are the keys too large for the receiver, where they are now absent.
 	Refused [][]byte
+	// Evicted are the keys that the receiver evicted while they were being copied
+	// in pieces, and so lacks.
+	Evicted [][]byte
 }
 
 // BigKey is a key and the time that copying it took.
