@@ -43,9 +43,6 @@ func layoutOf(pool *router.Pool) uint64 {
 	text := fmt.Appendf(nil, "%q %q %q %d %v %q", pool.Distribution, pool.Hash, pool.HashTag, pool.VNodes, pool.Slots, pool.Together)
 	for _, n := range pool.Nodes {
 		text = fmt.Appendf(text, " %q %q %d %t", n.Name, n.Addr, n.Weight, n.Ejected)
-		if n.Drained { // only then, so that releases without it agree on other layouts
-			text = append(text, " drained"...)
-		}
 	}
 	return 1 + xxhash.Sum64(text)%(1<<layoutBits-1)
 }
