@@ -125,6 +125,14 @@ func TestReplicaThatRestartsFromASnapshotIsNotPromoted(t *testing.T) {
 	p.Thaw()
 	p.AwaitLog("may lack acknowledged writes")
 	primary.Start()
+	if testbed.OnRedis6(t) { // which forgets how far a snapshot reaches, so that only a stamp between the two orders them
+		testbed.Eventually(t, "the primary to serve, by itself or when told to", func() bool {
+			if strings.Contains(p.Ctl("status").Stdout, "snapshots of the same second") {
+				p.Ctl("failover", "a", "--force", "--to", primary.Addr)
+			}
+			return client.Do("GET", "k")[0] != '-'
+		})
+	}
 	persist(t, client, testbed.Bulk("new"), "GET", "k")
 }
 
@@ -267,7 +275,8 @@ func TestReadsGoToReplicasWhileTheyAreLinked(t *testing.T) {
 	})
 
 	// The replica stays up with the old value, and waits long for a new copy.
-	primary.Do("CONFIG", "SET", "repl-diskless-sync-delay", "1000", "repl-backlog-size", "16384")
+	primary.Do("CONFIG", "SET", "repl-diskless-sync-delay", "1000")
+	primary.Do("CONFIG", "SET", "repl-backlog-size", "16384")
 	replica.Freeze()
 	primary.Do("CLIENT", "KILL", "TYPE", "replica")
 	client.Exchange(testbed.RESP("SET", "filler", strings.Repeat("x", 1<<20))+testbed.RESP("SET", "k", "new"), ok+ok)

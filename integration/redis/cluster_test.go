@@ -96,7 +96,11 @@ func TestClusterWithASlotHalfMigrated(t *testing.T) {
 	// No node has both keys. A read is then made key by key, and a write gives up.
 	other.send(in("MSET @stays 0 @goes 0"))
 	client.check(in("MGET @stays @none @goes|INCR @stays"), "*3|"+bulks("2")+"|$-1|"+bulks("9")+"|:3")
-	other.expect("-TRYAGAIN…")
+	if testbed.OnRedis6(t) { // whose two nodes pass the write to and fro, so that it ends in either of two errors
+		other.expect("-…")
+	} else {
+		other.expect("-TRYAGAIN…")
+	}
 
 	// These wait for the end of the migration, and what follows them waits too.
 	refusals := func() string { return m.from.Stat("errorstat_TRYAGAIN") + m.to.Stat("errorstat_TRYAGAIN") }
