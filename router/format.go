@@ -6,8 +6,8 @@ package router
 type Format int
 
 const (
-	// FormatStamps brought stamps, owner records and Settings.PromoteAny. A
-	// topology from before it has no Format.
+	// FormatStamps brought stamps, owner records, Settings.PromoteAny,
+	// Settings.Databases and Node.Drained. A topology from before it has no Format.
 	FormatStamps Format = 2
 	// NewestFormat is the newest that this release knows.
 	NewestFormat = FormatStamps
@@ -16,8 +16,11 @@ const (
 // NewestSetting returns the pool's setting that needs the newest format, as a
 // topology file spells it, and that format. It is 0 if any format will do.
 func (s *Settings) NewestSetting() (setting string, needs Format) {
-	if s.PromoteAny {
+	switch {
+	case s.PromoteAny:
 		return "promote: any", FormatStamps
+	case len(s.Databases) > 0:
+		return "databases", FormatStamps
 	}
 	return "", 0
 }

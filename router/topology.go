@@ -203,6 +203,16 @@ func (s *Settings) Claims() []int {
 	return s.Databases
 }
 
+// SharedDatabase returns the first database that both pools claim, if there is one.
+func (s *Settings) SharedDatabase(other *Settings) (database int, shared bool) {
+	for _, database := range s.Claims() {
+		if slices.Contains(other.Claims(), database) {
+			return database, true
+		}
+	}
+	return 0, false
+}
+
 // Pool returns the pool of that name, or nil.
 func (t *Topology) Pool(name string) *Pool {
 	for i := range t.Pools {

@@ -108,11 +108,19 @@ func Inherit(next *router.Topology, running router.Topology) error {
 			return fmt.Errorf("pool %q: a password is the mask %s, and there is no running one to keep; write the password, or ${NAME}",
 				p.Name, secret.Mask)
 		}
-		if p.PromoteAny && !old.PromoteAny && running.Cluster != "" && running.Format < router.FormatStamps {
-			return fmt.Errorf(`pool %q: "promote: any" needs every proxy of the cluster to know it; upgrade them all first`, p.Name)
-		}
 		if p.Distribution == ring.Slots && old.Distribution == ring.Slots && len(p.Slots) == 0 {
 			p.Slots = WithNodes(old.Placement, p.Nodes).Slots
+		}
+	}
+	return CheckFormat(*next, running)
+}
+
+// CheckFormat refuses a topology with a setting that the running cluster cannot
+// store, because a proxy of an earlier release would drop it.
+func CheckFormat(next, running router.Topology) error {
+	for _, p := range next.Pools {
+		if setting, needs := p.NewestSetting(); running.Cluster != "" && needs > running.Format {
+			return fmt.Errorf("pool %q: %q needs every proxy of the cluster to know it; upgrade them all first", p.Name, setting)
 		}
 	}
 	return nil

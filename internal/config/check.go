@@ -75,7 +75,7 @@ func inspect(t *router.Topology) []finding {
 		in.fail(pools, "there are %d pools; the limit is %d", len(t.Pools), maxPools)
 		return in.findings
 	}
-	tenants := map[string]tenant{}
+	tenants, claimants := map[string]tenant{}, map[string][]*router.Pool{}
 	for i := range t.Pools {
 		p := &t.Pools[i]
 		in.subject = "pool " + quote(p.Name) + ": "
@@ -92,6 +92,7 @@ func inspect(t *router.Topology) []finding {
 			break
 		}
 		in.sharedReplication(pools.item(i).key("nodes"), p, tenants)
+		in.sharedDatabases(pools.item(i).key("databases"), p, claimants)
 	}
 	return in.findings
 }

@@ -21,6 +21,7 @@ func (in *inspector) pool(at path, p *router.Pool) {
 		if p.HashLongKeys {
 			in.fail(at.key("long_keys"), "long_keys is for memcached pools, since Redis takes keys of any length; remove it")
 		}
+		in.databases(at.key("databases"), p)
 	case router.Memcached:
 		in.memcached(at, p)
 	case router.RedisCluster:
@@ -53,7 +54,7 @@ func (in *inspector) memcached(at path, p *router.Pool) {
 		in.fail(at.key("backend_password"), "memcached cannot take a space in backend_user or backend_password; choose others")
 	}
 	for key, set := range map[string]bool{
-		"database": p.Database != 0, "replication": p.SyncReplication, "promote": p.PromoteAny,
+		"database": p.Database != 0, "databases": len(p.Databases) > 0, "replication": p.SyncReplication, "promote": p.PromoteAny,
 		"read_from": p.ReadFromReplicas, "cross_node_multi": p.RefuseCrossNodeMulti,
 	} {
 		if set {

@@ -55,6 +55,9 @@ func exportPool(p router.Pool) *yaml.Node {
 	pool := newMapping(0).changed(listenerFields(&p), listenerFields(&router.Pool{}))
 	pool.set("nodes", list(0, p.Nodes, func(n router.Node) *yaml.Node { return exportNode(n, slots[n.Name]) }))
 	pool.changed(settingFields(&p), settingFields(&defaults))
+	if len(p.Databases) > 0 {
+		pool.set("databases", list(yaml.FlowStyle, p.Databases, leaf))
+	}
 	pool.setTLS("tls", p.TLS)
 	pool.setTLS("backend_tls", p.BackendTLS)
 	if rules := joinRules(p.Together, p.Rules); len(rules) > 0 {

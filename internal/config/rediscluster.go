@@ -20,6 +20,7 @@ func (in *inspector) redisCluster(at path, p *router.Pool) {
 	}{
 		{"distribution", places, p.Distribution != ring.Slots},
 		{"database", "the cluster's keys are in database 0", p.Database != 0},
+		{"databases", "the cluster's keys are in database 0", len(p.Databases) > 0},
 		{"on_failure", fails, p.Rehash},
 		{"failure_limit", fails, p.FailureLimit != 0},
 		{"retry_timeout", fails, p.RetryTimeout != 0},

@@ -94,6 +94,7 @@ func readPool(v value) router.Pool {
 				readNode(item, &p.Placement)
 			}
 		}),
+		nested("databases", func(v value) { p.Databases = readDatabases(v) }),
 		nested("rules", func(v value) { p.Together, p.Rules = readRules(v) }),
 		nested("tls", func(v value) { p.TLS = readTLS(v) }),
 		nested("backend_tls", func(v value) { p.BackendTLS = readTLS(v) }),

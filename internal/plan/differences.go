@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"ringproxy/internal/secret"
@@ -36,6 +37,7 @@ var poolSettings = []setting[router.Pool]{
 	{"listen_mode", func(p *router.Pool) any { return fmt.Sprintf("%#o", p.ListenMode) }},
 	{"timeout", func(p *router.Pool) any { return p.Timeout }},
 	{"database", func(p *router.Pool) any { return p.Database }},
+	{"databases", func(p *router.Pool) any { return cmp.Or(numbers(p.Databases), "all") }},
 	{"on_failure", func(p *router.Pool) any { return either(p.Rehash, "rehash", "fail") }},
 	{"failure_limit", func(p *router.Pool) any { return p.FailureLimit }},
 	{"retry_timeout", func(p *router.Pool) any { return p.RetryTimeout }},
@@ -70,6 +72,28 @@ func ruleTexts(rules []router.Rule) (texts []string) {
 	}
 	slices.Sort(texts)
 	return texts
+}
+
+// numbers joins a list with commas.
+func numbers(list []int) string {
+	texts := make([]string, len(list))
+	for i, n := range list {
+		texts[i] = strconv.Itoa(n)
+	}
+	return strings.Join(texts, ",")
+}
+
+// databasesGivenUp names those that a pool could use and no longer can, or is "".
+func databasesGivenUp(from, to *router.Settings) string {
+	switch lost := slices.DeleteFunc(slices.Clone(from.Databases), to.MayUse); {
+	case len(from.Databases) == 0 && len(to.Databases) > 0:
+		return "any other database"
+	case len(lost) == 1:
+		return "database " + numbers(lost)
+	case len(lost) > 1:
+		return "databases " + numbers(lost)
+	}
+	return ""
 }
 
 func either(on bool, yes, no string) string {

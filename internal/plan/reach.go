@@ -81,6 +81,10 @@ func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, c
 	if pool.Listen != old.Listen || pool.Database != old.Database {
 		p.Destructive = true
 	}
+	if lost := databasesGivenUp(&old.Settings, &pool.Settings); lost != "" {
+		p.say(pool.Name, "keys in %s stay on the servers, out of the pool's reach", lost)
+		p.Destructive = true
+	}
 	if pool.Protocol == router.RedisCluster && !reflect.DeepEqual(pool.Nodes, want.Nodes) {
 		p.say(pool.Name, "seeds %s -> %s", seeds(&pool), seeds(want))
 		pool.Nodes = want.Nodes
