@@ -79,7 +79,9 @@ func (k *keeper) deleteKeys(ctx context.Context, s snapshot, addr string, proof 
 	defer server.Close()
 	byDatabase := map[int][][]byte{}
 	for _, key := range keys {
-		byDatabase[key.Database] = append(byDatabase[key.Database], key.Key)
+		if s.pool.MayUse(key.Database) {
+			byDatabase[key.Database] = append(byDatabase[key.Database], key.Key)
+		}
 	}
 	return erase.Do(ctx, k.log, proof, erase.Listed{Server: server, Fence: k.fence(s), Keys: byDatabase})
 }
@@ -131,8 +133,9 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 	defer server.Close()
 	r := s.record()
 	sample.addr, sample.absent = addr, append(r.Returned, k.node)
+	databases := slices.DeleteFunc(distinct(append(r.Databases, s.pool.Database)), func(database int) bool { return !s.pool.MayUse(database) })
 	return erase.Do(ctx, k.log, proof, erase.Selected{
-		Server: server, Fence: k.fence(s), Databases: distinct(append(r.Databases, s.pool.Database)),
+		Server: server, Fence: k.fence(s), Databases: databases,
 		Choose: func(batch keyspace.Batch) (chosen [][]byte, _ error) {
 			for _, key := range batch.Keys {
 				claimed, lasting := claims(neighbours, addr, batch.Database, key)
@@ -153,7 +156,7 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 // one could whose keys may not vanish.
 func claims(pools *router.Table, addr string, database int, key []byte) (claimed, lasting bool) {
 	for _, r := range pools.Pools {
-		if r.Pool.Database == database && (r.Pool.Distribution == ring.Random || r.Pool.Nodes[r.Home(key)].Addr == addr) {
+		if slices.Contains(r.Pool.Claims(), database) && (r.Pool.Distribution == ring.Random || r.Pool.Nodes[r.Home(key)].Addr == addr) {
 			claimed, lasting = true, lasting || !r.Pool.Rehash
 		}
 	}
@@ -192,7 +195,8 @@ func (k *keeper) emptyEjected(ctx context.Context, s snapshot) error {
 	members := []erase.Member{{Pool: s.pool, Addr: s.node.Addr}}
 	for i := range s.topology.Pools {
 		pool := &s.topology.Pools[i]
-		if pool.Protocol != s.pool.Protocol || pool.Database != s.pool.Database || pool.Name != k.pool && pool.Rehash {
+		_, sharesDatabase := pool.SharedDatabase(&s.pool.Settings)
+		if pool.Protocol != s.pool.Protocol || !sharesDatabase || pool.Name != k.pool && pool.Rehash {
 			continue
 		}
 		for _, n := range pool.Nodes {
