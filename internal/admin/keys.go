@@ -110,6 +110,8 @@ func (s *Server) resolve(scope api.Scope) (pool *router.Pool, database int, err 
 		return pool, pool.Database, nil
 	case *scope.Database < 0 || *scope.Database > math.MaxUint16 || *scope.Database != 0 && pool.Protocol != router.Redis:
 		return nil, 0, refuse(api.Invalid, "pool %q has no database %d", pool.Name, *scope.Database)
+	case !pool.MayUse(*scope.Database):
+		return nil, 0, refuse(api.Invalid, "pool %q: database %d is not among the pool's databases, %v", pool.Name, *scope.Database, pool.Databases)
 	}
 	return pool, *scope.Database, nil
 }

@@ -37,7 +37,7 @@ func (s *Server) describeLeavers(ctx context.Context, live router.Topology, move
 			}
 			counts.Go(func() {
 				has := "its keys could not be counted"
-				if found, err := erase.Survey(ctx, pool, node.Addr); err == nil {
+				if found, err := (erase.Empty{Pool: pool, Addr: node.Addr, OnlyListed: true}).Survey(ctx); err == nil {
 					has = "it has " + found.Keys.String()
 				}
 				mu.Lock()

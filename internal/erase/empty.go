@@ -25,6 +25,8 @@ type Empty struct {
 	Addr string
 	// Spared are databases to leave alone, as other pools use them.
 	Spared []int
+	// OnlyListed also spares those outside Pool.Databases, which are another program's.
+	OnlyListed bool
 }
 
 func (e Empty) describe() (addr, name string) { return e.Addr, "empty" }
@@ -35,7 +37,7 @@ func (e Empty) perform(ctx context.Context, consent *Consent) (erased int64, err
 		return 0, err
 	}
 	defer server.Close()
-	found, err := survey(e.Pool, server, e.Spared)
+	found, err := e.survey(server)
 	if err == nil && consent != nil {
 		err = consent.Covers(found)
 	}

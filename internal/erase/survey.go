@@ -36,15 +36,20 @@ func (c Contents) Consent() Consent { return Consent{Addr: c.Addr, Identity: c.I
 // the spared ones. It fails on a server that is still loading its data. It
 // changes nothing, except that a memcached is given its nonce.
 func Survey(ctx context.Context, pool *router.Pool, addr string, spared ...int) (Contents, error) {
-	server, err := keyspace.Dial(ctx, pool, addr)
+	return Empty{Pool: pool, Addr: addr, Spared: spared}.Survey(ctx)
+}
+
+// Survey looks at the databases that e would erase, as the function Survey does.
+func (e Empty) Survey(ctx context.Context) (Contents, error) {
+	server, err := keyspace.Dial(ctx, e.Pool, e.Addr)
 	if err != nil {
 		return Contents{}, err
 	}
 	defer server.Close()
-	return survey(pool, server, spared)
+	return e.survey(server)
 }
 
-func survey(pool *router.Pool, server keyspace.Server, spared []int) (found Contents, err error) {
+func (e Empty) survey(server keyspace.Server) (found Contents, err error) {
 	found = Contents{Addr: server.Addr(), Keys: Counts{}, Reserved: map[int][]string{}}
 	// A Redis that is loading refuses this, but would report too few keys.
 	if err := server.Ping(); err != nil {
@@ -57,11 +62,11 @@ func survey(pool *router.Pool, server keyspace.Server, spared []int) (found Cont
 	if err != nil {
 		return Contents{}, err
 	}
-	if pool.Protocol == router.Memcached && counts[0] == 1 {
+	if e.Pool.Protocol == router.Memcached && counts[0] == 1 {
 		return found, nil // that is the nonce, and a sparse server is slow to list
 	}
 	for database, all := range counts {
-		if slices.Contains(spared, database) {
+		if slices.Contains(e.Spared, database) || e.OnlyListed && !e.Pool.MayUse(database) {
 			continue
 		}
 		var clients, reserved int64

@@ -98,14 +98,15 @@ func (c census) sharing(n plan.Newcomer) (databases []int, seated bool, err erro
 			continue
 		}
 		together := slices.Contains(servers(s.node), n.Node.Addr) && (s.node.Addr == n.Node.Addr || slices.Contains(n.Node.Replicas, s.node.Addr))
+		_, sharesDatabase := s.Pool.SharedDatabase(&n.Pool.Settings)
 		switch {
 		case s.Pool.Name == n.Pool.Name || !together:
 			return nil, false, fmt.Errorf("%s is %v; take it out of that node first, in a change of its own", n.Addr, s)
-		case n.Role == plan.Receiver && s.Pool.Database == n.Pool.Database:
+		case n.Role == plan.Receiver && sharesDatabase:
 			return nil, false, fmt.Errorf("pools %q and %q would share a database on server %s, so their keys could not be told apart; give each its own database or server",
 				n.Pool.Name, s.Pool.Name, n.Addr)
 		}
-		databases, seated = append(databases, s.Pool.Database), seated || !s.planned
+		databases, seated = append(databases, s.Pool.Claims()...), seated || !s.planned
 	}
 	return databases, seated, nil
 }

@@ -43,15 +43,16 @@ func (c *check) review(ctx context.Context, n plan.Newcomer) (Review, error) {
 			return Review{}, fmt.Errorf("server %s: %w", n.Addr, err)
 		}
 	}
+	empty := erase.Empty{Pool: n.Pool, Addr: n.Addr, Spared: shared, OnlyListed: true}
 	if n.Role == plan.Replica {
 		if linked, err := vetLink(ctx, n, info); linked || err != nil {
 			return Review{}, err
 		}
-		shared = nil // replication replaces every database
+		empty.Spared, empty.OnlyListed = nil, false // replication replaces every database
 	} else if info.Get("role") == "slave" {
 		return Review{}, keyspace.ReplicaRefusal(n.Addr)
 	}
-	found, err := erase.Survey(ctx, n.Pool, n.Addr, shared...)
+	found, err := empty.Survey(ctx)
 	if err == nil && found.Identity != identity {
 		err = fmt.Errorf("server %s has just restarted; try again", n.Addr)
 	}
@@ -69,10 +70,7 @@ func (c *check) review(ctx context.Context, n plan.Newcomer) (Review, error) {
 	case !c.Flush:
 		return Review{}, fmt.Errorf("server %s is not empty: it has %v; check the address, or pass --flush to erase them", n.Addr, found.Keys)
 	}
-	return Review{Erasures: []Erasure{{
-		Consent: found.Consent(), Replicas: int(info.Int("connected_slaves")),
-		act: erase.Empty{Pool: n.Pool, Addr: n.Addr, Spared: shared},
-	}}}, nil
+	return Review{Erasures: []Erasure{{Consent: found.Consent(), Replicas: int(info.Int("connected_slaves")), act: empty}}}, nil
 }
 
 func unchecked(n plan.Newcomer, why string) Review {
