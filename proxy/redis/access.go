@@ -28,6 +28,19 @@ func (s *session) accessOf(requests ...request) wire.Access {
 	return a
 }
 
+// admit returns a permit, unless its routes put the access outside the pool's databases.
+func (s *session) admit(ctx context.Context, a wire.Access) (wire.Permit, error) {
+	permit, err := s.peer.Admit(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkAccess(permit.Routes().Pool, a); err != nil {
+		_ = permit.Release(false) // nothing was sent
+		return nil, err
+	}
+	return permit, nil
+}
+
 // readAttempts bounds how often a read is made again because the topology
 // changed under it.
 const readAttempts = 3
@@ -36,7 +49,7 @@ const readAttempts = 3
 // whether a write on a private connection may yet land.
 func (s *session) permitted(ctx context.Context, a wire.Access, do func(wire.Permit) (reply []byte, unsure bool)) []byte {
 	for attempt := 1; ; attempt++ {
-		permit, err := s.peer.Admit(ctx, a)
+		permit, err := s.admit(ctx, a)
 		if err != nil {
 			return failure(err)
 		}

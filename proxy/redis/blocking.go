@@ -87,7 +87,7 @@ func (w *waiter) wait(ctx context.Context) []byte {
 	a := w.s.accessOf(w.request)
 	w.keys, w.deadline = a.Keys, time.Now().Add(w.timeout)
 	for pause, overtime := firstPoll, 0; ; {
-		permit, err := w.s.peer.Admit(ctx, a)
+		permit, err := w.s.admit(ctx, a)
 		if err != nil {
 			return failure(err)
 		}

@@ -86,13 +86,16 @@ func (s *session) helloOptions(args [][]byte) (dialect resp.Dialect, name string
 // about a database above any that they are known to have.
 func (s *session) selectDatabase(arg []byte, c *wire.Command) {
 	database, isNumber := resp.Integer(arg)
-	home := s.codec.env.Routes.Pool.Database
+	pool := s.codec.env.Routes.Pool
+	home := pool.Database
 	enter := func() { s.change(func() { s.lane.Database = uint16(database) }) }
 	switch {
 	case !isNumber:
 		s.fail(c, errNotInteger)
 	case database < 0 || database > math.MaxUint16:
 		s.fail(c, errDatabase)
+	case !pool.MayUse(database):
+		s.fail(c, checkUse(pool, database))
 	case database <= home || int64(database) < s.state.databases.Load():
 		enter()
 		c.Frame = okReply

@@ -62,9 +62,9 @@ func (all infos) first(names string) (lines []string) {
 	return lines
 }
 
-// keyspace returns a line for each database in use, leaving out the markers
-// that one of them holds.
-func (all infos) keyspace(marked, markers int) (lines []string) {
+// keyspace returns a line for each of a pool's databases that is in use, leaving
+// out the markers that one of them holds.
+func (all infos) keyspace(pool *router.Pool, marked, markers int) (lines []string) {
 	type counts struct{ keys, expires, ttl int64 }
 	databases := map[int]counts{marked: {keys: -int64(markers)}}
 	for _, node := range all {
@@ -75,7 +75,7 @@ func (all infos) keyspace(marked, markers int) (lines []string) {
 		}
 	}
 	for _, number := range slices.Sorted(maps.Keys(databases)) {
-		if c := databases[number]; c.keys > 0 {
+		if c := databases[number]; c.keys > 0 && pool.MayUse(number) {
 			lines = append(lines, fmt.Sprintf("db%d:keys=%d,expires=%d,avg_ttl=%d", number, c.keys, c.expires, c.ttl/max(c.expires, 1)))
 		}
 	}
@@ -140,7 +140,7 @@ func (s *session) planInfo(r request, routes *router.Routes) plan {
 			{"Replication", []string{"role:master", "connected_slaves:0"}},
 			{"Cluster", []string{"cluster_enabled:0"}},
 			{"Ringproxy", []string{fmt.Sprint("nodes:", len(routes.Pool.Nodes)), fmt.Sprint("nodes_answering:", len(all))}},
-			{"Keyspace", all.keyspace(int(s.lane.Database), sum(results[len(reports):]))},
+			{"Keyspace", all.keyspace(routes.Pool, int(s.lane.Database), sum(results[len(reports):]))},
 		}
 		var text []string
 		for _, section := range sections {

@@ -72,6 +72,9 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	if _, shared := ownerOf(routes, keys); !shared {
 		return plan{}, errCrossSlot
 	}
+	if r, err = s.state.scripts.confine(r, routes.Pool.Databases); err != nil {
+		return settled(failure(err)), nil
+	}
 	return toNode(placeOf(routes, keys[0]), s.state.scripts.selfContained(r)), nil
 }
 
@@ -86,6 +89,9 @@ func (s *session) planEverywhere(r request, routes *router.Routes) plan {
 	case "randomkey":
 		return planRandomKey(r, routes, s.dialect())
 	case "flushdb", "flushall":
+		if flushesListed(r, routes) {
+			return planFlushListed(r, routes)
+		}
 		return planFlush(r, routes, int(s.lane.Database))
 	case "info":
 		return s.planInfo(r, routes)
@@ -120,6 +126,8 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 				return failure(err), false
 			case r.spec.Route == command.AnyNode:
 				return s.askAny(permit, r.frame), false
+			case flushesListed(r, permit.Routes()):
+				return p.merge(s.sendFlushListed(permit, r, p.parts)), false
 			case r.spec.Name == "flushdb" || r.spec.Name == "flushall":
 				return p.merge(s.sendFlush(permit, r, p.parts)), false
 			case r.spec.Name == "script|kill" || r.spec.Name == "function|kill":

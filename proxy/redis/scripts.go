@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/redcon"
 
@@ -29,6 +30,8 @@ type scriptCache struct {
 type script struct {
 	sha, body string
 	on        []string // addresses of the servers that have run it
+	// guarded is its form under the pool's databases, once that has been needed.
+	guarded atomic.Pointer[guardedScript]
 }
 
 // Past maxScriptBytes arbitrary scripts are forgotten, and their clients may
@@ -41,9 +44,14 @@ const (
 
 // evaluate forwards EVAL, EVALSHA and their read-only forms.
 func (s *session) evaluate(r request, c *wire.Command) {
-	s.forward(r, c)
 	k, cache := s.codec, &s.state.scripts
 	routes := k.env.Routes
+	r, err := cache.confine(r, routes.Pool.Databases)
+	if err != nil {
+		s.fail(c, err)
+		return
+	}
+	s.forward(r, c)
 	addr := routes.Pool.Nodes[routes.Owner(c.Keys[0])].Addr
 	known, present := cache.find(r, addr)
 	if known == nil {
@@ -198,9 +206,11 @@ func (c *scriptCache) planFlush(r request, routes *router.Routes) plan {
 	return plan{toEveryNode(routes, r.frame), unanimous}
 }
 
-// planExists counts a script as there if the proxy or every node has it.
+// planExists counts a script as there if the proxy or every node has it. In a
+// pool with `databases` only the proxy counts, as it does for EVALSHA.
 func (c *scriptCache) planExists(r request, routes *router.Routes) plan {
 	var cached []bool
+	confined := len(routes.Pool.Databases) > 0
 	c.mu.RLock()
 	for _, sha := range r.args[2:] {
 		cached = append(cached, c.named(sha) != nil)
@@ -218,7 +228,7 @@ func (c *scriptCache) planExists(r request, routes *router.Routes) plan {
 			exists := int64(1)
 			for i := range results {
 				var answer []byte
-				if answer, results[i].Reply = resp.Cut(results[i].Reply); !bytes.Equal(answer, []byte(":1\r\n")) && !known {
+				if answer, results[i].Reply = resp.Cut(results[i].Reply); !known && (confined || !bytes.Equal(answer, []byte(":1\r\n"))) {
 					exists = 0
 				}
 			}

@@ -56,7 +56,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 	if k.routes.Jitters {
 		frame = k.jitter(spec, frame)
 	}
-	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() {
+	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() && k.routes.Pool.MayUse(int(s.lane.Database)) {
 		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
 		c.Lane, c.Write, c.Lookup = s.lane, spec.Write, spec.Lookup
 		if k.routes.Pool.FailedReadsMiss {
@@ -86,6 +86,9 @@ func (s *session) dispatch(r request, c *wire.Command) {
 	err := r.resolve()
 	if err == nil {
 		err = s.allowed(r.spec)
+	}
+	if err == nil {
+		err = s.checkDatabases(r)
 	}
 	switch {
 	case err != nil:

@@ -130,7 +130,7 @@ func (s *session) exec(c *wire.Command) {
 		s.fail(c, errDoomed)
 		return
 	}
-	if watched == nil && tx.onOneKey() {
+	if watched == nil && tx.onOneKey() && s.codec.env.Routes.Pool.MayUse(int(s.lane.Database)) {
 		s.forwardTransaction(tx, c)
 		s.trackReads(tx)
 		return
