@@ -13,6 +13,15 @@ const (
 	NewestFormat = FormatStamps
 )
 
+// NewestSetting is Settings.NewestSetting with the placement included, and that of
+// a move under way.
+func (p *Pool) NewestSetting() (setting string, needs Format) {
+	if p.anyDrained() || p.Move != nil && p.Move.To.anyDrained() {
+		return "weight: 0", FormatStamps
+	}
+	return p.Settings.NewestSetting()
+}
+
 // NewestSetting returns the pool's setting that needs the newest format, as a
 // topology file spells it, and that format. It is 0 if any format will do.
 func (s *Settings) NewestSetting() (setting string, needs Format) {

@@ -10,6 +10,9 @@ import (
 type Locator struct {
 	ring     *ring.Ring
 	together []group // longest prefix first
+	// listed has the index in Placement.Nodes of each of the ring's nodes. It is nil
+	// if no node is drained, when the two are the same.
+	listed []int
 }
 
 // group is a prefix whose keys share a node.
@@ -20,20 +23,23 @@ type group struct {
 
 // NewLocator compiles a placement.
 func NewLocator(p Placement) (*Locator, error) {
-	nodes := make([]ring.Node, len(p.Nodes))
-	for i, n := range p.Nodes {
-		nodes[i] = ring.Node{Name: n.Name, Weight: n.Weight}
-	}
 	r, err := ring.New(ring.Config{
 		Distribution: p.Distribution, Hash: p.Hash, HashTag: p.HashTag,
-		VNodes: p.VNodes, Nodes: nodes, Slots: p.Slots,
+		VNodes: p.VNodes, Nodes: RingNodes(p.Nodes), Slots: p.Slots,
 	})
 	if err != nil {
 		return nil, err
 	}
 	l := &Locator{ring: r}
+	if p.anyDrained() {
+		for i, n := range p.Nodes {
+			if !n.Drained {
+				l.listed = append(l.listed, i)
+			}
+		}
+	}
 	for _, prefix := range p.Together {
-		l.together = append(l.together, group{prefix, r.Owner([]byte(prefix))})
+		l.together = append(l.together, group{prefix, l.hashed([]byte(prefix))})
 	}
 	slices.SortFunc(l.together, func(a, b group) int { return len(b.prefix) - len(a.prefix) })
 	return l, nil
@@ -44,7 +50,16 @@ func (l *Locator) Owner(key []byte) int {
 	if g := l.group(key); g != nil {
 		return g.node
 	}
-	return l.ring.Owner(key)
+	return l.hashed(key)
+}
+
+// hashed is Owner without the groups.
+func (l *Locator) hashed(key []byte) int {
+	node := l.ring.Owner(key)
+	if l.listed != nil {
+		return l.listed[node]
+	}
+	return node
 }
 
 func (l *Locator) group(key []byte) *group {
@@ -64,5 +79,5 @@ func hasPrefix(key []byte, prefix string) bool {
 func samePlaces(a, b *Placement) bool {
 	return a.Distribution == b.Distribution && a.Hash == b.Hash && a.HashTag == b.HashTag &&
 		a.VNodes == b.VNodes && slices.Equal(a.Slots, b.Slots) && slices.Equal(a.Together, b.Together) &&
-		slices.EqualFunc(a.Nodes, b.Nodes, func(x, y Node) bool { return x.Name == y.Name && x.Weight == y.Weight })
+		slices.EqualFunc(a.Nodes, b.Nodes, func(x, y Node) bool { return x.Name == y.Name && x.EffectiveWeight() == y.EffectiveWeight() })
 }

@@ -10,9 +10,9 @@ import (
 // for the length of an outage.
 const standInVNodes = 160
 
-// chooseStandIns spreads ejected nodes' keys over the others. It uses a ring
-// whatever the pool's distribution, so a further ejection or return disturbs
-// only the keys that stand in on that node, or come to.
+// chooseStandIns spreads ejected nodes' keys over the others that have weight.
+// It uses a ring whatever the pool's distribution, so a further ejection or return
+// disturbs only the keys that stand in on that node, or come to.
 func (r *Routes) chooseStandIns() (err error) {
 	pool := r.Pool
 	others := Placement{Distribution: ring.VirtualNodes, VNodes: standInVNodes, HashTag: pool.HashTag, Together: pool.Together}
@@ -20,12 +20,12 @@ func (r *Routes) chooseStandIns() (err error) {
 		others.HashTag = "{}"
 	}
 	for i, n := range pool.Nodes {
-		if !n.Ejected {
+		if !n.Ejected && !n.Drained {
 			r.live = append(r.live, i)
 			others.Nodes = append(others.Nodes, Node{Name: n.Name, Weight: 1})
 		}
 	}
-	if len(r.live) == len(pool.Nodes) {
+	if len(r.live) == len(Undrained(pool.Nodes)) {
 		return nil
 	}
 	if r.standIns, err = NewLocator(others); err != nil {

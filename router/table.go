@@ -83,7 +83,7 @@ func compilePool(p *Pool, opts Options) (r *Routes, err error) {
 	if err := r.chooseStandIns(); err != nil {
 		return nil, err
 	}
-	r.calm = p.Move == nil && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Ejected || n.Held })
+	r.calm = p.Move == nil && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return !n.Drained && (n.Ejected || n.Held) })
 	return r, nil
 }
 
@@ -155,7 +155,7 @@ func (r *Routes) Held(key []byte, write bool) bool {
 // HeldAny reports whether Held is true of some key, so that a request which
 // may touch any key must wait.
 func (r *Routes) HeldAny(write bool) bool {
-	return r.holdsMoving(write) || slices.ContainsFunc(r.Pool.Nodes, func(n Node) bool { return n.Held })
+	return r.holdsMoving(write) || slices.ContainsFunc(r.Pool.Nodes, func(n Node) bool { return n.Held && !n.Drained })
 }
 
 func (r *Routes) holdsMoving(write bool) bool {

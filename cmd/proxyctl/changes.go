@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +29,7 @@ func (a *app) addNodeCommand() *cobra.Command {
 		if weight < 1 || weight > ring.MaxWeight {
 			return plan.Change{}, cli.Usagef("--weight is %d; use 1 to %d", weight, ring.MaxWeight)
 		}
-		return plan.Change{Op: plan.AddNode, Node: args[0], Addr: args[1], Weight: weight, Replicas: replicas}, nil
+		return plan.Change{Op: plan.AddNode, Node: args[0], Addr: args[1], Weight: &weight, Replicas: replicas}, nil
 	})
 }
 
@@ -59,6 +60,25 @@ move. The old server's replicas leave the pool with it.`,
 	cmd.Flags().StringArrayVar(&replicas, "replica", nil, "`address` of a replica of the new server; may be repeated")
 	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
 		return plan.Change{Op: plan.ReplaceNode, Node: args[0], Addr: args[1], Replicas: replicas}, nil
+	})
+}
+
+func (a *app) setWeightCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set-weight NAME N",
+		Short: "Change a node's share of the keys, and move them; 0 drains it",
+		Long: `Give a node another weight, and copy the keys that change server. With 0 the node
+gives away all its keys and stays listed, so its server can be taken down.`,
+		Example: `  proxyctl set-weight c 2 --pool redis
+  proxyctl set-weight c 0 --pool redis --dry-run`,
+		Args: cli.Args("NAME", "N"),
+	}
+	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+		weight, err := strconv.Atoi(args[1])
+		if err != nil || weight < 0 || weight > ring.MaxWeight {
+			return plan.Change{}, cli.Usagef("the weight is %q; use a whole number from 1 to %d, or 0 to drain the node", args[1], ring.MaxWeight)
+		}
+		return plan.Change{Op: plan.SetWeight, Node: args[0], Weight: &weight}, nil
 	})
 }
 

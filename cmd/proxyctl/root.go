@@ -42,7 +42,7 @@ func newRoot() *cobra.Command {
 
 	root.AddCommand(
 		a.validateCommand(), a.locateCommand(), a.remapCommand(), a.statusCommand(), a.topCommand(), a.exportCommand(),
-		a.addNodeCommand(), a.removeNodeCommand(), a.replaceNodeCommand(), a.setDistributionCommand(),
+		a.addNodeCommand(), a.removeNodeCommand(), a.replaceNodeCommand(), a.setWeightCommand(), a.setDistributionCommand(),
 		a.applyCommand(), a.abortCommand(), a.failoverCommand(), a.discardCommand(), a.removeProxyCommand(),
 		a.purgeCommand(), a.warmCommand(), a.recentCommand(), a.analyzeCommand(), a.keyCommand(), a.evictionsCommand(),
 	)

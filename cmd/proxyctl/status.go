@@ -113,6 +113,9 @@ func printPool(out io.Writer, p api.Pool) {
 		if n.Up {
 			state[0] = "up"
 		}
+		if n.Drained() {
+			state = append(state, "drained")
+		}
 		if n.Ejected {
 			state = append(state, "ejected")
 		}

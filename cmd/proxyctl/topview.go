@@ -58,7 +58,9 @@ func drawPool(out io.Writer, pool api.Pool, t api.PoolTraffic) {
 	fmt.Fprintf(out, "%s\t\t\t%s\n", pool.Name, trafficCells(t.Traffic))
 	for i, n := range t.Nodes {
 		state, share := "up", "-"
-		if pool.Nodes[i].Ejected {
+		if pool.Nodes[i].Drained() {
+			state = "drained"
+		} else if pool.Nodes[i].Ejected {
 			state = "EJECTED"
 		} else if !pool.Nodes[i].Up {
 			state = "DOWN"

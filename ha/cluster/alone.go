@@ -125,9 +125,10 @@ func carryOver(old, pool *router.Pool) {
 	for i := range pool.Nodes {
 		node := &pool.Nodes[i]
 		if was := old.Node(node.Name); was != nil && slices.Equal(sortedServers(was), sortedServers(node)) {
-			weight := node.Weight
+			weight, drained := node.Weight, node.Drained
 			*node = *was
-			node.Weight = weight
+			node.Weight, node.Drained = weight, drained
+			node.Ejected = was.Ejected && !drained // nothing stands in for a node with no keys
 		}
 	}
 	pool.Epoch, pool.LastMove = old.Epoch, old.LastMove

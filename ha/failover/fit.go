@@ -1,7 +1,6 @@
 package failover
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,7 +57,7 @@ func (f *fit) check() error {
 	var others []float64
 	for i := range f.routes.Pool.Nodes {
 		n := &f.routes.Pool.Nodes[i]
-		weight := float64(cmp.Or(n.Weight, 1))
+		weight := float64(n.EffectiveWeight())
 		if total += weight; n.Addr == f.addr {
 			own += weight
 		} else if !f.expected(n) {

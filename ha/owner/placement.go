@@ -12,25 +12,24 @@ import (
 )
 
 // digest is equal for two pools if they keep every key on the same group of
-// servers. It leaves out the pool's name, the order of its nodes, and which
-// server of a node is the primary. It must stay the same in every release.
+// servers. It leaves out the pool's name, the order of its nodes, drained
+// nodes, and which server of a node is the primary. It must stay the same in every release.
 func digest(pool *router.Pool) string {
 	p := pool.Placement.Clone()
+	p.Nodes = router.Undrained(p.Nodes)
 	slices.SortFunc(p.Nodes, func(a, b router.Node) int { return cmp.Compare(a.Name, b.Name) })
 	distribution := cmp.Or(p.Distribution, ring.VirtualNodes)
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q %q %q %q\n", distribution, cmp.Or(p.Hash, ring.DefaultHash(distribution)), p.HashTag, slices.Sorted(slices.Values(p.Together)))
-	var shares []ring.Node
 	for _, n := range p.Nodes {
 		fmt.Fprintf(sum, "%q %d %q\n", n.Name, cmp.Or(n.Weight, 1), slices.Sorted(slices.Values(servers(&n))))
-		shares = append(shares, ring.Node{Name: n.Name, Weight: n.Weight})
 	}
 	if distribution == ring.VirtualNodes {
 		fmt.Fprintln(sum, cmp.Or(p.VNodes, ring.DefaultVNodes))
 	}
 	if distribution == ring.Slots {
 		if len(p.Slots) == 0 {
-			p.Slots = ring.AssignSlots(nil, shares)
+			p.Slots = ring.AssignSlots(nil, router.RingNodes(p.Nodes))
 		}
 		slices.SortFunc(p.Slots, func(a, b ring.SlotRange) int { return cmp.Compare(a.First, b.First) })
 		for _, r := range p.Slots {
@@ -48,8 +47,8 @@ func describeNodes(pool *router.Pool) string {
 		if len(n.Replicas) > 0 {
 			text += " with replicas " + strings.Join(n.Replicas, " ")
 		}
-		if n.Weight > 1 {
-			text += fmt.Sprintf(" of weight %d", n.Weight)
+		if weight := n.EffectiveWeight(); weight != 1 {
+			text += fmt.Sprintf(" of weight %d", weight)
 		}
 		nodes = append(nodes, text)
 	}

@@ -137,7 +137,7 @@ func (s *Server) describePool(p *router.Pool, joining, setAside []string) api.Po
 	}
 	for _, n := range p.Nodes {
 		pool.Nodes = append(pool.Nodes, api.Node{
-			Name: n.Name, Addr: n.Addr, Weight: cmp.Or(n.Weight, 1), Up: links[n.Addr].Up, Error: links[n.Addr].Error,
+			Name: n.Name, Addr: n.Addr, Weight: n.EffectiveWeight(), Up: links[n.Addr].Up, Error: links[n.Addr].Error,
 			Ejected: n.Ejected, Replicas: n.Replicas,
 			InSync:   slices.DeleteFunc(slices.Clone(n.InSync), func(addr string) bool { return slices.Contains(joining, addr) }),
 			SetAside: slices.DeleteFunc(slices.Clone(n.Replicas), func(addr string) bool { return !slices.Contains(setAside, addr) }),

@@ -78,10 +78,7 @@ func WithNodes(p router.Placement, nodes []router.Node) router.Placement {
 
 // ringNodes returns what placement sees of nodes, in order of name.
 func ringNodes(nodes []router.Node) []ring.Node {
-	seen := make([]ring.Node, len(nodes))
-	for i, n := range nodes {
-		seen[i] = ring.Node{Name: n.Name, Weight: n.Weight}
-	}
+	seen := router.RingNodes(nodes)
 	slices.SortFunc(seen, func(a, b ring.Node) int { return cmp.Compare(a.Name, b.Name) })
 	return seen
 }

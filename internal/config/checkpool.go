@@ -77,6 +77,8 @@ func (in *inspector) nodes(at path, p *router.Pool) {
 	} else if len(p.Nodes) > ring.MaxNodes {
 		in.fail(at, "there are %d nodes; the limit is %d", len(p.Nodes), ring.MaxNodes)
 		return
+	} else if len(router.Undrained(p.Nodes)) == 0 {
+		in.fail(at, "every node has weight 0, so the keys have nowhere to go; give one a weight")
 	}
 	names, servers := map[string]bool{}, map[string]*router.Node{}
 	for i := range p.Nodes {
@@ -100,7 +102,10 @@ func (in *inspector) nodes(at path, p *router.Pool) {
 		}
 		names[n.Name], servers[n.Addr] = true, n
 		if n.Weight < 0 || n.Weight > ring.MaxWeight {
-			in.fail(at.key("weight"), "node %s has weight %d; use 1 to %d", name, n.Weight, ring.MaxWeight)
+			in.fail(at.key("weight"), "node %s has weight %d; use 0 to %d", name, n.Weight, ring.MaxWeight)
+		}
+		if n.Drained && slices.ContainsFunc(p.Slots, func(r ring.SlotRange) bool { return r.Node == n.Name }) {
+			in.fail(at.key("slots"), "node %s has weight 0, and so can have no slots; give them to other nodes, or remove every node's slots to have them dealt", name)
 		}
 		if len(n.Replicas) > 0 && p.Protocol == router.Memcached {
 			in.fail(at.key("replicas"), `node %s has replicas, but memcached does not replicate; remove them, and see "on_failure: rehash"`, name)
@@ -157,7 +162,7 @@ func (in *inspector) distribution(at path, p *router.Placement) {
 func (in *inspector) compiles(at path, p *router.Placement) {
 	weight, vnodes := 0, cmp.Or(p.VNodes, ring.DefaultVNodes)
 	for _, n := range p.Nodes {
-		weight += max(n.Weight, 1)
+		weight += n.EffectiveWeight()
 	}
 	switch cmp.Or(p.Distribution, ring.VirtualNodes) {
 	case ring.VirtualNodes:

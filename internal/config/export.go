@@ -67,7 +67,7 @@ func exportPool(p router.Pool) *yaml.Node {
 }
 
 func exportNode(n router.Node, slots []string) *yaml.Node {
-	n.Weight = max(n.Weight, 1)
+	n.Weight = n.EffectiveWeight()
 	node := newMapping(yaml.FlowStyle).changed(nodeFields(&n), nodeFields(&router.Node{Weight: 1}))
 	if len(n.Replicas) > 0 {
 		node.set("replicas", list(yaml.FlowStyle, n.Replicas, leaf))

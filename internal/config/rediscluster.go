@@ -45,7 +45,7 @@ func (in *inspector) redisCluster(at path, p *router.Pool) {
 	for i, n := range p.Nodes {
 		at := at.key("nodes").item(i)
 		switch {
-		case n.Weight > 1 || len(n.Replicas) > 0 || slices.ContainsFunc(p.Slots, func(r ring.SlotRange) bool { return r.Node == n.Name }):
+		case n.EffectiveWeight() != 1 || len(n.Replicas) > 0 || slices.ContainsFunc(p.Slots, func(r ring.SlotRange) bool { return r.Node == n.Name }):
 			in.fail(at, "node %s is only a seed, from which the proxy learns the cluster; give it no weight, replicas or slots", quote(n.Name))
 		case router.Network(n.Addr) == "unix":
 			in.fail(at, "node %s: a Redis Cluster is reached over TCP only; give host:port", quote(n.Name))

@@ -60,7 +60,7 @@ func settingFields(p *router.Pool) []field {
 }
 
 func nodeFields(n *router.Node) []field {
-	return []field{text("name", &n.Name), text("addr", &n.Addr), number("weight", &n.Weight, 1)}
+	return []field{text("name", &n.Name), text("addr", &n.Addr), number("weight", &n.Weight, 0)}
 }
 
 func tlsFields(t *router.TLS) []field {
@@ -131,6 +131,7 @@ func readNode(v value, p *router.Placement) {
 			nested("slots", func(v value) { slots = readSlots(v) }),
 		)...)
 	}
+	n.SetWeight(n.Weight)
 	if n.Name == "" {
 		n.Name = n.Addr
 	}

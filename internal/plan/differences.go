@@ -159,14 +159,14 @@ func placementDifferences(from, to router.Placement) (lines []string, destructiv
 		if n.Addr != old.Addr {
 			lines = append(lines, fmt.Sprintf("node %s: server %s -> %s", n.Name, where(old), where(*n)))
 		}
-		if weight(*n) != weight(old) {
-			lines = append(lines, fmt.Sprintf("node %s: weight %d -> %d", n.Name, weight(old), weight(*n)))
+		if n.EffectiveWeight() != old.EffectiveWeight() {
+			lines = append(lines, fmt.Sprintf("node %s: weight %d -> %d", n.Name, old.EffectiveWeight(), n.EffectiveWeight()))
 		}
 	}
 	destructive = len(lines) > 0
 	for _, n := range to.Nodes {
 		if from.Node(n.Name) == nil {
-			lines = append(lines, fmt.Sprintf("add node %s at %s with weight %d", n.Name, where(n), weight(n)))
+			lines = append(lines, fmt.Sprintf("add node %s at %s with weight %d", n.Name, where(n), n.EffectiveWeight()))
 		}
 	}
 	if len(lines) == 0 && !slices.Equal(slotTable(from), slotTable(to)) {
@@ -190,13 +190,5 @@ func slotTable(p router.Placement) []ring.SlotRange {
 	case len(p.Slots) > 0:
 		return p.Slots
 	}
-	return ring.AssignSlots(nil, ringNodes(p))
-}
-
-func ringNodes(p router.Placement) []ring.Node {
-	nodes := make([]ring.Node, len(p.Nodes))
-	for i, n := range p.Nodes {
-		nodes[i] = ring.Node{Name: n.Name, Weight: n.Weight}
-	}
-	return nodes
+	return ring.AssignSlots(nil, router.RingNodes(p.Nodes))
 }

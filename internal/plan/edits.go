@@ -17,6 +17,7 @@ var edits = map[Op]func(p *router.Placement, c Change) (done string, err error){
 	AddNode:         addNode,
 	RemoveNode:      removeNode,
 	ReplaceNode:     replaceNode,
+	SetWeight:       setWeight,
 	SetDistribution: setDistribution,
 }
 
@@ -24,15 +25,20 @@ func addNode(p *router.Placement, c Change) (string, error) {
 	if c.Node == "" || c.Addr == "" {
 		return "", errors.New("add-node needs a name and an address")
 	}
-	added := router.Node{Name: c.Node, Addr: c.Addr, Weight: cmp.Or(c.Weight, 1), Replicas: c.Replicas}
+	added := router.Node{Name: c.Node, Addr: c.Addr, Weight: 1, Replicas: c.Replicas}
+	if c.Weight != nil {
+		added.Weight = cmp.Or(*c.Weight, 1)
+	}
 	switch n := p.Node(c.Node); {
 	case n == nil:
 		*p = config.WithNodes(*p, append(p.Nodes, added))
 		return "", checkUnused(p, added)
 	case !slices.Contains(servers(*n), c.Addr):
 		return "", fmt.Errorf("node %q exists, at %s; choose another name, or give it this server with replace-node", n.Name, n.Addr)
-	case weight(*n) != added.Weight || !sameSet(servers(*n), servers(added)):
-		return "", fmt.Errorf("node %q exists, with another weight or other replicas; change those with export and apply", n.Name)
+	case n.EffectiveWeight() != added.Weight:
+		return "", fmt.Errorf("node %q exists, with another weight, %d; change that with: proxyctl set-weight %s %d", n.Name, n.EffectiveWeight(), n.Name, added.Weight)
+	case !sameSet(servers(*n), servers(added)):
+		return "", fmt.Errorf("node %q exists, with other replicas; change those with export and apply", n.Name)
 	default:
 		return fmt.Sprintf("node %s is already there, at %s", n.Name, n.Addr), nil
 	}
@@ -44,6 +50,8 @@ func removeNode(p *router.Placement, c Change) (string, error) {
 		return "", errors.New("remove-node needs a name")
 	case p.Node(c.Node) != nil && len(p.Nodes) == 1:
 		return "", fmt.Errorf("node %q is the only one; add another first, or remove the pool with apply", c.Node)
+	case ownsAllKeys(p, c.Node):
+		return "", fmt.Errorf("node %q is the only one with weight; give another some first, with set-weight", c.Node)
 	case p.Node(c.Node) != nil:
 		*p = config.WithNodes(*p, slices.DeleteFunc(slices.Clone(p.Nodes), func(n router.Node) bool { return n.Name == c.Node }))
 		return "", nil
@@ -72,9 +80,33 @@ func replaceNode(p *router.Placement, c Change) (string, error) {
 		return "", fmt.Errorf("%s holds the keys of node %q until the move ends; make it a replica afterwards, with apply", n.Addr, n.Name)
 	default:
 		// The old replicas follow the old server, so they leave with it.
-		*n = router.Node{Name: n.Name, Addr: c.Addr, Weight: n.Weight, Replicas: c.Replicas}
+		*n = router.Node{Name: n.Name, Addr: c.Addr, Weight: n.Weight, Drained: n.Drained, Replicas: c.Replicas}
 		return "", checkUnused(p, *n)
 	}
+}
+
+func setWeight(p *router.Placement, c Change) (string, error) {
+	next := p.Clone()
+	switch n := next.Node(c.Node); {
+	case n == nil:
+		return "", fmt.Errorf("there is no node %q; the nodes are %s", c.Node, nodeNames(p))
+	case c.Weight == nil:
+		return "", errors.New(`set-weight needs a "weight"; 0 drains the node`)
+	case *c.Weight == n.EffectiveWeight():
+		return fmt.Sprintf("node %s already has weight %d", n.Name, *c.Weight), nil
+	case *c.Weight == 0 && ownsAllKeys(p, n.Name):
+		return "", fmt.Errorf("node %q is the only one with weight, so its keys would have nowhere to go; add a node or give another weight first", n.Name)
+	default:
+		n.SetWeight(*c.Weight)
+		*p = config.WithNodes(*p, next.Nodes)
+		return "", nil
+	}
+}
+
+// ownsAllKeys reports whether the node of that name is the only one with weight.
+func ownsAllKeys(p *router.Placement, name string) bool {
+	owners := router.Undrained(p.Nodes)
+	return len(owners) == 1 && owners[0].Name == name
 }
 
 func setDistribution(p *router.Placement, c Change) (string, error) {
@@ -102,8 +134,6 @@ func checkUnused(p *router.Placement, node router.Node) error {
 }
 
 func servers(n router.Node) []string { return append([]string{n.Addr}, n.Replicas...) }
-
-func weight(n router.Node) int { return cmp.Or(n.Weight, 1) }
 
 func nodeNames(p *router.Placement) string {
 	names := make([]string, len(p.Nodes))

@@ -27,6 +27,7 @@ const (
 	AddNode         Op = "add-node"
 	RemoveNode      Op = "remove-node"
 	ReplaceNode     Op = "replace-node"
+	SetWeight       Op = "set-weight"
 	SetDistribution Op = "set-distribution"
 	Apply           Op = "apply"
 )
@@ -39,8 +40,9 @@ type Change struct {
 
 	Node     string   `json:"node,omitempty"`
 	Addr     string   `json:"addr,omitempty"`
-	Weight   int      `json:"weight,omitempty"`
 	Replicas []string `json:"replicas,omitempty"`
+	// Weight is required by SetWeight, where 0 drains the node. For AddNode, none or 0 means 1.
+	Weight *int `json:"weight,omitempty"`
 
 	Distribution ring.Distribution `json:"distribution,omitempty"`
 	Hash         string            `json:"hash,omitempty"`
@@ -123,7 +125,7 @@ func (p *Plan) wanted(t router.Topology, c Change) (router.Topology, error) {
 	}
 	edit, known := edits[c.Op]
 	if !known {
-		return t, fmt.Errorf("unknown op %q; use add-node, remove-node, replace-node, set-distribution or apply", c.Op)
+		return t, fmt.Errorf("unknown op %q; use add-node, remove-node, replace-node, set-weight, set-distribution or apply", c.Op)
 	}
 	pool, err := Pool(&t, c.Pool)
 	if err != nil {
@@ -139,7 +141,7 @@ func (p *Plan) wanted(t router.Topology, c Change) (router.Topology, error) {
 	if done != "" {
 		p.note(pool.Name, "%s", done)
 	}
-	return t, nil
+	return t, config.CheckFormat(t, t)
 }
 
 // Pool returns the pool of that name, or the only pool if name is empty.

@@ -61,7 +61,7 @@ func busy(pool string) error {
 func fresh(pool router.Pool) router.Pool {
 	pool.Epoch, pool.Move, pool.LastMove = 0, nil, nil
 	for i, n := range pool.Nodes {
-		pool.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight, Replicas: n.Replicas}
+		pool.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight, Drained: n.Drained, Replicas: n.Replicas}
 	}
 	return pool
 }

@@ -31,7 +31,7 @@ func Edit(pool *router.Pool, add, remove []string, weight int) ([]router.Node, e
 		}
 		after.Nodes = append(after.Nodes, router.Node{Name: name, Weight: weight})
 	}
-	if len(after.Nodes) == 0 {
+	if len(router.Undrained(after.Nodes)) == 0 {
 		return nil, fmt.Errorf("pool %q would have no nodes left", pool.Name)
 	}
 	return after.Nodes, nil

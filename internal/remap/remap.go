@@ -56,8 +56,9 @@ type Share struct {
 // Measure reports on giving a pool other nodes. The pool's own distribution
 // keeps its settings and comes first; the others have their defaults, and are
 // left out if the pool's weights are too large for them. Each result has a Path
-// for each key in follow.
+// for each key in follow. Drained nodes are left out.
 func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte) (*Report, error) {
+	had, nodes := router.Undrained(pool.Nodes), router.Undrained(nodes)
 	var trials []*trial
 	for _, d := range []ring.Distribution{ring.VirtualNodes, ring.Ketama, ring.Slots, ring.Modulo} {
 		if d != pool.Distribution {
@@ -71,7 +72,7 @@ func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte
 		}
 	}
 
-	report := &Report{Pool: pool.Name, NodesBefore: len(pool.Nodes), NodesAfter: len(nodes), Least: least(pool.Nodes, nodes)}
+	report := &Report{Pool: pool.Name, NodesBefore: len(had), NodesAfter: len(nodes), Least: least(had, nodes)}
 	for key, err := range keys {
 		if err != nil {
 			return nil, err

@@ -77,6 +77,9 @@ type Node struct {
 	SetAside []string `json:"set_aside,omitempty"`
 }
 
+// Drained reports whether the node has weight 0, and so no keys.
+func (n Node) Drained() bool { return n.Weight == 0 }
+
 // Problem is something that is wrong, and what to do about it.
 type Problem struct {
 	// Kind is for programs, since the wording may change. Not every problem has one.
