@@ -45,8 +45,8 @@ func rebase(other router.Placement, pool *router.Pool) router.Placement {
 func movable(pool *router.Pool, to *router.Placement, options router.MoveOptions) error {
 	kept := keptNodes(&pool.Placement, to)
 	for _, node := range pool.Nodes {
-		switch leaving := !slices.Contains(kept, node.Name); {
-		case leaving && options.Cold:
+		switch leaving := !slices.Contains(kept, node.Name) || to.Node(node.Name).Drained; {
+		case leaving && (options.Cold || node.Drained):
 		case node.Ejected:
 			return refuse("node %q is ejected, so its keys are scattered; wait for its return, or remove or replace every ejected node in one change with --cold", node.Name)
 		case node.Held:
@@ -76,12 +76,12 @@ func roles(from, to *router.Placement) (givers, receivers []string) {
 	}
 	kept := keptNodes(from, to)
 	for _, node := range from.Nodes {
-		if reshuffles || joins || !slices.Contains(kept, node.Name) {
+		if !node.Drained && (reshuffles || joins || !slices.Contains(kept, node.Name)) {
 			givers = append(givers, node.Addr)
 		}
 	}
 	for _, node := range to.Nodes {
-		if reshuffles || leaves || !slices.Contains(kept, node.Name) {
+		if !node.Drained && (reshuffles || leaves) || !slices.Contains(kept, node.Name) {
 			receivers = append(receivers, node.Addr)
 		}
 	}

@@ -110,14 +110,16 @@ func (c *copier) silent(keys keySet) error {
 	return nil
 }
 
-// equip copies the function libraries of the first old server that answers.
+// equip copies the function libraries of the first old server that answers, to the
+// receivers that are new or were drained.
 func (c *copier) equip() error {
-	old := c.reached(addrs(&c.pool.Placement))
+	serving := addrs(&router.Placement{Nodes: router.Undrained(c.pool.Nodes)})
+	old := c.reached(serving)
 	if c.pool.Protocol != router.Redis || len(old) == 0 {
 		return nil
 	}
 	for _, addr := range c.receivers {
-		if !c.joining(addr) {
+		if slices.Contains(serving, addr) {
 			continue
 		}
 		if err := c.servers[old[0]].(*keyspace.Redis).CopyFunctionsTo(c.servers[addr].(*keyspace.Redis), c.strict); err != nil {
