@@ -88,7 +88,7 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 // for the rest of the search. A stand-in that may be only slow holds it up.
 func (k *keeper) searchStandIns(ctx context.Context, s snapshot) (finish func(), _ error) {
 	inDoubt := func(n router.Node) bool {
-		return n.Name != k.node && !n.Ejected && k.monitor.State(k.pool, n.Addr).InDoubt
+		return n.Name != k.node && !n.Ejected && !n.Drained && k.monitor.State(k.pool, n.Addr).InDoubt
 	}
 	if slices.ContainsFunc(s.pool.Nodes, inDoubt) {
 		return nil, errPausing

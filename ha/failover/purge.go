@@ -38,7 +38,7 @@ func byStandIn(s snapshot, keys []router.NotedKey) (map[string][]router.NotedKey
 }
 
 // purgeStandIns deletes copies of the node's keys from the others. It leaves
-// out the ejected ones, which are emptied before they return.
+// out the ejected ones, which are emptied before they return, and the drained.
 func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[string][]router.NotedKey) error {
 	routes, err := s.routes()
 	if err != nil {
@@ -50,7 +50,7 @@ func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[strin
 	for i, other := range s.pool.Nodes {
 		state := k.monitor.State(k.pool, other.Addr)
 		switch {
-		case other.Name == k.node || other.Ejected:
+		case other.Name == k.node || other.Ejected || other.Drained:
 		case state.Error != "": // waiting for it would hold up its own ejection
 			errs[i] = fmt.Errorf("node %q does not answer", other.Name)
 		case copies != nil:
@@ -182,7 +182,7 @@ func (k *keeper) fence(s snapshot) keyspace.Fence {
 func places(pool *router.Pool) router.Placement {
 	p := pool.Placement.Clone()
 	for i, n := range p.Nodes {
-		p.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight}
+		p.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight, Drained: n.Drained}
 	}
 	return p
 }

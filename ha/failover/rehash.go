@@ -55,7 +55,9 @@ func decideRehash(pool *router.Pool, v view, strays bool, out time.Duration) reh
 			return stay
 		}
 	}
-	if pool.Rehash && 2*ejected < len(pool.Nodes) && ejected+1 < len(pool.Nodes) {
+	owners := router.Undrained(pool.Nodes)
+	drained := slices.ContainsFunc(pool.Nodes, func(n router.Node) bool { return n.Drained && n.Addr == v.Addr })
+	if pool.Rehash && !drained && 2*ejected < len(owners) && ejected+1 < len(owners) {
 		return eject
 	}
 	return stay
