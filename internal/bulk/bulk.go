@@ -100,10 +100,14 @@ func (k Keys) list(ctx context.Context, routes *router.Routes, limit int, visit 
 	return eachNode(ctx, routes, func(node int) error { return k.listNode(ctx, routes, node, limit, visit) })
 }
 
-// eachNode goes on past a node that fails, and returns all such failures.
+// eachNode goes on past a node that fails, and returns all such failures. It
+// leaves out drained nodes, which have none of the pool's keys and may be down.
 func eachNode(ctx context.Context, routes *router.Routes, job func(node int) error) error {
 	var failures []error
 	for i, node := range routes.Pool.Nodes {
+		if node.Drained {
+			continue
+		}
 		if err := job(i); ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
@@ -131,7 +135,7 @@ type Items struct {
 func (k Keys) Read(ctx context.Context, want keyspace.Reading, sample int, visit func(Items) error) error {
 	routes := k.Routes()
 	if routes != nil && sample > 0 {
-		sample = (sample-1)/len(routes.Pool.Nodes) + 1
+		sample = (sample-1)/len(router.Undrained(routes.Pool.Nodes)) + 1
 	}
 	err := k.list(ctx, routes, sample, func(b batch) error {
 		if err := visit(Items{Progress: b.Progress}); err != nil {
