@@ -102,11 +102,11 @@ func restore(reply []byte) []byte {
 	return fmt.Appendf(nil, "add %s 0 %s\r\n%s", keyAndFlags, length, h.data)
 }
 
-// serving returns the indexes of the nodes that are not ejected. A flush makes
-// the proxy's notes incomplete, so an ejected node is emptied when it returns.
+// serving returns the indexes of the nodes that are neither ejected nor drained. A
+// flush makes the proxy's notes incomplete, so an ejected node is emptied when it returns.
 func serving(routes *router.Routes) (nodes []int) {
 	for i, node := range routes.Pool.Nodes {
-		if !node.Ejected {
+		if !node.Ejected && !node.Drained {
 			nodes = append(nodes, i)
 		}
 	}
