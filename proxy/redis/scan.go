@@ -41,7 +41,7 @@ func (c cursor) pack() uint64 {
 // its keys differently.
 func layoutOf(pool *router.Pool) uint64 {
 	text := fmt.Appendf(nil, "%q %q %q %d %v %q", pool.Distribution, pool.Hash, pool.HashTag, pool.VNodes, pool.Slots, pool.Together)
-	for _, n := range pool.Nodes {
+	for _, n := range router.Undrained(pool.Nodes) {
 		text = fmt.Appendf(text, " %q %q %d %t", n.Name, n.Addr, n.Weight, n.Ejected)
 	}
 	return 1 + xxhash.Sum64(text)%(1<<layoutBits-1)
