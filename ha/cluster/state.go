@@ -26,9 +26,10 @@ type serverSet struct {
 	Addrs    []string `json:"addrs"`
 }
 
+// serversOf leaves out drained nodes, so that taking them down costs no lease.
 func serversOf(pool *router.Pool) serverSet {
 	var addrs []string
-	for _, node := range pool.Nodes {
+	for _, node := range router.Undrained(pool.Nodes) {
 		addrs = append(append(addrs, node.Addr), node.Replicas...)
 	}
 	slices.Sort(addrs)

@@ -22,7 +22,7 @@ func (s *Server) primaries() (targets []survey.Target, outdated <-chan struct{})
 		pool := &table.Topology.Pools[i]
 		if pool.Protocol != router.RedisCluster {
 			for _, n := range pool.Nodes {
-				targets = append(targets, survey.Target{Pool: pool, Node: n.Name, Addr: n.Addr, Replicated: len(n.Replicas) > 0})
+				targets = append(targets, survey.Target{Pool: pool, Node: n.Name, Addr: n.Addr, Replicated: len(n.Replicas) > 0, Drained: n.Drained})
 			}
 		} else if found, _ := s.Proxy.Discovered(pool.Name); found != nil {
 			slots := map[string]int{}
@@ -45,6 +45,7 @@ func (s *Server) writeProblems(pools []api.Pool) (ps problems) {
 		for _, n := range pool.Nodes {
 			subject := fmt.Sprintf("node %s (%s)", n.Name, n.Addr)
 			switch finding := s.survey.Finding(pool.Name, n.Addr); {
+			case n.Drained():
 			case finding.Refusal != nil:
 				ps.addKind(api.RefusesWrites, fmt.Sprintf("pool %s: %s refuses writes: %s", pool.Name, subject, finding.Refusal.Cause), finding.Refusal.Remedy)
 			case finding.Unchecked != "" && n.Up:

@@ -43,6 +43,9 @@ func (s *Server) leaderOverview(ctx context.Context, leader ha.Leader, _ struct{
 		for _, n := range pool.Nodes {
 			report := s.Failover.Report(&pool, &n)
 			for _, p := range report.Problems {
+				if kind := api.ProblemKind(p.Kind); n.Drained && (kind == api.Waiting || kind == api.Replica) {
+					continue // its servers may be down on purpose
+				}
 				o.Stuck = append(o.Stuck, api.Problem{Kind: api.ProblemKind(p.Kind), Problem: nodeSubject(pool.Name, n.Name) + p.What, Remedy: p.Remedy})
 			}
 			if len(report.Unfit) > 0 {
@@ -174,6 +177,9 @@ func (s *Server) twinProblems(ctx context.Context, pool *router.Pool) (ps proble
 
 func (s *Server) poolProblems(pool api.Pool, o overview) (ps problems) {
 	for _, n := range pool.Nodes {
+		if n.Drained() { // it serves nothing, and may be down on purpose
+			continue
+		}
 		subject := fmt.Sprintf("pool %s: node %s (%s)", pool.Name, n.Name, n.Addr)
 		down := subject + " is down: " + cmp.Or(n.Error, "not connected yet")
 		if n.Ejected {

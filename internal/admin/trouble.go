@@ -73,7 +73,7 @@ func othersProblems(status api.Status, all []trouble) (ps problems) {
 	}
 	for _, pool := range status.Pools {
 		for _, n := range pool.Nodes {
-			if ids := cutOff[server{pool.Name, n.Addr}]; n.Up && ids != nil {
+			if ids := cutOff[server{pool.Name, n.Addr}]; n.Up && !n.Drained() && ids != nil {
 				ps.add(fmt.Sprintf("pool %s: node %s (%s) cannot be reached from proxy %s", pool.Name, n.Name, n.Addr, strings.Join(ids, ", ")),
 					"check the network and the backend password on that host; its log has the cause")
 			}

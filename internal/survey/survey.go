@@ -43,6 +43,8 @@ type Target struct {
 	Node, Addr string
 	// Replicated means that failovers account for the node's losses.
 	Replicated bool
+	// Drained means that the node has no keys to lose.
+	Drained bool
 	// Slot is one that the server owns, in a Redis Cluster.
 	Slot int
 }

@@ -79,7 +79,7 @@ func (v *visitor) compare(target Target, info protocol.Info) *router.Loss {
 	before := v.last
 	v.last = now
 	what := now.lostSince(before)
-	if what == "" || target.Replicated {
+	if what == "" || target.Replicated || target.Drained {
 		return nil
 	}
 	return &router.Loss{

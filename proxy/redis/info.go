@@ -139,7 +139,7 @@ func (s *session) planInfo(r request, routes *router.Routes) plan {
 			{"Stats", all.totals("total_commands_processed instantaneous_ops_per_sec expired_keys evicted_keys keyspace_hits keyspace_misses")},
 			{"Replication", []string{"role:master", "connected_slaves:0"}},
 			{"Cluster", []string{"cluster_enabled:0"}},
-			{"Ringproxy", []string{fmt.Sprint("nodes:", len(routes.Pool.Nodes)), fmt.Sprint("nodes_answering:", len(all))}},
+			{"Ringproxy", []string{fmt.Sprint("nodes:", len(router.Undrained(routes.Pool.Nodes))), fmt.Sprint("nodes_answering:", len(all))}},
 			{"Keyspace", all.keyspace(routes.Pool, int(s.lane.Database), sum(results[len(reports):]))},
 		}
 		var text []string

@@ -137,7 +137,7 @@ func (m *mesh) follow() *router.Routes {
 	old := m.strands
 	m.routes, m.strands = routes, map[string]*strand{}
 	for _, n := range nodes {
-		if m.strands[n.Addr] == nil {
+		if m.strands[n.Addr] == nil && !n.Drained {
 			if m.strands[n.Addr] = old[n.Addr]; old[n.Addr] == nil {
 				m.strands[n.Addr] = m.spin(n.Addr)
 				m.handovers = append(m.handovers, m.strands[n.Addr].tried)

@@ -43,10 +43,10 @@ func toEveryNode(routes *router.Routes, frames ...[]byte) (parts []part) {
 	return parts
 }
 
-// serving returns the nodes that are not ejected. There is at least one.
+// serving returns the nodes that are neither ejected nor drained. There is at least one.
 func serving(routes *router.Routes) (nodes []int) {
 	for i, n := range routes.Pool.Nodes {
-		if !n.Ejected {
+		if !n.Ejected && !n.Drained {
 			nodes = append(nodes, i)
 		}
 	}

@@ -1,0 +1,199 @@
+package settings_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/internal/testbed"
+	"ringproxy/router"
+)
+
+const (
+	keyCount = 300
+	// patient keeps a busy test machine from failing a request or a move.
+	patient   = "timeout: 20s"
+	longPause = "--max-pause=5s"
+)
+
+// eachKey sends a request for every key, and expects the replies. In both, KEY stands for the key.
+func eachKey(c *testbed.Conn, request, reply string) {
+	var requests, replies strings.Builder
+	for i := range keyCount {
+		key := fmt.Sprint("key:", i)
+		requests.WriteString(strings.ReplaceAll(request, "KEY", key))
+		replies.WriteString(strings.ReplaceAll(reply, "KEY", key))
+	}
+	c.Exchange(requests.String(), replies.String())
+}
+
+// fill gives every key a value of one byte, and returns a check that all still have it.
+func fill(p *testbed.Proxy, protocol router.Protocol, value string) (check func()) {
+	if protocol == testbed.Redis {
+		eachKey(p.Dial(pool), "SET KEY "+value+"\r\n", "+OK\r\n")
+		return func() { eachKey(p.Dial(pool), "GET KEY\r\n", testbed.Bulk(value)) }
+	}
+	eachKey(p.Dial(pool), "set KEY 0 0 1\r\n"+value+"\r\n", "STORED\r\n")
+	return func() { eachKey(p.Dial(pool), "get KEY\r\n", "VALUE KEY 0 1\r\n"+value+"\r\nEND\r\n") }
+}
+
+func change(p *testbed.Proxy, args ...string) string {
+	return p.MustCtl(append(args, "--yes", longPause)...)
+}
+
+func statusOf(t *testing.T, p *testbed.Proxy) (status api.Status) {
+	testbed.Must(t, json.Unmarshal([]byte(p.MustCtl("--json", "status")), &status))
+	return status
+}
+
+func TestSetWeightDrainsAndRefills(t *testing.T) {
+	for _, distribution := range []string{"ring", "slots", "ketama", "modulo"} {
+		t.Run(distribution, func(t *testing.T) {
+			servers := testbed.StartServers(t, testbed.Redis, 3)
+			p := startStored(t, testbed.Pool(t, pool, servers, patient, "distribution: "+distribution, `rules: [{prefix: "key:1", together: true}]`))
+			check := fill(p, testbed.Redis, "v")
+			refused(t, p.Ctl("set-weight", "b", "0"), "--yes")
+			contains(t, "dry run", p.MustCtl("set-weight", "b", "0", "--dry-run"), "would move")
+			contains(t, "set-weight", change(p, "set-weight", "b", "0"), " 0 lost")
+			check()
+			converse(t, servers[1].Dial(), "KEYS key:*", "*0")
+			converse(t, p.Dial(pool), "DBSIZE", fmt.Sprint(":", keyCount))
+			contains(t, "a repeat", p.MustCtl("set-weight", "b", "0"), "node b already has weight 0\nnothing to do")
+			contains(t, "status", p.MustCtl("--json", "status"), `"weight": 0`)
+			contains(t, "status", p.MustCtl("status"), "up, drained")
+			exported := p.MustCtl("export")
+			contains(t, "export", exported, "weight: 0}")
+			contains(t, "apply", p.MustCtl("apply", p.WriteFile("exported.yaml", exported)), "nothing to do")
+
+			contains(t, "set-weight", change(p, "set-weight", "b", "2"), " 0 lost")
+			check()
+			if servers[1].Do("KEYS", "key:*") == "*0\r\n" {
+				t.Error("no key came back to b")
+			}
+		})
+	}
+}
+
+func TestSetWeightRefusesBadInput(t *testing.T) {
+	p := startStored(t, testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 1)))
+	refused(t, p.Ctl("set-weight", "a", "0", "--yes"), `node "a" is the only one with weight`)
+	refused(t, p.Ctl("set-weight", "a", "half"), `the weight is "half"; use a whole number`)
+	refused(t, p.Ctl("set-weight", "--", "a", "-1"), `the weight is "-1"`)
+	refused(t, p.Ctl("set-weight", "a"), "missing N")
+}
+
+func TestDrainedNodeMayBeTakenDown(t *testing.T) {
+	for _, protocol := range []router.Protocol{testbed.Redis, testbed.Memcached} {
+		t.Run(string(protocol), func(t *testing.T) {
+			servers := testbed.StartServers(t, protocol, 3)
+			p := startStored(t, testbed.Pool(t, pool, servers[:2], patient, "on_failure: rehash", "failure_limit: 1"))
+			fill(p, protocol, "v")
+			change(p, "set-weight", "a", "0")
+			servers[0].Kill()
+			testbed.Eventually(t, "a to be down", func() bool { return !p.Status().Node(pool, "a").Up })
+			contains(t, "analyze", p.MustCtl("analyze"), fmt.Sprint(keyCount))
+			p.MustCtl("purge", "--prefix", "key:1", "--yes")
+			if c := p.Dial(pool); protocol == testbed.Redis {
+				converse(t, c, "SCAN 0 COUNT 1000", "*2\r\n$1\r\n0\r\n", "KEYS key:2", "key:2", "FLUSHALL", "OK", "DBSIZE", ":0", "INFO", "nodes:1\r\nnodes_answering:1",
+					`FUNCTION LOAD "#!lua name=l\nredis.register_function('f', function() return 7 end)"`, "$1\r\nl")
+			} else {
+				c.Exchange("flush_all\r\n", "OK\r\n")
+			}
+			check := fill(p, protocol, "w")
+			contains(t, "add-node", change(p, "add-node", "c", servers[2].Addr), " 0 lost")
+			if status := p.Status(); len(status.Problems) > 0 || status.Node(pool, "a").Ejected {
+				t.Errorf("a drained node that is down is trouble: %+v", status)
+			}
+			refused(t, p.Ctl("set-weight", "a", "1", "--yes"), "unavailable")
+
+			servers[0].Start()
+			p.AwaitWhole()
+			contains(t, "set-weight", change(p, "set-weight", "a", "1"), " 0 lost")
+			check()
+			if protocol == testbed.Redis {
+				converse(t, p.Dial(pool), "FCALL f 1 "+p.KeysOn(pool, "a", 1)[0], ":7")
+			}
+			if problems := p.Status().Problems; len(problems) > 0 {
+				t.Errorf("the restart of a drained node is trouble: %+v", problems)
+			}
+
+			change(p, "set-weight", "c", "0")
+			servers[2].Kill()
+			contains(t, "remove-node", change(p, "remove-node", "c"), "0 keys moved, 0 lost")
+			check()
+		})
+	}
+}
+
+func TestSubscribersDoNotWaitForADrainedNode(t *testing.T) {
+	servers := testbed.StartServers(t, testbed.Redis, 2)
+	p := startStored(t, testbed.Pool(t, pool, servers, patient))
+	channel, subscriber := p.KeysOn(pool, "b", 1)[0], p.Dial(pool)
+	converse(t, subscriber, "PSUBSCRIBE *", "psubscribe")
+	heard := func() {
+		t.Helper()
+		converse(t, p.Dial(pool), "PUBLISH "+channel+" hello", ":1")
+		contains(t, "message", subscriber.ReadRESP(), "hello")
+	}
+	change(p, "set-weight", "b", "0")
+	heard()
+	testbed.Eventually(t, "the subscriber to leave b", func() bool { return servers[1].Do("PUBSUB", "NUMPAT") == ":0\r\n" })
+	change(p, "set-weight", "b", "1")
+	heard()
+}
+
+func TestDeadNodeIsDrainedColdAndBringsNoOldValueBack(t *testing.T) {
+	for _, onFailure := range []string{"fail", "rehash"} {
+		t.Run(onFailure, func(t *testing.T) {
+			servers := testbed.StartServers(t, testbed.Redis, 3, testbed.RDB...)
+			p := startStored(t, testbed.Pool(t, pool, servers, patient, "on_failure: "+onFailure))
+			fill(p, testbed.Redis, "v")
+			gone := p.KeysOn(pool, "b", 1)[0]
+			converse(t, p.Dial(pool), "SET "+gone+" old", "OK")
+			servers[1].Stop()
+			testbed.Eventually(t, "b to be out", func() bool {
+				b := p.Status().Node(pool, "b")
+				return !b.Up && b.Ejected == (onFailure == "rehash")
+			})
+			refused(t, p.Ctl("set-weight", "b", "0", "--yes"), "--cold")
+			change(p, "set-weight", "b", "0", "--cold")
+			check := fill(p, testbed.Redis, "w")
+			servers[1].Start()
+			p.AwaitWhole()
+			change(p, "set-weight", "b", "1")
+			check()
+			converse(t, p.Dial(pool), "EXISTS "+gone, ":0")
+		})
+	}
+}
+
+func TestReloadDrains(t *testing.T) {
+	servers := testbed.StartServers(t, testbed.Redis, 2)
+	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, servers)))
+	testbed.Must(t, os.Rename(edited(t, p, "name: b,", "name: b, weight: 0,"), p.Config))
+	p.Signal(syscall.SIGHUP)
+	testbed.Eventually(t, "the reload", func() bool { return statusOf(t, p).Pools[0].Nodes[1].Weight == 0 })
+	fill(p, testbed.Redis, "v")
+	converse(t, servers[1].Dial(), "DBSIZE", ":0")
+}
+
+func TestPoolIsServedWithNoLeaderAndItsDrainedNodeDown(t *testing.T) {
+	servers := testbed.StartServers(t, testbed.Redis, 2)
+	c := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, pool, servers, patient)))
+	survivor := c.Others(c.Leader())[0]
+	check := fill(survivor, testbed.Redis, "v")
+	change(survivor, "set-weight", "b", "0")
+	servers[1].Kill()
+	for _, p := range c.Others(survivor) {
+		p.Kill()
+	}
+	// A lease from the leader lasts a second, so the later requests need one from the markers.
+	for began := time.Now(); time.Since(began) < 2*time.Second; {
+		check()
+	}
+}
