@@ -39,6 +39,9 @@ interface PoolNode {
   replicas?: string[];
   in_sync?: string[];
   set_aside?: string[];
+  memory_used_bytes?: number;
+  memory_limit_bytes?: number;
+  evictions?: number;
 }
 
 interface Traffic {
