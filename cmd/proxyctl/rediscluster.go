@@ -43,7 +43,7 @@ func printRedisCluster(out io.Writer, p api.Pool) {
 	for _, r := range p.Slots {
 		slots[r.Node] += r.Last - r.First + 1
 	}
-	fmt.Fprint(out, "  ADDRESS\tROLE\tSLOTS\tSTATE\n")
+	fmt.Fprint(out, "  ADDRESS\tROLE\tSLOTS\tMEMORY\tEVICTIONS\tSTATE\n")
 	for _, n := range p.Nodes {
 		role, state := "primary", "down"
 		if len(p.Slots) == 0 {
@@ -52,9 +52,9 @@ func printRedisCluster(out io.Writer, p api.Pool) {
 		if n.Up {
 			state = "up"
 		}
-		fmt.Fprintf(out, "  %s\t%s\t%d\t%s\n", n.Addr, role, slots[n.Name], state)
+		fmt.Fprintf(out, "  %s\t%s\t%d\t%s\t%s\n", n.Addr, role, slots[n.Name], memoryCells(n), state)
 		for _, replica := range n.Replicas {
-			fmt.Fprintf(out, "  %s\treplica\t\tof %s\n", replica, n.Addr)
+			fmt.Fprintf(out, "  %s\treplica\t\t\t\tof %s\n", replica, n.Addr)
 		}
 	}
 }

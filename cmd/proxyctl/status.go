@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"unicode"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/admin/api"
@@ -107,7 +108,7 @@ func printPool(out io.Writer, p api.Pool) {
 		printRedisCluster(out, p)
 		return
 	}
-	fmt.Fprint(out, "  NODE\tADDRESS\tWEIGHT\tSTATE\n")
+	fmt.Fprint(out, "  NODE\tADDRESS\tWEIGHT\tMEMORY\tEVICTIONS\tSTATE\n")
 	for _, n := range p.Nodes {
 		state := []string{"down"}
 		if n.Up {
@@ -119,7 +120,7 @@ func printPool(out io.Writer, p api.Pool) {
 		if n.Ejected {
 			state = append(state, "ejected")
 		}
-		fmt.Fprintf(out, "  %s\t%s\t%d\t%s\n", n.Name, n.Addr, n.Weight, strings.Join(state, ", "))
+		fmt.Fprintf(out, "  %s\t%s\t%d\t%s\t%s\n", n.Name, n.Addr, n.Weight, memoryCells(n), strings.Join(state, ", "))
 		for _, replica := range n.Replicas {
 			state := "not in sync"
 			if slices.Contains(n.InSync, replica) {
@@ -127,7 +128,7 @@ func printPool(out io.Writer, p api.Pool) {
 			} else if slices.Contains(n.SetAside, replica) {
 				state = "set aside"
 			}
-			fmt.Fprintf(out, "  \t%s\t\treplica, %s\n", replica, state)
+			fmt.Fprintf(out, "  \t%s\t\t\t\treplica, %s\n", replica, state)
 		}
 	}
 	if p.Move != nil && !p.Move.Done() {
@@ -135,4 +136,23 @@ func printPool(out io.Writer, p api.Pool) {
 	} else if p.Move != nil && p.Move.Outcome == switched {
 		fmt.Fprintf(out, "  last change: %s\n", costLine(*p.Move))
 	}
+}
+
+// memoryCells returns a node's MEMORY and EVICTIONS, with "?" for what is not known.
+func memoryCells(n api.Node) string {
+	size := func(bytes *int64) string { return humanize.IBytes(uint64(max(*bytes, 0))) }
+	memory, evictions := "?", "?"
+	switch used, limit := n.MemoryUsed, n.MemoryLimit; {
+	case used == nil:
+	case limit == nil:
+		memory = size(used) + " of ?"
+	case *limit == 0:
+		memory = size(used) + ", no limit"
+	default:
+		memory = fmt.Sprintf("%s of %s (%.0f%%)", size(used), size(limit), 100*float64(*used)/float64(*limit))
+	}
+	if n.Evictions != nil {
+		evictions = humanize.Comma(*n.Evictions)
+	}
+	return memory + "\t" + evictions
 }

@@ -90,21 +90,21 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the requests to pool {{ $labels.pool }} fail"
           remedy: "Run proxyctl status."
       - alert: RingproxyNodeDown
-        expr: max by (job, pool, node) (ringproxy_node_up) == 0
+        expr: max by (job, pool, node) (ringproxy_node_up) == 0 unless on (job, pool, node) ringproxy_node_drained == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "No proxy reaches node {{ $labels.node }} of pool {{ $labels.pool }}"
           remedy: "Bring its server back, or run proxyctl replace-node with --cold."
       - alert: RingproxyNodeUnreachable
-        expr: ringproxy_node_up == 0 and on (job, pool, node) max by (job, pool, node) (ringproxy_node_up) == 1
+        expr: ringproxy_node_up == 0 and on (job, pool, node) max by (job, pool, node) (ringproxy_node_up) == 1 unless on (job, pool, node) ringproxy_node_drained == 1
         for: 1m
         labels: {severity: warning}
         annotations:
           summary: "Proxy {{ $labels.instance }} cannot reach node {{ $labels.node }} of pool {{ $labels.pool }}, though others can"
           remedy: "Check the network and the backend password on that host."
       - alert: RingproxyReplicaOutOfSync
-        expr: min by (job, pool, node) (ringproxy_node_replicas - ringproxy_node_replicas_in_sync) > 0
+        expr: min by (job, pool, node) (ringproxy_node_replicas - ringproxy_node_replicas_in_sync) > 0 unless on (job, pool, node) ringproxy_node_drained == 1
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -12,6 +12,7 @@ import (
 	"ringproxy/ha"
 	"ringproxy/ha/cluster"
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/survey"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -139,15 +140,20 @@ func (s *Server) describePool(p *router.Pool, joining, setAside []string) api.Po
 		links[link.Addr] = link
 	}
 	for _, n := range p.Nodes {
+		usage := s.Usage(p.Name, n.Addr)
 		pool.Nodes = append(pool.Nodes, api.Node{
 			Name: n.Name, Addr: n.Addr, Weight: n.EffectiveWeight(), Up: links[n.Addr].Up, Error: links[n.Addr].Error,
 			Ejected: n.Ejected, Replicas: n.Replicas,
+			MemoryUsed: usage.Used, MemoryLimit: usage.Limit, Evictions: usage.Evictions,
 			InSync:   slices.DeleteFunc(slices.Clone(n.InSync), func(addr string) bool { return slices.Contains(joining, addr) }),
 			SetAside: slices.DeleteFunc(slices.Clone(n.Replicas), func(addr string) bool { return !slices.Contains(setAside, addr) }),
 		})
 	}
 	return pool
 }
+
+// Usage returns what a pool's primary last said of its memory. It does no I/O.
+func (s *Server) Usage(pool, addr string) survey.Usage { return s.survey.Finding(pool, addr).Usage }
 
 type problems []api.Problem
 

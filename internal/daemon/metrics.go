@@ -14,7 +14,7 @@ func (d *Daemon) snapshot(mover *move.Mover) metrics.Snapshot {
 	s := metrics.Snapshot{
 		Release: cli.Version(), Ready: d.Ready(), Rejected: d.rejected.Load() != nil,
 		HoldsVIP: cluster.ProxyID(d.vip.Holder()) == d.cluster.ID(),
-		Stats:    d.proxy.Stats(), Cluster: d.cluster.Status(), Moves: map[string]move.Status{},
+		Stats:    d.proxy.Stats(), Cluster: d.cluster.Status(), Moves: map[string]move.Status{}, Usage: d.admin.Usage,
 	}
 	if table := d.cluster.Table(); table != nil {
 		s.Topology = table.Topology

@@ -18,6 +18,7 @@ import (
 
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/move"
+	"ringproxy/internal/survey"
 	"ringproxy/proxy"
 	"ringproxy/router"
 )
@@ -40,6 +41,8 @@ type Snapshot struct {
 	Topology router.Topology
 	// Moves has the newest move of each pool, on the leader alone.
 	Moves map[string]move.Status
+	// Usage returns what a pool's primary last said of its memory.
+	Usage func(pool, addr string) survey.Usage
 }
 
 // Handler answers scrapes, calling source once for each.
@@ -72,6 +75,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	for i := range s.Topology.Pools {
 		pool := &s.Topology.Pools[i]
 		out.placement(pool)
+		out.memory(pool, s.Usage)
 		out.move(pool, s.Moves[pool.Name])
 	}
 }

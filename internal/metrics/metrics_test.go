@@ -11,6 +11,7 @@ import (
 
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/move"
+	"ringproxy/internal/survey"
 	"ringproxy/proxy"
 	"ringproxy/router"
 )
@@ -28,6 +29,9 @@ func scrapeEverything(t *testing.T) string {
 			Name: pool, Placement: router.Placement{Nodes: []router.Node{{Name: node}}}, LastMove: &router.MoveRecord{Number: 1},
 		}}},
 		Moves: map[string]move.Status{pool: {Step: move.Copy, Listed: 1, Total: 4}},
+		Usage: func(string, string) survey.Usage {
+			return survey.Usage{Used: new(int64), Limit: new(int64), Evictions: new(int64)}
+		},
 	}
 	response := httptest.NewRecorder()
 	Handler(func() Snapshot { return snapshot }, slog.Default()).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))

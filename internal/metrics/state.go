@@ -53,6 +53,7 @@ var (
 	epoch    = gauge("epoch", "The pool's epoch, which rises with each step of a move and each failover.", "pool")
 	nodeInfo = gauge("node_info", "Always 1. The label addr is the node's primary.", "pool", "node", "addr")
 	ejected  = gauge("node_ejected", "1 if other nodes stand in for the node.", "pool", "node")
+	drained  = gauge("node_drained", "1 if the node has weight 0, and so no keys.", "pool", "node")
 	replicas = gauge("node_replicas", "Replicas that the node has.", "pool", "node")
 	inSync   = gauge("node_replicas_in_sync", "Replicas that may be promoted.", "pool", "node")
 )
@@ -62,6 +63,7 @@ func (out sink) placement(p *router.Pool) {
 	for _, n := range p.Nodes {
 		put(out, nodeInfo, 1, p.Name, n.Name, n.Addr)
 		put(out, ejected, bit(n.Ejected), p.Name, n.Name)
+		put(out, drained, bit(n.Drained), p.Name, n.Name)
 		put(out, replicas, len(n.Replicas), p.Name, n.Name)
 		put(out, inSync, len(n.InSync), p.Name, n.Name)
 	}

@@ -1,6 +1,6 @@
 // Package survey finds what a working connection to a server does not show: that
-// it refuses writes, or has restarted and lost keys. Each proxy visits every
-// primary by itself, so it needs no leader, and no visit executes a write:
+// it refuses writes, has restarted and lost keys, or is full. Each proxy visits
+// every primary by itself, so it needs no leader, and no visit executes a write:
 //
 //	s := survey.Start(targets)
 //	defer s.Close()
@@ -55,6 +55,7 @@ type Finding struct {
 	Refusal *Refusal
 	// Unchecked says why nothing is known of the server, if that is so.
 	Unchecked string
+	Usage     Usage
 }
 
 // Survey visits servers. It is safe for concurrent use.
@@ -166,7 +167,7 @@ func (s *Survey) keepVisiting(ctx context.Context, server *server) {
 			v.hangUp()
 		}
 		<-turns
-		s.record(server, began, v.last, refusal, loss, err)
+		s.record(server, began, v.last, Finding{Refusal: refusal, Usage: v.usage}, loss, err)
 
 		sleep(ctx, began.Add(gap), nil)
 		// Visits keep to one beat, so that an idle proxy wakes once for all.
@@ -185,10 +186,10 @@ func sleep(ctx context.Context, until time.Time, wake <-chan struct{}) {
 	}
 }
 
-func (s *Survey) record(server *server, began time.Time, process census, refusal *Refusal, loss *router.Loss, err error) {
+func (s *Survey) record(server *server, began time.Time, process census, finding Finding, loss *router.Loss, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	server.began, server.finding = began, Finding{Refusal: refusal}
+	server.began, server.finding = began, finding
 	server.silent = errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
 	server.failed = err != nil
 	server.noteProcess(process)

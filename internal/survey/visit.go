@@ -20,6 +20,8 @@ type visitor struct {
 	last      census
 	redis     redisMemory
 	memcached memcachedMemory
+	// usage is from the last visit, and unknown if that read nothing.
+	usage Usage
 }
 
 // visit returns the server's refusal of writes and its loss of keys, if any. It
@@ -36,8 +38,10 @@ func (v *visitor) visit(ctx context.Context, target Target) (*Refusal, *router.L
 		info, err = v.read(ctx, target)
 	}
 	if err != nil {
+		v.usage = Usage{}
 		return nil, nil, err
 	}
+	v.usage = readUsage(target.Pool.Protocol, info)
 	loss := v.compare(target, info)
 	if target.Pool.Protocol == router.Memcached {
 		return v.memcached.refusal(info, time.Now()), loss, nil

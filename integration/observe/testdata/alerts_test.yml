@@ -2,7 +2,7 @@
 rule_files: [../../../configs/monitoring/alerts.yml]
 evaluation_interval: 15s
 tests:
-  - name: a healthy cluster, with one election and a move's brief hold
+  - name: a healthy cluster, with one election, a move's brief hold and a drained node that is down
     interval: 1m
     input_series:
       - {series: 'up{job="ringproxy",instance="1"}', values: 1x20}
@@ -15,6 +15,8 @@ tests:
       - {series: 'ringproxy_requests_total{job="ringproxy",pool="idle"}', values: 0x20}
       - {series: 'ringproxy_request_failures_total{job="ringproxy",pool="idle"}', values: 0x20}
       - {series: 'ringproxy_move_holding{job="ringproxy",pool="p"}', values: 0x14 1 0x4}
+      - {series: 'ringproxy_node_drained{job="ringproxy",instance="1",pool="p",node="drained"}', values: 1x20}
+      - {series: 'ringproxy_node_up{job="ringproxy",instance="1",pool="p",node="drained"}', values: 0x20}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: []}
 

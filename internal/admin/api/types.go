@@ -75,6 +75,11 @@ type Node struct {
 	InSync   []string `json:"in_sync,omitempty"`
 	// SetAside has the replicas that are neither used nor erased. Only a leader can tell.
 	SetAside []string `json:"set_aside,omitempty"`
+	// These are the primary's own figures, each absent while it is not known. A
+	// MemoryLimit of 0 means none, and Evictions count from the server's start.
+	MemoryUsed  *int64 `json:"memory_used_bytes,omitempty"`
+	MemoryLimit *int64 `json:"memory_limit_bytes,omitempty"`
+	Evictions   *int64 `json:"evictions,omitempty"`
 }
 
 // Drained reports whether the node has weight 0, and so no keys.

@@ -12,14 +12,15 @@ const LABELLED = { share: 0.05, letters: 4 };
 export function showRing(pool, traffic) {
   fill("pool-facts", `${pool.protocol} on ${pool.listen} · ${pool.distribution} with ${pool.hash}`);
   fill("nodes", ...pool.nodes.map((node, i) => nodeRow(node, traffic.nodes[i])));
+  const owners = pool.nodes.filter((node) => node.weight > 0).length;
   const keys = traffic.nodes.map((node) => node.share);
   const requests = traffic.nodes.map((node) => node.requests);
   fill(
     "ring",
     svg("g", { id: "key-arcs" }, ...arcs(pool.nodes, keys, KEYS, "keys")),
     svg("g", {}, ...arcs(pool.nodes, requests, REQUESTS, "requests")),
-    svg("text", { class: "total", y: -8 }, count(pool.nodes.length)),
-    svg("text", { class: "quiet", y: 20 }, pool.nodes.length === 1 ? "node" : "nodes"),
+    svg("text", { class: "total", y: -8 }, count(owners)),
+    svg("text", { class: "quiet", y: 20 }, owners === 1 ? "node" : "nodes"),
   );
 }
 
@@ -35,8 +36,9 @@ function arcs(nodes, amounts, band, unit) {
   if (total === 0) return [svg("circle", { ...circle, stroke: "var(--line)" })];
   let start = 0;
   return nodes.flatMap((node, i) => {
+    if (node.weight === 0) return [];
     const share = amounts[i] / total;
-    const drawn = nodes.length === 1 ? 1 : Math.max(share - 0.005, share * 0.8);
+    const drawn = share === 1 ? 1 : Math.max(share - 0.005, share * 0.8);
     const middle = 2 * Math.PI * (start + drawn / 2);
     const arc = svg(
       "circle",
@@ -57,9 +59,29 @@ function arcs(nodes, amounts, band, unit) {
   });
 }
 
+/** @type {(bytes: number) => string} */
+function size(bytes) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
+  return `${count(bytes / 1024 ** power)} ${units[power]}`;
+}
+
+/** @type {(node: PoolNode) => string} */
+function memory({ memory_used_bytes: used, memory_limit_bytes: limit }) {
+  if (used === undefined) return "?";
+  if (limit === undefined) return `${size(used)} of ?`;
+  return limit === 0 ? `${size(used)}, no limit` : `${percent(used / limit)} of ${size(limit)}`;
+}
+
+/** @type {(node: PoolNode) => [text: string, tone: string]} */
+function stateOf(node) {
+  if (node.weight === 0) return [node.up ? "Drained" : "Drained, down", "blue"];
+  return node.ejected ? ["Ejected", "warn"] : node.up ? ["Up", "good"] : ["Down", "bad"];
+}
+
 /** @type {(node: PoolNode, traffic: PoolTraffic["nodes"][number]) => Node} */
 function nodeRow(node, traffic) {
-  const [state, tone] = node.ejected ? ["Ejected", "warn"] : node.up ? ["Up", "good"] : ["Down", "bad"];
+  const [state, tone] = stateOf(node);
   const about = node.addr === node.name ? [] : [node.addr];
   if (node.weight !== 1) about.push(`weight ${node.weight}`);
   if (node.replicas) about.push(`${node.in_sync?.length ?? 0}/${node.replicas.length} replicas in sync`);
@@ -69,6 +91,8 @@ function nodeRow(node, traffic) {
     count(traffic.requests),
     percent(hitRate(traffic)),
     latency(traffic.p99_ms),
+    memory(node),
+    node.evictions === undefined ? "?" : count(node.evictions),
   ];
   return html(
     "tr",
