@@ -64,6 +64,9 @@ func (k *keeper) install(ctx context.Context, s snapshot, v view, d decision) er
 		return fmt.Errorf("promote %s: %w", d.Heir, err)
 	}
 	generation, lost := v.nextGeneration(d, heir), v.loss(d)
+	if s.node.Drained {
+		lost = "" // it had none of the pool's keys
+	}
 	s, err = k.commit(ctx, s, func(s snapshot, r *record) error {
 		r.install(s.node, d.Heir, heir, generation)
 		s.node.Held = true
