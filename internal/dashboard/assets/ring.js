@@ -68,7 +68,7 @@ function size(bytes) {
 
 /** @type {(node: PoolNode) => string} */
 function memory({ memory_used_bytes: used, memory_limit_bytes: limit }) {
-  if (used === undefined) return "?";
+  if (used === undefined) return "memory ?";
   if (limit === undefined) return `${size(used)} of ?`;
   return limit === 0 ? `${size(used)}, no limit` : `${percent(used / limit)} of ${size(limit)}`;
 }
@@ -83,16 +83,15 @@ function stateOf(node) {
 function nodeRow(node, traffic) {
   const [state, tone] = stateOf(node);
   const about = node.addr === node.name ? [] : [node.addr];
-  if (node.weight !== 1) about.push(`weight ${node.weight}`);
+  if (node.weight > 1) about.push(`weight ${node.weight}`);
   if (node.replicas) about.push(`${node.in_sync?.length ?? 0}/${node.replicas.length} replicas in sync`);
   if (node.set_aside) about.push(`${node.set_aside.length} set aside`);
+  const evicted = node.evictions === undefined ? "?" : count(node.evictions);
   const figures = [
     percent(traffic.share || NaN),
     count(traffic.requests),
     percent(hitRate(traffic)),
     latency(traffic.p99_ms),
-    memory(node),
-    node.evictions === undefined ? "?" : count(node.evictions),
   ];
   return html(
     "tr",
@@ -102,6 +101,7 @@ function nodeRow(node, traffic) {
       {},
       html("strong", { class: "node", "--node": colour(node.name) }, node.name),
       html("span", { class: "quiet about" }, about.join(" · ")),
+      html("div", { class: "quiet" }, `${memory(node)} · ${evicted} evicted`),
     ),
     html("td", {}, html("span", { class: `pill ${tone}` }, state)),
     ...figures.map((text) => html("td", { class: "number" }, text)),
