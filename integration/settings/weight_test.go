@@ -11,6 +11,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/testbed"
+	"ringproxy/internal/testbed/history"
 	"ringproxy/router"
 )
 
@@ -195,5 +196,45 @@ func TestPoolIsServedWithNoLeaderAndItsDrainedNodeDown(t *testing.T) {
 	// A lease from the leader lasts a second, so the later requests need one from the markers.
 	for began := time.Now(); time.Since(began) < 2*time.Second; {
 		check()
+	}
+}
+
+func TestDrainedNodeWithAReplicaMayBeTakenDown(t *testing.T) {
+	groups := []testbed.Group{testbed.StartGroup(t, testbed.Host{}), testbed.StartGroup(t, testbed.Host{}, testbed.Host{})}
+	p := startStored(t, testbed.GroupPool(t, pool, groups, patient))
+	check := fill(p, testbed.Redis, "v")
+	change(p, "set-weight", "b", "0")
+	for _, server := range groups[1] {
+		server.Kill()
+	}
+	testbed.Eventually(t, "b to be down", func() bool { return !p.Status().Node(pool, "b").Up })
+	converse(t, p.Dial(pool), "DBSIZE", fmt.Sprint(":", keyCount))
+	change(p, "add-node", "c", testbed.StartRedis(t).Addr)
+	if problems := p.Status().Problems; len(problems) > 0 {
+		t.Errorf("a drained node that is down is trouble: %+v", problems)
+	}
+	for _, server := range groups[1] {
+		server.Start()
+	}
+	p.AwaitWhole()
+	change(p, "set-weight", "b", "1")
+	check()
+	if problems := p.Status().Problems; len(problems) > 0 {
+		t.Errorf("the restart of a drained node is trouble: %+v", problems)
+	}
+}
+
+func TestClientsOfEveryProxyLoseNothingAsWeightsChange(t *testing.T) {
+	c := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 2), patient)))
+	traffic, err := history.Start(history.Config{Protocol: testbed.Redis, Addrs: c.Addrs(pool), Timeout: testbed.Patience})
+	testbed.Must(t, err)
+	t.Cleanup(func() { traffic.Stop() })
+	for _, weight := range []string{"0", "3", "1"} {
+		testbed.Must(t, traffic.Await(100))
+		change(c.Proxies[0], "set-weight", "b", weight)
+	}
+	testbed.Must(t, traffic.Await(100))
+	if report := traffic.Stop(); !report.Linearizable() || report.Errors > 0 {
+		t.Error(report)
 	}
 }
