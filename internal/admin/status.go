@@ -44,7 +44,7 @@ func (s *Server) leaderOverview(ctx context.Context, leader ha.Leader, _ struct{
 		for _, n := range pool.Nodes {
 			report := s.Failover.Report(&pool, &n)
 			for _, p := range report.Problems {
-				if kind := api.ProblemKind(p.Kind); n.Drained && (kind == api.Waiting || kind == api.Replica) {
+				if kind := api.ProblemKind(p.Kind); n.Drained && kind != api.SetAside && kind != api.KeysLost && kind != api.Sentinel {
 					continue // its servers may be down on purpose
 				}
 				o.Stuck = append(o.Stuck, api.Problem{Kind: api.ProblemKind(p.Kind), Problem: nodeSubject(pool.Name, n.Name) + p.What, Remedy: p.Remedy})

@@ -68,7 +68,7 @@ function size(bytes) {
 
 /** @type {(node: PoolNode) => string} */
 function memory({ memory_used_bytes: used, memory_limit_bytes: limit }) {
-  if (used === undefined) return "memory ?";
+  if (used === undefined) return "? of ?";
   if (limit === undefined) return `${size(used)} of ?`;
   return limit === 0 ? `${size(used)}, no limit` : `${percent(used / limit)} of ${size(limit)}`;
 }
