@@ -12,6 +12,7 @@ import (
 	"ringproxy/ha"
 	"ringproxy/ha/cluster"
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/survey"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -43,6 +44,9 @@ func (s *Server) leaderOverview(ctx context.Context, leader ha.Leader, _ struct{
 		for _, n := range pool.Nodes {
 			report := s.Failover.Report(&pool, &n)
 			for _, p := range report.Problems {
+				if kind := api.ProblemKind(p.Kind); n.Drained && kind != api.SetAside && kind != api.KeysLost && kind != api.Sentinel {
+					continue // its servers may be down on purpose
+				}
 				o.Stuck = append(o.Stuck, api.Problem{Kind: api.ProblemKind(p.Kind), Problem: nodeSubject(pool.Name, n.Name) + p.What, Remedy: p.Remedy})
 			}
 			if len(report.Unfit) > 0 {
@@ -136,15 +140,20 @@ func (s *Server) describePool(p *router.Pool, joining, setAside []string) api.Po
 		links[link.Addr] = link
 	}
 	for _, n := range p.Nodes {
+		usage := s.Usage(p.Name, n.Addr)
 		pool.Nodes = append(pool.Nodes, api.Node{
-			Name: n.Name, Addr: n.Addr, Weight: cmp.Or(n.Weight, 1), Up: links[n.Addr].Up, Error: links[n.Addr].Error,
+			Name: n.Name, Addr: n.Addr, Weight: n.EffectiveWeight(), Up: links[n.Addr].Up, Error: links[n.Addr].Error,
 			Ejected: n.Ejected, Replicas: n.Replicas,
+			MemoryUsed: usage.Used, MemoryLimit: usage.Limit, Evictions: usage.Evictions,
 			InSync:   slices.DeleteFunc(slices.Clone(n.InSync), func(addr string) bool { return slices.Contains(joining, addr) }),
 			SetAside: slices.DeleteFunc(slices.Clone(n.Replicas), func(addr string) bool { return !slices.Contains(setAside, addr) }),
 		})
 	}
 	return pool
 }
+
+// Usage returns what a pool's primary last said of its memory. It does no I/O.
+func (s *Server) Usage(pool, addr string) survey.Usage { return s.survey.Finding(pool, addr).Usage }
 
 type problems []api.Problem
 
@@ -174,6 +183,9 @@ func (s *Server) twinProblems(ctx context.Context, pool *router.Pool) (ps proble
 
 func (s *Server) poolProblems(pool api.Pool, o overview) (ps problems) {
 	for _, n := range pool.Nodes {
+		if n.Drained() { // it serves nothing, and may be down on purpose
+			continue
+		}
 		subject := fmt.Sprintf("pool %s: node %s (%s)", pool.Name, n.Name, n.Addr)
 		down := subject + " is down: " + cmp.Or(n.Error, "not connected yet")
 		if n.Ejected {

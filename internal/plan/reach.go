@@ -61,7 +61,7 @@ func busy(pool string) error {
 func fresh(pool router.Pool) router.Pool {
 	pool.Epoch, pool.Move, pool.LastMove = 0, nil, nil
 	for i, n := range pool.Nodes {
-		pool.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight, Replicas: n.Replicas}
+		pool.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight, Drained: n.Drained, Replicas: n.Replicas}
 	}
 	return pool
 }
@@ -79,6 +79,10 @@ func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, c
 		p.say(pool.Name, "%s", d)
 	}
 	if pool.Listen != old.Listen || pool.Database != old.Database {
+		p.Destructive = true
+	}
+	if lost := databasesGivenUp(&old.Settings, &pool.Settings); lost != "" {
+		p.say(pool.Name, "keys in %s stay on the servers, out of the pool's reach", lost)
 		p.Destructive = true
 	}
 	if pool.Protocol == router.RedisCluster && !reflect.DeepEqual(pool.Nodes, want.Nodes) {
