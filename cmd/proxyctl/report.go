@@ -24,6 +24,18 @@ func printReport(out io.Writer, m api.Move) {
 	}
 }
 
+// printLastMove is the report as status shows it.
+func printLastMove(out io.Writer, m api.Move) {
+	outcome := m.Outcome + ", "
+	if m.Outcome == switched {
+		outcome = ""
+	}
+	fmt.Fprintf(out, "  last change: %s%s\n", outcome, costLine(m))
+	for _, loss := range m.Losses {
+		fmt.Fprintf(out, "    %s\n", printable(loss.What))
+	}
+}
+
 func costLine(m api.Move) string {
 	parts := []string{keys(m.KeysMoved) + " moved", lostText(m)}
 	if m.Outcome != switched || m.StraysOnly {

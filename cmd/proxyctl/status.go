@@ -133,8 +133,8 @@ func printPool(out io.Writer, p api.Pool) {
 	}
 	if p.Move != nil && !p.Move.Done() {
 		fmt.Fprintf(out, "  move under way: %s\n", progressLine(*p.Move))
-	} else if p.Move != nil && p.Move.Outcome == switched {
-		fmt.Fprintf(out, "  last change: %s\n", costLine(*p.Move))
+	} else if p.Move != nil {
+		printLastMove(out, *p.Move)
 	}
 }
 

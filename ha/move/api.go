@@ -35,6 +35,12 @@ type Request struct {
 	Options router.MoveOptions `json:"options"`
 	// Strays is the operator's agreement to lose those of the move's Plan.
 	Strays []erase.Consent `json:"strays,omitempty"`
+	// Databases, unless nil, is the pool's setting as it will be when the move starts.
+	// It is for a plan or a check of a change that also edits the pool.
+	Databases *[]int `json:"databases,omitempty"`
+	// Evictions has, by address, a server's count from when the request arrived. Even
+	// the connections that check a request make a full server evict.
+	Evictions map[string]int64 `json:"evictions,omitempty"`
 	// Version, unless 0, is the topology version that To was derived from.
 	Version uint64 `json:"version,omitempty"`
 }

@@ -30,11 +30,11 @@ func (f *fleet) findNeighbours() error {
 			if !f.concerns(node.Addr) {
 				continue
 			}
+			if _, shared := pool.SharedDatabase(&f.pool.Settings); shared {
+				return refuse("pools %q and %q share a database on server %s, so their keys cannot be told apart; give each its own database or server",
+					f.pool.Name, pool.Name, node.Addr)
+			}
 			for _, database := range pool.Claims() {
-				if slices.Contains(f.pool.Claims(), database) {
-					return refuse("pools %q and %q share a database on server %s, so their keys cannot be told apart; give each its own database or server",
-						f.pool.Name, pool.Name, node.Addr)
-				}
 				f.borrowed[database] = true
 			}
 		}

@@ -36,11 +36,18 @@ func (f *fleet) readMeters(list []string) error {
 	})
 }
 
-// startMeters returns the meters of a move that begins now.
-func (f *fleet) startMeters() map[string]router.Meter {
+// startMeters returns the meters of a move that begins now, or began with some
+// earlier counts of evictions.
+func (f *fleet) startMeters(earlier map[string]int64) map[string]router.Meter {
 	meters := f.progress.readings()
 	for _, addr := range f.involved() {
-		if _, read := meters[addr]; !read {
+		meter, read := meters[addr]
+		count, counted := earlier[addr]
+		switch node := f.pool.Node(nameAt(&f.pool.Placement, addr)); {
+		case read && counted:
+			meter.Evicted = max(meter.Evictions-count, 0)
+			meters[addr] = meter
+		case !read && (node == nil || !node.Drained):
 			meters[addr] = router.Meter{Gap: "did not answer when the move began"}
 		}
 	}

@@ -31,6 +31,9 @@ func (m *Mover) propose(topology router.Topology, request Request) (*proposal, e
 	if err := p.admit(&topology); err != nil {
 		return nil, err
 	}
+	if p.Databases != nil {
+		p.pool.Databases = *p.Databases
+	}
 	p.To = p.To.Clone()
 	for i := range p.To.Nodes {
 		node := &p.To.Nodes[i]
@@ -140,7 +143,7 @@ func (p *proposal) prepare(f *fleet) error {
 	if err != nil {
 		return err
 	}
-	p.meters = f.startMeters()
+	p.meters = f.startMeters(p.Evictions)
 	return p.vetQuickly(f, fc)
 }
 

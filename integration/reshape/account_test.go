@@ -111,3 +111,23 @@ func TestStraysAreListedRehomedAndDeletedInPlace(t *testing.T) {
 	servers[2].Kill()
 	s.refused([]string{"strays"}, servers[2].Addr+" does not answer")
 }
+
+func TestOneFileCanNameTheDatabasesAndAddANode(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, testbed.Redis, 3)
+	s, file := startAlone(t, servers[:2])
+	s.setAll(100, 1)
+	for _, server := range []*testbed.Server{servers[0], servers[2]} {
+		server.Do("EVAL", "redis.call('SELECT', 5) "+writeJobs, "1", "theirs")
+	}
+	s.refused([]string{"remove-node", "a", "--yes"}, "30 keys (database 5: 30)", "`databases: [0]` leaves them alone")
+
+	servers[2].Do("SET", "old", "x")
+	grown := strings.Replace(strings.Replace(file, patient, patient+"\n    databases: [0]", 1), servers[0].Addr, servers[2].Addr, 1)
+	next := s.WriteFile("next.yaml", grown)
+	s.MustCtl("apply", next, "--flush", "--dry-run")
+	expectText(t, s.MustCtl("apply", next, "--flush", "--yes", longPause), "erase 1 key", " 0 lost")
+	for _, server := range []*testbed.Server{servers[0], servers[2]} {
+		expectText(t, server.Stat("db5"), "keys=30,")
+	}
+}

@@ -74,14 +74,18 @@ func planTidying(live router.Topology, c api.Change) (*plan.Plan, error) {
 	}, nil
 }
 
-func moveRequest(m plan.Move, c api.Change) move.Request {
+func moveRequest(p *plan.Plan, m plan.Move, c api.Change) move.Request {
+	var databases *[]int
+	if p.Edit != nil {
+		databases = &p.Edit.Pool(m.Pool).Databases
+	}
 	var agreed []erase.Consent
 	for _, strays := range c.StrayKeys {
 		if c.ErasesStrays() && strays.Pool == m.Pool {
 			agreed = append(agreed, strays.Consent)
 		}
 	}
-	return move.Request{Pool: m.Pool, To: m.To, Strays: agreed, Options: router.MoveOptions{
+	return move.Request{Pool: m.Pool, To: m.To, Databases: databases, Strays: agreed, Options: router.MoveOptions{
 		Cold: c.Cold, Flush: c.Flush, DropBigKeys: c.DropBigKeys, TakeOver: c.TakeOver, Rate: c.Rate,
 		AllowEviction: c.AllowEviction, Strays: c.Strays, StraysOnly: c.Op == api.TidyStrays,
 		MaxPause: time.Duration(c.MaxPauseMS * float64(time.Millisecond)),
@@ -109,7 +113,7 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 			result.Notes = append(result.Notes, "pool "+m.Pool+": this move is already under way")
 			continue
 		}
-		counted, err := s.Mover.Plan(ctx, moveRequest(m, c))
+		counted, err := s.Mover.Plan(ctx, moveRequest(p, m, c))
 		if err != nil {
 			return api.Plan{}, err
 		}
@@ -132,7 +136,7 @@ var errReadOnly = errors.New("this proxy has no --data-dir, so its topology file
 // change empties the servers that the operator has agreed to, commits a plan's edit
 // and starts its moves, planning what is left after each. It carries on if the
 // client goes away.
-func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change) (api.Plan, error) {
+func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change, evictions map[string]int64) (api.Plan, error) {
 	if s.ReadOnly {
 		return api.Plan{}, errReadOnly
 	}
@@ -156,7 +160,7 @@ func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change) (ap
 		return api.Plan{}, partly(err, begun)
 	}
 	for moves, overtaken := len(p.Moves), 0; ; {
-		step, err := s.advance(ctx, leader, p, c, &result)
+		step, err := s.advance(ctx, leader, p, c, evictions, &result)
 		switch {
 		case err == nil && step == "":
 			return result, nil
@@ -179,7 +183,7 @@ func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change) (ap
 
 // advance takes the first step of a plan that has not been taken, and says
 // what it was. It adds each move to result.
-func (s *Server) advance(ctx context.Context, leader ha.Leader, p *plan.Plan, c api.Change, result *api.Plan) (step string, err error) {
+func (s *Server) advance(ctx context.Context, leader ha.Leader, p *plan.Plan, c api.Change, evictions map[string]int64, result *api.Plan) (step string, err error) {
 	if p.Edit != nil {
 		return "the changes that move no key were made", commitEdit(ctx, leader, p)
 	}
@@ -191,8 +195,8 @@ func (s *Server) advance(ctx context.Context, leader ha.Leader, p *plan.Plan, c 
 		if m.Running {
 			status, err = s.Mover.Status(m.Pool)
 		} else {
-			request := moveRequest(m, c)
-			request.Version = p.Version
+			request := moveRequest(p, m, c)
+			request.Version, request.Evictions = p.Version, evictions
 			status, err = s.Mover.Start(ctx, request)
 		}
 		if err == nil {

@@ -33,6 +33,28 @@ func (s *Server) abort(ctx context.Context, leader ha.Leader, pool string) (api.
 	return api.Outcome{Changed: true, Message: "pool " + pool + ": aborted the move; the placement is unchanged"}, err
 }
 
+// countEvictions returns the counters of the servers that have a limit, by address. It
+// asks over connections that are open already, since a new one would make them evict.
+func (s *Server) countEvictions(ctx context.Context, t router.Topology) map[string]int64 {
+	read := func() map[string]int64 {
+		counts := map[string]int64{}
+		for _, pool := range t.Pools {
+			for _, node := range pool.Nodes {
+				u := s.survey.Finding(pool.Name, node.Addr).Usage
+				if u.Limit != nil && u.Evictions != nil && *u.Limit > 0 {
+					counts[node.Addr] = *u.Evictions
+				}
+			}
+		}
+		return counts
+	}
+	if len(read()) == 0 {
+		return nil
+	}
+	s.survey.Refresh(ctx)
+	return read()
+}
+
 func checkPool(leader ha.Leader, name string) error {
 	if _, err := plan.Pool(new(leader.Topology()), name); err != nil {
 		return refuse(api.NotFound, "%v", err)

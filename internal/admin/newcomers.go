@@ -44,7 +44,7 @@ func (s *Server) emptyNewcomers(ctx context.Context, leader ha.Leader, p *plan.P
 		if m.Running {
 			continue
 		}
-		if err := s.Mover.Check(ctx, moveRequest(m, c)); err != nil {
+		if err := s.Mover.Check(ctx, moveRequest(p, m, c)); err != nil {
 			return nil, err
 		}
 	}

@@ -39,11 +39,12 @@ func (s *Server) ifUnowned(f leaderFunc[api.Change, api.Plan]) leaderFunc[api.Ch
 
 // changeOwning is change, which also takes over the servers if that was asked.
 func (s *Server) changeOwning(ctx context.Context, leader ha.Leader, c api.Change) (api.Plan, error) {
+	evictions := s.countEvictions(ctx, leader.Topology())
 	takings, err := s.vetOwners(ctx, leader, c)
 	if err != nil {
 		return api.Plan{}, err
 	}
-	result, err := s.change(ctx, leader, c)
+	result, err := s.change(ctx, leader, c, evictions)
 	if err == nil && len(takings) > 0 {
 		err = takings.Take(context.WithoutCancel(ctx), leader)
 	}
