@@ -60,7 +60,7 @@ func settingFields(p *router.Pool) []field {
 }
 
 func nodeFields(n *router.Node) []field {
-	return []field{text("name", &n.Name), text("addr", &n.Addr), number("weight", &n.Weight, 1)}
+	return []field{text("name", &n.Name), text("addr", &n.Addr), number("weight", &n.Weight, 0)}
 }
 
 func tlsFields(t *router.TLS) []field {
@@ -94,6 +94,7 @@ func readPool(v value) router.Pool {
 				readNode(item, &p.Placement)
 			}
 		}),
+		nested("databases", func(v value) { p.Databases = readDatabases(v) }),
 		nested("rules", func(v value) { p.Together, p.Rules = readRules(v) }),
 		nested("tls", func(v value) { p.TLS = readTLS(v) }),
 		nested("backend_tls", func(v value) { p.BackendTLS = readTLS(v) }),
@@ -130,6 +131,7 @@ func readNode(v value, p *router.Placement) {
 			nested("slots", func(v value) { slots = readSlots(v) }),
 		)...)
 	}
+	n.SetWeight(n.Weight)
 	if n.Name == "" {
 		n.Name = n.Addr
 	}

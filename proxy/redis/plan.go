@@ -43,10 +43,10 @@ func toEveryNode(routes *router.Routes, frames ...[]byte) (parts []part) {
 	return parts
 }
 
-// serving returns the nodes that are not ejected. There is at least one.
+// serving returns the nodes that are neither ejected nor drained. There is at least one.
 func serving(routes *router.Routes) (nodes []int) {
 	for i, n := range routes.Pool.Nodes {
-		if !n.Ejected {
+		if !n.Ejected && !n.Drained {
 			nodes = append(nodes, i)
 		}
 	}
@@ -79,6 +79,9 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	if r.spec.Cursor {
 		return planElementScan(r, routes, placeOf(routes, keys[0])), nil
 	}
+	if r, err = s.state.scripts.confine(r, routes.Pool.Databases); err != nil {
+		return settled(failure(err)), nil
+	}
 	return toNode(placeOf(routes, keys[0]), s.state.scripts.selfContained(r)), nil
 }
 
@@ -93,6 +96,9 @@ func (s *session) planEverywhere(r request, routes *router.Routes) plan {
 	case "randomkey":
 		return planRandomKey(r, routes, s.dialect())
 	case "flushdb", "flushall":
+		if flushesListed(r, routes) {
+			return planFlushListed(r, routes)
+		}
 		return planFlush(r, routes, int(s.lane.Database))
 	case "info":
 		return s.planInfo(r, routes)
@@ -127,6 +133,8 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 				return failure(err), false
 			case r.spec.Route == command.AnyNode:
 				return p.merge([]wire.Result{s.askAny(permit, r.frame)}), false
+			case flushesListed(r, permit.Routes()):
+				return p.merge(s.sendFlushListed(permit, r, p.parts)), false
 			case r.spec.Name == "flushdb" || r.spec.Name == "flushall":
 				return p.merge(s.sendFlush(permit, r, p.parts)), false
 			case r.spec.Name == "script|kill" || r.spec.Name == "function|kill":
