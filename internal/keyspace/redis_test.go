@@ -152,6 +152,9 @@ func TestFollowerHearsUndeclaredWrites(t *testing.T) {
 
 func TestFunctionsReachAReplica(t *testing.T) {
 	t.Parallel()
+	if testbed.OnRedis6(t) {
+		t.Skip("Redis 6 has no functions")
+	}
 	servers := testbed.StartServers(t, testbed.Redis, 3, "--repl-diskless-sync-delay", "0")
 	from, to, replica := connect(t, servers[0]).(*Redis), connect(t, servers[1]).(*Redis), connect(t, servers[2]).(*Redis)
 	servers[0].Do("FUNCTION", "LOAD", "#!lua name=lib\nredis.register_function{function_name='seven', callback=function() return 7 end, flags={'no-writes'}}")
@@ -163,6 +166,9 @@ func TestFunctionsReachAReplica(t *testing.T) {
 		t.Errorf("FCALL on the replica: %q", got)
 	}
 }
+
+// deadlineScript is PEXPIRETIME, which Redis 6 lacks.
+const deadlineScript = `local now = redis.call('TIME') return now[1] * 1000 + now[2] / 1000 + redis.call('PTTL', KEYS[1])`
 
 func TestWaitAtTheFenceDoesNotProlongKeys(t *testing.T) {
 	t.Parallel()
@@ -182,7 +188,7 @@ func TestWaitAtTheFenceDoesNotProlongKeys(t *testing.T) {
 			testbed.Must(t, err)
 			for _, key := range []string{"string", "stream"} {
 				deadline := func(s *testbed.Server) int64 {
-					at, err := strconv.ParseInt(strings.Trim(s.Do("PEXPIRETIME", key), ":\r\n"), 10, 64)
+					at, err := strconv.ParseInt(strings.Trim(s.Do("EVAL", deadlineScript, "1", key), ":\r\n"), 10, 64)
 					testbed.Must(t, err)
 					return at
 				}
