@@ -36,7 +36,7 @@ func TestADryRunShowsTheRoomAndAMoveItsEvictions(t *testing.T) {
 	s.refused([]string{"remove-node", "b", "--yes"}, "server "+servers[0].Addr+" holds")
 
 	report := s.MustCtl("remove-node", "b", "--yes", "--allow-eviction", longPause)
-	counted := s.Status().Pools[0].Move.KeysEvicted
+	counted := decode[api.Status](t, s.MustCtl("status", "--json")).Pools[0].Move.KeysEvicted
 	own, _ := strconv.ParseInt(servers[0].Stat("evicted_keys"), 10, 64)
 	if gone := 2400 - keysOn(t, servers[0]).Total(); counted < 100 || counted > own || counted < gone-50 { // looking evicts a few more
 		t.Fatalf("%d keys are gone, %d were evicted and %d counted", gone, own, counted)

@@ -1,7 +1,7 @@
 // The ring and the table of its nodes. A node's many small arcs are drawn as one.
 
 import { fill, html, svg } from "./dom.js";
-import { colour, count, hitRate, latency, percent } from "./format.js";
+import { bytes, colour, count, hitRate, latency, percent } from "./format.js";
 
 const KEYS = { radius: 100, width: 32 };
 const REQUESTS = { radius: 74, width: 8 };
@@ -59,18 +59,11 @@ function arcs(nodes, amounts, band, unit) {
   });
 }
 
-/** @type {(bytes: number) => string} */
-function size(bytes) {
-  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
-  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
-  return `${count(bytes / 1024 ** power)} ${units[power]}`;
-}
-
 /** @type {(node: PoolNode) => string} */
 function memory({ memory_used_bytes: used, memory_limit_bytes: limit }) {
   if (used === undefined) return "? of ?";
-  if (limit === undefined) return `${size(used)} of ?`;
-  return limit === 0 ? `${size(used)}, no limit` : `${percent(used / limit)} of ${size(limit)}`;
+  if (limit === undefined) return `${bytes(used)} of ?`;
+  return limit === 0 ? `${bytes(used)}, no limit` : `${percent(used / limit)} of ${bytes(limit)}`;
 }
 
 /** @type {(node: PoolNode) => [text: string, tone: string]} */
