@@ -14,13 +14,13 @@ failed=0
 
 if [[ -n ${SAMPLE:-} ]]; then
   sample=(
-    TestRedisCopiesEveryType TestMovesKeepEveryKeyAndMatchTheirPlans TestEveryTypeAndDatabaseMoves
+    TestRedisCopiesEveryType TestMovesKeepEveryKeyAndMatchTheirPlans
     TestPlannedFailoverIsInvisible TestRestartedPrimaryNeverEmptiesItsReplica
     TestSameRepliesAsALoneRedis TestSubscribersDoNotSeeAMove
     TestMemcachedKeepsFlagsAndDeadlines TestSameRepliesAsALoneServer
   )
   flags+=(-run "^($(IFS='|' && echo "${sample[*]}"))\$")
-  redis_packages=("${moves[@]}" ./integration/failover ./integration/redis)
+  redis_packages=(./ha/move ./internal/keyspace ./integration/failover ./integration/redis)
 fi
 flags+=("$@")
 
@@ -47,7 +47,7 @@ for name in ${SERVERS:-}; do
     if [[ $name == valkey8 ]]; then # not every mirror of conda-forge has it
       printf '%-19s not run: it could not be installed, so set %s to such a program; see %s\n' "$name" "$variable" "$logs/$name.log"
     else
-      printf '%-19s FAILED: %s\n' "$name" "$(tail -n 1 "$logs/$name.log")"
+      printf '%-19s FAILED: it is unknown, or could not be installed; see %s\n' "$name" "$logs/$name.log"
       failed=1
     fi
     continue
