@@ -55,7 +55,7 @@ func NewClient(ctx context.Context, socket net.Conn, pool *router.Pool, database
 var reserved = Outcome{Error: "keys that start with " + router.ReservedPrefix + " are reserved"}
 
 // lastingRefusals are the errors of Redis that trying again does not cure.
-var lastingRefusals = []string{"OOM", "NOPERM", "ERR DUMP payload", "ERR Bad data", "ERR unknown", "ERR invalid"}
+var lastingRefusals = []string{"OOM", "NOPERM", "ERR unknown", "ERR invalid"}
 
 type redisClient struct {
 	*Redis
@@ -121,6 +121,8 @@ func (r *redisClient) Put(items []Item, overwrite bool) ([]Outcome, error) {
 			outcomes[i].Present = true
 		case router.Reserved(items[i].Key):
 			outcomes[i] = reserved
+		case answer.Says("ERR DUMP payload") || answer.Says("ERR Bad data"):
+			outcomes[i].Error = fmt.Sprintf("the pool's server cannot read the source's DUMP of a %s: %s", items[i].Type, answer.Text)
 		case answer.Failed():
 			outcomes[i] = Outcome{Error: string(answer.Text), Temporary: !slices.ContainsFunc(lastingRefusals, answer.Says)}
 		}

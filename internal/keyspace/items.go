@@ -70,55 +70,6 @@ func Read(server Server, database int, keys [][]byte, want Reading, visit func([
 	return nil
 }
 
-func (r *Redis) describe(database int, keys [][]byte) (items []Item, err error) {
-	var p protocol.Pipeline
-	for _, key := range keys {
-		p.AddBytes("TYPE", key)
-		p.AddBytes("MEMORY", []byte("USAGE"), key)
-	}
-	replies, err := r.run(database, &p)
-	for i := 0; i < len(keys) && err == nil; i++ {
-		// A server that refuses MEMORY leaves the size 0 until the value is read.
-		if kind := replies[2*i]; kind.Failed() {
-			err = r.refusal("TYPE", kind)
-		} else if string(kind.Text) != "none" {
-			items = append(items, Item{Key: keys[i], Type: string(kind.Text), Size: replies[2*i+1].Int})
-		}
-	}
-	return items, err
-}
-
-func (r *Redis) fetch(database int, items []Item) (found []Item, err error) {
-	var p protocol.Pipeline
-	for _, item := range items {
-		switch {
-		case item.Withheld:
-			p.AddBytes("EXISTS", item.Key)
-		case item.Type == String:
-			p.AddBytes("GET", item.Key)
-		default:
-			p.AddBytes("DUMP", item.Key)
-		}
-		p.AddBytes("PTTL", item.Key)
-	}
-	replies, err := r.run(database, &p)
-	for i := 0; i < len(items) && err == nil; i++ {
-		switch item, value, ttl := items[i], replies[2*i], replies[2*i+1]; {
-		case ttl.Failed():
-			err = r.refusal("PTTL", ttl)
-		case !value.Null() && !expired(ttl.Int):
-			if item.TTL, item.Withheld = max(ttl.Int, 0), item.Withheld || value.Failed(); !item.Withheld {
-				item.Value = value.Text
-			}
-			if item.Size == 0 {
-				item.Size = int64(len(item.Key) + len(item.Value))
-			}
-			found = append(found, item)
-		}
-	}
-	return found, err
-}
-
 func (m *memcached) describe(_ int, keys [][]byte) (items []Item, err error) {
 	heads, err := m.get(keys, " s")
 	for i := 0; i < len(keys) && err == nil; i++ {
