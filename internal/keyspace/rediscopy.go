@@ -136,20 +136,25 @@ func (c *redisCopy) big(k sizedKey) error {
 
 // alone copies a key that cannot share a transaction with others.
 func (c *redisCopy) alone(k sizedKey, kind string) error {
-	vacant, err := c.vacate(k.key)
+	if vacant, err := c.vacate(k.key); err != nil || !vacant || kind == "none" {
+		return keyError(k.key, err)
+	}
+	var err error
 	switch {
-	case err != nil || !vacant || kind == "none":
 	case kind == "stream":
 		err = c.stream(k)
 	case storeCommands[kind] != "":
-		err = c.inPieces(k, kind)
-		// The servers may deny a command that pieces need, and allow RESTORE.
-		if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.Unavailable() && c.whole(k) == nil {
-			err = nil
-		}
+		err = c.staged(k, kind, (*stage).fillElements)
 	default:
 		if err = c.whole(k); errors.Is(err, ErrUnsupported) {
 			err = fmt.Errorf("only DUMP and RESTORE can copy its type, %s: %w", kind, err)
+		}
+		return keyError(k.key, err)
+	}
+	// The servers may deny a command that pieces need, and allow RESTORE.
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.answer.Unavailable() {
+		if whole := c.whole(k); !errors.Is(whole, ErrUnsupported) {
+			err = whole
 		}
 	}
 	return keyError(k.key, err)

@@ -138,7 +138,7 @@ func (r *redisUnderTest) state(key string, ignored ...string) string {
 			}
 		}
 	case "stream":
-		ignored = append(ignored, "radix-tree-keys", "radix-tree-nodes", "iids-added", "iids-duplicates")
+		ignored = append(ignored, "radix-tree-keys", "radix-tree-nodes")
 		parts = append(parts, flatten(r.must("XINFO", "STREAM", key, "FULL", "COUNT", "0"), ignored))
 	case "array":
 		parts = append(parts, flatten(r.must("ARSCAN", key, "0", "1000000"), nil), flatten(r.must("ARNEXT", key), nil))
@@ -170,26 +170,26 @@ func flatten(answer protocol.Reply, ignored []string) string {
 func expectSame(t *testing.T, giver, receiver *redisUnderTest, names ...string) {
 	t.Helper()
 	var ignored []string
-	for _, release := range []redisRelease{giver.ours.release, receiver.ours.release} {
-		for lacked, properties := range map[*bool]string{
-			new(!release.atLeast(7, 0)): "max-deleted-entry-id entries-added recorded-first-entry-id entries-read lag",
-			new(!release.atLeast(7, 2)): "active-time",
-			new(!release.hasIDMP()):     "idmp-duration idmp-maxsize pids-tracked iids-tracked",
-			new(!release.atLeast(8, 8)): "nacked-count",
-		} {
-			if *lacked {
-				ignored = append(ignored, strings.Fields(properties)...)
-			}
+	ignoreUnless := func(kept bool, properties string) {
+		if !kept {
+			ignored = append(ignored, strings.Fields(properties)...)
 		}
+	}
+	for _, release := range []redisRelease{giver.ours.release, receiver.ours.release} {
+		ignoreUnless(release.atLeast(7, 0), "max-deleted-entry-id entries-added recorded-first-entry-id entries-read lag")
+		ignoreUnless(release.atLeast(7, 2), "active-time")
+		ignoreUnless(release.hasIDMP(), "idmp-duration idmp-maxsize pids-tracked iids-tracked iids-added iids-duplicates")
+		ignoreUnless(release.atLeast(8, 8), "nacked-count")
 	}
 	for _, name := range names {
 		got, want := receiver.state(name, ignored...), giver.state(name, ignored...)
 		if got != want {
 			from := 0
-			for from+60 < min(len(got), len(want)) && got[:from+60] == want[:from+60] {
-				from += max(30, from/100)
+			for from < min(len(got), len(want)) && got[from] == want[from] {
+				from++
 			}
-			t.Errorf("key %q differs:\n got %.20q...%.300q\nwant %.20q...%.300q", name, got, got[min(from, len(got)):], want, want[min(from, len(want)):])
+			from = max(from-40, 0)
+			t.Errorf("key %q differs:\n got %.20q...%.300q\nwant %.20q...%.300q", name, got, got[from:], want, want[from:])
 		}
 	}
 	if left := receiver.staging(); len(left) > 0 {

@@ -15,11 +15,7 @@ const (
 
 var scanCommands = map[string]string{"hash": "HSCAN", "set": "SSCAN", "zset": "ZSCAN"}
 
-// inPieces copies a key of a type in storeCommands to a receiver that lacks it.
-func (c *redisCopy) inPieces(k sizedKey, kind string) error {
-	return c.staged(k, kind, (*stage).fillElements)
-}
-
+// fillElements copies a key of a type in storeCommands, a piece at a time.
 func (s *stage) fillElements() error {
 	if s.kind == "hash" && s.from.release.expiresFields() {
 		// Without a field that stays, a hash whose first fields expire looks evicted.

@@ -76,6 +76,7 @@ func TestRedisReceiverTakesWhatJustFits(t *testing.T) {
 		names := giver.fillStrings(300, 20_000)
 		receiver.leaveFree(300*20_480+600_000, "allkeys-lru")
 		mustCopy(t, giver.ours, receiver.ours, names...)
+		mustCopy(t, giver.ours, receiver.ours, names...) // over the old copies
 		if evicted := receiver.stat("evicted_keys"); evicted > 0 {
 			t.Errorf("%d evicted", evicted)
 		}

@@ -92,9 +92,10 @@ func TestRedisUnfinishedCopyIsHiddenAndShortLived(t *testing.T) {
 func TestRedisBigKeyGoesWholeWhereRenameIsDenied(t *testing.T) {
 	t.Parallel()
 	giver, receiver := startFlavour(t, testbed.Redis7), startFlavour(t, testbed.Redis7, "--rename-command", "RENAME", "")
-	giver.grow("k", "list", 1.1)
-	mustCopy(t, giver.ours, receiver.ours, "k")
-	expectSame(t, giver, receiver, "k")
+	giver.grow("list", "list", 1.1)
+	giver.grow("stream", "stream", 1.1)
+	mustCopy(t, giver.ours, receiver.ours, "list", "stream")
+	expectSame(t, giver, receiver, "list", "stream")
 }
 
 func TestRedisFullnessIsFoundInEveryWording(t *testing.T) {

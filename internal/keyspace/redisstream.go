@@ -44,7 +44,7 @@ func (c *redisCopy) suitsPieces(key []byte) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if err := c.vetStream(info); errors.Is(err, ErrUnsupported) {
+	if err := c.vetStream(info); errors.Is(err, ErrUnsupported) || errors.Is(err, errKeyChanged) {
 		return false, nil
 	} else if err != nil {
 		return false, err
@@ -86,7 +86,7 @@ func (c *redisCopy) needsRestore(state error) error {
 	if obstacle := c.obstacle(); errors.Is(obstacle, errNoRestore) {
 		return cannotCarry("%w, and %w", state, obstacle)
 	}
-	return lasting{errKeyChanged, ErrUnsupported}
+	return errKeyChanged
 }
 
 // fillStream copies entries, ids, settings, groups, consumers and pending entries.
