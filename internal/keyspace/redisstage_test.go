@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"ringproxy/internal/node"
 	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 	"ringproxy/router"
@@ -96,6 +97,20 @@ func TestRedisBigKeyGoesWholeWhereRenameIsDenied(t *testing.T) {
 	giver.grow("stream", "stream", 1.1)
 	mustCopy(t, giver.ours, receiver.ours, "list", "stream")
 	expectSame(t, giver, receiver, "list", "stream")
+}
+
+func TestRedisBigStringPassesThroughAnEmbeddedNode(t *testing.T) {
+	t.Parallel()
+	n, err := node.Start(node.Config{Protocol: router.Redis, Listen: "127.0.0.1:0"})
+	testbed.Must(t, err)
+	defer n.Close()
+	embedded, err := Dial(t.Context(), &router.Pool{Protocol: router.Redis}, n.Addr())
+	testbed.Must(t, err)
+	giver, receiver := startFlavour(t, testbed.Redis8), startFlavour(t, testbed.Redis7)
+	giver.must("SET", "k", noise(2<<20), "EX", "1000")
+	mustCopy(t, giver.ours, embedded, "k")
+	mustCopy(t, embedded, receiver.ours, "k")
+	expectSame(t, giver, receiver, "k")
 }
 
 func TestRedisFullnessIsFoundInEveryWording(t *testing.T) {
