@@ -187,6 +187,20 @@ func (c *redisCopy) settle(key []byte, arrived bool) {
 	}
 }
 
+// commit runs one transaction on the receiver. One that is refused for lack of
+// memory gets a second try, since deleted and evicted keys count until a
+// background thread has freed them.
+func (c *redisCopy) commit(compose func(*protocol.Pipeline)) ([]protocol.Reply, error) {
+	replies, err := c.to.transact(c.fence, c.database, compose)
+	if !errors.Is(err, ErrFull) {
+		return replies, err
+	}
+	if err := c.to.awaitFreeing(); err != nil {
+		return nil, err
+	}
+	return c.to.transact(c.fence, c.database, compose)
+}
+
 // replace runs one transaction that deletes the receiver's copies of some keys,
 // unless rehoming, and then has the commands that write adds for each. It returns
 // each key's replies, which may be errors.
@@ -203,7 +217,7 @@ func (c *redisCopy) replace(keys [][]byte, write func(p *protocol.Pipeline, i in
 			bounds[i+1] = p.Len() - before
 		}
 	}
-	replies, err := c.to.transact(c.fence, c.database, compose)
+	replies, err := c.commit(compose)
 	each := make([][]protocol.Reply, len(keys))
 	if errors.Is(err, ErrFull) && !c.rehoming {
 		// The old copies may be all that is in the way, or all that there was to do.
@@ -211,7 +225,7 @@ func (c *redisCopy) replace(keys [][]byte, write func(p *protocol.Pipeline, i in
 		if c.Added -= deleted; failure == nil && bounds[0] == bounds[len(keys)] {
 			return each, nil
 		} else if deleted > 0 {
-			replies, err = c.to.transact(c.fence, c.database, compose)
+			replies, err = c.commit(compose)
 		}
 	}
 	if _, refused := errors.AsType[*refusal](err); err != nil && (!refused || len(replies) != bounds[len(keys)]) {

@@ -63,6 +63,17 @@ func (r *Redis) budget() (int64, error) {
 	return min(max(share, leastFullBudget, min(m.limit/4096, mostFullBudget)), batchBytes), nil
 }
 
+// awaitFreeing waits, for a few seconds at most, until the server has freed the
+// keys that it frees in the background.
+func (r *Redis) awaitFreeing() error {
+	for deadline := time.Now().Add(leastPatience); ; time.Sleep(5 * time.Millisecond) {
+		info, err := r.info("memory")
+		if err != nil || info.Int("lazyfree_pending_objects") == 0 || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
 // sparesPersistent reports whether the server evicts only keys with a time to live.
 func (r *Redis) sparesPersistent() bool {
 	r.room.mu.Lock()

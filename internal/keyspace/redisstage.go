@@ -187,7 +187,7 @@ func (s *stage) write(compose func(*protocol.Pipeline)) ([]protocol.Reply, error
 // then. A server evicts nothing during a transaction.
 func (s *stage) transact(compose func(*protocol.Pipeline)) ([]protocol.Reply, error) {
 	previous := s.renewed
-	replies, err := s.to.transact(s.fence, s.database, func(p *protocol.Pipeline) {
+	replies, err := s.commit(func(p *protocol.Pipeline) {
 		s.renewed = time.Now()
 		s.renew(p)
 		compose(p)

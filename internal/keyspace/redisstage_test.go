@@ -48,6 +48,17 @@ func TestRedisBigKeyNeedsRoomForOneCopy(t *testing.T) {
 	expectSame(t, giver, receiver, "k")
 }
 
+func TestRedisCopyWaitsForMemoryThatIsBeingFreed(t *testing.T) {
+	t.Parallel()
+	giver, receiver := startFlavour(t, testbed.Redis7), startFlavour(t, testbed.Redis7)
+	giver.must("SET", "k", "v")
+	receiver.leaveFree(500_000, "noeviction")
+	// A script may go on writing past the limit. The set takes many milliseconds to free.
+	receiver.must("EVAL", "for i = 1, 200000 do redis.call('SADD', 'k', 'm' .. i) end", "0")
+	mustCopy(t, giver.ours, receiver.ours, "k")
+	expectSame(t, giver, receiver, "k")
+}
+
 func TestRedisBigKeyThatChangesMidwayIsAbsent(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		giver, receiver := startFlavour(t, flavour), startFlavour(t, flavour)
