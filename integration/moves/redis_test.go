@@ -64,7 +64,7 @@ func TestEveryTypeAndDatabaseMoves(t *testing.T) {
 				receiverArgs = []string{"--rename-command", "RESTORE", ""}
 			}
 			giver.Start()
-			r := startRedisRig(t, testbed.Pool(t, pool, []*testbed.Server{giver}, patient))
+			r := startRedisRig(t, testbed.Pool(t, pool, []*testbed.Server{giver}, patient, "databases: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]"))
 			r.spare = testbed.StartRedis(t, receiverArgs...)
 			t.Logf("Redis %s to %s", giver.Stat("redis_version"), r.spare.Stat("redis_version"))
 

@@ -2,8 +2,11 @@ package observe
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/dustin/go-humanize"
 
 	"ringproxy/internal/testbed"
 )
@@ -91,10 +94,11 @@ func TestStatusNamesKeysThatTheClusterGaveUp(t *testing.T) {
 	p.MustCtl("add-node", "c", servers[2].Addr)
 	expectProblems(t, p, "keys-lost")
 
-	keys := strings.Trim(servers[2].Do("EVAL", "return #redis.call('keys', '[^_]*')", "0"), ":\r\n")
+	keys, err := strconv.ParseInt(strings.Trim(servers[2].Do("EVAL", "return #redis.call('keys', '[^_]*')", "0"), ":\r\n"), 10, 64)
+	testbed.Must(t, err)
 	p.MustCtl("remove-node", "c", "--cold", "--yes")
 	p.MustCtl("add-node", "c", servers[2].Addr) // whose record replaces that of the cold one
-	cold := "a cold move left behind the keys that changed server: " + keys
+	cold := "during a cold move, server " + servers[2].Addr + " lost " + humanize.Comma(keys) + " keys"
 	expectProblems(t, p, "keys-lost", cold)
 
 	servers[0].Kill()
