@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -231,7 +232,8 @@ func TestClusterAtRest(t *testing.T) {
 	t.Log("proxyctl")
 	c.awaitOwner(far, c.members[2])
 	status := strings.Join(strings.Fields(c.MustCtl("status")), " ")
-	if !strings.Contains(status, c.members[2].Addr+" primary 5460 up") || !strings.Contains(status, "No problems") {
+	row := regexp.MustCompile(regexp.QuoteMeta(c.members[2].Addr) + ` primary 5460 [^:]* up`) // its memory is in between
+	if !row.MatchString(status) || !strings.Contains(status, "No problems") {
 		t.Errorf("status says: %s", status)
 	}
 	spare := testbed.FreeAddr(t)
