@@ -35,6 +35,8 @@ type link struct {
 	scanner  wire.Scanner
 	joiner   wire.Joiner // the scanner, if it is one
 	tally    *tally
+	// substitute is nil unless the server would misread some frames.
+	substitute wire.Substitution
 
 	out              netio.Queue
 	queued, written  int64 // bytes, since the link was made
@@ -130,6 +132,11 @@ func (l *link) connected(c *conn, err error) {
 	default:
 		l.identity, l.scanner, l.heard = c.identity, c.scanner, l.worker.now
 		l.joiner, _ = c.scanner.(wire.Joiner)
+		if s, ok := c.scanner.(wire.Substituter); ok {
+			if l.substitute = s.Substitution(); l.substitute != nil {
+				l.substituteQueued()
+			}
+		}
 		l.socket, err = l.worker.loop.Attach(c.Conn, l)
 	}
 	if err != nil {
@@ -147,6 +154,9 @@ func (l *link) connected(c *conn, err error) {
 // send queues a frame, which goes out at the end of the turn.
 func (l *link) send(frame []byte, e *exchange) {
 	shape, joined := e.shape, false
+	if l.substitute != nil {
+		frame = l.substitute(frame, shape)
+	}
 	if l.joiner != nil {
 		if shape, joined = l.joiner.Join(frame, shape); !joined {
 			l.queue(l.joiner.Joined())

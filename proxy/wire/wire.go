@@ -206,6 +206,17 @@ type Joiner interface {
 	Ending() []byte
 }
 
+// Substituter is a Scanner that learns in the handshake whether its server would
+// misread some frames.
+type Substituter interface {
+	// Substitution returns nil if the server may be sent any frame.
+	Substitution() Substitution
+}
+
+// Substitution returns the frame to send: the given one, or a harmless one whose
+// reply the Scanner takes for that shape.
+type Substitution func(frame []byte, shape Shape) []byte
+
 // Conn is a connection to a node that one caller has to itself. One goroutine
 // may Send while another Receives, and any may Close.
 type Conn interface {
