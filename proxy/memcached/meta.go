@@ -1,6 +1,7 @@
 package memcached
 
 import (
+	"bytes"
 	"encoding/base64"
 	"math"
 	"slices"
@@ -42,6 +43,18 @@ func (s *session) meta(words [][]byte, c *wire.Command) {
 		s.answer(c, 0, refusal)
 		return
 	}
+	// memcached repeats a key as it is, unless ms stored the item in base64. So a
+	// line feed in it would end the reply early, and the rest would pass for the next.
+	hasLineFeed := m.flags.has('b') && bytes.IndexByte(m.key, '\n') >= 0
+	switch command := words[0][1]; {
+	case command == 'e' && hasLineFeed:
+		s.answer(c, 0, "CLIENT_ERROR me cannot report a key that has a line feed\r\n")
+		return
+	case command == 'e' && m.flags.has('b'):
+		m.words = append(m.words, m.words[2]) // from 1.6.40 on, me overlooks a b that ends its line
+	case command == 'g' && hasLineFeed && m.flags.has('k'):
+		m.shape |= renamed | keyWithheld
+	}
 	s.forwardMeta(c, &m, nil)
 }
 
@@ -54,6 +67,9 @@ func (s *session) metaSet(r request, words [][]byte, c *wire.Command) int {
 	if !sized && len(words) > 1 {
 		s.answer(c, 0, replyBadLine)
 		return r.size
+	}
+	if sized {
+		words[2] = plainForm(words[2])
 	}
 	m, refusal := s.readMeta(words, 3)
 	switch {
@@ -128,7 +144,12 @@ func (m *metaRequest) readFlags(flags [][]byte) (refusal string) {
 		case 'q':
 			m.shape |= quiet
 		case 'P', 'L': // hints for proxies, of any length, which servers ignore
-		case 'O', 'N', 'T', 'R', 'F', 'C', 'E', 'J', 'D', 'M':
+		case 'N', 'T', 'R', 'F', 'J', 'D':
+			if number := plainForm(flag[1:]); !bytes.Equal(number, flag[1:]) {
+				flag = append([]byte{letter}, number...)
+			}
+			m.words = append(m.words, flag)
+		case 'O', 'M', 'C', 'E': // appendMeta writes the numbers of the last two anew
 			m.words = append(m.words, flag)
 		default: // the rest take no argument, and servers ignore one
 			m.words = append(m.words, flag[:1])
@@ -209,6 +230,9 @@ func (s *session) forwardMeta(c *wire.Command, m *metaRequest, value []byte) {
 		c.Memo = s.hideOpaque(m)
 	} else if m.shape&renamed != 0 || command == 'g' && s.env.Routes.Pool.FailedReadsMiss {
 		c.Memo = s.echoes(m)
+	}
+	if m.shape&keyWithheld != 0 {
+		c.Memo = withholdKey(m, c.Memo)
 	}
 	if args := append(m.words, value); has('C') || has('E') {
 		s.forwardLate(c, m.key, args, m.shape)

@@ -1,6 +1,9 @@
 package memcached
 
 import (
+	"bytes"
+	"slices"
+
 	"ringproxy/proxy/wire"
 )
 
@@ -25,12 +28,31 @@ func (s *session) echoes(m *metaRequest) []byte {
 	return memo
 }
 
+// withholdKey takes the k flag out of an mg. It adds a line to the memo: the
+// letters of the flags that came before.
+func withholdKey(m *metaRequest, memo []byte) []byte {
+	at := 2 + slices.IndexFunc(m.words[2:], func(flag []byte) bool { return flag[0] == 'k' })
+	memo = append(memo, crlf...)
+	for _, flag := range m.words[2:at] {
+		memo = append(memo, flag[0])
+	}
+	m.words = slices.Delete(m.words, at, at+1)
+	return memo
+}
+
+// splitMemo returns the lines of a meta command's memo.
+func splitMemo(memo []byte) (keyFlag, echoed, beforeKey []byte) {
+	keyFlag, rest := cutLine(memo)
+	echoed, beforeKey = cutLine(rest)
+	return keyFlag, echoed, beforeKey
+}
+
 // appendMetaMiss appends the reply of a node that does not have an mg's key.
 func appendMetaMiss(dst []byte, t *wire.Ticket) []byte {
 	if t.Shape&quiet != 0 {
 		return dst
 	}
-	_, flags := cutLine(t.Memo)
+	_, flags, _ := splitMemo(t.Memo)
 	return append(append(append(dst, "EN"...), flags...), crlf...)
 }
 
@@ -48,8 +70,13 @@ func appendMetaReply(dst []byte, t *wire.Ticket, reply []byte, o offset) []byte 
 	if dst = append(dst, code...); string(code) == "ME" {
 		return appendDebugReply(dst, t, flags, o)
 	}
-	keyFlag, _ := cutLine(t.Memo)
+	keyFlag, _, beforeKey := splitMemo(t.Memo)
+	keyDue := t.Shape&keyWithheld != 0
 	for flag, rest := nextWord(flags); len(flag) > 0; flag, rest = nextWord(rest) {
+		// The length after VA is no flag.
+		if keyDue && flag[0] > '9' && bytes.IndexByte(beforeKey, flag[0]) < 0 {
+			dst, keyDue = appendWords(dst, keyFlag), false
+		}
 		switch {
 		case flag[0] == 'c':
 			dst = o.appendToken(append(dst, " c"...), flag[1:])
@@ -61,6 +88,9 @@ func appendMetaReply(dst []byte, t *wire.Ticket, reply []byte, o offset) []byte 
 		default:
 			dst = appendWords(dst, flag)
 		}
+	}
+	if keyDue {
+		dst = appendWords(dst, keyFlag)
 	}
 	return append(append(dst, crlf...), value...)
 }

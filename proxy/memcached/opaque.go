@@ -22,7 +22,7 @@ func (s *session) hideOpaque(m *metaRequest) (memo []byte) {
 // ownOpaque returns the client's O flag from the memo of a meta command, or
 // else the node's.
 func ownOpaque(memo, nodes []byte) []byte {
-	_, flags := cutLine(memo)
+	_, flags, _ := splitMemo(memo)
 	for flag, rest := nextWord(flags); len(flag) > 0; flag, rest = nextWord(rest) {
 		if flag[0] == 'O' {
 			return flag

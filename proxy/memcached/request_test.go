@@ -20,7 +20,7 @@ var requestTests = []struct{ name, send, want string }{
 	{"set", "set a 1 2 3|x|\r\n", ">set a 1 2 3|x|\r\n"},
 	{"untidy lines are rebuilt", "  get  a   b \nset  a 0 0 1 junk\nx|", ">get a b|>set a 0 0 1|x|"},
 	{"noreply is stripped", "set a 0 0 1 noreply|x|delete a 0 noreply|incr a 1 noreply|touch a -1 noreply|", ">set a 0 0 1|x|>delete a|>incr a 1|>touch a -1|"},
-	{"noreply may be a key", "delete noreply|", ">delete noreply|"},
+	{"noreply may be a key", "delete noreply|", ">delete noreply 0|"},
 	{"noreply hides errors", "incr a x noreply|set a x 0 1 noreply|y|mn|", "<MN|"},
 	{"get without a key", "get|gat 1|", "<ERROR|<END|"},
 	{"long key in a get", "get a " + longKey + "|", "<" + replyBadLine},

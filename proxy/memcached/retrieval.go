@@ -35,12 +35,15 @@ func (s *session) retrieval(r request, c *wire.Command) {
 	if name[len(name)-1] == 's' {
 		c.Shape |= tokens
 	}
+	asSent := tidy(r)
 	if name[1] == 'a' {
 		if !isExpiry(first) {
 			s.answer(c, 0, replyBadExpiry)
 			return
 		}
-		head, names, c.Write = append(head, first), rest, true
+		expiry := plainForm(first)
+		asSent = asSent && bytes.Equal(expiry, first)
+		head, names, c.Write = append(head, expiry), rest, true
 		if r.size > safeLine {
 			c.Shape |= shapeFenced
 		}
@@ -52,7 +55,7 @@ func (s *session) retrieval(r request, c *wire.Command) {
 	c.Action, c.Args, c.Lookup, c.Rewrite = wire.Split, head, true, c.Shape&tokens != 0
 	if c.Shape&renamed != 0 {
 		c.Memo = names
-	} else if c.Shape&kindBits == shapeValues && tidy(r) {
+	} else if c.Shape&kindBits == shapeValues && asSent {
 		c.Frame = r.in[:r.size]
 	}
 }

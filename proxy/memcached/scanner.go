@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	releases "ringproxy/internal/protocol"
 	"ringproxy/proxy/wire"
 )
 
@@ -22,6 +23,8 @@ type textScanner struct {
 
 	found   int // since the last Outcome
 	refused bool
+
+	release releases.Release // 0 until the server has told
 }
 
 func (s *textScanner) Owed() int { return s.left }
@@ -76,6 +79,9 @@ func (s *textScanner) line(line []byte, shape wire.Shape) (done bool, err error)
 		s.found++
 	} else if hasPrefix(line, "SERVER_ERROR") || hasPrefix(line, "CLIENT_ERROR") {
 		s.refused = true
+	} else if s.substituted(line, shape) {
+		s.refused = true
+		return shape&kindBits != shapeFenced, nil
 	}
 	switch kind := shape & kindBits; kind {
 	case shapeValues, shapeFenced:
@@ -106,6 +112,7 @@ func (s *textScanner) line(line []byte, shape wire.Shape) (done bool, err error)
 	case shapeStats:
 		return !hasPrefix(line, "STAT "), nil
 	default:
+		s.noteRelease(line)
 		return true, nil
 	}
 	return false, strayLine(line)
@@ -133,7 +140,7 @@ func isStatus(line []byte) bool {
 func isMetaStatus(line []byte) bool {
 	code, _ := nextWord(line)
 	switch string(code) {
-	case "HD", "EN", "NF", "NS", "EX", "ME", "OK": // OK is HD before 1.6.10
+	case "HD", "EN", "NF", "NS", "EX", "ME", "OK": // OK is HD under -o meta_response_old
 		return true
 	case "CLIENT_ERROR": // such as a flag that this server is too old for
 		return !hasPrefix(line, "CLIENT_ERROR bad data chunk")

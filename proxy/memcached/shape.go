@@ -29,6 +29,9 @@ const (
 	oversized
 	// joined: the request went as one key of a longer get. No ticket has this bit.
 	joined
+	// keyWithheld: the node was not sent an mg's k flag, which the proxy answers.
+	// It lies where a binary shape has its opcode.
+	keyWithheld
 )
 
 const opcodeShift = 8

@@ -83,6 +83,20 @@ func isExpiry(word []byte) bool {
 	return isUint(word, math.MaxInt32)
 }
 
+// plainForm returns a valid number as every release reads it. From 1.6.40 on,
+// memcached refuses a leading + or many leading zeros. Any negative expiry means
+// "now", but 1.5 reads one that exceeds its uptime as "never".
+func plainForm(number []byte) []byte {
+	negative := number[0] == '-'
+	for len(number) > 1 && number[0] <= '0' { // a sign or a zero
+		number = number[1:]
+	}
+	if negative && number[0] != '0' {
+		return []byte("-1")
+	}
+	return number
+}
+
 func parseLength(word []byte) (int, bool) {
 	n, ok := parseUint(word, uint64(maxLength))
 	return int(n), ok

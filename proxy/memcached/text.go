@@ -102,6 +102,7 @@ func (s *session) storage(r request, words [][]byte, c *wire.Command) int {
 		return 0
 	}
 	words[1], c.Write = key, true
+	words[2], words[3], words[4] = plainForm(words[2]), plainForm(words[3]), plainForm(words[4])
 	switch {
 	case !terminated(value):
 		s.answer(c, shape, replyBadChunk)
@@ -120,8 +121,15 @@ func (s *session) refuseValue(c *wire.Command, key []byte, isSet bool, shape wir
 		s.answer(c, shape, replyTooLarge)
 		return
 	}
+	s.forwardDelete(c, key, shape|oversized)
+}
+
+func (s *session) forwardDelete(c *wire.Command, key []byte, shape wire.Shape) {
 	frame := appendWords(append(s.newFrame(0), "delete"...), key)
-	s.forward(c, key, append(frame, crlf...), shape|oversized)
+	if string(key) == "noreply" {
+		frame = append(frame, " 0"...) // from 1.6.40 on, a last word of noreply is also the option
+	}
+	s.forward(c, key, append(frame, crlf...), shape)
 	c.Write = true
 }
 
@@ -153,7 +161,11 @@ func (s *session) delete(words [][]byte, c *wire.Command) {
 		s.answer(c, shape, "CLIENT_ERROR bad command line format.  Usage: delete <key> [noreply]\r\n")
 		return
 	}
-	s.write(c, words[:2], shape)
+	if key, ok := s.textKey(words[1]); ok {
+		s.forwardDelete(c, key, shape)
+	} else {
+		s.answer(c, shape, replyBadLine)
+	}
 }
 
 // update reads: incr|decr KEY DELTA [noreply], or touch KEY EXPIRY [noreply].
@@ -168,6 +180,7 @@ func (s *session) update(words [][]byte, c *wire.Command) {
 	case !isTouch && !isUint(words[2], math.MaxUint64):
 		s.answer(c, shape, "CLIENT_ERROR invalid numeric delta argument\r\n")
 	default:
+		words[2] = plainForm(words[2])
 		s.write(c, words[:3], shape)
 	}
 }

@@ -87,7 +87,7 @@ func (k *codec) appendMergedValues(dst []byte, t *wire.Ticket, m *wire.Merge) []
 		dst = h.appendTo(dst, o)
 	}
 	for i := range m.Parts {
-		if rest := skipEnds(m.Parts[i].Reply); hasPrefix(rest, "SERVER_ERROR") {
+		if rest := skipEnds(m.Parts[i].Reply); hasPrefix(rest, "SERVER_ERROR") || hasPrefix(rest, replyError) {
 			line, _ := cutLine(rest)
 			return append(append(dst[:start], line...), crlf...)
 		}
