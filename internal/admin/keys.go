@@ -123,11 +123,13 @@ func (s *Server) connect(ctx context.Context, scope api.Scope) (keyspace.Client,
 	if err != nil {
 		return nil, err
 	}
-	socket, err := s.Keys.Connect(pool.Name)
-	if err != nil {
-		return nil, refuse(api.Unavailable, "%v", err)
-	}
-	return keyspace.NewClient(ctx, socket, pool, database)
+	return keyspace.NewClient(ctx, func() (net.Conn, error) {
+		socket, err := s.Keys.Connect(pool.Name)
+		if err != nil {
+			return nil, refuse(api.Unavailable, "%v", err)
+		}
+		return socket, nil
+	}, pool, database)
 }
 
 func (s *Server) purge(ctx context.Context, p api.Purge, emptyAll func(context.Context, string) ([]string, error), send func(api.Purged) error) error {

@@ -29,9 +29,7 @@ func routesTo(t *testing.T, d ring.Distribution, servers ...*testbed.Server) *ro
 // clientOf lets one server stand for the proxy.
 func clientOf(t *testing.T, routes *router.Routes, s *testbed.Server) keyspace.Client {
 	t.Helper()
-	socket, err := net.Dial("tcp", s.Addr)
-	testbed.Must(t, err)
-	client, err := keyspace.NewClient(t.Context(), socket, routes.Pool, 0)
+	client, err := keyspace.NewClient(t.Context(), func() (net.Conn, error) { return net.Dial("tcp", s.Addr) }, routes.Pool, 0)
 	testbed.Must(t, err)
 	return client
 }

@@ -1,13 +1,10 @@
 package keyspace
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net"
 	"slices"
-	"strings"
-	"time"
 
 	"ringproxy/internal/backend"
 	"ringproxy/internal/protocol"
@@ -35,19 +32,29 @@ type Outcome struct {
 	Temporary bool `json:"temporary,omitempty"`
 }
 
-// NewClient takes over a connection to a proxy, and logs in to the pool. The
-// connection is closed when ctx ends.
-func NewClient(ctx context.Context, socket net.Conn, pool *router.Pool, database int) (Client, error) {
-	// A request may wait for a move's pause, and then for its node.
-	c := newConn(ctx, socket, "of pool "+pool.Name, 2*pool.Patience()+leastPatience)
-	err := c.logIn(backend.Login{Protocol: pool.Protocol, Password: pool.Password})
+// NewClient connects to a proxy, and logs in to the pool. Its connections, of
+// which memcached may need two, are closed when ctx ends.
+func NewClient(ctx context.Context, connect func() (net.Conn, error), pool *router.Pool, database int) (Client, error) {
+	open := func(ctx context.Context) (*conn, error) {
+		socket, err := connect()
+		if err != nil {
+			return nil, err
+		}
+		// A request may wait for a move's pause, and then for its node.
+		return newConn(ctx, socket, "of pool "+pool.Name, 2*pool.Patience()+leastPatience), nil
+	}
+	c, err := open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = c.logIn(backend.Login{Protocol: pool.Protocol, Password: pool.Password})
 	switch {
 	case backend.Refused(err): // whose words are about backend_password
 		return nil, fmt.Errorf("this proxy cannot log in to pool %q with the pool's password", pool.Name)
 	case err != nil:
 		return nil, err
 	case pool.Protocol == router.Memcached:
-		return &memcachedClient{&memcached{conn: c, pool: pool}}, nil
+		return newMemcachedClient(c, pool, open), nil
 	}
 	return &redisClient{&Redis{conn: c, selected: pool.Database}, database}, nil
 }
@@ -126,115 +133,4 @@ func (r *redisClient) Put(items []Item, overwrite bool) ([]Outcome, error) {
 		}
 	}
 	return outcomes, err
-}
-
-type memcachedClient struct{ *memcached }
-
-// unfit says why the pool cannot have a key, which then must not be sent.
-func (m *memcachedClient) unfit(key []byte) Outcome {
-	const longest, longestEncoded, longestHashed = 250, 186, 8 << 10
-	switch {
-	case router.Reserved(key):
-		return reserved
-	case len(key) == 0 || len(key) > longestHashed || len(key) > longest && !m.pool.HashLongKeys:
-		return Outcome{Error: "a memcached key has 1 to 250 bytes; see long_keys"}
-	case len(key) > longestEncoded && bytes.ContainsAny(key, " \r\n\x00") && len(key) <= longest:
-		return Outcome{Error: "a memcached key with spaces has at most 186 bytes"}
-	}
-	return Outcome{}
-}
-
-// Has asks with me, which unlike mg is no read of the key.
-func (m *memcachedClient) Has(keys [][]byte) ([]bool, error) {
-	var p protocol.MetaPipeline
-	var asked []int
-	for i, key := range keys {
-		if m.unfit(key).Error == "" {
-			p.Add("me", key, "")
-			asked = append(asked, i)
-		}
-	}
-	has := make([]bool, len(keys))
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return has, m.exchange(p.Bytes(), func() error {
-		for _, i := range asked {
-			line, err := protocol.ReadLine(m.in)
-			if err != nil {
-				return err
-			}
-			if has[i] = bytes.HasPrefix(line, []byte("ME ")); !has[i] && string(line) != "EN" {
-				return fmt.Errorf("key %s: %s", Quote(keys[i]), line)
-			}
-		}
-		return nil
-	})
-}
-
-func (m *memcachedClient) Remove(keys [][]byte) (removed int64, err error) {
-	var p protocol.MetaPipeline
-	for _, key := range keys {
-		p.Add("md", key, "")
-	}
-	replies, err := m.run(&p)
-	for i := 0; i < len(keys) && err == nil; i++ {
-		if replies[i].Failed() {
-			err = fmt.Errorf("key %s: %s", Quote(keys[i]), replies[i].Code)
-		} else if replies[i].Hit() {
-			removed++
-		}
-	}
-	return removed, err
-}
-
-// Put asks first which keys are there, unless it may overwrite them, because
-// memcached deletes the old value even when it refuses an addition as too large.
-func (m *memcachedClient) Put(items []Item, overwrite bool) (outcomes []Outcome, err error) {
-	has, mode := make([]bool, len(items)), ""
-	if !overwrite {
-		keys := make([][]byte, len(items))
-		for i := range items {
-			keys[i] = items[i].Key
-		}
-		if has, err = m.Has(keys); err != nil {
-			return nil, err
-		}
-		mode = " ME"
-	}
-	var p protocol.MetaPipeline
-	var sent []int
-	outcomes = make([]Outcome, len(items))
-	for i, item := range items {
-		switch outcomes[i] = m.unfit(item.Key); {
-		case outcomes[i].Error != "":
-		case has[i]:
-			outcomes[i].Present = true
-		case item.Type != "" && item.Type != String:
-			outcomes[i].Error = "memcached cannot hold a Redis " + item.Type
-		default:
-			p.Set(item.Key, item.Value, fmt.Sprintf(" T%d F%d%s", memcachedExpiry(item.TTL), item.Flags, mode))
-			sent = append(sent, i)
-		}
-	}
-	replies, err := m.run(&p)
-	for j, i := range sent {
-		if code := replies[j].Code; replies[j].Failed() {
-			outcomes[i] = Outcome{Error: code, Temporary: !strings.Contains(code, "too large")}
-		} else {
-			outcomes[i].Present = code == "NS"
-		}
-	}
-	return outcomes, err
-}
-
-// memcachedExpiry turns milliseconds into what memcached takes.
-func memcachedExpiry(ttl int64) int64 {
-	const latest = 1<<31 - 1
-	if ttl <= 0 {
-		return 0
-	}
-	if seconds := max((ttl+500)/1000, 1); seconds <= longestRelativeTTL {
-		return seconds
-	}
-	return min(time.Now().Unix()+ttl/1000, latest)
 }

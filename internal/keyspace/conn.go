@@ -41,6 +41,17 @@ type conn struct {
 
 // dial connects and logs in to one of a pool's servers.
 func dial(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
+	c, err := dialAnonymously(ctx, pool, addr)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.logIn(backend.LoginFor(pool)); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func dialAnonymously(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
 	patience := max(pool.Patience(), leastPatience)
 	dialing, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -48,11 +59,7 @@ func dial(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", addr, err)
 	}
-	c := newConn(ctx, socket, addr, patience)
-	if err := c.logIn(backend.LoginFor(pool)); err != nil {
-		return nil, err
-	}
-	return c, nil
+	return newConn(ctx, socket, addr, patience), nil
 }
 
 func newConn(ctx context.Context, socket net.Conn, addr string, patience time.Duration) *conn {

@@ -26,6 +26,8 @@ type Item struct {
 	// TTL is in milliseconds; 0 means none.
 	TTL   int64  `json:"ttl_ms,omitempty"`
 	Flags uint32 `json:"flags,omitempty"`
+	// Base64 means that a memcached client stored the key with the meta flag b.
+	Base64 bool `json:"base64,omitempty"`
 }
 
 // Reading says which values to read.
@@ -113,37 +115,6 @@ func (r *Redis) fetch(database int, items []Item) (found []Item, err error) {
 			if item.Size == 0 {
 				item.Size = int64(len(item.Key) + len(item.Value))
 			}
-			found = append(found, item)
-		}
-	}
-	return found, err
-}
-
-func (m *memcached) describe(_ int, keys [][]byte) (items []Item, err error) {
-	heads, err := m.get(keys, " s")
-	for i := 0; i < len(keys) && err == nil; i++ {
-		if heads[i].Hit() {
-			items = append(items, Item{Key: keys[i], Type: String, Size: int64(len(keys[i])) + heads[i].Size})
-		}
-	}
-	return items, err
-}
-
-func (m *memcached) fetch(_ int, items []Item) (found []Item, err error) {
-	var p protocol.MetaPipeline
-	for _, item := range items {
-		if item.Withheld {
-			p.Add("mg", item.Key, " t f u")
-		} else {
-			p.Add("mg", item.Key, " v t f u")
-		}
-	}
-	replies, err := m.run(&p)
-	for i := 0; i < len(items) && err == nil; i++ {
-		if item, r := items[i], &replies[i]; r.Failed() {
-			err = fmt.Errorf("server %s refuses to read key %s: %s", m.addr, Quote(item.Key), r.Code)
-		} else if live(r) {
-			item.Value, item.TTL, item.Flags = r.Value, 1000*max(r.TTL, 0), uint32(r.Flags)
 			found = append(found, item)
 		}
 	}

@@ -72,6 +72,9 @@ type Batch struct {
 	Database int
 	// Keys belong to clients, and Reserved to proxies.
 	Keys, Reserved [][]byte
+	// Sizes has an entry for each of Keys, as Server.Sizes would have given when
+	// the key was listed. It is nil if the listing does not tell.
+	Sizes []int64
 }
 
 func (b *Batch) add(key []byte) {
@@ -92,6 +95,9 @@ type Copied struct {
 	Big []BigKey
 	// Refused are the keys too large for the receiver, where they are now absent.
 	Refused [][]byte
+	// Skipped counts the stale memcached items that were left behind, because
+	// the receiver would have served them as fresh.
+	Skipped int64
 }
 
 // BigKey is a key and the time that copying it took.

@@ -1,8 +1,6 @@
 package keyspace
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -143,16 +141,4 @@ func TestWrongProtocolIsRefused(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "not a Redis") {
 		t.Errorf("memcached as Redis: %v", err)
 	}
-}
-
-// FuzzDump checks that no listing makes its reader panic, or spool more than it read.
-func FuzzDump(f *testing.F) {
-	f.Add([]byte("key=a%20b exp=-1\nEND\r\n"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var spool bytes.Buffer
-		out := bufio.NewWriter(&spool)
-		if readDump(bufio.NewReader(bytes.NewReader(data)), nil, out) == nil && out.Flush() == nil && spool.Len() > len(data) {
-			t.Errorf("spooled %q", spool.String())
-		}
-	})
 }

@@ -3,9 +3,11 @@ package keyspace
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"ringproxy/internal/protocol"
@@ -21,12 +23,18 @@ const IdentityKey = router.ReservedPrefix + "server"
 // was frozen for longer may have been deposed meanwhile.
 const markerShelfLife = 250 * time.Millisecond
 
-// memcached is a Server that speaks memcached's meta commands.
+// memcached is a Server that uses meta commands for the keys that they can name
+// on its release, and the binary or text protocol for the others.
 type memcached struct {
-	*conn
-	pool *router.Pool
+	memcachedConns
+	pool    *router.Pool
+	release protocol.Release
 	// skew is how far the server's clock is ahead of ours, in seconds.
 	skew int64
+	// hasBinary reports whether the server takes the binary protocol, which -Y
+	// and -B ascii turn off.
+	hasBinary func() bool
+	listed    listedItems
 }
 
 func dialMemcached(ctx context.Context, pool *router.Pool, addr string) (Server, error) {
@@ -34,91 +42,91 @@ func dialMemcached(ctx context.Context, pool *router.Pool, addr string) (Server,
 	if err != nil {
 		return nil, err
 	}
-	m := &memcached{conn: c, pool: pool}
-	now, err := m.stat("time")
+	m := &memcached{pool: pool}
+	m.memcachedConns = newMemcachedConns(c, m.dialBinary)
+	m.hasBinary = sync.OnceValue(func() bool {
+		settings, _ := m.report("stats settings") // a failure stays in the connection
+		return settings.Get("binding_protocol") != "ascii"
+	})
+	stats, err := m.report("stats")
 	if err != nil {
 		m.Close()
 		return nil, err
 	}
-	m.skew = now - time.Now().Unix()
+	m.release, m.skew = protocol.ParseRelease(stats.Get("version")), stats.Int("time")-time.Now().Unix()
 	go m.keepOpen(m.Ping)
 	return m, nil
 }
 
-func (m *memcached) stat(name string) (int64, error) {
-	stats, err := m.report("stats")
-	return stats.Int(name), err
-}
-
-func (m *memcached) run(p *protocol.MetaPipeline) ([]protocol.MetaReply, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	replies := make([]protocol.MetaReply, p.Len())
-	return replies, m.exchange(p.Bytes(), func() (err error) {
-		for i := 0; i < len(replies) && err == nil; i++ {
-			replies[i], err = protocol.ReadMeta(m.in)
-		}
+func (m *memcached) dialBinary() (*conn, error) {
+	c, err := dialAnonymously(m.ctx, m.pool, m.addr) // a server that wants a login has no binary protocol
+	if err != nil {
+		return nil, err
+	}
+	go c.keepOpen(func() error {
+		_, err := ask(c, protocol.Packet{Opcode: protocol.OpNoop}.Append(nil), readPacket)
 		return err
 	})
+	return c, m.Ping() // which shows that the server has not restarted in between
 }
 
-// get reads keys without refreshing them in the server's LRU.
-func (m *memcached) get(keys [][]byte, flags string) ([]protocol.MetaReply, error) {
-	var p protocol.MetaPipeline
-	flags += " u"
-	for _, key := range keys {
-		p.Add("mg", key, flags)
+// now returns the server's Unix time.
+func (m *memcached) now() int64 { return time.Now().Unix() + m.skew }
+
+// metaNames reports whether mg, md and me can name a key on this server.
+func (m *memcached) metaNames(key []byte) bool {
+	if protocol.PlainKey(key) {
+		return m.release >= protocol.SinceMetaGet
 	}
-	replies, err := m.run(&p)
-	for i := 0; i < len(replies) && err == nil; i++ {
-		if replies[i].Failed() {
-			err = fmt.Errorf("server %s refuses to read key %s: %s", m.addr, Quote(keys[i]), replies[i].Code)
-		}
-	}
-	return replies, err
+	return m.takesBase64(key)
+}
+
+func (m *memcached) takesBase64(key []byte) bool {
+	return m.release >= protocol.SinceMetaSet && len(key) <= protocol.LongestEncodedKey
 }
 
 func (m *memcached) Ping() error {
-	var p protocol.MetaPipeline
-	p.NoOp()
-	_, err := m.run(&p)
+	_, err := ask(m.conn, []byte("version\r\n"), m.readText)
 	return err
 }
 
 func (m *memcached) Identity() (string, error) {
-	var p protocol.MetaPipeline
-	p.Set([]byte(IdentityKey), []byte(rand.Text()), " T3600 ME")
-	p.Add("mg", []byte(IdentityKey), " v T3600")
-	replies, err := m.run(&p)
-	if err != nil && strings.Contains(err.Error(), router.ReservedPrefix) { // which no memcached would know of
+	var c commands
+	key := []byte(IdentityKey)
+	c.store(0, inText, storage{key: key, value: []byte(rand.Text()), expiry: 3600, ifAbsent: true})
+	c.line(1, "touch", key, " 3600")
+	c.line(2, "gets", key, "")
+	replies, err := m.run(&c, 3)
+	// The prefix is in a proxy's refusal, and no memcached would know of it.
+	if line, refused := errors.AsType[protocol.ErrorLine](err); refused && strings.Contains(string(line), router.ReservedPrefix) {
 		return "", fmt.Errorf("%s is a port of a ringproxy, and not a memcached; give the server's own address", m.addr)
 	}
-	if err == nil && !replies[1].Hit() {
+	if err == nil && !replies[2].Hit() {
 		err = fmt.Errorf("server %s cannot store a small key: %s", m.addr, replies[0].Code)
 	}
-	return string(replies[1].Value), err
+	return string(replies[2].Value), err
 }
 
 func (m *memcached) Count() (map[int]int64, error) {
-	items, err := m.stat("curr_items")
-	if items == 0 {
-		return nil, err
+	stats, err := m.report("stats")
+	if items := stats.Int("curr_items"); items > 0 {
+		return map[int]int64{0: items}, err
 	}
-	return map[int]int64{0: items}, err
+	return nil, err
 }
 
 // inspect returns each key's CAS token from before the fence was passed. A
 // write that depends on it cannot overwrite what a later leader has written.
 func (m *memcached) inspect(fence Fence, keys [][]byte) ([]protocol.MetaReply, error) {
-	tokens, err := m.get(keys, " c")
+	tokens, err := m.take(keys, casOnly)
 	if err != nil {
 		return nil, err
 	}
-	return tokens, retryFenced(func() error {
-		var p protocol.MetaPipeline
-		p.Add("mg", []byte(fence.Key), " v")
+	err = retryFenced(func() error {
+		var c commands
+		c.line(0, "gets", []byte(fence.Key), "")
 		asked := time.Now()
-		marker, err := m.run(&p)
+		marker, err := m.run(&c, 1)
 		if err != nil {
 			return err
 		}
@@ -130,6 +138,10 @@ func (m *memcached) inspect(fence Fence, keys [][]byte) ([]protocol.MetaReply, e
 		}
 		return nil
 	})
+	if err != nil {
+		_ = m.giveBack(keys, tokens) // the fence's error matters more
+	}
+	return tokens, err
 }
 
 func (m *memcached) Delete(fence Fence, _ int, keys [][]byte) (deleted int64, err error) {

@@ -38,16 +38,16 @@ func TestMemcachedLeavesOutWhatIsNoValue(t *testing.T) {
 	t.Parallel()
 	from, to := testbed.StartMemcached(t, "-I", "2m"), testbed.StartMemcached(t)
 	source, target := from.Dial(), to.Dial()
-	source.Exchange("ms stale 1\r\nx\r\nmd stale I\r\nmg lease N30\r\n", "HD\r\nHD\r\nHD W\r\n")
+	source.Exchange("mg lease N30\r\n", "HD W\r\n")
 	set(source, testbed.Memcached, "huge", strings.Repeat("x", 1500_000))
 	set(source, testbed.Memcached, "plain", "x")
 	set(target, testbed.Memcached, "huge", "older")
 
-	copied := mustCopy(t, connect(t, from), connect(t, to), "stale", "lease", "huge", "plain")
+	copied := mustCopy(t, connect(t, from), connect(t, to), "lease", "huge", "plain")
 	if len(copied.Refused) != 1 || string(copied.Refused[0]) != "huge" {
 		t.Errorf("Refused = %q", copied.Refused)
 	}
-	target.Exchange("mg stale\r\nmg lease\r\nmg huge\r\nmg plain\r\n", "EN\r\nEN\r\nEN\r\nHD\r\n")
+	target.Exchange("mg lease\r\nmg huge\r\nmg plain\r\n", "EN\r\nEN\r\nHD\r\n")
 }
 
 func TestMemcachedListingsTakeTurns(t *testing.T) {

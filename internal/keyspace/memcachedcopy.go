@@ -3,7 +3,6 @@ package keyspace
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,22 +12,14 @@ import (
 // longestRelativeTTL is where memcached starts to read a TTL as a Unix time.
 const longestRelativeTTL = 30 * 24 * 60 * 60
 
-// itemOverhead is the most that an item takes besides its key and value.
-const itemOverhead = 63
-
-// Sizes gives the size by which the server chooses an item's slab class.
-func (m *memcached) Sizes(_ int, keys [][]byte) ([]int64, error) {
-	heads, err := m.get(keys, " s")
-	if err != nil {
-		return nil, err
+// CheckGiver fails with ErrUnsupported if a move that copies a server's keys
+// could lose some unnoticed. CopyTo fails in the same way.
+func CheckGiver(server Server) error {
+	if m, ok := server.(*memcached); ok && m.release < protocol.SinceHashWalk {
+		return lasting{fmt.Errorf("server %s is memcached %v, which may leave keys that are in use out of a listing, so they cannot be copied safely; "+
+			"that needs %v or later. Pass --cold to go on without its keys", m.addr, m.release, protocol.SinceHashWalk), ErrUnsupported}
 	}
-	sizes := make([]int64, len(keys))
-	for i, head := range heads {
-		if head.Hit() {
-			sizes[i] = itemOverhead + int64(len(keys[i])) + head.Size
-		}
-	}
-	return sizes, nil
+	return nil
 }
 
 func (m *memcached) CopyTo(to Server, fence Fence, _ int, keys [][]byte) (result Copied, err error) {
@@ -36,8 +27,11 @@ func (m *memcached) CopyTo(to Server, fence Fence, _ int, keys [][]byte) (result
 	if !ok {
 		return result, fmt.Errorf("server %s is not a memcached", to.Addr())
 	}
+	if err := CheckGiver(m); err != nil {
+		return result, err
+	}
 	for batch := range slices.Chunk(keys, batchKeys) {
-		sizes, err := m.Sizes(0, batch)
+		sizes, err := m.weigh(batch)
 		if err == nil {
 			err = fence.admit(sizes)
 		}
@@ -45,9 +39,9 @@ func (m *memcached) CopyTo(to Server, fence Fence, _ int, keys [][]byte) (result
 			return result, err
 		}
 		for _, run := range byWeight(batch, sizes) {
-			items, err := m.get(run, " v t f")
+			items, err := m.look(run, wholeItem)
 			if err == nil {
-				err = receiver.put(fence, run, items, &result)
+				err = receiver.receive(fence, run, items, &result)
 			}
 			if err != nil {
 				return result, err
@@ -57,10 +51,61 @@ func (m *memcached) CopyTo(to Server, fence Fence, _ int, keys [][]byte) (result
 	return result, nil
 }
 
-// live reports whether an item is a value worth copying. A copy of a stale
-// item, or of the empty one that stands for a lease, would pass for fresh.
-func live(r *protocol.MetaReply) bool {
-	return r.Hit() && (r.TTL == -1 || r.TTL > 0) && !r.Stale && (!r.Leased || len(r.Value) > 0)
+// weigh is Sizes for keys that are about to be read. It knows every size, and
+// counts a value that extstore has put on disk.
+func (m *memcached) weigh(keys [][]byte) ([]int64, error) {
+	heads, err := m.look(keys, sizeOnly)
+	if err != nil {
+		return nil, err
+	}
+	sizes := make([]int64, len(keys))
+	for i := range heads {
+		if heads[i].Hit() {
+			sizes[i] = itemSize(keys[i], &heads[i])
+		}
+	}
+	return sizes, nil
+}
+
+// receive is put that also keeps stale items stale, or else leaves them out.
+func (m *memcached) receive(fence Fence, keys [][]byte, items []protocol.MetaReply, result *Copied) error {
+	var stale [][]byte
+	for i := range items {
+		switch {
+		case !items[i].Stale:
+		case m.metaNames(keys[i]):
+			stale = append(stale, keys[i])
+		default:
+			items[i] = protocol.MetaReply{}
+			result.Skipped++
+		}
+	}
+	if err := m.put(fence, keys, items, result); err != nil || len(stale) == 0 {
+		return err
+	}
+	tokens, err := m.inspect(fence, stale)
+	if err != nil {
+		return err
+	}
+	var c commands
+	for i, key := range stale {
+		if tokens[i].Hit() {
+			c.line(i, "md", key, " I"+ifCAS(tokens[i].CAS))
+		}
+	}
+	replies, err := m.run(&c, len(stale))
+	for i := 0; i < len(stale) && err == nil; i++ {
+		if replies[i].Failed() {
+			err = fmt.Errorf("server %s refuses to mark key %s as stale: %s", m.addr, Quote(stale[i]), replies[i].Code)
+		} else if replies[i].Code == "EX" {
+			err = m.contested(stale[i])
+		}
+	}
+	return err
+}
+
+func (m *memcached) contested(key []byte) error {
+	return fmt.Errorf("something else keeps writing key %s on server %s", Quote(key), m.addr)
 }
 
 // age takes seconds off the time that items have left.
@@ -91,16 +136,18 @@ func (m *memcached) put(fence Fence, keys [][]byte, items []protocol.MetaReply, 
 			age(items, int64(waited/time.Second)+1)
 			read = time.Now()
 		}
-		var p protocol.MetaPipeline
-		var sent []conditional
+		var c commands
+		sent := make([]conditional, 0, len(keys))
 		for i, key := range keys {
 			if item := todo[string(key)]; item != nil && (live(item) || tokens[i].Hit()) {
-				m.addWrite(&p, key, item, &tokens[i])
+				if err := m.addWrite(&c, len(sent), key, item, &tokens[i]); err != nil {
+					return err
+				}
 				sent = append(sent, conditional{key, item, tokens[i].Hit()})
 			}
 			delete(todo, string(key))
 		}
-		replies, err := m.run(&p)
+		replies, err := m.run(&c, len(sent))
 		if err != nil {
 			return err
 		}
@@ -123,7 +170,7 @@ func (m *memcached) put(fence Fence, keys [][]byte, items []protocol.MetaReply, 
 			return nil
 		}
 	}
-	return fmt.Errorf("something else keeps writing key %s on server %s", Quote(keys[0]), m.addr)
+	return m.contested(keys[0])
 }
 
 // conditional is a write that was sent.
@@ -145,18 +192,42 @@ func (w conditional) added() int64 {
 }
 
 // addWrite adds the command that turns a key into item, if it is still as seen.
-func (m *memcached) addWrite(p *protocol.MetaPipeline, key []byte, item, seen *protocol.MetaReply) {
-	condition := " ME"
-	if seen.Hit() {
-		condition = " C" + strconv.FormatUint(seen.CAS, 10)
-	}
+func (m *memcached) addWrite(c *commands, slot int, key []byte, item, seen *protocol.MetaReply) error {
 	if !live(item) {
-		p.Add("md", key, condition)
-		return
+		m.addDelete(c, slot, key, seen.CAS)
+		return nil
 	}
-	ttl := max(item.TTL, 0)
-	if ttl > longestRelativeTTL {
-		ttl += time.Now().Unix() + m.skew
+	s := storage{key: key, value: item.Value, flags: item.Flags, expiry: max(item.TTL, 0), ifAbsent: !seen.Hit(), cas: seen.CAS}
+	if s.expiry > longestRelativeTTL {
+		s.expiry = min(s.expiry+m.now(), latestExpiry)
 	}
-	p.Set(key, item.Value, " T"+strconv.FormatInt(ttl, 10)+" F"+strconv.FormatUint(item.Flags, 10)+condition)
+	switch plain := protocol.PlainKey(key); {
+	case item.Base64 && m.takesBase64(key):
+		c.store(slot, inBase64, s)
+	case plain && m.release >= protocol.SinceMetaSet:
+		c.store(slot, inMeta, s)
+	case plain:
+		c.store(slot, inText, s)
+	case m.hasBinary():
+		c.store(slot, inBinary, s)
+	case m.takesBase64(key):
+		c.store(slot, inBase64, s)
+	default:
+		return lasting{fmt.Errorf("server %s cannot store key %s, which needs the binary protocol; start it without -Y or -B ascii", m.addr, Quote(key)), ErrUnsupported}
+	}
+	return nil
+}
+
+func (m *memcached) addDelete(c *commands, slot int, key []byte, cas uint64) {
+	switch {
+	case m.metaNames(key):
+		c.line(slot, "md", key, ifCAS(cas))
+	case m.hasBinary():
+		c.packet(slot, protocol.Packet{Opcode: protocol.OpDelete, Key: key, CAS: cas})
+	default:
+		// The text delete takes no condition. So an expired item replaces this
+		// one, and a read makes the server free it.
+		c.store(slot, inText, storage{key: key, expiry: -1, cas: cas})
+		c.line(unwanted, "gets", key, "")
+	}
 }

@@ -4,34 +4,29 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
-const (
-	// spoolPoll is the longest that Next waits for the spool.
-	spoolPoll = 50 * time.Millisecond
-	// crawlerPatience is how long a listing waits for the server's one crawler.
-	crawlerPatience = 2 * time.Minute
-)
-
-var errCrawlerBusy = errors.New("its LRU crawler stays busy")
+// spoolPoll is the longest that Next waits for the spool.
+const spoolPoll = 50 * time.Millisecond
 
 // dump is a Listing by metadump. A metadump that is read slowly blocks the
 // server's other clients, so it is first spooled to a file at full speed.
 type dump struct {
+	server  *memcached
 	cancel  context.CancelFunc
 	spooled chan struct{} // closed when the fields below are set
 	err     error
 	file    *os.File
-	keys    *bufio.Reader // one URL-encoded key a line
+	entries *bufio.Reader // one dumpEntry a line
 }
 
 func (m *memcached) List([]int) Listing { return m.list(nil) }
@@ -43,70 +38,36 @@ func (m *memcached) ListReserved() Listing {
 
 func (m *memcached) list(prefix []byte) Listing {
 	ctx, cancel := context.WithCancel(m.ctx)
-	d := &dump{cancel: cancel, spooled: make(chan struct{})}
+	d := &dump{server: m, cancel: cancel, spooled: make(chan struct{})}
 	go func() {
 		defer close(d.spooled)
-		d.err = d.spool(ctx, m, prefix)
+		d.err = d.spool(ctx, prefix)
 	}()
 	return d
 }
 
-func (d *dump) spool(ctx context.Context, m *memcached, prefix []byte) (err error) {
+func (d *dump) spool(ctx context.Context, prefix []byte) (err error) {
 	if d.file, err = os.CreateTemp("", "ringproxy-keys-"); err != nil {
-		return fmt.Errorf("spool the keys of server %s: %w; set TMPDIR to a writable directory", m.addr, err)
+		return fmt.Errorf("spool the keys of server %s: %w; set TMPDIR to a writable directory", d.server.addr, err)
 	}
 	if err := os.Remove(d.file.Name()); err != nil {
 		return err
 	}
 	out := bufio.NewWriterSize(d.file, longestLine)
-	for start := time.Now(); ; time.Sleep(spoolPoll) {
-		if err = metadump(ctx, m, prefix, out); !errors.Is(err, errCrawlerBusy) || time.Since(start) > crawlerPatience {
-			break
+	err = d.server.crawl(ctx, func(entry dumpEntry) (err error) {
+		if bytes.HasPrefix(entry.encodedKey, prefix) {
+			_, err = out.Write(entry.appendTo(out.AvailableBuffer()))
 		}
-	}
+		return err
+	})
 	if err == nil {
 		err = out.Flush()
 	}
 	if err == nil {
 		_, err = d.file.Seek(0, io.SeekStart)
 	}
-	d.keys = bufio.NewReaderSize(d.file, longestLine)
+	d.entries = bufio.NewReaderSize(d.file, longestLine)
 	return err
-}
-
-// metadump walks the hash table, because a walk of the LRUs misses keys that
-// are in use.
-func metadump(ctx context.Context, m *memcached, prefix []byte, out *bufio.Writer) error {
-	c, err := dial(ctx, m.pool, m.addr)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	return c.exchange([]byte("lru_crawler metadump hash\r\n"), func() error { return readDump(c.in, prefix, out) })
-}
-
-func readDump(in *bufio.Reader, prefix []byte, out *bufio.Writer) error {
-	for {
-		line, err := protocol.ReadLine(in)
-		if err != nil {
-			return err
-		}
-		rest, isKey := bytes.CutPrefix(line, []byte("key="))
-		switch key, _, _ := bytes.Cut(rest, []byte(" ")); {
-		case isKey && bytes.HasPrefix(key, prefix):
-			_, _ = out.Write(key) // a failure stays in out
-			if err := out.WriteByte('\n'); err != nil {
-				return err
-			}
-		case isKey:
-		case string(line) == "END":
-			return nil
-		case bytes.HasPrefix(line, []byte("BUSY")) || bytes.HasPrefix(line, []byte("ERROR locked")):
-			return errCrawlerBusy
-		default:
-			return fmt.Errorf("it answers %s when asked for its keys; it must be memcached 1.6.18 or later, without -X or no_lru_crawler", Quote(line))
-		}
-	}
 }
 
 func (d *dump) Next() (batch Batch, err error) {
@@ -115,16 +76,27 @@ func (d *dump) Next() (batch Batch, err error) {
 	case <-time.After(spoolPoll):
 		return batch, nil
 	}
+	beyondMeta := map[string]dumpEntry{}
 	for n := 0; n < 2*batchKeys && d.err == nil; n++ {
 		var line []byte
-		if line, d.err = protocol.ReadLine(d.keys); d.err != nil {
+		if line, d.err = protocol.ReadLine(d.entries); d.err != nil {
 			break
 		}
-		key, err := url.PathUnescape(string(line))
+		entry, _ := parseDumpEntry(line) // which spool wrote
+		key, err := entry.key()
 		if err != nil {
-			return batch, fmt.Errorf("listed key %s: %w", Quote(line), err)
+			return batch, err
 		}
-		batch.add([]byte(key))
+		if batch.add(key); len(batch.Sizes) < len(batch.Keys) {
+			batch.Sizes = append(batch.Sizes, entry.size)
+		}
+		if !d.server.metaNames(key) {
+			beyondMeta[string(key)] = dumpEntry{deadline: entry.deadline, size: entry.size}
+		}
+	}
+	d.server.listed.replace(beyondMeta)
+	if slices.Contains(batch.Sizes, UnknownSize) {
+		batch.Sizes = nil
 	}
 	if len(batch.Keys)+len(batch.Reserved) > 0 {
 		return batch, nil
@@ -136,4 +108,44 @@ func (d *dump) Close() {
 	d.cancel()
 	<-d.spooled
 	_ = d.file.Close()
+}
+
+// listedItems has the entries, from a listing's latest batch, of the keys that
+// meta commands cannot name. Nothing else tells their deadlines, so this saves
+// a walk of the whole server for each batch that is then read.
+type listedItems struct {
+	mu      sync.Mutex
+	entries map[string]dumpEntry
+	// overtaken has the keys that were read with no entry. A listing under way
+	// may have an older deadline for them than that read found.
+	overtaken map[string]bool
+}
+
+func (l *listedItems) replace(entries map[string]dumpEntry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.entries = entries
+}
+
+func (l *listedItems) peek(key []byte) (dumpEntry, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entry, listed := l.entries[string(key)]
+	return entry, listed && !l.overtaken[string(key)]
+}
+
+// use returns an entry only once, since a key is read again when it has changed.
+func (l *listedItems) use(key []byte) (dumpEntry, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entry, listed := l.entries[string(key)]
+	if listed {
+		delete(l.entries, string(key))
+		return entry, !l.overtaken[string(key)]
+	}
+	if l.overtaken == nil {
+		l.overtaken = map[string]bool{}
+	}
+	l.overtaken[string(key)] = true
+	return entry, false
 }

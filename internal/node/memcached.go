@@ -50,7 +50,7 @@ var memcachedCommands = map[string]memcachedCommand{
 	"append": {5, 5, true, 4, storage}, "prepend": {5, 5, true, 4, storage}, "cas": {6, 6, true, 4, storage},
 	"delete": {2, 3, true, 0, deleteItem}, "touch": {3, 3, true, 0, touch},
 	"incr": {3, 3, true, 0, arithmetic}, "decr": {3, 3, true, 0, arithmetic},
-	"me": {2, 3, false, 0, metaDebug},
+	"me": {2, 4, false, 0, metaDebug},
 	"mg": {2, 20, false, 0, metaGet}, "ms": {3, 20, false, 2, metaSet}, "md": {2, 20, false, 0, metaDelete},
 	"mn": {1, 1, false, 0, constant("MN")}, "version": {1, 1, false, 0, constant("VERSION " + memcachedVersion)},
 	"verbosity": {2, 2, true, 0, constant("OK")}, "flush_all": {1, 2, true, 0, flushAll},

@@ -77,6 +77,7 @@ func ReadStored(in *bufio.Reader) (bool, error) {
 type Item struct {
 	Found bool
 	Value []byte
+	Flags uint64
 	// CAS is 0 on a server that runs with CAS disabled.
 	CAS uint64
 }
@@ -87,13 +88,19 @@ func ReadItem(in *bufio.Reader) (Item, error) {
 	if err != nil || string(line) == "END" {
 		return Item{}, err
 	}
+	return readItem(in, line)
+}
+
+// readItem reads the rest of a reply to gets that starts with line.
+func readItem(in *bufio.Reader, line []byte) (Item, error) {
 	words := strings.Split(string(line), " ") // VALUE key flags size cas
 	if len(words) != 5 || words[0] != "VALUE" {
 		return Item{}, unexpected(line, "gets")
 	}
 	size, sizeErr := strconv.ParseInt(words[3], 10, 64)
 	cas, casErr := strconv.ParseUint(words[4], 10, 64)
-	if sizeErr != nil || casErr != nil {
+	flags, flagsErr := strconv.ParseUint(words[2], 10, 64)
+	if sizeErr != nil || flagsErr != nil || casErr != nil {
 		return Item{}, unexpected(line, "gets")
 	}
 	value, err := ReadValue(in, size)
@@ -105,5 +112,5 @@ func ReadItem(in *bufio.Reader) (Item, error) {
 	} else if string(line) != "END" {
 		return Item{}, unexpected(line, "gets")
 	}
-	return Item{true, value, cas}, nil
+	return Item{true, value, flags, cas}, nil
 }

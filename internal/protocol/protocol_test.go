@@ -147,7 +147,7 @@ func FuzzMemcached(f *testing.F) {
 		f.Add(lines(seed))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if r, err := ReadMeta(reader(text)); err == nil && !strings.Contains(text, string(r.Value)) {
+		if r, err := ReadMeta(reader(text), nil); err == nil && !strings.Contains(text, string(r.Value)) {
 			t.Errorf("meta reply %+v", r)
 		}
 		if item, err := ReadItem(reader(text)); err == nil && !strings.Contains(text, string(item.Value)) {

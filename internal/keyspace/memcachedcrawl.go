@@ -1,0 +1,224 @@
+package keyspace
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+	"time"
+
+	"ringproxy/internal/protocol"
+)
+
+const (
+	// crawlerPatience is how long a listing waits for the server's one crawler.
+	crawlerPatience = 2 * time.Minute
+	// A listing by LRU ends after quietWalks in a row that find no key which the
+	// earlier ones missed, and fails after mostWalks.
+	quietWalks, mostWalks = 2, 20
+)
+
+var errCrawlerBusy = errors.New("its LRU crawler stays busy")
+
+// dumpEntry is a line of a metadump.
+type dumpEntry struct {
+	// encodedKey is URL-encoded, and valid until the next line is read.
+	encodedKey []byte
+	// deadline is a Unix time on the server's clock, or -1.
+	deadline int64
+	size     int64 // UnknownSize in the first releases of 1.5
+	cas      uint64
+}
+
+func parseDumpEntry(line []byte) (e dumpEntry, ok bool) {
+	rest, ok := bytes.CutPrefix(line, []byte("key="))
+	if !ok {
+		return e, false
+	}
+	e.encodedKey, rest, _ = bytes.Cut(rest, []byte(" "))
+	e.deadline, e.size = -1, UnknownSize
+	var err error
+	for field := range bytes.SplitSeq(rest, []byte(" ")) {
+		switch name, value, _ := bytes.Cut(field, []byte("=")); string(name) {
+		case "exp":
+			e.deadline, err = strconv.ParseInt(string(value), 10, 64)
+		case "size":
+			e.size, err = strconv.ParseInt(string(value), 10, 64)
+		case "cas":
+			e.cas, err = strconv.ParseUint(string(value), 10, 64)
+		}
+		if err != nil {
+			return e, false
+		}
+	}
+	return e, true
+}
+
+// appendTo appends a line that parseDumpEntry reads, without the CAS value.
+func (e dumpEntry) appendTo(dst []byte) []byte {
+	dst = append(append(dst, "key="...), e.encodedKey...)
+	dst = strconv.AppendInt(append(dst, " exp="...), e.deadline, 10)
+	return append(strconv.AppendInt(append(dst, " size="...), e.size, 10), '\n')
+}
+
+func (e dumpEntry) key() ([]byte, error) {
+	if bytes.IndexByte(e.encodedKey, '%') < 0 {
+		return bytes.Clone(e.encodedKey), nil
+	}
+	key, err := url.PathUnescape(string(e.encodedKey))
+	if err != nil {
+		return nil, fmt.Errorf("listed key %s: %w", Quote(e.encodedKey), err)
+	}
+	return []byte(key), nil
+}
+
+// ttl returns the seconds that an item which still exists has left, or -1.
+func (e dumpEntry) ttl(now int64) int64 {
+	if e.deadline < 0 {
+		return -1
+	}
+	return max(e.deadline-now, 1)
+}
+
+// crawl passes visit each of the server's keys. It walks the hash table where
+// it can, because a walk of the LRUs misses keys.
+func (m *memcached) crawl(ctx context.Context, visit func(dumpEntry) error) error {
+	if m.release >= protocol.SinceHashWalk {
+		return m.metadump(ctx, "hash", visit)
+	}
+	return m.crawlLRUs(ctx, visit)
+}
+
+// crawlLRUs walks the LRUs until the walks agree. One walk passes over an item
+// that is locked, is being sent to a client, or changes its LRU at that moment.
+// This takes memory for a hash of each key.
+func (m *memcached) crawlLRUs(ctx context.Context, visit func(dumpEntry) error) error {
+	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
+	var newest uint64 // the highest CAS value of the first walk
+	for walk, quiet := 0, 0; walk < mostWalks; walk++ {
+		before, err := m.report("stats")
+		if err != nil {
+			return err
+		}
+		var lines int64
+		quiet++
+		err = m.metadump(ctx, "all", func(e dumpEntry) error {
+			lines++
+			hash := maphash.Bytes(seed, e.encodedKey)
+			if _, known := seen[hash]; known {
+				return nil
+			}
+			if walk == 0 {
+				newest = max(newest, e.cas)
+			}
+			if e.cas <= newest { // so it is no key that a client has just written
+				quiet = 0
+			}
+			seen[hash] = struct{}{}
+			return visit(e)
+		})
+		if err != nil {
+			return err
+		}
+		after, err := m.report("stats")
+		if err != nil {
+			return err
+		}
+		rise := func(name string) int64 { return after.Int(name) - before.Int(name) }
+		// The server counts the expired items that it has yet to free, and its
+		// crawler checks them without listing them.
+		lasted, expired := after.Int("curr_items")-rise("total_items"), max(rise("crawler_items_checked")-lines, 0)
+		found := int64(len(seen))
+		if walk == 0 && found >= before.Int("curr_items") && rise("total_items") == 0 || quiet >= quietWalks && found+expired >= lasted {
+			return nil
+		}
+	}
+	return fmt.Errorf("server %s is memcached %v, which leaves keys that are in use out of a listing, and some were still missing after %d; "+
+		"try again when it is less busy, or upgrade it to %v or later", m.addr, m.release, mostWalks, protocol.SinceHashWalk)
+}
+
+// metadump makes one walk, on a connection of its own, once the crawler is free.
+func (m *memcached) metadump(ctx context.Context, walk string, visit func(dumpEntry) error) error {
+	for start := time.Now(); ; time.Sleep(spoolPoll) {
+		c, err := dial(ctx, m.pool, m.addr)
+		if err != nil {
+			return err
+		}
+		in := bufio.NewReaderSize(crawlReader{c.socket, m}, longestLine)
+		err = c.exchange([]byte("lru_crawler metadump "+walk+"\r\n"), func() error { return readDump(in, visit) })
+		c.Close()
+		if errors.Is(err, net.ErrClosed) && m.ctx.Err() != nil {
+			return cmp.Or(m.Ping(), err) // the first connection failed, and knows why
+		}
+		if !errors.Is(err, errCrawlerBusy) || time.Since(start) > crawlerPatience {
+			return err
+		}
+	}
+}
+
+// crawlReader reads a metadump. A crawler says nothing while it walks the empty
+// parts of a large hash table, so silence is a failure only if the server, asked
+// on its first connection, does not answer or has no crawler running.
+type crawlReader struct {
+	socket patientConn
+	server *memcached
+}
+
+func (r crawlReader) Read(b []byte) (int, error) {
+	for crawling := true; ; {
+		n, err := r.socket.Read(b)
+		if n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) || !crawling {
+			return n, err
+		}
+		stats, failed := r.server.report("stats")
+		if failed != nil {
+			return 0, err
+		}
+		// One that has just finished gets another read.
+		crawling = stats.Int("lru_crawler_running") > 0
+	}
+}
+
+func readDump(in *bufio.Reader, visit func(dumpEntry) error) error {
+	for {
+		line, err := protocol.ReadLine(in)
+		if err != nil {
+			return err
+		}
+		switch entry, isEntry := parseDumpEntry(line); {
+		case isEntry:
+			if err := visit(entry); err != nil {
+				return err
+			}
+		case string(line) == "OK": // which opens a dump from 1.6.43 on
+		case string(line) == "END":
+			return nil
+		case bytes.HasPrefix(line, []byte("BUSY")) || bytes.HasPrefix(line, []byte("ERROR locked")):
+			return errCrawlerBusy
+		default:
+			return dumpRefusal(line)
+		}
+	}
+}
+
+func dumpRefusal(line []byte) error {
+	var remedy string
+	switch {
+	case bytes.Contains(line, []byte("not allowed")):
+		remedy = "start it without -X"
+	case bytes.Contains(line, []byte("crawler disabled")):
+		remedy = "start it without -o no_lru_crawler or -o no_modern"
+	case string(line) == "ERROR":
+		remedy = "it has no lru_crawler metadump, which memcached 1.5 and later have"
+	default:
+		return fmt.Errorf("it answers %s when asked for its keys", Quote(line))
+	}
+	return lasting{fmt.Errorf("it answers %s when asked for its keys; %s", Quote(line), remedy), ErrUnsupported}
+}
