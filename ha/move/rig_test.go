@@ -176,6 +176,9 @@ func (r *rig) withoutC() router.Placement {
 
 func (r *rig) start(to router.Placement, options router.MoveOptions) {
 	r.t.Helper()
+	if !options.Cold {
+		testbed.NeedCopies(r.t, r.pool().Protocol)
+	}
 	if options.MaxPause == 0 {
 		options.MaxPause = testbed.Patience // a test acts within the pause
 	}
@@ -267,7 +270,7 @@ func put(protocol router.Protocol, c *testbed.Conn, name, value string) {
 	if protocol == router.Redis {
 		c.Exchange(testbed.RESP("SET", name, value), "+OK\r\n")
 	} else {
-		c.Exchange(fmt.Sprintf("ms %s %d\r\n%s\r\n", name, len(value), value), "HD\r\n")
+		c.Exchange(fmt.Sprintf("set %s 0 0 %d\r\n%s\r\n", name, len(value), value), "STORED\r\n")
 	}
 }
 
@@ -276,12 +279,16 @@ func get(protocol router.Protocol, c *testbed.Conn, name string) string {
 	if protocol == router.Redis {
 		c.Send(testbed.RESP("GET", name))
 	} else {
-		c.Send("mg " + name + " v\r\n")
+		c.Send("get " + name + "\r\n")
 	}
-	if line := c.ReadLine(); line == "$-1\r\n" || line == "EN\r\n" {
+	if line := c.ReadLine(); line == "$-1\r\n" || line == "END\r\n" {
 		return ""
 	}
-	return strings.TrimSpace(c.ReadLine())
+	value := strings.TrimSpace(c.ReadLine())
+	if protocol == router.Memcached {
+		c.Expect("END\r\n")
+	}
+	return value
 }
 
 func eachProtocol(t *testing.T, test func(t *testing.T, r *rig)) {

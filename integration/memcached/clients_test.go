@@ -11,6 +11,7 @@ import (
 	"github.com/bradfitz/gomemcache/memcache"
 	"golang.org/x/sync/errgroup"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 )
 
@@ -26,6 +27,7 @@ func TestMemccapable(t *testing.T) {
 
 func TestGomemcache(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceGat, "gat")
 	client := memcache.New(startPool(t, patient).addr())
 	client.Timeout = 20 * time.Second
 	testbed.Must(t, client.Ping())

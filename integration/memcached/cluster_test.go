@@ -5,13 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 
 func token(client *testbed.Conn, key string) string {
-	client.Send(lines("mg " + key + " c|"))
-	return strings.TrimSpace(strings.TrimPrefix(client.ExpectLine("HD c"), "HD c"))
+	client.Send(lines("gets " + key + "|"))
+	return strings.Fields(client.ReadThrough("END\r\n"))[4]
 }
 
 func TestTokensHoldOnEveryProxyButNotOnAnotherServer(t *testing.T) {
@@ -31,7 +32,7 @@ func TestTokensHoldOnEveryProxyButNotOnAnotherServer(t *testing.T) {
 	_, err := fmt.Sscan(old, &number)
 	testbed.Must(t, err)
 
-	second.Dial("moved").Exchange(lines("cas a 0 0 1 "+old+"|y|ms a 1 I C"+old+"|y|md a C"+old+"|"), lines("EXISTS|EX|EX|"))
+	second.Dial("moved").Exchange(lines("cas a 0 0 1 "+old+"|y|ms a 1 I C"+old+"|y|md a C"+old+"|"), lines("EXISTS|"+ifMeta(t, "EX|EX|", "ERROR|ERROR|")))
 	if got := call(second.Dial("moved"), packet{opcode: opDelete, key: "a", cas: number}); got.status != 2 {
 		t.Errorf("a binary delete with the old token gave %+v", got)
 	}
@@ -46,9 +47,10 @@ func TestFlushKeepsTheMarker(t *testing.T) {
 	testbed.Eventually(t, "a marker on the node", func() bool {
 		conn := node.Dial()
 		defer conn.Close()
-		conn.Send(lines("lru_crawler metadump hash|"))
+		conn.Send(lines("lru_crawler metadump all|"))
 		for {
-			if _, err := fmt.Sscanf(strings.ReplaceAll(conn.ReadLine(), "%3A", ":"), "key=%s", &marker); err != nil {
+			line := conn.ReadLine()
+			if _, err := fmt.Sscanf(strings.ReplaceAll(line, "%3A", ":"), "key=%s", &marker); err != nil && line != "OK\r\n" {
 				return false
 			}
 			if _, isMarker := router.MarkerCluster(marker); isMarker {
@@ -70,6 +72,7 @@ func TestFlushKeepsTheMarker(t *testing.T) {
 
 func TestEveryKindOfKeySurvivesAMove(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceHashWalk, "a move that copies keys")
 	nodes := testbed.StartServers(t, testbed.Memcached, 3)
 	topology := testbed.Topology(testbed.Pool(t, "cache", nodes[:2], patient, "long_keys: hash"))
 	proxy := testbed.StartProxy(t, topology, "--data-dir", t.TempDir())

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 )
 
@@ -26,15 +27,19 @@ var tokenPattern = regexp.MustCompile(`(VALUE [^ ]+ \d+ \d+ | c)[1-9]\d*`)
 // textBatch sends requests in one write, and returns the replies with their
 // tokens masked.
 func textBatch(conn *testbed.Conn, requests, casKey string) string {
-	conn.Send(lines("mg " + casKey + " c u|"))
-	token := "1" + strings.Repeat("0", 15)
-	for _, flag := range strings.Fields(conn.ReadLine()) {
-		if flag[0] == 'c' {
-			token = flag[1:]
+	exchange := func(requests string) string {
+		conn.Send(requests + lines("version|"))
+		var replies strings.Builder
+		for line := conn.ReadLine(); !strings.HasPrefix(line, "VERSION "); line = conn.ReadLine() {
+			replies.WriteString(line)
 		}
+		return replies.String()
 	}
-	conn.Send(strings.ReplaceAll(requests, tokenMark, token) + lines("mn|"))
-	return tokenPattern.ReplaceAllString(conn.ReadThrough("MN\r\n"), "$1"+tokenMark)
+	token := "1" + strings.Repeat("0", 15)
+	if line, _, _ := strings.Cut(exchange(lines("gets "+casKey+"|")), "\r\n"); line != "END" {
+		token = line[strings.LastIndexByte(line, ' ')+1:]
+	}
+	return tokenPattern.ReplaceAllString(exchange(strings.ReplaceAll(requests, tokenMark, token)), "$1"+tokenMark)
 }
 
 func binaryBatch(conn *testbed.Conn, requests []packet, casKey string) (replies []packet) {
@@ -53,25 +58,28 @@ func binaryBatch(conn *testbed.Conn, requests []packet, casKey string) (replies 
 }
 
 // Seeded batches in all three dialects, on the same few keys, get the same
-// replies from three servers behind the proxy as from a lone one.
+// replies from three servers behind the proxy as from a lone one. The proxy words
+// its own refusals as one release does, so the others get only sound requests.
 func TestSameRepliesAsALoneServer(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceGat, "gat")
+	release := testbed.MemcachedRelease(t)
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			p, lone := startPool(t, patient), testbed.StartMemcached(t)
 			proxyText, loneText, proxyBinary, loneBinary := p.Dial("cache"), lone.Dial(), p.Dial("cache"), lone.Dial()
-			g := generator{rand.New(rand.NewPCG(seed, 0))}
+			g := generator{rand.New(rand.NewPCG(seed, 0)), release != protocol.UsualRelease}
 			for batch := range 3 * batches {
 				casKey := g.key()
 				var requests string
 				var packets []packet
 				for range batchSize {
-					switch batch % 3 {
-					case 0:
-						requests += g.text(casKey)
-					case 1:
+					switch dialect := batch % 3; {
+					case dialect == 1 && release >= protocol.SinceMetaSet:
 						requests += g.meta(casKey)
+					case dialect <= 1:
+						requests += g.text(casKey)
 					default:
 						packets = append(packets, g.packet(casKey))
 					}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -44,10 +43,8 @@ func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
 		}
 	}
 	check(0)
-	// Each of the three causes of a lost link has a series.
-	noneLost := regexp.MustCompile(`(\nringproxy_node_disconnects_total\{.*\} 0){3}\n`)
 
-	g := generator{rand.New(rand.NewPCG(1, 0))}
+	g := generator{Rand: rand.New(rand.NewPCG(1, 0))}
 	for round := range 450 {
 		var requests strings.Builder
 		for range 4 {
@@ -59,7 +56,7 @@ func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
 		_ = conn.Conn.(interface{ CloseWrite() error }).CloseWrite()
 		_, _ = io.Copy(io.Discard, conn)
 		_ = conn.Close()
-		if check(round); !noneLost.MatchString(proxy.Metrics()) {
+		if check(round); !noLinkLost.MatchString(proxy.Metrics()) {
 			t.Fatalf("a link was lost after %q", requests.String())
 		}
 	}

@@ -13,7 +13,22 @@ const tokenMark = "<token>"
 
 // generator makes random requests, a few of them wrong. It leaves out what
 // docs/memcached.md lists as differences, and replies that depend on the time.
-type generator struct{ *rand.Rand }
+type generator struct {
+	*rand.Rand
+	// careful leaves out wrong and untidy requests, on which releases disagree.
+	careful bool
+}
+
+// tidy returns good, or for a generator that is not careful any of the choices.
+func (g generator) tidy(good string, others ...string) string {
+	if g.careful {
+		return good
+	}
+	return pick(g, append(others, good)...)
+}
+
+// errs reports whether to make a rare mistake.
+func (g generator) errs() bool { return g.rarely() && !g.careful }
 
 func pick[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
@@ -29,7 +44,7 @@ func (g generator) counter() string { return pick(g, "count1", "count2", "count3
 func isCounter(key string) bool { return strings.HasPrefix(key, "count") }
 
 func (g generator) item() string {
-	return pick(g, "a", "b", "c", "user:1", "user:2", "é\t", "noreply", "END", longKey[1:])
+	return pick(g, "a", "b", "c", "user:1", "user:2", "é\t", g.tidy("reply", "noreply"), "END", longKey[1:])
 }
 
 // value's numbers are too far from a power of ten to lose a digit and be padded.
@@ -40,11 +55,13 @@ func (g generator) value() string {
 	return pick(g, "", "5000", "5000", "55555", "text", "x\r\nEND\r\n", "\x80\x00\n")
 }
 
-func (g generator) expiry() string { return pick(g, "0", "0", "0", "1000", "+1000", "-1") }
+func (g generator) expiry() string {
+	return pick(g, "0", "0", "0", "1000", g.tidy("1000", "+1000"), "-1")
+}
 
 // often returns good, or rarely a word that is no number.
 func (g generator) often(good string) string {
-	if g.rarely() {
+	if g.errs() {
 		return pick(g, "x", "1x", "--1", "99999999999999999999999")
 	}
 	return good
@@ -53,7 +70,7 @@ func (g generator) often(good string) string {
 // line joins words as a careless client might.
 func (g generator) line(words ...string) string {
 	line := strings.Join(words, " ")
-	if g.rarely() {
+	if g.errs() {
 		return pick(g, "", " ") + strings.ReplaceAll(line, " ", "  ") + pick(g, "\n", " \r\n")
 	}
 	return line + "\r\n"
@@ -75,21 +92,25 @@ func (g generator) text(casKey string) string {
 		return g.write(append(append([]string{"cas", casKey}, header...), pick(g, tokenMark, tokenMark, "0"))...) + value + "\r\n"
 	case 6, 7, 8, 9, 10:
 		words := pick(g, []string{"get"}, []string{"gets"}, []string{"gat", g.often("1000")}, []string{"gats", "0"})
-		for range pick(g, 0, 1, 1, 1, 2, 3, 6) {
+		count := pick(g, 0, 1, 1, 1, 2, 3, 6)
+		if g.careful {
+			count = max(count, 1)
+		}
+		for range count {
 			words = append(words, g.key())
 		}
 		return g.line(words...)
 	case 11:
-		return g.write(append([]string{"delete", g.key()}, pick(g, nil, nil, []string{"0"}, []string{"5"})...)...)
+		return g.write(append([]string{"delete", g.key()}, pick(g, nil, nil, []string{"0"}, []string{g.tidy("0", "5")})...)...)
 	case 12, 13:
-		return g.write(pick(g, "incr", "decr"), g.counter(), g.often(pick(g, "0", "1", "+7")))
+		return g.write(pick(g, "incr", "decr"), g.counter(), g.often(pick(g, "0", "1", g.tidy("7", "+7"))))
 	case 14:
 		return g.write("touch", g.key(), g.often(g.expiry()))
 	}
 	if g.rarely() {
 		return g.write("flush_all")
 	}
-	return pick(g, "", "nope", "GET a", "set a", "incr a", "touch", "delete", "delete a b c d", "verbosity", "verbosity 0",
+	return g.tidy("nope", "", "GET a", "set a", "incr a", "touch", "delete", "delete a b c d", "verbosity", "verbosity 0",
 		"verbosity x", "stats nope", "flush_all x", "flush_all 1 2 3", "delete "+longKey, "set a 0 0 -1", "set a 0 0 1\r\nxyz") + "\r\n"
 }
 
@@ -101,12 +122,12 @@ func (g generator) meta(casKey string) string {
 	}
 	options := map[string][]string{
 		"mg": {"v", "v", "c", "f", "s", "u", "q", "T" + g.often("1000"), "N" + g.often("1000"), "R2000"},
-		"ms": {"c", "q", "I", "F" + g.often("7"), "T" + g.often(g.expiry()), "M" + pick(g, "S", "E", "A", "P", "R", "x")},
+		"ms": {"c", "q", "I", "F" + g.often("7"), "T" + g.often(g.expiry()), "M" + pick(g, "S", "E", "A", "P", "R", g.tidy("S", "x"))},
 		"md": {"q", "I", "T1000"},
-		"ma": {"v", "c", pick(g, "q", "N1000"), "J" + g.often("5000"), "D" + g.often("3"), "M" + pick(g, "I", "D", "-", "x")},
+		"ma": {"v", "c", pick(g, "q", "N1000"), "J" + g.often("5000"), "D" + g.often("3"), "M" + pick(g, "I", "D", "-", g.tidy("I", "x"))},
 	}[command]
-	options = append(options, "k", "O"+pick(g, "", "1", "opaque"), "Lhint")
-	if g.rarely() {
+	options = append(options, "k", "O"+pick(g, "", "1", "opaque"), g.tidy("Phint", "Lhint"))
+	if g.errs() {
 		options = append(options, "z", "Mxx")
 	}
 	var flags []string
@@ -125,7 +146,7 @@ func (g generator) meta(casKey string) string {
 	if command == "ms" {
 		return g.line(append([]string{command, key, fmt.Sprint(len(value))}, flags...)...) + value + "\r\n"
 	}
-	if g.rarely() {
+	if g.errs() {
 		return pick(g, "mg", "ms", "ms a", "md", "ma", "me", "me none", "mx a", "mg "+longKey, "mg Y b", "md Y b",
 			"mg a O"+longKey, "mg a"+strings.Repeat(" v", 18), "md a"+strings.Repeat(" v", 18), "ms a 1\r\nxyz") + "\r\n"
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 )
 
@@ -48,8 +49,16 @@ func (p pool) keysByNode(t *testing.T) []string {
 func holds(node *testbed.Server, key string) bool {
 	conn := node.Dial()
 	defer conn.Close()
-	conn.Send(lines("mg " + key + "|"))
-	return strings.HasPrefix(conn.ReadLine(), "HD")
+	conn.Send(lines("get " + key + "|"))
+	return strings.HasPrefix(conn.ReadLine(), "VALUE ")
+}
+
+// ifMeta chooses by whether the nodes take meta commands.
+func ifMeta(t *testing.T, with, without string) string {
+	if testbed.MemcachedRelease(t) < protocol.SinceMetaSet {
+		return without
+	}
+	return with
 }
 
 // lines turns each "|" into CRLF.

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 )
 
@@ -31,6 +32,7 @@ func TestClientPassword(t *testing.T) {
 
 func TestBackendPassword(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceLogin, "-Y")
 	users := filepath.Join(t.TempDir(), "users")
 	testbed.Must(t, os.WriteFile(users, []byte("proxy:sesame\n"), 0o600))
 	locked, open := testbed.StartMemcached(t, "-Y", users), testbed.StartMemcached(t)

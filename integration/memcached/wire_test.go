@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 )
 
@@ -30,8 +31,8 @@ func TestWire(t *testing.T) {
 		{"a node's errors pass", "set s 0 0 1|x|incr s 1|set s 0 0 2097152|" + twoMiB + "|get s|", "STORED|CLIENT_ERROR cannot increment or decrement non-numeric value|" + tooLarge + "END|"},
 		{"a long key erases no replies", "set g 0 0 1|x|get " + longKey + "|", "STORED|" + badFormat},
 		{"a refused value is not run", "set r 0 0 1|x|set " + longKey + " 0 0 8|delete r|get r|", "STORED|" + badFormat + "VALUE r 0 1|x|END|"},
-		{"quiet meta", "ms q 1 q|x|mg none v q O1|mg q v q O2 k|md q q|md q q O3|mn|", "VA 1 O2 kq|x|NF O3|MN|"},
-		{"base64 names the same key", "set plain 0 0 1|x|mg cGxhaW4= b v|", "STORED|VA 1|x|"},
+		{"quiet meta", "ms q 1 q|x|mg none v q O1|mg q v q O2 k|md q q|md q q O3|mn|", ifMeta(t, "VA 1 O2 kq|x|NF O3|", strings.Repeat("ERROR|", 5)) + "MN|"},
+		{"base64 names the same key", "set plain 0 0 1|x|mg cGxhaW4= b v|", "STORED|" + ifMeta(t, "VA 1|x|", "ERROR|")},
 		{"reserved keys", "get __ringproxy:x|", "CLIENT_ERROR keys that start with __ringproxy: are reserved|"},
 		{"commands that would reconfigure a node", "shutdown|cache_memlimit 8|verbosity 2|", "ERROR|ERROR|OK|"},
 	} {
@@ -47,6 +48,7 @@ func TestWire(t *testing.T) {
 // pass one on.
 func TestWideRetrievalsKeepOrder(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceGat, "gat")
 	client := startPool(t, patient).Dial("cache")
 	var sets, names, want strings.Builder
 	for i := range 5000 {
@@ -65,6 +67,7 @@ func TestWideRetrievalsKeepOrder(t *testing.T) {
 
 func TestValuesOverTheLimit(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceMetaSet, "ms")
 	nodes := testbed.StartServers(t, testbed.Memcached, 3)
 	proxy := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "cache", nodes, patient))+"limits: {value_size: 1000}\n")
 	text, store := proxy.Dial("cache"), lines("set a 0 0 1|x|")
@@ -93,6 +96,7 @@ func TestValuesOverTheLimit(t *testing.T) {
 
 func TestLongKeysAreHashed(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceGat, "gat")
 	p := startPool(t, patient, "long_keys: hash")
 	a, b := longKey+"a", longKey+"b"
 	encoded := base64.StdEncoding.EncodeToString([]byte(a))
@@ -101,8 +105,8 @@ func TestLongKeysAreHashed(t *testing.T) {
 		{"set " + a + " 1 0 1|A|set " + b + " 2 0 1|B|set c 3 0 1|C|", "STORED|STORED|STORED|"},
 		{"get " + a + "|", "VALUE " + a + " 1 1|A|END|"},
 		{"gat 0 " + b + " c " + longKey + " " + a + "|", "VALUE " + b + " 2 1|B|VALUE c 3 1|C|VALUE " + a + " 1 1|A|END|"},
-		{"mg " + a + " k v|mg " + longKey + " k|", "VA 1 k" + a + "|A|EN k" + longKey + "|"},
-		{"mg " + encoded + " b k v|", "VA 1 k" + encoded + " b|A|"},
+		{"mg " + a + " k v|mg " + longKey + " k|", ifMeta(t, "VA 1 k"+a+"|A|EN k"+longKey+"|", "ERROR|ERROR|")},
+		{"mg " + encoded + " b k v|", ifMeta(t, "VA 1 k"+encoded+" b|A|", "ERROR|")},
 		{"delete " + b + "|get " + b + "|", "DELETED|END|"},
 	} {
 		client.Exchange(lines(step[0]), lines(step[1]))

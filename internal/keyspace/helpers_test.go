@@ -73,9 +73,9 @@ func expectValue(c *testbed.Conn, protocol router.Protocol, key, value string) {
 	case protocol == router.Redis:
 		c.Exchange(testbed.RESP("GET", key), testbed.Bulk(value))
 	case value == "":
-		c.Exchange("mg "+key+" v\r\n", "EN\r\n")
+		c.Exchange("get "+key+"\r\n", "END\r\n")
 	default:
-		c.Exchange("mg "+key+" v\r\n", fmt.Sprintf("VA %d\r\n%s\r\n", len(value), value))
+		c.Exchange("get "+key+"\r\n", fmt.Sprintf("VALUE %s 0 %d\r\n%s\r\nEND\r\n", key, len(value), value))
 	}
 }
 

@@ -40,6 +40,7 @@ func TestListCopyAndDelete(t *testing.T) {
 			t.Errorf("ListReserved gave %d client keys and %v", len(found), reserved)
 		}
 
+		testbed.NeedCopies(t, protocol)
 		if copied := mustCopy(t, from, to, append(names, "gone")...); copied.Added != int64(len(names)-2) {
 			t.Errorf("Added = %d, want %d", copied.Added, len(names)-2)
 		}
@@ -78,6 +79,10 @@ func TestFenceStopsBatches(t *testing.T) {
 			"copy":   func() error { _, err := from.CopyTo(to, overtaken, 0, keys("k")); return err },
 			"delete": func() error { _, err := to.Delete(overtaken, 0, keys("k")); return err },
 		} {
+			if name == "copy" && CheckGiver(from) != nil {
+				t.Logf("a copy does not apply: %v", CheckGiver(from))
+				continue
+			}
 			set(target, protocol, testMarker, "1")
 			set(target, protocol, "k", "copy")
 			if err := batch(); !errors.Is(err, errDeposed) {
@@ -111,6 +116,7 @@ func TestIdentityAndRestart(t *testing.T) {
 
 func TestPasswords(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		testbed.NeedLogin(t, protocol)
 		server := testbed.Host{}.NewServer(t, protocol, testbed.FreeAddr(t))
 		if protocol == router.Redis {
 			server.Args = append(server.Args, "--user", "default", "off", "--user", "app", "on", ">right", "~*", "+@all")

@@ -1,16 +1,19 @@
 package keyspace
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 )
 
 func TestMemcachedKeepsFlagsAndDeadlines(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceMetaSet, "ms")
 	servers := testbed.StartServers(t, testbed.Memcached, 2)
 	source, target := servers[0].Dial(), servers[1].Dial()
 	const days40 = 40 * 24 * 3600
@@ -36,6 +39,7 @@ func TestMemcachedKeepsFlagsAndDeadlines(t *testing.T) {
 
 func TestMemcachedLeavesOutWhatIsNoValue(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceMetaSet, "a lease")
 	from, to := testbed.StartMemcached(t, "-I", "2m"), testbed.StartMemcached(t)
 	source, target := from.Dial(), to.Dial()
 	source.Exchange("mg lease N30\r\n", "HD W\r\n")
@@ -56,9 +60,9 @@ func TestMemcachedListingsTakeTurns(t *testing.T) {
 	const count = 30_000
 	var load strings.Builder
 	for i := range count {
-		fmt.Fprintf(&load, "ms key:%d 1 q\r\nx\r\n", i)
+		fmt.Fprintf(&load, "set key:%d 0 0 1 noreply\r\nx\r\n", i)
 	}
-	server.Dial().Exchange(load.String()+"mn\r\n", "MN\r\n")
+	server.Dial().Exchange(load.String()+"get none\r\n", "END\r\n")
 	s := connect(t, server)
 	// The first is not read until the others have finished.
 	listings := []Listing{s.List(nil), s.List(nil), s.List(nil)}
@@ -77,7 +81,7 @@ func TestMemcachedWithoutDumpsSaysWhy(t *testing.T) {
 	for err == nil {
 		_, err = listing.Next()
 	}
-	if !strings.Contains(err.Error(), "without -X") {
+	if !errors.Is(err, ErrUnsupported) || !strings.Contains(err.Error(), "without -X") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -13,6 +13,8 @@ type Release int
 const (
 	// SinceGat has the text commands gat and gats.
 	SinceGat Release = 1_005_003
+	// SinceLogin takes passwords in the text protocol, with -Y.
+	SinceLogin Release = 1_005_015
 	// SinceMetaGet has mg, md and me as they are now, for keys that a line can hold.
 	SinceMetaGet Release = 1_006_000
 	// SinceHashWalk lists its keys without missing those that are in use.
