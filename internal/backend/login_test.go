@@ -58,6 +58,7 @@ func eachProtocol(t *testing.T, test func(*testing.T, router.Protocol)) {
 
 // startLocked starts a server that only user app may use, with password s3cret.
 func startLocked(t *testing.T, protocol router.Protocol) *testbed.Server {
+	testbed.NeedLogin(t, protocol)
 	server := testbed.Host{}.NewServer(t, protocol, testbed.FreeAddr(t))
 	if protocol == router.Redis {
 		server.Args = append(server.Args, "--user", "default", "off", "--user", "app", "on", ">s3cret", "~*", "+@all")

@@ -53,6 +53,9 @@ type Server interface {
 	// CopyTo makes each key on another server of the pool what it is on this
 	// one: the same value, flags and time to live, or absent.
 	CopyTo(to Server, fence Fence, database int, keys [][]byte) (Copied, error)
+	// Rehome is CopyTo for a receiver that clients are using. It writes only the
+	// keys that the receiver lacks, and deletes none.
+	Rehome(to Server, fence Fence, database int, keys [][]byte) (Rehomed, error)
 	// Delete deletes keys, and returns how many existed. Given none, it still
 	// passes the fence.
 	Delete(fence Fence, database int, keys [][]byte) (int64, error)
@@ -98,6 +101,9 @@ type Copied struct {
 	// Skipped counts the stale memcached items that were left behind, because
 	// the receiver would have served them as fresh.
 	Skipped int64
+	// Evicted are the keys that the receiver evicted while they were being copied
+	// in pieces, and so lacks.
+	Evicted [][]byte
 }
 
 // BigKey is a key and the time that copying it took.

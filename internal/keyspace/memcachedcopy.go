@@ -30,25 +30,33 @@ func (m *memcached) CopyTo(to Server, fence Fence, _ int, keys [][]byte) (result
 	if err := CheckGiver(m); err != nil {
 		return result, err
 	}
+	err = m.readRuns(fence, keys, func(run [][]byte, items []protocol.MetaReply) error {
+		return receiver.receive(fence, run, items, &result)
+	})
+	return result, err
+}
+
+// readRuns passes write the items that the fence admits, a few megabytes at a time.
+func (m *memcached) readRuns(fence Fence, keys [][]byte, write func(run [][]byte, items []protocol.MetaReply) error) error {
 	for batch := range slices.Chunk(keys, batchKeys) {
 		sizes, err := m.weigh(batch)
 		if err == nil {
 			err = fence.admit(sizes)
 		}
 		if err != nil {
-			return result, err
+			return err
 		}
 		for _, run := range byWeight(batch, sizes) {
 			items, err := m.look(run, wholeItem)
 			if err == nil {
-				err = receiver.receive(fence, run, items, &result)
+				err = write(run, items)
 			}
 			if err != nil {
-				return result, err
+				return err
 			}
 		}
 	}
-	return result, nil
+	return nil
 }
 
 // weigh is Sizes for keys that are about to be read. It knows every size, and

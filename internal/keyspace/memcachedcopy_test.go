@@ -201,3 +201,24 @@ func TestAMemcachedWithoutTheBinaryProtocol(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryMemcachedKeyIsRehomed(t *testing.T) {
+	testbed.EachGuise(t, func(t *testing.T, guise testbed.Guise) {
+		holder, owner := guise.Start(t, "-I", "2m"), guise.Start(t)
+		names, from, to := storeOdd(holder), connect(t, holder), connect(t, owner)
+		set(holder.Dial(), testbed.Memcached, "taken", strings.Repeat("x", 1500_000))
+		set(owner.Dial(), testbed.Memcached, "taken", "in use")
+		var copied, kept int
+		eachBatch(t, from, func(batch Batch) {
+			result, err := from.Rehome(to, openFence, 0, batch.Keys)
+			testbed.Must(t, err)
+			copied, kept = copied+len(result.Copied), kept+len(result.Kept)
+		})
+		sizes, err := to.Sizes(0, keys(names[len(names)-1], "absent", " "+strings.Repeat("k", 200), names[7]))
+		if copied != len(names) || kept != 1 || err != nil || sizes[0] == 0 || sizes[1] != 0 || sizes[2] != 0 || sizes[3] == 0 {
+			t.Errorf("copied %d of %d and kept %d; the sizes are %v (%v)", copied, len(names), kept, sizes, err)
+		}
+		expectOdd(t, to, names, 1000)
+		expectValue(owner.Dial(), testbed.Memcached, "taken", "in use")
+	})
+}

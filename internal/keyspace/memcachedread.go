@@ -124,24 +124,33 @@ func (m *memcached) addTTLs(keys [][]byte, items []protocol.MetaReply) error {
 
 // Sizes asks with me, which is no read of the item. Of a key that me cannot
 // name, it knows the size only while the key is in a listing's latest batch.
+// Otherwise a delete whose condition cannot hold shows whether the key exists.
 func (m *memcached) Sizes(_ int, keys [][]byte) ([]int64, error) {
 	var c commands
 	sizes := make([]int64, len(keys))
 	for i, key := range keys {
 		if m.metaNames(key) {
 			c.line(i, "me", key, "")
-		} else if entry, listed := m.listed.peek(key); listed {
+			continue
+		}
+		switch entry, listed := m.listed.peek(key); {
+		case listed:
 			sizes[i] = entry.size
-		} else {
+		case m.hasBinary():
+			c.packet(i, protocol.Packet{Opcode: protocol.OpDelete, Key: key, CAS: impossibleToken})
+		case protocol.PlainKey(key):
 			sizes[i] = UnknownSize
 		}
 	}
 	replies, err := m.run(&c, len(keys))
 	for i := 0; i < len(keys) && err == nil; i++ {
-		if replies[i].Failed() {
-			err = m.unreadable(keys[i], &replies[i])
-		} else if replies[i].Hit() {
-			sizes[i] = replies[i].Size
+		switch reply := &replies[i]; {
+		case reply.Failed():
+			err = m.unreadable(keys[i], reply)
+		case reply.Code == "ME":
+			sizes[i] = reply.Size
+		case reply.Code == "EX":
+			sizes[i] = UnknownSize
 		}
 	}
 	return sizes, err
