@@ -133,7 +133,11 @@ func (f *fleet) muster() error {
 	}
 	for _, addr := range f.givers {
 		switch err := f.unreachable[addr]; {
-		case err == nil || f.options.Cold:
+		case f.options.Cold:
+		case err == nil:
+			if err := keyspace.CheckGiver(f.servers[addr]); err != nil {
+				return err
+			}
 		case errors.Is(err, errUnaccepted):
 			return err
 		default:
