@@ -51,7 +51,7 @@ func TestMemcachedLeavesOutWhatIsNoValue(t *testing.T) {
 	if len(copied.Refused) != 1 || string(copied.Refused[0]) != "huge" {
 		t.Errorf("Refused = %q", copied.Refused)
 	}
-	target.Exchange("mg lease\r\nmg huge\r\nmg plain\r\n", "EN\r\nEN\r\nHD\r\n")
+	target.Exchange("mg lease u\r\nmg huge u\r\nmg plain u\r\n", "EN\r\nEN\r\nHD\r\n")
 }
 
 func TestMemcachedListingsTakeTurns(t *testing.T) {

@@ -98,7 +98,7 @@ func (m *memcached) receive(fence Fence, keys [][]byte, items []protocol.MetaRep
 	var c commands
 	for i, key := range stale {
 		if tokens[i].Hit() {
-			c.line(i, "md", key, " I"+ifCAS(tokens[i].CAS))
+			c.line(i, "md", key, m.invalidation(tokens[i].CAS))
 		}
 	}
 	replies, err := m.run(&c, len(stale))
@@ -228,14 +228,17 @@ func (m *memcached) addWrite(c *commands, slot int, key []byte, item, seen *prot
 
 func (m *memcached) addDelete(c *commands, slot int, key []byte, cas uint64) {
 	switch {
-	case m.metaNames(key):
+	case m.metaNames(key) && m.release >= protocol.SinceMetaDeleteCAS:
 		c.line(slot, "md", key, ifCAS(cas))
 	case m.hasBinary():
 		c.packet(slot, protocol.Packet{Opcode: protocol.OpDelete, Key: key, CAS: cas})
-	default:
-		// The text delete takes no condition. So an expired item replaces this
-		// one, and a read makes the server free it.
+	// No delete takes a condition here. So an expired item replaces this one, and
+	// a read makes the server free it.
+	case protocol.PlainKey(key):
 		c.store(slot, inText, storage{key: key, expiry: -1, cas: cas})
 		c.line(unwanted, "gets", key, "")
+	default:
+		c.store(slot, inBase64, storage{key: key, expiry: -1, cas: cas})
+		c.line(unwanted, "me", key, "")
 	}
 }

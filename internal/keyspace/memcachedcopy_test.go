@@ -120,9 +120,9 @@ func TestBase64AndStalenessSurviveACopy(t *testing.T) {
 	testbed.EachGuise(t, func(t *testing.T, guise testbed.Guise) {
 		giver, receiver := testbed.StartMemcached(t), guise.Start(t)
 		source, target := giver.Dial(), receiver.Dial()
-		source.Exchange("ms cGxhaW4= 1 b\r\nx\r\nms stale 1 F3\r\ny\r\nmd stale I\r\n", "HD\r\nHD\r\nHD\r\n")
+		source.Exchange("ms cGxhaW4= 1 b\r\nx\r\nms stale 1 F3\r\ny\r\nmd stale I q\r\nmn\r\n", "HD\r\nHD\r\nMN\r\n")
 		copied := mustCopy(t, connect(t, giver), connect(t, receiver), "plain", "stale")
-		source.Exchange("mg stale\r\n", "HD X W\r\n") // as after an aborted move
+		source.Exchange("mg stale u\r\n", "HD X W\r\n") // as after an aborted move
 
 		skipped := int64(0)
 		if guise.Release(t) < protocol.SinceMetaGet {
@@ -191,6 +191,12 @@ func TestAMemcachedWithoutTheBinaryProtocol(t *testing.T) {
 		long := " " + strings.Repeat("k", 200)
 		if deleted, err := server.Delete(openFence, 0, keys("k", long)); deleted != 1 || err != nil || s.Stat("curr_items") != "0" {
 			t.Errorf("deleted %d (%v), leaving %s", deleted, err, s.Stat("curr_items"))
+		}
+		if guise.Release(t) >= protocol.SinceMetaSet {
+			c.Exchange("ms YSBi 1 b\r\nx\r\n", "HD\r\n")
+			if deleted, err := server.Delete(openFence, 0, keys("a b")); deleted != 1 || err != nil || s.Stat("curr_items") != "0" {
+				t.Errorf("deleted %d keys in base64 (%v), leaving %s", deleted, err, s.Stat("curr_items"))
+			}
 		}
 		giver := testbed.StartMemcached(t)
 		giver.Dial().Binary(protocol.Packet{Opcode: protocol.OpSet, Key: []byte(long)})

@@ -33,7 +33,7 @@ type dumpEntry struct {
 	encodedKey []byte
 	// deadline is a Unix time on the server's clock, or -1.
 	deadline int64
-	size     int64 // UnknownSize in the first releases of 1.5
+	size     int64 // UnknownSize before SinceDumpEnd
 	cas      uint64
 }
 
@@ -151,8 +151,15 @@ func (m *memcached) metadump(ctx context.Context, walk string, visit func(dumpEn
 		if err != nil {
 			return err
 		}
-		in := bufio.NewReaderSize(crawlReader{c.socket, m}, longestLine)
-		err = c.exchange([]byte("lru_crawler metadump "+walk+"\r\n"), func() error { return readDump(in, visit) })
+		err = c.exchange(nil, func() error {
+			if err := c.socket.writeAll([]byte("lru_crawler metadump " + walk + "\r\n")); err != nil {
+				return err
+			}
+			if m.release < protocol.SinceDumpEnd {
+				go askVersions(c)
+			}
+			return readDump(bufio.NewReaderSize(crawlReader{c.socket, m}, longestLine), visit)
+		})
 		c.Close()
 		if errors.Is(err, net.ErrClosed) && m.ctx.Err() != nil {
 			return cmp.Or(m.Ping(), err) // the first connection failed, and knows why
@@ -160,6 +167,14 @@ func (m *memcached) metadump(ctx context.Context, walk string, visit func(dumpEn
 		if !errors.Is(err, errCrawlerBusy) || time.Since(start) > crawlerPatience {
 			return err
 		}
+	}
+}
+
+// askVersions marks the end of a dump that has no END, until c is closed. The
+// server answers once the dump is over, but only when a request arrives to wake it.
+func askVersions(c *conn) {
+	for err := c.socket.SetWriteDeadline(time.Time{}); err == nil; time.Sleep(spoolPoll) {
+		_, err = c.socket.Write([]byte("version\r\n"))
 	}
 }
 
@@ -198,7 +213,7 @@ func readDump(in *bufio.Reader, visit func(dumpEntry) error) error {
 				return err
 			}
 		case string(line) == "OK": // which opens a dump from 1.6.43 on
-		case string(line) == "END":
+		case string(line) == "END" || bytes.HasPrefix(line, []byte("VERSION ")):
 			return nil
 		case bytes.HasPrefix(line, []byte("BUSY")) || bytes.HasPrefix(line, []byte("ERROR locked")):
 			return errCrawlerBusy

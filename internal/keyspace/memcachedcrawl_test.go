@@ -19,7 +19,7 @@ import (
 
 // Dumps of a server with one item, as the named releases send them.
 var recordedDumps = map[string]string{
-	"1.5.0":  "key=a%20b exp=1800000000 la=1798563000 cas=2 fetch=no\nEND\r\n",
+	"1.5.0":  "key=a%20b exp=1800000000 la=1798563000 cas=2 fetch=no\nVERSION 1.5.0\r\n",
 	"1.5.22": "key=a%20b exp=1800000000 la=1798563000 cas=2 fetch=no cls=1 size=63\nEND\r\n",
 	"1.6.45": "OK\r\nkey=a%20b exp=1800000000 la=1798563000 cas=2 fetch=no cls=1 size=63 flags=0 \nEND\r\n",
 }

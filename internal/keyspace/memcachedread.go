@@ -68,7 +68,7 @@ func (m *memcached) giveBack(keys [][]byte, items []protocol.MetaReply) error {
 	var c commands
 	for i := range items {
 		if item := &items[i]; item.Won {
-			flags := " I" + ifCAS(item.CAS)
+			flags := m.invalidation(item.CAS)
 			if m.release >= protocol.SinceChosenCAS {
 				flags += " E" + strconv.FormatUint(item.CAS, 10)
 			}
@@ -77,6 +77,15 @@ func (m *memcached) giveBack(keys [][]byte, items []protocol.MetaReply) error {
 	}
 	_, err := m.run(&c, 0) // an item that has changed meanwhile needs nothing
 	return err
+}
+
+// invalidation returns the flags of an md that makes an item stale, if it is
+// unchanged. A release that cannot check that may ask for one refill too many.
+func (m *memcached) invalidation(cas uint64) string {
+	if m.release < protocol.SinceMetaDeleteCAS {
+		return " I"
+	}
+	return " I" + ifCAS(cas)
 }
 
 // look reads items, and leaves them as they were as far as memcached allows.

@@ -23,13 +23,15 @@ func (m *memcached) Rehome(to Server, fence Fence, _ int, keys [][]byte) (result
 // kept, since clients would see it as fresh until it was marked.
 func (m *memcached) adopt(fence Fence, keys [][]byte, items []protocol.MetaReply, result *Rehomed) error {
 	// An ms that is refused as too large deletes the old value, even in add mode.
-	present, err := m.Sizes(0, keys)
+	sizes, err := m.Sizes(0, keys)
 	if err == nil {
 		_, err = m.inspect(fence, nil)
 	}
 	var c commands
 	for i := 0; i < len(keys) && err == nil; i++ {
-		if !live(&items[i]) || items[i].Stale || present[i] > 0 {
+		// Without the binary protocol, an old release cannot say whether it has a key.
+		present := sizes[i] > 0 || sizes[i] == UnknownSize && m.hasBinary()
+		if present || !live(&items[i]) || items[i].Stale {
 			result.Kept = append(result.Kept, keys[i])
 		} else {
 			err = m.addWrite(&c, i, keys[i], &items[i], new(protocol.MetaReply))

@@ -13,6 +13,8 @@ type Release int
 const (
 	// SinceGat has the text commands gat and gats.
 	SinceGat Release = 1_005_003
+	// SinceDumpEnd ends a metadump with END, and gives each item's size.
+	SinceDumpEnd Release = 1_005_004
 	// SinceLogin takes passwords in the text protocol, with -Y.
 	SinceLogin Release = 1_005_015
 	// SinceMetaGet has mg, md and me as they are now, for keys that a line can hold.
@@ -21,6 +23,8 @@ const (
 	SinceHashWalk Release = 1_006_009
 	// SinceMetaSet has ms as it is now, and keys in base64.
 	SinceMetaSet Release = 1_006_010
+	// SinceMetaDeleteCAS heeds the flag C of md. Before, it never matches.
+	SinceMetaDeleteCAS Release = 1_006_013
 	// SinceChosenCAS has the meta flag E, which sets an item's CAS value.
 	SinceChosenCAS Release = 1_006_027
 )

@@ -69,12 +69,12 @@ var (
 	// AsInstalled changes nothing.
 	AsInstalled = Guise{Version: "installed"}
 	// Memcached15 has no meta commands, and cannot walk its hash table.
-	Memcached15 = Guise{Version: "1.5.6", requests: []rewrite{
+	Memcached15 = Guise{Version: "1.5.6", needs: protocol.SinceDumpEnd, requests: []rewrite{
 		{regexp.MustCompile(`^m[gsdaen]\b.*`), "unknown\r"},
 		{regexp.MustCompile(`^lru_crawler metadump hash`), "lru_crawler metadump none"}, // BADCLASS
 	}}
 	// Memcached1645 has the stricter parser of the later releases of 1.6.
-	Memcached1645 = Guise{Version: "1.6.45", needs: protocol.SinceMetaSet, dumpOpening: "OK\r\n", requests: []rewrite{
+	Memcached1645 = Guise{Version: "1.6.45", needs: protocol.SinceMetaDeleteCAS, dumpOpening: "OK\r\n", requests: []rewrite{
 		{regexp.MustCompile(`^((set|add|replace|append|prepend|cas) \S+ \S+ \S+|ms \S+) (\+|\d{12}).*`), "unknown\r"},
 		{regexp.MustCompile(`^((incr|decr|touch) \S+|gats?) \+`), "$1 x"},
 		{regexp.MustCompile(`^(m[gsda] .* [NTRFJD])\+`), "${1}x"},
