@@ -144,7 +144,7 @@ func (m *memcached) put(fence Fence, keys [][]byte, items []protocol.MetaReply, 
 			age(items, int64(waited/time.Second)+1)
 			read = time.Now()
 		}
-		var c commands
+		c := newCommands(len(keys))
 		sent := make([]conditional, 0, len(keys))
 		for i, key := range keys {
 			if item := todo[string(key)]; item != nil && (live(item) || tokens[i].Hit()) {

@@ -34,7 +34,7 @@ func itemSize(key []byte, item *protocol.MetaReply) int64 {
 // take reads items. A key that mg cannot name is read as a client would, and
 // comes without its TTL. The caller must overwrite or giveBack those that it Won.
 func (m *memcached) take(keys [][]byte, want detail) ([]protocol.MetaReply, error) {
-	var c commands
+	c := newCommands(len(keys))
 	for i, key := range keys {
 		switch {
 		case m.metaNames(key):

@@ -26,6 +26,12 @@ type pipeline struct {
 	dropValues bool
 }
 
+// newCommands makes room for about n text or meta commands.
+func newCommands(n int) commands {
+	const usualLine = 64
+	return commands{text: pipeline{frames: make([]byte, 0, n*usualLine), keys: make([][]byte, 0, n), slots: make([]int, 0, n)}}
+}
+
 func (p *pipeline) expect(slot int, key []byte) {
 	p.keys, p.slots = append(p.keys, key), append(p.slots, slot)
 }
