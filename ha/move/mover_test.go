@@ -14,6 +14,7 @@ import (
 
 func TestMovesKeepEveryKeyAndMatchTheirPlans(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig) {
+		testbed.NeedCopies(t, r.pool().Protocol)
 		r.fill()
 		for i, change := range []func(*router.Placement){
 			func(p *router.Placement) { *p = r.withSpare() },
@@ -93,6 +94,7 @@ func TestRemovingAnEjectedNodeSweepsItsStandIns(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig) {
+		testbed.NeedCopies(t, r.pool().Protocol)
 		spare := r.servers[3]
 		refused := func(what string, to router.Placement, options router.MoveOptions, parts ...string) {
 			t.Helper()

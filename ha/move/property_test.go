@@ -22,6 +22,7 @@ func TestEveryKeyIsIdenticalOrCounted(t *testing.T) {
 	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
 		for seed := range uint64(*propertySeeds) {
 			t.Run(fmt.Sprint(protocol, " ", seed), func(t *testing.T) {
+				testbed.NeedCopies(t, protocol)
 				random := rand.New(rand.NewPCG(seed, uint64(len(protocol))))
 				w := newStockedPool(t, protocol, random)
 				for range 2 {

@@ -20,6 +20,7 @@ const (
 // newFullRig returns a pool of nodes a and b with bulkyKeys. A policy of
 // noeviction is -M on memcached, and any other its default.
 func newFullRig(t *testing.T, protocol router.Protocol, policy string) *rig {
+	testbed.NeedCopies(t, protocol)
 	args := []string{"--maxmemory", "24mb", "--maxmemory-policy", policy}
 	if protocol == router.Memcached && policy == "noeviction" {
 		args = []string{"-m", "24", "-M"}
@@ -180,6 +181,7 @@ func TestAKeyCopiedAgainNeedsNoSecondRoom(t *testing.T) {
 }
 
 func TestMemoryInOtherSlabClassesIsNoRoom(t *testing.T) {
+	testbed.NeedCopies(t, router.Memcached)
 	r := newRig(t, router.Memcached, "-m", "16", "-o", "slab_automove=0")
 	spare := r.servers[3]
 	r.stockServer(spare, names("old:", 70), 200<<10)

@@ -85,6 +85,7 @@ func TestAnAbortBeforeTheCleanSweepsNoStray(t *testing.T) {
 
 func TestAgreedStraysAreDeletedCountedAndLogged(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig) {
+		testbed.NeedCopies(t, r.pool().Protocol)
 		r.fill()
 		a, b := r.keysOn(r.servers[0]), r.keysOn(r.servers[1])
 		right := r.cross()
@@ -136,6 +137,7 @@ func TestAStrayInTheWayCannotBeKept(t *testing.T) {
 
 func TestRehomingKeepsEveryStrayButOverwritesNothing(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig) {
+		testbed.NeedCopies(t, r.pool().Protocol)
 		r.fill()
 		misplaced := r.keysOn(r.servers[0]).Total() + r.keysOn(r.servers[1]).Total()
 		right := r.cross()

@@ -93,6 +93,7 @@ func startRedisRig(t *testing.T, poolText string) *rig {
 }
 
 func (r *rig) startServers(n int, settings []string) (poolText string) {
+	testbed.NeedCopies(r.t, r.protocol)
 	servers := r.operator.StartServers(r.t, r.protocol, n+1)
 	r.nodes, r.spare = servers[:n], servers[n]
 	return testbed.Pool(r.t, pool, r.nodes, settings...)
