@@ -6,18 +6,30 @@ package router
 type Format int
 
 const (
-	// FormatStamps brought stamps, owner records and Settings.PromoteAny. A
-	// topology from before it has no Format.
+	// FormatStamps brought stamps, owner records, Settings.PromoteAny,
+	// Settings.Databases and Node.Drained. A topology from before it has no Format.
 	FormatStamps Format = 2
 	// NewestFormat is the newest that this release knows.
 	NewestFormat = FormatStamps
 )
 
+// NewestSetting is Settings.NewestSetting with the placement included, and that of
+// a move under way.
+func (p *Pool) NewestSetting() (setting string, needs Format) {
+	if p.anyDrained() || p.Move != nil && p.Move.To.anyDrained() {
+		return "weight: 0", FormatStamps
+	}
+	return p.Settings.NewestSetting()
+}
+
 // NewestSetting returns the pool's setting that needs the newest format, as a
 // topology file spells it, and that format. It is 0 if any format will do.
 func (s *Settings) NewestSetting() (setting string, needs Format) {
-	if s.PromoteAny {
+	switch {
+	case s.PromoteAny:
 		return "promote: any", FormatStamps
+	case len(s.Databases) > 0:
+		return "databases", FormatStamps
 	}
 	return "", 0
 }

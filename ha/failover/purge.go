@@ -38,7 +38,7 @@ func byStandIn(s snapshot, keys []router.NotedKey) (map[string][]router.NotedKey
 }
 
 // purgeStandIns deletes copies of the node's keys from the others. It leaves
-// out the ejected ones, which are emptied before they return.
+// out the ejected ones, which are emptied before they return, and the drained.
 func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[string][]router.NotedKey) error {
 	routes, err := s.routes()
 	if err != nil {
@@ -50,7 +50,7 @@ func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[strin
 	for i, other := range s.pool.Nodes {
 		state := k.monitor.State(k.pool, other.Addr)
 		switch {
-		case other.Name == k.node || other.Ejected:
+		case other.Name == k.node || other.Ejected || other.Drained:
 		case state.Error != "": // waiting for it would hold up its own ejection
 			errs[i] = fmt.Errorf("node %q does not answer", other.Name)
 		case copies != nil:
@@ -79,7 +79,9 @@ func (k *keeper) deleteKeys(ctx context.Context, s snapshot, addr string, proof 
 	defer server.Close()
 	byDatabase := map[int][][]byte{}
 	for _, key := range keys {
-		byDatabase[key.Database] = append(byDatabase[key.Database], key.Key)
+		if s.pool.MayUse(key.Database) {
+			byDatabase[key.Database] = append(byDatabase[key.Database], key.Key)
+		}
 	}
 	return erase.Do(ctx, k.log, proof, erase.Listed{Server: server, Fence: k.fence(s), Keys: byDatabase})
 }
@@ -131,8 +133,9 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 	defer server.Close()
 	r := s.record()
 	sample.addr, sample.absent = addr, append(r.Returned, k.node)
+	databases := slices.DeleteFunc(distinct(append(r.Databases, s.pool.Database)), func(database int) bool { return !s.pool.MayUse(database) })
 	return erase.Do(ctx, k.log, proof, erase.Selected{
-		Server: server, Fence: k.fence(s), Databases: distinct(append(r.Databases, s.pool.Database)),
+		Server: server, Fence: k.fence(s), Databases: databases,
 		Choose: func(batch keyspace.Batch) (chosen [][]byte, _ error) {
 			for _, key := range batch.Keys {
 				claimed, lasting := claims(neighbours, addr, batch.Database, key)
@@ -153,7 +156,7 @@ func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof
 // one could whose keys may not vanish.
 func claims(pools *router.Table, addr string, database int, key []byte) (claimed, lasting bool) {
 	for _, r := range pools.Pools {
-		if r.Pool.Database == database && (r.Pool.Distribution == ring.Random || r.Pool.Nodes[r.Home(key)].Addr == addr) {
+		if slices.Contains(r.Pool.Claims(), database) && (r.Pool.Distribution == ring.Random || r.Pool.Nodes[r.Home(key)].Addr == addr) {
 			claimed, lasting = true, lasting || !r.Pool.Rehash
 		}
 	}
@@ -179,7 +182,7 @@ func (k *keeper) fence(s snapshot) keyspace.Fence {
 func places(pool *router.Pool) router.Placement {
 	p := pool.Placement.Clone()
 	for i, n := range p.Nodes {
-		p.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight}
+		p.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight, Drained: n.Drained}
 	}
 	return p
 }
@@ -192,7 +195,8 @@ func (k *keeper) emptyEjected(ctx context.Context, s snapshot) error {
 	members := []erase.Member{{Pool: s.pool, Addr: s.node.Addr}}
 	for i := range s.topology.Pools {
 		pool := &s.topology.Pools[i]
-		if pool.Protocol != s.pool.Protocol || pool.Database != s.pool.Database || pool.Name != k.pool && pool.Rehash {
+		_, sharesDatabase := pool.SharedDatabase(&s.pool.Settings)
+		if pool.Protocol != s.pool.Protocol || !sharesDatabase || pool.Name != k.pool && pool.Rehash {
 			continue
 		}
 		for _, n := range pool.Nodes {

@@ -36,7 +36,7 @@ func TestADryRunShowsTheRoomAndAMoveItsEvictions(t *testing.T) {
 	s.refused([]string{"remove-node", "b", "--yes"}, "server "+servers[0].Addr+" holds")
 
 	report := s.MustCtl("remove-node", "b", "--yes", "--allow-eviction", longPause)
-	counted := s.Status().Pools[0].Move.KeysEvicted
+	counted := decode[api.Status](t, s.MustCtl("status", "--json")).Pools[0].Move.KeysEvicted
 	own, _ := strconv.ParseInt(servers[0].Stat("evicted_keys"), 10, 64)
 	if gone := 2400 - keysOn(t, servers[0]).Total(); counted < 100 || counted > own || counted < gone-50 { // looking evicts a few more
 		t.Fatalf("%d keys are gone, %d were evicted and %d counted", gone, own, counted)
@@ -110,4 +110,24 @@ func TestStraysAreListedRehomedAndDeletedInPlace(t *testing.T) {
 	expectText(t, s.MustCtl("strays"), "no strays among 30 keys")
 	servers[2].Kill()
 	s.refused([]string{"strays"}, servers[2].Addr+" does not answer")
+}
+
+func TestOneFileCanNameTheDatabasesAndAddANode(t *testing.T) {
+	t.Parallel()
+	servers := testbed.StartServers(t, testbed.Redis, 3)
+	s, file := startAlone(t, servers[:2])
+	s.setAll(100, 1)
+	for _, server := range []*testbed.Server{servers[0], servers[2]} {
+		server.Do("EVAL", "redis.call('SELECT', 5) "+writeJobs, "1", "theirs")
+	}
+	s.refused([]string{"remove-node", "a", "--yes"}, "30 keys (database 5: 30)", "`databases: [0]` leaves them alone")
+
+	servers[2].Do("SET", "old", "x")
+	grown := strings.Replace(strings.Replace(file, patient, patient+"\n    databases: [0]", 1), servers[0].Addr, servers[2].Addr, 1)
+	next := s.WriteFile("next.yaml", grown)
+	s.MustCtl("apply", next, "--flush", "--dry-run")
+	expectText(t, s.MustCtl("apply", next, "--flush", "--yes", longPause), "erase 1 key", " 0 lost")
+	for _, server := range []*testbed.Server{servers[0], servers[2]} {
+		expectText(t, server.Stat("db5"), "keys=30,")
+	}
 }
