@@ -50,12 +50,14 @@ const (
 	LostCold LossCause = "cold"
 	// LostTooBig are those that MoveOptions.DropBigKeys left behind.
 	LostTooBig LossCause = "too-big"
+	// LostStale are the stale items whose new memcached would have served them as fresh.
+	LostStale LossCause = "stale"
 	// LostServer is a server that restarted, or did not answer.
 	LostServer LossCause = "server"
 )
 
 // CountedCauses are those whose keys can be counted.
-var CountedCauses = []LossCause{LostEvicted, LostCold, LostTooBig}
+var CountedCauses = []LossCause{LostEvicted, LostCold, LostTooBig, LostStale}
 
 // Meter follows one server through a move.
 type Meter struct {

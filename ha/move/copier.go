@@ -46,6 +46,7 @@ type copier struct {
 	rooms          map[string]*room // by address
 	averages       map[string]int64 // the size of a key, by address
 	metered        time.Time
+	flushes        map[string]int64 // by address
 
 	limiter      *rate.Limiter // nil without a limit
 	linkPatience time.Duration
@@ -65,7 +66,7 @@ func openCopier(ctx context.Context, job job, progress *progress, linkPatience t
 		return nil, err
 	}
 	guard := f.guard(true)
-	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, littered: map[string]bool{}}
+	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, littered: map[string]bool{}, flushes: map[string]int64{}}
 	c.linkPatience = linkPatience
 	if c.strays, err = newStrayFinder(f, f.pool.LastMove.Unswept, f.pool.LastMove.Copying); err != nil {
 		return nil, err
@@ -87,6 +88,9 @@ func openCopier(ctx context.Context, job job, progress *progress, linkPatience t
 	// slip in behind the listing that cleans a receiver.
 	if err := guard.raise(f.receivers...); err != nil {
 		return nil, cmp.Or(c.vetFull(), err)
+	}
+	if err := c.vetFlushes(); err != nil {
+		return nil, err
 	}
 	return c, c.followGivers()
 }
@@ -201,6 +205,7 @@ func (c *copier) transfer(r route, fence keyspace.Fence, keys [][]byte) error {
 		return refuse("the keys do not fit: server %s evicted key %s while it was being copied; %s", r.receiver, keyspace.Quote(copied.Evicted[0]), roomAdvice(true))
 	}
 	c.progress.copy(len(keys), copied.Added)
+	c.progress.skip(copied.Skipped)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, b := range copied.Big {

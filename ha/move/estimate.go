@@ -57,10 +57,12 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 		giver := &plan.Servers[index[server.Addr()]]
 		giver.Keys += int64(len(batch.Keys))
 		plan.Keys += int64(len(batch.Keys))
-		for to, keys := range f.byDestination(giver.Addr, batch) {
-			giver.Gives += int64(len(keys))
-			plan.Servers[index[to]].Receives += int64(len(keys))
-			plan.Moving += int64(len(keys))
+		for _, key := range batch.Keys {
+			if to := f.destination(giver.Addr, key); to != "" {
+				giver.Gives++
+				plan.Servers[index[to]].Receives++
+				plan.Moving++
+			}
 		}
 		mu.Unlock()
 		if !f.concerns(server.Addr()) {

@@ -151,14 +151,3 @@ func (f *fleet) muster() error {
 func (f *fleet) reached(list []string) []string {
 	return slices.DeleteFunc(slices.Clone(list), func(addr string) bool { return f.servers[addr] == nil })
 }
-
-// byDestination returns the moving keys of a giver's batch, by receiver.
-func (f *fleet) byDestination(giver string, batch keyspace.Batch) map[string][][]byte {
-	groups := map[string][][]byte{}
-	for _, key := range batch.Keys {
-		if to := f.destination(giver, key); to != "" {
-			groups[to] = append(groups[to], key)
-		}
-	}
-	return groups
-}

@@ -56,26 +56,35 @@ func (fc *forecast) reset() {
 // binds reports whether a server's limit can refuse the move.
 func (fc *forecast) binds(addr string) bool {
 	memory, options := fc.memory[addr], fc.fleet.options
-	return memory.Limit > 0 && !options.Cold && !(options.AllowEviction && memory.Evicts)
+	return memory.Limit > 0 && !options.Cold && (!options.AllowEviction || !memory.Evicts)
 }
 
 // needed reports whether any receiver's can.
 func (fc *forecast) needed() bool { return slices.ContainsFunc(fc.fleet.receivers, fc.binds) }
 
 // weigh adds the moving keys of a giver's batch, each of which stands for a number of keys.
-func (fc *forecast) weigh(giver keyspace.Server, batch keyspace.Batch, times float64) error {
-	from := fc.memory[giver.Addr()]
-	for receiver, keys := range fc.fleet.byDestination(giver.Addr(), batch) {
-		sizes, err := giver.Sizes(batch.Database, keys)
-		if err != nil {
+func (fc *forecast) weigh(giver keyspace.Server, batch keyspace.Batch, times float64) (err error) {
+	var keys [][]byte
+	var receivers []string
+	var sizes []int64
+	for i, key := range batch.Keys {
+		if to := fc.fleet.destination(giver.Addr(), key); to != "" {
+			if keys, receivers = append(keys, key), append(receivers, to); batch.Sizes != nil {
+				sizes = append(sizes, batch.Sizes[i])
+			}
+		}
+	}
+	if len(sizes) < len(keys) {
+		if sizes, err = giver.Sizes(batch.Database, keys); err != nil {
 			return err
 		}
-		fc.mu.Lock()
-		addSizes(from, fc.frees[giver.Addr()], sizes, from.AverageSize(), times)
-		if !fc.fleet.options.Cold {
-			addSizes(fc.memory[receiver], fc.gets[receiver], sizes, from.AverageSize(), times)
-		}
-		fc.mu.Unlock()
+	}
+	fc.mu.Lock()
+	defer fc.mu.Unlock()
+	from := fc.memory[giver.Addr()]
+	addSizes(from, fc.frees[giver.Addr()], sizes, from.AverageSize(), times)
+	for i := 0; i < len(receivers) && !fc.fleet.options.Cold; i++ {
+		addSizes(fc.memory[receivers[i]], fc.gets[receivers[i]], sizes[i:i+1], from.AverageSize(), times)
 	}
 	return nil
 }

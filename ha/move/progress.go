@@ -15,16 +15,17 @@ const mostNamedDrops = 20
 // progress is what a running move knows beyond its record. It is safe for
 // concurrent use.
 type progress struct {
-	mu            sync.Mutex
-	step          Step
-	since         time.Time // the start of the step
-	listed, total int64
-	copied        int64 // in this step
-	spent         router.MoveCost
-	pausedAt      time.Time // zero unless requests are held
-	warnings      []string
-	waitingFor    string
-	latest        readings
+	mu               sync.Mutex
+	step             Step
+	since            time.Time // the start of the step
+	listed, total    int64
+	copied           int64 // in this step
+	spent            router.MoveCost
+	dropped, skipped int64
+	pausedAt         time.Time // zero unless requests are held
+	warnings         []string
+	waitingFor       string
+	latest           readings
 }
 
 func (p *progress) update(change func()) {
@@ -35,7 +36,10 @@ func (p *progress) update(change func()) {
 
 // restart forgets all that an attempt has done, except the pauses it caused.
 func (p *progress) restart(now time.Time) {
-	p.update(func() { p.spent, p.warnings = router.MoveCost{LongestPause: p.spent.LongestPause}, nil })
+	p.update(func() {
+		p.spent, p.warnings = router.MoveCost{LongestPause: p.spent.LongestPause}, nil
+		p.dropped, p.skipped = 0, 0
+	})
 	p.enter(Track, now)
 }
 
@@ -55,12 +59,14 @@ func (p *progress) copy(keys int, added int64) {
 
 func (p *progress) drop(name string) {
 	p.update(func() {
-		if p.spent.Lost++; len(p.spent.Dropped) < mostNamedDrops {
+		if p.dropped++; len(p.spent.Dropped) < mostNamedDrops {
 			p.spent.Dropped = append(p.spent.Dropped, name)
 		}
-		p.spent.Losses = []router.MoveLoss{{Cause: router.LostTooBig, Keys: p.spent.Lost, What: "--drop-big-keys dropped " + countKeys(p.spent.Lost)}}
 	})
 }
+
+// skip counts stale items that were left behind.
+func (p *progress) skip(items int64) { p.update(func() { p.skipped += items }) }
 
 // read notes a server's counters.
 func (p *progress) read(addr string, meter router.Meter) {
@@ -103,7 +109,10 @@ func (p *progress) resume(now time.Time) {
 }
 
 func (p *progress) cost() (cost router.MoveCost) {
-	p.update(func() { cost, cost.Dropped = p.spent, slices.Clone(p.spent.Dropped) })
+	p.update(func() {
+		cost, cost.Dropped = p.spent, slices.Clone(p.spent.Dropped)
+		cost.Losses = copyLosses(p.dropped, p.skipped)
+	})
 	return cost
 }
 

@@ -12,7 +12,7 @@ func TestWritesThatNoProxyNotes(t *testing.T) {
 	name, giver, receiver := r.moving(r.withSpare(), "k")
 	old, moved := giver.Dial(), receiver.Dial()
 	old.Do("XADD", name, "1-1", "job", "1")
-	r.edit(func(t *router.Topology) { t.Pools[0].Databases = []int{0, 4} })
+	r.edit(func(t *router.Topology) { t.Pools[0].Databases = []int{0, 4, 9} })
 	old.Do("SELECT", "4")
 	old.Do("SET", name, "to be deleted")
 	stream, streamGiver, _ := r.moving(r.withSpare(), "stream")

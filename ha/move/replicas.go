@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -172,10 +173,7 @@ func (c *copier) secure(pool *router.Pool) (witnesses []witness, err error) {
 	if err := c.readMeters(needed); err != nil || c.options.Cold {
 		return witnesses, err
 	}
-	if err := c.vetRooms(); err != nil {
-		return nil, err
-	}
-	return witnesses, c.vetDatabases()
+	return witnesses, cmp.Or(c.vetRooms(), c.vetFlushes(), c.vetDatabases())
 }
 
 // replica is a connection to one that is replicating a receiver.

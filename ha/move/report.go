@@ -20,10 +20,12 @@ type swept struct {
 	inherited bool
 }
 
-// account sets the losses in a pool's record from its meters, and keeps the rest.
+// account sets the losses in a pool's record from its meters, and keeps the copyLosses.
 func account(pool *router.Pool, more ...router.MoveLoss) {
 	record := pool.LastMove
-	losses := slices.DeleteFunc(slices.Clone(record.Losses()), func(l router.MoveLoss) bool { return l.Cause != router.LostTooBig })
+	losses := slices.DeleteFunc(slices.Clone(record.Losses()), func(l router.MoveLoss) bool {
+		return l.Cause != router.LostTooBig && l.Cause != router.LostStale
+	})
 	losses = append(losses, more...)
 	for _, loss := range meteredLosses(record, pool) {
 		told := func(l router.MoveLoss) bool { return l.Addr == loss.Addr && l.Unknown }
@@ -33,6 +35,18 @@ func account(pool *router.Pool, more ...router.MoveLoss) {
 	}
 	record.Cost.Losses = losses
 	record.Cost.Lost, _ = router.SumLosses(losses)
+}
+
+// copyLosses returns the keys that an attempt's copy has left behind.
+func copyLosses(dropped, skipped int64) (losses []router.MoveLoss) {
+	if dropped > 0 {
+		losses = append(losses, router.MoveLoss{Cause: router.LostTooBig, Keys: dropped, What: "--drop-big-keys dropped " + countKeys(dropped)})
+	}
+	if skipped > 0 {
+		what := "stale items were left behind, since their new server would have served them as fresh: up to " + countKeys(skipped)
+		losses = append(losses, router.MoveLoss{Cause: router.LostStale, Keys: skipped, What: what})
+	}
+	return losses
 }
 
 // uncountedCold stands for a cold move's losses until its sweep has counted them.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
@@ -99,4 +100,37 @@ func TestResetStatisticsAreNoZero(t *testing.T) {
 	pool := &router.Pool{LastMove: record}
 	account(pool)
 	expectUnknown(t, Status{Cost: record.Cost}, "had its statistics reset")
+}
+
+func TestAServerThatIsFlushedDirectlyRestartsTheMove(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, r *rig) {
+		r.fill()
+		catchingUp := r.during(CatchUp)
+		r.start(r.withSpare(), router.MoveOptions{})
+		catchingUp(func() {
+			if spare := r.servers[3]; spare.Protocol == router.Redis {
+				spare.Do("FLUSHALL")
+			} else {
+				spare.Dial().Exchange("flush_all\r\n", "OK\r\n")
+			}
+		})
+		if s := r.await(router.MoveSwitched); s.Restarts != 1 || r.census() != rigKeys {
+			t.Errorf("%d keys are left after %+v", r.census(), s)
+		}
+	})
+}
+
+func TestAStaleItemThatCannotMoveIsCounted(t *testing.T) {
+	testbed.NeedCopies(t, router.Memcached)
+	testbed.EachGuise(t, func(t *testing.T, guise testbed.Guise) {
+		r := startRig(t, router.Memcached)
+		r.servers[3] = guise.Start(t)
+		name, giver, _ := r.moving(r.withSpare(), "stale:")
+		giver.Dial().Exchange("ms "+name+" 1\r\nx\r\nmd "+name+" I\r\n", "HD\r\nHD\r\n")
+		r.start(r.withSpare(), router.MoveOptions{})
+		cost, left := r.await(router.MoveSwitched).Cost, guise.Release(t) < protocol.SinceMetaGet
+		if left && (cost.Lost != 1 || cost.Losses[0].Cause != router.LostStale) || !left && cost.Moved != 1 {
+			t.Errorf("the cost is %+v", cost)
+		}
+	})
 }

@@ -35,6 +35,11 @@ type rig struct {
 
 func newRig(t *testing.T, protocol router.Protocol, args ...string) *rig {
 	t.Parallel()
+	return startRig(t, protocol, args...)
+}
+
+// startRig is newRig for a test that is parallel already.
+func startRig(t *testing.T, protocol router.Protocol, args ...string) *rig {
 	r := &rig{t: t, servers: testbed.StartServers(t, protocol, 4, args...), at: map[Step]func(){}}
 	pool := router.Pool{Name: "cache", Protocol: protocol, Epoch: 1, Placement: router.Placement{Distribution: ring.VirtualNodes, VNodes: 64}}
 	for i, s := range r.servers[:3] {

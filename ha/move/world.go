@@ -60,7 +60,7 @@ type servers interface {
 	// primary yet, or returns "". It fails when that is not worth waiting for.
 	unlinked(pool *router.Pool) (waitingFor string, err error)
 	// secure waits for the receivers' replicas as they are in pool, and fails
-	// if a giver or receiver has restarted, has keys in a database that nobody
+	// if a giver or receiver has restarted or been flushed, has keys in a database that nobody
 	// claims, or may have evicted copies without leave.
 	secure(pool *router.Pool) ([]witness, error)
 }

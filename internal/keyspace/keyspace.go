@@ -50,6 +50,8 @@ type Server interface {
 	Sizes(database int, keys [][]byte) ([]int64, error)
 	// Memory returns how full the server is.
 	Memory() (Memory, error)
+	// Flushes returns how often the server has been told to flush or swap a database.
+	Flushes() (int64, error)
 	// CopyTo makes each key on another server of the pool what it is on this
 	// one: the same value, flags and time to live, or absent.
 	CopyTo(to Server, fence Fence, database int, keys [][]byte) (Copied, error)

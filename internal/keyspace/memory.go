@@ -50,18 +50,22 @@ func (r *Redis) Memory() (Memory, error) {
 }
 
 func (m *memcached) Memory() (Memory, error) {
-	var reports [3]protocol.Info
-	for i, command := range []string{"stats", "stats settings", "stats slabs"} {
-		var err error
-		if reports[i], err = m.report(command); err != nil {
-			return Memory{}, err
-		}
+	stats, err := m.report("stats")
+	if err != nil {
+		return Memory{}, err
 	}
-	stats, settings := reports[0], reports[1]
+	settings, err := m.report("stats settings")
+	var classes protocol.Info
+	if err == nil && settings.Get("slab_chunk_max") != "" { // an embedded node has no slabs
+		classes, err = m.report("stats slabs")
+	}
+	if err != nil {
+		return Memory{}, err
+	}
 	evicts := settings.Get("evictions") != "off"
 	return Memory{
 		Memory: stats.MemcachedMemory(), Process: stats.Get("pid"), Started: stats.Int("time") - stats.Int("uptime"),
-		Keys: stats.Int("curr_items"), Evicts: evicts, Evictable: evicts, slabs: readSlabs(stats, settings, reports[2]),
+		Keys: stats.Int("curr_items"), Evicts: evicts, Evictable: evicts, slabs: readSlabs(stats, settings, classes),
 	}, nil
 }
 
