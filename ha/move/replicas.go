@@ -170,6 +170,12 @@ func (c *copier) secure(pool *router.Pool) (witnesses []witness, err error) {
 	if !c.options.Cold {
 		needed = union(c.givers, c.receivers)
 	}
+	_ = onEach(needed, func(addr string) error {
+		if server, ok := c.servers[addr].(*keyspace.Redis); ok && pool.Move.Hold {
+			server.AnnounceLastCopy(c.markerKey(), pool.Epoch)
+		}
+		return nil
+	})
 	if err := c.readMeters(needed); err != nil || c.options.Cold {
 		return witnesses, err
 	}

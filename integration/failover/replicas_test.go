@@ -64,7 +64,7 @@ func TestRestartedPrimaryNeverEmptiesItsReplica(t *testing.T) {
 
 			p.Freeze() // so that the replica finds the primary before any proxy does
 			primary.Restart()
-			replica.AwaitLog("Unable to AUTH to MASTER")
+			replica.AwaitLog("Unable to AUTH to ")
 			client.Send(testbed.RESP("GET", "k"))
 			p.Thaw()
 			if reply := client.ReadRESP(); reply == "$-1\r\n" {
@@ -79,6 +79,9 @@ func TestRestartedPrimaryNeverEmptiesItsReplica(t *testing.T) {
 
 func TestSavingItsUsersDoesNotLetARestartedPrimaryEmptyItsReplica(t *testing.T) {
 	t.Parallel()
+	if testbed.OnRedis6(t) {
+		t.Skip("Redis 6 does not report CONFIG REWRITE or ACL SAVE, so it has no such protection; docs/servers.md says so")
+	}
 	for _, save := range [][]string{{"CONFIG", "REWRITE"}, {"ACL", "SAVE"}} {
 		t.Run(save[0], func(t *testing.T) {
 			primary := testbed.Host{}.NewServer(t, testbed.Redis, testbed.FreeAddr(t))
@@ -97,7 +100,7 @@ func TestSavingItsUsersDoesNotLetARestartedPrimaryEmptyItsReplica(t *testing.T) 
 			testbed.Eventually(t, "a new password", func() bool { return replica.Do("CONFIG", "GET", "masterauth") != saved })
 			p.Freeze()
 			primary.Restart()
-			replica.AwaitLog("Unable to AUTH to MASTER")
+			replica.AwaitLog("Unable to AUTH to ")
 			p.Thaw()
 			awaitPrimary(t, p, "a", replica)
 			client.Exchange(testbed.RESP("GET", "k"), testbed.Bulk("kept"))
@@ -122,6 +125,14 @@ func TestReplicaThatRestartsFromASnapshotIsNotPromoted(t *testing.T) {
 	p.Thaw()
 	p.AwaitLog("may lack acknowledged writes")
 	primary.Start()
+	if testbed.OnRedis6(t) { // which forgets how far a snapshot reaches, so that only a stamp between the two orders them
+		testbed.Eventually(t, "the primary to serve, by itself or when told to", func() bool {
+			if strings.Contains(p.Ctl("status").Stdout, "snapshots of the same second") {
+				p.Ctl("failover", "a", "--force", "--to", primary.Addr)
+			}
+			return client.Do("GET", "k")[0] != '-'
+		})
+	}
 	persist(t, client, testbed.Bulk("new"), "GET", "k")
 }
 
@@ -244,7 +255,7 @@ func TestPlannedFailoverIsInvisible(t *testing.T) {
 
 func TestSlowCommandIsNoFailure(t *testing.T) {
 	t.Parallel()
-	group := testbed.Group(testbed.StartServers(t, testbed.Redis, 2, "--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0"))
+	group := testbed.Group(testbed.StartServers(t, testbed.Redis, 2, "--repl-diskless-sync-delay", "0"))
 	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{group}, "timeout: 200ms", "on_failure: rehash")))
 	p.AwaitWhole()
 	group[0].Do("DEBUG", "SLEEP", "3")
@@ -264,7 +275,8 @@ func TestReadsGoToReplicasWhileTheyAreLinked(t *testing.T) {
 	})
 
 	// The replica stays up with the old value, and waits long for a new copy.
-	primary.Do("CONFIG", "SET", "repl-diskless-sync-delay", "1000", "repl-backlog-size", "16384")
+	primary.Do("CONFIG", "SET", "repl-diskless-sync-delay", "1000")
+	primary.Do("CONFIG", "SET", "repl-backlog-size", "16384")
 	replica.Freeze()
 	primary.Do("CLIENT", "KILL", "TYPE", "replica")
 	client.Exchange(testbed.RESP("SET", "filler", strings.Repeat("x", 1<<20))+testbed.RESP("SET", "k", "new"), ok+ok)

@@ -12,13 +12,13 @@ var (
 	// full sync, and loads that when it starts.
 	Diskless = []string{"--save", "", "--appendonly", "no"}
 	// RDB saves at a clean stop, on SAVE, and after an hour: a test decides when.
-	RDB = []string{"--save", "3600 1", "--appendonly", "no"}
+	RDB = []string{"--save", "3600", "1", "--appendonly", "no"}
 	// AOF has every write on disk before it answers.
 	AOF = []string{"--save", "", "--appendonly", "yes", "--appendfsync", "always"}
 )
 
 // dataFiles are what Redis loads from its folder when it starts.
-var dataFiles = []string{"dump.rdb", "appendonlydir"}
+var dataFiles = []string{"dump.rdb", "appendonlydir", "appendonly.aof"}
 
 // WipeDisk deletes what a stopped Redis server has saved, so that it starts empty.
 func (s *Server) WipeDisk() {

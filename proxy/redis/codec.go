@@ -24,6 +24,10 @@ type codec struct {
 	bulky bool
 }
 
+// mostArguments is what Redis 6 takes. It answers more by closing the connection,
+// which other clients share.
+const mostArguments = 1 << 20
+
 // bulkySize is the size of message after which scratch space is let go.
 const bulkySize = 64 << 10
 
@@ -45,7 +49,7 @@ func (k *codec) NewSession(peer wire.Peer) wire.Session {
 func (k *codec) renew() {
 	l := k.env.Limits
 	*k = codec{env: k.env, routes: k.env.Routes, limits: resp.Limits{
-		Arguments: l.Arguments, ValueSize: l.ValueSize, LineLength: l.LineLength, RequestSize: l.LargestRequest(),
+		Arguments: min(l.Arguments, mostArguments), ValueSize: l.ValueSize, LineLength: l.LineLength, RequestSize: l.LargestRequest(),
 	}}
 }
 
@@ -74,8 +78,11 @@ func (k *codec) keep(out []byte) []byte {
 }
 
 func (k *codec) AppendRewritten(dst []byte, t *wire.Ticket, reply []byte) []byte {
-	if t.Shape == shapeExec {
+	switch t.Shape {
+	case shapeExec:
 		return append(dst, execReply(reply)...)
+	case shapeElementScan:
+		return k.appendElementScan(dst, t, reply)
 	}
 	k.env.Shared.Get(newPoolState).(*poolState).scripts.learn(t.Memo, reply)
 	return append(dst, reply...)
@@ -91,5 +98,5 @@ func (k *codec) AppendFailure(dst []byte, t *wire.Ticket, err error) []byte {
 // missable reports whether a failure counts as a miss. Only the commands that
 // have a miss, which is then their Memo, allow that.
 func (k *codec) missable(t *wire.Ticket, err error) bool {
-	return t.Shape != shapeScript && len(t.Memo) > 0 && wire.Missable(k.env.Routes.Pool, err)
+	return t.Shape != shapeScript && t.Shape != shapeElementScan && len(t.Memo) > 0 && wire.Missable(k.env.Routes.Pool, err)
 }

@@ -117,7 +117,17 @@ func (*hub) greeting() []byte { return resp.Request("CLIENT", "TRACKING", "ON", 
 
 func (*hub) renewal() []byte { return nil }
 
-func (h *hub) hear(_ string, message [][]byte, _ []byte) {
+func (*hub) sifts() bool { return false }
+
+func (h *hub) attend(string, *router.Routes) listener { return h }
+
+func (*hub) begin(*router.Routes) []byte { return nil }
+
+func (*hub) reach(*router.Routes) {}
+
+// hear takes any server's word for a key. A proxy that has missed a switch learns
+// of writes to a moved key only from a server that it does not take for the owner.
+func (h *hub) hear(message [][]byte, _ []byte) {
 	if string(resp.Text(message[0])) != "invalidate" {
 		return
 	}
