@@ -39,7 +39,8 @@ type link struct {
 	substitute wire.Substitution
 
 	out              netio.Queue
-	queued, written  int64 // bytes, since the link was made
+	queued, written  int64  // bytes, since the link was made
+	fences           uint64 // that have been sent
 	exchanges        fifo[exchange]
 	unscanned        []byte // the start of a line
 	partial          []byte // the start of the first exchange's replies
@@ -177,7 +178,21 @@ func (l *link) send(frame []byte, e *exchange) {
 	q.to, q.part, q.extra, q.lookups, q.shape, q.write, q.own = e.to, e.part, e.extra, e.lookups, shape, e.write, e.own
 	q.sent, q.end, q.size, q.onReplica = l.worker.now, end, uint32(len(frame)), e.onReplica
 	l.markDirty()
+	if e.shape&wire.Fenced != 0 {
+		l.sendFence()
+	}
 }
+
+func (l *link) sendFence() {
+	frame, shape := l.shard.pool.protocol.(wire.Fencer).Fence(l.fences)
+	l.fences++
+	l.send(frame, &exchange{to: (*fence)(l), shape: shape, own: true})
+}
+
+// fence is a link as the recipient of the replies to its fences.
+type fence link
+
+func (f *fence) replied(_ int32, r reply) { f.worker.drop(r) }
 
 func (l *link) queue(frames []byte) {
 	l.out.Append(&l.worker.buffers, frames)

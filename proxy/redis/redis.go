@@ -47,10 +47,20 @@ func (protocol) Release(key string) ([]byte, wire.Shape) {
 
 func (protocol) Repeatable([]byte) bool { return true }
 
-// scanner ignores the shape, since RESP describes itself.
-type scanner struct{ replies resp.Scanner }
+// scanner needs the shape only for fences, since RESP describes itself.
+type scanner struct {
+	replies resp.Scanner
+	fences  fenceScanner
+}
 
-func (s *scanner) Scan(in []byte, _ wire.Shape) (int, bool, error) { return s.replies.Scan(in) }
+func (s *scanner) Scan(in []byte, shape wire.Shape) (int, bool, error) {
+	if shape == shapeFence {
+		return s.fences.scan(in)
+	} else if shape&wire.Fenced != 0 && s.replies.Between() {
+		s.fences.noteScript(in)
+	}
+	return s.replies.Scan(in)
+}
 
 func (s *scanner) Owed() int { return s.replies.Owed() }
 
@@ -60,13 +70,14 @@ func (s *scanner) Outcome(keys int) (missing int, refused bool) {
 
 // Shapes say what becomes of a node's reply.
 const (
-	shapePlain       wire.Shape = iota
-	shapeValues                 // MGET: one value for each key
-	shapeSum                    // DEL and the like: the nodes' counts added
-	shapeOK                     // MSET
-	shapeExec                   // a whole transaction: only EXEC's reply counts
-	shapeScript                 // the reply shows whether the node has a script
-	shapeElementScan            // HSCAN and the like: the cursor gets its server's tag
+	shapePlain       wire.Shape           = iota
+	shapeValues                           // MGET: one value for each key
+	shapeSum                              // DEL and the like: the nodes' counts added
+	shapeOK                               // MSET
+	shapeExec                             // a whole transaction: only EXEC's reply counts
+	shapeElementScan                      // HSCAN and the like: the cursor gets its server's tag
+	shapeFence                            // the proxy's own ECHO
+	shapeScript      = iota | wire.Fenced // the reply shows whether the node has a script
 )
 
 // poolState is what all workers of one proxy know of a pool.

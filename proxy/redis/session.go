@@ -158,6 +158,8 @@ func (s *session) forward(r request, c *wire.Command) {
 		s.describe(c, r.spec)
 		if r.spec.Cursor {
 			k.forwardElementScan(r, c)
+		} else if runsScript(r.spec) {
+			c.Shape |= wire.Fenced
 		}
 	}
 }

@@ -282,9 +282,12 @@ func (s *session) commit(ctx context.Context, tx *transaction, watched *watch) [
 		case len(b.shares) == 0:
 			return b.reply(), false
 		}
-		requests := make([]wire.Request, len(b.shares))
+		requests, shape := make([]wire.Request, len(b.shares)), shapePlain
+		if slices.ContainsFunc(tx.queue, func(r request) bool { return runsScript(r.spec) }) {
+			shape |= wire.Fenced
+		}
 		for i, sh := range b.shares {
-			requests[i] = wire.Request{Node: sh.node, Lane: s.lane, Frame: sh.frame(), Extra: sh.commands + 1}
+			requests[i] = wire.Request{Node: sh.node, Lane: s.lane, Frame: sh.frame(), Extra: sh.commands + 1, Shape: shape}
 		}
 		for i, result := range permit.Send(requests...) {
 			b.shares[i].settle(result)

@@ -63,8 +63,19 @@ type Lane struct {
 	Database uint16
 }
 
-// Shape tells a protocol what reply to expect. Only the protocol reads it.
+// Shape tells a protocol what reply to expect. Only the protocol reads it, but
+// for the flag Fenced.
 type Shape uint16
+
+// Fenced marks a request that a server may answer with more than one reply.
+const Fenced Shape = 1 << 15
+
+// Fencer is a Protocol that has Fenced requests.
+type Fencer interface {
+	// Fence returns the request that follows one on a link, which has had a number
+	// of them before. Scanning its reply puts the link back in step.
+	Fence(number uint64) (frame []byte, shape Shape)
+}
 
 // Codec serves all of a worker's clients of one pool, on the worker's
 // goroutine, so it is the place for scratch space.

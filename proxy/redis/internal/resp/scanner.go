@@ -29,7 +29,7 @@ type Scanner struct {
 // Scan consumes as much as it can of the current reply, and reports whether
 // the reply ended there. It leaves at most an unfinished header.
 func (s *Scanner) Scan(in []byte) (n int, done bool, err error) {
-	if s.owed == 0 && s.body == 0 && !s.inLine {
+	if s.Between() {
 		if len(in) == 0 {
 			return 0, false, nil
 		}
@@ -88,6 +88,9 @@ func (s *Scanner) Scan(in []byte) (n int, done bool, err error) {
 		s.owed--
 	}
 }
+
+// Between reports whether the next byte starts a reply.
+func (s *Scanner) Between() bool { return s.owed == 0 && s.body == 0 && !s.inLine }
 
 // Owed returns how many bytes are left of the current bulk string.
 func (s *Scanner) Owed() int { return s.body }
