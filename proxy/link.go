@@ -35,9 +35,12 @@ type link struct {
 	scanner  wire.Scanner
 	joiner   wire.Joiner // the scanner, if it is one
 	tally    *tally
+	// substitute is nil unless the server would misread some frames.
+	substitute wire.Substitution
 
 	out              netio.Queue
-	queued, written  int64 // bytes, since the link was made
+	queued, written  int64  // bytes, since the link was made
+	fences           uint64 // that have been sent
 	exchanges        fifo[exchange]
 	unscanned        []byte // the start of a line
 	partial          []byte // the start of the first exchange's replies
@@ -130,6 +133,11 @@ func (l *link) connected(c *conn, err error) {
 	default:
 		l.identity, l.scanner, l.heard = c.identity, c.scanner, l.worker.now
 		l.joiner, _ = c.scanner.(wire.Joiner)
+		if s, ok := c.scanner.(wire.Substituter); ok {
+			if l.substitute = s.Substitution(); l.substitute != nil {
+				l.substituteQueued()
+			}
+		}
 		l.socket, err = l.worker.loop.Attach(c.Conn, l)
 	}
 	if err != nil {
@@ -147,6 +155,9 @@ func (l *link) connected(c *conn, err error) {
 // send queues a frame, which goes out at the end of the turn.
 func (l *link) send(frame []byte, e *exchange) {
 	shape, joined := e.shape, false
+	if l.substitute != nil {
+		frame = l.substitute(frame, shape)
+	}
 	if l.joiner != nil {
 		if shape, joined = l.joiner.Join(frame, shape); !joined {
 			l.queue(l.joiner.Joined())
@@ -167,7 +178,21 @@ func (l *link) send(frame []byte, e *exchange) {
 	q.to, q.part, q.extra, q.lookups, q.shape, q.write, q.own = e.to, e.part, e.extra, e.lookups, shape, e.write, e.own
 	q.sent, q.end, q.size, q.onReplica = l.worker.now, end, uint32(len(frame)), e.onReplica
 	l.markDirty()
+	if e.shape&wire.Fenced != 0 {
+		l.sendFence()
+	}
 }
+
+func (l *link) sendFence() {
+	frame, shape := l.shard.pool.protocol.(wire.Fencer).Fence(l.fences)
+	l.fences++
+	l.send(frame, &exchange{to: (*fence)(l), shape: shape, own: true})
+}
+
+// fence is a link as the recipient of the replies to its fences.
+type fence link
+
+func (f *fence) replied(_ int32, r reply) { f.worker.drop(r) }
 
 func (l *link) queue(frames []byte) {
 	l.out.Append(&l.worker.buffers, frames)

@@ -133,7 +133,11 @@ func (f *fleet) muster() error {
 	}
 	for _, addr := range f.givers {
 		switch err := f.unreachable[addr]; {
-		case err == nil || f.options.Cold:
+		case f.options.Cold:
+		case err == nil:
+			if err := keyspace.CheckGiver(f.servers[addr]); err != nil {
+				return err
+			}
 		case errors.Is(err, errUnaccepted):
 			return err
 		default:
@@ -146,15 +150,4 @@ func (f *fleet) muster() error {
 // reached returns those of the addresses that answered.
 func (f *fleet) reached(list []string) []string {
 	return slices.DeleteFunc(slices.Clone(list), func(addr string) bool { return f.servers[addr] == nil })
-}
-
-// byDestination returns the moving keys of a giver's batch, by receiver.
-func (f *fleet) byDestination(giver string, batch keyspace.Batch) map[string][][]byte {
-	groups := map[string][][]byte{}
-	for _, key := range batch.Keys {
-		if to := f.destination(giver, key); to != "" {
-			groups[to] = append(groups[to], key)
-		}
-	}
-	return groups
 }

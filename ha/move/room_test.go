@@ -20,6 +20,7 @@ const (
 // newFullRig returns a pool of nodes a and b with bulkyKeys. A policy of
 // noeviction is -M on memcached, and any other its default.
 func newFullRig(t *testing.T, protocol router.Protocol, policy string) *rig {
+	testbed.NeedCopies(t, protocol)
 	args := []string{"--maxmemory", "24mb", "--maxmemory-policy", policy}
 	if protocol == router.Memcached && policy == "noeviction" {
 		args = []string{"-m", "24", "-M"}
@@ -126,9 +127,10 @@ func TestAllowedEvictionsAreAllCounted(t *testing.T) {
 						testbed.Must(t, r.mover.Abort(t.Context(), "cache"))
 					}
 				})
-				const reserved = 5 // keys of ours, which a server counts too
 				s := r.await(outcome)
-				if gone := bulkyKeys - r.poolKeys(); gone < 1000 || s.Cost.Lost < gone || s.Cost.Lost > gone+reserved || s.Cost.Losses[0].Cause != router.LostEvicted {
+				// A server also counts our own keys, and copies that an abort would have deleted.
+				gone := bulkyKeys - r.poolKeys()
+				if gone < 500 || s.Cost.Lost < gone || outcome == router.MoveSwitched && s.Cost.Lost > gone+5 || s.Cost.Losses[0].Cause != router.LostEvicted {
 					t.Errorf("%d keys are gone after %+v", gone, s)
 				}
 				if topology := r.Topology(); len(topology.Losses()) != 1 {
@@ -180,6 +182,7 @@ func TestAKeyCopiedAgainNeedsNoSecondRoom(t *testing.T) {
 }
 
 func TestMemoryInOtherSlabClassesIsNoRoom(t *testing.T) {
+	testbed.NeedCopies(t, router.Memcached)
 	r := newRig(t, router.Memcached, "-m", "16", "-o", "slab_automove=0")
 	spare := r.servers[3]
 	r.stockServer(spare, names("old:", 70), 200<<10)

@@ -44,8 +44,8 @@ func (r *rig) fill(prefix string, keys int) {
 			requests.WriteString(testbed.RESP("SET", name, "x"))
 			replies.WriteString("+OK\r\n")
 		} else {
-			requests.WriteString("ms " + name + " 1\r\nx\r\n")
-			replies.WriteString("HD\r\n")
+			requests.WriteString("set " + name + " 0 0 1\r\nx\r\n")
+			replies.WriteString("STORED\r\n")
 		}
 	}
 	r.Dial().Exchange(requests.String(), replies.String())

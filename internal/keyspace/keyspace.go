@@ -50,6 +50,8 @@ type Server interface {
 	Sizes(database int, keys [][]byte) ([]int64, error)
 	// Memory returns how full the server is.
 	Memory() (Memory, error)
+	// Flushes returns how often the server has been told to flush or swap a database.
+	Flushes() (int64, error)
 	// CopyTo makes each key on another server of the pool what it is on this
 	// one: the same value, flags and time to live, or absent.
 	CopyTo(to Server, fence Fence, database int, keys [][]byte) (Copied, error)
@@ -75,6 +77,9 @@ type Batch struct {
 	Database int
 	// Keys belong to clients, and Reserved to proxies.
 	Keys, Reserved [][]byte
+	// Sizes has an entry for each of Keys, as Server.Sizes would have given when
+	// the key was listed. It is nil if the listing does not tell.
+	Sizes []int64
 }
 
 func (b *Batch) add(key []byte) {
@@ -95,6 +100,9 @@ type Copied struct {
 	Big []BigKey
 	// Refused are the keys too large for the receiver, where they are now absent.
 	Refused [][]byte
+	// Skipped counts the stale memcached items that were left behind, because
+	// the receiver would have served them as fresh.
+	Skipped int64
 	// Evicted are the keys that the receiver evicted while they were being copied
 	// in pieces, and so lacks.
 	Evicted [][]byte

@@ -1,16 +1,19 @@
 package keyspace
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 )
 
 func TestMemcachedKeepsFlagsAndDeadlines(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceMetaSet, "ms")
 	servers := testbed.StartServers(t, testbed.Memcached, 2)
 	source, target := servers[0].Dial(), servers[1].Dial()
 	const days40 = 40 * 24 * 3600
@@ -36,18 +39,19 @@ func TestMemcachedKeepsFlagsAndDeadlines(t *testing.T) {
 
 func TestMemcachedLeavesOutWhatIsNoValue(t *testing.T) {
 	t.Parallel()
+	testbed.NeedMemcached(t, protocol.SinceMetaSet, "a lease")
 	from, to := testbed.StartMemcached(t, "-I", "2m"), testbed.StartMemcached(t)
 	source, target := from.Dial(), to.Dial()
-	source.Exchange("ms stale 1\r\nx\r\nmd stale I\r\nmg lease N30\r\n", "HD\r\nHD\r\nHD W\r\n")
+	source.Exchange("mg lease N30\r\n", "HD W\r\n")
 	set(source, testbed.Memcached, "huge", strings.Repeat("x", 1500_000))
 	set(source, testbed.Memcached, "plain", "x")
 	set(target, testbed.Memcached, "huge", "older")
 
-	copied := mustCopy(t, connect(t, from), connect(t, to), "stale", "lease", "huge", "plain")
+	copied := mustCopy(t, connect(t, from), connect(t, to), "lease", "huge", "plain")
 	if len(copied.Refused) != 1 || string(copied.Refused[0]) != "huge" {
 		t.Errorf("Refused = %q", copied.Refused)
 	}
-	target.Exchange("mg stale\r\nmg lease\r\nmg huge\r\nmg plain\r\n", "EN\r\nEN\r\nEN\r\nHD\r\n")
+	target.Exchange("mg lease u\r\nmg huge u\r\nmg plain u\r\n", "EN\r\nEN\r\nHD\r\n")
 }
 
 func TestMemcachedListingsTakeTurns(t *testing.T) {
@@ -56,9 +60,9 @@ func TestMemcachedListingsTakeTurns(t *testing.T) {
 	const count = 30_000
 	var load strings.Builder
 	for i := range count {
-		fmt.Fprintf(&load, "ms key:%d 1 q\r\nx\r\n", i)
+		fmt.Fprintf(&load, "set key:%d 0 0 1 noreply\r\nx\r\n", i)
 	}
-	server.Dial().Exchange(load.String()+"mn\r\n", "MN\r\n")
+	server.Dial().Exchange(load.String()+"get none\r\n", "END\r\n")
 	s := connect(t, server)
 	// The first is not read until the others have finished.
 	listings := []Listing{s.List(nil), s.List(nil), s.List(nil)}
@@ -77,7 +81,7 @@ func TestMemcachedWithoutDumpsSaysWhy(t *testing.T) {
 	for err == nil {
 		_, err = listing.Next()
 	}
-	if !strings.Contains(err.Error(), "without -X") {
+	if !errors.Is(err, ErrUnsupported) || !strings.Contains(err.Error(), "without -X") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -63,8 +63,19 @@ type Lane struct {
 	Database uint16
 }
 
-// Shape tells a protocol what reply to expect. Only the protocol reads it.
+// Shape tells a protocol what reply to expect. Only the protocol reads it, but
+// for the flag Fenced.
 type Shape uint16
+
+// Fenced marks a request that a server may answer with more than one reply.
+const Fenced Shape = 1 << 15
+
+// Fencer is a Protocol that has Fenced requests.
+type Fencer interface {
+	// Fence returns the request that follows one on a link, which has had a number
+	// of them before. Scanning its reply puts the link back in step.
+	Fence(number uint64) (frame []byte, shape Shape)
+}
 
 // Codec serves all of a worker's clients of one pool, on the worker's
 // goroutine, so it is the place for scratch space.
@@ -205,6 +216,17 @@ type Joiner interface {
 	// Ending returns what the reply that has just ended lacks, if anything.
 	Ending() []byte
 }
+
+// Substituter is a Scanner that learns in the handshake whether its server would
+// misread some frames.
+type Substituter interface {
+	// Substitution returns nil if the server may be sent any frame.
+	Substitution() Substitution
+}
+
+// Substitution returns the frame to send: the given one, or a harmless one whose
+// reply the Scanner takes for that shape.
+type Substitution func(frame []byte, shape Shape) []byte
 
 // Conn is a connection to a node that one caller has to itself. One goroutine
 // may Send while another Receives, and any may Close.
