@@ -40,3 +40,12 @@ func (t *Topology) NoteLoss(loss Loss) error {
 	})
 	return t.SetRecord(lossRecord, append(losses[max(0, len(losses)+1-mostLosses):], loss))
 }
+
+// NodeLosses returns, by node, the last loss in a pool's failover record. Only At and What are set.
+func (t *Topology) NodeLosses(pool string) map[string]Loss {
+	var recorded struct {
+		Losses map[string]Loss `json:"losses"`
+	}
+	_, _ = t.Record(FailoverRecord(pool), &recorded) // one that cannot be read is empty
+	return recorded.Losses
+}

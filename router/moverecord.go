@@ -30,10 +30,10 @@ type MoveRecord struct {
 	Spared []int `json:"spared,omitempty"`
 	// Agreed has the strays that the operator was shown, and has agreed to lose.
 	Agreed []AgreedStrays `json:"agreed,omitempty"`
-	// StraysDeleted counts those that the move found. It is set before they are
-	// deleted, so some remain if the move ended while it was cleaning.
+	// StraysDeleted is set to the number found before they are deleted, and corrected
+	// afterwards. It is too high if the move was interrupted while it was cleaning.
 	StraysDeleted int64 `json:"strays_deleted,omitempty"`
-	// StraysRehomed counts those that went to their owners, and leaves StraysDeleted the rest.
+	// StraysRehomed counts those that went to their owners instead.
 	StraysRehomed int64 `json:"strays_rehomed,omitempty"`
 	// Meters follow the move's servers, by address, until it has finished.
 	Meters map[string]Meter `json:"meters,omitempty"`

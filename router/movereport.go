@@ -61,20 +61,29 @@ var CountedCauses = []LossCause{LostEvicted, LostCold, LostTooBig, LostStale}
 
 // Meter follows one server through a move.
 type Meter struct {
-	// Process and Started tell one run of the server from another, and Evictions
-	// is its count at the last reading.
+	// Process and Started tell one run of the server from another. Evictions is its
+	// count at the last reading, and Input one that falls only when both are reset.
 	Process   string `json:"process,omitempty"`
 	Started   int64  `json:"started,omitempty"`
 	Evictions int64  `json:"evictions,omitempty"`
+	Input     int64  `json:"input,omitempty"`
 	// Evicts means that it has a limit and evicts at it.
 	Evicts bool `json:"evicts,omitempty"`
-	// Replicated means that its keys outlive it, and Received that it was given some.
+	// Replicated means that a failover keeps all its keys, and Received that it was given some.
 	Replicated bool `json:"replicated,omitempty"`
 	Received   bool `json:"received,omitempty"`
 	// Evicted is by how much the count has risen since the move began.
 	Evicted int64 `json:"evicted,omitempty"`
 	// Gap says what kept the server from being followed throughout, as in "restarted".
 	Gap string `json:"gap,omitempty"`
+}
+
+// Run names the run of the server that was last read, or is empty.
+func (m Meter) Run() string {
+	if m.Process == "" {
+		return ""
+	}
+	return fmt.Sprint(m.Process, "@", m.Started)
 }
 
 // Losses returns those of Cost. A leader of the first release records only their

@@ -15,11 +15,14 @@ type Unswept struct {
 	Nodes map[string]string `json:"nodes"`
 	// Spared are the databases that were someone else's.
 	Spared []int `json:"spared,omitempty"`
+	// Runs has the Meter.Run of each server that the move left keys on. What a later
+	// run holds may be anything. It is nil for an ejection, which failovers follow.
+	Runs []string `json:"runs,omitzero"`
 }
 
 // Clone returns a copy that shares no memory with u.
 func (u Unswept) Clone() Unswept {
-	return Unswept{u.Placement.Clone(), maps.Clone(u.Nodes), slices.Clone(u.Spared)}
+	return Unswept{u.Placement.Clone(), maps.Clone(u.Nodes), slices.Clone(u.Spared), slices.Clone(u.Runs)}
 }
 
 // StandIns is what a pool's failover record says of the copies on stand-ins.

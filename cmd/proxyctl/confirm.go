@@ -26,12 +26,12 @@ func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes boo
 		err = p.VetLeader(*change)
 	}
 	var counted api.Plan
-	// Nothing is erased for a move that would then be refused for lack of room.
+	// Nothing is erased for a move that would then be refused.
 	if err == nil && (change.ErasesStrays() || len(p.Erases) > 0 || change.Cold && !yes) {
 		counted, err = client.Estimate(cmd.Context(), *change)
 	}
 	if err == nil {
-		err = noRoom(counted)
+		err = foreseenRefusal(counted, *change)
 	}
 	if change.ErasesStrays() {
 		p.StrayKeys = counted.StrayKeys

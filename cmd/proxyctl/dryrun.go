@@ -26,14 +26,14 @@ func (a *app) dryRun(cmd *cobra.Command, client *api.Client, change api.Change) 
 	for _, e := range p.Estimates {
 		printWarnings(cmd, e.Pool, e.Warnings)
 	}
-	refusal := noRoom(p)
-	if len(p.StrayKeys) > 0 && !change.ErasesStrays() {
-		refusal = errors.Join(refusal, errors.New("the move would stop, since it has found strays\n"+erase.StraysAdvice))
-	}
+	refusal := foreseenRefusal(p, change)
 	if a.json {
 		return errors.Join(a.printJSON(cmd, p), refusal)
 	}
 	out := newTable(cmd.OutOrStdout())
+	if !change.ErasesStrays() {
+		p.StrayKeys = nil // the refusal has them
+	}
 	printPlan(out, p, change)
 	for _, e := range p.Estimates {
 		printEstimate(out, e, change.Cold)
@@ -49,8 +49,12 @@ func printEstimate(out io.Writer, e api.Estimate, cold bool) {
 	if cold {
 		fate = "be lost"
 	}
-	fmt.Fprintf(out, "\npool %s: %s of %s (%.1f%%) would %s\n",
-		e.Pool, humanize.Comma(e.Moving), keys(e.Keys), 100*float64(e.Moving)/float64(max(e.Keys, 1)), fate)
+	counted := fmt.Sprintf("%s of %s (%.1f%%)", humanize.Comma(e.Moving), keys(e.Keys), 100*float64(e.Moving)/float64(max(e.Keys, 1)))
+	if e.Uncounted && cold {
+		fmt.Fprintf(out, "\npool %s: an unknown number of keys would be lost, and on the servers that answer, %s\n", e.Pool, counted)
+	} else {
+		fmt.Fprintf(out, "\npool %s: %s would %s\n", e.Pool, counted, fate)
+	}
 	fmt.Fprint(out, "  NODE\tADDRESS\tKEYS\tGIVES\tRECEIVES\tBYTES\tPEAK\tAFTER\tLIMIT\n")
 	for _, s := range e.Servers {
 		has, gives := humanize.Comma(s.Keys), humanize.Comma(s.Gives)
@@ -75,8 +79,15 @@ func outlookCells(o *api.Outlook) string {
 	return strings.Join([]string{size(o.Bytes), size(o.Peak), size(o.After), limit}, "\t")
 }
 
-// noRoom returns the refusals of the moves whose keys do not fit.
-func noRoom(counted api.Plan) (err error) {
+// foreseenRefusal says why a change whose keys were counted would be refused or stopped.
+func foreseenRefusal(counted api.Plan, change api.Change) (err error) {
+	if len(counted.StrayKeys) > 0 && !change.ErasesStrays() {
+		err = errors.New("the move would stop, since it has found strays")
+		for _, strays := range counted.StrayKeys {
+			err = errors.Join(err, fmt.Errorf("pool %s: %v", strays.Pool, strays))
+		}
+		err = errors.Join(err, errors.New(erase.StraysAdvice))
+	}
 	for _, e := range counted.Estimates {
 		if e.NoRoom != "" {
 			err = errors.Join(err, fmt.Errorf("pool %s: %s", e.Pool, e.NoRoom))

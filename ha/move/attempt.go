@@ -225,11 +225,18 @@ func (a *attempt) weigh(big []bigKey) error {
 			}
 			a.progress.drop(name)
 		case b.refused:
-			return refuse("key %s is too large for its new server; raise that server's item size, or pass --drop-big-keys to lose such keys", name)
+			return refuseTooLarge(name)
+		case b.stream:
+			return refuse("stream %s takes %v to copy, longer than the pause of %v, and is copied again in the pause if it is written or has consumer groups; raise --max-pause",
+				name, b.took.Round(time.Millisecond), a.options.MaxPause)
 		default:
 			return refuse("key %s is in use and takes %v to copy, longer than the pause of %v; raise --max-pause, or pass --drop-big-keys to lose such keys",
 				name, b.took.Round(time.Millisecond), a.options.MaxPause)
 		}
 	}
 	return nil
+}
+
+func refuseTooLarge(quotedKey string) error {
+	return refuse("key %s is too large for its new server; raise that server's item size, or pass --drop-big-keys to lose such keys", quotedKey)
 }

@@ -52,8 +52,8 @@ func (c *copier) clean() (done bool, err error) {
 		if err == nil {
 			return true, c.job.record(c.noteCleaned)
 		}
-		if c.rehomed > 0 {
-			_ = c.job.record(c.noteRehomed) // or else they stay counted as deleted
+		if c.doomedStrays > 0 {
+			_ = c.job.record(c.noteStrays) // or else they all stay counted as deleted
 		}
 		return false, err
 	case <-time.After(stride):
@@ -68,17 +68,16 @@ func (c *copier) agreeOnStrays() (map[string]erase.Consent, error) {
 	if err != nil || len(consents) == 0 {
 		return nil, err
 	}
-	var total int64
 	for _, strays := range c.strays.all() {
-		total += strays.Keys.Total()
+		c.doomedStrays += strays.Keys.Total()
 	}
-	return consents, c.job.record(func(record *router.MoveRecord) { record.StraysDeleted = max(record.StraysDeleted, total) })
+	return consents, c.job.record(func(record *router.MoveRecord) { record.StraysDeleted += c.doomedStrays })
 }
 
 // noteCleaned records what later attempts and the sweep may take for granted.
 func (c *copier) noteCleaned(record *router.MoveRecord) {
 	c.vouch(record)
-	c.noteRehomed(record)
+	c.noteStrays(record)
 	observe(record, c.progress.readings())
 	forgetCopies(record, c.joiners())
 	record.Copying, record.Spared = !c.options.Cold, c.spared()
@@ -88,15 +87,24 @@ func (c *copier) noteCleaned(record *router.MoveRecord) {
 		record.Warnings = append(record.Warnings, c.strays.keptWarning()...)
 	}
 	var nodes []string
-	for _, addr := range c.surveyed {
+	for _, addr := range c.rid() {
 		nodes = append(nodes, nameAt(&c.pool.Placement, addr))
 	}
 	settleSweeps(record, nodes)
 }
 
-func (c *copier) noteRehomed(record *router.MoveRecord) {
+// rid returns the servers that the clean step leaves with no leftovers.
+func (c *copier) rid() []string {
+	if c.options.StraysOnly {
+		return c.surveyed
+	}
+	return c.receivers
+}
+
+// noteStrays replaces the number that agreeOnStrays recorded by what was done.
+func (c *copier) noteStrays(record *router.MoveRecord) {
 	record.StraysRehomed += c.rehomed
-	record.StraysDeleted = max(record.StraysDeleted-c.rehomed, 0)
+	record.StraysDeleted += max(c.erasedStrays-c.rehomed, 0) - c.doomedStrays
 }
 
 // litter returns the keys of a surveyed server's batch that must go before the copy. It
@@ -114,7 +122,7 @@ func (c *copier) surveyBatch(server keyspace.Server, batch keyspace.Batch) error
 		return err
 	}
 	c.strays.count(server.Addr(), batch.Database, keys[unexplained])
-	if len(keys[explained]) > 0 {
+	if len(keys[explained]) > 0 && slices.Contains(c.receivers, server.Addr()) {
 		c.mu.Lock()
 		c.littered[server.Addr()] = true
 		c.mu.Unlock()
@@ -166,7 +174,7 @@ func (c *copier) rehoming() bool { return c.options.Strays == router.RehomeStray
 // vetLateStrays stops a move whose copy has met strays, unless they are to be kept.
 func (c *copier) vetLateStrays() error {
 	if found := c.lateStrays.all(); len(found) > 0 {
-		return refuseStrays(found, errUnagreed)
+		return refuseStrays(found, c.lateStrays.unagreed())
 	}
 	for _, warning := range c.lateStrays.keptWarning() {
 		c.progress.warn(warning)
@@ -195,6 +203,11 @@ func (c *copier) selectLitter(addr string, databases []int, kind standing) erase
 				return c.rehome(addr, batch.Database, keys[kind])
 			}
 			return keys[kind], err
+		},
+		Erased: func(keys int64) {
+			if kind == unexplained { // which one goroutine erases
+				c.erasedStrays += keys
+			}
 		},
 	}
 }

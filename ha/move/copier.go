@@ -34,7 +34,8 @@ type copier struct {
 
 	// strays has those that the clean step finds, and lateStrays those that the copy does.
 	strays, lateStrays *strayFinder
-	rehomed            int64
+	// These count the strays that were agreed to, deleted where they were, and copied first.
+	doomedStrays, erasedStrays, rehomed int64
 
 	scouting                     *scouting
 	surveyed                     []string
@@ -54,6 +55,7 @@ type copier struct {
 	mu       sync.Mutex // for the goroutines of one walk or round
 	big      []bigKey   // not yet reported
 	dropped  keySet
+	growths  map[pair]growth
 	littered map[string]bool // the receivers with keys that the record explains
 }
 
@@ -67,14 +69,14 @@ func openCopier(ctx context.Context, job job, progress *progress, linkPatience t
 	}
 	guard := f.guard(true)
 	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, littered: map[string]bool{}, flushes: map[string]int64{}}
-	c.linkPatience = linkPatience
+	c.linkPatience, c.growths = linkPatience, map[pair]growth{}
+	if err := c.openRooms(); err != nil {
+		return nil, err
+	}
 	if c.strays, err = newStrayFinder(f, f.pool.LastMove.Unswept, f.pool.LastMove.Copying); err != nil {
 		return nil, err
 	}
 	c.lateStrays = c.strays.afterClean()
-	if err := c.openRooms(); err != nil {
-		return nil, err
-	}
 	if c.scouting, err = f.scout(); err != nil {
 		return nil, err
 	}
@@ -130,27 +132,39 @@ func (c *copier) copyBatch(giver keyspace.Server, batch keyspace.Batch) error {
 		pauseAt(c.ctx, Copy)
 		return c.strict.Check(addr, value)
 	}}
-	piece := pieceKeys
-	if c.limiter != nil {
-		piece = min(piece, c.limiter.Burst())
+	for receiver, keys := range moving {
+		// A listing may repeat a key, which two pieces must not copy at once.
+		slices.SortFunc(keys, bytes.Compare)
+		var err error
+		if moving[receiver], err = c.tryFirst(route{giver.Addr(), receiver, batch.Database}, fence, slices.CompactFunc(keys, bytes.Equal)); err != nil {
+			return err
+		}
 	}
 	var group errgroup.Group
 	group.SetLimit(mostPieces)
 	for receiver, keys := range moving {
-		// A listing may repeat a key, which two pieces must not copy at once.
-		slices.SortFunc(keys, bytes.Compare)
-		for keys := range slices.Chunk(slices.CompactFunc(keys, bytes.Equal), piece) {
-			group.Go(func() error {
-				if c.limiter != nil {
-					if err := c.limiter.WaitN(c.ctx, len(keys)); err != nil {
-						return err
-					}
-				}
-				return c.transfer(route{giver.Addr(), receiver, batch.Database}, fence, keys)
-			})
+		for keys := range slices.Chunk(keys, c.pieceKeys()) {
+			group.Go(func() error { return c.transferPaced(route{giver.Addr(), receiver, batch.Database}, fence, keys) })
 		}
 	}
 	return group.Wait()
+}
+
+func (c *copier) pieceKeys() int {
+	if c.limiter == nil {
+		return pieceKeys
+	}
+	return min(pieceKeys, c.limiter.Burst())
+}
+
+// transferPaced is transfer within the move's rate.
+func (c *copier) transferPaced(r route, fence keyspace.Fence, keys [][]byte) error {
+	if c.limiter != nil {
+		if err := c.limiter.WaitN(c.ctx, len(keys)); err != nil {
+			return err
+		}
+	}
+	return c.transfer(r, fence, keys)
 }
 
 // route is the way that some keys take.
@@ -209,7 +223,9 @@ func (c *copier) transfer(r route, fence keyspace.Fence, keys [][]byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, b := range copied.Big {
-		c.big = append(c.big, bigKey{key: key{string(b.Key), r.database}, took: b.Took})
+		k := key{string(b.Key), r.database}
+		_, stream := c.streams[k]
+		c.big = append(c.big, bigKey{key: k, took: b.Took, stream: stream})
 	}
 	for _, name := range copied.Refused {
 		c.big = append(c.big, bigKey{key: key{string(name), r.database}, refused: true})

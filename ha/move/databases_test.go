@@ -64,3 +64,11 @@ func TestKeysThatAppearInAnotherDatabaseAreNeverTaken(t *testing.T) {
 		})
 	}
 }
+
+func TestANewServerMustHaveEveryDatabaseOfThePool(t *testing.T) {
+	r := newRig(t, router.Redis)
+	r.servers[3] = testbed.StartRedis(t, "--databases", "2")
+	r.edit(func(t *router.Topology) { t.Pools[0].Databases = []int{0, 5} })
+	_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: r.withSpare()})
+	expectText(t, "the refusal", err, "SELECT 5", "more `databases`")
+}

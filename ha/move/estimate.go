@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"ringproxy/internal/keyspace"
+	"ringproxy/router"
 )
 
 // defaultQuickKeys is the most keys on a move's servers that are all looked at
@@ -20,7 +21,7 @@ func (p *proposal) vetQuickly(f *fleet, fc *forecast) error {
 	if keys > p.quickKeys {
 		return nil
 	}
-	if err := f.vetDatabases(); err != nil || !fc.needed() {
+	if err := f.vetDatabases(); err != nil || !fc.needed() || len(p.Strays) > 0 { // which take room until they go
 		return err
 	}
 	weigh := func(giver keyspace.Server, batch keyspace.Batch) error { return fc.weigh(giver, batch, 1) }
@@ -30,11 +31,22 @@ func (p *proposal) vetQuickly(f *fleet, fc *forecast) error {
 	return fc.verdict()
 }
 
+// oneWayWarning has a line if a receiver could never give its keys to a later move.
+func (f *fleet) oneWayWarning() []string {
+	for _, addr := range f.reached(f.joiners()) {
+		if keyspace.CheckGiver(f.servers[addr]) != nil {
+			return []string{"server " + addr + " is too old a memcached to give keys away, so a later move from it will need --cold"}
+		}
+	}
+	return nil
+}
+
 // count fills in a plan from a listing of every key.
 func (p *proposal) count(f *fleet, plan *Plan) error {
 	index := map[string]int{}
 	for _, node := range slices.Concat(p.pool.Nodes, p.To.Nodes) {
-		if _, listed := index[node.Addr]; !listed {
+		// A drained node has none of the pool's keys, and may be down.
+		if _, listed := index[node.Addr]; !listed && (!node.Drained || f.servers[node.Addr] != nil) {
 			index[node.Addr] = len(plan.Servers)
 			plan.Servers = append(plan.Servers, ServerPlan{Node: node.Name, Addr: node.Addr, Unreachable: f.servers[node.Addr] == nil})
 		}
@@ -58,7 +70,7 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 		giver.Keys += int64(len(batch.Keys))
 		plan.Keys += int64(len(batch.Keys))
 		for _, key := range batch.Keys {
-			if to := f.destination(giver.Addr, key); to != "" {
+			if to := f.away(key).Addr; to != giver.Addr && f.server(key) == giver.Addr {
 				giver.Gives++
 				plan.Servers[index[to]].Receives++
 				plan.Moving++
@@ -68,7 +80,12 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 		if !f.concerns(server.Addr()) {
 			return nil
 		}
-		strays.count(server.Addr(), batch.Database, strays.sort(server.Addr(), batch)[unexplained])
+		found := strays.sort(server.Addr(), batch)[unexplained]
+		if strays.count(server.Addr(), batch.Database, found); len(found) > 0 && p.Options.Strays == router.DeleteStrays {
+			if err := fc.free(server, batch.Database, found); err != nil {
+				return err
+			}
+		}
 		if err := f.vetMarkers(server, batch); err != nil {
 			return err
 		}
@@ -77,7 +94,7 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 	if err != nil {
 		return err
 	}
-	plan.Strays, plan.Warnings = strays.all(), append(plan.Warnings, strays.keptWarning()...)
+	plan.Strays, plan.Warnings = strays.all(), slices.Concat(plan.Warnings, strays.keptWarning(), fc.warnings(), f.oneWayWarning())
 	for i := range plan.Servers {
 		plan.Servers[i].Memory = fc.outlook(plan.Servers[i].Addr)
 	}

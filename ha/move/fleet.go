@@ -43,7 +43,8 @@ type fleet struct {
 
 	givers, receivers []string // in going from the pool's placement to the other
 	servers           map[string]keyspace.Server
-	identities        map[string]string // of the servers
+	identities        map[string]string      // of the servers
+	reading           map[string]*sync.Mutex // one for each server
 	// unreachable has why each of the others cannot be used.
 	unreachable map[string]error
 	primaries   router.Primaries
@@ -65,7 +66,7 @@ func newFleet(ctx context.Context, job job, other router.Placement, options rout
 	f := &fleet{
 		layout: layout, ctx: ctx, job: job, options: options, progress: progress,
 		servers: map[string]keyspace.Server{}, unreachable: map[string]error{}, borrowed: map[int]bool{},
-		identities: map[string]string{}, primaries: job.topology.Primaries(job.pool.Name),
+		identities: map[string]string{}, reading: map[string]*sync.Mutex{}, primaries: job.topology.Primaries(job.pool.Name),
 	}
 	f.standInDatabases = map[int]bool{job.pool.Database: true}
 	for _, database := range job.topology.StandIns(job.pool.Name).Databases {
@@ -105,6 +106,7 @@ func (f *fleet) dial(all []string) error {
 			return refuse("%s and %s are the same server", min(addr, twin), max(addr, twin))
 		}
 		f.servers[addr], f.identities[addr], named[identity] = server, identity, addr
+		f.reading[addr] = new(sync.Mutex)
 		return nil
 	})
 }
@@ -118,17 +120,20 @@ func (f *fleet) involved() []string {
 }
 
 func (f *fleet) concerns(addr string) bool {
-	return f.options.StraysOnly || slices.Contains(f.givers, addr) || slices.Contains(f.receivers, addr)
+	return slices.Contains(f.givers, addr) || slices.Contains(f.receivers, addr) || f.options.StraysOnly && nameAt(&f.pool.Placement, addr) != ""
 }
 
 // muster fails unless every server that the move needs is fit for it.
 func (f *fleet) muster() error {
 	for _, addr := range f.receivers {
 		if err := f.unreachable[addr]; err != nil {
+			if f.options.Cold && !f.joining(addr) {
+				return fmt.Errorf("a node that would receive keys is unavailable: %w; to remove several dead nodes, leave them all out of proxyctl export and apply that with --cold", err)
+			}
 			return fmt.Errorf("a node that would receive keys is unavailable: %w", err)
 		}
-		if redis, ok := f.servers[addr].(*keyspace.Redis); ok && redis.Replica() {
-			return keyspace.ReplicaRefusal(addr)
+		if err := f.vetReceiver(f.servers[addr]); err != nil {
+			return err
 		}
 	}
 	for _, addr := range f.givers {
@@ -145,6 +150,18 @@ func (f *fleet) muster() error {
 		}
 	}
 	return nil
+}
+
+// vetReceiver fails on a Redis that is a replica, or lacks one of the pool's databases.
+func (f *fleet) vetReceiver(server keyspace.Server) error {
+	redis, ok := server.(*keyspace.Redis)
+	switch {
+	case !ok:
+		return nil
+	case redis.Replica():
+		return keyspace.ReplicaRefusal(server.Addr())
+	}
+	return redis.VetDatabase(slices.Max(f.pool.Claims()))
 }
 
 // reached returns those of the addresses that answered.

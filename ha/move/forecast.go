@@ -21,8 +21,12 @@ type forecast struct {
 	fleet  *fleet
 	memory map[string]keyspace.Memory // by address, of the servers that answered
 
-	mu          sync.Mutex
-	gets, frees map[string]*keyspace.Load
+	mu sync.Mutex
+	// lasting is the part of gets that has no deadline, going by each giver's share of such keys.
+	gets, lasting, frees map[string]*keyspace.Load
+	// tooLarge counts the items that their receivers would refuse, of which firstTooLarge is one.
+	tooLarge      int64
+	firstTooLarge []byte
 }
 
 // newForecast reads the memory of some servers, which must include the move's.
@@ -47,16 +51,17 @@ func (f *fleet) newForecast(list []string) (*forecast, error) {
 }
 
 func (fc *forecast) reset() {
-	fc.gets, fc.frees = map[string]*keyspace.Load{}, map[string]*keyspace.Load{}
+	fc.gets, fc.lasting, fc.frees = map[string]*keyspace.Load{}, map[string]*keyspace.Load{}, map[string]*keyspace.Load{}
+	fc.tooLarge, fc.firstTooLarge = 0, nil
 	for addr := range fc.memory {
-		fc.gets[addr], fc.frees[addr] = new(keyspace.Load), new(keyspace.Load)
+		fc.gets[addr], fc.lasting[addr], fc.frees[addr] = new(keyspace.Load), new(keyspace.Load), new(keyspace.Load)
 	}
 }
 
 // binds reports whether a server's limit can refuse the move.
 func (fc *forecast) binds(addr string) bool {
 	memory, options := fc.memory[addr], fc.fleet.options
-	return memory.Limit > 0 && !options.Cold && (!options.AllowEviction || !memory.Evicts)
+	return memory.Limit > 0 && !options.Cold && (!options.AllowEviction || !memory.EvictsAny)
 }
 
 // needed reports whether any receiver's can.
@@ -84,20 +89,50 @@ func (fc *forecast) weigh(giver keyspace.Server, batch keyspace.Batch, times flo
 	from := fc.memory[giver.Addr()]
 	addSizes(from, fc.frees[giver.Addr()], sizes, from.AverageSize(), times)
 	for i := 0; i < len(receivers) && !fc.fleet.options.Cold; i++ {
-		addSizes(fc.memory[receivers[i]], fc.gets[receivers[i]], sizes[i:i+1], from.AverageSize(), times)
+		to := fc.memory[receivers[i]]
+		if to.LargestItem > 0 && sizes[i] > to.LargestItem {
+			fc.tooLarge, fc.firstTooLarge = fc.tooLarge+1, keys[i]
+			continue
+		}
+		addSizes(to, fc.gets[receivers[i]], sizes[i:i+1], from.AverageSize(), times)
+		addSizes(to, fc.lasting[receivers[i]], sizes[i:i+1], from.AverageSize(), times*from.LastingShare())
 	}
 	return nil
+}
+
+// free allows for keys that a server loses before the copy.
+func (fc *forecast) free(server keyspace.Server, database int, keys [][]byte) error {
+	sizes, err := server.Sizes(database, keys)
+	fc.mu.Lock()
+	defer fc.mu.Unlock()
+	memory := fc.memory[server.Addr()]
+	addSizes(memory, fc.gets[server.Addr()], sizes, memory.AverageSize(), -1)
+	addSizes(memory, fc.lasting[server.Addr()], sizes, memory.AverageSize(), -memory.LastingShare())
+	return err
+}
+
+// shortage says why a receiver has no room, or returns "". It counts the move's
+// marker, which can take a page of a memcached.
+func (fc *forecast) shortage(addr string) string {
+	const markerOverhead = 70
+	memory, load := fc.memory[addr], *fc.gets[addr]
+	if load.Bytes() > 0 {
+		memory.Add(&load, int64(markerOverhead+len(fc.fleet.markerKey())), 1)
+	}
+	return fc.fleet.shortage(addr, memory, &load, fc.lasting[addr], headroom(memory.Limit))
 }
 
 // verdict refuses a move that does not fit. The keys that a receiver gives away
 // count, since they leave only at the sweep.
 func (fc *forecast) verdict() error {
+	if fc.tooLarge > 0 && !fc.fleet.options.DropBigKeys {
+		return refuseTooLarge(keyspace.Quote(fc.firstTooLarge))
+	}
 	var lines []string
 	evict := true
 	for _, addr := range fc.fleet.receivers {
-		memory := fc.memory[addr]
-		if why := shortage(addr, memory, fc.gets[addr], headroom(memory.Limit)); why != "" && fc.binds(addr) {
-			lines, evict = append(lines, why), evict && memory.Evicts
+		if why := fc.shortage(addr); why != "" {
+			lines, evict = append(lines, why), evict && fc.fleet.evictionHelps(fc.memory[addr])
 		}
 	}
 	if len(lines) == 0 {
@@ -107,6 +142,15 @@ func (fc *forecast) verdict() error {
 		lines = append(lines[:mostShortages], "and more, which --dry-run lists")
 	}
 	return refuse("the keys do not fit\n%s\n%s", strings.Join(lines, "\n"), roomAdvice(evict))
+}
+
+// warnings say what an operator should know of a move that may go ahead.
+func (fc *forecast) warnings() []string {
+	warnings := fc.growthWarning()
+	if fc.tooLarge > 0 && fc.fleet.options.DropBigKeys {
+		warnings = append(warnings, "--drop-big-keys would lose "+countKeys(fc.tooLarge)+", such as "+keyspace.Quote(fc.firstTooLarge))
+	}
+	return warnings
 }
 
 // outlook returns a server's part of the forecast, or nil if it did not answer.

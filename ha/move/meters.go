@@ -18,11 +18,15 @@ type readings map[string]router.Meter
 
 // readMemory asks a server how full it is, and notes its counters.
 func (f *fleet) readMemory(addr string) (keyspace.Memory, error) {
+	turn := f.reading[addr] // so that no reading is noted after a later one
+	turn.Lock()
+	defer turn.Unlock()
 	memory, err := f.servers[addr].Memory()
 	if err == nil {
 		f.progress.read(addr, router.Meter{
-			Process: memory.Process, Started: memory.Started, Evictions: memory.Evictions, Evicts: memory.Limit > 0 && memory.Evicts,
-			Replicated: hasReplicas(&f.pool.Placement, addr) || hasReplicas(&f.other, addr),
+			Process: memory.Process, Started: memory.Started, Evictions: memory.Evictions, Input: memory.Input,
+			Evicts:     memory.Limit > 0 && memory.Evicts,
+			Replicated: f.pool.SyncReplication && !f.pool.PromoteAny && (hasReplicas(&f.pool.Placement, addr) || hasReplicas(&f.other, addr)),
 		})
 	}
 	return memory, err
@@ -60,7 +64,6 @@ func observe(record *router.MoveRecord, latest readings) {
 		record.Meters = map[string]router.Meter{}
 	}
 	for addr, now := range latest {
-		const rounding = 1 // of Started
 		meter, followed := record.Meters[addr]
 		switch {
 		case !followed:
@@ -68,20 +71,27 @@ func observe(record *router.MoveRecord, latest readings) {
 			if now.Evictions > 0 {
 				meter.Gap = "was not followed from the start"
 			}
-		case meter.Process != now.Process || max(meter.Started-now.Started, now.Started-meter.Started) > rounding:
-			meter.Gap = cmp.Or(meter.Gap, "restarted")
-		case now.Evictions < meter.Evictions:
+		case meter.Run() != now.Run():
+			meter.Gap = cmp.Or(meter.Gap, restartGap)
+		case now.Gap != "" || wasReset(meter, now):
 			meter.Gap = cmp.Or(meter.Gap, resetGap)
 		default:
 			meter.Evicted += now.Evictions - meter.Evictions
 		}
-		meter.Process, meter.Started, meter.Evictions = now.Process, now.Started, now.Evictions
+		meter.Process, meter.Started, meter.Evictions, meter.Input = now.Process, now.Started, now.Evictions, now.Input
 		meter.Evicts, meter.Received = meter.Evicts || now.Evicts, meter.Received || now.Received
 		record.Meters[addr] = meter
 	}
 }
 
-const resetGap = "had its statistics reset"
+const (
+	restartGap = "restarted"
+	resetGap   = "had its statistics reset"
+)
+
+func wasReset(before, now router.Meter) bool {
+	return before.Run() == now.Run() && (now.Evictions < before.Evictions || now.Input < before.Input)
+}
 
 // forgetCopies clears the meters of the new servers, which had nothing of the
 // pool's but the copies of an attempt that is over.
@@ -123,7 +133,7 @@ func meteredLosses(record *router.MoveRecord, pool *router.Pool) (losses []route
 		loss.Keys, loss.Unknown = 0, true
 		switch {
 		case meter.Gap == "":
-		case !meter.Replicated && meter.Gap != resetGap:
+		case meter.Gap == restartGap || !meter.Replicated && meter.Gap != resetGap:
 			loss.Cause, loss.What = router.LostServer, "server "+addr+" "+meter.Gap+", so it may have lost keys; their number is unknown"
 			losses = append(losses, loss)
 		case meter.Evicts:

@@ -227,7 +227,7 @@ func TestItemTooLargeForItsReceiver(t *testing.T) {
 	r.servers[3] = testbed.StartMemcached(t)
 	name, giver, _ := r.moving(r.withSpare(), "huge")
 	put(router.Memcached, giver.Dial(), name, strings.Repeat("x", 1500_000))
-	r.start(r.withSpare(), router.MoveOptions{})
+	r.start(r.withSpare(), router.MoveOptions{AllowEviction: true}) // so that nothing is measured beforehand
 	expectText(t, "error", r.await(router.MoveFailed).Error, name, "--drop-big-keys")
 	r.start(r.withSpare(), router.MoveOptions{DropBigKeys: true})
 	if cost := r.await(router.MoveSwitched).Cost; cost.Lost != 1 || fmt.Sprint(cost.Dropped) != fmt.Sprintf("[%q]", name) {

@@ -126,6 +126,9 @@ func newLayout(pool *router.Pool, other router.Placement) (*layout, error) {
 // home returns the key's server under the pool's placement.
 func (l *layout) home(key []byte) string { return l.pool.Nodes[l.routes.Home(key)].Addr }
 
+// server returns the one that serves the key now, which may be a stand-in.
+func (l *layout) server(key []byte) string { return l.pool.Nodes[l.routes.Owner(key)].Addr }
+
 // away returns the key's node under the other placement.
 func (l *layout) away(key []byte) *router.Node { return &l.other.Nodes[l.locator.Owner(key)] }
 
@@ -144,7 +147,7 @@ func (l *layout) leftover(addr string, key []byte) bool {
 		return false
 	}
 	node := l.away(key)
-	return (node.Addr == addr || node.Ejected) && l.pool.Nodes[l.routes.Owner(key)].Addr != addr
+	return (node.Addr == addr || node.Ejected) && l.server(key) != addr
 }
 
 // joiners returns the servers that are in the other placement alone.

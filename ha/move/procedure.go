@@ -225,17 +225,19 @@ func (p *procedure) finish(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	_, pool, err := p.commit(ctx, func(pool *router.Pool) error {
+	_, pool, err := p.commitWithin(ctx, func(topology *router.Topology, pool *router.Pool) error {
 		record := pool.LastMove
-		if closeMeters(record, pool, p.progress.readings()); record.Options.Cold && record.Outcome == router.MoveSwitched {
-			account(pool, coldLosses(pool, p.swept)...)
-		} else {
-			account(pool)
-		}
+		record.Warnings = append(record.Warnings, p.swept.warnings()...)
 		if failure != nil {
 			record.Warnings = append(record.Warnings, router.UnsweptWarning+failure.Error())
 			noteUnswept(pool, failure)
 		}
+		closeMeters(record, pool, p.progress.readings())
+		losses := failoverLosses(topology, pool)
+		if record.Options.Cold && record.Outcome == router.MoveSwitched {
+			losses = append(losses, coldLosses(pool, p.swept)...)
+		}
+		account(pool, losses...)
 		record.Cost.LongestPause = max(record.Cost.LongestPause, p.progress.cost().LongestPause)
 		record.Leftovers, record.Processes, record.Finished = nil, nil, p.world.now()
 		record.Copying, record.Spared, record.Agreed, record.Meters = false, nil, nil, nil

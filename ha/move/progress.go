@@ -74,7 +74,11 @@ func (p *progress) read(addr string, meter router.Meter) {
 		if p.latest == nil {
 			p.latest = readings{}
 		}
-		meter.Received = p.latest[addr].Received
+		before := p.latest[addr]
+		meter.Received, meter.Gap = before.Received, before.Gap
+		if wasReset(before, meter) {
+			meter.Gap = resetGap
+		}
 		p.latest[addr] = meter
 	})
 }

@@ -22,7 +22,9 @@ type proposal struct {
 	pool     *router.Pool // in topology
 	// quickKeys is as in Mover.
 	quickKeys int64
-	meters    map[string]router.Meter // from vet
+	// These are from vet.
+	meters  map[string]router.Meter
+	remarks []string
 }
 
 // propose makes the checks that need no server.
@@ -92,7 +94,7 @@ func (p *proposal) begin(topology *router.Topology, participants []string, now t
 	pool := topology.Pool(p.Pool)
 	pool.LastMove = &router.MoveRecord{
 		Number: nextNumber(pool), Options: p.Options, Kept: keptNodes(&pool.Placement, &p.To),
-		Started: now, Warnings: p.warnings(), Unswept: owedSweeps(topology, pool), Meters: p.meters,
+		Started: now, Warnings: append(p.warnings(), p.remarks...), Unswept: owedSweeps(topology, pool), Meters: p.meters,
 	}
 	for _, consent := range p.Strays {
 		pool.LastMove.Agreed = append(pool.LastMove.Agreed, router.AgreedStrays{Addr: consent.Addr, Identity: consent.Identity, Keys: consent.Keys})
@@ -143,7 +145,7 @@ func (p *proposal) prepare(f *fleet) error {
 	if err != nil {
 		return err
 	}
-	p.meters = f.startMeters(p.Evictions)
+	p.meters, p.remarks = f.startMeters(p.Evictions), f.oneWayWarning()
 	return p.vetQuickly(f, fc)
 }
 

@@ -179,7 +179,7 @@ func (c *copier) secure(pool *router.Pool) (witnesses []witness, err error) {
 	if err := c.readMeters(needed); err != nil || c.options.Cold {
 		return witnesses, err
 	}
-	return witnesses, cmp.Or(c.vetRooms(), c.vetFlushes(), c.vetDatabases())
+	return witnesses, cmp.Or(c.keepNonces(), c.vetRooms(), c.vetFlushes(), c.vetDatabases())
 }
 
 // replica is a connection to one that is replicating a receiver.

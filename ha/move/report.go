@@ -16,6 +16,8 @@ type swept struct {
 	deleted map[string]int64
 	// unfinished has the servers on which the last try failed.
 	unfinished []string
+	// abandoned has the number of clients' keys that stay on each server that has left.
+	abandoned map[string]int64
 	// inherited means that an earlier leader may have deleted keys too.
 	inherited bool
 }
@@ -70,6 +72,25 @@ func coldLosses(pool *router.Pool, s swept) (losses []router.MoveLoss) {
 	}
 	if s.inherited {
 		losses = append(losses, router.MoveLoss{Cause: router.LostCold, Unknown: true, What: "the leader changed while the lost keys were being counted, so their number is unknown"})
+	}
+	return losses
+}
+
+// warnings has a line for each server that has left with keys on it.
+func (s swept) warnings() (warnings []string) {
+	for _, addr := range slices.Sorted(maps.Keys(s.abandoned)) {
+		warnings = append(warnings, "server "+addr+" has left the pool with strays, which were neither moved nor erased: "+countKeys(s.abandoned[addr]))
+	}
+	return warnings
+}
+
+// failoverLosses returns those of the pool's nodes since its move began.
+func failoverLosses(topology *router.Topology, pool *router.Pool) (losses []router.MoveLoss) {
+	recorded := topology.NodeLosses(pool.Name)
+	for _, node := range pool.Nodes {
+		if loss, lost := recorded[node.Name]; lost && loss.At.After(pool.LastMove.Started) {
+			losses = append(losses, router.MoveLoss{Cause: router.LostServer, Addr: node.Addr, Unknown: true, What: "node " + node.Name + " lost keys in a failure; their number is unknown"})
+		}
 	}
 	return losses
 }

@@ -3,6 +3,7 @@ package move
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
@@ -95,11 +96,57 @@ func TestEvictionsAreCountedAcrossAChangeOfLeader(t *testing.T) {
 }
 
 func TestResetStatisticsAreNoZero(t *testing.T) {
-	record := &router.MoveRecord{Meters: map[string]router.Meter{"a:1": {Process: "x", Evictions: 70, Evicts: true}}}
-	observe(record, readings{"a:1": {Process: "x", Evictions: 3, Evicts: true}})
-	pool := &router.Pool{LastMove: record}
-	account(pool)
-	expectUnknown(t, Status{Cost: record.Cost}, "had its statistics reset")
+	eachProtocol(t, func(t *testing.T, r *rig) {
+		r.fill()
+		giver := r.servers[0]
+		if giver.Protocol == router.Redis {
+			giver.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
+			giver.Do("CONFIG", "SET", "maxmemory", "64mb")
+		}
+		catchingUp := r.during(CatchUp)
+		r.start(r.withSpare(), router.MoveOptions{})
+		catchingUp(func() {
+			if giver.Protocol == router.Redis {
+				giver.Do("CONFIG", "RESETSTAT")
+			} else {
+				giver.Dial().Exchange("stats reset\r\n", "RESET\r\n")
+			}
+		})
+		expectUnknown(t, r.await(router.MoveSwitched), giver.Addr+" had its statistics reset")
+	})
+}
+
+func TestWhatAFailoverLostDuringAMoveIsInItsReport(t *testing.T) {
+	r := newRig(t, router.Redis)
+	switching := r.during(Switch)
+	r.start(r.withSpare(), router.MoveOptions{})
+	switching(func() {
+		r.edit(func(topology *router.Topology) {
+			losses := map[string]router.Loss{"a": {At: time.Now()}, "b": {At: time.Now().Add(-time.Minute)}}
+			testbed.Must(t, topology.SetRecord(router.FailoverRecord("cache"), map[string]any{"losses": losses}))
+		})
+	})
+	s := r.await(router.MoveSwitched)
+	if expectUnknown(t, s, "node a lost keys"); len(s.Cost.Losses) != 1 {
+		t.Errorf("an earlier loss is counted: %v", s.Cost.Losses)
+	}
+}
+
+func TestAColdPlanCountsTheKeysOfStandIns(t *testing.T) {
+	r := newRig(t, router.Redis)
+	r.edit(func(t *router.Topology) { t.Pools[0].Nodes[2].Ejected = true })
+	r.servers[2].Kill()
+	table, err := router.Compile(r.Topology(), router.Options{})
+	testbed.Must(t, err)
+	for _, name := range names("key:", 200) {
+		r.servers[table.Pools[0].Owner([]byte(name))].Do("SET", name, "v")
+	}
+	plan, err := r.mover.Plan(t.Context(), Request{Pool: "cache", To: r.withoutC(), Options: router.MoveOptions{Cold: true}})
+	testbed.Must(t, err)
+	r.start(r.withoutC(), router.MoveOptions{Cold: true})
+	if s := r.await(router.MoveSwitched); plan.Moving == 0 || plan.Moving != s.Cost.Lost {
+		t.Errorf("foresaw %d, and lost %d", plan.Moving, s.Cost.Lost)
+	}
 }
 
 func TestAServerThatIsFlushedDirectlyRestartsTheMove(t *testing.T) {
@@ -113,6 +160,8 @@ func TestAServerThatIsFlushedDirectlyRestartsTheMove(t *testing.T) {
 			} else {
 				spare.Dial().Exchange("flush_all\r\n", "OK\r\n")
 			}
+			name, _, _ := r.moving(r.withSpare(), "key:")
+			r.note(name) // so that the server is not empty for the next attempt
 		})
 		if s := r.await(router.MoveSwitched); s.Restarts != 1 || r.census() != rigKeys {
 			t.Errorf("%d keys are left after %+v", r.census(), s)

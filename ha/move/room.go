@@ -36,9 +36,31 @@ func shortage(addr string, memory keyspace.Memory, load *keyspace.Load, spare in
 	case memory.Used+more > memory.Limit-spare:
 		return figures + ", of which " + inBytes(spare) + " is kept free for clients"
 	case !memory.HasPages(load):
-		return figures + ", but too little of that is in slab pages that are free for items of these sizes"
+		return figures + ", but too little of that is in slab pages that are free for items of these sizes. " +
+			"memcached frees emptied pages slowly, so if it has just lost its items, wait a minute or restart it"
 	}
 	return ""
+}
+
+// shortage allows for what --allow-eviction lets a server evict. lasting is the part
+// of the load that has no deadline.
+func (f *fleet) shortage(addr string, memory keyspace.Memory, load, lasting *keyspace.Load, spare int64) string {
+	switch {
+	case !f.options.AllowEviction || !memory.Evicts:
+		return shortage(addr, memory, load, spare)
+	case memory.EvictsAny:
+		return ""
+	}
+	why := shortage(addr, memory.Lasting(), lasting, spare)
+	if why != "" {
+		why += "; that is an estimate for the keys with no deadline, which its policy never evicts"
+	}
+	return why
+}
+
+// evictionHelps reports whether --allow-eviction is worth suggesting for a server.
+func (f *fleet) evictionHelps(memory keyspace.Memory) bool {
+	return memory.Evicts && !f.options.AllowEviction
 }
 
 func inBytes(n int64) string { return humanize.IBytesN(uint64(max(n, 0)), 3) }
@@ -46,9 +68,9 @@ func inBytes(n int64) string { return humanize.IBytesN(uint64(max(n, 0)), 3) }
 // roomAdvice says what to do about servers with too little room, which do or do not all evict.
 func roomAdvice(evict bool) string {
 	if evict {
-		return "raise the limit or add more nodes first; to go ahead and have keys evicted, pass --allow-eviction"
+		return "raise the limit, or share the keys among more nodes; to go ahead and have keys evicted, pass --allow-eviction"
 	}
-	return "raise the limit or add more nodes first; --allow-eviction does not help a server that cannot evict, which would refuse clients' writes"
+	return "raise the limit, or share the keys among more nodes; --allow-eviction does not help a server that cannot evict enough, which would refuse clients' writes"
 }
 
 // settledMemory is readMemory, once a server with a limit has freed what was deleted.
@@ -83,6 +105,7 @@ type room struct {
 type entry struct {
 	room    *room
 	average int64 // the size of a key that the giver will not measure
+	growth  float64
 	// replaced returns the sizes of the server's keys that the batch overwrites.
 	replaced func() ([]int64, error)
 	inside   bool
@@ -93,7 +116,7 @@ func (e *entry) admit(sizes []int64) error {
 	e.leave()
 	for !e.inside {
 		e.room.writing.RLock()
-		if e.inside = e.room.take(sizes, e.average); !e.inside {
+		if e.inside = e.room.take(e, sizes); !e.inside {
 			e.room.writing.RUnlock()
 			if err := e.reread(sizes); err != nil {
 				return err
@@ -111,11 +134,11 @@ func (e *entry) leave() {
 }
 
 // take lets a batch in if a recent reading shows room for it.
-func (r *room) take(sizes []int64, average int64) bool {
+func (r *room) take(e *entry, sizes []int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	load := r.since
-	addSizes(r.memory, &load, sizes, average, 1)
+	addSizes(r.memory, &load, sizes, e.average, e.growth)
 	if time.Since(r.readAt) > stride || r.shortage(&load) != "" {
 		return false
 	}
@@ -129,10 +152,7 @@ func (r *room) take(sizes []int64, average int64) bool {
 
 // shortage asks for half the headroom, so that a forecast has some slack.
 func (r *room) shortage(load *keyspace.Load) string {
-	if r.fleet.options.AllowEviction && r.memory.Evictable {
-		return ""
-	}
-	return shortage(r.addr, r.memory, load, headroom(r.memory.Limit)/2)
+	return r.fleet.shortage(r.addr, r.memory, load, load, headroom(r.memory.Limit)/2)
 }
 
 // vetEvictions refuses to go on with a server that has evicted since it was first
@@ -161,7 +181,7 @@ func (e *entry) reread(sizes []int64) (err error) {
 		r.readAt = time.Now()
 		addSizes(r.memory, &r.since, replaced, 0, -1)
 		load := r.since
-		addSizes(r.memory, &load, sizes, e.average, 1)
+		addSizes(r.memory, &load, sizes, e.average, e.growth)
 		return r.shortage(&load), nil
 	}
 	if why, err := short(r.fleet.readMemory, nil); err != nil || why == "" {
@@ -175,7 +195,9 @@ func (e *entry) reread(sizes []int64) (err error) {
 	if err != nil || why == "" {
 		return err
 	}
-	return refuse("the keys do not fit, so the copy stopped before its next batch: %s; %s", why, roomAdvice(r.memory.Evictable))
+	return refuse("the keys do not fit, so the copy stopped before its next batch: %s\n"+
+		"clients' writes during the move take room too, and so do the copies of keys that a full memcached has evicted since; a slow --rate makes that worse\n%s",
+		why, roomAdvice(r.fleet.evictionHelps(r.memory)))
 }
 
 // addSizes adds keys to a load, each a number of times.
@@ -218,7 +240,7 @@ func (c *copier) vetRooms() error {
 // vetFull refuses a move to a server that is too full even to be marked.
 func (c *copier) vetFull() error {
 	for _, addr := range c.receivers {
-		if memory := c.rooms[addr].memory; memory.Limit > 0 && memory.Used > memory.Limit-headroom(memory.Limit) && !memory.Evictable {
+		if memory := c.rooms[addr].memory; memory.Limit > 0 && memory.Used > memory.Limit-headroom(memory.Limit) && !memory.EvictsAny {
 			return refuse("the keys do not fit: server %s holds %s already, and its limit is %s; %s", addr, inBytes(memory.Used), inBytes(memory.Limit), roomAdvice(false))
 		}
 	}
@@ -227,7 +249,7 @@ func (c *copier) vetFull() error {
 
 // enter returns a fence that lets some keys pass only if their receiver has room.
 func (c *copier) enter(r route, fence keyspace.Fence, keys [][]byte) (keyspace.Fence, *entry) {
-	e := &entry{room: c.rooms[r.receiver], average: c.averages[r.giver], replaced: func() ([]int64, error) {
+	e := &entry{room: c.rooms[r.receiver], average: c.averages[r.giver], growth: c.growthOf(r), replaced: func() ([]int64, error) {
 		return c.servers[r.receiver].Sizes(r.database, keys)
 	}}
 	fence.Admit = e.admit

@@ -3,6 +3,7 @@ package move
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -210,4 +211,82 @@ func TestAReceiverThatEvictsAfterTheCopyStopsTheSwitch(t *testing.T) {
 	if expectText(t, "error", s.Error, spare.Addr+" has evicted"); len(s.Cost.Losses) > 0 || r.poolKeys() != 2000 {
 		t.Errorf("%d keys are left after %+v", r.poolKeys(), s)
 	}
+}
+
+func TestKeysThatGrowOnTheirReceiverStopTheCopyInTime(t *testing.T) {
+	r := newRig(t, router.Redis)
+	r.edit(func(t *router.Topology) { t.Pools[0].Nodes = t.Pools[0].Nodes[:1] })
+	giver, spare, to := r.servers[0], r.servers[3], r.pool().Placement
+	giver.Do("EVAL", "for i = 1, 3000 do for j = 1, 100 do redis.call('SADD', 'set:' .. i, j) end end", "0")
+	spare.Do("CONFIG", "SET", "set-max-intset-entries", "0")
+	spare.Do("CONFIG", "SET", "set-max-listpack-entries", "0") // where it has them
+	spare.Do("CONFIG", "SET", "maxmemory", "8mb")
+	to.Nodes[0].Addr = spare.Addr
+	r.start(to, router.MoveOptions{})
+	expectText(t, "error", r.await(router.MoveFailed).Error, "stopped before its next batch")
+	if refused := spare.Stat("errorstat_OOM"); refused != "" || stat(t, spare, "used_memory_peak") > 8<<20 {
+		t.Errorf("it held %s bytes, and refused %q", spare.Stat("used_memory_peak"), refused)
+	}
+}
+
+func TestAVolatilePolicyCannotMakeRoomForLastingKeys(t *testing.T) {
+	r := newFullRig(t, router.Redis, "volatile-lru")
+	r.servers[0].Do("EVAL", "for _, key in ipairs(redis.call('KEYS', 'bulky:1?')) do redis.call('EXPIRE', key, 9000) end", "0")
+	_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: r.onlyA(), Options: router.MoveOptions{AllowEviction: true}})
+	expectText(t, "the refusal", err, "keys with no deadline", "does not help")
+
+	for _, s := range r.servers[:2] {
+		s.Do("EVAL", "for _, key in ipairs(redis.call('KEYS', 'bulky:*')) do redis.call('EXPIRE', key, 9000) end", "0")
+	}
+	r.start(r.onlyA(), router.MoveOptions{AllowEviction: true})
+	if s := r.await(router.MoveSwitched); s.Cost.Lost < bulkyKeys-r.poolKeys() {
+		t.Errorf("%d keys are left after %+v", r.poolKeys(), s)
+	}
+}
+
+func TestAFullMemcachedThatMayNotEvictCanGiveKeys(t *testing.T) {
+	testbed.NeedCopies(t, router.Memcached)
+	r := newRig(t, router.Memcached)
+	r.servers[0] = testbed.StartMemcached(t, "-m", "2", "-M", "-I", "512k", "-o", "slab_chunk_max=128", "-n", "400")
+	r.edit(func(t *router.Topology) {
+		t.Pools[0].Nodes = []router.Node{{Name: "a", Addr: r.servers[0].Addr, Weight: 1}}
+	})
+	c, stored := r.servers[0].Dial(), int64(0)
+	for ; ; stored++ {
+		if c.Send(fmt.Sprintf("set key:%d 0 0 1\r\nx\r\n", stored)); c.ReadLine() != "STORED\r\n" {
+			break
+		}
+	}
+	r.start(r.withSpare(), router.MoveOptions{})
+	if s := r.await(router.MoveSwitched); len(s.Cost.Losses) > 0 || r.poolKeys() != stored {
+		t.Errorf("%d of %d keys are left after %+v", r.poolKeys(), stored, s)
+	}
+}
+
+func TestAPlanNamesAnItemThatItsReceiverWouldRefuse(t *testing.T) {
+	testbed.NeedCopies(t, router.Memcached)
+	r := newRig(t, router.Memcached, "-I", "4m")
+	r.servers[3] = testbed.StartMemcached(t)
+	name, giver, _ := r.moving(r.withSpare(), "big:")
+	r.stockServer(giver, []string{name}, 2<<20)
+	request := Request{Pool: "cache", To: r.withSpare()}
+	plan, err := r.mover.Plan(t.Context(), request)
+	expectText(t, "the plan", fmt.Sprint(plan.NoRoom, err), name, "too large")
+	request.Options.DropBigKeys = true
+	plan, err = r.mover.Plan(t.Context(), request)
+	expectText(t, "the plan", fmt.Sprint(plan.Warnings, err), "would lose 1 key")
+}
+
+func TestStraysThatWillBeDeletedTakeNoRoom(t *testing.T) {
+	r := newRig(t, router.Redis, "--maxmemory", "16mb")
+	r.edit(func(t *router.Topology) { t.Pools[0].Nodes = t.Pools[0].Nodes[:2] })
+	r.stock("bulky:", 2400, bulkySize)
+	theirs := slices.DeleteFunc(names("old:", 60), func(name string) bool { return r.owner(r.pool().Placement, name) == r.servers[0] })
+	r.stockServer(r.servers[0], theirs, 7<<20/len(theirs))
+	plan, err := r.mover.Plan(t.Context(), Request{Pool: "cache", To: r.onlyA(), Options: router.MoveOptions{Strays: router.DeleteStrays}})
+	if err != nil || plan.NoRoom != "" {
+		t.Fatal(plan.NoRoom, err)
+	}
+	r.startAgreed(r.onlyA(), router.MoveOptions{}, plan.Strays)
+	r.await(router.MoveSwitched)
 }

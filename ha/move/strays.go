@@ -26,8 +26,6 @@ const (
 	mostStrayServers = 10
 )
 
-var errUnagreed = errors.New("nobody has agreed to lose or rehome them")
-
 // standing is what a key on a server is to a move.
 type standing int
 
@@ -61,7 +59,13 @@ type owedSweep struct {
 	name    string // the server's, in that placement
 }
 
+// newStrayFinder needs a reading of each server. An operator who asks for the strays
+// is shown every one, so the record explains none then.
 func newStrayFinder(f *fleet, owed []router.Unswept, copied bool) (*strayFinder, error) {
+	if f.options.StraysOnly {
+		owed = nil
+	}
+	latest := f.progress.readings()
 	s := &strayFinder{fleet: f, copied: copied, owed: map[string][]owedSweep{}, found: map[string]*erase.Strays{}}
 	// Once the operator's choice has been carried out, newer strays do not undo the move.
 	s.keeps = f.options.Strays == router.KeepStrays || f.options.Strays != "" && copied
@@ -71,7 +75,7 @@ func newStrayFinder(f *fleet, owed []router.Unswept, copied bool) (*strayFinder,
 			return nil, fmt.Errorf("the placement of an unfinished sweep: %w", err)
 		}
 		for _, node := range f.pool.Nodes {
-			if name, listed := u.Nodes[node.Name]; listed {
+			if name, listed := u.Nodes[node.Name]; listed && (u.Runs == nil || slices.Contains(u.Runs, latest[node.Addr].Run())) {
 				s.owed[node.Addr] = append(s.owed[node.Addr], owedSweep{u, locator, name})
 			}
 		}
@@ -115,7 +119,7 @@ func (s *strayFinder) keptWarning() []string {
 // judge takes a new server's keys for the move's copies, which vetKeys checks.
 func (s *strayFinder) judge(addr string, database int, key []byte) standing {
 	f := s.fleet
-	if f.home(key) == addr || f.pool.Nodes[f.routes.Owner(key)].Addr == addr {
+	if f.home(key) == addr || f.server(key) == addr {
 		return harmless
 	}
 	for _, owed := range s.owed[addr] {
@@ -180,7 +184,7 @@ func (s *strayFinder) consents(agreed []router.AgreedStrays) (map[string]erase.C
 	for _, strays := range found {
 		i := slices.IndexFunc(agreed, func(a router.AgreedStrays) bool { return a.Addr == strays.Addr })
 		if i < 0 {
-			return nil, refuseStrays(found, errUnagreed)
+			return nil, refuseStrays(found, s.unagreed())
 		}
 		consent := erase.Consent{Addr: agreed[i].Addr, Identity: agreed[i].Identity, Keys: agreed[i].Keys}
 		if err := consent.Covers(erase.Contents{Addr: strays.Addr, Identity: strays.Identity, Keys: strays.Keys}); err != nil {
@@ -189,6 +193,14 @@ func (s *strayFinder) consents(agreed []router.AgreedStrays) (map[string]erase.C
 		consents[strays.Addr] = consent
 	}
 	return consents, nil
+}
+
+// unagreed says why strays stop a move that has no agreement for them.
+func (s *strayFinder) unagreed() error {
+	if s.fleet.options.Strays == router.KeepStrays {
+		return errors.New("these cannot be kept: the new placement would serve them from where they are")
+	}
+	return errors.New("nobody has agreed to lose or rehome them")
 }
 
 func refuseStrays(found []erase.Strays, why error) error {

@@ -131,7 +131,7 @@ func TestAStrayInTheWayCannotBeKept(t *testing.T) {
 	name, _, receiver := r.moving(r.withoutC(), "old:")
 	expectKept := r.plant(receiver, name)
 	r.start(r.withoutC(), router.MoveOptions{Strays: router.KeepStrays})
-	expectText(t, "error", r.await(router.MoveFailed).Error, name)
+	expectText(t, "error", r.await(router.MoveFailed).Error, name, "cannot be kept")
 	expectKept()
 }
 
@@ -277,4 +277,64 @@ func TestTheOldMarkerOfAPoolInAnotherDatabaseIsIgnored(t *testing.T) {
 	r.plant(r.servers[0], router.MarkerKey("ours", "other"))
 	r.start(r.withoutC(), router.MoveOptions{})
 	r.await(router.MoveSwitched)
+}
+
+func TestARecordedSweepExplainsNothingOnAnotherProcess(t *testing.T) {
+	r := newRig(t, router.Redis)
+	before, drained := r.pool().Placement, r.pool().Placement
+	drained.Nodes[2].Drained = true
+	name, c, _ := r.moving(drained, "key:")
+	c.Kill()
+	r.start(drained, router.MoveOptions{Cold: true})
+	r.await(router.MoveSwitched)
+	c.Start()
+	expectKept := r.plant(c, name)
+	r.start(before, router.MoveOptions{})
+	expectText(t, "error", r.await(router.MoveFailed).Error, c.Addr+" has strays: 1 key")
+	expectKept()
+}
+
+func TestLookingForStraysShowsLeftoversAndErasesNoneUnasked(t *testing.T) {
+	r := newRig(t, router.Redis)
+	r.edit(func(topology *router.Topology) {
+		topology.Pools = append(topology.Pools, router.Pool{Name: "other", Placement: router.Placement{Nodes: []router.Node{{Name: "x", Addr: "127.0.0.1:1"}}}})
+	})
+	r.fill()
+	switching := r.during(Switch)
+	r.start(r.withSpare(), router.MoveOptions{})
+	var mend func()
+	switching(func() { mend = failSweep(r.servers[0]) })
+	r.await(router.MoveSwitched)
+	mend()
+	before := r.keysOn(r.servers[0]).Total()
+	r.start(r.pool().Placement, router.MoveOptions{StraysOnly: true, Strays: router.RehomeStrays})
+	expectText(t, "error", r.await(router.MoveFailed).Error, r.servers[0].Addr+" has strays")
+	if now := r.keysOn(r.servers[0]).Total(); now != before {
+		t.Errorf("%d of %d keys are left", now, before)
+	}
+}
+
+func TestStraysThatAppearOnALeavingServerAreReported(t *testing.T) {
+	r := newRig(t, router.Redis)
+	name, _, _ := r.moving(r.withSpare(), "late:")
+	for r.owner(r.pool().Placement, name) == r.servers[2] {
+		name += "x"
+	}
+	catchingUp := r.during(CatchUp)
+	r.start(r.withoutC(), router.MoveOptions{})
+	catchingUp(func() { r.plant(r.servers[2], name) })
+	expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, "has left the pool with strays, which were neither moved nor erased: 1 key")
+}
+
+func TestAFailedRehomingClaimsNoDeletion(t *testing.T) {
+	r := newRig(t, router.Redis)
+	name, owner, holder := r.moving(r.withoutC(), "old:")
+	expectKept := r.plant(holder, name)
+	shown := r.strays(r.withoutC())
+	owner.Do("CONFIG", "SET", "maxmemory", "1")
+	r.startAgreed(r.withoutC(), router.MoveOptions{Strays: router.RehomeStrays}, shown)
+	if s := r.await(router.MoveFailed); s.StraysDeleted != 0 || s.StraysRehomed != 0 {
+		t.Errorf("the report is %+v", s)
+	}
+	expectKept()
 }

@@ -66,7 +66,7 @@ func (s *sweeper) run(holders []string) error {
 	}
 	s.shown.expect(total)
 
-	s.tally.unfinished = nil
+	s.tally.unfinished, s.tally.abandoned = nil, map[string]int64{}
 	var failures, nodes []string
 	var hopeful bool
 	var group errgroup.Group
@@ -161,9 +161,15 @@ func (s *sweeper) choose(addr string, batch keyspace.Batch) ([][]byte, error) {
 			return nil, err
 		}
 	}
+	listed := len(batch.Keys)
 	keys := slices.DeleteFunc(batch.Keys, func(key []byte) bool {
 		return !s.leftover(addr, key) || s.away(key).Addr != addr && !s.standInDatabases[batch.Database]
 	})
+	if s.joining(addr) && len(keys) < listed {
+		s.mu.Lock()
+		s.tally.abandoned[addr] += int64(listed - len(keys))
+		s.mu.Unlock()
+	}
 	if s.joining(addr) && batch.Database == s.pool.Database {
 		// The fence needs the marker to the end, and another try the nonce.
 		keys = append(keys, slices.DeleteFunc(batch.Reserved, func(key []byte) bool {

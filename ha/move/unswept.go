@@ -78,11 +78,14 @@ func leftKeys(record *router.MoveRecord) bool {
 func noteUnswept(pool *router.Pool, failure error) {
 	record := pool.LastMove
 	lost := rebase(*record.Leftovers, pool)
-	u := router.Unswept{Placement: bare(lost), Nodes: map[string]string{}, Spared: record.Spared}
+	u := router.Unswept{Placement: bare(lost), Nodes: map[string]string{}, Spared: record.Spared, Runs: []string{}}
 	partial, isPartial := errors.AsType[sweepFailure](failure)
 	for _, node := range pool.Nodes {
 		if !isPartial || slices.Contains(partial.nodes, node.Name) {
 			u.Nodes[node.Name] = nameAt(&lost, node.Addr)
+			if run := record.Meters[node.Addr].Run(); run != "" {
+				u.Runs = append(u.Runs, run)
+			}
 		}
 	}
 	if len(u.Nodes) > 0 && leftKeys(record) {

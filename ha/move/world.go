@@ -78,4 +78,5 @@ type bigKey struct {
 	key
 	took    time.Duration
 	refused bool
+	stream  bool
 }

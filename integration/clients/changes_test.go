@@ -15,7 +15,7 @@ func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {
 	}
 	added := groups[2]
 	cluster := testbed.StartCluster(t, testbed.Topology(
-		testbed.GroupPool(t, "cache", groups[:2], patient, bullTogether, "replication: sync")))
+		testbed.GroupPool(t, "cache", groups[:2], patient, bullTogether, "replication: sync", "databases: [0, 1]")))
 	cluster.Proxies[0].AwaitWhole()
 	addrs := cluster.Addrs("cache")
 	apps := []app{

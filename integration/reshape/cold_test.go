@@ -53,6 +53,7 @@ func TestDeadServersAreReplacedAndRemoved(t *testing.T) {
 		expectOnlyLossOf("a")
 
 		r.servers[1].Kill()
+		expectText(t, r.MustCtl("remove-node", "b", "--cold", "--dry-run"), "an unknown number of keys would be lost")
 		report := r.MustCtl("remove-node", "b", "--cold", "--yes")
 		expectText(t, report, "an unknown number lost", r.servers[1].Addr+" could not be counted. Its keys were lost; their number is unknown")
 		expectText(t, r.MustCtl("status", "--json"), `"keys_lost": null`)

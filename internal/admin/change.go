@@ -119,6 +119,7 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 		}
 		estimate := api.Estimate{Pool: m.Pool, Keys: counted.Keys, Moving: counted.Moving, Warnings: counted.Warnings, NoRoom: counted.NoRoom}
 		for _, server := range counted.Servers {
+			estimate.Uncounted = estimate.Uncounted || server.Unreachable
 			estimate.Servers = append(estimate.Servers, api.ServerEstimate{
 				Node: server.Node, Addr: server.Addr, Keys: server.Keys, Gives: server.Gives, Receives: server.Receives,
 				Unreachable: server.Unreachable, Memory: (*api.Outlook)(server.Memory),

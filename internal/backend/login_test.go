@@ -109,18 +109,13 @@ func TestMemcachedThatAsksForNoPasswordIsSentNone(t *testing.T) {
 	}
 }
 
-func TestRedisRefusalsOfALoginAreExplained(t *testing.T) {
+func TestRedisRefusalOfALoginHidesThePassword(t *testing.T) {
 	t.Parallel()
-	for want, args := range map[string][]string{
-		"remove backend_password":  nil,
-		"refused backend_password": {"--rename-command", "AUTH", ""}, // whose error repeats the arguments
-	} {
-		server := testbed.StartRedis(t, args...)
-		for caller, call := range callers {
-			err := call(t.Context(), poolFor(server, "", "s3cret"), server.Addr)
-			if !backend.Refused(err) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
-				t.Errorf("%s: got %v, want %q", caller, err, want)
-			}
+	server := testbed.StartRedis(t, "--rename-command", "AUTH", "") // whose error repeats the arguments
+	for caller, call := range callers {
+		err := call(t.Context(), poolFor(server, "", "s3cret"), server.Addr)
+		if !backend.Refused(err) || !strings.Contains(err.Error(), "refused backend_password") || strings.Contains(err.Error(), "s3cret") {
+			t.Errorf("%s: got %v", caller, err)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"ringproxy/internal/protocol"
@@ -35,6 +36,8 @@ type memcached struct {
 	// and -B ascii turn off.
 	hasBinary func() bool
 	listed    listedItems
+	// identity is the first that Identity found.
+	identity atomic.Pointer[string]
 }
 
 func dialMemcached(ctx context.Context, pool *router.Pool, addr string) (Server, error) {
@@ -90,10 +93,15 @@ func (m *memcached) Ping() error {
 	return err
 }
 
+// Identity puts back a nonce that was flushed or evicted, since a connection never
+// reaches a second process.
 func (m *memcached) Identity() (string, error) {
 	var c commands
-	key := []byte(IdentityKey)
-	c.store(0, inText, storage{key: key, value: []byte(rand.Text()), expiry: 3600, ifAbsent: true})
+	key, nonce := []byte(IdentityKey), rand.Text()
+	if known := m.identity.Load(); known != nil {
+		nonce = *known
+	}
+	c.store(0, inText, storage{key: key, value: []byte(nonce), expiry: 3600, ifAbsent: true})
 	c.line(1, "touch", key, " 3600")
 	c.line(2, "gets", key, "")
 	replies, err := m.run(&c, 3)
@@ -101,10 +109,31 @@ func (m *memcached) Identity() (string, error) {
 	if line, refused := errors.AsType[protocol.ErrorLine](err); refused && strings.Contains(string(line), router.ReservedPrefix) {
 		return "", fmt.Errorf("%s is a port of a ringproxy, and not a memcached; give the server's own address", m.addr)
 	}
-	if err == nil && !replies[2].Hit() {
-		err = fmt.Errorf("server %s cannot store a small key: %s", m.addr, replies[0].Code)
+	switch {
+	case err != nil:
+		return "", err
+	case replies[2].Hit():
+		nonce = string(replies[2].Value)
+	case !strings.Contains(replies[0].Code, "out of memory"):
+		return "", fmt.Errorf("server %s cannot store a small key: %s", m.addr, replies[0].Code)
+	case m.identity.Load() == nil:
+		if nonce, err = m.process(); err != nil {
+			return "", err
+		}
 	}
-	return string(replies[2].Value), err
+	m.identity.CompareAndSwap(nil, &nonce)
+	return nonce, nil
+}
+
+// process stands in for the nonce of a server that is full and may not evict. Two
+// such servers can share it, and are then taken for one, which erases nothing.
+func (m *memcached) process() (string, error) {
+	stats, err := m.report("stats")
+	if err != nil {
+		return "", err
+	}
+	settings, err := m.report("stats settings")
+	return fmt.Sprintf("process-%s-%d-%s", stats.Get("pid"), stats.Int("time")-stats.Int("uptime"), settings.Get("tcpport")), err
 }
 
 func (m *memcached) Count() (map[int]int64, error) {

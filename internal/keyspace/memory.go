@@ -15,15 +15,21 @@ const keyOverhead = 24
 // Memory is how full a server is.
 type Memory struct {
 	protocol.Memory
-	// Process and Started tell one run of the server from another. Started is in
-	// seconds, may be off by one, and is 0 where Process is enough.
+	// Process and Started tell one run of the server from another. Started is a
+	// Unix time, or 0 where Process is enough.
 	Process string
 	Started int64
-	// Keys counts those of all databases.
-	Keys int64
+	// Release is the server's version.
+	Release string
+	// Input counts the bytes that it has read. It falls when its statistics are reset.
+	Input int64
+	// Keys counts those of all databases, and Expiring those of a Redis that have a deadline.
+	Keys, Expiring int64
 	// Evicts means that the server's policy is to make room by evicting, and
-	// Evictable that it also has keys to which that policy applies.
-	Evicts, Evictable bool
+	// EvictsAny that this is not only for the keys that have a deadline.
+	Evicts, EvictsAny bool
+	// LargestItem is the most that a memcached takes, as Server.Sizes measures it, or 0.
+	LargestItem int64
 	// Freeing means that deleted values still take some of the memory.
 	Freeing bool
 
@@ -40,11 +46,12 @@ func (r *Redis) Memory() (Memory, error) {
 	policy := cmp.Or(info.Get("maxmemory_policy"), "noeviction")
 	m := Memory{
 		Memory: info.RedisMemory(), Process: info.Get("run_id"), Freeing: info.Int("lazyfree_pending_objects") > 0,
-		Evicts: policy != "noeviction", Evictable: strings.HasPrefix(policy, "allkeys"), empty: info.Int("used_memory_startup"),
+		Evicts: policy != "noeviction", EvictsAny: strings.HasPrefix(policy, "allkeys"), empty: info.Int("used_memory_startup"),
+		Release: cmp.Or(info.Get("valkey_version"), info.Get("redis_version")), Input: info.Int("total_net_input_bytes"),
 	}
 	for database, keys := range info.Keys() {
 		m.Keys += keys
-		m.Evictable = m.Evictable || m.Evicts && info.Parts(fmt.Sprint("db", database)).Int("expires") > 0
+		m.Expiring += info.Parts(fmt.Sprint("db", database)).Int("expires")
 	}
 	return m, nil
 }
@@ -65,7 +72,8 @@ func (m *memcached) Memory() (Memory, error) {
 	evicts := settings.Get("evictions") != "off"
 	return Memory{
 		Memory: stats.MemcachedMemory(), Process: stats.Get("pid"), Started: stats.Int("time") - stats.Int("uptime"),
-		Keys: stats.Int("curr_items"), Evicts: evicts, Evictable: evicts, slabs: readSlabs(stats, settings, classes),
+		Keys: stats.Int("curr_items"), Evicts: evicts, EvictsAny: evicts, slabs: readSlabs(stats, settings, classes),
+		Release: stats.Get("version"), Input: stats.Int("bytes_read"), LargestItem: settings.Int("item_size_max"),
 	}, nil
 }
 
@@ -82,10 +90,20 @@ func (m *memcached) report(command string) (stats protocol.Info, err error) {
 
 // Emptied returns the memory as it would be without its keys.
 func (m Memory) Emptied() Memory {
-	m.Used, m.Keys = min(m.Used, m.empty), 0
+	m.Used, m.Keys, m.Expiring = min(m.Used, m.empty), 0, 0
 	if m.slabs != nil {
 		m.slabs = m.slabs.emptied()
 	}
+	return m
+}
+
+// LastingShare returns the share of the keys that have no deadline.
+func (m Memory) LastingShare() float64 { return 1 - float64(m.Expiring)/float64(max(m.Keys, 1)) }
+
+// Lasting returns the memory as it would be without the keys that have a deadline,
+// taking those to be of average size.
+func (m Memory) Lasting() Memory {
+	m.Used -= int64(float64(max(m.Used-m.empty, 0)) * (1 - m.LastingShare()))
 	return m
 }
 

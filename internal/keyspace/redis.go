@@ -3,6 +3,7 @@ package keyspace
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -74,6 +75,17 @@ func (r *Redis) Identity() (string, error) {
 		return "", fmt.Errorf("server %s reports no run_id in INFO", r.addr)
 	}
 	return r.runID, nil
+}
+
+// VetDatabase fails with ErrUnsupported if the server has no such database.
+func (r *Redis) VetDatabase(database int) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err := r.use(database)
+	if _, refused := errors.AsType[*refusal](err); refused {
+		return lasting{fmt.Errorf("%w; the pool uses that database, so start it with more `databases`", err), ErrUnsupported}
+	}
+	return err
 }
 
 // Ping implements Server.

@@ -271,8 +271,9 @@ func stats(s *memcachedSession, words []string) string {
 		s.printf("STAT maxbytes %d\r\nSTAT item_size_max %d\r\nSTAT cas_enabled yes\r\n", totals.Limit, maxItem)
 		return "END"
 	}
+	now := n.store.Now() / 1000 // which less the uptime is the same every time, as on memcached
 	s.printf("STAT pid %d\r\nSTAT uptime %d\r\nSTAT time %d\r\nSTAT version %s\r\nSTAT curr_connections %d\r\n",
-		os.Getpid(), time.Since(n.started)/time.Second, n.store.Now()/1000, memcachedVersion, len(n.clients))
+		os.Getpid(), max(now-n.started.Unix(), 0), now, memcachedVersion, len(n.clients))
 	s.printf("STAT get_hits %d\r\nSTAT get_misses %d\r\nSTAT limit_maxbytes %d\r\nSTAT bytes %d\r\nSTAT curr_items %d\r\nSTAT evictions %d\r\n",
 		totals.Hits, totals.Misses, totals.Limit, totals.Bytes, totals.Items, totals.Evicted)
 	return "END"

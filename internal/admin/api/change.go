@@ -91,6 +91,8 @@ type Estimate struct {
 	Moving   int64            `json:"moving"`
 	Servers  []ServerEstimate `json:"servers"`
 	Warnings []string         `json:"warnings,omitempty"`
+	// Uncounted means that a server did not answer, so Keys and Moving may be far too low.
+	Uncounted bool `json:"uncounted,omitempty"`
 	// NoRoom is the refusal that the move would meet because its keys do not fit.
 	NoRoom string `json:"no_room,omitempty"`
 }
