@@ -23,6 +23,11 @@ const (
 	// A listing by LRU ends after quietWalks in a row that find no key which the
 	// earlier ones missed, and fails after mostWalks.
 	quietWalks, mostWalks = 2, 20
+	// maintainerRounds is the statistic that rises as the LRU maintainer begins a
+	// round. On an idle server it sleeps for up to a second between them.
+	maintainerRounds = "lru_maintainer_juggles"
+	// maintainerPatience is how long one listing waits for those rounds in all.
+	maintainerPatience = 5 * time.Second
 )
 
 var errCrawlerBusy = errors.New("its LRU crawler stays busy")
@@ -98,10 +103,13 @@ func (m *memcached) crawl(ctx context.Context, visit func(dumpEntry) error) erro
 
 // crawlLRUs walks the LRUs until the walks agree. One walk passes over an item
 // that is locked, is being sent to a client, or changes its LRU at that moment.
+// It also passes over a cold item that was read since the LRU maintainer's last
+// round, so walks in quick succession would all miss the same keys.
 // This takes memory for a hash of each key.
 func (m *memcached) crawlLRUs(ctx context.Context, visit func(dumpEntry) error) error {
 	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
 	var newest uint64 // the highest CAS value of the first walk
+	patience := maintainerPatience
 	for walk, quiet := 0, 0; walk < mostWalks; walk++ {
 		before, err := m.report("stats")
 		if err != nil {
@@ -139,9 +147,39 @@ func (m *memcached) crawlLRUs(ctx context.Context, visit func(dumpEntry) error) 
 		if walk == 0 && found >= before.Int("curr_items") && rise("total_items") == 0 || quiet >= quietWalks && found+expired >= lasted {
 			return nil
 		}
+		// Writes can hide a gap in the count, so the first wait does not depend on one.
+		if walk == 0 || found+expired < lasted {
+			start := time.Now()
+			if err := m.awaitMaintainer(ctx, after, start.Add(patience)); err != nil {
+				return err
+			}
+			patience -= time.Since(start)
+		}
 	}
-	return fmt.Errorf("server %s is memcached %v, which leaves keys that are in use out of a listing, and some were still missing after %d; "+
+	return fmt.Errorf("server %s is memcached %v, which leaves keys that are in use out of a listing, and some were still missing after %d passes; "+
 		"try again when it is less busy, or upgrade it to %v or later", m.addr, m.release, mostWalks, protocol.SinceHashWalk)
+}
+
+// awaitMaintainer returns once the LRU maintainer has made a whole round since some
+// statistics were read, or at the deadline. A read of a cold item queues it for
+// that thread, and the queue's reference makes it count as in use until then.
+func (m *memcached) awaitMaintainer(ctx context.Context, since protocol.Info, deadline time.Time) error {
+	if since.Get(maintainerRounds) == "" { // -o no_lru_maintainer, so nothing is queued
+		return nil
+	}
+	for ; time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(spoolPoll) {
+		stats, err := m.report("stats")
+		if err != nil {
+			return err
+		}
+		// A round is over when the next has begun. "stats reset" can lower the count.
+		if begun := stats.Int(maintainerRounds) - since.Int(maintainerRounds); begun >= 2 {
+			return nil
+		} else if begun < 0 {
+			since = stats
+		}
+	}
+	return nil // the next walk reports a cancellation
 }
 
 // metadump makes one walk, on a connection of its own, once the crawler is free.

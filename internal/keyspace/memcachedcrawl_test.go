@@ -12,7 +12,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"ringproxy/internal/protocol"
 	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
@@ -105,8 +107,54 @@ func TestWalksOfTheLRUsAreRepeatedUntilNoKeyIsMissing(t *testing.T) {
 			t.Errorf("%s: found %v", name, found)
 		}
 	}
-	if err := listingError(t, hiding(mostWalks, 0)); !strings.Contains(err.Error(), "still missing") {
+	if err := listingError(t, hiding(mostWalks, 0)); !strings.Contains(err.Error(), "still missing after 20 passes") {
 		t.Errorf("with a key that is never listed: %v", err)
+	}
+}
+
+// A read of a cold item leaves it in use until the LRU maintainer next wakes.
+func TestAWalkOfTheLRUsWaitsForTheMaintainer(t *testing.T) {
+	t.Parallel()
+	s := testbed.StartMemcached(t)
+	server := connect(t, s).(*memcached)
+	server.release = min(server.release, protocol.SinceHashWalk-1)
+	client := s.Dial()
+	set(client, testbed.Memcached, "k", "x")
+	// Its naps grow with each round that has no work. Stop as a long one begins.
+	var rounds string
+	var woke time.Time
+	testbed.Eventually(t, "the maintainer to take long naps", func() bool {
+		stats, err := server.report("stats")
+		testbed.Must(t, err)
+		if stats.Get(maintainerRounds) == rounds {
+			return false
+		}
+		long := rounds != "" && time.Since(woke) > 250*time.Millisecond
+		rounds, woke = stats.Get(maintainerRounds), time.Now()
+		return long
+	})
+	expectValue(client, testbed.Memcached, "k", "x")
+	expectValue(client, testbed.Memcached, "k", "x")
+	if found, _ := drain(t, server.List(nil)); !found["0/k"] {
+		t.Errorf("found %v", found)
+	}
+}
+
+func TestWritesDoNotHideAKeyThatWaitsForTheMaintainer(t *testing.T) {
+	t.Parallel()
+	// The maintainer begins a round at each tenth report, and has ended one at the second.
+	var reports atomic.Int64
+	server := scriptedMemcached(t, func(line string) string {
+		if line == "stats" {
+			n := reports.Add(1)
+			return fmt.Sprintf("STAT version 1.5.22\r\nSTAT curr_items 2\r\nSTAT total_items %d\r\nSTAT %s %d\r\nEND\r\n", 10*n, maintainerRounds, n/10)
+		} else if reports.Load() < 20 {
+			return "key=idle exp=-1 cas=2\nEND\r\n"
+		}
+		return "key=idle exp=-1 cas=2\nkey=read exp=-1 cas=1\nEND\r\n"
+	})
+	if found, _ := drain(t, server.List(nil)); len(found) != 2 {
+		t.Errorf("found %v", found)
 	}
 }
 
