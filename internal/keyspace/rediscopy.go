@@ -34,6 +34,8 @@ type redisCopy struct {
 	limits redisSettings // the receiver's
 	Copied
 	rehomed Rehomed
+	// lapsed has the keys of this batch whose time ran out after the giver had read them.
+	lapsed [][]byte
 }
 
 // sizedKey is a key and about how many bytes it has, or 0 if it does not exist.
@@ -112,7 +114,29 @@ func (c *redisCopy) batch(keys [][]byte) error {
 			return err
 		}
 	}
-	return nil
+	return c.expireLapsed()
+}
+
+// lapses reports whether a key with this PTTL is gone, and notes one that the
+// giver may still have.
+func (c *redisCopy) lapses(key []byte, ttl int64) bool {
+	if ttl == 0 {
+		c.lapsed = append(c.lapsed, key)
+	}
+	return expired(ttl)
+}
+
+// expireLapsed has the giver notice that the lapsed keys have expired, while it
+// still owns them. They have no copy to expire, and subscribers do not hear what
+// the giver alone reports after the switch.
+func (c *redisCopy) expireLapsed() error {
+	keys := c.lapsed
+	if c.lapsed = nil; len(keys) == 0 || c.rehoming {
+		return nil
+	}
+	time.Sleep(time.Millisecond) // a key lives through the millisecond in which its PTTL is 0
+	_, err := c.from.lookAtEach(c.database, keys, func(p *protocol.Pipeline, i int) { p.AddBytes("PTTL", keys[i]) })
+	return err
 }
 
 // budget returns how many bytes both servers can take in one round trip.

@@ -128,7 +128,7 @@ func (c *redisCopy) dump(keys []sizedKey) ([]dumpedKey, error) {
 		if err := c.from.firstRefusal("a read", replies[:2]); err != nil {
 			return dumps, keyError(k.key, err)
 		}
-		if replies = replies[2:]; len(value.Text) > 0 && !expired(ttl.Int) {
+		if replies = replies[2:]; len(value.Text) > 0 && !c.lapses(k.key, ttl.Int) {
 			dumps[i].payload, dumps[i].ttl = value.Text, reading{ttl.Int, now}
 		}
 	}
@@ -150,7 +150,7 @@ func (c *redisCopy) load(dumps []dumpedKey) error {
 			p.Grow(size)
 		}
 		switch d, ttl := &dumps[i], dumps[i].ttl.left(now); {
-		case d.payload == nil || d.obstacle != nil || expired(ttl):
+		case d.payload == nil || d.obstacle != nil || c.lapses(d.key, ttl):
 		case c.rehoming:
 			p.AddBytes("RESTORE", d.key, decimal(max(ttl, 0)), d.payload)
 		default:

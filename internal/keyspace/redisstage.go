@@ -120,7 +120,7 @@ func (s *stage) measure() (int64, reading, error) {
 		return 0, reading{}, err
 	}
 	ttl, err := s.read("PTTL", string(s.key))
-	if err == nil && expired(ttl.Int) {
+	if err == nil && s.lapses(s.key, ttl.Int) {
 		err = errKeyChanged
 	}
 	return length.Int, reading{ttl.Int, time.Now()}, err
@@ -149,10 +149,13 @@ func (s *stage) publish(ttl reading) error {
 		if s.anchored {
 			p.AddBytes("HDEL", s.name, s.name)
 		}
-		if left := ttl.left(time.Now()); left == noTTL {
+		switch left := ttl.left(time.Now()); {
+		case left == noTTL:
 			p.AddBytes("PERSIST", s.name)
-		} else {
-			p.AddBytes("PEXPIRE", s.name, decimal(left)) // 0 deletes it
+		case s.lapses(s.key, left):
+			p.AddBytes("UNLINK", s.name)
+		default:
+			p.AddBytes("PEXPIRE", s.name, decimal(left))
 		}
 		p.AddBytes(rename, s.name, s.key)
 		p.AddBytes("UNLINK", s.name)

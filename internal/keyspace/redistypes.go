@@ -223,7 +223,7 @@ func (c *redisCopy) writeValues(values []*typedValue) error {
 	staging := stagingName()
 	replies, err := c.replace(keys, func(p *protocol.Pipeline, i int, now time.Time) {
 		v, name, ttl := values[i], keys[i], values[i].ttl.left(now)
-		if len(v.elements) == 0 || expired(ttl) {
+		if len(v.elements) == 0 || c.lapses(name, ttl) {
 			return
 		}
 		if c.rehoming {
