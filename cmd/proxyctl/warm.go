@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,7 +76,7 @@ and {id} for the key without --prefix.`,
 			if w.input != nil {
 				defer w.input.Close()
 			}
-			return a.warm(cmd, &w, source)
+			return a.warm(cmd, client, &w, source)
 		}),
 	}
 	flags := cmd.Flags()
@@ -176,10 +177,11 @@ func (w *warming) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (a *app) warm(cmd *cobra.Command, w *warming, source warm.Source) error {
+func (a *app) warm(cmd *cobra.Command, client *api.Client, w *warming, source warm.Source) error {
 	ctx, restore := signal.NotifyContext(cmd.Context(), os.Interrupt)
 	defer restore()
 	context.AfterFunc(ctx, restore) // a second one ends a wait for input
+	before, unread := poolNodes(ctx, client, w.job.Scope.Pool)
 	display, start := newDisplay(cmd.ErrOrStderr()), time.Now()
 	w.job.Progress = func(s warm.Summary) {
 		if w.keys != "" {
@@ -188,6 +190,7 @@ func (a *app) warm(cmd *cobra.Command, w *warming, source warm.Source) error {
 		display.step(w.done, w.total, w.node+summaryText(s))
 	}
 	s, err := w.job.Run(ctx, source)
+	took := time.Since(start)
 	display.end()
 	switch {
 	case ctx.Err() != nil:
@@ -200,11 +203,19 @@ func (a *app) warm(cmd *cobra.Command, w *warming, source warm.Source) error {
 	case s.Stored+s.Present == 0:
 		err = errors.New("the source gave no value; check --prefix, and any --url")
 	}
+	if s.Stored > 0 {
+		after, failure := poolNodes(cmd.Context(), client, w.job.Scope.Pool)
+		if unread = cmp.Or(unread, failure); unread != nil {
+			s.Warnings = []string{fmt.Sprintf("pool %s: cannot tell whether its nodes evicted keys: %v", w.job.Scope.Pool, unread)}
+		} else {
+			noteEvictions(&s, w.job.Scope.Pool, before, after)
+		}
+	}
 	if a.json {
 		return errors.Join(err, a.printJSON(cmd, s))
 	}
 	out := cmd.OutOrStdout()
-	fmt.Fprintf(out, "pool %s: %s, in %v\n", w.job.Scope.Pool, summaryText(s), time.Since(start).Round(time.Millisecond))
+	fmt.Fprintf(out, "pool %s: %s, in %v\n", w.job.Scope.Pool, summaryText(s), took.Round(time.Millisecond))
 	for _, f := range s.Failures {
 		examples := strings.Join(f.Examples, ", ")
 		if f.Count > int64(len(f.Examples)) {
@@ -212,7 +223,43 @@ func (a *app) warm(cmd *cobra.Command, w *warming, source warm.Source) error {
 		}
 		fmt.Fprintf(out, "%8s  %s (%s)\n", humanize.Comma(f.Count), f.Cause, examples)
 	}
+	warnAll(cmd, s.Warnings...)
 	return err
+}
+
+// poolNodes returns the status of a pool's nodes.
+func poolNodes(ctx context.Context, client *api.Client, name string) ([]api.Node, error) {
+	status, err := client.Status(ctx)
+	for _, pool := range status.Pools {
+		if pool.Name == name {
+			return pool.Nodes, err
+		}
+	}
+	return nil, err
+}
+
+// noteEvictions adds what the nodes evicted between two readings to a summary. It
+// leaves out a server that lacks either reading, such as one that joined meanwhile.
+func noteEvictions(s *warm.Summary, pool string, before, after []api.Node) {
+	var parts []string
+	for _, node := range after {
+		i := slices.IndexFunc(before, func(n api.Node) bool { return n.Addr == node.Addr })
+		if i < 0 || before[i].Evictions == nil || node.Evictions == nil {
+			continue
+		}
+		rise := *node.Evictions - *before[i].Evictions
+		if rise < 0 { // the counter has begun again
+			rise = *node.Evictions
+		}
+		if rise > 0 {
+			s.Evicted += rise
+			parts = append(parts, node.Name+": "+humanize.Comma(rise))
+		}
+	}
+	if s.Evicted > 0 {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("pool %s: its nodes evicted %s during the run (%s), so stored values may be gone already; "+
+			"give the pool more memory, or warm fewer keys", pool, keys(s.Evicted), strings.Join(parts, ", ")))
+	}
 }
 
 func summaryText(s warm.Summary) string {

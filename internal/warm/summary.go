@@ -19,6 +19,10 @@ type Summary struct {
 	Absent   int64     `json:"absent"`
 	Failed   int64     `json:"failed"`
 	Failures []Failure `json:"failures,omitempty"`
+	// Evicted is the rise of the nodes' own counters over the run, whatever caused it.
+	// Run sets neither this nor Warnings.
+	Evicted  int64    `json:"evicted"`
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Failure is the entries that failed for one cause.
