@@ -11,7 +11,7 @@ func TestRedisAuthGuardsServersWithAndWithoutAPassword(t *testing.T) {
 		for _, server := range []*testbed.Server{testbed.StartRedis(t), testbed.StartRedis(t, "--requirepass", "hunter2")} {
 			listen := testbed.FreeAddr(t)
 			startProxy(t, program, pool("alpha", listen, []*testbed.Server{server}, "redis_auth: hunter2"))
-			c := testbed.Dial(t, listen)
+			c := dial(t, listen)
 			c.Send(testbed.RESP("GET", "k"))
 			c.ExpectLine("-NOAUTH")
 			c.Exchange(testbed.RESP("AUTH", "hunter2"), "+OK\r\n")
