@@ -25,7 +25,7 @@ func headroom(limit int64) int64 { return max(limit/headroomShare, min(leastHead
 // returns "". One that is given nothing has room, however full it is.
 func shortage(addr string, memory keyspace.Memory, load *keyspace.Load, spare int64) string {
 	more := load.Bytes()
-	if memory.Limit == 0 || more <= 0 {
+	if memory.Limit == 0 || more <= 0 || memory.Used+more <= memory.Limit-spare && memory.HasPages(load) {
 		return ""
 	}
 	figures := fmt.Sprintf("server %s holds %s and would be given %s, which makes %s; its limit is %s",
@@ -35,11 +35,9 @@ func shortage(addr string, memory keyspace.Memory, load *keyspace.Load, spare in
 		return figures
 	case memory.Used+more > memory.Limit-spare:
 		return figures + ", of which " + inBytes(spare) + " is kept free for clients"
-	case !memory.HasPages(load):
-		return figures + ", but too little of that is in slab pages that are free for items of these sizes. " +
-			"memcached frees emptied pages slowly, so if it has just lost its items, wait a minute or restart it"
 	}
-	return ""
+	return figures + ", but too little of that is in slab pages that are free for items of these sizes. " +
+		"memcached frees emptied pages slowly, so if it has just lost its items, wait a minute or restart it"
 }
 
 // shortage allows for what --allow-eviction lets a server evict. lasting is the part

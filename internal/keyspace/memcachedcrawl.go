@@ -5,11 +5,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"net"
-	"net/url"
 	"os"
 	"strconv"
 	"time"
@@ -50,38 +50,44 @@ func parseDumpEntry(line []byte) (e dumpEntry, ok bool) {
 	e.encodedKey, rest, _ = bytes.Cut(rest, []byte(" "))
 	e.deadline, e.size = -1, UnknownSize
 	var err error
-	for field := range bytes.SplitSeq(rest, []byte(" ")) {
-		switch name, value, _ := bytes.Cut(field, []byte("=")); string(name) {
-		case "exp":
-			e.deadline, err = strconv.ParseInt(string(value), 10, 64)
-		case "size":
-			e.size, err = strconv.ParseInt(string(value), 10, 64)
-		case "cas":
-			e.cas, err = strconv.ParseUint(string(value), 10, 64)
-		}
-		if err != nil {
-			return e, false
+	for len(rest) > 0 && err == nil {
+		var field []byte
+		switch field, rest = cutField(rest); {
+		case bytes.HasPrefix(field, []byte("exp=")):
+			e.deadline, err = strconv.ParseInt(string(field[len("exp="):]), 10, 64)
+		case bytes.HasPrefix(field, []byte("size=")):
+			e.size, err = strconv.ParseInt(string(field[len("size="):]), 10, 64)
+		case bytes.HasPrefix(field, []byte("cas=")):
+			e.cas, err = strconv.ParseUint(string(field[len("cas="):]), 10, 64)
 		}
 	}
-	return e, true
+	return e, err == nil
 }
 
-// appendTo appends a line that parseDumpEntry reads, without the CAS value.
-func (e dumpEntry) appendTo(dst []byte) []byte {
-	dst = append(append(dst, "key="...), e.encodedKey...)
-	dst = strconv.AppendInt(append(dst, " exp="...), e.deadline, 10)
-	return append(strconv.AppendInt(append(dst, " size="...), e.size, 10), '\n')
+// cutField is bytes.Cut at a space, and quicker than that for a few bytes.
+func cutField(line []byte) (field, rest []byte) {
+	for i, b := range line {
+		if b == ' ' {
+			return line[:i], line[i+1:]
+		}
+	}
+	return line, nil
 }
 
-func (e dumpEntry) key() ([]byte, error) {
-	if bytes.IndexByte(e.encodedKey, '%') < 0 {
-		return bytes.Clone(e.encodedKey), nil
+func (e dumpEntry) key() ([]byte, error) { return e.appendKey(nil) }
+
+// appendKey decodes without allocating, since a move does so for every key of a server.
+func (e dumpEntry) appendKey(dst []byte) ([]byte, error) {
+	for rest := e.encodedKey; ; rest = rest[2:] {
+		plain, after, escaped := bytes.Cut(rest, []byte("%"))
+		if dst, rest = append(dst, plain...), after; !escaped {
+			return dst, nil
+		}
+		var err error
+		if dst, err = hex.AppendDecode(dst, rest[:min(len(rest), 2)]); err != nil || len(rest) < 2 {
+			return nil, fmt.Errorf("listed key %s is not URL-encoded", Quote(e.encodedKey))
+		}
 	}
-	key, err := url.PathUnescape(string(e.encodedKey))
-	if err != nil {
-		return nil, fmt.Errorf("listed key %s: %w", Quote(e.encodedKey), err)
-	}
-	return []byte(key), nil
 }
 
 // ttl returns the seconds that an item which still exists has left, or -1.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/url"
 	"os"
 	"reflect"
 	"strings"
@@ -47,11 +48,16 @@ func FuzzDump(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_ = readDump(bufio.NewReader(bytes.NewReader(data)), func(e dumpEntry) error {
-			again, ok := parseDumpEntry(bytes.TrimSuffix(e.appendTo(nil), []byte("\n")))
-			if again.cas = e.cas; !ok || !reflect.DeepEqual(again, e) {
-				t.Errorf("%+v comes back as %+v", e, again)
+			want, invalid := url.PathUnescape(string(e.encodedKey))
+			record, err := appendSpooled(nil, e)
+			if (err != nil) != (invalid != nil) {
+				t.Errorf("%q: %v, where the library gives %v", e.encodedKey, err, invalid)
+			} else if err == nil {
+				again, key, err := (&dump{entries: bufio.NewReaderSize(bytes.NewReader(record), longestLine)}).readSpooled(nil)
+				if err != nil || string(key) != want || again.deadline != e.deadline || again.size != e.size {
+					t.Errorf("%+v comes back as %q, %+v, %v", e, key, again, err)
+				}
 			}
-			_, err := e.key()
 			return err
 		})
 	})

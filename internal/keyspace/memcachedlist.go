@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
@@ -11,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
 
@@ -26,7 +26,7 @@ type dump struct {
 	spooled chan struct{} // closed when the fields below are set
 	err     error
 	file    *os.File
-	entries *bufio.Reader // one dumpEntry a line
+	entries *bufio.Reader // as appendSpooled writes them
 }
 
 func (m *memcached) List([]int) Listing { return m.list(nil) }
@@ -54,9 +54,13 @@ func (d *dump) spool(ctx context.Context, prefix []byte) (err error) {
 		return err
 	}
 	out := bufio.NewWriterSize(d.file, longestLine)
-	err = d.server.crawl(ctx, func(entry dumpEntry) (err error) {
-		if bytes.HasPrefix(entry.encodedKey, prefix) {
-			_, err = out.Write(entry.appendTo(out.AvailableBuffer()))
+	err = d.server.crawl(ctx, func(entry dumpEntry) error {
+		if !bytes.HasPrefix(entry.encodedKey, prefix) {
+			return nil
+		}
+		record, err := appendSpooled(out.AvailableBuffer(), entry)
+		if err == nil {
+			_, err = out.Write(record)
 		}
 		return err
 	})
@@ -70,6 +74,35 @@ func (d *dump) spool(ctx context.Context, prefix []byte) (err error) {
 	return err
 }
 
+// A spooled entry has its deadline, its size and its key's length, and then the key.
+const spooledHeader = 8 + 8 + 2
+
+func appendSpooled(dst []byte, e dumpEntry) ([]byte, error) {
+	dst = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(dst, uint64(e.deadline)), uint64(e.size))
+	keyStart := len(dst) + 2
+	dst, err := e.appendKey(append(dst, 0, 0))
+	if err == nil {
+		binary.LittleEndian.PutUint16(dst[keyStart-2:], uint16(len(dst)-keyStart)) // no line is longer
+	}
+	return dst, err
+}
+
+// readSpooled appends the next entry's key to names.
+func (d *dump) readSpooled(names []byte) (dumpEntry, []byte, error) {
+	header, err := d.entries.Peek(spooledHeader)
+	if err != nil {
+		return dumpEntry{}, names, err
+	}
+	e := dumpEntry{deadline: int64(binary.LittleEndian.Uint64(header)), size: int64(binary.LittleEndian.Uint64(header[8:]))}
+	record, err := d.entries.Peek(spooledHeader + int(binary.LittleEndian.Uint16(header[16:])))
+	if err != nil {
+		return e, names, err
+	}
+	names = append(names, record[spooledHeader:]...)
+	_, err = d.entries.Discard(len(record))
+	return e, names, err
+}
+
 func (d *dump) Next() (batch Batch, err error) {
 	select {
 	case <-d.spooled:
@@ -77,21 +110,21 @@ func (d *dump) Next() (batch Batch, err error) {
 		return batch, nil
 	}
 	beyondMeta := map[string]dumpEntry{}
-	for n := 0; n < 2*batchKeys && d.err == nil; n++ {
-		var line []byte
-		if line, d.err = protocol.ReadLine(d.entries); d.err != nil {
+	const most = 2 * batchKeys
+	names := make([]byte, 0, 16*most) // which the keys share
+	batch.Keys, batch.Sizes = make([][]byte, 0, most), make([]int64, 0, most)
+	for n := 0; n < most && d.err == nil; n++ {
+		var entry dumpEntry
+		start := len(names)
+		if entry, names, d.err = d.readSpooled(names); d.err != nil {
 			break
 		}
-		entry, _ := parseDumpEntry(line) // which spool wrote
-		key, err := entry.key()
-		if err != nil {
-			return batch, err
-		}
+		key := slices.Clip(names[start:])
 		if batch.add(key); len(batch.Sizes) < len(batch.Keys) {
 			batch.Sizes = append(batch.Sizes, entry.size)
 		}
 		if !d.server.metaNames(key) {
-			beyondMeta[string(key)] = dumpEntry{deadline: entry.deadline, size: entry.size}
+			beyondMeta[string(key)] = entry
 		}
 	}
 	d.server.listed.replace(beyondMeta)

@@ -104,6 +104,7 @@ func (c *redisCopy) rewrite(d *dumpedKey) error {
 func (c *redisCopy) dump(keys []sizedKey) ([]dumpedKey, error) {
 	dumps := make([]dumpedKey, len(keys))
 	var reads protocol.Pipeline
+	reads.Grow(2 * len(keys) * (len(keys[0].key) + shortCommand))
 	for i, k := range keys {
 		if dumps[i].sizedKey = k; k.size > 0 {
 			// The value comes last: a full server evicts to make room for a waiting

@@ -38,6 +38,9 @@ func (r *Redis) Sizes(database int, keys [][]byte) ([]int64, error) {
 	return sizes, nil
 }
 
+// shortCommand is about the bytes of a command of two words, less its key.
+const shortCommand = 32
+
 // lookAtEach returns the short reply to the one command that ask adds for each
 // key, in as many round trips as the server's free memory calls for.
 func (r *Redis) lookAtEach(database int, keys [][]byte, ask func(p *protocol.Pipeline, i int)) (replies []protocol.Reply, err error) {
@@ -47,7 +50,9 @@ func (r *Redis) lookAtEach(database int, keys [][]byte, ask func(p *protocol.Pip
 			return nil, err
 		}
 		var p protocol.Pipeline
-		for i := range takeRun(&keys, budget, 2*batchKeys, argumentWeight) {
+		run := takeRun(&keys, budget, 2*batchKeys, argumentWeight)
+		p.Grow(len(run) * (len(run[0]) + 2*shortCommand))
+		for i := range run {
 			ask(&p, len(replies)+i)
 		}
 		some, err := r.look(database, &p)

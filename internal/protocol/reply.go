@@ -106,7 +106,7 @@ func readReply(in *bufio.Reader, depth int) (Reply, error) {
 	case Null:
 		return Reply{Kind: Null}, nil
 	case Status:
-		return Reply{Kind: Status, Text: bytes.Clone(rest)}, nil
+		return Reply{Kind: Status, Text: statusText(rest)}, nil
 	case Error:
 		text, _, _ := bytes.Cut(rest, []byte(", with args beginning with"))
 		return Reply{Kind: Error, Text: bytes.Clone(text)}, nil
@@ -116,6 +116,48 @@ func readReply(in *bufio.Reader, depth int) (Reply, error) {
 		}
 	}
 	return Reply{}, fmt.Errorf("%.40q is not a Redis reply", line)
+}
+
+// A transaction gets one of each for every command, so they are not copied.
+var okText, queuedText = []byte("OK")[:2:2], []byte("QUEUED")[:6:6]
+
+func statusText(text []byte) []byte {
+	switch string(text) {
+	case "OK":
+		return okText
+	case "QUEUED":
+		return queuedText
+	}
+	return bytes.Clone(text)
+}
+
+// readStrings appends the short strings with which an array starts, as far as they
+// have arrived. They share one allocation, where each would have its own.
+func readStrings(in *bufio.Reader, items []Reply, n int64) []Reply {
+	const longest = 3 // digits in a length
+	buffered, _ := in.Peek(in.Buffered())
+	if len(buffered) == 0 || Kind(buffered[0]) != Bulk {
+		return items
+	}
+	first, rest := len(items), buffered
+	for int64(len(items)) < n && len(rest) > 0 && Kind(rest[0]) == Bulk {
+		size, at := 0, 1
+		for ; at < len(rest) && at <= longest && '0' <= rest[at] && rest[at] <= '9'; at++ {
+			size = 10*size + int(rest[at]-'0')
+		}
+		end := at + 2 + size
+		if at == 1 || end+2 > len(rest) || string(rest[at:at+2]) != "\r\n" || string(rest[end:end+2]) != "\r\n" {
+			break
+		}
+		items, rest = append(items, Reply{Kind: Bulk, Text: rest[at+2 : end]}), rest[end+2:]
+	}
+	texts := make([]byte, 0, len(buffered)-len(rest))
+	for i := first; i < len(items); i++ {
+		texts = append(texts, items[i].Text...)
+		items[i].Text = texts[len(texts)-len(items[i].Text) : len(texts) : len(texts)]
+	}
+	_, _ = in.Discard(len(buffered) - len(rest)) // which are buffered
+	return items
 }
 
 // readBody reads what follows a header that holds the number n.
@@ -132,12 +174,14 @@ func readBody(in *bufio.Reader, kind Kind, n int64, depth int) (Reply, error) {
 		n = 2 * min(n, longestValue)
 	}
 	items := make([]Reply, 0, min(n, firstItems))
-	for range n {
+	for {
+		if items = readStrings(in, items, n); int64(len(items)) == n {
+			return Reply{Kind: kind, Items: items}, nil
+		}
 		item, err := readReply(in, depth+1)
 		if err != nil {
 			return Reply{}, err
 		}
 		items = append(items, item)
 	}
-	return Reply{Kind: kind, Items: items}, nil
 }
