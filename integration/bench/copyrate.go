@@ -61,9 +61,13 @@ func measureCopy(t testbed.T, protocol router.Protocol, rounds int) string {
 	}
 	lines := []string{fmt.Sprint(moveKeys, " keys, idle")}
 	for kind, name := range copyKinds {
-		rate, old := median(now.rates[kind]), median(then.rates[kind])
+		var shares []float64 // of neighbouring moves, since the machine's speed drifts
+		for round, rate := range now.rates[kind] {
+			shares = append(shares, rate/then.rates[kind][round])
+		}
+		rate, old, share := median(now.rates[kind]), median(then.rates[kind]), median(shares)
 		lines = append(lines, fmt.Sprintf("%-21s %6.0f keys/s, at least %d: %s; %.2f of the release's %.0f, at least %g: %s",
-			name, rate, targetCopyRate, verdict(rate >= targetCopyRate), rate/old, old, targetCopyShare, verdict(rate/old >= targetCopyShare)))
+			name, rate, targetCopyRate, verdict(rate >= targetCopyRate), share, old, targetCopyShare, verdict(share >= targetCopyShare)))
 	}
 	return strings.Join(lines, "\n  ")
 }

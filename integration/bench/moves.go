@@ -22,7 +22,7 @@ const (
 	moveKeys        = 1_000_000
 	writesPerSecond = 10_000
 	// moveRounds bounds -rounds, since each round moves many keys.
-	moveRounds = 3
+	moveRounds = 5
 
 	targetPause        = 100 * time.Millisecond
 	targetMemoryGrowth = 1.25
