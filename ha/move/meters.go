@@ -137,7 +137,7 @@ func meteredLosses(record *router.MoveRecord, pool *router.Pool) (losses []route
 			loss.Cause, loss.What = router.LostServer, "server "+addr+" "+meter.Gap+", so it may have lost keys; their number is unknown"
 			losses = append(losses, loss)
 		case meter.Evicts:
-			loss.Routine, loss.What = true, "server "+addr+" "+meter.Gap+", so it is unknown how many keys it evicted"
+			loss.What = "server " + addr + " " + meter.Gap + ", so it is unknown how many keys it evicted"
 			losses = append(losses, loss)
 		}
 	}
