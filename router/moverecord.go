@@ -30,11 +30,13 @@ type MoveRecord struct {
 	Spared []int `json:"spared,omitempty"`
 	// Agreed has the strays that the operator was shown, and has agreed to lose.
 	Agreed []AgreedStrays `json:"agreed,omitempty"`
-	// StraysDeleted is set to the number found before they are deleted, and corrected
-	// afterwards. It is too high if the move was interrupted while it was cleaning.
+	// StraysDeleted counts those that were erased, and StraysRehomed those that went to their owners.
 	StraysDeleted int64 `json:"strays_deleted,omitempty"`
-	// StraysRehomed counts those that went to their owners instead.
 	StraysRehomed int64 `json:"strays_rehomed,omitempty"`
+	// OpenStrayCounts is how many attempts are adding to those, or were interrupted while they did.
+	OpenStrayCounts int `json:"open_stray_counts,omitempty"`
+	// Accounted means that Cost.Losses is complete, which it is not under a leader of the first release.
+	Accounted bool `json:"accounted,omitempty"`
 	// Meters follow the move's servers, by address, until it has finished.
 	Meters map[string]Meter `json:"meters,omitempty"`
 	// Unswept has the sweeps that are still owed. The next move inherits them.

@@ -2,7 +2,6 @@ package router
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -32,8 +31,8 @@ type MoveLoss struct {
 	// Keys is how many were counted. Unknown means that there may be any number more.
 	Keys    int64 `json:"keys"`
 	Unknown bool  `json:"unknown,omitempty"`
-	// Routine marks the evictions of a server that was given no keys, which a full
-	// cache has at any time.
+	// Routine marks what needs no notice, above all the evictions of a server that
+	// was given no keys, which a full cache has at any time.
 	Routine bool `json:"routine,omitempty"`
 	// What is a sentence for the operator.
 	What string `json:"what"`
@@ -86,22 +85,26 @@ func (m Meter) Run() string {
 	return fmt.Sprint(m.Process, "@", m.Started)
 }
 
-// Losses returns those of Cost. A leader of the first release records only their
-// sum, which leaves out what a cold move could not count. r may be nil.
+// Losses returns those of Cost. r may be nil.
 func (r *MoveRecord) Losses() []MoveLoss {
 	switch {
 	case r == nil:
 		return nil
-	case r.Cost.Losses != nil || r.Outcome != MoveSwitched:
+	case r.Accounted || r.Outcome == "":
 		return r.Cost.Losses
-	case r.Options.Cold && (r.Running() || slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.HasPrefix(w, UnsweptWarning) })):
-		return []MoveLoss{{Cause: LostCold, Keys: r.Cost.Lost, Unknown: true, What: "the keys that changed server were lost; their number is unknown"}}
-	case r.Cost.Lost == 0:
-		return nil
-	case r.Options.Cold:
-		return []MoveLoss{{Cause: LostCold, Keys: r.Cost.Lost, What: fmt.Sprint("the keys that changed server were lost: ", r.Cost.Lost)}}
 	}
-	return []MoveLoss{{Cause: LostTooBig, Keys: r.Cost.Lost, What: fmt.Sprint("the keys that were too big to copy were dropped: ", r.Cost.Lost)}}
+	return UnaccountedLosses(r.Cost.Lost, r.Options.Cold && r.Outcome == MoveSwitched)
+}
+
+// UnaccountedLosses returns the losses of a move as a proxy of the first release
+// reports it: with a count that leaves out evictions and dead servers.
+func UnaccountedLosses(counted int64, cold bool) []MoveLoss {
+	loss := MoveLoss{Cause: LostTooBig, Keys: counted, Unknown: true, Routine: counted == 0 && !cold}
+	loss.What = fmt.Sprintf("a proxy of an earlier release counted the lost keys as %d, which leaves out evictions and dead servers", counted)
+	if cold {
+		loss.Cause = LostCold
+	}
+	return []MoveLoss{loss}
 }
 
 // SumLosses returns how many keys were counted, and whether there may be more.

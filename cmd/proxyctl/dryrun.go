@@ -24,6 +24,9 @@ func (a *app) dryRun(cmd *cobra.Command, client *api.Client, change api.Change) 
 		return err
 	}
 	for _, e := range p.Estimates {
+		if !p.Checked {
+			e.Warnings = append(e.Warnings, api.EarlierRelease+", so this shows neither strays nor whether the keys fit")
+		}
 		printWarnings(cmd, e.Pool, e.Warnings)
 	}
 	refusal := foreseenRefusal(p, change)

@@ -44,12 +44,12 @@ func costLine(m api.Move) string {
 	if m.StraysRehomed > 0 {
 		parts = append(parts, strays(m.StraysRehomed)+" rehomed")
 	}
-	switch {
-	case m.StraysDeleted > 0 && m.Outcome != switched:
-		parts = append(parts, "up to "+strays(m.StraysDeleted)+" deleted")
-	case m.StraysDeleted > 0:
+	if m.StraysDeleted > 0 {
 		parts = append(parts, strays(m.StraysDeleted)+" deleted")
-	case m.StraysOnly && m.StraysRehomed == 0:
+	}
+	if m.StraysUncounted {
+		parts = append(parts, "an unknown number of strays handled just before an interruption")
+	} else if m.StraysOnly && m.StraysRehomed+m.StraysDeleted == 0 {
 		parts = append(parts, "no stray deleted or rehomed")
 	}
 	return fmt.Sprintf("%s, in %v; longest pause %.1f ms", strings.Join(parts, ", "), seconds(m.Seconds).Round(time.Millisecond), m.LongestPauseMS)

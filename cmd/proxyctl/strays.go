@@ -61,6 +61,9 @@ shows the same and asks. The placement does not change.`,
 // listStrays fails if a server could not be looked at.
 func (a *app) listStrays(cmd *cobra.Command, client *api.Client, change api.Change) error {
 	p, err := client.Estimate(cmd.Context(), change)
+	if err == nil {
+		err = p.VetLeader(change)
+	}
 	if err != nil {
 		return err
 	}

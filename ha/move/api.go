@@ -38,6 +38,8 @@ type Request struct {
 	// Databases, unless nil, is the pool's setting as it will be when the move starts.
 	// It is for a plan or a check of a change that also edits the pool.
 	Databases *[]int `json:"databases,omitempty"`
+	// Promised has, by address, the bytes that a change's other moves bring first. It is for a plan.
+	Promised map[string]int64 `json:"promised,omitempty"`
 	// Evictions has, by address, a server's count from when the request arrived. Even
 	// the connections that check a request make a full server evict.
 	Evictions map[string]int64 `json:"evictions,omitempty"`
@@ -110,7 +112,7 @@ type Status struct {
 	// Clean, Copy or Sweep. Both are 0 in the others.
 	Listed int64 `json:"listed"`
 	Total  int64 `json:"total"`
-	// WaitingFor names a replica whose first link the switch is waiting for.
+	// WaitingFor names a replica's first link, or another pool's move, that this one is waiting for.
 	WaitingFor string `json:"waiting_for,omitempty"`
 	// Rate is the keys copied a second, and Left the time that the step
 	// still needs. Each is 0 when unknown.
@@ -128,4 +130,6 @@ type Status struct {
 	// StraysDeleted and StraysRehomed are as in router.MoveRecord.
 	StraysDeleted int64 `json:"strays_deleted,omitempty"`
 	StraysRehomed int64 `json:"strays_rehomed,omitempty"`
+	// StraysUncounted means that there may have been more of either.
+	StraysUncounted bool `json:"strays_uncounted,omitempty"`
 }

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -50,34 +51,28 @@ func (c *copier) clean() (done bool, err error) {
 	select {
 	case err := <-c.cleaned:
 		if err == nil {
-			return true, c.job.record(c.noteCleaned)
+			return true, cmp.Or(c.handled.commit(c.job, true), c.job.record(c.noteCleaned))
 		}
-		if c.doomedStrays > 0 {
-			_ = c.job.record(c.noteStrays) // or else they all stay counted as deleted
-		}
+		_ = c.handled.commit(c.job, true) // or else the record says that it is incomplete
 		return false, err
 	case <-time.After(stride):
-		return false, nil
+		return false, c.handled.commit(c.job, false)
 	}
 }
 
 // agreeOnStrays fails unless the operator has agreed to lose every unexplained
-// stray. It records their number first, so that no ending of the move hides it.
+// stray.
 func (c *copier) agreeOnStrays() (map[string]erase.Consent, error) {
 	consents, err := c.strays.consents(c.pool.LastMove.Agreed)
 	if err != nil || len(consents) == 0 {
 		return nil, err
 	}
-	for _, strays := range c.strays.all() {
-		c.doomedStrays += strays.Keys.Total()
-	}
-	return consents, c.job.record(func(record *router.MoveRecord) { record.StraysDeleted += c.doomedStrays })
+	return consents, c.handled.begin(c.job)
 }
 
 // noteCleaned records what later attempts and the sweep may take for granted.
 func (c *copier) noteCleaned(record *router.MoveRecord) {
 	c.vouch(record)
-	c.noteStrays(record)
 	observe(record, c.progress.readings())
 	forgetCopies(record, c.joiners())
 	record.Copying, record.Spared = !c.options.Cold, c.spared()
@@ -99,12 +94,6 @@ func (c *copier) rid() []string {
 		return c.surveyed
 	}
 	return c.receivers
-}
-
-// noteStrays replaces the number that agreeOnStrays recorded by what was done.
-func (c *copier) noteStrays(record *router.MoveRecord) {
-	record.StraysRehomed += c.rehomed
-	record.StraysDeleted += max(c.erasedStrays-c.rehomed, 0) - c.doomedStrays
 }
 
 // litter returns the keys of a surveyed server's batch that must go before the copy. It
@@ -205,8 +194,8 @@ func (c *copier) selectLitter(addr string, databases []int, kind standing) erase
 			return keys[kind], err
 		},
 		Erased: func(keys int64) {
-			if kind == unexplained { // which one goroutine erases
-				c.erasedStrays += keys
+			if kind == unexplained {
+				c.handled.erase(keys)
 			}
 		},
 	}

@@ -34,8 +34,7 @@ type copier struct {
 
 	// strays has those that the clean step finds, and lateStrays those that the copy does.
 	strays, lateStrays *strayFinder
-	// These count the strays that were agreed to, deleted where they were, and copied first.
-	doomedStrays, erasedStrays, rehomed int64
+	handled            strayCount
 
 	scouting                     *scouting
 	surveyed                     []string
@@ -46,6 +45,8 @@ type copier struct {
 	sampling, fits bool
 	rooms          map[string]*room // by address
 	averages       map[string]int64 // the size of a key, by address
+	limited        map[string]bool  // the servers that have a limit, by address
+	turns          *turns
 	metered        time.Time
 	flushes        map[string]int64 // by address
 
@@ -59,8 +60,8 @@ type copier struct {
 	littered map[string]bool // the receivers with keys that the record explains
 }
 
-func openCopier(ctx context.Context, job job, progress *progress, linkPatience time.Duration) (*copier, error) {
-	f, err := newFleet(ctx, job, job.pool.Move.To, job.pool.LastMove.Options, progress)
+func openCopier(ctx context.Context, job job, w realWorld) (*copier, error) {
+	f, err := newFleet(ctx, job, job.pool.Move.To, job.pool.LastMove.Options, w.progress)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func openCopier(ctx context.Context, job job, progress *progress, linkPatience t
 	}
 	guard := f.guard(true)
 	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, littered: map[string]bool{}, flushes: map[string]int64{}}
-	c.linkPatience, c.growths = linkPatience, map[pair]growth{}
+	c.linkPatience, c.turns, c.growths = w.linkPatience, w.turns, map[pair]growth{}
 	if err := c.openRooms(); err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"ringproxy/internal/keyspace"
-	"ringproxy/router"
 )
 
 // defaultQuickKeys is the most keys on a move's servers that are all looked at
@@ -59,6 +58,12 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 	if err != nil {
 		return err
 	}
+	for addr, bytes := range p.Promised {
+		if memory, read := fc.memory[addr]; read {
+			memory.Used += bytes
+			fc.memory[addr] = memory
+		}
+	}
 	strays, err := newStrayFinder(f, owedSweeps(&p.topology, p.pool), false)
 	if err != nil {
 		return err
@@ -81,10 +86,9 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 			return nil
 		}
 		found := strays.sort(server.Addr(), batch)[unexplained]
-		if strays.count(server.Addr(), batch.Database, found); len(found) > 0 && p.Options.Strays == router.DeleteStrays {
-			if err := fc.free(server, batch.Database, found); err != nil {
-				return err
-			}
+		strays.count(server.Addr(), batch.Database, found)
+		if err := fc.weighStrays(server, batch.Database, found); err != nil {
+			return err
 		}
 		if err := f.vetMarkers(server, batch); err != nil {
 			return err

@@ -1,11 +1,14 @@
 package move
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"ringproxy/internal/keyspace"
+	"ringproxy/router"
 )
 
 const (
@@ -89,25 +92,43 @@ func (fc *forecast) weigh(giver keyspace.Server, batch keyspace.Batch, times flo
 	from := fc.memory[giver.Addr()]
 	addSizes(from, fc.frees[giver.Addr()], sizes, from.AverageSize(), times)
 	for i := 0; i < len(receivers) && !fc.fleet.options.Cold; i++ {
-		to := fc.memory[receivers[i]]
-		if to.LargestItem > 0 && sizes[i] > to.LargestItem {
-			fc.tooLarge, fc.firstTooLarge = fc.tooLarge+1, keys[i]
-			continue
-		}
-		addSizes(to, fc.gets[receivers[i]], sizes[i:i+1], from.AverageSize(), times)
-		addSizes(to, fc.lasting[receivers[i]], sizes[i:i+1], from.AverageSize(), times*from.LastingShare())
+		fc.give(from, receivers[i], keys[i], sizes[i], times)
 	}
 	return nil
 }
 
-// free allows for keys that a server loses before the copy.
-func (fc *forecast) free(server keyspace.Server, database int, keys [][]byte) error {
+// give adds a key to a server's load, a number of times. It needs fc.mu.
+func (fc *forecast) give(from keyspace.Memory, addr string, key []byte, size int64, times float64) {
+	switch to, answered := fc.memory[addr]; {
+	case !answered:
+	case to.LargestItem > 0 && size > to.LargestItem && times > 0:
+		fc.tooLarge, fc.firstTooLarge = fc.tooLarge+1, key
+	default:
+		addSizes(to, fc.gets[addr], []int64{size}, from.AverageSize(), times)
+		addSizes(to, fc.lasting[addr], []int64{size}, from.AverageSize(), times*from.LastingShare())
+	}
+}
+
+// weighStrays allows for strays that are deleted or rehomed before the copy. It takes
+// every owner to lack its key.
+func (fc *forecast) weighStrays(server keyspace.Server, database int, keys [][]byte) error {
+	f := fc.fleet
+	if len(keys) == 0 || f.options.Strays != router.DeleteStrays && f.options.Strays != router.RehomeStrays {
+		return nil
+	}
 	sizes, err := server.Sizes(database, keys)
 	fc.mu.Lock()
 	defer fc.mu.Unlock()
-	memory := fc.memory[server.Addr()]
-	addSizes(memory, fc.gets[server.Addr()], sizes, memory.AverageSize(), -1)
-	addSizes(memory, fc.lasting[server.Addr()], sizes, memory.AverageSize(), -memory.LastingShare())
+	from := fc.memory[server.Addr()]
+	for i, size := range sizes {
+		if fc.give(from, server.Addr(), keys[i], size, -1); f.options.Strays == router.DeleteStrays {
+			continue
+		}
+		owner, next := f.server(keys[i]), f.away(keys[i]).Addr
+		if fc.give(from, owner, keys[i], size, 1); next != owner {
+			fc.give(from, next, keys[i], size, 1)
+		}
+	}
 	return err
 }
 
@@ -130,7 +151,7 @@ func (fc *forecast) verdict() error {
 	}
 	var lines []string
 	evict := true
-	for _, addr := range fc.fleet.receivers {
+	for _, addr := range slices.Sorted(maps.Keys(fc.memory)) {
 		if why := fc.shortage(addr); why != "" {
 			lines, evict = append(lines, why), evict && fc.fleet.evictionHelps(fc.memory[addr])
 		}
@@ -140,6 +161,9 @@ func (fc *forecast) verdict() error {
 	}
 	if len(lines) > mostShortages {
 		lines = append(lines[:mostShortages], "and more, which --dry-run lists")
+	}
+	if fc.fleet.options.Strays == router.RehomeStrays {
+		lines = append(lines, "that counts the strays, which go to their present owners before any key moves")
 	}
 	return refuse("the keys do not fit\n%s\n%s", strings.Join(lines, "\n"), roomAdvice(evict))
 }
@@ -171,6 +195,11 @@ func (fc *forecast) outlook(addr string) *Outlook {
 // every moving key can refuse it.
 func (c *copier) checkRoom() (done bool, err error) {
 	if c.forecast == nil {
+		waitingFor := c.turns.take(c)
+		if c.progress.await(waitingFor); waitingFor != "" {
+			time.Sleep(linkPoll)
+			return false, c.ctx.Err()
+		}
 		if c.forecast, err = c.newForecast(c.involved()); err != nil || !c.forecast.needed() {
 			return err == nil, err
 		}

@@ -55,6 +55,7 @@ type term struct {
 	changing sync.Mutex // Start and Abort take turns
 	mu       sync.Mutex
 	runs     map[string]*run // by pool
+	turns    turns
 }
 
 // run is the goroutine that carries out one move.
@@ -231,7 +232,7 @@ func (t *term) launch(pool *router.Pool, inherited bool) {
 	t.runs[pool.Name] = r
 	t.mu.Unlock()
 	p := &procedure{
-		leader: t.leader, world: realWorld{r.progress, t.linkPatience}, progress: r.progress,
+		leader: t.leader, world: realWorld{r.progress, t.linkPatience, &t.turns}, progress: r.progress,
 		log: t.log.With("pool", pool.Name), pool: pool.Name, number: r.number,
 	}
 	go func() {

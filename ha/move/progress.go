@@ -132,7 +132,7 @@ func (p *progress) status(pool *router.Pool, now time.Time) Status {
 		Pool: pool.Name, Number: record.Number, Options: record.Options, Step: Track, Restarts: record.Restarts,
 		Elapsed: max(now.Sub(record.Started), 0),
 		Outcome: record.Outcome, Error: record.Error, Cost: record.Cost, Warnings: record.Warnings,
-		StraysDeleted: record.StraysDeleted, StraysRehomed: record.StraysRehomed,
+		StraysDeleted: record.StraysDeleted, StraysRehomed: record.StraysRehomed, StraysUncounted: record.OpenStrayCounts > 0,
 	}
 	s.Cost.Losses = record.Losses()
 	switch {

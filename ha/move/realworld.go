@@ -13,6 +13,7 @@ import (
 type realWorld struct {
 	progress     *progress
 	linkPatience time.Duration
+	turns        *turns
 }
 
 func (realWorld) now() time.Time { return time.Now() }
@@ -39,7 +40,7 @@ func (realWorld) within(d time.Duration, work, overdue func()) bool {
 }
 
 func (w realWorld) open(ctx context.Context, job job) (servers, error) {
-	return openCopier(ctx, job, w.progress, w.linkPatience)
+	return openCopier(ctx, job, w)
 }
 
 func (w realWorld) sweep(ctx context.Context, job job, tally *swept) error {

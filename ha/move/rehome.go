@@ -35,7 +35,7 @@ func (c *copier) rehome(addr string, database int, strays [][]byte) (spent [][]b
 		if err := c.vetUnhomed(addr, database, keys, done); err != nil {
 			return nil, fmt.Errorf("server %s: %w", node.Addr, err)
 		}
-		c.rehomed += int64(len(result.Copied))
+		c.handled.copy(int64(len(result.Copied)))
 		spent = append(spent, done...)
 	}
 	return spent, nil
@@ -50,7 +50,7 @@ func (c *copier) vetUnhomed(addr string, database int, strays, taken [][]byte) e
 	left := slices.DeleteFunc(slices.Clone(strays), func(key []byte) bool { return isTaken[string(key)] })
 	sizes, err := c.servers[addr].Sizes(database, left)
 	if i := slices.IndexFunc(sizes, func(size int64) bool { return size != 0 }); i >= 0 {
-		return refuse("it could not take the stray %s, which stays on %s; give it more memory, or pass --strays delete", keyspace.Quote(left[i]), addr)
+		return refuse("it could not take the stray %s, which stays on %s; give it more memory or a larger item size, or pass --strays delete", keyspace.Quote(left[i]), addr)
 	}
 	return err
 }

@@ -25,7 +25,7 @@ type swept struct {
 // account sets the losses in a pool's record from its meters, and keeps the copyLosses.
 func account(pool *router.Pool, more ...router.MoveLoss) {
 	record := pool.LastMove
-	losses := slices.DeleteFunc(slices.Clone(record.Losses()), func(l router.MoveLoss) bool {
+	losses := slices.DeleteFunc(slices.Clone(record.Cost.Losses), func(l router.MoveLoss) bool {
 		return l.Cause != router.LostTooBig && l.Cause != router.LostStale
 	})
 	losses = append(losses, more...)
@@ -35,7 +35,7 @@ func account(pool *router.Pool, more ...router.MoveLoss) {
 			losses = append(losses, loss)
 		}
 	}
-	record.Cost.Losses = losses
+	record.Cost.Losses, record.Accounted = losses, true
 	record.Cost.Lost, _ = router.SumLosses(losses)
 }
 

@@ -290,3 +290,39 @@ func TestStraysThatWillBeDeletedTakeNoRoom(t *testing.T) {
 	r.startAgreed(r.onlyA(), router.MoveOptions{}, plan.Strays)
 	r.await(router.MoveSwitched)
 }
+
+func TestMovesThatShareAReceiverTakeTurns(t *testing.T) {
+	r := newRig(t, router.Redis, "--maxmemory", "12mb", "--maxmemory-policy", "allkeys-lru")
+	r.edit(func(t *router.Topology) {
+		t.Pools[0].Nodes = t.Pools[0].Nodes[:1]
+		t.Pools = append(t.Pools, t.Pools[0].Clone())
+		t.Pools[1].Name, t.Pools[1].Database, t.Pools[1].Nodes[0].Addr = "other", 1, r.servers[1].Addr
+	})
+	r.stock("bulky:", 1700, bulkySize)
+	r.servers[1].Do("EVAL", "redis.call('SELECT', 1) for i = 1, 1700 do redis.call('SET', i, string.rep('v', 3900)) end", "0")
+	spare, to := r.servers[3], r.pool().Placement
+	to.Nodes[0].Addr = spare.Addr
+	plan, err := r.mover.Plan(t.Context(), Request{Pool: "other", To: to, Promised: map[string]int64{spare.Addr: 1700 * bulkySize}})
+	expectText(t, "the second plan", fmt.Sprint(plan.NoRoom, err), "do not fit")
+
+	r.mover.quickKeys = 0
+	r.start(to, router.MoveOptions{Rate: 1000})
+	testbed.Eventually(t, "a copy", func() bool { s, _ := r.mover.Status("cache"); return s.Cost.Moved > 0 })
+	_, err = r.mover.Start(t.Context(), Request{Pool: "other", To: to})
+	testbed.Must(t, err)
+	r.await(router.MoveSwitched)
+	var second Status
+	testbed.Eventually(t, "the second move", func() bool { second, _ = r.mover.Status("other"); return second.Step == Done })
+	if expectText(t, "its error", second.Error, "the keys do not fit\n"); stat(t, spare, "evicted_keys") > 0 {
+		t.Error("the receiver has evicted")
+	}
+}
+
+func TestAPlanCountsTheStraysThatItWouldRehome(t *testing.T) {
+	r := newRig(t, router.Redis)
+	theirs := slices.DeleteFunc(names("old:", 3000), func(name string) bool { return r.owner(r.pool().Placement, name) != r.servers[1] })
+	r.stockServer(r.servers[0], theirs, bulkySize)
+	r.servers[1].Do("CONFIG", "SET", "maxmemory", "4mb")
+	plan, err := r.mover.Plan(t.Context(), Request{Pool: "cache", To: r.pool().Placement, Options: router.MoveOptions{StraysOnly: true, Strays: router.RehomeStrays}})
+	expectText(t, "the plan", fmt.Sprint(plan.NoRoom, err), "server "+r.servers[1].Addr+" holds", "that counts the strays")
+}

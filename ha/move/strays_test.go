@@ -338,3 +338,22 @@ func TestAFailedRehomingClaimsNoDeletion(t *testing.T) {
 	}
 	expectKept()
 }
+
+func TestAnInterruptedRehomingClaimsNoDeletionAndNoExactCount(t *testing.T) {
+	r := newRig(t, router.Redis)
+	r.fill()
+	right := r.cross()
+	shown := r.strays(right)
+	for _, s := range r.servers[:2] {
+		s.Do("CLIENT", "PAUSE", "30000", "WRITE")
+	}
+	r.startAgreed(r.pool().Placement, router.MoveOptions{Strays: router.RehomeStrays, StraysOnly: true}, shown)
+	testbed.Eventually(t, "the rehoming", func() bool { s, _ := r.mover.Status("cache"); return s.StraysUncounted })
+	testbed.Must(t, r.mover.Abort(t.Context(), "cache"))
+	for _, s := range r.servers[:2] {
+		s.Do("CLIENT", "UNPAUSE")
+	}
+	if s := r.await(router.MoveAborted); s.StraysDeleted != 0 || !s.StraysUncounted {
+		t.Errorf("the report is %+v", s)
+	}
+}

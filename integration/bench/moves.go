@@ -158,7 +158,7 @@ func awaitMove(t testbed.T, proxy *testbed.Proxy, enough func(api.Move) bool) ap
 	for client := adminOf(proxy); ; time.Sleep(20 * time.Millisecond) {
 		m, err := client.Move(context.Background(), movePool)
 		testbed.Must(t, err)
-		if m.Outcome != "" && m.Outcome != string(router.MoveSwitched) || !m.Lossless() {
+		if lost, _ := router.SumLosses(m.Losses); m.Outcome != "" && m.Outcome != string(router.MoveSwitched) || lost > 0 {
 			t.Fatalf("the move ended as %+v", m)
 		}
 		if enough(m) {

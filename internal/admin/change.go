@@ -108,17 +108,23 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 	if s.ReadOnly {
 		result.Notes = append(result.Notes, errReadOnly.Error())
 	}
+	promised := map[string]int64{}
 	for _, m := range p.Moves {
 		if m.Running {
 			result.Notes = append(result.Notes, "pool "+m.Pool+": this move is already under way")
 			continue
 		}
-		counted, err := s.Mover.Plan(ctx, moveRequest(p, m, c))
+		request := moveRequest(p, m, c)
+		request.Promised = promised
+		counted, err := s.Mover.Plan(ctx, request)
 		if err != nil {
 			return api.Plan{}, err
 		}
 		estimate := api.Estimate{Pool: m.Pool, Keys: counted.Keys, Moving: counted.Moving, Warnings: counted.Warnings, NoRoom: counted.NoRoom}
 		for _, server := range counted.Servers {
+			if server.Memory != nil {
+				promised[server.Addr] += server.Memory.Peak - server.Memory.Bytes
+			}
 			estimate.Uncounted = estimate.Uncounted || server.Unreachable
 			estimate.Servers = append(estimate.Servers, api.ServerEstimate{
 				Node: server.Node, Addr: server.Addr, Keys: server.Keys, Gives: server.Gives, Receives: server.Receives,

@@ -69,6 +69,7 @@ func describeMove(s move.Status) api.Move {
 		Seconds: s.Elapsed.Seconds(), Restarts: s.Restarts, Outcome: string(s.Outcome), Error: s.Error,
 		KeysMoved: s.Cost.Moved, Losses: s.Cost.Losses, Dropped: s.Cost.Dropped,
 		StraysOnly: s.Options.StraysOnly, StraysDeleted: s.StraysDeleted, StraysRehomed: s.StraysRehomed,
+		StraysUncounted: s.StraysUncounted, Accounted: true,
 		LongestPauseMS: milliseconds(s.Cost.LongestPause), Warnings: s.Warnings,
 	}
 	if counted, unknown := router.SumLosses(m.Losses); !unknown {

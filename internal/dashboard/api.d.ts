@@ -78,6 +78,7 @@ interface Move {
   losses?: { what: string }[];
   strays_only?: boolean;
   strays_rehomed?: number;
+  strays_uncounted?: boolean;
   strays_deleted?: number;
   longest_pause_ms: number;
   warnings?: string[];

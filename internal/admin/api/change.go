@@ -69,19 +69,26 @@ type Plan struct {
 	Moves []Move `json:"moves,omitempty"`
 }
 
-// VetLeader refuses a change that the leader who made its plan would carry out by
-// erasing keys that nobody has been shown.
+// EarlierRelease says why a plan is not Checked.
+const EarlierRelease = "the leader, or the proxy that was asked, runs an earlier release"
+
+// VetLeader refuses a change that needs what its plan would lack or hide, had it
+// come from or through a proxy of an earlier release.
 func (p Plan) VetLeader(c Change) error {
-	if c.Flush && !p.Checked {
-		return &Error{Code: Refused, Message: "the leader runs an earlier release, which cannot show what --flush would erase; finish the upgrade, or empty the server yourself"}
+	var why string
+	switch {
+	case p.Checked:
+		return nil
+	case c.Flush:
+		why = "cannot show what --flush would erase; finish the upgrade, or empty the server yourself"
+	case c.Strays != "" || c.Op == TidyStrays:
+		why = "cannot show strays, and as leader erases them unasked; finish the upgrade first"
+	case c.AllowEviction:
+		why = "neither checks that keys fit nor counts evictions; finish the upgrade first"
+	default:
+		return nil
 	}
-	if c.Strays != "" && !p.Checked {
-		return &Error{Code: Refused, Message: "the leader runs an earlier release, which cannot show what --strays would erase, and erases strays unasked; finish the upgrade first"}
-	}
-	if c.AllowEviction && !p.Checked {
-		return &Error{Code: Refused, Message: "the leader runs an earlier release, which neither checks that keys fit nor counts evictions; finish the upgrade first, or leave out --allow-eviction"}
-	}
-	return nil
+	return &Error{Code: Refused, Message: EarlierRelease + ", which " + why}
 }
 
 // Estimate counts the keys that a move would transfer.

@@ -199,5 +199,8 @@ func exchange(request *http.Request, into any) error {
 	if decoder.Decode(refusal) != nil || refusal.Code == "" {
 		return fmt.Errorf("its answer is not that of an admin API: %s", response.Status)
 	}
+	if strings.Contains(refusal.Message, "json: unknown field") || strings.HasPrefix(refusal.Message, "unknown op") {
+		refusal.Message += "\nif " + EarlierRelease + ", finish the upgrade first"
+	}
 	return refusal
 }

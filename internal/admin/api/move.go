@@ -1,6 +1,10 @@
 package api
 
-import "ringproxy/router"
+import (
+	"encoding/json"
+
+	"ringproxy/router"
+)
 
 // Move is the progress, and in the end the cost, of a move.
 type Move struct {
@@ -11,7 +15,7 @@ type Move struct {
 	StraysOnly bool `json:"strays_only,omitempty"`
 	// Step is track, clean, copy, catch-up, hold, switch, sweep or done.
 	Step string `json:"step"`
-	// WaitingFor names a replica whose first link the switch is waiting for.
+	// WaitingFor names a replica's first link, or another pool's move, that this one is waiting for.
 	WaitingFor string `json:"waiting_for,omitempty"`
 	// Listed of about Total keys have been looked at in this step.
 	Listed        int64   `json:"listed"`
@@ -26,14 +30,28 @@ type Move struct {
 	KeysMoved int64  `json:"keys_moved"`
 	// KeysLost is the sum of Losses, and null if the number of any is unknown.
 	// KeysEvicted is the part of them that servers counted as evictions.
-	KeysLost       *int64            `json:"keys_lost"`
-	KeysEvicted    int64             `json:"keys_evicted,omitempty"`
-	Losses         []router.MoveLoss `json:"losses,omitempty"`
-	StraysRehomed  int64             `json:"strays_rehomed,omitempty"`
-	StraysDeleted  int64             `json:"strays_deleted,omitempty"`
-	Dropped        []string          `json:"dropped,omitempty"`
-	LongestPauseMS float64           `json:"longest_pause_ms"`
-	Warnings       []string          `json:"warnings,omitempty"`
+	KeysLost      *int64            `json:"keys_lost"`
+	KeysEvicted   int64             `json:"keys_evicted,omitempty"`
+	Losses        []router.MoveLoss `json:"losses,omitempty"`
+	StraysRehomed int64             `json:"strays_rehomed,omitempty"`
+	StraysDeleted int64             `json:"strays_deleted,omitempty"`
+	// StraysUncounted means that there may have been more of either.
+	StraysUncounted bool `json:"strays_uncounted,omitempty"`
+	// Accounted is false in an answer that came from, or through, a proxy of the first release.
+	Accounted      bool     `json:"accounted,omitempty"`
+	Dropped        []string `json:"dropped,omitempty"`
+	LongestPauseMS float64  `json:"longest_pause_ms"`
+	Warnings       []string `json:"warnings,omitempty"`
+}
+
+// UnmarshalJSON takes a loss that is not Accounted for unknown.
+func (m *Move) UnmarshalJSON(data []byte) error {
+	type fields Move
+	err := json.Unmarshal(data, (*fields)(m))
+	if !m.Accounted && m.KeysLost != nil && m.Outcome != "" {
+		m.KeysLost, m.Losses = nil, router.UnaccountedLosses(*m.KeysLost, m.Cold && m.Outcome == string(router.MoveSwitched))
+	}
+	return err
 }
 
 // Lossless reports whether the move is known to have lost no key.

@@ -50,11 +50,11 @@ const cost = (move) =>
     ? [
         !move.strays_only && `${plural(move.keys_moved, "key")} moved`,
         lost(move),
-        ...strays(move, ""),
+        ...strays(move),
         `took ${count(move.seconds)} s`,
         `longest pause ${count(move.longest_pause_ms)} ms`,
       ]
-    : [move.outcome, move.error, "the placement is unchanged", lost(move), ...strays(move, "up to ")];
+    : [move.outcome, move.error, "the placement is unchanged", lost(move), ...strays(move)];
 
 /** @param {Move} move */
 function lost({ keys_lost, keys_evicted }) {
@@ -62,10 +62,11 @@ function lost({ keys_lost, keys_evicted }) {
   return keys_evicted ? `${total} (${count(keys_evicted)} evicted)` : total;
 }
 
-/** @type {(move: Move, bound: string) => string[]} */
-const strays = (move, bound) => [
+/** @type {(move: Move) => string[]} */
+const strays = (move) => [
   move.strays_rehomed ? `${plural(move.strays_rehomed, "stray")} rehomed` : "",
-  move.strays_deleted ? `${bound}${plural(move.strays_deleted, "stray")} deleted` : "",
+  move.strays_deleted ? `${plural(move.strays_deleted, "stray")} deleted` : "",
+  move.strays_uncounted ? "an unknown number of strays handled just before an interruption" : "",
 ];
 
 part("abort").addEventListener("click", async () => {
