@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -43,6 +44,7 @@ type copier struct {
 
 	forecast       *forecast // nil until the copy step
 	sampling, fits bool
+	postponed      keySet           // written while the copy's listing was being sampled
 	rooms          map[string]*room // by address
 	averages       map[string]int64 // the size of a key, by address
 	limited        map[string]bool  // the servers that have a limit, by address
@@ -69,7 +71,7 @@ func openCopier(ctx context.Context, job job, w realWorld) (*copier, error) {
 		return nil, err
 	}
 	guard := f.guard(true)
-	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, littered: map[string]bool{}, flushes: map[string]int64{}}
+	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, postponed: keySet{}, littered: map[string]bool{}, flushes: map[string]int64{}}
 	c.linkPatience, c.turns, c.growths = w.linkPatience, w.turns, map[pair]growth{}
 	if err := c.openRooms(); err != nil {
 		return nil, err
@@ -187,7 +189,17 @@ func (c *copier) byRoute(keys keySet) map[route][][]byte {
 	return groups
 }
 
+// recopy writes nothing until the keys are known to fit. Those written before the
+// copy's listing begins will be in it, and the others are kept for later.
 func (c *copier) recopy(keys keySet) (big []bigKey, err error) {
+	if c.sampling {
+		maps.Copy(c.postponed, keys)
+	}
+	if !c.fits {
+		return nil, nil
+	}
+	maps.Copy(keys, c.postponed)
+	clear(c.postponed)
 	var group errgroup.Group
 	group.SetLimit(mostWalkers)
 	for r, names := range c.byRoute(keys) {

@@ -212,7 +212,10 @@ func (c *copier) checkRoom() (done bool, err error) {
 		if c.sampling = false; c.forecast.verdict() == nil {
 			return true, nil
 		}
+		// The count may take long, so the copy gets a new listing after it.
 		c.forecast.reset()
+		clear(c.postponed)
+		c.copying = c.walk(c.reached(c.givers), c.copyBatch)
 		c.weighing = c.walk(c.reached(c.givers), func(giver keyspace.Server, batch keyspace.Batch) error {
 			return c.forecast.weigh(giver, batch, 1)
 		})
@@ -220,6 +223,5 @@ func (c *copier) checkRoom() (done bool, err error) {
 	if done, err = c.weighing.advance(); !done || err != nil {
 		return false, err
 	}
-	c.progress.expect(c.copying.total)
 	return true, c.forecast.verdict()
 }

@@ -310,6 +310,9 @@ func TestMovesThatShareAReceiverTakeTurns(t *testing.T) {
 	testbed.Eventually(t, "a copy", func() bool { s, _ := r.mover.Status("cache"); return s.Cost.Moved > 0 })
 	_, err = r.mover.Start(t.Context(), Request{Pool: "other", To: to})
 	testbed.Must(t, err)
+	testbed.Eventually(t, "the second move to wait", func() bool { s, _ := r.mover.Status("other"); return s.WaitingFor != "" || s.Step == Done })
+	// Redis announces writes without their database, so these look like changes to both pools.
+	r.servers[1].Do("EVAL", "for i = 1, 1700 do redis.call('SET', i, 1) redis.call('DEL', i) end", "0")
 	r.await(router.MoveSwitched)
 	var second Status
 	testbed.Eventually(t, "the second move", func() bool { second, _ = r.mover.Status("other"); return second.Step == Done })
