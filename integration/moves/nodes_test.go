@@ -102,10 +102,17 @@ func (f nodeFailure) run(r *rig) {
 		victim.Start()
 	}
 	r.resume(f.step)
+	m := c.ended()
 	if f.early || decided {
-		c.switched()
-	} else if m := c.ended(); m.Outcome != string(router.MoveFailed) || !strings.Contains(m.Error, victim.Addr) {
+		if m.Outcome != string(router.MoveSwitched) {
+			r.t.Fatalf("the move ended as %+v", m)
+		}
+	} else if m.Outcome != string(router.MoveFailed) || !strings.Contains(m.Error, victim.Addr) {
 		r.t.Errorf("the move ended as %+v, want a failure that names %s", m, victim.Addr)
+	}
+	// The report owns up to a server that died with the only copies, and to no other.
+	if lost := f.role == "giver" || decided; m.Lossless() == lost || lost && (m.KeysLost != nil || m.Losses[0].Addr != victim.Addr) {
+		r.t.Errorf("the report is %+v", m)
 	}
 	if !f.early {
 		victim.Start()

@@ -166,7 +166,10 @@ func TestDeadNodeIsDrainedColdAndBringsNoOldValueBack(t *testing.T) {
 			check := fill(p, testbed.Redis, "w")
 			servers[1].Start()
 			p.AwaitWhole()
-			change(p, "set-weight", "b", "1")
+			if onFailure == "fail" { // and so no ejection explains its keys
+				refused(t, p.Ctl("set-weight", "b", "1", "--yes"), "has strays")
+			}
+			change(p, "set-weight", "b", "1", "--strays", "delete")
 			check()
 			converse(t, p.Dial(pool), "EXISTS "+gone, ":0")
 		})
