@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"ringproxy/internal/testbed"
@@ -74,11 +75,14 @@ func (w *stockedPool) reshape() {
 	}
 	counted, unknown := router.SumLosses(status.Cost.Losses)
 	t.Logf("%s with %+v: %v %s %s; %d of %d keys are missing, and %d counted", what, options, err, status.Outcome, status.Error, missing, len(before), counted)
-	if unknown || missing > counted || len(after) > len(before) || status.Restarts > 0 {
+	if unknown || missing > counted || len(after) > len(before) || status.Restarts > 0 && !options.AllowEviction {
 		t.Errorf("the report is %+v", status)
 	}
-	if err != nil || status.Outcome == router.MoveFailed {
-		expectText(t, "the refusal", fmt.Sprint(err, status.Error), "do not fit")
+	// A server that is allowed to overflow may also evict the move's marker, or be unable to evict enough.
+	why := fmt.Sprint(err, status.Error)
+	overflowed := options.AllowEviction && (strings.Contains(why, "OOM") || strings.Contains(why, "being evicted"))
+	if (err != nil || status.Outcome == router.MoveFailed) && !overflowed {
+		expectText(t, "the refusal", why, "do not fit")
 	}
 	if harmed := slices.ContainsFunc(status.Cost.Losses, func(l router.MoveLoss) bool { return !l.Routine }); harmed && !options.Cold && !options.AllowEviction {
 		t.Errorf("a receiver lost keys unasked: %v", status.Cost.Losses)
