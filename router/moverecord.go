@@ -100,6 +100,9 @@ const (
 	KeepStrays StrayAction = "keep"
 )
 
+// Erases reports whether the action takes strays off their servers.
+func (a StrayAction) Erases() bool { return a == DeleteStrays || a == RehomeStrays }
+
 // MoveOutcome is how a move ended.
 type MoveOutcome string
 

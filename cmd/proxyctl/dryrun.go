@@ -13,6 +13,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/erase"
+	"ringproxy/router"
 )
 
 func (a *app) dryRun(cmd *cobra.Command, client *api.Client, change api.Change) error {
@@ -68,7 +69,7 @@ func printEstimate(out io.Writer, e api.Estimate, cold bool) {
 	}
 }
 
-func outlookCells(o *api.Outlook) string {
+func outlookCells(o *router.Outlook) string {
 	if o == nil {
 		return "?\t?\t?\t?"
 	}

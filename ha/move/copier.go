@@ -47,7 +47,6 @@ type copier struct {
 	postponed      keySet           // written while the copy's listing was being sampled
 	rooms          map[string]*room // by address
 	averages       map[string]int64 // the size of a key, by address
-	limited        map[string]bool  // the servers that have a limit, by address
 	turns          *turns
 	metered        time.Time
 	flushes        map[string]int64 // by address

@@ -23,8 +23,7 @@ func (p *proposal) vetQuickly(f *fleet, fc *forecast) error {
 	if err := f.vetDatabases(); err != nil || !fc.needed() || len(p.Strays) > 0 { // which take room until they go
 		return err
 	}
-	weigh := func(giver keyspace.Server, batch keyspace.Batch) error { return fc.weigh(giver, batch, 1) }
-	if err := f.walk(f.reached(f.givers), weigh).finish(); err != nil {
+	if err := fc.weighEveryKey().finish(); err != nil {
 		return err
 	}
 	return fc.verdict()

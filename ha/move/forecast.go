@@ -97,6 +97,13 @@ func (fc *forecast) weigh(giver keyspace.Server, batch keyspace.Batch, times flo
 	return nil
 }
 
+// weighEveryKey returns a walk that adds each moving key.
+func (fc *forecast) weighEveryKey() *walk {
+	return fc.fleet.walk(fc.fleet.reached(fc.fleet.givers), func(giver keyspace.Server, batch keyspace.Batch) error {
+		return fc.weigh(giver, batch, 1)
+	})
+}
+
 // give adds a key to a server's load, a number of times. It needs fc.mu.
 func (fc *forecast) give(from keyspace.Memory, addr string, key []byte, size int64, times float64) {
 	switch to, answered := fc.memory[addr]; {
@@ -113,7 +120,7 @@ func (fc *forecast) give(from keyspace.Memory, addr string, key []byte, size int
 // every owner to lack its key.
 func (fc *forecast) weighStrays(server keyspace.Server, database int, keys [][]byte) error {
 	f := fc.fleet
-	if len(keys) == 0 || f.options.Strays != router.DeleteStrays && f.options.Strays != router.RehomeStrays {
+	if len(keys) == 0 || !f.options.Strays.Erases() {
 		return nil
 	}
 	sizes, err := server.Sizes(database, keys)
@@ -178,13 +185,13 @@ func (fc *forecast) warnings() []string {
 }
 
 // outlook returns a server's part of the forecast, or nil if it did not answer.
-func (fc *forecast) outlook(addr string) *Outlook {
+func (fc *forecast) outlook(addr string) *router.Outlook {
 	memory, read := fc.memory[addr]
 	if !read {
 		return nil
 	}
 	peak := memory.Used + fc.gets[addr].Bytes()
-	return &Outlook{
+	return &router.Outlook{
 		Bytes: memory.Used, Limit: memory.Limit, Peak: peak, After: max(peak-fc.frees[addr].Bytes(), memory.Emptied().Used),
 		Short: shortage(addr, memory, fc.gets[addr], headroom(memory.Limit)) != "",
 	}
@@ -216,9 +223,7 @@ func (c *copier) checkRoom() (done bool, err error) {
 		c.forecast.reset()
 		clear(c.postponed)
 		c.copying = c.walk(c.reached(c.givers), c.copyBatch)
-		c.weighing = c.walk(c.reached(c.givers), func(giver keyspace.Server, batch keyspace.Batch) error {
-			return c.forecast.weigh(giver, batch, 1)
-		})
+		c.weighing = c.forecast.weighEveryKey()
 	}
 	if done, err = c.weighing.advance(); !done || err != nil {
 		return false, err

@@ -155,7 +155,7 @@ func addSizes(memory keyspace.Memory, load *keyspace.Load, sizes []int64, averag
 
 // openRooms takes a first reading of each server.
 func (c *copier) openRooms() error {
-	c.rooms, c.averages, c.limited = map[string]*room{}, map[string]int64{}, map[string]bool{}
+	c.rooms, c.averages = map[string]*room{}, map[string]int64{}
 	for addr := range c.servers {
 		c.rooms[addr] = &room{fleet: c.fleet, addr: addr}
 	}
@@ -164,7 +164,7 @@ func (c *copier) openRooms() error {
 		memory, err := c.readMemory(addr)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.rooms[addr].memory, c.averages[addr], c.limited[addr] = memory, memory.AverageSize(), memory.Limit > 0
+		c.rooms[addr].memory, c.averages[addr] = memory, memory.AverageSize()
 		return err
 	})
 }

@@ -23,7 +23,7 @@ func (t *turns) take(c *copier) (waitingFor string) {
 		if holder := t.holders[c.identities[addr]]; holder != nil && holder.ctx.Err() == nil {
 			return "the move of pool " + holder.pool.Name
 		}
-		if c.limited[addr] {
+		if c.rooms[addr].memory.Limit > 0 {
 			wanted[c.identities[addr]] = c
 		}
 	}

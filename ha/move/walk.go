@@ -28,7 +28,6 @@ type walk struct {
 	visit    visitor
 	reserved bool // list the reserved keys alone
 	counted  bool
-	total    int64  // of the keys, once counted
 	legs     []*leg // those not finished
 }
 
@@ -86,14 +85,15 @@ func (w *walk) count() (err error) {
 	if w.counted {
 		return nil
 	}
+	var total int64
 	for _, l := range w.legs {
 		if l.databases, l.keys, err = w.fleet.census(l.server); err != nil {
 			return err
 		}
-		w.total += l.keys
+		total += l.keys
 	}
 	w.counted = true
-	w.fleet.progress.expect(w.total)
+	w.fleet.progress.expect(total)
 	return nil
 }
 

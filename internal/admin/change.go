@@ -126,10 +126,7 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 				promised[server.Addr] += server.Memory.Peak - server.Memory.Bytes
 			}
 			estimate.Uncounted = estimate.Uncounted || server.Unreachable
-			estimate.Servers = append(estimate.Servers, api.ServerEstimate{
-				Node: server.Node, Addr: server.Addr, Keys: server.Keys, Gives: server.Gives, Receives: server.Receives,
-				Unreachable: server.Unreachable, Memory: (*api.Outlook)(server.Memory),
-			})
+			estimate.Servers = append(estimate.Servers, api.ServerEstimate(server))
 		}
 		result.Estimates, result.StrayKeys = append(result.Estimates, estimate), append(result.StrayKeys, counted.Strays...)
 	}

@@ -35,9 +35,7 @@ type Change struct {
 const TidyStrays plan.Op = "strays"
 
 // ErasesStrays reports whether the change needs StrayKeys.
-func (c Change) ErasesStrays() bool {
-	return c.Strays == router.DeleteStrays || c.Strays == router.RehomeStrays
-}
+func (c Change) ErasesStrays() bool { return c.Strays.Erases() }
 
 // VetStrays refuses a value of Strays that means nothing.
 func (c Change) VetStrays() error {
@@ -113,17 +111,5 @@ type ServerEstimate struct {
 	Receives    int64  `json:"receives"`
 	Unreachable bool   `json:"unreachable,omitempty"`
 	// Memory is absent if it is not known.
-	Memory *Outlook `json:"memory,omitempty"`
-}
-
-// Outlook is the bytes that a server holds now, just before a move's sweep and
-// after it, if it evicts nothing.
-type Outlook struct {
-	Bytes int64 `json:"bytes"`
-	Peak  int64 `json:"peak"`
-	After int64 `json:"after"`
-	// Limit is 0 if it has none.
-	Limit int64 `json:"limit"`
-	// Short means that it has no room for what it would be given.
-	Short bool `json:"short,omitempty"`
+	Memory *router.Outlook `json:"memory,omitempty"`
 }
