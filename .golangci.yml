@@ -85,9 +85,9 @@ linters:
           deny:
             - {pkg: github.com/hashicorp/raft, desc: the Raft library stays inside ha}
         product:
-          files: ["$all", "!${base-path}/integration/**", "!${base-path}/internal/testbed/**", "!$test"]
+          files: ["$all", "!${base-path}/integration/**", "!${base-path}/integration/testbed/**", "!$test"]
           deny:
-            - {pkg: ringproxy/internal/testbed, desc: testbed is for tests and benchmarks}
+            - {pkg: ringproxy/integration/testbed, desc: testbed is for tests and benchmarks}
             - {pkg: ringproxy/integration, desc: integration is for tests and benchmarks}
 
   exclusions:

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 

@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"time"
 
-	"ringproxy/proxy/netio"
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/netio"
+	"ringproxy/proxy/internal/wire"
 )
 
 const (
@@ -36,7 +36,7 @@ const (
 // client is one connection. Between requests it holds no buffer.
 type client struct {
 	worker  *worker
-	shard   *shard
+	home    *workerPool
 	socket  netio.Socket
 	session wire.Session
 
@@ -81,8 +81,8 @@ type client struct {
 	peer peer
 }
 
-func newClient(s *shard, addr netip.AddrPort) *client {
-	c := &client{worker: s.worker, shard: s, window: firstWindow}
+func newClient(s *workerPool, addr netip.AddrPort) *client {
+	c := &client{worker: s.worker, home: s, window: firstWindow}
 	c.peer.client, c.peer.addr, c.peer.id = c, addr, s.worker.proxy.admission.lastID.Add(1)
 	return c
 }
@@ -110,12 +110,12 @@ func (c *client) Readable() {
 	switch {
 	case errors.Is(err, io.EOF):
 		c.inputOver = true
-		c.shard.counts.ClientEOFs++
+		c.home.counts.ClientEOFs++
 		c.pause(true)
 		c.peer.leave()
 		c.markDirty()
 	case err != nil:
-		c.shard.counts.ClientErrors++
+		c.home.counts.ClientErrors++
 		c.close()
 	case c.quitting:
 	case c.in == nil:
@@ -134,39 +134,6 @@ func (c *client) Readable() {
 		c.markDirty()
 	}
 	c.countInput()
-}
-
-// parse starts each request of in, as far as the client may go ahead, and
-// returns the bytes used.
-func (c *client) parse(in []byte) (used int) {
-	command := &c.worker.command
-	c.incomplete = false
-	for used < len(in) && c.mayParse() {
-		*command = wire.Command{}
-		n := c.session.Next(in[used:], command)
-		if n == 0 {
-			c.incomplete = true
-			break
-		}
-		used += n
-		c.shard.counts.Commands++
-		c.largest = max(c.largest, n)
-		c.quitting = command.Close
-		c.start(command, n)
-		c.overdue = max(c.overdue-n, 0)
-	}
-	if used > 0 && c.last != nil {
-		c.last.endsBatch = true
-	}
-	if c.cancelTask == nil && !c.closed {
-		c.sessionBytes = c.session.Buffered()
-	}
-	return used
-}
-
-func (c *client) mayParse() bool {
-	return c.stalled == nil && c.cancelTask == nil && !c.quitting &&
-		c.pending < c.window && c.forwarded < maxForwarded && c.out.Len()+c.stashed < maxUnread
 }
 
 // resume parses the input that has been waiting.
@@ -195,7 +162,7 @@ func (c *client) settle() {
 		c.wait()
 	} else if !c.congested && c.out.Len() > 0 {
 		if _, err := c.out.Flush(&c.worker.buffers, c.socket); err != nil {
-			c.shard.counts.ClientErrors++
+			c.home.counts.ClientErrors++
 			c.close()
 			return
 		}
@@ -301,7 +268,7 @@ func (c *client) close() {
 	c.out.Discard(&w.buffers)
 	w.buffered -= c.accounted
 	c.accounted, c.forwarded, c.stashed, c.sessionBytes = 0, 0, 0, 0
-	c.shard.clients--
+	c.home.clients--
 	delete(w.clients, c)
 	delete(w.waiting, c)
 	w.proxy.admission.leave()

@@ -5,7 +5,7 @@ import (
 	"net"
 	"slices"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 )
 
 // conn is a blocking connection to a server, for a handshake or a task.

@@ -6,7 +6,7 @@ import (
 	"net"
 	"net/netip"
 
-	"ringproxy/proxy/netio"
+	"ringproxy/proxy/internal/netio"
 	"ringproxy/router"
 )
 

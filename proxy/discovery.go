@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ringproxy/proxy/redis/cluster"
+	"ringproxy/proxy/internal/redis/cluster"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -106,7 +106,7 @@ func (d *discovery) run() {
 // troubled reports whether some requests cannot be served under the present routes.
 func (d *discovery) troubled() bool {
 	s := d.pool.current.Load()
-	return !s.routes.Calm() || slices.ContainsFunc(s.routes.Pool.Nodes, func(n router.Node) bool {
+	return !s.routes.Stable() || slices.ContainsFunc(s.routes.Pool.Nodes, func(n router.Node) bool {
 		return s.servers[n.Addr].failure.Load() != nil
 	})
 }
@@ -134,10 +134,10 @@ func (d *discovery) refresh() {
 		p.log.Info("found the Redis Cluster's nodes", "pool", d.pool.name, "primaries", len(layout.Nodes), "servers", addrsOf(layout.Nodes))
 	}
 	d.found = layout
-	snapshot := d.pool.advance(configured)
+	poolTable := d.pool.advance(configured)
 	for _, w := range p.workers {
 		w.loop.Post(func() {
-			w.shards[d.pool].advance(snapshot)
+			w.pools[d.pool].advance(poolTable)
 			w.sweep()
 		})
 	}
@@ -202,12 +202,12 @@ func (d *discovery) informants(config *router.Pool) (addrs []string) {
 func (d *discovery) ask(ctx context.Context, config *router.Pool, addr string) (cluster.Layout, error) {
 	s := newServer(d.pool, config, addr)
 	defer s.retire()
-	c, err := s.dial(ctx, defaultLane(config))
+	c, err := s.dial(ctx, defaultMode(config))
 	if err != nil {
 		return cluster.Layout{}, err
 	}
 	defer func() { _ = c.Close() }()
-	_ = c.SetDeadline(time.Now().Add(config.Patience()))
+	_ = c.SetDeadline(time.Now().Add(config.WaitLimit()))
 	return cluster.Discover(c, addr)
 }
 
@@ -219,7 +219,7 @@ func (p *Proxy) Discovered(name string) (found *router.Placement, err error) {
 	if pool == nil || pool.cluster == nil {
 		return nil, nil
 	}
-	if routes := pool.current.Load().routes; routes.Calm() {
+	if routes := pool.current.Load().routes; routes.Stable() {
 		found = new(routes.Pool.Placement.Clone())
 	}
 	if problem := pool.cluster.problem.Load(); problem != nil {

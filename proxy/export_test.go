@@ -4,7 +4,7 @@ package proxy
 func (p *Proxy) PollRecords() (n int) {
 	for _, w := range p.workers {
 		w.call(func() {
-			for _, s := range w.shards {
+			for _, s := range w.pools {
 				n += len(s.polled)
 			}
 		})

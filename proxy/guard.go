@@ -86,14 +86,14 @@ func (c *claims) replace(key string, only, with *claim) (replaced bool) {
 
 // guardSaw takes the outcome of one guarded key.
 func (r *request) guardSaw(key []byte, missing bool) {
-	s := r.client.shard
+	s := r.client.home
 	if missing {
 		if r.guarded == nil {
 			r.guarded = new(guarded)
 		}
 		r.guarded.missing = append(r.guarded.missing, key)
 	} else if r.guarded != nil {
-		delete(s.polled, claimKey(key, int(r.command.Lane.Database))) // the other waiters may go
+		delete(s.polled, claimKey(key, int(r.command.Mode.Database))) // the other waiters may go
 	}
 }
 
@@ -101,7 +101,7 @@ func (r *request) guardSaw(key []byte, missing bool) {
 // reply, and reports true, if that is not known yet.
 func (r *request) guard(outcome reply) bool {
 	g, c := r.guarded, r.client
-	s, database := c.shard, int(r.command.Lane.Database)
+	s, database := c.home, int(r.command.Mode.Database)
 	isClaimed := func(key []byte) bool { return g.won && bytes.Equal(key, g.key) }
 	if g.won && (c.leaving() || !slices.ContainsFunc(g.missing, isClaimed)) {
 		s.endClaim(g.claim, g.key)
@@ -114,7 +114,7 @@ func (r *request) guard(outcome reply) bool {
 		s.counts.FillLoads++
 		for _, key := range g.missing {
 			if !isClaimed(key) {
-				s.sendClaim(&claimant{shard: s, client: c.peer.id, key: bytes.Clone(key), name: claimKey(key, database)})
+				s.sendClaim(&claimant{home: s, client: c.peer.id, key: bytes.Clone(key), name: claimKey(key, database)})
 			}
 		}
 		return false
@@ -122,7 +122,7 @@ func (r *request) guard(outcome reply) bool {
 	// Readers of the same keys, in any order, contend for the same claim.
 	g.key = bytes.Clone(slices.MinFunc(g.missing, bytes.Compare))
 	g.claim, r.reply = claimKey(g.key, database), c.worker.own(outcome)
-	s.sendClaim(&claimant{shard: s, client: c.peer.id, key: g.key, name: g.claim, request: r})
+	s.sendClaim(&claimant{home: s, client: c.peer.id, key: g.key, name: g.claim, request: r})
 	return true
 }
 
@@ -132,17 +132,17 @@ func (c *client) leaving() bool { return c.closed || c.inputOver || c.finishing 
 
 // claimant is the recipient of an attempt to claim a key.
 type claimant struct {
-	shard   *shard
+	home    *workerPool
 	client  uint64
 	key     []byte
 	name    string
 	request *request // which waits for the outcome, if any
 }
 
-func (s *shard) sendClaim(c *claimant) {
-	v := s.view
+func (s *workerPool) sendClaim(c *claimant) {
+	v := s.table
 	life := v.routes.Rule(c.key).FillGuard + claimSlack
-	l, err := v.link(v.routes.Owner(c.key), v.lane)
+	l, err := v.link(v.routes.Owner(c.key), v.mode)
 	if err != nil {
 		c.replied(0, reply{err: err})
 		return
@@ -152,7 +152,7 @@ func (s *shard) sendClaim(c *claimant) {
 }
 
 func (c *claimant) replied(_ int32, outcome reply) {
-	s, w := c.shard, c.shard.worker
+	s, w := c.home, c.home.worker
 	// A node that cannot keep a claim must not keep readers waiting.
 	won := outcome.err != nil || !s.pool.protocol.Taken(outcome.bytes)
 	w.drop(outcome)
@@ -182,16 +182,16 @@ func (c *claimant) replied(_ int32, outcome reply) {
 		}
 		g.counted = true
 	}
-	r.view, r.since = nil, w.now
+	r.table, r.since = nil, w.now
 	r.unpark()
 }
 
 // endClaim frees a key for the next client that misses it.
-func (s *shard) endClaim(name string, key []byte) {
+func (s *workerPool) endClaim(name string, key []byte) {
 	s.pool.claims.replace(name, nil, nil)
 	delete(s.polled, name)
-	v := s.view
-	if l, err := v.link(v.routes.Owner(key), v.lane); err == nil {
+	v := s.table
+	if l, err := v.link(v.routes.Owner(key), v.mode); err == nil {
 		frame, shape := s.pool.protocol.Release(name)
 		l.send(frame, &exchange{to: (*ignored)(s.worker), shape: shape, own: true})
 	}
@@ -208,7 +208,7 @@ func (r *request) keepsWaiting() bool {
 	if g == nil || !g.waiting {
 		return false
 	}
-	s, now := c.shard, c.worker.now
+	s, now := c.home, c.worker.now
 	if asked, known := s.polled[g.claim]; known && !c.leaving() && !s.pool.claims.heldBy(c.peer.id) {
 		if now-asked < guardPoll {
 			r.since = now

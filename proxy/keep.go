@@ -3,7 +3,7 @@ package proxy
 import (
 	"slices"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 )
 
 // keep copies what the reply will need of a command: its ticket and its keys.
@@ -17,7 +17,7 @@ func (r *request) keep(from *wire.Command, whole bool) {
 	var frame []byte
 	var args [][]byte
 	if whole {
-		to.Extra, to.Task = from.Extra, from.Task
+		to.ExtraReplies, to.Task, to.TaskArgs = from.ExtraReplies, from.Task, from.TaskArgs
 		if frame = from.Frame; from.Action == wire.Split {
 			args = from.Args
 			r.slices = slices.Grow(r.slices[:0], len(from.Keys)+len(args))

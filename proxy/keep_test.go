@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 )
 
 func TestAKeptCommandOutlastsItsInput(t *testing.T) {

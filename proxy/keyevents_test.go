@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/lastcopy"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 

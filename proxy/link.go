@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"ringproxy/internal/acks"
-	"ringproxy/proxy/netio"
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/netio"
+	"ringproxy/proxy/internal/wire"
 )
 
 // probeInterval is how long a link may be silent before it is probed. It is
@@ -29,12 +29,12 @@ const drainTimeout = 5 * time.Second
 type link struct {
 	linkKey
 	worker   *worker
-	shard    *shard
+	home     *workerPool
 	socket   netio.Socket // nil while connecting
 	identity string
 	scanner  wire.Scanner
 	joiner   wire.Joiner // the scanner, if it is one
-	tally    *tally
+	counters *nodeCounters
 	// substitute is nil unless the server would misread some frames.
 	substitute wire.Substitution
 
@@ -56,7 +56,7 @@ type link struct {
 
 type linkKey struct {
 	server *server
-	lane   wire.Lane
+	mode   wire.ConnMode
 }
 
 // exchange is a frame that awaits its replies.
@@ -109,15 +109,15 @@ func (w *worker) drop(r reply) {
 }
 
 // link returns the link to a server, which starts to connect if it is new.
-func (w *worker) link(s *shard, to *server, lane wire.Lane) *link {
-	key := linkKey{to, lane}
+func (w *worker) link(s *workerPool, to *server, mode wire.ConnMode) *link {
+	key := linkKey{to, mode}
 	if l := w.links[key]; l != nil {
 		return l
 	}
-	l := &link{linkKey: key, worker: w, shard: s, tally: s.tallyOf(to)}
+	l := &link{linkKey: key, worker: w, home: s, counters: s.countersOf(to)}
 	w.links[key] = l
 	go func() {
-		c, err := to.connect(context.Background(), lane)
+		c, err := to.connect(context.Background(), mode)
 		if !w.loop.Post(func() { l.connected(c, err) }) && err == nil {
 			_ = c.Close()
 		}
@@ -170,8 +170,8 @@ func (l *link) send(frame []byte, e *exchange) {
 	}
 	if !e.own {
 		l.toReplica = e.onReplica
-		l.tally.Requests++
-		l.tally.RequestBytes += uint64(len(frame))
+		l.counters.Requests++
+		l.counters.RequestBytes += uint64(len(frame))
 	}
 	// Field by field: a whole copy would stall on the caller's narrow stores.
 	q := l.exchanges.add()
@@ -184,7 +184,7 @@ func (l *link) send(frame []byte, e *exchange) {
 }
 
 func (l *link) sendFence() {
-	frame, shape := l.shard.pool.protocol.(wire.Fencer).Fence(l.fences)
+	frame, shape := l.home.pool.protocol.(wire.Fencer).Fence(l.fences)
 	l.fences++
 	l.send(frame, &exchange{to: (*fence)(l), shape: shape, own: true})
 }
@@ -247,8 +247,8 @@ func (l *link) check(late bool) {
 		w.active = true
 		first, timeout := l.exchanges.first(), config.Timeout
 		if _, isProbe := first.to.(*probe); isProbe && l.exchanges.len() == 1 {
-			timeout = config.Patience()
-		} else if timeout == 0 && l.shard.pool.draining.Load() > 0 {
+			timeout = config.WaitLimit()
+		} else if timeout == 0 && l.home.pool.draining.Load() > 0 {
 			timeout = drainTimeout
 		}
 		deadline := max(first.sent, l.heard) + timeout
@@ -271,7 +271,7 @@ func (l *link) check(late bool) {
 	case l.server.ctx.Err() != nil:
 		l.fail(errOutdated)
 	case w.now-l.heard >= probeInterval:
-		frame, shape := l.shard.pool.protocol.Probe(l.lane)
+		frame, shape := l.home.pool.protocol.Probe(l.mode)
 		l.send(frame, &exchange{to: (*probe)(l), shape: shape, own: true})
 	}
 }
@@ -285,7 +285,7 @@ func (p *probe) replied(_ int32, r reply) {
 	if r.err != nil {
 		return
 	}
-	if err := l.shard.pool.protocol.Unfit(r.bytes); err != nil {
+	if err := l.home.pool.protocol.Unfit(r.bytes); err != nil {
 		l.abandon(err)
 	}
 }
@@ -318,11 +318,11 @@ func (l *link) fail(cause error) {
 	w.buffers.Put(l.partial)
 	switch {
 	case errors.Is(cause, errTimeout):
-		l.tally.LinkTimeouts++
+		l.counters.LinkTimeouts++
 	case errors.Is(cause, io.EOF):
-		l.tally.LinkEOFs++
+		l.counters.LinkEOFs++
 	case !errors.Is(cause, errOutdated):
-		l.tally.LinkErrors++
+		l.counters.LinkErrors++
 	}
 	if !errors.Is(cause, wire.ErrUnavailable) {
 		cause = &outage{l.server.addr, cause}
@@ -332,7 +332,7 @@ func (l *link) fail(cause error) {
 		e := *l.exchanges.first()
 		l.exchanges.drop()
 		if !e.own {
-			l.tally.Failures++
+			l.counters.Failures++
 		}
 		e.to.replied(e.part, reply{err: cause, unsure: l.socket != nil})
 	}

@@ -14,7 +14,7 @@ import (
 	"syscall"
 
 	"ringproxy/internal/certs"
-	"ringproxy/proxy/netio"
+	"ringproxy/proxy/internal/netio"
 	"ringproxy/router"
 )
 
@@ -125,14 +125,14 @@ func listen(addr string, vip *router.VIP) (net.Listener, error) {
 	return net.Listen(network, addr)
 }
 
-// switchListeners serves each snapshot on the opening of the same index, and
+// switchListeners serves each poolTable on the opening of the same index, and
 // closes every other listener.
-func (p *Proxy) switchListeners(openings []opening, snapshots []*snapshot) (err error) {
+func (p *Proxy) switchListeners(openings []opening, tables []*poolTable) (err error) {
 	before := p.listeners
 	p.listeners = make(map[string]*listener, len(openings))
 	changed := len(before) != len(openings)
 	for i, o := range openings {
-		o.listener.serves.Store(&entrance{snapshots[i].pool, o.tls})
+		o.listener.serves.Store(&entrance{tables[i].pool, o.tls})
 		p.listeners[o.key] = o.listener
 		changed = changed || before[o.key] == nil
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"ringproxy/proxy/netio"
+	"ringproxy/proxy/internal/netio"
 )
 
 const (
@@ -99,8 +99,8 @@ func (c *client) countInput() {
 func (c *client) account() {
 	w, held := c.worker, c.recount()
 	if held > lockedBuffer && c.cancelTask == nil && c.session.Locked() {
-		w.complain("closed a client that sent too much before giving the password", "pool", c.shard.pool.name, "client", c.peer.Addr())
-		c.shard.counts.Expelled++
+		w.complain("closed a client that sent too much before giving the password", "pool", c.home.pool.name, "client", c.peer.Addr())
+		c.home.counts.Expelled++
 		c.close()
 		return
 	}
@@ -141,8 +141,8 @@ func (w *worker) releaseWords(words int) {
 
 func (c *client) expel(setting string, limit int) {
 	c.worker.complain("closed a client: its requests and unread replies passed a limit",
-		"pool", c.shard.pool.name, "client", c.peer.Addr(), "bytes", c.accounted, "limit", limit,
+		"pool", c.home.pool.name, "client", c.peer.Addr(), "bytes", c.accounted, "limit", limit,
 		"remedy", "have that client read its replies or send less at once, or raise limits."+setting)
-	c.shard.counts.Expelled++
+	c.home.counts.Expelled++
 	c.close()
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"ringproxy/internal/store"
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
@@ -42,7 +42,7 @@ type stripe struct {
 
 // nextNearCache returns the near cache for config, which is previous's if that
 // still holds.
-func nextNearCache(previous *snapshot, config *router.Pool) *nearCache {
+func nextNearCache(previous *poolTable, config *router.Pool) *nearCache {
 	if !slices.ContainsFunc(config.Rules, func(r router.Rule) bool { return r.NearCache > 0 }) {
 		return nil
 	}
@@ -93,20 +93,20 @@ func cutVariant(item []byte) (v variant, rest []byte) {
 	return variant{instant(binary.LittleEndian.Uint64(item)), item[8], item[header:middle], item[middle:end]}, item[end:]
 }
 
-func (v variant) answers(lane wire.Lane, request []byte) bool {
-	return v.dialect == lane.Dialect && string(v.request) == string(request)
+func (v variant) answers(mode wire.ConnMode, request []byte) bool {
+	return v.dialect == mode.Dialect && string(v.request) == string(request)
 }
 
 // get returns the reply to a request if one is younger than life, and nobody
 // may change it. Otherwise it returns what put will need.
-func (n *nearCache) get(key []byte, lane wire.Lane, request []byte, life time.Duration, now instant) (reply []byte, writes uint32) {
+func (n *nearCache) get(key []byte, mode wire.ConnMode, request []byte, life time.Duration, now instant) (reply []byte, writes uint32) {
 	stripe := n.stripe(key)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	item, _ := n.items.Get(store.Key{Database: int(lane.Database), Name: string(key)})
+	item, _ := n.items.Get(store.Key{Database: int(mode.Database), Name: string(key)})
 	for rest := item.Value; len(rest) > 0; {
 		var v variant
-		if v, rest = cutVariant(rest); !v.answers(lane, request) || now-v.sent >= life {
+		if v, rest = cutVariant(rest); !v.answers(mode, request) || now-v.sent >= life {
 			continue
 		}
 		// One reader renews a reply in the last quarter of its life, so that all
@@ -120,11 +120,11 @@ func (n *nearCache) get(key []byte, lane wire.Lane, request []byte, life time.Du
 }
 
 // put remembers a reply, unless the key may have been written since get.
-func (n *nearCache) put(key []byte, lane wire.Lane, fresh variant, life time.Duration, writes uint32) {
+func (n *nearCache) put(key []byte, mode wire.ConnMode, fresh variant, life time.Duration, writes uint32) {
 	if len(fresh.request)+len(fresh.reply) > n.largest {
 		return
 	}
-	name, stripe, value := store.Key{Database: int(lane.Database), Name: string(key)}, n.stripe(key), fresh.appendTo(nil)
+	name, stripe, value := store.Key{Database: int(mode.Database), Name: string(key)}, n.stripe(key), fresh.appendTo(nil)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if stripe.writes != writes {
@@ -133,7 +133,7 @@ func (n *nearCache) put(key []byte, lane wire.Lane, fresh variant, life time.Dur
 	item, _ := n.items.Peek(name)
 	for rest, kept := item.Value, 1; len(rest) > 0 && kept < maxVariants; {
 		var v variant
-		if v, rest = cutVariant(rest); fresh.sent-v.sent < life && !v.answers(lane, fresh.request) && len(value) < n.largest {
+		if v, rest = cutVariant(rest); fresh.sent-v.sent < life && !v.answers(mode, fresh.request) && len(value) < n.largest {
 			value = v.appendTo(value)
 			kept++
 		}

@@ -1,13 +1,13 @@
 package proxy
 
-import "ringproxy/proxy/wire"
+import "ringproxy/proxy/internal/wire"
 
 // path is the way that a client's requests in flight have taken. Two requests
 // for one key on one path share a link, which keeps them in order, so a request
 // that needs another path waits until the earlier ones are answered.
 type path struct {
-	view *view
-	lane wire.Lane
+	table *workerTable
+	mode  wire.ConnMode
 	// replicas is set if the requests are reads that replicas may serve.
 	replicas bool
 	// guarded is set if some are reads that the fill guard may send again. A
@@ -39,7 +39,7 @@ func (c *client) start(command *wire.Command, size int) {
 		c.markDirty()
 		c.stalled, r.since = r, w.now
 		if c.overdue > 0 {
-			r.since -= c.shard.env.Routes.Pool.Patience()
+			r.since -= c.home.env.Routes.Pool.WaitLimit()
 		} else {
 			r.behind = obstacle == nil
 		}
@@ -52,15 +52,15 @@ func (c *client) proceed(r *request, command *wire.Command) (proceeded bool, obs
 	alone := c.first == r
 	if command.Action == wire.Run {
 		if alone {
-			c.run(r, command.Task, command.Extra)
+			c.run(r, command.Task, command.TaskArgs)
 		}
 		return alone, nil
 	}
-	v := c.shard.view
+	v := c.home.table
 	if v.pool.cluster != nil {
 		return c.proceedInCluster(r, command)
 	}
-	next := path{v, command.Lane, v.routes.Pool.ReadFromReplicas && !command.Write && !command.Pinned, false}
+	next := path{v, command.Mode, v.routes.Pool.ReadFromReplicas && !command.Write && !command.Pinned, false}
 	if !alone {
 		// A read may follow a write to the primary, and need not wait for it.
 		next.replicas = next.replicas && c.path.replicas
@@ -91,7 +91,7 @@ func (c *client) retryStalled() {
 	case r.behind: // the earlier requests may have outlasted the timeout, waiting for a replica
 		c.stalled, r.since, r.behind = r, c.worker.now, false
 		c.wait()
-	case c.worker.now-r.since >= c.shard.env.Routes.Pool.Patience():
+	case c.worker.now-r.since >= c.home.env.Routes.Pool.WaitLimit():
 		if c.overdue == 0 {
 			c.overdue = c.unparsed()
 		}
@@ -137,7 +137,7 @@ func (c *client) deliver(r *request, final []byte, owned bool) {
 		return
 	}
 	size := len(final)
-	c.shard.observe(r, size)
+	c.home.observe(r, size)
 	c.forwarded -= r.size
 	c.largest = max(c.largest, size)
 	if c.window = min(c.window+1, widestWindow); size*c.window > windowBudget {

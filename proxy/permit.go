@@ -5,17 +5,17 @@ import (
 	"context"
 	"time"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
-// permit is a task's hold on a snapshot.
+// permit is a task's hold on a poolTable.
 type permit struct {
-	*snapshot
-	shard  *shard
+	*poolTable
+	home   *workerPool
 	access wire.Access
 	unsure bool
-	// left says that it no longer uses the snapshot, and leased that the snapshot's
+	// left says that it no longer uses the poolTable, and leased that the poolTable's
 	// lease held until then.
 	left, leased bool
 }
@@ -24,20 +24,20 @@ func (p *peer) Admit(ctx context.Context, a wire.Access) (wire.Permit, error) {
 	if err := checkReserved(a.Keys); err != nil {
 		return nil, err
 	}
-	shard, start := p.client.shard, clock()
+	home, start := p.client.home, clock()
 	for {
-		s, now := shard.pool.acquire(), clock()
+		s, now := home.pool.acquire(), clock()
 		obstacle := s.obstacle(now, a.Keys, a.Write)
 		if obstacle == nil && a.All && s.routes.HeldAny(a.Write) {
 			obstacle = errHeld
 		}
 		if obstacle == nil {
-			return &permit{snapshot: s, shard: shard, access: a}, nil
+			return &permit{poolTable: s, home: home, access: a}, nil
 		} else if s.pool.cluster != nil {
 			obstacle = errUndiscovered
 		}
 		s.release()
-		if now-start >= s.routes.Pool.Patience() {
+		if now-start >= s.routes.Pool.WaitLimit() {
 			return nil, obstacle
 		}
 		select {
@@ -57,12 +57,12 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 	if len(requests) == 0 {
 		return nil
 	}
-	w := p.shard.worker
+	w := p.home.worker
 	b := &batch{results: make([]wire.Result, len(requests)), remaining: len(requests), done: make(chan struct{})}
 	if p.left {
 		return b.fail(errOutdated)
 	} else if p.access.Write {
-		b.snapshot, b.withheld = p.snapshot, make(chan bool, 1)
+		b.poolTable, b.withheld = p.poolTable, make(chan bool, 1)
 	}
 	send := func() {
 		for i, request := range requests {
@@ -72,8 +72,8 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 				b.replied(int32(i), reply{err: failure})
 				continue
 			}
-			w.link(p.shard, s, request.Lane).send(request.Frame,
-				&exchange{to: b, part: int32(i), extra: int32(request.Extra), shape: request.Shape, write: p.access.Write && !request.Harmless})
+			w.link(p.home, s, request.Mode).send(request.Frame,
+				&exchange{to: b, part: int32(i), extra: int32(request.ExtraReplies), shape: request.Shape, write: p.access.Write && !request.Harmless})
 		}
 	}
 	if !w.loop.Post(send) {
@@ -93,7 +93,7 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 
 func (p *permit) Executed() { p.leave(false) }
 
-// leave notes the keys written and ends the use of the snapshot, once.
+// leave notes the keys written and ends the use of the poolTable, once.
 func (p *permit) leave(unsure bool) {
 	if p.left {
 		return
@@ -110,7 +110,7 @@ func (p *permit) leave(unsure bool) {
 
 func (p *permit) wrote(database int, unsure bool) {
 	current, a := p.pool.current.Load(), p.access
-	if !current.routes.Calm() {
+	if !current.routes.Stable() {
 		if a.All {
 			p.pool.notes.wroteAll(database)
 		}
@@ -120,7 +120,7 @@ func (p *permit) wrote(database int, unsure bool) {
 		if a.All {
 			current.near.forgetAll()
 		}
-		p.shard.worker.call(func() { p.shard.wrote(a.Keys, database) })
+		p.home.worker.call(func() { p.home.wrote(a.Keys, database) })
 	}
 }
 
@@ -129,7 +129,7 @@ func (p *permit) Release(unsure bool) error {
 		return nil
 	}
 	// If the lease comes back, the epoch never ended and the replies count.
-	for deadline := clock() + p.routes.Pool.Patience(); !p.lease.covers(clock()); time.Sleep(busySweep) {
+	for deadline := clock() + p.routes.Pool.WaitLimit(); !p.lease.covers(clock()); time.Sleep(busySweep) {
 		if p.pool.current.Load().lease != p.lease {
 			return errOutdated
 		}
@@ -147,11 +147,11 @@ type batch struct {
 	unsure    bool
 	done      chan struct{}
 
-	// withheld gets unsure once the batch is under an outdated snapshot, and waits
+	// withheld gets unsure once the batch is under an outdated poolTable, and waits
 	// only for a stalled replica.
-	withheld chan bool
-	snapshot *snapshot
-	progress progress
+	withheld  chan bool
+	poolTable *poolTable
+	progress  progress
 }
 
 func (b *batch) fail(err error) []wire.Result {
@@ -161,9 +161,9 @@ func (b *batch) fail(err error) []wire.Result {
 	return b.results
 }
 
-func (b *batch) executed(part int32, current *snapshot) {
-	if b.snapshot != nil && b.snapshot != current && b.progress.executed(part, b.remaining) {
-		b.snapshot = nil
+func (b *batch) executed(part int32, current *poolTable) {
+	if b.poolTable != nil && b.poolTable != current && b.progress.executed(part, b.remaining) {
+		b.poolTable = nil
 		b.withheld <- b.unsure
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"ringproxy/proxy/memcached"
-	"ringproxy/proxy/redis"
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/memcached"
+	"ringproxy/proxy/internal/redis"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
@@ -20,18 +20,18 @@ type pool struct {
 	speaks   router.Protocol
 	protocol wire.Protocol
 	shared   wire.Shared
-	notes    notebook
+	notes    dirtyKeyLog
 	claims   claims
 	cluster  *discovery // nil unless the nodes are a Redis Cluster
-	current  atomic.Pointer[snapshot]
+	current  atomic.Pointer[poolTable]
 	draining atomic.Int32 // how many wait in drain
 
 	mu    sync.Mutex
-	older []*snapshot // superseded, and perhaps still in use
+	older []*poolTable // superseded, and perhaps still in use
 }
 
-// snapshot is a pool under one table.
-type snapshot struct {
+// poolTable is a pool under one table.
+type poolTable struct {
 	pool       *pool
 	routes     *router.Routes
 	servers    map[string]*server // by address
@@ -61,13 +61,13 @@ func newPool(p *Proxy, config *router.Pool) (*pool, error) {
 }
 
 // advance makes routes the current ones. Every worker must be given the
-// snapshot, and release it.
-func (p *pool) advance(routes *router.Routes) *snapshot {
+// poolTable, and release it.
+func (p *pool) advance(routes *router.Routes) *poolTable {
 	if p.cluster != nil {
 		routes = p.cluster.resolve(routes)
 	}
 	previous := p.current.Load()
-	s := &snapshot{
+	s := &poolTable{
 		pool: p, routes: routes, servers: make(map[string]*server), near: nextNearCache(previous, routes.Pool),
 		superseded: make(chan struct{}), drained: make(chan struct{}),
 	}
@@ -97,7 +97,7 @@ func (p *pool) advance(routes *router.Routes) *snapshot {
 				server.retire()
 			}
 		}
-		p.older = append(slices.DeleteFunc(p.older, func(s *snapshot) bool { return s.users.Load() == 0 }), previous)
+		p.older = append(slices.DeleteFunc(p.older, func(s *poolTable) bool { return s.users.Load() == 0 }), previous)
 		close(previous.superseded)
 		previous.release()
 	}
@@ -105,7 +105,7 @@ func (p *pool) advance(routes *router.Routes) *snapshot {
 }
 
 // server returns the state of addr, carried over if it is reached as before.
-func (p *pool) server(previous *snapshot, config *router.Pool, addr string) *server {
+func (p *pool) server(previous *poolTable, config *router.Pool, addr string) *server {
 	if previous != nil {
 		if s := previous.servers[addr]; s != nil && reachedAlike(previous.routes.Pool, config) {
 			s.update(config)
@@ -120,8 +120,8 @@ func reachedAlike(a, b *router.Pool) bool {
 	return sameTLS && a.Database == b.Database && a.BackendUser == b.BackendUser && a.BackendPassword == b.BackendPassword
 }
 
-// acquire returns the current snapshot, which the caller must release.
-func (p *pool) acquire() *snapshot {
+// acquire returns the current poolTable, which the caller must release.
+func (p *pool) acquire() *poolTable {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.current.Load()
@@ -129,7 +129,7 @@ func (p *pool) acquire() *snapshot {
 	return s
 }
 
-func (s *snapshot) release() {
+func (s *poolTable) release() {
 	if s.users.Add(-1) == 0 {
 		close(s.drained)
 	}
@@ -160,7 +160,7 @@ func (p *pool) close() {
 	}
 }
 
-// defaultLane is the lane of a client that has changed nothing.
-func defaultLane(config *router.Pool) wire.Lane {
-	return wire.Lane{Database: uint16(config.Database)}
+// defaultMode is the mode of a client that has changed nothing.
+func defaultMode(config *router.Pool) wire.ConnMode {
+	return wire.ConnMode{Database: uint16(config.Database)}
 }

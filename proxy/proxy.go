@@ -28,7 +28,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"ringproxy/proxy/netio"
+	"ringproxy/proxy/internal/netio"
 	"ringproxy/router"
 )
 
@@ -128,16 +128,16 @@ func (p *Proxy) Apply(table *router.Table) error {
 	limits := table.Topology.Limits.Effective()
 	p.largestReply.Store(int64(limits.LargestRequest()))
 	p.admission.setLimit(limits.Clients, table, len(p.workers))
-	snapshots := make([]*snapshot, len(table.Pools))
+	tables := make([]*poolTable, len(table.Pools))
 	for i, routes := range table.Pools {
-		snapshots[i] = after[routes.Pool.Name].advance(routes)
+		tables[i] = after[routes.Pool.Name].advance(routes)
 	}
 	var applied sync.WaitGroup
 	defer applied.Wait()
 	applied.Add(len(p.workers)) // which end only in Shutdown, and so take what is posted
 	for _, w := range p.workers {
 		w.loop.Post(func() {
-			w.apply(snapshots, limits)
+			w.apply(tables, limits)
 			applied.Done()
 		})
 	}
@@ -148,7 +148,7 @@ func (p *Proxy) Apply(table *router.Table) error {
 		}
 	}
 	p.leases.keepFrom(table)
-	return p.switchListeners(listeners, snapshots)
+	return p.switchListeners(listeners, tables)
 }
 
 var errStopping = errors.New("the proxy is stopping")

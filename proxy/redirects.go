@@ -3,9 +3,9 @@ package proxy
 import (
 	"time"
 
-	"ringproxy/proxy/redis"
-	"ringproxy/proxy/redis/cluster"
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/redis"
+	"ringproxy/proxy/internal/redis/cluster"
+	"ringproxy/proxy/internal/wire"
 )
 
 const (
@@ -22,20 +22,20 @@ const errUnsettled unavailable = "the Redis Cluster did not settle on a node for
 // that will run them. It blocks, so it is not for a worker's goroutine. All the
 // requests of one follower share one timeout for their pauses.
 type follower struct {
-	shard    *shard
+	home     *workerPool
 	start    instant
 	patience time.Duration
 	// unsure says that a request may have reached a node despite its error.
 	unsure bool
 }
 
-func newFollower(s *shard) *follower {
-	return &follower{shard: s, start: clock(), patience: s.pool.current.Load().routes.Pool.Patience()}
+func newFollower(s *workerPool) *follower {
+	return &follower{home: s, start: clock(), patience: s.pool.current.Load().routes.Pool.WaitLimit()}
 }
 
 // followRedirects replaces each result of a Send that is a redirect.
 func (p *permit) followRedirects(requests []wire.Request, results []wire.Result) {
-	f := newFollower(p.shard)
+	f := newFollower(p.home)
 	for i, request := range requests {
 		results[i] = f.follow(request, p.access.Write, results[i])
 	}
@@ -46,7 +46,7 @@ func (p *permit) followRedirects(requests []wire.Request, results []wire.Result)
 // goes only to servers that the cluster lists, and so waits for a new one to
 // be discovered.
 func (f *follower) follow(request wire.Request, write bool, result wire.Result) wire.Result {
-	pool, owner := f.shard.pool, result.Server
+	pool, owner := f.home.pool, result.Server
 	for hops, pause := 1, firstPause; ; hops++ {
 		redirect := cluster.Redirected(result.Reply)
 		target := owner
@@ -99,18 +99,18 @@ func (f *follower) sendEach(owner string, request wire.Request, write bool, fram
 
 // send makes one exchange on the shared link to a server.
 func (f *follower) send(addr string, request wire.Request, write, asking bool) wire.Result {
-	w, to := f.shard.worker, f.shard.pool.current.Load().servers[addr]
+	w, to := f.home.worker, f.home.pool.current.Load().servers[addr]
 	if to == nil {
 		return wire.Result{Err: errOutdated}
 	} else if failure := to.failure.Load(); failure != nil {
 		return wire.Result{Err: failure}
 	}
 	if asking {
-		request.Frame, request.Extra = cluster.Asking(request.Frame), request.Extra+1
+		request.Frame, request.ExtraReplies = cluster.Asking(request.Frame), request.ExtraReplies+1
 	}
 	b := &batch{results: []wire.Result{{Server: addr}}, remaining: 1, done: make(chan struct{})}
 	if !w.loop.Post(func() {
-		w.link(f.shard, to, request.Lane).send(request.Frame, &exchange{to: b, extra: int32(request.Extra), shape: request.Shape, write: write})
+		w.link(f.home, to, request.Mode).send(request.Frame, &exchange{to: b, extra: int32(request.ExtraReplies), shape: request.Shape, write: write})
 	}) {
 		return wire.Result{Err: unavailable(errStopping.Error())}
 	}

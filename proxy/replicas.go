@@ -3,7 +3,7 @@ package proxy
 import (
 	"time"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
@@ -18,12 +18,12 @@ func (p *Proxy) TrustReplica(name, addr string, until time.Time) {
 
 // replicaLink returns a link to one of a node's replicas that may serve reads,
 // or nil. A client keeps to one, so that its reads do not go back in time.
-func (v *view) replicaLink(node int, lane wire.Lane, client uint64) *link {
-	w, replicas := v.shard.worker, v.routes.Pool.Nodes[node].Replicas
+func (v *workerTable) replicaLink(node int, mode wire.ConnMode, client uint64) *link {
+	w, replicas := v.home.worker, v.routes.Pool.Nodes[node].Replicas
 	for i := range uint64(len(replicas)) {
 		s := v.servers[replicas[(client+i)%uint64(len(replicas))]]
 		if s.trusted.covers(w.now) && s.failure.Load() == nil {
-			return w.link(v.shard, s, lane)
+			return w.link(v.home, s, mode)
 		}
 	}
 	return nil
@@ -38,5 +38,5 @@ const errDeclined unavailable = "the replica did not answer the read"
 func (l *link) replicaLost() bool {
 	first, now := l.exchanges.first(), l.worker.now
 	return l.toReplica && now > max(first.sent, l.heard)+router.DefaultTimeout &&
-		!l.server.trusted.covers(now) && l.shard.env.Routes.Pool.PrimaryAt(l.server.addr) == nil
+		!l.server.trusted.covers(now) && l.home.env.Routes.Pool.PrimaryAt(l.server.addr) == nil
 }

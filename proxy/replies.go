@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"ringproxy/proxy/stats"
+
 	"errors"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 )
 
 const (
@@ -53,7 +55,7 @@ func (l *link) read(into []byte) int {
 		return 0
 	}
 	if n > 0 {
-		if l.shard.view.lease != nil {
+		if l.home.table.lease != nil {
 			// A reply counts only if the lease outlasted its arrival.
 			w.now = clock()
 		}
@@ -147,17 +149,17 @@ func (l *link) handOver(first *exchange, r *reply) {
 	}
 }
 
-// count tallies the reply that has just been scanned, and says in it what the
+// count countersByName the reply that has just been scanned, and says in it what the
 // scanner saw.
 func (l *link) count(e *exchange, r *reply) {
 	missing, refused := l.scanner.Outcome(int(e.lookups))
 	if e.own {
 		return
 	}
-	t, took := l.tally, l.worker.now-e.sent
+	t, took := l.counters, l.worker.now-e.sent
 	l.worker.pace.replied(took)
 	t.ReplyBytes += uint64(len(r.bytes))
-	if t.Latency.observe(took); took >= SlowRequest {
+	if t.Latency.Observe(took, 1); took >= stats.SlowRequest {
 		l.noteSlow(e, took, len(r.bytes))
 	}
 	if refused && e.onReplica {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/proxy/wire"
+	"ringproxy/integration/testbed"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
@@ -89,7 +89,7 @@ func TestNeighbouringGetsGoAsOneAndAreAnsweredApart(t *testing.T) {
 	b := newTurns(t, router.Memcached, 0, router.Limits{})
 	var keys []string
 	for i := 0; len(keys) < 3; i++ {
-		if key := fmt.Sprint("k", i); b.shard.view.routes.Owner([]byte(key)) == 0 {
+		if key := fmt.Sprint("k", i); b.home.table.routes.Owner([]byte(key)) == 0 {
 			keys = append(keys, key)
 		}
 	}

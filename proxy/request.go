@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 )
 
 // The most that an unused request keeps of its scratch space.
@@ -17,8 +17,8 @@ const (
 type request struct {
 	next   *request
 	client *client
-	view   *view // under which it was sent
-	size   int   // of its input
+	table  *workerTable // under which it was sent
+	size   int          // of its input
 	since  instant
 
 	// command is as much of the command as will be needed again, with its bytes
@@ -35,7 +35,7 @@ type request struct {
 	shielded  bool
 	// behind says that it has stalled for its client's earlier requests alone.
 	behind bool
-	// left says that it no longer uses its view, and leased that the view's lease
+	// left says that it no longer uses its table, and leased that the table's lease
 	// held until then.
 	left, leased bool
 	// endsBatch marks the last of the requests that were parsed together.
@@ -68,9 +68,9 @@ func (w *worker) recycle(r *request) {
 	r.next, r.arena, r.slices, w.unused = w.unused, arena, kept, r
 }
 
-// send routes a command under a view. The request may be answered, and so
+// send routes a command under a table. The request may be answered, and so
 // recycled, before it returns.
-func (r *request) send(v *view, command *wire.Command, replicas bool) {
+func (r *request) send(v *workerTable, command *wire.Command, replicas bool) {
 	if err := checkReserved(command.Keys); err != nil {
 		r.refuse(command, err)
 		return
@@ -82,7 +82,7 @@ func (r *request) send(v *view, command *wire.Command, replicas bool) {
 		}
 	}
 	if command.Action == wire.Split && (!together || command.Frame == nil || r.shielded && len(command.Keys) > 1) {
-		r.split = v.shard.worker.newSplit()
+		r.split = v.home.worker.newSplit()
 	} else if !together {
 		r.refuse(command, wire.ErrCrossNode)
 		return
@@ -92,13 +92,13 @@ func (r *request) send(v *view, command *wire.Command, replicas bool) {
 	if command.Write {
 		r.client.writing++
 	}
-	r.view, r.onReplica, r.left = v, replicas, false
+	r.table, r.onReplica, r.left = v, replicas, false
 	v.users++
 	if r.split != nil {
 		r.sendParts(command)
 		return
 	}
-	r.sendFrame(node, command.Frame, r.command.Keys[0], &exchange{extra: int32(command.Extra), lookups: int32(len(command.Keys))})
+	r.sendFrame(node, command.Frame, r.command.Keys[0], &exchange{extra: int32(command.ExtraReplies), lookups: int32(len(command.Keys))})
 }
 
 func (r *request) refuse(command *wire.Command, err error) {
@@ -108,7 +108,7 @@ func (r *request) refuse(command *wire.Command, err error) {
 
 // sendFrame sends the request, or a part of it that starts with key.
 func (r *request) sendFrame(node int, frame, key []byte, e *exchange) {
-	ticket, primary := &r.command.Ticket, &r.view.primaries[node]
+	ticket, primary := &r.command.Ticket, &r.table.primaries[node]
 	e.to, e.shape, e.write = r, ticket.Shape, ticket.Write
 	if !ticket.Lookup {
 		e.lookups = 0
@@ -122,16 +122,16 @@ func (r *request) sendFrame(node int, frame, key []byte, e *exchange) {
 		}
 	}
 	if r.onReplica {
-		if l := r.view.replicaLink(node, ticket.Lane, r.client.peer.id); l != nil {
+		if l := r.table.replicaLink(node, ticket.Mode, r.client.peer.id); l != nil {
 			e.onReplica = true
 			l.send(frame, e)
 			return
 		}
 	}
-	l, err := r.view.link(node, ticket.Lane)
+	l, err := r.table.link(node, ticket.Mode)
 	if err != nil {
-		primary.tally.Requests++
-		primary.tally.Failures++
+		primary.counters.Requests++
+		primary.counters.Failures++
 		e.to.replied(e.part, reply{err: err})
 		return
 	}
@@ -163,7 +163,7 @@ func (r *request) take(part int32, outcome *reply) {
 	}
 	switch {
 	case failed && r.onReplica && !errors.Is(outcome.err, wire.ErrTooLarge):
-		r.reply, r.since, r.view = w.own(*outcome), w.now, nil
+		r.reply, r.since, r.table = w.own(*outcome), w.now, nil
 		w.parked, w.active = append(w.parked, r), true
 	case outcome.err == nil && !r.leased:
 		r.reply, r.since = w.own(*outcome), w.now
@@ -173,26 +173,26 @@ func (r *request) take(part int32, outcome *reply) {
 	}
 }
 
-// leave ends the request's use of its view, once the servers are done with it.
+// leave ends the request's use of its table, once the servers are done with it.
 func (r *request) leave(unsure bool) {
-	v := r.view
+	v := r.table
 	if r.command.Write {
 		r.client.writing--
-		routes, keys, database := v.shard.env.Routes, r.command.Keys, int(r.command.Lane.Database)
-		if !routes.Calm() {
+		routes, keys, database := v.home.env.Routes, r.command.Keys, int(r.command.Mode.Database)
+		if !routes.Stable() {
 			v.pool.notes.wrote(routes, keys, database, unsure)
 		}
 		if len(routes.Pool.Rules) > 0 {
-			v.shard.wrote(keys, database)
+			v.home.wrote(keys, database)
 		}
 	}
-	r.left, r.leased = true, v.lease.covers(v.shard.worker.now)
+	r.left, r.leased = true, v.lease.covers(v.home.worker.now)
 	v.leave()
 }
 
-func (r *request) executed(part int32, current *snapshot) {
+func (r *request) executed(part int32, current *poolTable) {
 	switch {
-	case r.left || r.view.snapshot == current:
+	case r.left || r.table.poolTable == current:
 	case r.split == nil:
 		r.leave(false)
 	case r.split.progress.executed(part, r.split.remaining):
@@ -205,8 +205,8 @@ func (r *request) executed(part int32, current *snapshot) {
 // read is sent again, and a write fails.
 func (r *request) unpark() {
 	c := r.client
-	w, current, parked := c.worker, c.shard.view, r.reply
-	if c.closed || r.view != nil && r.view.lease.covers(w.now) {
+	w, current, parked := c.worker, c.home.table, r.reply
+	if c.closed || r.table != nil && r.table.lease.covers(w.now) {
 		r.answer(&parked)
 		return
 	}
@@ -215,7 +215,7 @@ func (r *request) unpark() {
 		return
 	}
 	var obstacle error = errNoLease
-	if r.view == nil || r.view.lease != current.lease {
+	if r.table == nil || r.table.lease != current.lease {
 		if r.command.Write || r.overtaken() {
 			r.discardReply(errOutdated)
 			return
@@ -226,7 +226,7 @@ func (r *request) unpark() {
 	case obstacle == nil:
 		r.forgetReply()
 		r.send(current, &r.command, false)
-	case w.now-r.since >= current.routes.Pool.Patience():
+	case w.now-r.since >= current.routes.Pool.WaitLimit():
 		r.discardReply(obstacle)
 	default:
 		w.parked, w.active = append(w.parked, r), true
@@ -253,18 +253,18 @@ func (r *request) discardReply(err error) {
 // answer has the codec word the outcome, where it must, and delivers it.
 func (r *request) answer(outcome *reply) {
 	c := r.client
-	w, codec, ticket := c.worker, c.shard.codec, &r.command.Ticket
+	w, codec, ticket := c.worker, c.home.codec, &r.command.Ticket
 	var text []byte
 	switch {
 	case c.closed, outcome.err == nil && r.split == nil && !ticket.Rewrite:
 		c.deliver(r, outcome.bytes, outcome.owned)
 		return
 	case outcome.err != nil:
-		c.shard.counts.Failures++
+		c.home.counts.Failures++
 		text = codec.AppendFailure(w.text[:0], ticket, outcome.err)
 	case r.split != nil:
 		if r.split.failed {
-			c.shard.counts.Failures++
+			c.home.counts.Failures++
 		}
 		text = codec.AppendMerged(w.text[:0], ticket, r.split.merge(r.command.Keys))
 		w.recycleSplit(r.split)

@@ -21,7 +21,7 @@ func (s *server) restarted(identity string) bool {
 	if vouched := s.vouched.Load(); vouched != nil && *vouched == runID {
 		return false
 	}
-	refuses := func(table *snapshot) bool {
+	refuses := func(table *poolTable) bool {
 		if table == nil || table.users.Load() == 0 {
 			return false
 		}
@@ -36,7 +36,7 @@ func (s *server) restarted(identity string) bool {
 // superseded reports whether a link, opened while no process was on record for its
 // server, leads to another than the one that is now.
 func (l *link) superseded() bool {
-	required := l.shard.view.routes.RunIDs[l.server.addr]
+	required := l.home.table.routes.RunIDs[l.server.addr]
 	return l.socket != nil && !strings.HasSuffix(l.identity, required) && l.server.restarted(l.identity)
 }
 

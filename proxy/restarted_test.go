@@ -7,13 +7,13 @@ import (
 )
 
 func TestRestartedPrimaryIsRefusedUntilNoWorkerHasItsOldTable(t *testing.T) {
-	table := func(runIDs map[string]string) *snapshot {
-		s := &snapshot{routes: &router.Routes{RunIDs: runIDs}, drained: make(chan struct{})}
+	table := func(runIDs map[string]string) *poolTable {
+		s := &poolTable{routes: &router.Routes{RunIDs: runIDs}, drained: make(chan struct{})}
 		s.users.Store(1)
 		return s
 	}
 	before := table(map[string]string{"a": "first"})
-	s := &server{addr: "a", pool: &pool{older: []*snapshot{before}}}
+	s := &server{addr: "a", pool: &pool{older: []*poolTable{before}}}
 	s.pool.current.Store(table(map[string]string{"b": "promoted"}))
 
 	if !s.restarted("second") || s.restarted("first") {

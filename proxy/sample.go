@@ -1,10 +1,11 @@
 package proxy
 
 import (
+	"ringproxy/proxy/stats"
+
 	"cmp"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"time"
 )
 
@@ -14,44 +15,12 @@ const (
 	samplesPerSecond = 200
 	keptSamples      = 1024
 	sampleLife       = 5 * time.Second
-	// shownKeyLength is how much of a key is reported.
-	shownKeyLength = 128
-	shownHotKeys   = 20
+	shownHotKeys     = 20
 	// leastSamples keeps a cold key that was picked by chance from seeming hot.
 	leastSamples = 3
 
-	// SlowRequest is the time from which a node's reply counts as slow.
-	SlowRequest = 10 * time.Millisecond
-	keptSlow    = 32
+	keptSlow = 32
 )
-
-// HotKey is a key in much use.
-type HotKey struct {
-	// Key is cut at 128 bytes, and escaped as inside a Go string.
-	Key       string  `json:"key"`
-	PerSecond float64 `json:"per_second"`
-}
-
-// Slow is a request that a node was slow to answer.
-type Slow struct {
-	At         time.Time     `json:"at"`
-	Duration   time.Duration `json:"duration"`
-	Node       string        `json:"node"`
-	Key        string        `json:"key"` // the first, shown like a HotKey
-	Write      bool          `json:"write"`
-	ReplyBytes int           `json:"reply_bytes"`
-}
-
-func showKey(key []byte) string {
-	quoted := strconv.Quote(string(key[:min(len(key), shownKeyLength)]))
-	return quoted[1 : len(quoted)-1]
-}
-
-// ParseShownKey returns the key that a HotKey shows, unless it may have been cut.
-func ParseShownKey(shown string) (key []byte, whole bool) {
-	text, err := strconv.Unquote(`"` + shown + `"`)
-	return []byte(text), err == nil && len(text) < shownKeyLength
-}
 
 // sample is a worker's recent sample of one pool's keys.
 type sample struct {
@@ -67,7 +36,7 @@ type sampledKey struct {
 	at     instant
 	weight int // how many uses it stands for
 	length int
-	key    [shownKeyLength]byte
+	key    [stats.ShownKeyLength]byte
 }
 
 // take samples one of a request's keys, and decides how many requests to skip.
@@ -117,19 +86,19 @@ func (s *sample) addRates(rates map[string]estimate, now instant) {
 	}
 }
 
-func hottest(rates map[string]estimate) []HotKey {
-	hot := make([]HotKey, 0, len(rates))
+func hottest(rates map[string]estimate) []stats.HotKey {
+	hot := make([]stats.HotKey, 0, len(rates))
 	for key, e := range rates {
 		if e.samples >= leastSamples || e.uses == e.samples { // or every use was seen
-			hot = append(hot, HotKey{key, e.perSecond})
+			hot = append(hot, stats.HotKey{Key: key, PerSecond: e.perSecond})
 		}
 	}
-	slices.SortFunc(hot, func(a, b HotKey) int {
+	slices.SortFunc(hot, func(a, b stats.HotKey) int {
 		return cmp.Or(cmp.Compare(b.PerSecond, a.PerSecond), cmp.Compare(a.Key, b.Key))
 	})
 	hot = hot[:min(len(hot), shownHotKeys)]
 	for i := range hot {
-		hot[i].Key = showKey([]byte(hot[i].Key))
+		hot[i].Key = stats.ShowKey([]byte(hot[i].Key))
 	}
 	return hot
 }
@@ -137,7 +106,7 @@ func hottest(rates map[string]estimate) []HotKey {
 // noteSlow records a slow exchange. A stall makes a whole pipeline slow, and
 // its first request is the one of interest.
 func (l *link) noteSlow(e *exchange, took time.Duration, replyBytes int) {
-	s := l.shard
+	s := l.home
 	if e.sent < l.slowUntil {
 		return
 	}
@@ -158,8 +127,8 @@ func (l *link) noteSlow(e *exchange, took time.Duration, replyBytes int) {
 	if len(s.slow) == keptSlow {
 		s.slow = slices.Delete(s.slow, 0, 1)
 	}
-	s.slow = append(s.slow, Slow{
-		At: clockStart.Add(e.sent), Duration: took, Node: l.tally.name,
-		Key: showKey(key), Write: e.write, ReplyBytes: replyBytes,
+	s.slow = append(s.slow, stats.Slow{
+		At: clockStart.Add(e.sent), Duration: took, Node: l.counters.name,
+		Key: stats.ShowKey(key), Write: e.write, ReplyBytes: replyBytes,
 	})
 }

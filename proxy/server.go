@@ -11,7 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"ringproxy/internal/backend"
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
@@ -95,12 +95,12 @@ func (s *server) status() router.NodeStatus {
 	return router.NodeStatus{Addr: s.addr, Up: true}
 }
 
-// connect opens a connection that is ready for the lane, within the pool's
-// patience. A failure marks the server down, unless it may be the lane's own,
+// connect opens a connection that is ready for the mode, within the pool's
+// patience. A failure marks the server down, unless it may be the mode's own,
 // such as a database that does not exist.
-func (s *server) connect(ctx context.Context, lane wire.Lane) (*conn, error) {
-	c, err := s.dial(ctx, lane)
-	var refusal laneRefusal
+func (s *server) connect(ctx context.Context, mode wire.ConnMode) (*conn, error) {
+	c, err := s.dial(ctx, mode)
+	var refusal modeRefusal
 	switch {
 	case err == nil:
 		s.reached.Store(true)
@@ -113,28 +113,28 @@ func (s *server) connect(ctx context.Context, lane wire.Lane) (*conn, error) {
 	return nil, &outage{s.addr, err}
 }
 
-type laneRefusal struct{ error }
+type modeRefusal struct{ error }
 
-func (r laneRefusal) Unwrap() error { return r.error }
+func (r modeRefusal) Unwrap() error { return r.error }
 
-func (s *server) dial(ctx context.Context, lane wire.Lane) (*conn, error) {
+func (s *server) dial(ctx context.Context, mode wire.ConnMode) (*conn, error) {
 	config := s.config.Load()
-	ctx, cancel := context.WithTimeout(ctx, config.Patience())
+	ctx, cancel := context.WithTimeout(ctx, config.WaitLimit())
 	defer cancel()
 	socket, err := backend.Dial(ctx, &config.Settings, s.addr)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{Conn: socket, scanner: s.pool.protocol.NewScanner(lane), limit: int(s.pool.proxy.largestReply.Load())}
+	c := &conn{Conn: socket, scanner: s.pool.protocol.NewScanner(mode), limit: int(s.pool.proxy.largestReply.Load())}
 	stop := context.AfterFunc(ctx, func() { _ = c.Close() })
-	c.identity, err = s.pool.protocol.Handshake(c, config, lane)
+	c.identity, err = s.pool.protocol.Handshake(c, config, mode)
 	if !stop() {
 		return nil, errTimeout
 	}
 	if err != nil {
 		_ = c.Close()
-		if lane != defaultLane(config) {
-			err = laneRefusal{err}
+		if mode != defaultMode(config) {
+			err = modeRefusal{err}
 		}
 		return nil, err
 	}
@@ -173,7 +173,7 @@ func (s *server) bringBack() {
 // revive ends the outage if the server answers and no stray write can land.
 func (s *server) revive() bool {
 	config := s.config.Load()
-	c, err := s.dial(s.ctx, defaultLane(config))
+	c, err := s.dial(s.ctx, defaultMode(config))
 	if err == nil {
 		defer func() { _ = c.Close() }()
 		err = s.checkFit(c, config)
@@ -206,8 +206,8 @@ func (s *server) revive() bool {
 // checkFit probes a connection, since the kernel accepts them for a frozen
 // server and a handshake may have nothing to ask.
 func (s *server) checkFit(c *conn, config *router.Pool) error {
-	_ = c.SetDeadline(time.Now().Add(config.Patience()))
-	frame, shape := s.pool.protocol.Probe(defaultLane(config))
+	_ = c.SetDeadline(time.Now().Add(config.WaitLimit()))
+	frame, shape := s.pool.protocol.Probe(defaultMode(config))
 	if err := c.Send(frame); err != nil {
 		return err
 	}

@@ -1,7 +1,7 @@
 package proxy
 
 import (
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
@@ -19,7 +19,7 @@ type lookup struct {
 
 // shielded reports whether the rule of some key concerns a command, and whether
 // one has a fill guard.
-func (v *view) shielded(command *wire.Command) (shielded, guarded bool) {
+func (v *workerTable) shielded(command *wire.Command) (shielded, guarded bool) {
 	if len(v.routes.Pool.Rules) == 0 || !command.Lookup || command.Write || command.Pinned {
 		return false, false
 	}
@@ -35,7 +35,7 @@ func shields(rule *router.Rule) bool { return rule.NearCache > 0 || rule.FillGua
 // shield answers a part that has one key from the near cache, and returns nil.
 // Failing that, it returns the recipient for the part's exchange.
 func (r *request) shield(part int32, key, frame []byte) recipient {
-	v, c := r.view, r.client
+	v, c := r.table, r.client
 	rule := v.routes.Rule(key)
 	if !shields(rule) {
 		return r
@@ -44,8 +44,8 @@ func (r *request) shield(part int32, key, frame []byte) recipient {
 	// A client's own write, still on its way, has yet to empty the cache.
 	if rule.NearCache > 0 && c.writing == 0 {
 		var cached []byte
-		if cached, l.writes = v.near.get(key, r.command.Lane, frame, rule.NearCache, c.worker.now); cached != nil {
-			c.shard.counts.NearHits++
+		if cached, l.writes = v.near.get(key, r.command.Mode, frame, rule.NearCache, c.worker.now); cached != nil {
+			c.home.counts.NearHits++
 			r.replied(part, reply{bytes: cached})
 			return nil
 		}
@@ -56,9 +56,9 @@ func (r *request) shield(part int32, key, frame []byte) recipient {
 
 func (l *lookup) replied(part int32, outcome reply) {
 	r := l.request
-	lane := r.command.Lane
-	if l.frame != nil && outcome.found && r.view.pool.protocol.Repeatable(outcome.bytes) {
-		r.view.near.put(l.key, lane, variant{l.sent, lane.Dialect, l.frame, outcome.bytes}, l.rule.NearCache, l.writes)
+	mode := r.command.Mode
+	if l.frame != nil && outcome.found && r.table.pool.protocol.Repeatable(outcome.bytes) {
+		r.table.near.put(l.key, mode, variant{l.sent, mode.Dialect, l.frame, outcome.bytes}, l.rule.NearCache, l.writes)
 	}
 	r.client.worker.buffers.Put(l.frame)
 	if l.rule.FillGuard > 0 {
@@ -68,7 +68,7 @@ func (l *lookup) replied(part int32, outcome reply) {
 }
 
 // wrote tells the near cache and the fill guard of a write's outcome.
-func (s *shard) wrote(keys [][]byte, database int) {
+func (s *workerPool) wrote(keys [][]byte, database int) {
 	current := s.pool.current.Load()
 	current.near.forget(current.routes, keys, database)
 	for _, key := range keys {

@@ -6,12 +6,12 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/proxy"
+	"ringproxy/integration/testbed"
+	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
 
-func (r *rig) stats() (pool proxy.PoolStats, nodes proxy.NodeCounts) {
+func (r *rig) stats() (pool stats.Pool, nodes stats.NodeCounts) {
 	pool = r.Stats().Pools[0]
 	for _, n := range pool.Nodes {
 		nodes.Add(&n.NodeCounts)

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"slices"
 
-	"ringproxy/proxy/redis/cluster"
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/redis/cluster"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/ring"
 )
 
@@ -43,14 +43,14 @@ func (c *client) proceedInCluster(r *request, command *wire.Command) (proceeded 
 	if c.slots == nil {
 		c.slots = new(slotOrder)
 	}
-	v, o := c.shard.view, c.slots
-	next := path{view: v, lane: command.Lane}
+	v, o := c.home.table, c.slots
+	next := path{table: v, mode: command.Mode}
 	if o.detours != nil || o.flying > 0 && next != c.path {
 		return false, nil
 	} else if err := checkReserved(command.Keys); err != nil {
 		r.refuse(command, err)
 		return true, nil
-	} else if !v.routes.Calm() {
+	} else if !v.routes.Stable() {
 		return false, errUndiscovered
 	}
 	keys := make([]slotKey, 0, 16)
@@ -72,11 +72,11 @@ func (c *client) proceedInCluster(r *request, command *wire.Command) (proceeded 
 	if command.Write {
 		c.writing++
 	}
-	c.path, r.view = next, v
+	c.path, r.table = next, v
 	v.users++
 	if together {
 		o.launch(keys, &command.Ticket)
-		r.sendToSlot(r.command.Frame, r.command.Keys, exchange{to: (*wholeRequest)(r), extra: int32(command.Extra)})
+		r.sendToSlot(r.command.Frame, r.command.Keys, exchange{to: (*wholeRequest)(r), extra: int32(command.ExtraReplies)})
 	} else {
 		r.sendSlotParts(command, keys)
 	}
@@ -98,8 +98,8 @@ func (o *slotOrder) launch(keys []slotKey, t *wire.Ticket) {
 
 // sendSlotParts sends a request for each slot, since a node takes no more at once.
 func (r *request) sendSlotParts(command *wire.Command, keys []slotKey) {
-	shard := r.view.shard
-	s := shard.worker.newSplit()
+	home := r.table.home
+	s := home.worker.newSplit()
 	s.partOf = append(s.partOf, make([]int32, len(keys))...)
 	names, indexes := make([][]byte, len(keys)), make([]int32, len(keys))
 	parts := make([]slotPart, 0, len(keys))
@@ -108,10 +108,10 @@ func (r *request) sendSlotParts(command *wire.Command, keys []slotKey) {
 			i := keys[end].index()
 			names[end], indexes[end], s.partOf[i] = r.command.Keys[i], i, int32(len(parts))
 		}
-		parts = append(parts, slotPart{r, shard.codec.AppendPart(nil, command, indexes[start:end]), names[start:end]})
+		parts = append(parts, slotPart{r, home.codec.AppendPart(nil, command, indexes[start:end]), names[start:end]})
 		r.client.slots.launch(keys[start:end], &command.Ticket)
 	}
-	shard.counts.Fragments += uint64(len(parts))
+	home.counts.Fragments += uint64(len(parts))
 	s.remaining = len(parts)
 	s.replies = append(s.replies, make([]reply, len(parts))...)
 	s.results = append(s.results, make([]wire.Result, len(parts))...)
@@ -122,15 +122,15 @@ func (r *request) sendSlotParts(command *wire.Command, keys []slotKey) {
 }
 
 func (r *request) sendToSlot(frame []byte, keys [][]byte, e exchange) {
-	ticket, node := &r.command.Ticket, r.view.routes.Owner(keys[0])
+	ticket, node := &r.command.Ticket, r.table.routes.Owner(keys[0])
 	if e.shape, e.write = ticket.Shape, ticket.Write; ticket.Lookup {
 		e.lookups = int32(len(keys))
 	}
-	l, err := r.view.link(node, ticket.Lane)
+	l, err := r.table.link(node, ticket.Mode)
 	if err != nil {
-		tally := r.view.primaries[node].tally
-		tally.Requests++
-		tally.Failures++
+		counters := r.table.primaries[node].counters
+		counters.Requests++
+		counters.Failures++
 		e.to.replied(e.part, reply{err: err})
 		return
 	}
@@ -158,7 +158,7 @@ func (p *slotPart) replied(part int32, outcome reply) {
 	c, o := r.client, r.client.slots
 	if cluster.Redirected(outcome.bytes).Kind != cluster.None {
 		d := &detour{slotPart: *p, part: part, result: wire.Result{
-			Reply: bytes.Clone(outcome.bytes), Server: r.view.routes.Pool.Nodes[r.view.routes.Owner(p.keys[0])].Addr,
+			Reply: bytes.Clone(outcome.bytes), Server: r.table.routes.Pool.Nodes[r.table.routes.Owner(p.keys[0])].Addr,
 		}}
 		c.worker.drop(outcome)
 		if o.bySlot == nil {
@@ -211,10 +211,10 @@ type detour struct {
 // takeDetours runs on a goroutine, while the client has nothing else in flight.
 // The detours of one slot were answered on one link, so they are in order.
 func (c *client) takeDetours(detours []*detour) {
-	f := newFollower(c.shard)
+	f := newFollower(c.home)
 	for _, d := range detours {
 		command := &d.request.command
-		request := wire.Request{Lane: command.Lane, Frame: d.frame, Shape: command.Shape, Extra: command.Extra}
+		request := wire.Request{Mode: command.Mode, Frame: d.frame, Shape: command.Shape, ExtraReplies: command.ExtraReplies}
 		f.unsure = false
 		d.result = f.follow(request, command.Write, d.result)
 		d.unsure = f.unsure

@@ -3,7 +3,7 @@ package proxy
 import (
 	"slices"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 )
 
 // split is the state of a request whose keys go to several nodes.
@@ -56,16 +56,16 @@ func (w *worker) recycleSplit(s *split) {
 
 // sendParts sends each node one request for its keys.
 func (r *request) sendParts(command *wire.Command) {
-	shard, s := r.view.shard, r.split
-	w := shard.worker
+	home, s := r.table.home, r.split
+	w := home.worker
 	g := &w.grouping
-	s.partOf = g.sort(r.view, command.Keys, r.shielded, s.partOf)
-	shard.counts.Fragments += uint64(len(g.parts))
+	s.partOf = g.sort(r.table, command.Keys, r.shielded, s.partOf)
+	home.counts.Fragments += uint64(len(g.parts))
 	s.remaining = len(g.parts)
 	s.replies = append(s.replies, make([]reply, len(g.parts))...)
 	s.results = append(s.results, make([]wire.Result, len(g.parts))...)
 	for i, p := range g.parts {
-		frame := shard.codec.AppendPart(w.text[:0], command, g.keys[p.start:p.end])
+		frame := home.codec.AppendPart(w.text[:0], command, g.keys[p.start:p.end])
 		w.text = nil // the last part may fail at once, and the failure be worded
 		r.sendFrame(p.node, frame, r.command.Keys[g.keys[p.start]], &exchange{part: int32(i), lookups: p.end - p.start})
 		w.keepText(frame)
@@ -74,7 +74,7 @@ func (r *request) sendParts(command *wire.Command) {
 
 // sort fills in parts and keys, and appends each key's part to partOf. With
 // shielded, a key that has a near cache or a fill guard gets a part to itself.
-func (g *grouping) sort(v *view, keys [][]byte, shielded bool, partOf []int32) []int32 {
+func (g *grouping) sort(v *workerTable, keys [][]byte, shielded bool, partOf []int32) []int32 {
 	if len(g.partOfNode) < len(v.primaries) {
 		g.partOfNode = make([]int32, len(v.primaries))
 	}

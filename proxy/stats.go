@@ -1,195 +1,63 @@
 package proxy
 
 import (
+	"ringproxy/proxy/stats"
+
 	"cmp"
-	"math/bits"
 	"slices"
-	"time"
-
-	"ringproxy/router"
 )
-
-// Stats are one proxy's counts since it started, and its levels now.
-type Stats struct {
-	BufferedBytes int `json:"buffered_bytes"`
-	// RefusedClients came when the proxy had no room for more.
-	RefusedClients uint64      `json:"refused_clients"`
-	Pools          []PoolStats `json:"pools"`
-}
-
-// PoolStats are the figures of one pool.
-type PoolStats struct {
-	Name    string `json:"name"`
-	Clients int    `json:"clients"`
-	// Leased means that the proxy has the pool's lease, or needs none.
-	Leased bool `json:"leased"`
-	PoolCounts
-	NearCacheBytes int         `json:"near_cache_bytes"`
-	Nodes          []NodeStats `json:"nodes"`
-	// HotKeys are estimated from a sample of the last few seconds, hottest first.
-	HotKeys []HotKey `json:"hot_keys"`
-	// Slow are the latest requests that a node took SlowRequest or more to answer.
-	Slow []Slow `json:"slow"`
-}
-
-// PoolCounts count what a pool's clients did and saw.
-type PoolCounts struct {
-	Connections uint64 `json:"connections"`
-	// ClientEOFs hung up in good order, ClientErrors did not, and Expelled were
-	// closed for passing a buffer limit.
-	ClientEOFs   uint64 `json:"client_eofs"`
-	ClientErrors uint64 `json:"client_errors"`
-	Expelled     uint64 `json:"expelled"`
-	// Commands is all that clients sent. Failures could not be carried out.
-	Commands uint64 `json:"commands"`
-	Failures uint64 `json:"failures"`
-	// Fragments are the requests that multi-key commands were split into.
-	Fragments uint64 `json:"fragments"`
-	NearHits  uint64 `json:"near_hits"`
-	// FillLoads are the misses that the fill guard let through, and FillWaits
-	// the reads that it made wait.
-	FillLoads uint64 `json:"fill_loads"`
-	FillWaits uint64 `json:"fill_waits"`
-}
-
-// NodeStats are the figures of one node, its replicas included.
-type NodeStats struct {
-	Name string `json:"name"`
-	router.NodeStatus
-	Links int `json:"links"`
-	// InFlight requests await replies. Unsent of them, and UnsentBytes, have yet
-	// to be written.
-	InFlight      int `json:"in_flight"`
-	InFlightBytes int `json:"in_flight_bytes"`
-	Unsent        int `json:"unsent"`
-	UnsentBytes   int `json:"unsent_bytes"`
-	NodeCounts
-}
-
-// NodeCounts count the requests of clients to one node. Probes are left out.
-type NodeCounts struct {
-	Requests     uint64 `json:"requests"`
-	RequestBytes uint64 `json:"request_bytes"`
-	ReplyBytes   uint64 `json:"reply_bytes"`
-	// Hits and Misses count the keys of lookups.
-	Hits   uint64 `json:"hits"`
-	Misses uint64 `json:"misses"`
-	// Failures got no reply. ErrorReplies got the server's own error.
-	Failures     uint64 `json:"failures"`
-	ErrorReplies uint64 `json:"error_replies"`
-	// How links ended.
-	LinkTimeouts uint64 `json:"link_timeouts"`
-	LinkEOFs     uint64 `json:"link_eofs"`
-	LinkErrors   uint64 `json:"link_errors"`
-	// Latency has one observation for each reply.
-	Latency Histogram `json:"latency"`
-}
-
-// Histogram counts durations. Bucket i has those under LatencyBound(i) that no
-// earlier bucket has, and the last has the rest.
-type Histogram struct {
-	Buckets [19]uint64    `json:"buckets"`
-	Sum     time.Duration `json:"sum"`
-}
-
-const firstLatencyBound = 25 * time.Microsecond
-
-// LatencyBound returns the upper bound of any bucket but the last.
-func LatencyBound(bucket int) time.Duration { return firstLatencyBound << bucket }
-
-func (h *Histogram) observe(d time.Duration) {
-	h.Buckets[min(bits.Len64(uint64(d/firstLatencyBound)), len(h.Buckets)-1)]++
-	h.Sum += d
-}
-
-// Add adds the counts of other.
-func (h *Histogram) Add(other *Histogram) {
-	for i, n := range other.Buckets {
-		h.Buckets[i] += n
-	}
-	h.Sum += other.Sum
-}
-
-// Add adds the counts of other.
-func (c *NodeCounts) Add(other *NodeCounts) {
-	c.Requests += other.Requests
-	c.RequestBytes += other.RequestBytes
-	c.ReplyBytes += other.ReplyBytes
-	c.Hits += other.Hits
-	c.Misses += other.Misses
-	c.Failures += other.Failures
-	c.ErrorReplies += other.ErrorReplies
-	c.LinkTimeouts += other.LinkTimeouts
-	c.LinkEOFs += other.LinkEOFs
-	c.LinkErrors += other.LinkErrors
-	c.Latency.Add(&other.Latency)
-}
-
-// Add adds the counts of other.
-func (c *PoolCounts) Add(other *PoolCounts) {
-	c.Connections += other.Connections
-	c.ClientEOFs += other.ClientEOFs
-	c.ClientErrors += other.ClientErrors
-	c.Expelled += other.Expelled
-	c.Commands += other.Commands
-	c.Failures += other.Failures
-	c.Fragments += other.Fragments
-	c.NearHits += other.NearHits
-	c.FillLoads += other.FillLoads
-	c.FillWaits += other.FillWaits
-}
 
 // Stats sums what the workers have counted, each for itself. Pools are in order
 // of name, and nodes in the order of their pool.
-func (p *Proxy) Stats() Stats {
-	stats := Stats{RefusedClients: p.admission.refused.Load()}
+func (p *Proxy) Stats() stats.Proxy {
+	figures := stats.Proxy{RefusedClients: p.admission.refused.Load()}
 	for _, pool := range *p.pools.Load() {
-		stats.Pools = append(stats.Pools, p.poolStats(pool))
+		figures.Pools = append(figures.Pools, p.poolStats(pool))
 	}
-	slices.SortFunc(stats.Pools, func(a, b PoolStats) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(figures.Pools, func(a, b stats.Pool) int { return cmp.Compare(a.Name, b.Name) })
 	for _, w := range p.workers {
-		w.call(func() { stats.BufferedBytes += w.buffered })
+		w.call(func() { figures.BufferedBytes += w.buffered })
 	}
-	return stats
+	return figures
 }
 
-func (p *Proxy) poolStats(pool *pool) PoolStats {
+func (p *Proxy) poolStats(pool *pool) stats.Pool {
 	current := pool.current.Load()
 	nodes := current.routes.Pool.Nodes
-	stats := PoolStats{Name: pool.name, NearCacheBytes: current.near.bytes(), Nodes: make([]NodeStats, len(nodes))}
-	stats.Leased = current.lease.covers(clock())
-	byName := make(map[string]*NodeStats, len(nodes))
+	figures := stats.Pool{Name: pool.name, NearCacheBytes: current.near.bytes(), Nodes: make([]stats.Node, len(nodes))}
+	figures.Leased = current.lease.covers(clock())
+	byName := make(map[string]*stats.Node, len(nodes))
 	for i, node := range nodes {
-		stats.Nodes[i] = NodeStats{Name: node.Name, NodeStatus: current.servers[node.Addr].status()}
-		byName[node.Name] = &stats.Nodes[i]
+		figures.Nodes[i] = stats.Node{Name: node.Name, NodeStatus: current.servers[node.Addr].status()}
+		byName[node.Name] = &figures.Nodes[i]
 	}
 	rates := make(map[string]estimate)
 	for _, w := range p.workers {
 		w.call(func() {
-			if s := w.shards[pool]; s != nil {
-				s.report(&stats, byName)
+			if s := w.pools[pool]; s != nil {
+				s.report(&figures, byName)
 				s.sample.addRates(rates, w.now)
 			}
 		})
 	}
-	stats.HotKeys = hottest(rates)
-	slices.SortFunc(stats.Slow, func(a, b Slow) int { return b.At.Compare(a.At) })
-	stats.Slow = stats.Slow[:min(len(stats.Slow), keptSlow)]
-	return stats
+	figures.HotKeys = hottest(rates)
+	slices.SortFunc(figures.Slow, func(a, b stats.Slow) int { return b.At.Compare(a.At) })
+	figures.Slow = figures.Slow[:min(len(figures.Slow), keptSlow)]
+	return figures
 }
 
-func (s *shard) report(stats *PoolStats, nodes map[string]*NodeStats) {
-	stats.Clients += s.clients
-	stats.Add(&s.counts)
-	stats.Slow = append(stats.Slow, s.slow...)
-	for name, tally := range s.tallies {
+func (s *workerPool) report(figures *stats.Pool, nodes map[string]*stats.Node) {
+	figures.Clients += s.clients
+	figures.Add(&s.counts)
+	figures.Slow = append(figures.Slow, s.slow...)
+	for name, counters := range s.countersByName {
 		if node := nodes[name]; node != nil {
-			node.Add(&tally.NodeCounts)
+			node.Add(&counters.NodeCounts)
 		}
 	}
 	for _, l := range s.worker.links {
-		node := nodes[l.tally.name]
-		if l.shard != s || node == nil {
+		node := nodes[l.counters.name]
+		if l.home != s || node == nil {
 			continue
 		}
 		if l.socket != nil {
@@ -206,8 +74,8 @@ func (s *shard) report(stats *PoolStats, nodes map[string]*NodeStats) {
 	}
 }
 
-// tally is one worker's counts of one node.
-type tally struct {
+// nodeCounters is one worker's counts of one node.
+type nodeCounters struct {
 	name string
-	NodeCounts
+	stats.NodeCounts
 }

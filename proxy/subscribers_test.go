@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestAChangeOfPrimaryIsDrainedOnceSubscribersHaveFollowed(t *testing.T) {

@@ -1,6 +1,6 @@
 package proxy
 
-import "ringproxy/proxy/netio"
+import "ringproxy/proxy/internal/netio"
 
 // substituteQueued applies l.substitute to the frames that were queued while
 // the link was connecting, before its server's release was known.

@@ -1,28 +1,20 @@
 package proxy
 
-import "slices"
+import (
+	"ringproxy/proxy/stats"
 
-// Use is one key of an answered command.
-type Use struct {
-	// Key is valid only during the call.
-	Key      []byte
-	Database int
-	// Read and Write are both set for a lookup that changes its key's expiry.
-	Read, Write bool
-	// Size is the key's share of the reply to a read, and otherwise of the
-	// request, framing included.
-	Size int
-}
+	"slices"
+)
 
 type tap struct {
 	pool string
-	see  func(Use)
+	see  func(stats.Use)
 }
 
 // Tap shows see each key that the pool's clients use, apart from those in
 // transactions and blocking commands, until stop returns. The workers call see
 // concurrently and wait for it, so it must be quick.
-func (p *Proxy) Tap(pool string, see func(Use)) (stop func()) {
+func (p *Proxy) Tap(pool string, see func(stats.Use)) (stop func()) {
 	added := &tap{pool, see}
 	for _, w := range p.workers {
 		w.call(func() { w.taps = append(w.taps, added) })
@@ -35,7 +27,7 @@ func (p *Proxy) Tap(pool string, see func(Use)) (stop func()) {
 }
 
 // observe shows an answered request to the sample and the taps.
-func (s *shard) observe(r *request, replySize int) {
+func (s *workerPool) observe(r *request, replySize int) {
 	keys := r.command.Keys
 	if len(keys) == 0 {
 		return
@@ -47,7 +39,7 @@ func (s *shard) observe(r *request, replySize int) {
 		if t.pool != s.pool.name || r.client.peer.addr == ownAddr {
 			continue
 		}
-		use := Use{Database: int(r.command.Lane.Database), Write: r.command.Write, Size: replySize / len(keys)}
+		use := stats.Use{Database: int(r.command.Mode.Database), Write: r.command.Write, Size: replySize / len(keys)}
 		if use.Read = !use.Write || r.command.Lookup; !use.Read {
 			use.Size = r.size / len(keys)
 		}

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
@@ -68,17 +68,17 @@ func (p *peer) Addr() string {
 }
 
 func (p *peer) Routes() (*router.Routes, <-chan struct{}) {
-	s := p.client.shard.pool.current.Load()
+	s := p.client.home.pool.current.Load()
 	return s.routes, s.superseded
 }
 
 func (p *peer) Follow() (superseded <-chan struct{}, release func()) {
-	s := p.client.shard.pool.acquire()
+	s := p.client.home.pool.acquire()
 	return s.superseded, s.release
 }
 
-func (p *peer) Dial(ctx context.Context, addr string, lane wire.Lane) (wire.Conn, error) {
-	s := p.client.shard.pool.current.Load().servers[addr]
+func (p *peer) Dial(ctx context.Context, addr string, mode wire.ConnMode) (wire.Conn, error) {
+	s := p.client.home.pool.current.Load().servers[addr]
 	if s == nil {
 		return nil, errOutdated
 	}
@@ -91,7 +91,7 @@ func (p *peer) Dial(ctx context.Context, addr string, lane wire.Lane) (wire.Conn
 	}
 	// A server that takes no more connections still serves its links, so it is
 	// for those to find it down.
-	c, err := s.dial(ctx, lane)
+	c, err := s.dial(ctx, mode)
 	if err == nil {
 		return privateConn{c, release}, nil
 	}
@@ -99,7 +99,7 @@ func (p *peer) Dial(ctx context.Context, addr string, lane wire.Lane) (wire.Conn
 	if ctx.Err() == nil {
 		s.pool.proxy.admission.dialFailed(s, err)
 	}
-	if errors.As(err, new(laneRefusal)) || errors.Is(err, wire.ErrFull) {
+	if errors.As(err, new(modeRefusal)) || errors.Is(err, wire.ErrFull) {
 		return nil, fmt.Errorf("%w: %w", &outage{addr: s.addr}, err)
 	}
 	return nil, &outage{s.addr, err}
@@ -113,15 +113,6 @@ type privateConn struct {
 func (c privateConn) Close() error {
 	defer c.release()
 	return c.conn.Close()
-}
-
-func (p *peer) Push(frame []byte) {
-	c := p.client
-	c.worker.loop.Post(func() {
-		if !c.quitting {
-			c.say(frame)
-		}
-	})
 }
 
 func (p *peer) Hangup() { p.client.worker.loop.Post(p.client.close) }

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/proxy/netio"
-	"ringproxy/proxy/wire"
+	"ringproxy/integration/testbed"
+	"ringproxy/proxy/internal/netio"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -46,7 +46,7 @@ func (s *fakeSocket) Reset()     { s.closed = true }
 // test drives. So the test decides exactly what each read finds.
 type turns struct {
 	*worker
-	shard  *shard
+	home   *workerPool
 	client *client
 	nodes  [2]*link
 	keys   [2]string // one on each node
@@ -72,17 +72,17 @@ func newTurns(t *testing.T, protocol router.Protocol, dialect uint8, limits rout
 	p.workers, w.limits = []*worker{w}, limits.Effective()
 	pool, err := newPool(p, routes.Pool)
 	testbed.Must(t, err)
-	s := newShard(w, pool.advance(routes))
+	s := newWorkerPool(w, pool.advance(routes))
 	t.Cleanup(pool.close)
-	w.shards[pool] = s
+	w.pools[pool] = s
 
-	b := &turns{worker: w, shard: s}
+	b := &turns{worker: w, home: s}
 	b.newcomer()
-	for i, primary := range s.view.primaries {
-		key := linkKey{primary.server, s.view.lane}
-		key.lane.Dialect = dialect
-		b.nodes[i] = &link{linkKey: key, worker: w, shard: s, tally: primary.tally,
-			socket: new(fakeSocket), scanner: pool.protocol.NewScanner(key.lane)}
+	for i, primary := range s.table.primaries {
+		key := linkKey{primary.server, s.table.mode}
+		key.mode.Dialect = dialect
+		b.nodes[i] = &link{linkKey: key, worker: w, home: s, counters: primary.counters,
+			socket: new(fakeSocket), scanner: pool.protocol.NewScanner(key.mode)}
 		b.nodes[i].joiner, _ = b.nodes[i].scanner.(wire.Joiner)
 		w.links[key] = b.nodes[i]
 	}
@@ -95,8 +95,8 @@ func newTurns(t *testing.T, protocol router.Protocol, dialect uint8, limits rout
 
 // newcomer replaces the client, and leaves the last one as it is.
 func (b *turns) newcomer() *client {
-	b.client = newClient(b.shard, netip.AddrPort{})
-	b.client.socket, b.client.session = new(fakeSocket), b.shard.codec.NewSession(&b.client.peer)
+	b.client = newClient(b.home, netip.AddrPort{})
+	b.client.socket, b.client.session = new(fakeSocket), b.home.codec.NewSession(&b.client.peer)
 	return b.client
 }
 

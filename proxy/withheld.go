@@ -37,19 +37,19 @@ type withheld struct {
 // not wait for a stalled replica as well.
 type writer interface {
 	// executed says that the server has carried out a part, whose reply is withheld.
-	// Once that is so of all unanswered parts, the writer stops using its snapshot,
+	// Once that is so of all unanswered parts, the writer stops using its poolTable,
 	// unless that is the current one.
-	executed(part int32, current *snapshot)
+	executed(part int32, current *poolTable)
 }
 
 func (l *link) confirmers() (names []string, possible bool) {
-	return l.shard.env.Routes.Confirmers(l.server.addr, l.server.config.Load())
+	return l.home.env.Routes.Confirmers(l.server.addr, l.server.config.Load())
 }
 
 // mustWithhold reports whether the reply to a write may have to wait. It need not
 // if the server is a primary with no replica in sync.
 func (l *link) mustWithhold() bool {
-	state, routes := &l.replication, l.shard.env.Routes
+	state, routes := &l.replication, l.home.env.Routes
 	if state.routes != routes {
 		names, possible := l.confirmers()
 		state.routes, state.needed = routes, len(names) > 0 || !possible
@@ -80,7 +80,7 @@ func (l *link) askReplicas() {
 		state.confirmation.Reset()
 	}
 	frame, replies := state.confirmation.Request(l.worker.text[:0], len(names))
-	_, shape := l.shard.pool.protocol.Probe(l.lane)
+	_, shape := l.home.pool.protocol.Probe(l.mode)
 	state.asking = true
 	l.send(frame, &exchange{to: (*replicaReport)(l), shape: shape, extra: int32(replies - 1), own: true})
 	l.worker.keepText(frame)
@@ -120,13 +120,13 @@ func (p *replicaReport) replied(_ int32, r reply) {
 // checkWithheld is a sweep's work for withheld writes: it fails those that have
 // waited too long, and keeps the rest from delaying a change of topology.
 func (l *link) checkWithheld() {
-	state, w, current := &l.replication, l.worker, l.shard.view.snapshot
+	state, w, current := &l.replication, l.worker, l.home.table.poolTable
 	if state.resting = false; len(state.writes) == 0 {
 		return
 	}
 	w.active = true
 	l.markDirty()
-	oldest, overdue := w.now-current.routes.Pool.Patience()-acks.Grace, 0
+	oldest, overdue := w.now-current.routes.Pool.WaitLimit()-acks.Grace, 0
 	for overdue < len(state.writes) && state.writes[overdue].since < oldest {
 		overdue++
 	}

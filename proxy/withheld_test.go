@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/acks"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 

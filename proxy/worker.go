@@ -1,16 +1,12 @@
 package proxy
 
 import (
-	"crypto/tls"
-	"errors"
-	"io"
-	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
 
-	"ringproxy/proxy/netio"
-	"ringproxy/proxy/wire"
+	"ringproxy/proxy/internal/netio"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
@@ -30,7 +26,7 @@ type worker struct {
 	now    instant // read once a turn
 	limits router.Limits
 
-	shards  map[*pool]*shard
+	pools   map[*pool]*workerPool
 	clients map[*client]struct{}
 	links   map[linkKey]*link
 	// waiting are the clients that only time, a table or a lease can move on.
@@ -61,7 +57,7 @@ type worker struct {
 func newWorker(p *Proxy, loop *netio.Loop) *worker {
 	return &worker{
 		proxy: p, loop: loop, input: make([]byte, readSize),
-		shards: make(map[*pool]*shard), clients: make(map[*client]struct{}),
+		pools: make(map[*pool]*workerPool), clients: make(map[*client]struct{}),
 		links: make(map[linkKey]*link), waiting: make(map[*client]struct{}),
 		complaint: rate.Sometimes{Interval: complaintInterval},
 	}
@@ -138,7 +134,7 @@ func (w *worker) sweep() {
 	for _, l := range w.links {
 		l.check(late)
 	}
-	for _, s := range w.shards {
+	for _, s := range w.pools {
 		s.sweep()
 	}
 	w.reconsider()
@@ -159,24 +155,24 @@ func (w *worker) reconsider() {
 	}
 }
 
-// apply starts serving each snapshot, and drops every other pool's clients.
-func (w *worker) apply(snapshots []*snapshot, limits router.Limits) {
+// apply starts serving each poolTable, and drops every other pool's clients.
+func (w *worker) apply(tables []*poolTable, limits router.Limits) {
 	w.limits = limits
-	before := w.shards
-	w.shards = make(map[*pool]*shard, len(snapshots))
-	for _, snapshot := range snapshots {
-		s := before[snapshot.pool]
+	before := w.pools
+	w.pools = make(map[*pool]*workerPool, len(tables))
+	for _, poolTable := range tables {
+		s := before[poolTable.pool]
 		if s == nil {
-			s = newShard(w, snapshot)
+			s = newWorkerPool(w, poolTable)
 		} else {
-			s.advance(snapshot)
+			s.advance(poolTable)
 		}
-		w.shards[snapshot.pool] = s
-		delete(before, snapshot.pool)
+		w.pools[poolTable.pool] = s
+		delete(before, poolTable.pool)
 	}
 	if len(before) > 0 {
 		for c := range w.clients {
-			if before[c.shard.pool] != nil {
+			if before[c.home.pool] != nil {
 				c.close()
 			}
 		}
@@ -185,7 +181,7 @@ func (w *worker) apply(snapshots []*snapshot, limits router.Limits) {
 }
 
 func (w *worker) welcome(in netio.Incoming, to *entrance) {
-	s := w.shards[to.pool]
+	s := w.pools[to.pool]
 	if s == nil || w.finishing {
 		w.turnAway(in)
 		return
@@ -201,28 +197,6 @@ func (w *worker) welcome(in netio.Incoming, to *entrance) {
 	w.clients[c] = struct{}{}
 	s.clients++
 	s.counts.Connections++
-}
-
-func (w *worker) adopt(in netio.Incoming, config *tls.Config, c *client) (netio.Socket, error) {
-	if config == nil {
-		return w.loop.Adopt(in, c)
-	}
-	conn, err := in.Conn()
-	if err != nil {
-		return nil, err
-	}
-	// A client that never finishes its handshake must not keep its place.
-	const handshakeTimeout = 10 * time.Second
-	secure := tls.Server(conn, config)
-	go func() {
-		late := time.AfterFunc(handshakeTimeout, func() { _ = conn.Close() })
-		defer late.Stop()
-		// The first read reports the same error. Port checks just hang up.
-		if err := secure.Handshake(); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
-			w.proxy.admission.handshakeFailed(w.proxy.log, conn.RemoteAddr(), err)
-		}
-	}()
-	return w.loop.Attach(secure, c)
 }
 
 func (w *worker) turnAway(in netio.Incoming) {

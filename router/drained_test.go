@@ -48,7 +48,7 @@ func TestDrainedNodeIsPlacedAsIfRemoved(t *testing.T) {
 
 func TestFailoverOfADrainedNodeHoldsNothing(t *testing.T) {
 	routes := compiled(t, nil, ring.Modulo, router.Node{Name: "a", Drained: true, Held: true}, router.Node{Name: "b"}).Pools[0]
-	if routes.HeldAny(true) || !routes.Calm() {
+	if routes.HeldAny(true) || !routes.Stable() {
 		t.Error("requests wait for a drained node")
 	}
 }

@@ -43,7 +43,7 @@ type Routes struct {
 	standIns *Locator // nil unless a node is ejected
 	live     []int    // the node index of each stand-in
 	outsider bool     // this proxy takes no part in the move
-	calm     bool
+	stable   bool
 	built    int // its share of Table.Built
 }
 
@@ -83,7 +83,7 @@ func compilePool(p *Pool, opts Options) (r *Routes, err error) {
 	if err := r.chooseStandIns(); err != nil {
 		return nil, err
 	}
-	r.calm = p.Move == nil && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return !n.Drained && (n.Ejected || n.Held) })
+	r.stable = p.Move == nil && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return !n.Drained && (n.Ejected || n.Held) })
 	return r, nil
 }
 
@@ -121,9 +121,9 @@ func (r *Routes) SamePlaces(p *Pool) bool {
 		slices.EqualFunc(r.Pool.Nodes, p.Nodes, func(a, b Node) bool { return a.Addr == b.Addr && a.Ejected == b.Ejected })
 }
 
-// Calm reports that no key of the pool is held, moving or on a stand-in, so
+// Stable reports that no key of the pool is held, moving or on a stand-in, so
 // that Owner is all that a request needs.
-func (r *Routes) Calm() bool { return r.calm }
+func (r *Routes) Stable() bool { return r.stable }
 
 // Home returns the index in Pool.Nodes of the node that the placement gives
 // the key, even if that node is ejected.
@@ -145,7 +145,7 @@ func (r *Routes) Moving(key []byte) bool {
 
 // Held reports whether a request for the key must wait for a later table.
 func (r *Routes) Held(key []byte, write bool) bool {
-	if r.calm {
+	if r.stable {
 		return false
 	}
 	nodes := r.Pool.Nodes

@@ -182,8 +182,8 @@ type Move struct {
 // connecting, probes and held requests in a pool whose Timeout is 0.
 const DefaultTimeout = time.Second
 
-// Patience returns the bound on waits that must have one.
-func (s *Settings) Patience() time.Duration {
+// WaitLimit returns the bound on waits that must have one.
+func (s *Settings) WaitLimit() time.Duration {
 	if s.Timeout == 0 {
 		return DefaultTimeout
 	}

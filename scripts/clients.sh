@@ -46,7 +46,7 @@ case ${1:-} in
     ;;
   lint)
     (cd node && npm run --silent lint)
-    (PATH=$PWD/node/node_modules/.bin:$PATH && cd "$root/internal/dashboard" && biome ci --error-on-warnings . && tsc)
+    (PATH=$PWD/node/node_modules/.bin:$PATH && cd "$root/internal/observe/dashboard" && biome ci --error-on-warnings . && tsc)
     (cd python && "$python/bin/ruff" check --no-cache && "$python/bin/ruff" format --no-cache --check)
     (cd python && "$python/bin/mypy" --cache-dir "$python/.mypy" .)
     (cd ruby && rubocop --cache false --format quiet)

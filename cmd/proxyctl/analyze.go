@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/analyze"
-	"ringproxy/internal/bulk"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/keyspace"
+	"ringproxy/internal/tools/analyze"
+	"ringproxy/internal/tools/bulk"
 )
 
 const (

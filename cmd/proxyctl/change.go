@@ -13,7 +13,7 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 )
 
 // changeFlags are the flags that all changes share.

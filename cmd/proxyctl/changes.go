@@ -9,7 +9,7 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/ring"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
-	"ringproxy/internal/evictions"
+	"ringproxy/internal/tools/evictions"
 )
 
 const mostMemories = 32

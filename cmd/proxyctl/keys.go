@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/bulk"
 	"ringproxy/internal/cli"
+	"ringproxy/internal/tools/bulk"
 )
 
 // This file has what the commands on a pool's data share.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/config"
-	"ringproxy/internal/remap"
+	"ringproxy/internal/tools/remap"
 	"ringproxy/ring"
 	"ringproxy/router"
 )

@@ -15,7 +15,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
-	"ringproxy/internal/recent"
+	"ringproxy/internal/observe/recent"
 )
 
 // recentKey is one line of recent --json. A key that is not UTF-8 is in Base64.

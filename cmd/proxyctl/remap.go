@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/cli"
-	"ringproxy/internal/remap"
+	"ringproxy/internal/tools/remap"
 	"ringproxy/ring"
 )
 

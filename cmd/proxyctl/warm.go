@@ -18,9 +18,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/bulk"
 	"ringproxy/internal/cli"
-	"ringproxy/internal/warm"
+	"ringproxy/internal/tools/bulk"
+	"ringproxy/internal/tools/warm"
 	"ringproxy/router"
 )
 

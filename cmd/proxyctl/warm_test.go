@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/warm"
+	"ringproxy/internal/tools/warm"
 )
 
 func TestEvictionsAreCountedByServer(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/cli"
-	"ringproxy/internal/logs"
+	"ringproxy/internal/observe/logs"
 )
 
 // output is where the log goes now.

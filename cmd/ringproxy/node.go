@@ -9,13 +9,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/cli"
-	"ringproxy/internal/node"
+	"ringproxy/internal/devnode"
 	"ringproxy/internal/store"
 	"ringproxy/router"
 )
 
 func nodeCommand() *cobra.Command {
-	var config node.Config
+	var config devnode.Config
 	var protocol, memory string
 	cmd := &cobra.Command{
 		Use:   "node --protocol redis|memcached --listen ADDR",
@@ -35,7 +35,7 @@ replication, so keep it on loopback or a network that you trust.`,
 				return cli.Usagef("%v", err)
 			}
 			stopped := untilStopped(cmd)
-			n, err := node.Start(config)
+			n, err := devnode.Start(config)
 			if err != nil {
 				return err
 			}

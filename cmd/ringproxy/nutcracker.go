@@ -15,7 +15,7 @@ import (
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
 	"ringproxy/internal/daemon"
-	"ringproxy/internal/nutcracker"
+	"ringproxy/internal/tools/nutcracker"
 )
 
 // run does what the flags ask. Like Twemproxy, it prints only to stderr.

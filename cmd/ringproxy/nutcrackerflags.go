@@ -11,7 +11,7 @@ import (
 
 	"ringproxy/internal/cli"
 	"ringproxy/internal/daemon"
-	"ringproxy/internal/nutcracker"
+	"ringproxy/internal/tools/nutcracker"
 	"ringproxy/proxy"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"ringproxy/ha"
-	"ringproxy/ha/peer"
+	"ringproxy/ha/internal/peer"
 )
 
 // The methods that proxies call on each other.

@@ -26,7 +26,7 @@ import (
 	"sync/atomic"
 
 	"ringproxy/ha"
-	"ringproxy/ha/peer"
+	"ringproxy/ha/internal/peer"
 	"ringproxy/router"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"ringproxy/ha/peer"
+	"ringproxy/ha/internal/peer"
 	"ringproxy/router"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"ringproxy/ha"
-	"ringproxy/ha/marker"
-	"ringproxy/internal/testbed"
+	"ringproxy/ha/internal/marker"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

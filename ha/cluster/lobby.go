@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"ringproxy/ha/peer"
+	"ringproxy/ha/internal/peer"
 	"ringproxy/router"
 )
 

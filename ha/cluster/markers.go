@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"ringproxy/ha/marker"
+	"ringproxy/ha/internal/marker"
 	"ringproxy/router"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"ringproxy/ha/peer"
+	"ringproxy/ha/internal/peer"
 )
 
 // replaceAfter is how long a voter may be silent before a follower gets its vote.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"ringproxy/ha"
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/ring"
 	"ringproxy/router"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
-	"ringproxy/ha/peer"
+	"ringproxy/ha/internal/peer"
 )
 
 // address returns what Raft knows as a member's address. It includes the name,

@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"ringproxy/ha/peer"
+	"ringproxy/ha/internal/peer"
 	"ringproxy/router"
 )
 

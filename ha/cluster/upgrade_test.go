@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"ringproxy/ha"
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 )
 
 // handGrace is how long roles that look half swapped are left alone, for

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/ha/health"
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/health"
+	"ringproxy/ha/internal/stamp"
 	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/intake"
 )

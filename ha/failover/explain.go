@@ -6,7 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 )
 
 // pingBytes is what an idle primary adds to its stream of replication now and then.

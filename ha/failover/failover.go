@@ -20,7 +20,7 @@ import (
 	"sync/atomic"
 
 	"ringproxy/ha"
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/router"
 )
 

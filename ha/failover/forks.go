@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"ringproxy/ha/health"
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/health"
+	"ringproxy/ha/internal/stamp"
 )
 
 // freshStamp is the age up to which a stamp shows its server to be in use.

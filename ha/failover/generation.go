@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"ringproxy/ha/health"
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/health"
+	"ringproxy/ha/internal/stamp"
 )
 
 // place names the node as it is, or will be, with a server as its primary.

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"time"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/internal/backend"
 	"ringproxy/internal/secret"
 	"ringproxy/router"

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/router"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/internal/backend"
 	"ringproxy/internal/erase"
 	"ringproxy/router"

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"ringproxy/ha/marker"
+	"ringproxy/ha/internal/marker"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
 	"ringproxy/ring"

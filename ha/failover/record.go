@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"ringproxy/ha/health"
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/health"
+	"ringproxy/ha/internal/stamp"
 	"ringproxy/router"
 )
 

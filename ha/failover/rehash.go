@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/router"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/router"
 )
 

@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"slices"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/router"
 )
 

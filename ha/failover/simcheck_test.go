@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/stamp"
 )
 
 type invariant string

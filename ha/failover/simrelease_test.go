@@ -3,7 +3,7 @@ package failover
 import (
 	"slices"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 )
 
 // leadAsFirstRelease takes the decisions below, and carries them out as the first

@@ -1,8 +1,8 @@
 package failover
 
 import (
-	"ringproxy/ha/health"
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/health"
+	"ringproxy/ha/internal/stamp"
 	"ringproxy/internal/protocol"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"ringproxy/ha/health"
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/health"
+	"ringproxy/ha/internal/stamp"
 	"ringproxy/internal/backend"
 	"ringproxy/router"
 )

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"ringproxy/ha/health"
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/health"
+	"ringproxy/ha/internal/stamp"
 )
 
 // loadGrace is how long a restarted primary may take to load its data before a

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"ringproxy/ha"
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/router"
 )
 

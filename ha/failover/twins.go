@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"ringproxy/ha/health"
+	"ringproxy/ha/internal/health"
 	"ringproxy/internal/backend"
 	"ringproxy/router"
 )

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"ringproxy/ha/health"
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/health"
+	"ringproxy/ha/internal/stamp"
 )
 
 // upkeep is what the replicas of a sound primary need.

@@ -3,8 +3,8 @@ package failover
 import (
 	"slices"
 
-	"ringproxy/ha/health"
-	"ringproxy/ha/stamp"
+	"ringproxy/ha/internal/health"
+	"ringproxy/ha/internal/stamp"
 	"ringproxy/router"
 )
 

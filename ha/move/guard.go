@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync"
 
-	"ringproxy/ha/marker"
+	"ringproxy/ha/internal/marker"
 	"ringproxy/internal/keyspace"
 )
 

@@ -3,7 +3,7 @@ package move
 import (
 	"slices"
 
-	"ringproxy/ha/marker"
+	"ringproxy/ha/internal/marker"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
 	"ringproxy/router"

@@ -111,7 +111,7 @@ func (p *proposal) warnings() (warnings []string) {
 	if p.pool.LastMove == nil && !p.Options.StraysOnly {
 		warnings = append(warnings, "any proxy or client that uses these nodes from outside this cluster is not told of the move, and will go on using the old owners")
 	}
-	if timeout := p.pool.Patience(); p.Options.MaxPause >= timeout {
+	if timeout := p.pool.WaitLimit(); p.Options.MaxPause >= timeout {
 		warnings = append(warnings, fmt.Sprintf("--max-pause is not below the pool's timeout of %v, so held requests may fail", timeout))
 	}
 	return warnings

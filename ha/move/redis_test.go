@@ -3,7 +3,7 @@ package move
 import (
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

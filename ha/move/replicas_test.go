@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"ringproxy/ha/marker"
+	"ringproxy/ha/internal/marker"
 	"ringproxy/internal/keyspace"
 	"ringproxy/router"
 )

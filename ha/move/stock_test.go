@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

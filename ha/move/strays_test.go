@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/erase"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/ring"
 	"ringproxy/router"
 )

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"ringproxy/internal/plan"
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // dialect words a workload in other than RESP2 or classic text, which is what

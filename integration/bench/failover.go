@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/netns"
 	"ringproxy/integration/vip"
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/netns"
 )
 
 // outages prints a case's row from the outage of each round. A target is for the worst.

@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 const (

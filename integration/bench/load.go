@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // load drives a script's clients from one thread, with one write and usually

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 type suite struct {

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/plan"
-	"ringproxy/internal/testbed"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

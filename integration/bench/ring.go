@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"ringproxy/ha/move"
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/node"
-	"ringproxy/internal/plan"
-	"ringproxy/internal/testbed"
+	"ringproxy/internal/devnode"
+	"ringproxy/internal/tools/plan"
 )
 
 const (
@@ -40,7 +40,7 @@ func ringSuite(t testbed.T, o options) {
 
 func startEmbedded(t testbed.T, n int) (addrs []string) {
 	for range n {
-		server, err := node.Start(node.Config{Protocol: testbed.Redis, Listen: "127.0.0.1:0"})
+		server, err := devnode.Start(devnode.Config{Protocol: testbed.Redis, Listen: "127.0.0.1:0"})
 		testbed.Must(t, err)
 		t.Cleanup(func() { testbed.Must(t, server.Close()) })
 		addrs = append(addrs, server.Addr())

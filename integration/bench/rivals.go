@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

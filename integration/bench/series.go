@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 const warmUp = 200 * time.Millisecond

@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // syncSuite sends only writes, through two proxies that differ in `replication`.

@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // offeredRates are about a quarter and a half of what the load's core can carry.

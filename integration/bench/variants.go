@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

@@ -20,8 +20,8 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
 )
 
 var (

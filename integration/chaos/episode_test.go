@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"time"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/netns"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/netns"
 )
 
 // fault is one thing that goes wrong for a while.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // clock is the form of the times in the journal, which the programs' logs share.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/netns"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/netns"
 )
 
 // restingEntries are written before an episode's faults.

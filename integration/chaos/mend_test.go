@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 )
 
 // mend waits until no trace of a fault is left, and idle holds. All that it does

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // verdict judges an episode by what was done to each node.

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
-	"ringproxy/internal/testbed/netns"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
+	"ringproxy/integration/testbed/netns"
 	"ringproxy/router"
 )
 

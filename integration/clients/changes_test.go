@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

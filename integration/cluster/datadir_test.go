@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/config"
-	"ringproxy/internal/plan"
-	"ringproxy/internal/testbed"
+	"ringproxy/internal/tools/plan"
 )
 
 func TestALockedOrDamagedDirectoryIsLeftAsItIs(t *testing.T) {

@@ -3,7 +3,7 @@ package cluster
 import (
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestProxiesJoinAFounderWithNoFile(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestAnyProxyTakesAChange(t *testing.T) {

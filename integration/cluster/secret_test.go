@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 const oldSecret, newSecret = "the secret that is on its way out", "the secret that takes its place"

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // some is how many keys fill writes: more than a server may have and be searched.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestPrimaryCutOffWithOneProxyLosesNothing(t *testing.T) {

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
-	"ringproxy/internal/testbed/netns"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
+	"ringproxy/integration/testbed/netns"
 )
 
 func TestKilledPrimaryLosesNothingAndSparesOtherKeys(t *testing.T) {

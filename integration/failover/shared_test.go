@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
 )
 
 // startShared serves one group of servers as two pools. The settings are those of the pool "other".

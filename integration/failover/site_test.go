@@ -4,9 +4,9 @@ import (
 	"slices"
 	"testing"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
-	"ringproxy/internal/testbed/netns"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
+	"ringproxy/integration/testbed/netns"
 )
 
 // site is three proxies and some nodes, with each process on a host of its own.

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 const release = "v1.2.3"

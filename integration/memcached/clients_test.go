@@ -11,8 +11,8 @@ import (
 	"github.com/bradfitz/gomemcache/memcache"
 	"golang.org/x/sync/errgroup"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 )
 
 func TestMemccapable(t *testing.T) {

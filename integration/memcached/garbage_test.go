@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // damage changes, adds or removes a few bytes.

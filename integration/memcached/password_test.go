@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 )
 
 func TestClientPassword(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 )
 
 // noLinkLost matches metrics in which each cause of a lost link has a count of 0.

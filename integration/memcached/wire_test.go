@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"ringproxy/ha/move"
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"ringproxy/ha/move"
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
 	"ringproxy/router"
 )
 

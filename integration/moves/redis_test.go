@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 var newerRedis = flag.String("newer-redis", "", "a redis-server `program` whose DUMP the usual one cannot RESTORE, such as Redis 8")

@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"ringproxy/ha/move"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
+	"ringproxy/integration/testbed/netns"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
-	"ringproxy/internal/testbed/netns"
 	"ringproxy/router"
 )
 

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"ringproxy/ha/move"
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
 	"ringproxy/router"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
 )
 
 // postAtOnce sends n copies of a request, and counts the answers by status. One

@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 var screenshots = flag.String("screenshots", "", "`directory` in which to save pictures of the dashboard")

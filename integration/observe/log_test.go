@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestLogIsQuietWhenAllIsWell(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 const (

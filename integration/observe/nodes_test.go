@@ -6,7 +6,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestDashboardShowsMemoryAndDrainedNodes(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
 )
 
 func TestWhatIfForetellsTheChange(t *testing.T) {

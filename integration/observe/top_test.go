@@ -13,8 +13,8 @@ import (
 
 	"github.com/creack/pty"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
 )
 
 func TestTopCoversTheWholeCluster(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func alias(s *testbed.Server) string { return "localhost:" + testbed.Port(s.Addr) }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // dependants are clients of one proxy with every kind of state that a change of

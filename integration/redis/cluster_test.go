@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func without(templates []string, parts ...string) []string {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // In a template K is any key, T a key of the command's one hash tag, V a value,

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // This file has the differences on Redis 6 that docs/servers.md lists.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // Redis 7.0.12 and 8.8 send the line breaks in a script's error as they are, so

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestStoppedProxyDoesNotBlameItsNodes(t *testing.T) {

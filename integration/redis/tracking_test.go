@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func invalidated(key string) string { return ">2|" + bulks("invalidate") + "|*1|" + bulks(key) }

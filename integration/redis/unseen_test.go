@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // eventsUntilNow returns the channel and payload of each message that the nodes have

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestSubscribersGetEachMessageOnceThroughFailovers(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

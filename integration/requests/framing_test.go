@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // wireCase is bytes in and lines out. A wanted line that ends in "..." is a prefix.

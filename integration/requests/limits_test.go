@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // crowd opens n clients and returns those that were let in. The others must

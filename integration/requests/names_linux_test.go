@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // ownResolver gives the proxy a mount namespace in which names come from a

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // storeOnEachNode returns a key of each node, and the values that it gave them.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestLateReplyReachesNobodyAndTheWriteIsNotRepeated(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestSIGTERMFailsReadyAndThenFinishesRequests(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 const pool = "cache"

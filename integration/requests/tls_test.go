@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // dialTLS connects to the pool, trusting ca and showing the client's

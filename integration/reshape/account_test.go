@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
 )
 
 // startAlone starts one proxy over some Redis servers, and returns its file too.

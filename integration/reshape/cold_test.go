@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
 )
 
 // A fourth node costs a quarter of the keys on the ring, and three quarters

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // startDev returns what "ringproxy dev" printed, and its admin address.

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/erase"
-	"ringproxy/internal/plan"
-	"ringproxy/internal/testbed"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // agreeAfter runs proxyctl on a terminal, and says yes once meanwhile has run. It

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // counter pipelines INCRs on one connection, and checks each reply.

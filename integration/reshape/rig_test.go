@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
 	"ringproxy/router"
 )
 

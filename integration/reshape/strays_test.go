@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/plan"
-	"ringproxy/internal/testbed"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

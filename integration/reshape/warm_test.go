@@ -3,8 +3,8 @@ package reshape
 import (
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
 )
 
 func TestChangesKeepEveryHit(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 const outside = "is not among the pool's databases"

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 const pool = "cache"

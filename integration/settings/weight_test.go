@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/history"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/history"
 	"ringproxy/router"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/evictions"
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
+	"ringproxy/internal/tools/evictions"
 	"ringproxy/router"
 )
 

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/analyze"
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/warm"
+	"ringproxy/integration/testbed"
+	"ringproxy/internal/tools/analyze"
+	"ringproxy/internal/tools/warm"
 	"ringproxy/router"
 )
 

@@ -3,7 +3,7 @@ package swap
 import (
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestRedisAuthGuardsServersWithAndWithoutAPassword(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // traffic returns writes of 300 keys, reads of them and the reads' replies.

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func TestEveryFlagOfTwemproxyIsTaken(t *testing.T) {

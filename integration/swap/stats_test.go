@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // volatile matches the values that two processes do not share. Twemproxy 0.5

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
 

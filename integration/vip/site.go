@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/netns"
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/netns"
 	"ringproxy/router"
 )
 

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"testing"
 
+	"ringproxy/integration/testbed"
+	"ringproxy/integration/testbed/netns"
 	"ringproxy/integration/vip"
-	"ringproxy/internal/testbed"
-	"ringproxy/internal/testbed/netns"
 	"ringproxy/router"
 )
 

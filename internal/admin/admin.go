@@ -26,11 +26,11 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
-	"ringproxy/internal/dashboard"
-	"ringproxy/internal/live"
-	"ringproxy/internal/logs"
-	"ringproxy/internal/recent"
-	"ringproxy/internal/survey"
+	"ringproxy/internal/observe/dashboard"
+	"ringproxy/internal/observe/live"
+	"ringproxy/internal/observe/logs"
+	"ringproxy/internal/observe/recent"
+	"ringproxy/internal/observe/survey"
 	"ringproxy/router"
 )
 

@@ -16,7 +16,7 @@ import (
 	"ringproxy/ha/move"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/erase"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

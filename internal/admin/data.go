@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/survey"
+	"ringproxy/internal/observe/survey"
 	"ringproxy/router"
 )
 

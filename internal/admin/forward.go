@@ -13,7 +13,7 @@ import (
 	"ringproxy/ha/move"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/erase"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 )
 
 // These end before the client's timeouts, so that it hears why.

@@ -12,10 +12,10 @@ import (
 
 	"ringproxy/ha"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/bulk"
 	"ringproxy/internal/keyspace"
-	"ringproxy/internal/plan"
-	"ringproxy/proxy"
+	"ringproxy/internal/tools/bulk"
+	"ringproxy/internal/tools/plan"
+	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
 
@@ -24,7 +24,7 @@ type Keys interface {
 	Routes(pool string) *router.Routes
 	Connect(pool string) (net.Conn, error)
 	EmptyNearCache(pool string)
-	Tap(pool string, see func(proxy.Use)) (stop func())
+	Tap(pool string, see func(stats.Use)) (stop func())
 }
 
 // routeKeys adds the routes that read and change a pool's data. They work where

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"ringproxy/internal/erase"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

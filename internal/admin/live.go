@@ -9,7 +9,7 @@ import (
 
 	"ringproxy/ha"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/live"
+	"ringproxy/internal/observe/live"
 )
 
 const (

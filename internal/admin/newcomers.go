@@ -11,7 +11,7 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/intake"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

@@ -8,7 +8,7 @@ import (
 	"ringproxy/ha"
 	"ringproxy/ha/owner"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strconv"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/plan"
-	"ringproxy/internal/remap"
+	"ringproxy/internal/tools/plan"
+	"ringproxy/internal/tools/remap"
 	"ringproxy/ring"
 	"ringproxy/router"
 )

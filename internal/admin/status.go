@@ -12,7 +12,7 @@ import (
 	"ringproxy/ha"
 	"ringproxy/ha/cluster"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/survey"
+	"ringproxy/internal/observe/survey"
 	"ringproxy/ring"
 	"ringproxy/router"
 )

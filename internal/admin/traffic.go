@@ -10,9 +10,9 @@ import (
 	"ringproxy/ha"
 	"ringproxy/ha/cluster"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/evictions"
-	"ringproxy/internal/recent"
-	"ringproxy/proxy"
+	"ringproxy/internal/observe/recent"
+	"ringproxy/internal/tools/evictions"
+	"ringproxy/proxy/stats"
 )
 
 // These keep an answer within api.MaxBody.
@@ -122,7 +122,7 @@ func (s *Server) recentPart(_ context.Context, p recentPart) ([]recent.Entry, er
 func (s *Server) trace(ctx context.Context, order traceOrder) (t evictions.Trace, err error) {
 	var mu sync.Mutex
 	start := time.Now()
-	stop := s.Keys.Tap(order.Pool, func(use proxy.Use) {
+	stop := s.Keys.Tap(order.Pool, func(use stats.Use) {
 		mu.Lock()
 		defer mu.Unlock()
 		t.Add(use.Key, use.Database, use.Size, evictions.Event{At: uint32(time.Since(start).Microseconds()), Write: !use.Read}, order.Events)

@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/backend"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
-	"ringproxy/router"
 )
 
 func open(t *testing.T, server *testbed.Server) *backend.Conn {
@@ -21,45 +18,6 @@ func open(t *testing.T, server *testbed.Server) *backend.Conn {
 	testbed.Must(t, err)
 	t.Cleanup(conn.Close)
 	return conn
-}
-
-// condition names what an error says of a server.
-func condition(err error) string {
-	op, _ := errors.AsType[*net.OpError](err)
-	timeout, _ := errors.AsType[net.Error](err)
-	switch {
-	case err == nil:
-		return "up"
-	case backend.Refused(err):
-		return "refusing"
-	case op != nil && op.Op == "dial" && errors.Is(err, syscall.ECONNREFUSED):
-		return "dead"
-	case (op == nil || op.Op != "dial") && timeout != nil && timeout.Timeout():
-		return "frozen"
-	}
-	return err.Error()
-}
-
-func TestProbeTellsDeadFromFrozenFromRefusing(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
-		server := startLocked(t, protocol)
-		expect := func(want, password string, wait time.Duration) {
-			t.Helper()
-			ctx, cancel := context.WithTimeout(t.Context(), wait)
-			defer cancel()
-			if got := condition(callers["probe"](ctx, poolFor(server, "app", password), server.Addr)); got != want {
-				t.Errorf("with password %q: got %s, want %s", password, got, want)
-			}
-		}
-		expect("up", "s3cret", testbed.Patience)
-		expect("refusing", "", testbed.Patience)
-		server.Freeze()
-		expect("frozen", "s3cret", 500*time.Millisecond) // in the login
-		expect("frozen", "", 500*time.Millisecond)       // in the probe itself
-		server.Kill()
-		expect("dead", "s3cret", testbed.Patience)
-		expect("dead", "${RINGPROXY_TEST_UNSET}", testbed.Patience)
-	})
 }
 
 func TestPingLeavesTheConnectionUsable(t *testing.T) {

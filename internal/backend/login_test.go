@@ -1,123 +1,18 @@
 package backend_test
 
 import (
-	"context"
-	"errors"
 	"os"
 	"strings"
 	"testing"
 
-	"ringproxy/ha/health"
-	"ringproxy/ha/marker"
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/backend"
-	"ringproxy/internal/keyspace"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
-
-// callers each reach a server as one part of the product does.
-var callers = map[string]func(ctx context.Context, pool *router.Pool, addr string) error{
-	"probe": func(ctx context.Context, pool *router.Pool, addr string) error {
-		conn, err := backend.Open(ctx, pool, addr)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		_, err = health.Identify(ctx, conn)
-		return err
-	},
-	"marker": func(ctx context.Context, pool *router.Pool, addr string) error {
-		server := marker.Open("c", pool, addr)
-		defer server.Close()
-		_, _, err := server.Read(ctx)
-		return err
-	},
-	"copier": func(ctx context.Context, pool *router.Pool, addr string) error {
-		server, err := keyspace.Dial(ctx, pool, addr)
-		if err == nil {
-			server.Close()
-		}
-		return err
-	},
-}
 
 func poolFor(server *testbed.Server, user, password string) *router.Pool {
 	return &router.Pool{Name: "p", Protocol: server.Protocol,
 		Settings: router.Settings{BackendUser: user, BackendPassword: password, Timeout: testbed.Patience}}
-}
-
-func eachProtocol(t *testing.T, test func(*testing.T, router.Protocol)) {
-	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			test(t, protocol)
-		})
-	}
-}
-
-// startLocked starts a server that only user app may use, with password s3cret.
-func startLocked(t *testing.T, protocol router.Protocol) *testbed.Server {
-	testbed.NeedLogin(t, protocol)
-	server := testbed.Host{}.NewServer(t, protocol, testbed.FreeAddr(t))
-	if protocol == router.Redis {
-		server.Args = append(server.Args, "--user", "default", "off", "--user", "app", "on", ">s3cret", "~*", "+@all")
-	} else {
-		server.Args = append(server.Args, "-Y", server.WriteFile("users", "app:s3cret\n"))
-	}
-	server.Start()
-	return server
-}
-
-func TestEveryCallerLogsInAlike(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
-		server := startLocked(t, protocol)
-		file := func(name, text string) string { return "${file:" + server.WriteFile(name, text) + "}" }
-		for _, tt := range []struct {
-			name, password string
-			refusal        string
-			wrong          bool
-		}{
-			{name: "the right password", password: "s3cret"},
-			{name: "a server before a rotation", password: file("before", "s3cret-next\ns3cret\n")},
-			{name: "a server after a rotation", password: file("after", "s3cret\ns3cret-last\n")},
-			{name: "wrong passwords", password: file("wrong", "s3cret-a\ns3cret-b\n"), refusal: "refused backend_password", wrong: true},
-			{name: "an unset variable", password: "${RINGPROXY_TEST_UNSET}", refusal: "backend_password: environment variable"},
-		} {
-			for caller, call := range callers {
-				err := call(t.Context(), poolFor(server, "app", tt.password), server.Addr)
-				if tt.refusal == "" && err == nil {
-					continue
-				}
-				if tt.refusal == "" || !backend.Refused(err) || errors.Is(err, backend.ErrPassword) != tt.wrong ||
-					!strings.Contains(err.Error(), tt.refusal) || strings.Contains(err.Error(), "s3cret") {
-					t.Errorf("%s with %s: %v", caller, tt.name, err)
-				}
-			}
-		}
-	})
-}
-
-func TestMemcachedThatAsksForNoPasswordIsSentNone(t *testing.T) {
-	t.Parallel()
-	for caller, call := range callers {
-		server := testbed.StartMemcached(t)
-		testbed.Must(t, call(t.Context(), poolFor(server, "app", "s3cret"), server.Addr))
-		if sets := server.Stat("cmd_set"); sets != "0" {
-			t.Errorf("%s: the server has run %s sets", caller, sets)
-		}
-	}
-}
-
-func TestRedisRefusalOfALoginHidesThePassword(t *testing.T) {
-	t.Parallel()
-	server := testbed.StartRedis(t, "--rename-command", "AUTH", "") // whose error repeats the arguments
-	for caller, call := range callers {
-		err := call(t.Context(), poolFor(server, "", "s3cret"), server.Addr)
-		if !backend.Refused(err) || !strings.Contains(err.Error(), "refused backend_password") || strings.Contains(err.Error(), "s3cret") {
-			t.Errorf("%s: got %v", caller, err)
-		}
-	}
 }
 
 // A server that is full or in protected mode says so and hangs up. A second

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/certs"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 

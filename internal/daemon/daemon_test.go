@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"ringproxy/ha/cluster"
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"ringproxy/internal/config"
-	"ringproxy/internal/node"
+	"ringproxy/internal/devnode"
 	"ringproxy/router"
 )
 
@@ -16,7 +16,7 @@ type DevPool struct {
 	// Spare is the address of the node that is not in the pool.
 	Spare string
 
-	nodes []*node.Node
+	nodes []*devnode.Node
 }
 
 // StartDevPool starts the nodes of a pool that is named after its protocol.
@@ -42,8 +42,8 @@ func StartDevPool(protocol router.Protocol, listen string, firstPort int) (*DevP
 	return p, nil
 }
 
-func startNode(protocol router.Protocol, port int) (*node.Node, error) {
-	return node.Start(node.Config{Protocol: protocol, Listen: net.JoinHostPort("127.0.0.1", strconv.Itoa(port))})
+func startNode(protocol router.Protocol, port int) (*devnode.Node, error) {
+	return devnode.Start(devnode.Config{Protocol: protocol, Listen: net.JoinHostPort("127.0.0.1", strconv.Itoa(port))})
 }
 
 // Close stops the nodes.

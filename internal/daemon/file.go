@@ -9,7 +9,7 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
 	"ringproxy/internal/intake"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

@@ -6,7 +6,7 @@ import (
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/move"
 	"ringproxy/internal/cli"
-	"ringproxy/internal/metrics"
+	"ringproxy/internal/observe/metrics"
 )
 
 // snapshot gathers what /metrics reports. It asks no other proxy.

@@ -1,12 +1,12 @@
 package daemon
 
 import (
-	"ringproxy/proxy"
+	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
 
 // Stats returns the request path's figures.
-func (d *Daemon) Stats() proxy.Stats { return d.proxy.Stats() }
+func (d *Daemon) Stats() stats.Proxy { return d.proxy.Stats() }
 
 // Watch returns the table being served, and a channel that is closed when
 // there is a newer one.

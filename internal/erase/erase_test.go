@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 

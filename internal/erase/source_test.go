@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // exempt are this package, the one that sends its deletions, the embedded server,

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"ringproxy/internal/erase"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

@@ -8,8 +8,8 @@ import (
 	"ringproxy/internal/backend"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
-	"ringproxy/internal/plan"
 	"ringproxy/internal/protocol"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

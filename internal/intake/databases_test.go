@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/config"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/intake"
-	"ringproxy/internal/plan"
-	"ringproxy/internal/testbed"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ringproxy/internal/erase"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

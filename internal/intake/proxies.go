@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ringproxy/internal/backend"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

@@ -52,7 +52,7 @@ func dial(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
 }
 
 func dialAnonymously(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
-	patience := max(pool.Patience(), leastPatience)
+	patience := max(pool.WaitLimit(), leastPatience)
 	dialing, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	socket, err := backend.Dial(dialing, &pool.Settings, addr)

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 )
 
 func TestMemcachedKeepsFlagsAndDeadlines(t *testing.T) {

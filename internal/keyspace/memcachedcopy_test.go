@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 )
 
 // storeOdd gives each of testbed.OddKeys its own name as its value, the flags 7

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 

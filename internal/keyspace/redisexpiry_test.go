@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 // Subscribers hear of an expiry only from a key's owner, or from one of two servers

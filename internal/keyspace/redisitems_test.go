@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 func readAll(t *testing.T, server Server, want Reading, names ...string) (items []Item) {

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"ringproxy/internal/testbed"
+	"ringproxy/integration/testbed"
 )
 
 var withoutMemory = []string{"--user", "default", "on", "nopass", "~*", "+@all", "-memory"}

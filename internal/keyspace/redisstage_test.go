@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"ringproxy/internal/node"
+	"ringproxy/integration/testbed"
+	"ringproxy/internal/devnode"
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/testbed"
 	"ringproxy/router"
 )
 
@@ -112,7 +112,7 @@ func TestRedisBigKeyGoesWholeWhereRenameIsDenied(t *testing.T) {
 
 func TestRedisBigStringPassesThroughAnEmbeddedNode(t *testing.T) {
 	t.Parallel()
-	n, err := node.Start(node.Config{Protocol: router.Redis, Listen: "127.0.0.1:0"})
+	n, err := devnode.Start(devnode.Config{Protocol: router.Redis, Listen: "127.0.0.1:0"})
 	testbed.Must(t, err)
 	defer n.Close()
 	embedded, err := Dial(t.Context(), &router.Pool{Protocol: router.Redis}, n.Addr())

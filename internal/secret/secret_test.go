@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/secret"
-	"ringproxy/internal/testbed"
 )
 
 func write(t *testing.T, text string) string {

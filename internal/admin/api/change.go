@@ -5,7 +5,7 @@ import (
 
 	"ringproxy/internal/erase"
 	"ringproxy/internal/intake"
-	"ringproxy/internal/plan"
+	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 

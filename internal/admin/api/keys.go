@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"time"
 
-	"ringproxy/internal/bulk"
-	"ringproxy/internal/evictions"
 	"ringproxy/internal/keyspace"
-	"ringproxy/internal/recent"
+	"ringproxy/internal/observe/recent"
+	"ringproxy/internal/tools/bulk"
+	"ringproxy/internal/tools/evictions"
 )
 
 const (

@@ -1,6 +1,6 @@
 package api
 
-import "ringproxy/internal/remap"
+import "ringproxy/internal/tools/remap"
 
 // MaxRemapKeys is the most Keys in a Remap.
 const MaxRemapKeys = 100

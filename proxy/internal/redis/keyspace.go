@@ -1,0 +1,183 @@
+package redis
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strconv"
+
+	"github.com/tidwall/redcon"
+
+	"ringproxy/proxy/internal/redis/internal/command"
+	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
+	"ringproxy/router"
+)
+
+func readsKeyspace(spec *command.Spec) bool {
+	return slices.Contains([]string{"scan", "keys", "dbsize", "randomkey"}, spec.Name)
+}
+
+// visible filters a node's keys, which are bulk strings, down to those that a
+// client would find there. That leaves out reserved keys, and the copies that
+// a move has made or has yet to delete. A Redis Cluster makes no copies.
+func visible(routes *router.Routes, node int, keys [][]byte) [][]byte {
+	return slices.DeleteFunc(keys, func(value []byte) bool {
+		key := resp.Text(value)
+		return resp.IsNull(value) || router.Reserved(key) || !speaksFor(routes, routes.Pool.Nodes[node].Addr, key)
+	})
+}
+
+func appendList(dst []byte, values [][]byte) []byte {
+	dst = redcon.AppendArray(dst, len(values))
+	for _, value := range values {
+		dst = append(dst, value...)
+	}
+	return dst
+}
+
+func planKeys(r request, routes *router.Routes) plan {
+	parts := toEveryNode(routes, r.frame)
+	return plan{parts, func(results []wire.Result) []byte {
+		if err := problem(results...); err != nil {
+			return failure(err)
+		}
+		var keys [][]byte
+		for i, result := range results {
+			keys = append(keys, visible(routes, parts[i].node, resp.Elements(result.Reply))...)
+		}
+		return appendList(nil, keys)
+	}}
+}
+
+// markerCounts asks each node whether the client's database holds the marker,
+// the owner records and the stamp, if the pool has them.
+func markerCounts(routes *router.Routes) []part {
+	if routes.Marker == "" {
+		return nil
+	}
+	return toEveryNode(routes, resp.Request(append([]string{"EXISTS", router.RivalKey}, routes.LastingKeys()...)...))
+}
+
+func planSize(r request, routes *router.Routes) plan {
+	if routes.Pool.Move != nil || routes.Pool.LastMove.Running() {
+		return planSizeInMove(r, routes)
+	}
+	sizes := toEveryNode(routes, r.frame)
+	return plan{slices.Concat(sizes, markerCounts(routes)), func(results []wire.Result) []byte {
+		if err := problem(results...); err != nil {
+			return failure(err)
+		}
+		return redcon.AppendInt(nil, int64(max(0, sum(results[:len(sizes)])-sum(results[len(sizes):]))))
+	}}
+}
+
+// A DBSIZE during a move lists about sizeSample keys in all, and at least
+// leastSample of each node.
+const sizeSample, leastSample = 10_000, 100
+
+// planSizeInMove leaves out the copies that a move has made or has yet to delete. It
+// counts the keys of a small node, and takes a large one to be like its sample.
+func planSizeInMove(r request, routes *router.Routes) plan {
+	nodes := serving(routes)
+	sample := resp.Request("SCAN", "0", "COUNT", strconv.Itoa(max(sizeSample/len(nodes), leastSample)))
+	parts := toEveryNode(routes, r.frame, sample)
+	return plan{slices.Concat(parts, markerCounts(routes)), func(results []wire.Result) []byte {
+		total := 0
+		for i, node := range nodes {
+			counts := []wire.Result{results[2*i]}
+			if len(results) > len(parts) {
+				counts = append(counts, results[len(parts)+i])
+			}
+			if err := problem(counts...); err != nil {
+				return failure(err)
+			}
+			size := max(0, sum(counts[:1])-sum(counts[1:]))
+			next, keys, listed := readScan(results[2*i+1].Reply) // which an ACL may deny
+			keys = slices.DeleteFunc(keys, func(key []byte) bool { return router.Reserved(resp.Text(key)) })
+			sampled, served := len(keys), len(visible(routes, node, keys))
+			if listed && next == 0 {
+				size = served
+			} else if sampled > 0 {
+				size = size * served / sampled
+			}
+			total += size
+		}
+		return redcon.AppendInt(nil, int64(total))
+	}}
+}
+
+// planRandomKey picks among one key of each node. If a node's pick is hidden,
+// the first keys of a scan stand in.
+func planRandomKey(r request, routes *router.Routes, d resp.Dialect) plan {
+	parts := toEveryNode(routes, r.frame, resp.Request("SCAN", "0"))
+	return plan{parts, func(results []wire.Result) []byte {
+		var picks [][]byte
+		for i := 0; i < len(parts); i += 2 {
+			if problem(results[i:i+2]...) == nil {
+				_, scanned, _ := readScan(results[i+1].Reply)
+				keys := visible(routes, parts[i].node, append([][]byte{results[i].Reply}, scanned...))
+				picks = append(picks, keys[:min(1, len(keys))]...)
+			}
+		}
+		if len(picks) > 0 {
+			return picks[rand.N(len(picks))]
+		} else if err := problem(results...); err != nil {
+			return failure(err)
+		}
+		return d.AppendNull(nil)
+	}}
+}
+
+// flushScript flushes and puts KEYS back in one step, so that an older marker can
+// never replace a newer one, and so that the stamp shows the flush to be later than
+// any other copy of the data. Its arguments are the database of KEYS, the client's,
+// and the flush command.
+const flushScript = `
+redis.call('SELECT', ARGV[1])
+local values = {}
+for i, key in ipairs(KEYS) do
+	values[i] = redis.call('GET', key)
+end
+redis.call('SELECT', ARGV[2])
+local reply = redis.call(unpack(ARGV, 3))
+redis.call('SELECT', ARGV[1])
+for i, key in ipairs(KEYS) do
+	if values[i] then
+		redis.call('SET', key, values[i])
+	end
+end
+return reply`
+
+// validFlush checks the options of FLUSHDB, FLUSHALL or SCRIPT FLUSH.
+func validFlush(options [][]byte) bool {
+	return len(options) == 0 || len(options) == 1 && (resp.Is(options[0], "sync") || resp.Is(options[0], "async"))
+}
+
+func planFlush(r request, routes *router.Routes, database int) plan {
+	if !validFlush(r.args[1:]) {
+		return settled(failure(errSyntax))
+	}
+	frame := r.frame
+	if routes.Marker != "" {
+		kept := routes.LastingKeys()
+		words := slices.Concat([]string{"EVAL", flushScript, strconv.Itoa(len(kept))}, kept,
+			[]string{strconv.Itoa(routes.Pool.Database), strconv.Itoa(database)})
+		for _, arg := range r.args {
+			words = append(words, string(arg))
+		}
+		frame = resp.Request(words...)
+	}
+	return plan{toEveryNode(routes, frame), unanimous}
+}
+
+// sendFlush sends the parts of a flush, and then the client's own command to
+// any node that cannot run scripts. The leader restores its keys there.
+func (s *session) sendFlush(permit wire.Permit, r request, parts []part) []wire.Result {
+	results := s.send(permit, parts)
+	for i, result := range results {
+		if permit.Routes().Marker != "" && resp.IsError(result.Reply) {
+			results[i] = s.send(permit, []part{{parts[i].place, r.frame}})[0]
+		}
+	}
+	return results
+}

@@ -1,0 +1,76 @@
+package redis
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
+)
+
+// A pop from keys on several nodes cannot wait on all of them at once, as each
+// might hand over an element. It polls instead, ever more slowly.
+const (
+	firstPoll   = time.Millisecond
+	slowestPoll = 50 * time.Millisecond
+)
+
+// poll pops from the first key that has something, or returns a null.
+func (w *waiter) poll(permit wire.Permit) []byte {
+	if !strings.Contains(w.spec.Name, "pop") || w.spec.Name == "brpoplpush" {
+		return failure(errCrossSlot)
+	}
+	probes := make([]part, len(w.keys))
+	for i, key := range w.keys {
+		probes[i] = part{placeOf(permit.Routes(), key), resp.Request("EXISTS", string(key))}
+	}
+	results := w.s.sendAs(permit, probes, true)
+	for i, result := range results {
+		if exists, _ := resp.Number(result.Reply); exists == 0 {
+			continue
+		}
+		if reply := w.tryOnce(permit, probes[i].node, w.frameForKey(w.keys[i])); !resp.IsNull(reply) {
+			return reply
+		}
+	}
+	if w.expired && problem(results...) == nil {
+		results = w.s.send(permit, probes) // as writes, so that the replicas' keys are empty too
+	}
+	if err := problem(results...); err != nil {
+		return failure(err)
+	}
+	return w.s.dialect().AppendNullArray(nil)
+}
+
+// tryOnce runs a blocking command without blocking, as a node does within
+// MULTI, and so on the shared links.
+func (w *waiter) tryOnce(permit wire.Permit, node int, frame []byte) []byte {
+	once := share{place: place{node: node}, body: frame, commands: 1}
+	once.settle(permit.Send(wire.Request{Node: node, Mode: w.s.mode, Frame: once.frame(), ExtraReplies: 2})[0])
+	if reply := replyOf(once.next()); !resp.IsNull(reply) {
+		return reply
+	}
+	return w.s.dialect().AppendNullArray(nil) // as after a timeout, which for BLMOVE is another null
+}
+
+// frameForKey returns the command with only one of its keys.
+func (w *waiter) frameForKey(key []byte) []byte {
+	if w.timeoutAt != 1 {
+		return resp.AppendRequest(nil, w.args[0], key, w.args[w.timeoutAt])
+	}
+	// BLMPOP timeout numkeys key... options
+	return resp.AppendRequest(nil, slices.Concat(w.args[:2], [][]byte{[]byte("1"), key}, w.args[3+len(w.keys):])...)
+}
+
+func (w *waiter) rest(ctx context.Context, pause time.Duration) {
+	if w.timeout > 0 {
+		pause = min(pause, time.Until(w.deadline))
+	}
+	select {
+	case <-time.After(pause):
+	case <-w.s.peer.Leaving():
+	case <-ctx.Done():
+	}
+}

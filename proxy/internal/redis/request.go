@@ -1,0 +1,106 @@
+package redis
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"ringproxy/proxy/internal/redis/internal/command"
+	"ringproxy/proxy/internal/redis/internal/keyevent"
+	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/ring"
+	"ringproxy/router"
+)
+
+// request is one command of a client. Its args point into its frame.
+type request struct {
+	spec  *command.Spec
+	args  [][]byte
+	frame []byte
+}
+
+// clone returns a copy that a task may keep.
+func (r request) clone() request {
+	frame := bytes.Clone(r.frame)
+	return request{r.spec, resp.Arguments(make([][]byte, 0, len(r.args)), frame), frame}
+}
+
+// quoteLimit is how much of a client's words an error repeats.
+const quoteLimit = 128
+
+func clip(word []byte, limit int) []byte { return word[:min(len(word), limit)] }
+
+// resolve narrows spec to the subcommand, and checks the arity.
+func (r *request) resolve() error {
+	if r.spec == nil {
+		var quoted []byte
+		for i := 1; i < len(r.args) && len(quoted) < quoteLimit; i++ {
+			word := clip(r.args[i], quoteLimit-len(quoted))
+			quoted = append(append(append(quoted, '\''), word...), "' "...)
+		}
+		return errorf("ERR unknown command '%s', with args beginning with: %s", clip(r.args[0], quoteLimit), quoted)
+	}
+	if r.spec.HasSubcommands() && len(r.args) > 1 {
+		sub := r.spec.Subcommand(r.args[1])
+		if sub == nil && r.spec.Route != command.NoCluster {
+			return errorf("ERR unknown subcommand '%s'. Try %s HELP.", clip(r.args[1], quoteLimit), strings.ToUpper(r.spec.Name))
+		} else if sub != nil {
+			r.spec = sub
+		}
+	}
+	if !r.spec.Accepts(len(r.args)) {
+		return errArity(r.spec.Name)
+	}
+	return nil
+}
+
+// appendPlaces appends to the empty slice keys all that must be on the node
+// that runs the request: its keys, and a stand-in for each pattern of keys. A
+// request without any, such as a script that declares none, is placed like the
+// empty key.
+func (r request) appendPlaces(keys [][]byte, pool *router.Pool) ([][]byte, error) {
+	if r.spec.Name == "publish" {
+		// Subscribers take a notification only from the node of its key.
+		if event, ok := keyevent.Parse(r.args[1], r.args[2]); ok {
+			return append(keys, event.Key), nil
+		}
+	}
+	keys = r.spec.AppendKeys(keys, r.args)
+	for _, prefix := range r.spec.Prefixes(r.args) {
+		if !decidesNode(pool, string(prefix)) {
+			return keys, errLoosePattern
+		}
+		keys = append(keys, prefix)
+	}
+	if len(keys) == 0 {
+		keys = append(keys, []byte{})
+	}
+	return keys, nil
+}
+
+// decidesNode reports whether all keys that start with prefix are placed
+// where prefix itself is.
+func decidesNode(pool *router.Pool, prefix string) bool {
+	if slices.ContainsFunc(pool.Together, func(p string) bool { return p != prefix && strings.HasPrefix(p, prefix) }) {
+		return false
+	}
+	if slices.ContainsFunc(pool.Together, func(p string) bool { return strings.HasPrefix(prefix, p) }) {
+		return true
+	}
+	tag := pool.HashTag
+	if pool.Distribution == ring.Slots {
+		tag = "{}"
+	}
+	if len(tag) != 2 {
+		return false
+	}
+	_, rest, _ := strings.Cut(prefix, tag[:1])
+	return strings.Index(rest, tag[1:]) > 0
+}
+
+// ownerOf returns the node of the keys, of which there is at least one, and
+// whether one command may touch them all.
+func ownerOf(routes *router.Routes, keys [][]byte) (node int, shared bool) {
+	first := placeOf(routes, keys[0])
+	return first.node, !slices.ContainsFunc(keys[1:], func(key []byte) bool { return placeOf(routes, key) != first })
+}

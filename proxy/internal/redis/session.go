@@ -1,0 +1,268 @@
+package redis
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"ringproxy/proxy/internal/redis/internal/command"
+	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
+)
+
+// session is one client. The worker and the client's tasks take turns at it,
+// so only what other goroutines read needs a lock.
+type session struct {
+	codec *codec
+	peer  wire.Peer
+	state *poolState
+
+	parser        resp.Parser
+	authenticated bool
+	tx            *transaction // nil outside MULTI
+	watch         *watch       // nil unless keys are watched
+	tracker       *tracker     // nil unless CLIENT TRACKING is on
+	private       map[endpoint]*private
+	buffered      atomic.Int64
+	born          int64 // Unix time
+
+	// mu is held to change these, and by other goroutines to read them.
+	mu                        sync.Mutex
+	mode                      wire.ConnMode
+	name, library, libVersion string
+	subscriber                *subscriber // nil until the first subscription
+}
+
+func (s *session) Next(in []byte, c *wire.Command) int {
+	k := s.codec
+	if k.routes != k.env.Routes || k.bulky {
+		k.renew()
+	}
+	limits := &k.limits
+	if s.Locked() {
+		limits = &resp.Unauthenticated
+	}
+	frame, n, err := k.parse(&s.parser, in, limits)
+	if err != nil {
+		s.fail(c, err)
+		c.Close = true
+		return len(in)
+	}
+	if n == 0 || len(k.args) == 0 {
+		return n
+	}
+
+	spec := command.Lookup(k.args[0])
+	if k.routes.Jitters {
+		frame = k.jitter(spec, frame)
+	}
+	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() && k.routes.Pool.MayUse(int(s.mode.Database)) {
+		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
+		c.Mode, c.Write, c.Lookup = s.mode, spec.Write, spec.Lookup
+		if k.routes.Pool.FailedReadsMiss {
+			s.allowMiss(c, spec)
+		}
+		return n
+	}
+	s.dispatch(request{spec, k.args, frame}, c)
+	return n
+}
+
+// ordinary reports whether nothing about the client changes what a keyed
+// command does.
+func (s *session) ordinary() bool {
+	return s.authenticated && s.tx == nil && s.watch == nil && s.tracker == nil && s.subscriber == nil
+}
+
+// Locked reports whether the client has yet to give a password.
+func (s *session) Locked() bool { return !s.authenticated && s.codec.env.Routes.Pool.Password != "" }
+
+// dispatch handles every request that Next does not forward by itself.
+func (s *session) dispatch(r request, c *wire.Command) {
+	if r.spec == nil && (resp.Is(r.args[0], "post") || resp.Is(r.args[0], "host:")) {
+		c.Close = true // a web page is making a browser talk to us
+		return
+	}
+	err := r.resolve()
+	if err == nil {
+		err = s.allowed(r.spec)
+	}
+	if err == nil {
+		err = s.checkDatabases(r)
+	}
+	switch {
+	case err != nil:
+		s.reject(r.spec, c, err)
+	case s.tx != nil && !endsQueueing(r.spec):
+		s.enqueue(r, c)
+	default:
+		if s.route(r, c); c.Action == wire.Run {
+			c.TaskArgs = len(r.args)
+		}
+	}
+	if s.tracker != nil && s.tx == nil && (err != nil || r.spec.Name != "client|caching") {
+		s.tracker.asked = false
+	}
+}
+
+// allowed says why the client may not use a command in its present state.
+func (s *session) allowed(spec *command.Spec) error {
+	switch spec.Name {
+	case "quit", "reset":
+		return nil
+	case "auth", "hello":
+	default:
+		if s.Locked() {
+			return errNoAuth
+		}
+	}
+	if s.listening() && spec.Name != "ping" && subscriptionCommands[spec.Name] == nil {
+		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET "+
+			"are allowed in this context", spec.Name)
+	}
+	if spec.Route == command.Refused {
+		return errorf("ERR unknown command '%s': ringproxy does not pass it on; send it to a node directly", spec.Name)
+	}
+	return nil
+}
+
+func (s *session) route(r request, c *wire.Command) {
+	switch r.spec.Route {
+	case command.Keyed:
+		s.forward(r, c)
+	case command.Split:
+		s.split(r, c)
+	case command.Script:
+		s.evaluate(r, c)
+	case command.Blocking:
+		s.block(r, c)
+	case command.Local, command.NoCluster:
+		c.Frame = s.codec.keep(s.appendAnswer(s.codec.out[:0], r))
+	case command.Connection:
+		s.control(r, c)
+	default:
+		s.runPlanned(r, c)
+	}
+}
+
+// forward sends a request to the node of its keys.
+func (s *session) forward(r request, c *wire.Command) {
+	k := s.codec
+	var err error
+	if k.keys, err = r.appendPlaces(k.keys[:0], k.env.Routes.Pool); err != nil {
+		s.fail(c, err)
+	} else if _, ok := r.spec.Destination(r.args); ok {
+		s.runPlanned(r, c)
+	} else {
+		c.Action, c.Frame, c.Keys, c.Channel = wire.Forward, r.frame, k.keys, r.spec.Name == "publish"
+		s.describe(c, r.spec)
+		if r.spec.Cursor {
+			k.forwardElementScan(r, c)
+		} else if runsScript(r.spec) {
+			c.Shape |= wire.Fenced
+		}
+	}
+}
+
+// describe fills in the ticket of a keyed command.
+func (s *session) describe(c *wire.Command, spec *command.Spec) {
+	c.Mode, c.Write, c.Lookup = s.mode, spec.Write, spec.Lookup
+	tracked := s.tracker.follows(spec)
+	if tracked {
+		s.tracker.remember(c.Keys)
+	}
+	// The client will act on these reads for as long as it hears of no change,
+	// so neither a replica's old value nor a made-up miss will do.
+	c.Pinned = tracked || s.watch != nil || spec.Cursor
+	if !c.Pinned && s.codec.env.Routes.Pool.FailedReadsMiss {
+		s.allowMiss(c, spec)
+	}
+}
+
+func (s *session) allowMiss(c *wire.Command, spec *command.Spec) {
+	k := s.codec
+	k.memo = appendMiss(k.memo[:0], spec.Miss, len(k.args), s.dialect())
+	c.Memo = k.memo
+}
+
+// control runs a command that changes the connection's state.
+func (s *session) control(r request, c *wire.Command) {
+	switch r.spec.Name {
+	case "auth":
+		s.answer(c, s.auth(r.args[1:]))
+	case "hello":
+		s.hello(r.args[1:], c)
+	case "select":
+		s.selectDatabase(r.args[1], c)
+	case "reset":
+		run(c, s.reset)
+	case "quit":
+		c.Frame, c.Close = okReply, true
+	case "multi":
+		s.answer(c, s.multi())
+	case "discard":
+		s.answer(c, s.discard())
+	case "exec":
+		s.exec(c)
+	case "watch":
+		s.watchKeys(r, c)
+	case "client|tracking":
+		s.clientTracking(r.clone().args[2:], c)
+	case "client|caching":
+		s.clientCaching(r.args[2], c)
+	default:
+		r := r.clone()
+		run(c, func(ctx context.Context) []byte { return s.changeSubscriptions(ctx, r) })
+	}
+}
+
+func run(c *wire.Command, task wire.Task) { c.Action, c.Task = wire.Run, task }
+
+// answer replies with err, or OK if there is none.
+func (s *session) answer(c *wire.Command, err error) {
+	if c.Frame = okReply; err != nil {
+		s.fail(c, err)
+	}
+}
+
+func (s *session) fail(c *wire.Command, err error) {
+	c.Frame = s.codec.keep(appendFailure(s.codec.out[:0], err))
+}
+
+func (s *session) dialect() resp.Dialect { return resp.Dialect(s.mode.Dialect) }
+
+// change runs a change to the fields under mu.
+func (s *session) change(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+}
+
+// listener returns what another goroutine needs to push to the client.
+func (s *session) listener() (resp.Dialect, *subscriber) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.dialect(), s.subscriber
+}
+
+func (s *session) Buffered() int { return int(s.buffered.Load()) }
+
+func (s *session) Close() {
+	s.state.clients.remove(s)
+	s.release()
+}
+
+// release ends all that the client has begun.
+func (s *session) release() {
+	s.endTransaction()
+	s.stopTracking()
+	if sub := s.subscriber; sub != nil {
+		sub.close()
+		s.change(func() { s.subscriber = nil })
+	}
+	for _, p := range s.private {
+		p.close()
+	}
+	s.private = nil
+	s.buffered.Store(0)
+}

@@ -1,0 +1,127 @@
+package redis
+
+import (
+	"slices"
+
+	"github.com/tidwall/redcon"
+
+	"ringproxy/proxy/internal/redis/internal/command"
+	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
+	"ringproxy/router"
+)
+
+// split sends each node its share of a command's keys.
+func (s *session) split(r request, c *wire.Command) {
+	if err := checkPairs(r); err != nil {
+		s.fail(c, err)
+		return
+	}
+	k := s.codec
+	k.keys = r.spec.AppendKeys(slices.Grow(k.keys[:0], len(r.args)), r.args)
+	c.Action, c.Frame, c.Keys, c.Args, c.Shape = wire.Split, r.frame, k.keys, r.args, splitShape(r.spec)
+	if len(c.Keys) == 1 {
+		c.Action = wire.Forward
+	}
+	s.describe(c, r.spec)
+}
+
+// checkPairs refuses an MSET whose last key has no value.
+func checkPairs(r request) error {
+	if (len(r.args)-1)%r.spec.Stride() != 0 {
+		return errArity(r.spec.Name)
+	}
+	return nil
+}
+
+func splitShape(spec *command.Spec) wire.Shape {
+	switch spec.Name {
+	case "mget":
+		return shapeValues
+	case "mset":
+		return shapeOK
+	}
+	return shapeSum
+}
+
+func (k *codec) AppendPart(dst []byte, c *wire.Command, keys []int32) []byte {
+	return appendPart(dst, c.Args, (len(c.Args)-1)/len(c.Keys), keys)
+}
+
+func appendPart(dst []byte, args [][]byte, stride int, keys []int32) []byte {
+	dst = redcon.AppendBulk(redcon.AppendArray(dst, 1+stride*len(keys)), args[0])
+	for _, key := range keys {
+		for _, arg := range args[1+int(key)*stride:][:stride] {
+			dst = resp.AppendBulk(dst, arg)
+		}
+	}
+	return dst
+}
+
+func (k *codec) AppendMerged(dst []byte, t *wire.Ticket, m *wire.Merge) []byte {
+	for i, part := range m.Parts {
+		if part.Err != nil && k.missable(t, part.Err) {
+			m.Parts[i] = wire.Result{} // no reply reads as nulls, or as 0
+		}
+	}
+	return appendMerged(dst, t.Shape, resp.Dialect(t.Mode.Dialect), m)
+}
+
+func appendMerged(dst []byte, shape wire.Shape, d resp.Dialect, m *wire.Merge) []byte {
+	if err := problem(m.Parts...); err != nil {
+		return appendFailure(dst, err)
+	}
+	switch shape {
+	case shapeOK:
+		return redcon.AppendOK(dst)
+	case shapeSum:
+		return redcon.AppendInt(dst, int64(sum(m.Parts)))
+	}
+	for i := range m.Parts {
+		_, m.Parts[i].Reply = resp.Open(m.Parts[i].Reply)
+	}
+	dst = redcon.AppendArray(dst, len(m.PartOf))
+	for _, i := range m.PartOf {
+		var value []byte
+		if value, m.Parts[i].Reply = resp.Cut(m.Parts[i].Reply); value == nil {
+			dst = d.AppendNull(dst)
+		}
+		dst = append(dst, value...)
+	}
+	return dst
+}
+
+func sum(results []wire.Result) (total int) {
+	for _, r := range results {
+		n, _ := resp.Number(r.Reply)
+		total += n
+	}
+	return total
+}
+
+// planSplit does within a transaction what the worker does outside one.
+func (s *session) planSplit(r request, routes *router.Routes) plan {
+	if err := checkPairs(r); err != nil {
+		return settled(failure(err))
+	}
+	var p plan
+	var partOf []int32
+	var shares [][]int32
+	partAt := map[place]int{}
+	for i, key := range r.spec.AppendKeys(nil, r.args) {
+		at := placeOf(routes, key)
+		n, known := partAt[at]
+		if !known {
+			n, partAt[at] = len(shares), len(shares)
+			p.parts, shares = append(p.parts, part{place: at}), append(shares, nil)
+		}
+		partOf, shares[n] = append(partOf, int32(n)), append(shares[n], int32(i))
+	}
+	for i, share := range shares {
+		p.parts[i].frame = appendPart(nil, r.args, r.spec.Stride(), share)
+	}
+	p.merge = func(results []wire.Result) []byte {
+		return appendMerged(nil, splitShape(r.spec), s.dialect(), &wire.Merge{PartOf: partOf, Parts: results})
+	}
+	return p
+}

@@ -1,0 +1,119 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"ringproxy/router"
+)
+
+// Peer is a session's handle on its client and pool, for tasks and for
+// goroutines that outlive them. It is safe for concurrent use. Methods that
+// take a context may block, so Session.Next must not call them.
+type Peer interface {
+	// ID is unique among this proxy's clients.
+	ID() uint64
+	// Addr is the client's address.
+	Addr() string
+	// Routes returns the pool's newest routes, and a channel that is closed
+	// when they are replaced.
+	Routes() (*router.Routes, <-chan struct{})
+	// Follow is for a caller that must adapt to later routes. superseded is closed
+	// when they come, and that change of topology waits for one call of release.
+	Follow() (superseded <-chan struct{}, release func())
+	// Admit waits, up to the pool's timeout, until the access is allowed: the
+	// proxy has a lease and none of the keys is held.
+	Admit(ctx context.Context, a Access) (Permit, error)
+	// Dial opens a connection of the caller's own to one of the pool's
+	// servers, with the handshake done. It fails fast if that is down.
+	Dial(ctx context.Context, addr string, mode ConnMode) (Conn, error)
+	// Push sends the client a frame that answers no request, after the replies
+	// to all commands read so far; it does not wait for a running Task. The
+	// worker takes the frame over. A client that lets too many pile up is closed.
+	Push(frame []byte)
+	// Leaving is closed when the client has shut its side of the connection or
+	// the proxy is stopping. A task that may block without limit asks for it,
+	// and then gives up.
+	Leaving() <-chan struct{}
+	// Hangup closes the client's connection.
+	Hangup()
+}
+
+// Access is what a task is about to touch. Keys must stay unchanged until the
+// permit is released.
+type Access struct {
+	Keys     [][]byte
+	Database int
+	// Elsewhere lists further databases in which the keys may be written.
+	Elsewhere []int
+	Write     bool
+	// All covers every key of the pool. With Write it restarts a move.
+	All bool
+}
+
+// Permit lets a task use the nodes of one set of routes. A change of topology
+// waits for it, so it must be released soon after Superseded is closed.
+type Permit interface {
+	Routes() *router.Routes
+	// Superseded is closed when the pool has newer routes.
+	Superseded() <-chan struct{}
+	// Send sends requests over the shared links, in order, and waits for all
+	// of their outcomes, which the caller owns.
+	Send(requests ...Request) []Result
+	// Executed says that the task's writes are all carried out, and that it only
+	// waits for replicas. A change of topology then goes ahead, and Send fails.
+	// Send does the same by itself if a stalled replica would delay such a change.
+	Executed()
+	// Release ends the permit and notes the keys written. unsure says that a
+	// write on a connection of the task's own may yet land. After an error, what
+	// the nodes replied does not count: a read may be tried again under a new
+	// permit, and a write must report the error.
+	Release(unsure bool) error
+}
+
+// Request is a frame for one node.
+type Request struct {
+	Node         int // index in Routes().Pool.Nodes
+	Mode         ConnMode
+	Frame        []byte
+	Shape        Shape
+	ExtraReplies int // as in Command
+	// Harmless says that the request changes no data, though its permit is for
+	// writing, so that its reply need not wait for replicas.
+	Harmless bool
+}
+
+// Shared is a protocol's state for one pool on one proxy.
+type Shared struct {
+	once  sync.Once
+	value any
+}
+
+// Get returns the state, which the first call creates.
+func (s *Shared) Get(create func() any) any {
+	s.once.Do(func() { s.value = create() })
+	return s.value
+}
+
+// Why a command was not carried out. An error's text is one line, and safe to
+// show a client.
+var (
+	// ErrCrossNode: the command cannot be split, and its keys are on several nodes.
+	ErrCrossNode = errors.New("keys are on different nodes")
+	// ErrReserved: a key starts with router.ReservedPrefix.
+	ErrReserved = errors.New("keys that start with " + router.ReservedPrefix + " are reserved")
+	// ErrTooLarge: the reply is larger than the proxy may buffer.
+	ErrTooLarge = errors.New("reply is too large for the proxy's client_buffer limit")
+	// ErrFull is wrapped when the proxy or a server takes no more connections,
+	// although the shared links may be well.
+	ErrFull = errors.New("no room for another connection")
+	// ErrUnavailable is wrapped by every failure to reach the keys' node in
+	// time. A write that failed so may have been carried out.
+	ErrUnavailable = errors.New("unavailable")
+)
+
+// Missable reports whether a read that failed with err counts as a miss.
+func Missable(pool *router.Pool, err error) bool {
+	return pool.FailedReadsMiss && errors.Is(err, ErrUnavailable)
+}
