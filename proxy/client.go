@@ -22,11 +22,10 @@ const (
 	// worthWriting is how many bytes of replies go out without waiting for more.
 	worthWriting = 64 << 10
 
-	// The window is how many requests a client may have in flight. It grows
-	// with each reply, as far as replies of that size fit the budget.
+	// The window is how many requests a client may have in flight. fitWindow
+	// changes it.
 	firstWindow  = 32
 	widestWindow = 1024
-	windowBudget = 16 << 20
 
 	// lingerTime is how long a client gets to read its last replies. Closing a
 	// socket with input unread would destroy them.
@@ -44,25 +43,18 @@ type client struct {
 	parsed int    // and how much of that has been since
 	out    netio.Queue
 
-	// The unanswered requests, in order. The last may be stalled: not yet sent,
-	// and keeping later ones from being parsed.
-	first, last *request
-	stalled     *request
-	pending     int
-	writing     int // how many of them are writes in flight
-	window      int
-	path        path // of the requests in flight
+	order
 	// overdue counts down the input that had arrived when a stall timed out.
 	// Those requests have waited too.
 	overdue int
 
 	forwarded    int // bytes of unanswered requests
 	stashed      int // bytes of replies that wait for earlier ones
+	arriving     int // bytes of replies that links are gathering
 	sessionBytes int
 	largest      int // the largest message since the client held nothing
 	accounted    int
 
-	slots      *slotOrder         // nil unless the nodes are a Redis Cluster
 	cancelTask context.CancelFunc // nil unless a task runs
 	lingerEnd  instant
 
@@ -82,7 +74,7 @@ type client struct {
 }
 
 func newClient(s *workerPool, addr netip.AddrPort) *client {
-	c := &client{worker: s.worker, home: s, window: firstWindow}
+	c := &client{worker: s.worker, home: s, order: order{window: firstWindow}}
 	c.peer.client, c.peer.addr, c.peer.id = c, addr, s.worker.proxy.admission.lastID.Add(1)
 	return c
 }
@@ -158,9 +150,9 @@ func (c *client) settle() {
 	if c.closed {
 		return
 	}
-	if c.out.Len() > 0 && c.gathering() {
+	if c.out.Len()+c.stashed > 0 && c.gathering() {
 		c.wait()
-	} else if !c.congested && c.out.Len() > 0 {
+	} else if c.passOn(); !c.congested && c.out.Len() > 0 {
 		if _, err := c.out.Flush(&c.worker.buffers, c.socket); err != nil {
 			c.home.counts.ClientErrors++
 			c.close()
@@ -169,6 +161,7 @@ func (c *client) settle() {
 		c.congested = c.out.Len() > 0
 		c.due = c.congested
 	}
+	c.unpark()
 	if c.stalled != nil {
 		c.retryStalled()
 	}
@@ -200,7 +193,7 @@ func (c *client) mayPushBack() bool {
 // their batch, so that requests which came in one read are answered in one
 // write. A slow node holds them up until the next sweep at most.
 func (c *client) gathering() bool {
-	return !c.due && c.first != nil && c.stalled == nil && c.out.Len() < worthWriting
+	return !c.due && c.first != nil && c.stalled == nil && c.out.Len()+c.stashed < worthWriting
 }
 
 func (c *client) pause(paused bool) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ringproxy/proxy/internal/redis/cluster"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -19,12 +20,12 @@ import (
 const (
 	// A Redis Cluster is asked for its layout this often, and at the quicker
 	// pace while a node redirects requests or cannot be reached.
-	calmDiscovery, quickDiscovery = time.Second, 100 * time.Millisecond
+	usualDiscovery, quickDiscovery = time.Second, 100 * time.Millisecond
 	// askAnother is how long a node may take before the next is asked as well.
 	askAnother = 250 * time.Millisecond
 )
 
-const errUndiscovered unavailable = "no seed has told this proxy the Redis Cluster's slots"
+const errUndiscovered wire.Unavailable = "no seed has told this proxy the Redis Cluster's slots"
 
 var errClusterDown = errors.New("its nodes report cluster_state:fail")
 
@@ -51,6 +52,12 @@ func newDiscovery(p *pool) *discovery {
 	d.ctx, d.stop = context.WithCancel(context.Background())
 	return d
 }
+
+// Lists is for rediscluster.Members.
+func (d *discovery) Lists(addr string) bool { return d.pool.current.Load().servers[addr] != nil }
+
+// Doubt is for rediscluster.Members.
+func (d *discovery) Doubt() { d.stale.Store(true) }
 
 // resolve returns the routes to serve in place of the topology's. Until the
 // slots are known, those hold every key. It needs Proxy.mu.
@@ -91,7 +98,7 @@ func addrsOf(nodes []router.Node) (addrs []string) {
 func (d *discovery) run() {
 	var asked time.Time
 	for {
-		if d.stale.Swap(false) || time.Since(asked) >= calmDiscovery || d.troubled() {
+		if d.stale.Swap(false) || time.Since(asked) >= usualDiscovery || d.troubled() {
 			asked = time.Now()
 			d.refresh()
 		}
@@ -134,10 +141,10 @@ func (d *discovery) refresh() {
 		p.log.Info("found the Redis Cluster's nodes", "pool", d.pool.name, "primaries", len(layout.Nodes), "servers", addrsOf(layout.Nodes))
 	}
 	d.found = layout
-	poolTable := d.pool.advance(configured)
+	table := d.pool.advance(configured)
 	for _, w := range p.workers {
 		w.loop.Post(func() {
-			w.pools[d.pool].advance(poolTable)
+			w.pools[d.pool].advance(table)
 			w.sweep()
 		})
 	}

@@ -5,7 +5,7 @@ func (p *Proxy) PollRecords() (n int) {
 	for _, w := range p.workers {
 		w.call(func() {
 			for _, s := range w.pools {
-				n += len(s.polled)
+				n += s.guard.Awaited()
 			}
 		})
 	}

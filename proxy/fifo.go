@@ -10,6 +10,14 @@ func (q *fifo[T]) len() int { return q.size }
 
 func (q *fifo[T]) first() *T { return &q.ring[q.start] }
 
+// last returns the newest item, or nil.
+func (q *fifo[T]) last() *T {
+	if q.size == 0 {
+		return nil
+	}
+	return &q.ring[(q.start+q.size-1)&(len(q.ring)-1)]
+}
+
 // add appends a zero item, for the caller to fill in.
 func (q *fifo[T]) add() *T {
 	if q.size == len(q.ring) {
@@ -29,9 +37,9 @@ func (q *fifo[T]) drop() {
 	q.size--
 }
 
-func (q *fifo[T]) all(yield func(T) bool) {
+func (q *fifo[T]) all(yield func(*T) bool) {
 	for i := range q.size {
-		if !yield(q.ring[(q.start+i)&(len(q.ring)-1)]) {
+		if !yield(&q.ring[(q.start+i)&(len(q.ring)-1)]) {
 			return
 		}
 	}

@@ -37,36 +37,36 @@ func TestAKeptCommandOutlastsItsInput(t *testing.T) {
 		}
 		return text
 	}
-	c := &client{worker: new(worker)}
+	home := &workerPool{worker: new(worker)}
 	for name, build := range tests {
 		for _, whole := range []bool{false, true} {
 			in, scratch := []byte("MSET a 1 b 2"), bytes.Repeat([]byte("0123456789"), 100)
 			command := build(in, scratch)
 			want := describe(&command, whole)
-			r := c.worker.newRequest(c)
+			r := home.newBatch(single, nil)
 			r.keep(&command, whole)
-			r.keep(&r.command, false) // as when it is sent after a wait
+			r.keep(&r.request.Command, false) // as when it is sent after a wait
 			clear(in)
 			clear(scratch)
-			if got := describe(&r.command, whole); got != want {
+			if got := describe(&r.request.Command, whole); got != want {
 				t.Errorf("%s:\n got %.200s\nwant %.200s", name, got, want)
 			}
-			c.worker.recycle(r)
+			r.recycle()
 		}
 	}
 }
 
 func TestKeepCopiesAFrameOnceAndOnlyIfAsked(t *testing.T) {
-	c := &client{worker: new(worker)}
+	home := &workerPool{worker: new(worker)}
 	frame := make([]byte, 1000)
 	command := wire.Command{Action: wire.Split, Frame: frame, Keys: [][]byte{frame[10:30]}, Args: [][]byte{frame[:5], frame[10:30], frame[40:]}}
 	for whole, want := range map[bool]int{false: 20, true: len(frame)} {
 		var copied int
 		allocations := testing.AllocsPerRun(10, func() {
-			r := c.worker.newRequest(c)
+			r := home.newBatch(single, nil)
 			r.keep(&command, whole)
-			copied = len(r.arena)
-			c.worker.recycle(r)
+			copied = len(r.requestBytes.open)
+			r.recycle()
 		})
 		if copied != want || allocations != 0 {
 			t.Errorf("whole %t: copied %d bytes in %v allocations, want %d in none", whole, copied, allocations, want)

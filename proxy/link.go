@@ -9,6 +9,7 @@ import (
 	"ringproxy/internal/acks"
 	"ringproxy/proxy/internal/netio"
 	"ringproxy/proxy/internal/wire"
+	"ringproxy/router"
 )
 
 // probeInterval is how long a link may be silent before it is probed. It is
@@ -43,9 +44,8 @@ type link struct {
 	fences           uint64 // that have been sent
 	exchanges        fifo[exchange]
 	unscanned        []byte // the start of a line
-	partial          []byte // the start of the first exchange's replies
-	tooLarge         bool   // and the rest of them is being dropped
-	bulky            bool   // reads are short, since large values have been coming
+	arrival          arrival
+	bulky            bool // reads are short, since large values have been coming
 	heard, slowUntil instant
 	graceEnd         instant
 	replication      replication
@@ -59,62 +59,13 @@ type linkKey struct {
 	mode   wire.ConnMode
 }
 
-// exchange is a frame that awaits its replies.
-type exchange struct {
-	to    recipient
-	part  int32
-	extra int32 // replies still to come before the last
-	// lookups is how many keys the reply shows to be hits or misses.
-	lookups int32
-	size    uint32
-	shape   wire.Shape
-	write   bool
-	own     bool // the proxy's, and so not counted
-	// onReplica marks a read that the primary is asked if this server fails it.
-	onReplica bool
-	sent      instant
-	end       int64 // link.queued after the frame
-}
-
-// recipient is told the outcome of each of its exchanges, once.
-type recipient interface {
-	replied(part int32, r reply)
-}
-
-// reply is the outcome of an exchange.
-type reply struct {
-	// bytes are the recipient's to return to the worker's buffers if owned, and
-	// otherwise valid only during the call.
-	bytes []byte
-	err   error
-	owned bool
-	// unsure means that the frame may have reached the server despite err.
-	unsure bool
-	// found and missing say so of all the keys of a lookup.
-	found, missing bool
-}
-
-// own returns the reply with bytes that outlast the call.
-func (w *worker) own(r reply) reply {
-	if !r.owned && len(r.bytes) > 0 {
-		r.bytes, r.owned = w.buffers.Copy(r.bytes), true
-	}
-	return r
-}
-
-func (w *worker) drop(r reply) {
-	if r.owned {
-		w.buffers.Put(r.bytes)
-	}
-}
-
 // link returns the link to a server, which starts to connect if it is new.
-func (w *worker) link(s *workerPool, to *server, mode wire.ConnMode) *link {
-	key := linkKey{to, mode}
+func (h *workerPool) link(to *server, mode wire.ConnMode) *link {
+	w, key := h.worker, linkKey{to, mode}
 	if l := w.links[key]; l != nil {
 		return l
 	}
-	l := &link{linkKey: key, worker: w, home: s, counters: s.countersOf(to)}
+	l := &link{linkKey: key, worker: w, home: h, counters: h.countersOf(to)}
 	w.links[key] = l
 	go func() {
 		c, err := to.connect(context.Background(), mode)
@@ -150,53 +101,6 @@ func (l *link) connected(c *conn, err error) {
 		return
 	}
 	l.markDirty()
-}
-
-// send queues a frame, which goes out at the end of the turn.
-func (l *link) send(frame []byte, e *exchange) {
-	shape, joined := e.shape, false
-	if l.substitute != nil {
-		frame = l.substitute(frame, shape)
-	}
-	if l.joiner != nil {
-		if shape, joined = l.joiner.Join(frame, shape); !joined {
-			l.queue(l.joiner.Joined())
-		}
-	}
-	end := l.queued + 1 // a joined frame is not in the queue yet
-	if !joined {
-		l.queue(frame)
-		end = l.queued
-	}
-	if !e.own {
-		l.toReplica = e.onReplica
-		l.counters.Requests++
-		l.counters.RequestBytes += uint64(len(frame))
-	}
-	// Field by field: a whole copy would stall on the caller's narrow stores.
-	q := l.exchanges.add()
-	q.to, q.part, q.extra, q.lookups, q.shape, q.write, q.own = e.to, e.part, e.extra, e.lookups, shape, e.write, e.own
-	q.sent, q.end, q.size, q.onReplica = l.worker.now, end, uint32(len(frame)), e.onReplica
-	l.markDirty()
-	if e.shape&wire.Fenced != 0 {
-		l.sendFence()
-	}
-}
-
-func (l *link) sendFence() {
-	frame, shape := l.home.pool.protocol.(wire.Fencer).Fence(l.fences)
-	l.fences++
-	l.send(frame, &exchange{to: (*fence)(l), shape: shape, own: true})
-}
-
-// fence is a link as the recipient of the replies to its fences.
-type fence link
-
-func (f *fence) replied(_ int32, r reply) { f.worker.drop(r) }
-
-func (l *link) queue(frames []byte) {
-	l.out.Append(&l.worker.buffers, frames)
-	l.queued += int64(len(frames))
 }
 
 func (l *link) markDirty() {
@@ -246,13 +150,13 @@ func (l *link) check(late bool) {
 	if l.exchanges.len() > 0 {
 		w.active = true
 		first, timeout := l.exchanges.first(), config.Timeout
-		if _, isProbe := first.to.(*probe); isProbe && l.exchanges.len() == 1 {
+		if first.batch.kind == probe && l.exchanges.len() == 1 {
 			timeout = config.WaitLimit()
 		} else if timeout == 0 && l.home.pool.draining.Load() > 0 {
 			timeout = drainTimeout
 		}
 		deadline := max(first.sent, l.heard) + timeout
-		if _, blocks := first.to.(*replicaReport); blocks {
+		if first.batch.kind == replicaQuestion {
 			deadline += acks.LongestBlock
 		}
 		switch {
@@ -272,22 +176,25 @@ func (l *link) check(late bool) {
 		l.fail(errOutdated)
 	case w.now-l.heard >= probeInterval:
 		frame, shape := l.home.pool.protocol.Probe(l.mode)
-		l.send(frame, &exchange{to: (*probe)(l), shape: shape, own: true})
+		l.send(l.home.newOwnBatch(probe, shape, l.probed), 0, frame)
 	}
 }
 
-// probe is a link as the recipient of its own probes.
-type probe link
+// probed takes the outcome of a probe.
+func (l *link) probed(b *batch) {
+	if r := &b.calls[0].reply; r.err == nil {
+		if err := l.home.pool.protocol.Unfit(r.bytes); err != nil {
+			l.abandon(err)
+		}
+	}
+}
 
-func (p *probe) replied(_ int32, r reply) {
-	l := (*link)(p)
-	defer l.worker.drop(r)
-	if r.err != nil {
-		return
-	}
-	if err := l.home.pool.protocol.Unfit(r.bytes); err != nil {
-		l.abandon(err)
-	}
+// replicaLost reports whether reads should stop waiting for a replica: it is
+// silent, and no longer passes its probes. The pool's timeout may be long, or none.
+func (l *link) replicaLost() bool {
+	first, now := l.exchanges.first(), l.worker.now
+	return l.toReplica && now > max(first.sent, l.heard)+router.DefaultTimeout &&
+		!l.server.trusted.covers(now) && l.home.env.Routes.Pool.PrimaryAt(l.server.addr) == nil
 }
 
 // abandon gives up a link that the server may still be reading. The server
@@ -295,8 +202,10 @@ func (p *probe) replied(_ int32, r reply) {
 func (l *link) abandon(cause error) {
 	var strays []string
 	for e := range l.exchanges.all {
-		if e.write {
-			strays = []string{l.identity}
+		for c := range e.calls {
+			if c.write {
+				strays = []string{l.identity}
+			}
 		}
 	}
 	l.server.markDown(cause, strays)
@@ -315,7 +224,7 @@ func (l *link) fail(cause error) {
 		l.socket.Reset()
 	}
 	l.out.Discard(&w.buffers)
-	w.buffers.Put(l.partial)
+	w.buffers.Put(l.takeArrival().bytes)
 	switch {
 	case errors.Is(cause, errTimeout):
 		l.counters.LinkTimeouts++
@@ -329,11 +238,10 @@ func (l *link) fail(cause error) {
 	}
 	l.releaseWithheld(len(l.replication.writes), cause)
 	for l.exchanges.len() > 0 {
-		e := *l.exchanges.first()
-		l.exchanges.drop()
-		if !e.own {
+		b, i := l.popCall()
+		if b.counted() {
 			l.counters.Failures++
 		}
-		e.to.replied(e.part, reply{err: cause, unsure: l.socket != nil})
+		b.replied(i, &reply{err: cause, unsure: l.socket != nil})
 	}
 }

@@ -78,7 +78,7 @@ func (w *worker) shed(keep int) {
 
 // recount brings the worker's sum up to date with what the client holds.
 func (c *client) recount() (held int) {
-	held = c.unparsed() + c.forwarded + c.stashed + c.out.Len() + c.sessionBytes
+	held = c.unparsed() + c.forwarded + c.stashed + c.arriving + c.out.Len() + c.sessionBytes
 	c.worker.buffered += held - c.accounted
 	c.accounted = held
 	return held

@@ -2,27 +2,28 @@ package proxy
 
 import "ringproxy/proxy/internal/wire"
 
+// longestRunBytes is the most input in one run. A request that is larger has a batch
+// to itself.
+const longestRunBytes = maxForwarded / 2
+
 // parse starts each request of in, as far as the client may go ahead, and
 // returns the bytes used.
 func (c *client) parse(in []byte) (used int) {
-	command := &c.worker.command
 	c.incomplete = false
 	for used < len(in) && c.mayParse() {
-		*command = wire.Command{}
-		n := c.session.Next(in[used:], command)
+		n := c.startRun(in[used:])
+		if n == 0 {
+			n = c.startCommand(in[used:])
+		}
 		if n == 0 {
 			c.incomplete = true
 			break
 		}
 		used += n
-		c.home.counts.Commands++
-		c.largest = max(c.largest, n)
-		c.quitting = command.Close
-		c.start(command, n)
 		c.overdue = max(c.overdue-n, 0)
 	}
 	if used > 0 && c.last != nil {
-		c.last.endsBatch = true
+		c.last.endsRead = true
 	}
 	if c.cancelTask == nil && !c.closed {
 		c.sessionBytes = c.session.Buffered()
@@ -33,4 +34,73 @@ func (c *client) parse(in []byte) (used int) {
 func (c *client) mayParse() bool {
 	return c.stalled == nil && c.cancelTask == nil && !c.quitting &&
 		c.pending < c.window && c.forwarded < maxForwarded && c.out.Len()+c.stashed < maxUnread
+}
+
+// startRun sends the plain requests at the start of in, as far as they are admitted,
+// and returns the bytes used. A run never stalls: the first request that is not
+// admitted is left for startCommand.
+func (c *client) startRun(in []byte) (used int) {
+	w, t := c.worker, c.home.table
+	requests := w.plain[:min(c.window-c.pending, longestRun-c.runShortfall)]
+	n, mode := c.session.NextPlain(in[:min(len(in), longestRunBytes)], requests)
+	if n == 0 {
+		return 0
+	}
+	b := c.home.newBatch(run, c)
+	b.mode = mode
+	b.keepRun(in, requests[:n], t.resendsWrites())
+	admitted, _ := b.admit(t)
+	c.runShortfall = 0
+	if admitted < n {
+		// The rest will be parsed again, so the next run looks less far ahead.
+		c.runShortfall = max(longestRun-2*admitted-1, 0)
+		clear(b.calls[admitted:])
+		b.calls, b.keys = b.calls[:admitted], b.keys[:admitted]
+	}
+	if admitted == 0 {
+		b.recycle()
+		return 0
+	}
+	used = int(requests[admitted-1].End)
+	c.enqueue(b, used)
+	c.home.counts.Commands += uint64(admitted)
+	b.dispatch(t, nil)
+	return used
+}
+
+// startCommand gives the first request of in a batch, and sends that unless it must
+// wait. It returns the bytes used, or 0 if the request is incomplete.
+func (c *client) startCommand(in []byte) (used int) {
+	command := &c.worker.command
+	*command = wire.Command{}
+	if used = c.session.Next(in, command); used == 0 {
+		return 0
+	}
+	c.home.counts.Commands++
+	c.largest, c.quitting = max(c.largest, used), command.Close
+	if command.Action == wire.Answer {
+		c.say(command.Frame)
+		return used
+	}
+	size, wide := used, 0
+	switch keys := len(command.Keys); {
+	case command.Action == wire.Forward:
+	case keys <= keptKeys:
+		size += keys * wordCost
+	case c.reserveWords(keys):
+		wide = keys
+	default:
+		return used
+	}
+	b := c.home.newBatch(single, c)
+	if command.Action == wire.Run {
+		b.kind = task
+	}
+	b.mode, b.writes, b.keys, b.request.wide = command.Mode, command.Write, command.Keys, wide
+	c.enqueue(b, size)
+	if obstacle := b.proceed(command); obstacle != nil {
+		b.keep(command, true)
+		c.stall(b, obstacle)
+	}
+	return used
 }

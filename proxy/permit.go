@@ -3,45 +3,40 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"errors"
 	"time"
 
+	"ringproxy/proxy/internal/route"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
-// permit is a task's hold on a poolTable.
+// permit takes a task through the same four steps as a client's batch. The task waits on
+// its own goroutine where a batch would stall or be parked, and may send many times
+// between admit and complete.
 type permit struct {
-	*poolTable
+	table  *poolTable
 	home   *workerPool
 	access wire.Access
+	tenure tenure
+	// unsure says that a call which failed may have reached its server.
 	unsure bool
-	// left says that it no longer uses the poolTable, and leased that the poolTable's
-	// lease held until then.
-	left, leased bool
 }
 
 func (p *peer) Admit(ctx context.Context, a wire.Access) (wire.Permit, error) {
-	if err := checkReserved(a.Keys); err != nil {
-		return nil, err
-	}
 	home, start := p.client.home, clock()
 	for {
-		s, now := home.pool.acquire(), clock()
-		obstacle := s.obstacle(now, a.Keys, a.Write)
-		if obstacle == nil && a.All && s.routes.HeldAny(a.Write) {
-			obstacle = errHeld
-		}
+		t, now := home.pool.acquire(), clock()
+		_, obstacle := t.admit(now, a.Keys, a.Write, a.All)
 		if obstacle == nil {
-			return &permit{poolTable: s, home: home, access: a}, nil
-		} else if s.pool.cluster != nil {
-			obstacle = errUndiscovered
+			return &permit{table: t, home: home, access: a}, nil
 		}
-		s.release()
-		if now-start >= s.routes.Pool.WaitLimit() {
+		t.release()
+		if errors.Is(obstacle, wire.ErrReserved) || now-start >= t.routes.Pool.WaitLimit() {
 			return nil, obstacle
 		}
 		select {
-		case <-s.superseded:
+		case <-t.superseded:
 		case <-time.After(busySweep):
 		case <-ctx.Done():
 			return nil, obstacle
@@ -49,133 +44,109 @@ func (p *peer) Admit(ctx context.Context, a wire.Access) (wire.Permit, error) {
 	}
 }
 
-func (p *permit) Routes() *router.Routes { return p.routes }
+func (p *permit) Routes() *router.Routes { return p.table.routes }
 
-func (p *permit) Superseded() <-chan struct{} { return p.superseded }
+func (p *permit) Superseded() <-chan struct{} { return p.table.superseded }
+
+// errandReport is what the worker tells a task of its errand.
+type errandReport struct {
+	// results is nil if the calls are only executed, and their replies are withheld.
+	results []wire.Result
+	unsure  bool
+}
 
 func (p *permit) Send(requests ...wire.Request) []wire.Result {
 	if len(requests) == 0 {
 		return nil
+	} else if p.tenure != usingTable {
+		return failures(len(requests), errOutdated)
 	}
-	w := p.home.worker
-	b := &batch{results: make([]wire.Result, len(requests)), remaining: len(requests), done: make(chan struct{})}
-	if p.left {
-		return b.fail(errOutdated)
-	} else if p.access.Write {
-		b.poolTable, b.withheld = p.poolTable, make(chan bool, 1)
-	}
-	send := func() {
-		for i, request := range requests {
-			s := p.servers[p.routes.Pool.Nodes[request.Node].Addr]
-			b.results[i].Server = s.addr
-			if failure := s.failure.Load(); failure != nil {
-				b.replied(int32(i), reply{err: failure})
-				continue
+	w, reports := p.home.worker, make(chan errandReport, 2)
+	w.loop.Post(func() { p.dispatch(requests, reports) })
+	for {
+		select {
+		case report := <-reports:
+			p.unsure = p.unsure || report.unsure
+			if report.results != nil {
+				return report.results
 			}
-			w.link(p.home, s, request.Mode).send(request.Frame,
-				&exchange{to: b, part: int32(i), extra: int32(request.ExtraReplies), shape: request.Shape, write: p.access.Write && !request.Harmless})
+			p.leave(false)
+		case <-w.stopped:
+			return failures(len(requests), wire.Unavailable(errStopping.Error()))
 		}
 	}
-	if !w.loop.Post(send) {
-		return b.fail(unavailable(errStopping.Error()))
+}
+
+func failures(n int, err error) []wire.Result {
+	results := make([]wire.Result, n)
+	for i := range results {
+		results[i].Err = err
 	}
-	select {
-	case <-b.done:
-	case unsure := <-b.withheld:
-		p.leave(unsure)
-		<-b.done
+	return results
+}
+
+// dispatch sends the requests as an errand. It runs on the worker.
+func (p *permit) dispatch(requests []wire.Request, reports chan<- errandReport) {
+	b := p.home.newBatch(errand, nil)
+	b.table, b.unanswered = p.home.bind(p.table), 1
+	b.then = func(b *batch) { reports <- errandReport{b.takeResults(), b.unsure()} }
+	if p.access.Write {
+		b.onExecuted = func(b *batch) { reports <- errandReport{unsure: b.unsure()} }
 	}
-	if p.unsure = p.unsure || b.unsure; p.pool.cluster != nil {
-		p.followRedirects(requests, b.results)
+	for _, r := range requests {
+		c := b.addCall()
+		c.shape, c.extraReplies, c.write = r.Shape, int32(r.ExtraReplies), p.access.Write && !r.Harmless
 	}
-	return b.results
+	if b.table.route != nil {
+		sender := new(route.Client)
+		for _, r := range requests {
+			b.wrapping.requests = append(b.wrapping.requests, route.Request{Client: sender, Mode: r.Mode, Write: p.access.Write, Pinned: true})
+		}
+	}
+	for i, r := range requests {
+		b.mode = r.Mode
+		b.forward(i, r.Node, r.Frame, nil)
+	}
+	b.countDown()
+}
+
+// takeResults returns the outcomes of an errand, in bytes that the worker has let go.
+func (b *batch) takeResults() []wire.Result {
+	results := make([]wire.Result, len(b.calls))
+	for i := range b.calls {
+		c := &b.calls[i]
+		results[i] = wire.Result{Reply: c.reply.bytes, Err: c.reply.err, Server: c.server.addr}
+		if !c.reply.owned {
+			results[i].Reply = bytes.Clone(c.reply.bytes)
+		}
+		c.reply.owned = false
+	}
+	return results
 }
 
 func (p *permit) Executed() { p.leave(false) }
 
-// leave notes the keys written and ends the use of the poolTable, once.
+// leave notes the keys written and ends the use of the table, once.
 func (p *permit) leave(unsure bool) {
-	if p.left {
+	if p.tenure != usingTable {
 		return
 	}
-	if p.access.Write {
-		p.wrote(p.access.Database, unsure || p.unsure)
-		for _, database := range p.access.Elsewhere {
-			p.wrote(database, unsure || p.unsure)
-		}
+	if h := p.home; p.access.Write && h.pool.current.Load().watchesWrites() {
+		h.worker.call(func() { h.wrote(p.access, unsure || p.unsure) })
 	}
-	p.left, p.leased = true, p.lease.covers(clock())
-	p.release()
-}
-
-func (p *permit) wrote(database int, unsure bool) {
-	current, a := p.pool.current.Load(), p.access
-	if !current.routes.Stable() {
-		if a.All {
-			p.pool.notes.wroteAll(database)
-		}
-		p.pool.notes.wrote(current.routes, a.Keys, database, unsure)
-	}
-	if len(current.routes.Pool.Rules) > 0 {
-		if a.All {
-			current.near.forgetAll()
-		}
-		p.home.worker.call(func() { p.home.wrote(a.Keys, database) })
-	}
+	p.tenure = p.table.tenureAt(clock())
+	p.table.release()
 }
 
 func (p *permit) Release(unsure bool) error {
-	if p.leave(unsure); p.leased {
+	p.leave(unsure)
+	if p.tenure == leftLeased {
 		return nil
 	}
-	// If the lease comes back, the epoch never ended and the replies count.
-	for deadline := clock() + p.routes.Pool.WaitLimit(); !p.lease.covers(clock()); time.Sleep(busySweep) {
-		if p.pool.current.Load().lease != p.lease {
-			return errOutdated
+	for deadline := clock() + p.table.routes.Pool.WaitLimit(); ; time.Sleep(busySweep) {
+		now := clock()
+		if err := p.table.judgeLapse(now); !errors.Is(err, errNoLease) || now >= deadline {
+			return err
 		}
-		if clock() >= deadline {
-			return errNoLease
-		}
-	}
-	return nil
-}
-
-// batch gathers the replies to one Send.
-type batch struct {
-	results   []wire.Result
-	remaining int
-	unsure    bool
-	done      chan struct{}
-
-	// withheld gets unsure once the batch is under an outdated poolTable, and waits
-	// only for a stalled replica.
-	withheld  chan bool
-	poolTable *poolTable
-	progress  progress
-}
-
-func (b *batch) fail(err error) []wire.Result {
-	for i := range b.results {
-		b.results[i].Err = err
-	}
-	return b.results
-}
-
-func (b *batch) executed(part int32, current *poolTable) {
-	if b.poolTable != nil && b.poolTable != current && b.progress.executed(part, b.remaining) {
-		b.poolTable = nil
-		b.withheld <- b.unsure
-	}
-}
-
-func (b *batch) replied(part int32, r reply) {
-	if !r.owned {
-		r.bytes = bytes.Clone(r.bytes)
-	}
-	b.results[part].Reply, b.results[part].Err = r.bytes, r.err
-	b.unsure = b.unsure || r.unsure
-	delete(b.progress, part)
-	if b.remaining--; b.remaining == 0 {
-		close(b.done)
 	}
 }

@@ -9,6 +9,8 @@ import (
 
 	"ringproxy/proxy/internal/memcached"
 	"ringproxy/proxy/internal/redis"
+	"ringproxy/proxy/internal/route/fillguard"
+	"ringproxy/proxy/internal/route/nearcache"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
@@ -21,7 +23,7 @@ type pool struct {
 	protocol wire.Protocol
 	shared   wire.Shared
 	notes    dirtyKeyLog
-	claims   claims
+	claims   fillguard.Claims
 	cluster  *discovery // nil unless the nodes are a Redis Cluster
 	current  atomic.Pointer[poolTable]
 	draining atomic.Int32 // how many wait in drain
@@ -36,7 +38,7 @@ type poolTable struct {
 	routes     *router.Routes
 	servers    map[string]*server // by address
 	lease      *lease             // nil if none is needed
-	near       *nearCache
+	near       *nearcache.Cache
 	superseded chan struct{}
 
 	// users counts the workers and permits that may still send under this
@@ -68,9 +70,13 @@ func (p *pool) advance(routes *router.Routes) *poolTable {
 	}
 	previous := p.current.Load()
 	s := &poolTable{
-		pool: p, routes: routes, servers: make(map[string]*server), near: nextNearCache(previous, routes.Pool),
+		pool: p, routes: routes, servers: make(map[string]*server),
 		superseded: make(chan struct{}), drained: make(chan struct{}),
 	}
+	if previous != nil {
+		s.near = previous.near
+	}
+	s.near = s.near.Next(routes)
 	s.users.Store(int64(len(p.proxy.workers)) + 1)
 	if routes.Leased {
 		s.lease = p.proxy.leases.get(p.name, routes.Pool.Epoch)

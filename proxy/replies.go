@@ -1,11 +1,9 @@
 package proxy
 
 import (
-	"ringproxy/proxy/stats"
-
 	"errors"
 
-	"ringproxy/proxy/internal/wire"
+	"ringproxy/proxy/stats"
 )
 
 const (
@@ -20,6 +18,18 @@ const (
 )
 
 var errUnasked = errors.New("the server sent a reply that was not asked for")
+
+// arrival is the reply to a link's first call, while it is not all in one read.
+type arrival struct {
+	fate fate
+	// bytes is what has been gathered, and size how much has come.
+	bytes []byte
+	size  int
+	// charged is the size for which room has been found.
+	charged int
+	// replies counts the call's extra replies that have ended.
+	replies int32
+}
 
 // Readable is for netio.
 func (l *link) Readable() {
@@ -65,125 +75,145 @@ func (l *link) read(into []byte) int {
 }
 
 func (l *link) owesLargeValue() bool {
-	if l.partial == nil || len(l.unscanned) > 0 {
-		return false
-	}
-	owed := l.scanner.Owed()
-	return owed >= largeValue && l.fits(owed)
+	return l.arrival.bytes != nil && len(l.unscanned) == 0 && l.scanner.Owed() >= largeValue
 }
 
-// fits reports whether the reply being gathered may have n bytes more.
-func (l *link) fits(n int) bool { return len(l.partial)+n <= l.worker.limits.LargestRequest() }
-
 // readValue reads all but the end of a large value, which it leaves to scan,
-// and reports whether it got that far.
+// and reports whether it got that far. gather has made room for the value.
 func (l *link) readValue() bool {
-	owed := l.scanner.Owed()
-	l.partial = l.worker.buffers.Grow(l.partial, owed+trailer)
-	room := l.partial[len(l.partial):][:owed-trailer]
+	a, e := &l.arrival, l.exchanges.first()
+	room := a.bytes[len(a.bytes):][:l.scanner.Owed()-trailer]
 	n := l.read(room)
 	if n == 0 {
 		return false
 	}
-	_, _, _ = l.scanner.Scan(room[:n], l.exchanges.first().shape) // only counts them
-	l.partial, l.bulky = l.partial[:len(l.partial)+n], true
+	_, _, _ = l.scanner.Scan(room[:n], e.batch.calls[e.first].sentShape) // only counts them
+	a.bytes, a.size, l.bulky = a.bytes[:len(a.bytes)+n], a.size+n, true
 	return n == len(room)
 }
 
-// scan hands each whole reply to its recipient, and returns what the scanner
-// must see again.
+// scan hands each whole reply to its batch, and returns what the scanner must see again.
 func (l *link) scan(in []byte) (rest []byte, err error) {
 	for len(in) > 0 && !l.closed {
 		if l.exchanges.len() == 0 {
 			return nil, errUnasked
 		}
-		first := l.exchanges.first()
-		n, done, err := l.scanner.Scan(in, first.shape)
+		e := l.exchanges.first()
+		c, sent := &e.batch.calls[e.first], e.sent
+		n, done, err := l.scanner.Scan(in, c.sentShape)
 		if err != nil {
 			return nil, err
 		}
-		var r reply
-		r.bytes, in = in[:n], in[n:]
-		if !done || first.extra > 0 {
+		r := reply{bytes: in[:n]}
+		in = in[n:]
+		if !done {
 			l.gather(r.bytes)
-			if !done {
-				break
-			}
+			break
+		}
+		if l.arrival.replies < c.extraReplies {
+			l.gather(r.bytes)
 			l.scanner.Outcome(0)
-			first.extra--
+			l.arrival.replies++
 			continue
 		}
+		var ending []byte
 		if l.joiner != nil {
-			if ending := l.joiner.Ending(); ending != nil {
-				l.gather(r.bytes)
-				r.bytes = ending
-			}
+			ending = l.joiner.Ending()
 		}
-		if l.partial != nil || l.tooLarge {
-			l.gather(r.bytes)
-			r = reply{bytes: l.partial, owned: true}
-			if l.tooLarge {
-				r.err = wire.ErrTooLarge
-			}
-			l.partial, l.tooLarge = nil, false
+		size := n
+		if l.arrival.size > 0 || n > smallReply {
+			size = l.endArrival(&r, ending)
+		} else if ending != nil {
+			l.worker.text = append(append(l.worker.text[:0], r.bytes...), ending...)
+			r.bytes, size = l.worker.text, n+len(ending)
 		}
-		l.count(first, &r)
-		l.handOver(first, &r)
+		b, i := l.popCall()
+		l.count(b, i, &r, size, sent)
+		if c.write && l.mustWithhold() {
+			l.withhold(b, i, &r)
+		} else {
+			b.replied(i, &r)
+		}
 	}
 	return in, nil
 }
 
-// handOver ends the first exchange with its reply.
-func (l *link) handOver(first *exchange, r *reply) {
-	if first.write && l.mustWithhold() {
-		l.withhold(*first, *r)
-		l.exchanges.drop()
-		return
-	}
-	to, part := first.to, first.part
-	l.exchanges.drop()
-	if plain, ok := to.(*request); ok {
-		plain.take(part, r) // spares most replies a copy
-	} else {
-		to.replied(part, *r)
-	}
-}
-
-// count countersByName the reply that has just been scanned, and says in it what the
-// scanner saw.
-func (l *link) count(e *exchange, r *reply) {
-	missing, refused := l.scanner.Outcome(int(e.lookups))
-	if e.own {
-		return
-	}
-	t, took := l.counters, l.worker.now-e.sent
-	l.worker.pace.replied(took)
-	t.ReplyBytes += uint64(len(r.bytes))
-	if t.Latency.Observe(took, 1); took >= stats.SlowRequest {
-		l.noteSlow(e, took, len(r.bytes))
-	}
-	if refused && e.onReplica {
-		l.worker.drop(*r)
-		*r = reply{err: errDeclined}
-	} else if refused {
-		t.ErrorReplies++
-	} else if e.lookups > 0 && r.err == nil {
-		t.Hits += uint64(int(e.lookups) - missing)
-		t.Misses += uint64(missing)
-		r.found, r.missing = missing == 0, missing == int(e.lookups)
-	}
-}
-
+// gather takes a piece of the reply to the first call.
 func (l *link) gather(piece []byte) {
-	w := l.worker
-	if l.tooLarge || !l.fits(len(piece)) {
-		w.buffers.Put(l.partial)
-		l.partial, l.tooLarge = nil, true
-	} else if len(piece) > 0 {
-		room := len(piece)
-		if owed := l.scanner.Owed(); owed > 0 && l.fits(room+owed) {
-			room += owed + trailer
+	a, e, buffers := &l.arrival, l.exchanges.first(), &l.worker.buffers
+	b, i, owed := e.batch, int(e.first), l.scanner.Owed()
+	a.size += len(piece)
+	known := a.size + owed
+	if growth := known - a.charged; a.fate == gathered && growth > 0 {
+		a.fate = b.chooseFate(i, arrivingReply{size: known, growth: growth, value: len(piece) + owed})
+		if a.fate != gathered {
+			growth = -a.charged
 		}
-		l.partial = append(w.buffers.Grow(l.partial, room), piece...)
+		a.charged += growth
+		b.chargeArriving(growth)
+	}
+	switch a.fate {
+	case gathered:
+		if len(piece) > 0 {
+			a.bytes = append(buffers.Grow(a.bytes, len(piece)+owed+trailer), piece...)
+		}
+		return
+	case streamed:
+		if a.bytes != nil {
+			b.stream(&reply{bytes: a.bytes, owned: true}, known)
+		}
+		b.stream(&reply{bytes: piece}, known)
+	default:
+		buffers.Put(a.bytes)
+	}
+	a.bytes = nil
+}
+
+// endArrival takes the last piece of a reply, in r, and what that lacks. It leaves the
+// whole outcome in r, and returns the reply's size.
+func (l *link) endArrival(r *reply, ending []byte) (size int) {
+	l.gather(r.bytes)
+	if ending != nil {
+		l.gather(ending)
+	}
+	a := l.takeArrival()
+	*r = reply{bytes: a.bytes, owned: a.bytes != nil, err: a.fate.err()}
+	return a.size
+}
+
+// takeArrival returns what has come for the first call, which is no longer charged for it.
+func (l *link) takeArrival() arrival {
+	a := l.arrival
+	l.arrival = arrival{}
+	if a.charged > 0 {
+		l.exchanges.first().batch.chargeArriving(-a.charged)
+	}
+	return a
+}
+
+// count adds the reply that has just been scanned to the statistics, and says in it
+// what the scanner saw.
+func (l *link) count(b *batch, i int, r *reply, size int, sent instant) {
+	c := &b.calls[i]
+	lookups := int(c.lookups)
+	var missing int
+	missing, r.refused = l.scanner.Outcome(lookups)
+	if !b.counted() {
+		return
+	}
+	t, took := l.counters, l.worker.now-sent
+	l.worker.pace.replied(took)
+	t.ReplyBytes += uint64(size)
+	t.Latency.Observe(took, 1)
+	if took >= stats.SlowRequest {
+		l.noteSlow(b, i, sent, size)
+	}
+	switch {
+	case r.refused && !c.onReplica:
+		t.ErrorReplies++
+	case !r.refused && lookups > 0 && r.err == nil:
+		t.Hits += uint64(lookups - missing)
+		t.Misses += uint64(missing)
+		r.found, r.missing = missing == 0, missing == lookups
 	}
 }

@@ -103,32 +103,19 @@ func hottest(rates map[string]estimate) []stats.HotKey {
 	return hot
 }
 
-// noteSlow records a slow exchange. A stall makes a whole pipeline slow, and
-// its first request is the one of interest.
-func (l *link) noteSlow(e *exchange, took time.Duration, replyBytes int) {
-	s := l.home
-	if e.sent < l.slowUntil {
+// noteSlow records a slow call. A stall makes a whole pipeline slow, and its first
+// request is the one of interest.
+func (l *link) noteSlow(b *batch, i int, sent instant, replyBytes int) {
+	h, now := l.home, l.worker.now
+	if sent < l.slowUntil || b.client == nil {
 		return
 	}
-	var key []byte
-	switch to := e.to.(type) {
-	case *request:
-		key = to.partKey(e.part)
-	case *lookup:
-		key = to.key
-	case *wholeRequest:
-		key = to.command.Keys[0]
-	case *slotPart:
-		key = to.keys[0]
-	default:
-		return
+	l.slowUntil = now
+	if len(h.slow) == keptSlow {
+		h.slow = slices.Delete(h.slow, 0, 1)
 	}
-	l.slowUntil = l.worker.now
-	if len(s.slow) == keptSlow {
-		s.slow = slices.Delete(s.slow, 0, 1)
-	}
-	s.slow = append(s.slow, stats.Slow{
-		At: clockStart.Add(e.sent), Duration: took, Node: l.counters.name,
-		Key: stats.ShowKey(key), Write: e.write, ReplyBytes: replyBytes,
+	h.slow = append(h.slow, stats.Slow{
+		At: clockStart.Add(sent), Duration: now - sent, Node: l.counters.name,
+		Key: stats.ShowKey(b.firstKey(i)), Write: b.calls[i].write, ReplyBytes: replyBytes,
 	})
 }

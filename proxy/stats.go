@@ -24,7 +24,7 @@ func (p *Proxy) Stats() stats.Proxy {
 func (p *Proxy) poolStats(pool *pool) stats.Pool {
 	current := pool.current.Load()
 	nodes := current.routes.Pool.Nodes
-	figures := stats.Pool{Name: pool.name, NearCacheBytes: current.near.bytes(), Nodes: make([]stats.Node, len(nodes))}
+	figures := stats.Pool{Name: pool.name, NearCacheBytes: current.near.Bytes(), Nodes: make([]stats.Node, len(nodes))}
 	figures.Leased = current.lease.covers(clock())
 	byName := make(map[string]*stats.Node, len(nodes))
 	for i, node := range nodes {
@@ -65,10 +65,12 @@ func (s *workerPool) report(figures *stats.Pool, nodes map[string]*stats.Node) {
 		}
 		node.UnsentBytes += l.out.Len()
 		for e := range l.exchanges.all {
-			node.InFlight++
-			node.InFlightBytes += int(e.size)
-			if e.end > l.written {
-				node.Unsent++
+			for c := range e.calls {
+				node.InFlight++
+				node.InFlightBytes += c.size
+				if e.end > l.written {
+					node.Unsent++
+				}
 			}
 		}
 	}

@@ -8,12 +8,12 @@ func (l *link) substituteQueued() {
 	var queued recorder
 	_, _ = l.out.Flush(&l.worker.buffers, &queued) // a recorder takes everything
 	l.queued = 0
-	for range l.exchanges.len() {
-		e := *l.exchanges.first()
-		l.exchanges.drop()
-		l.queue(l.substitute(queued.bytes[e.end-int64(e.size):e.end], e.shape))
+	for e := range l.exchanges.all {
+		for c := range e.calls {
+			l.queue(l.substitute(queued.bytes[:c.size], c.shape))
+			queued.bytes = queued.bytes[c.size:]
+		}
 		e.end = l.queued
-		*l.exchanges.add() = e
 	}
 }
 

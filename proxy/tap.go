@@ -26,25 +26,35 @@ func (p *Proxy) Tap(pool string, see func(stats.Use)) (stop func()) {
 	}
 }
 
-// observe shows an answered request to the sample and the taps.
-func (s *workerPool) observe(r *request, replySize int) {
-	keys := r.command.Keys
-	if len(keys) == 0 {
+// observe shows the sample and the taps the requests that a batch is about to deliver.
+func (h *workerPool) observe(b *batch) {
+	if len(b.keys) == 0 {
 		return
 	}
-	if s.sample.skip--; s.sample.skip < 0 {
-		s.sample.take(keys, s.worker.now)
+	if n := b.final - b.delivered; n <= h.sample.skip && len(h.worker.taps) == 0 {
+		h.sample.skip -= n
+		return
 	}
-	for _, t := range s.worker.taps {
-		if t.pool != s.pool.name || r.client.peer.addr == ownAddr {
-			continue
+	for i := b.delivered; i < b.final; i++ {
+		c := &b.calls[i]
+		keys, size, write, lookup := b.keys, b.size, b.request.Write, b.request.Lookup
+		if b.kind == run {
+			keys, size, write, lookup = b.keys[i:i+1], c.size, c.write, c.lookups > 0
 		}
-		use := stats.Use{Database: int(r.command.Mode.Database), Write: r.command.Write, Size: replySize / len(keys)}
-		if use.Read = !use.Write || r.command.Lookup; !use.Read {
-			use.Size = r.size / len(keys)
+		h.sample.skip--
+		if h.sample.skip < 0 {
+			h.sample.take(keys, h.worker.now)
 		}
-		for _, use.Key = range keys {
-			t.see(use)
+		use := stats.Use{Database: int(b.mode.Database), Read: !write || lookup, Write: write, Size: size / len(keys)}
+		if use.Read {
+			use.Size = len(c.reply.bytes) / len(keys)
+		}
+		for _, t := range h.worker.taps {
+			if t.pool == h.pool.name && b.client.peer.addr != ownAddr {
+				for _, use.Key = range keys {
+					t.see(use)
+				}
+			}
 		}
 	}
 }

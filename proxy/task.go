@@ -14,13 +14,12 @@ import (
 
 // run starts a task, in place of the client's only request. The task has the
 // session to itself until it returns.
-func (c *client) run(r *request, task wire.Task, words int) {
+func (c *client) run(b *batch, task wire.Task, words int) {
 	if words > keptKeys && !c.reserveWords(words) {
-		c.worker.recycle(r)
 		return
 	}
-	c.sessionBytes += r.size // the task has a copy of its request
-	c.deliver(r, nil, false)
+	c.sessionBytes += b.size // the task has a copy of its request
+	b.finish()
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancelTask = cancel
 	go func() {

@@ -79,7 +79,7 @@ func newTurns(t *testing.T, protocol router.Protocol, dialect uint8, limits rout
 	b := &turns{worker: w, home: s}
 	b.newcomer()
 	for i, primary := range s.table.primaries {
-		key := linkKey{primary.server, s.table.mode}
+		key := linkKey{primary.server, defaultMode(routes.Pool)}
 		key.mode.Dialect = dialect
 		b.nodes[i] = &link{linkKey: key, worker: w, home: s, counters: primary.counters,
 			socket: new(fakeSocket), scanner: pool.protocol.NewScanner(key.mode)}

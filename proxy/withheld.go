@@ -27,19 +27,12 @@ type replication struct {
 	needed bool
 }
 
+// withheld is a write that its server has answered.
 type withheld struct {
-	exchange
+	batch *batch
+	call  int
 	reply reply
 	since instant
-}
-
-// writer is a recipient of writes. A change of topology waits for it, and must
-// not wait for a stalled replica as well.
-type writer interface {
-	// executed says that the server has carried out a part, whose reply is withheld.
-	// Once that is so of all unanswered parts, the writer stops using its poolTable,
-	// unless that is the current one.
-	executed(part int32, current *poolTable)
 }
 
 func (l *link) confirmers() (names []string, possible bool) {
@@ -57,8 +50,9 @@ func (l *link) mustWithhold() bool {
 	return state.needed || len(state.writes) > 0
 }
 
-func (l *link) withhold(e exchange, r reply) {
-	l.replication.writes = append(l.replication.writes, withheld{e, l.worker.own(r), l.worker.now})
+func (l *link) withhold(b *batch, i int, r *reply) {
+	l.worker.own(r)
+	l.replication.writes = append(l.replication.writes, withheld{b, i, *r, l.worker.now})
 	l.markDirty()
 }
 
@@ -82,18 +76,17 @@ func (l *link) askReplicas() {
 	frame, replies := state.confirmation.Request(l.worker.text[:0], len(names))
 	_, shape := l.home.pool.protocol.Probe(l.mode)
 	state.asking = true
-	l.send(frame, &exchange{to: (*replicaReport)(l), shape: shape, extra: int32(replies - 1), own: true})
-	l.worker.keepText(frame)
+	b := l.home.newOwnBatch(replicaQuestion, shape, l.replicasReported)
+	b.calls[0].extraReplies = int32(replies - 1)
+	l.send(b, 0, frame)
+	l.worker.text = frame
 }
 
-// replicaReport is a link as the recipient of its own questions about replicas.
-type replicaReport link
-
-func (p *replicaReport) replied(_ int32, r reply) {
-	l := (*link)(p)
-	defer l.worker.drop(r)
-	state := &l.replication
-	if state.asking = false; r.err != nil {
+// replicasReported takes the outcome of a question.
+func (l *link) replicasReported(b *batch) {
+	state, r := &l.replication, &b.calls[0].reply
+	state.asking = false
+	if r.err != nil {
 		return
 	}
 	if !state.confirmation.Stalled() {
@@ -135,10 +128,30 @@ func (l *link) checkWithheld() {
 	if !state.confirmation.Stalled() || current.routes.HoldsPrimary(l.server.addr) {
 		return
 	}
-	for i := range state.writes {
-		if to, ok := state.writes[i].to.(writer); ok {
-			to.executed(state.writes[i].part, current)
-		}
+	for _, write := range state.writes {
+		write.batch.noteExecuted(write.call, current)
+	}
+}
+
+// noteExecuted says that the server has carried out a call, whose reply is withheld. A
+// change of topology waits for the batch, and must not wait for a stalled replica as
+// well. So once that is true of all its unanswered calls, the batch leaves its table,
+// unless that is the current one.
+func (b *batch) noteExecuted(i int, current *poolTable) {
+	if b.table == nil || b.table.poolTable == current {
+		return
+	}
+	if c := &b.calls[i]; c.state == callSent {
+		c.state = callExecuted
+		b.executed++
+	}
+	switch {
+	case b.executed < b.unanswered:
+	case b.client != nil:
+		b.leaveTable()
+	case b.onExecuted != nil:
+		b.onExecuted(b)
+		b.onExecuted = nil
 	}
 }
 
@@ -148,26 +161,14 @@ func (l *link) releaseWithheld(n int, err error) {
 	state := &l.replication
 	for _, write := range state.writes[:n] {
 		if err != nil && !busy(write.reply.bytes) {
-			l.worker.drop(write.reply)
+			l.worker.drop(&write.reply)
 			write.reply = reply{err: err}
 		}
-		write.to.replied(write.part, write.reply)
+		write.batch.replied(write.call, &write.reply)
 	}
 	state.writes, state.covered = slices.Delete(state.writes, 0, n), max(state.covered-n, 0)
 }
 
 func busy(reply []byte) bool {
 	return bytes.HasPrefix(reply, []byte("-BUSY ")) && bytes.Contains(reply, []byte(" is busy running a "))
-}
-
-// progress is the set of a writer's unanswered parts that have been carried out.
-type progress map[int32]struct{}
-
-// executed adds a part, and reports whether that makes all the unanswered ones.
-func (p *progress) executed(part int32, unanswered int) bool {
-	if *p == nil {
-		*p = progress{}
-	}
-	(*p)[part] = struct{}{}
-	return len(*p) == unanswered
 }

@@ -31,8 +31,6 @@ type worker struct {
 	links   map[linkKey]*link
 	// waiting are the clients that only time, a table or a lease can move on.
 	waiting map[*client]struct{}
-	// parked are the requests whose replies came without a lease.
-	parked []*request
 
 	// The links and clients that the end of this turn must attend to.
 	dirtyLinks   []*link
@@ -40,17 +38,25 @@ type worker struct {
 	spareClients []*client
 
 	memory
-	input    []byte       // what was last read
-	text     []byte       // what the codec last wrote
-	command  wire.Command // what the session last parsed
-	grouping grouping
-	unused   *request
-	taps     []*tap
+	// Scratch space:
+	input    []byte // what was last read
+	text     []byte // a short frame or reply that is being put together
+	plain    [longestRun]wire.Plain
+	command  wire.Command
+	nodes    []int32
+	grouping *grouping
+	merge    wire.Merge
+	// lent is the buffer of the reply that is passing through the wrappers, if it has one.
+	lent []byte
+
+	unused *batch
+	taps   []*tap
 
 	pace      pace
 	swept     instant
 	active    bool // something has happened, or was waiting, since the last sweep
 	finishing bool
+	stopped   chan struct{} // closed when the worker has ended
 	complaint rate.Sometimes
 }
 
@@ -59,7 +65,7 @@ func newWorker(p *Proxy, loop *netio.Loop) *worker {
 		proxy: p, loop: loop, input: make([]byte, readSize),
 		pools: make(map[*pool]*workerPool), clients: make(map[*client]struct{}),
 		links: make(map[linkKey]*link), waiting: make(map[*client]struct{}),
-		complaint: rate.Sometimes{Interval: complaintInterval},
+		stopped: make(chan struct{}), complaint: rate.Sometimes{Interval: complaintInterval},
 	}
 }
 
@@ -85,6 +91,7 @@ func (w *worker) run() {
 	for _, l := range w.links {
 		l.fail(errStopping)
 	}
+	close(w.stopped)
 }
 
 func (w *worker) longestWait() time.Duration {
@@ -130,7 +137,7 @@ func (w *worker) sweep() {
 		w.pace.adjust(w.now - w.swept)
 	}
 	late := w.now-w.swept > 2*busySweep
-	w.swept, w.active = w.now, len(w.waiting) > 0 || len(w.parked) > 0
+	w.swept, w.active = w.now, len(w.waiting) > 0
 	for _, l := range w.links {
 		l.check(late)
 	}
@@ -143,14 +150,9 @@ func (w *worker) sweep() {
 
 // reconsider moves on whatever was waiting for a table, a lease or a timeout.
 func (w *worker) reconsider() {
-	parked := w.parked
-	w.parked = nil
-	for _, r := range parked {
-		r.unpark()
-	}
 	for c := range w.waiting {
 		delete(w.waiting, c)
-		c.waiting, c.due = false, c.out.Len() > 0
+		c.waiting, c.due = false, c.out.Len()+c.stashed > 0
 		c.markDirty()
 	}
 }
@@ -160,15 +162,15 @@ func (w *worker) apply(tables []*poolTable, limits router.Limits) {
 	w.limits = limits
 	before := w.pools
 	w.pools = make(map[*pool]*workerPool, len(tables))
-	for _, poolTable := range tables {
-		s := before[poolTable.pool]
-		if s == nil {
-			s = newWorkerPool(w, poolTable)
+	for _, table := range tables {
+		h := before[table.pool]
+		if h == nil {
+			h = newWorkerPool(w, table)
 		} else {
-			s.advance(poolTable)
+			h.advance(table)
 		}
-		w.pools[poolTable.pool] = s
-		delete(before, poolTable.pool)
+		w.pools[table.pool] = h
+		delete(before, table.pool)
 	}
 	if len(before) > 0 {
 		for c := range w.clients {

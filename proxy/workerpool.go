@@ -1,156 +1,141 @@
 package proxy
 
 import (
-	"ringproxy/proxy/stats"
+	"time"
 
-	"maps"
-
+	"ringproxy/proxy/internal/route"
+	"ringproxy/proxy/internal/route/fillguard"
 	"ringproxy/proxy/internal/wire"
-	"ringproxy/router"
+	"ringproxy/proxy/stats"
 )
 
-// workerPool is one worker's part of a pool.
+// workerPool is one worker's part of a pool: the home of its clients, links and batches.
 type workerPool struct {
 	worker *worker
 	pool   *pool
 	env    wire.Env
 	codec  wire.Codec
 	table  *workerTable
-	// polled has when a waiting reader last asked after each claim. sweep drops
-	// those whose readers have left.
-	polled map[string]instant
+	guard  *fillguard.Guard
 
 	clients        int
 	counts         stats.PoolCounts
-	countersByName map[string]*nodeCounters // by node name
-	countersByAddr map[string]*nodeCounters // the same, by address
+	countersByName map[string]*nodeCounters // by node
+	countersByAddr map[string]*nodeCounters // the same, by each of a node's servers
 	sample         sample
 	slow           []stats.Slow
 }
 
-// workerTable is one worker's part of a poolTable. It keeps the poolTable from counting
-// as drained until the requests sent under it are over.
+// workerTable is one worker's part of a poolTable. It keeps that from counting as
+// drained until the batches sent under it are over.
 type workerTable struct {
 	*poolTable
-	home      *workerPool
-	mode      wire.ConnMode // the default
-	primaries []primary     // by node
-	users     int           // requests in flight, and the home until it advances
+	home *workerPool
+	// route is the outermost wrapper, or nil if calls go direct.
+	route     route.Route
+	primaries []destination           // by node
+	others    map[string]*destination // by address, as wrappers have asked for them
+	// users counts the batches in flight, and the workerPool until it advances.
+	users int
 }
 
-// primary saves looking up a node's server, and the link last used, by name.
-type primary struct {
-	server   *server
-	link     *link
-	counters *nodeCounters
+func newWorkerPool(w *worker, table *poolTable) *workerPool {
+	h := &workerPool{worker: w, pool: table.pool}
+	h.guard = fillguard.New(h, h.pool.protocol, &h.pool.claims)
+	h.advance(table)
+	h.codec = h.pool.protocol.NewCodec(&h.env)
+	return h
 }
 
-func newWorkerPool(w *worker, poolTable *poolTable) *workerPool {
-	s := &workerPool{worker: w, pool: poolTable.pool, polled: make(map[string]instant)}
-	s.advance(poolTable)
-	s.codec = s.pool.protocol.NewCodec(&s.env)
-	return s
-}
-
-func (s *workerPool) advance(poolTable *poolTable) {
-	config := poolTable.routes.Pool
-	v := &workerTable{poolTable: poolTable, home: s, mode: defaultMode(config), primaries: make([]primary, len(config.Nodes)), users: 1}
-	before := s.countersByName
-	s.countersByName, s.countersByAddr = make(map[string]*nodeCounters, len(config.Nodes)), make(map[string]*nodeCounters, len(config.Nodes))
-	for i, node := range config.Nodes {
-		t := before[node.Name]
-		if t == nil {
-			t = &nodeCounters{name: node.Name}
+// advance has the worker's next requests admitted under a new table.
+func (h *workerPool) advance(table *poolTable) {
+	nodes, before := table.routes.Pool.Nodes, h.countersByName
+	h.countersByName, h.countersByAddr = make(map[string]*nodeCounters, len(nodes)), make(map[string]*nodeCounters, len(nodes))
+	for _, node := range nodes {
+		counters := before[node.Name]
+		if counters == nil {
+			counters = &nodeCounters{name: node.Name}
 		}
-		v.primaries[i] = primary{server: poolTable.servers[node.Addr], counters: t}
-		s.countersByName[node.Name], s.countersByAddr[node.Addr] = t, t
+		h.countersByName[node.Name], h.countersByAddr[node.Addr] = counters, counters
 		for _, addr := range node.Replicas {
-			s.countersByAddr[addr] = t
+			h.countersByAddr[addr] = counters
 		}
 	}
-	for _, l := range s.worker.links {
-		if l.home == s {
-			l.counters = s.countersOf(l.server)
+	for _, l := range h.worker.links {
+		if l.home == h {
+			l.counters = h.countersOf(l.server)
 		}
 	}
-	if s.table != nil {
-		s.table.leave()
+	next := h.bind(table)
+	next.users = 1
+	if h.table != nil {
+		h.table.leave()
 	}
-	s.table = v
-	s.env = wire.Env{Routes: poolTable.routes, Limits: s.worker.limits, Shared: &s.pool.shared}
+	h.table = next
+	h.env = wire.Env{Routes: table.routes, Limits: h.worker.limits, Shared: &h.pool.shared}
 }
 
-// countersOf returns the counts of a server's node, or ones that nobody reads.
-func (s *workerPool) countersOf(server *server) *nodeCounters {
-	if t := s.countersByAddr[server.addr]; t != nil {
-		return t
+// bind returns the worker's part of a table. A task may have an older or a newer one
+// than the worker, and then gets a part that lasts only as long as it needs.
+func (h *workerPool) bind(table *poolTable) *workerTable {
+	if h.table != nil && h.table.poolTable == table {
+		return h.table
+	}
+	nodes := table.routes.Pool.Nodes
+	t := &workerTable{poolTable: table, home: h, primaries: make([]destination, len(nodes))}
+	for i, node := range nodes {
+		s := table.servers[node.Addr]
+		t.primaries[i] = destination{server: s, counters: h.countersOf(s)}
+	}
+	t.route = chooseRoute(t)
+	return t
+}
+
+// countersOf returns the counters of a server's node, or ones that nobody reads.
+func (h *workerPool) countersOf(s *server) *nodeCounters {
+	if counters := h.countersByAddr[s.addr]; counters != nil {
+		return counters
 	}
 	return new(nodeCounters)
 }
 
-func (s *workerPool) sweep() {
-	w := s.worker
+// waitLimit returns how long a request may wait for a table or a lease.
+func (h *workerPool) waitLimit() time.Duration { return h.table.routes.Pool.WaitLimit() }
+
+func (h *workerPool) sweep() {
+	w := h.worker
 	if w == w.proxy.workers[0] {
 		// These links' probes find a failure, and feed Status, before any client asks.
-		for node := range s.table.primaries {
-			_, _ = s.table.link(node, s.table.mode)
-		}
-	}
-	s.sample.wane(w.now)
-	maps.DeleteFunc(s.polled, func(_ string, asked instant) bool { return w.now-asked > idleSweep })
-}
-
-func (v *workerTable) leave() {
-	if v.users--; v.users == 0 {
-		v.release()
-	}
-}
-
-// link returns the link to a node's primary, unless that is down.
-func (v *workerTable) link(node int, mode wire.ConnMode) (*link, error) {
-	p := &v.primaries[node]
-	if failure := p.server.failure.Load(); failure != nil {
-		return nil, failure
-	}
-	if l := p.link; l == nil || l.closed || l.mode != mode {
-		p.link = v.home.worker.link(v.home, p.server, mode)
-	}
-	return p.link, nil
-}
-
-// obstacle returns why an access to keys must wait, or nil if it need not.
-func (s *poolTable) obstacle(now instant, keys [][]byte, write bool) error {
-	if !s.lease.covers(now) {
-		return errNoLease
-	}
-	if !s.routes.Stable() {
-		for _, key := range keys {
-			if s.routes.Held(key, write) {
-				return errHeld
+		for _, primary := range h.table.primaries {
+			if primary.server.failure.Load() == nil {
+				h.link(primary.server, defaultMode(h.table.routes.Pool))
 			}
 		}
 	}
-	return nil
+	h.sample.wane(w.now)
 }
 
-func checkReserved(keys [][]byte) error {
-	for _, key := range keys {
-		if router.Reserved(key) {
-			return wire.ErrReserved
+func (t *workerTable) leave() {
+	t.users--
+	if t.users == 0 {
+		t.release()
+	}
+}
+
+// destinationAt returns a server that the table or the pool's newest one lists, or nil.
+func (t *workerTable) destinationAt(addr string) *destination {
+	if to := t.others[addr]; to != nil {
+		return to
+	}
+	s := t.servers[addr]
+	if s == nil {
+		if s = t.pool.current.Load().servers[addr]; s == nil {
+			return nil
 		}
 	}
-	return nil
+	if t.others == nil {
+		t.others = make(map[string]*destination)
+	}
+	t.others[addr] = &destination{server: s, counters: t.home.countersOf(s)}
+	return t.others[addr]
 }
-
-// unavailable is a reason, other than its server, why a key cannot be reached.
-type unavailable string
-
-func (u unavailable) Error() string { return "unavailable: " + string(u) }
-func (u unavailable) Unwrap() error { return wire.ErrUnavailable }
-
-const (
-	errNoLease      unavailable = "this proxy cannot confirm that its topology is current"
-	errHeld         unavailable = "the key is held for a change of topology that has not finished"
-	errOutdated     unavailable = "the topology changed while the request was in flight"
-	errUnreplicated unavailable = "the replicas did not confirm the write"
-)

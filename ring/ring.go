@@ -159,13 +159,38 @@ func (r *Ring) Owner(key []byte) int {
 	if r.random != 0 {
 		return rand.IntN(r.random)
 	}
+	return r.circle.owner(r.position(key))
+}
+
+// AppendOwners appends the Owner of each key to owners. For many keys it is the faster,
+// since it hashes them all before it looks any up.
+func (r *Ring) AppendOwners(owners []int32, keys [][]byte) []int32 {
+	start := len(owners)
+	owners = slices.Grow(owners, len(keys))[:start+len(keys)]
+	added := owners[start:]
+	if r.random != 0 {
+		for i := range added {
+			added[i] = int32(rand.IntN(r.random))
+		}
+		return owners
+	}
+	for i, key := range keys {
+		added[i] = int32(r.position(key))
+	}
+	for i, position := range added {
+		added[i] = int32(r.circle.owner(uint32(position)))
+	}
+	return owners
+}
+
+func (r *Ring) position(key []byte) uint32 {
 	position := r.hash.sum(Tag(key, r.tag))
 	if r.spread {
-		position = avalanche(position)
+		return avalanche(position)
 	} else if r.modulo != 0 {
-		position %= r.modulo
+		return position % r.modulo
 	}
-	return r.circle.owner(position)
+	return position
 }
 
 // Tag returns the part of a key that is hashed, given a hash tag such as "{}":

@@ -138,6 +138,17 @@ func (r *Routes) Owner(key []byte) int {
 	return node
 }
 
+// AppendOwners appends the Owner of each key to owners, faster than a call for each.
+func (r *Routes) AppendOwners(owners []int32, keys [][]byte) []int32 {
+	if r.standIns == nil && r.from.together == nil && r.from.listed == nil {
+		return r.from.ring.AppendOwners(owners, keys)
+	}
+	for _, key := range keys {
+		owners = append(owners, int32(r.Owner(key)))
+	}
+	return owners
+}
+
 // Moving reports whether the move under way gives the key another server.
 func (r *Routes) Moving(key []byte) bool {
 	return r.to != nil && r.Pool.Nodes[r.Home(key)].Addr != r.Pool.Move.To.Nodes[r.to.Owner(key)].Addr

@@ -85,7 +85,8 @@ func (k *codec) AppendPart(dst []byte, c *wire.Command, keys []int32) []byte {
 
 func (k *codec) AppendMerged(dst []byte, t *wire.Ticket, m *wire.Merge) []byte {
 	if isRetrieval(t.Shape) {
-		return k.appendMergedValues(dst, t, m)
+		dst, _ = k.AppendSlice(dst, t, wire.Slice{Merge: m})
+		return dst
 	}
 	part := &m.Parts[0]
 	if part.Err != nil {

@@ -5,70 +5,98 @@ import (
 	"math/bits"
 
 	"ringproxy/proxy/internal/wire"
+	"ringproxy/router"
 )
 
 // maxPlainDigits keeps a number within 32 bits without a check.
 const maxPlainDigits = 9
 
-// nextPlain is a short cut for most traffic: a get or gets of one key, or a set,
-// that has arrived whole and is written as clients write it. It returns 0 for
-// anything else, which nextLine then reads to the same effect.
-func (s *session) nextPlain(in []byte, c *wire.Command) int {
+// common is a request of the sort that makes up most traffic: a get or gets of one key,
+// or a set, that has arrived whole and is written as clients write it.
+type common struct {
+	keyStart, keyEnd, size int
+	shape                  wire.Shape
+	// noreplyAt is where a set has its " noreply", if its shape is quiet.
+	noreplyAt int
+}
+
+const noreplyWord = " noreply"
+
+// read describes the request at the start of in. It reports false for any other sort,
+// which nextLine then reads to the same effect.
+func (r *common) read(in []byte, limits *router.Limits) bool {
 	if len(in) < len("get k\r\n") {
-		return 0
+		return false
 	}
 	switch string(in[:4]) {
 	case "get ":
-		return s.plainGet(in, len("get "), shapeValues, c)
+		return r.readGet(in, len("get "), shapeValues)
 	case "gets":
-		if in[4] == ' ' {
-			return s.plainGet(in, len("gets "), shapeValues|tokens, c)
-		}
+		return in[4] == ' ' && r.readGet(in, len("gets "), shapeValues|tokens)
 	case "set ":
-		return s.plainSet(in, c)
+		return r.readSet(in, limits)
 	}
-	return 0
+	return false
 }
 
-func (s *session) plainGet(in []byte, start int, shape wire.Shape, c *wire.Command) int {
+func (r *common) readGet(in []byte, start int, shape wire.Shape) bool {
 	end := plainKeyEnd(in, start)
-	if end == 0 || !hasPrefix(in[end:], crlf) {
-		return 0
-	}
-	size := end + len(crlf)
-	s.forward(c, in[start:end], in[:size], shape)
-	c.Lookup = true
-	return size
+	r.keyStart, r.keyEnd, r.size, r.shape = start, end, end+len(crlf), shape
+	return end != 0 && hasPrefix(in[end:], crlf)
 }
 
-func (s *session) plainSet(in []byte, c *wire.Command) int {
-	const start = len("set ")
-	end := plainKeyEnd(in, start)
-	if end == 0 {
-		return 0
+func (r *common) readSet(in []byte, limits *router.Limits) bool {
+	r.keyStart, r.shape = len("set "), shapeStatus
+	if r.keyEnd = plainKeyEnd(in, r.keyStart); r.keyEnd == 0 {
+		return false
 	}
-	at, length := end, 0
+	lineEnd, length := r.keyEnd, 0
 	for range 3 { // flags, expiry and length
-		if length, at = plainNumber(in, at); at == 0 {
-			return 0
+		if length, lineEnd = plainNumber(in, lineEnd); lineEnd == 0 {
+			return false
 		}
 	}
-	lineEnd := at
-	if hasPrefix(in[at:], " noreply") {
-		lineEnd += len(" noreply")
+	if hasPrefix(in[lineEnd:], noreplyWord) {
+		r.noreplyAt, r.shape = lineEnd, shapeStatus|quiet
+		lineEnd += len(noreplyWord)
 	}
-	size := lineEnd + len(crlf) + length + len(crlf)
-	if size > len(in) || length > s.env.Limits.ValueSize || lineEnd >= s.env.Limits.LineLength ||
-		!hasPrefix(in[lineEnd:], crlf) || !terminated(in[:size]) {
+	r.size = lineEnd + len(crlf) + length + len(crlf)
+	return r.size <= len(in) && length <= limits.ValueSize && lineEnd < limits.LineLength &&
+		hasPrefix(in[lineEnd:], crlf) && terminated(in[:r.size])
+}
+
+// NextPlain takes the common requests whose replies need no change.
+func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnMode) {
+	if s.dialect != textDialect || !s.admitted || s.need+s.searched+s.discard > 0 {
+		return 0, textMode
+	}
+	var r common
+	for at := 0; n < len(run) && r.read(in[at:], &s.env.Limits); n, at = n+1, at+r.size {
+		write := r.shape == shapeStatus
+		if r.shape&^kindBits != 0 || write && s.env.Routes.Jitters {
+			break
+		}
+		p := &run[n]
+		p.KeyStart, p.KeyEnd, p.End = uint32(at+r.keyStart), uint32(at+r.keyEnd), uint32(at+r.size)
+		p.Shape, p.Write, p.Lookup = r.shape, write, !write
+	}
+	return n, textMode
+}
+
+// nextCommon is Next for a common request. It returns 0 for any other.
+func (s *session) nextCommon(in []byte, c *wire.Command) int {
+	var r common
+	if !r.read(in, &s.env.Limits) {
 		return 0
 	}
-	frame, shape := in[:size], shapeStatus
-	if lineEnd != at {
-		frame, shape = append(append(s.newFrame(length), in[:at]...), in[lineEnd:size]...), shape|quiet
+	frame := in[:r.size]
+	if r.shape&quiet != 0 {
+		frame = append(append(s.newFrame(r.size), in[:r.noreplyAt]...), in[r.noreplyAt+len(noreplyWord):r.size]...)
 	}
-	s.forward(c, in[start:end], frame, shape)
-	c.Write = true
-	return size
+	s.forward(c, in[r.keyStart:r.keyEnd], frame, r.shape)
+	c.Write = r.shape&kindBits == shapeStatus
+	c.Lookup = !c.Write
+	return r.size
 }
 
 // plainKeyEnd returns the index of the first space or control character after

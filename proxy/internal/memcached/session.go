@@ -61,7 +61,7 @@ func (s *session) next(in []byte, c *wire.Command) int {
 		return s.nextPacket(in, c)
 	}
 	if s.admitted && s.searched == 0 {
-		if n := s.nextPlain(in, c); n > 0 {
+		if n := s.nextCommon(in, c); n > 0 {
 			return n
 		}
 	}

@@ -55,16 +55,22 @@ func appendValues(dst []byte, shape wire.Shape, reply []byte, o offset) []byte {
 	return append(dst, reply...)
 }
 
-// appendMergedValues appends the hits of several servers in the order that the
+// AppendSlice appends the hits of several servers in the order that the
 // client named the keys. A server answers in the order that it was asked, so a
 // key's hit, if it has one, is the next block of its part.
-func (k *codec) appendMergedValues(dst []byte, t *wire.Ticket, m *wire.Merge) []byte {
+func (k *codec) AppendSlice(dst []byte, t *wire.Ticket, s wire.Slice) (_ []byte, ended bool) {
+	m := s.Merge
 	for i := range m.Parts {
 		if err := m.Parts[i].Err; err != nil && !wire.Missable(k.env.Routes.Pool, err) {
-			return appendError(dst, err)
+			return appendError(dst, err), true
 		}
 	}
 	start, names := len(dst), t.Memo
+	if t.Shape&renamed != 0 {
+		for range s.Before {
+			_, names = nextWord(names)
+		}
+	}
 	for i, key := range m.Keys {
 		name := key
 		if t.Shape&renamed != 0 {
@@ -89,10 +95,13 @@ func (k *codec) appendMergedValues(dst []byte, t *wire.Ticket, m *wire.Merge) []
 	for i := range m.Parts {
 		if rest := skipEnds(m.Parts[i].Reply); hasPrefix(rest, "SERVER_ERROR") || hasPrefix(rest, replyError) {
 			line, _ := cutLine(rest)
-			return append(append(dst[:start], line...), crlf...)
+			return append(append(dst[:start], line...), crlf...), true
 		}
 	}
-	return append(dst, replyEnd...)
+	if s.After > 0 {
+		return dst, false
+	}
+	return append(dst, replyEnd...), true
 }
 
 func skipEnds(reply []byte) []byte {

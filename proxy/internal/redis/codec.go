@@ -3,6 +3,7 @@ package redis
 import (
 	"time"
 
+	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
@@ -91,6 +92,8 @@ func (k *codec) AppendRewritten(dst []byte, t *wire.Ticket, reply []byte) []byte
 func (k *codec) AppendFailure(dst []byte, t *wire.Ticket, err error) []byte {
 	if k.missable(t, err) {
 		return append(dst, t.Memo...)
+	} else if miss := missOfPlain(t.Shape); miss != command.NoMiss && wire.Missable(k.env.Routes.Pool, err) {
+		return appendMiss(dst, miss, 0, resp.Dialect(t.Mode.Dialect))
 	}
 	return appendFailure(dst, err)
 }

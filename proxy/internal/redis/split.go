@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/tidwall/redcon"
@@ -59,12 +60,31 @@ func appendPart(dst []byte, args [][]byte, stride int, keys []int32) []byte {
 }
 
 func (k *codec) AppendMerged(dst []byte, t *wire.Ticket, m *wire.Merge) []byte {
+	k.forgiveMisses(t, m)
+	return appendMerged(dst, t.Shape, resp.Dialect(t.Mode.Dialect), m)
+}
+
+func (k *codec) AppendSlice(dst []byte, t *wire.Ticket, s wire.Slice) (_ []byte, ended bool) {
+	k.forgiveMisses(t, s.Merge)
+	switch err := problem(s.Parts...); {
+	case err != nil && s.Before == 0:
+		return appendFailure(dst, err), true
+	case err != nil: // the array has begun, so each key that remains gets the error
+		return append(dst, bytes.Repeat(failure(err), len(s.PartOf)+s.After)...), true
+	case s.Before == 0:
+		dst = redcon.AppendArray(dst, len(s.PartOf)+s.After)
+	}
+	return appendValues(dst, resp.Dialect(t.Mode.Dialect), s.Merge), s.After == 0
+}
+
+// forgiveMisses empties the parts whose failure counts as a miss. No reply reads as
+// nulls, or as 0.
+func (k *codec) forgiveMisses(t *wire.Ticket, m *wire.Merge) {
 	for i, part := range m.Parts {
 		if part.Err != nil && k.missable(t, part.Err) {
-			m.Parts[i] = wire.Result{} // no reply reads as nulls, or as 0
+			m.Parts[i] = wire.Result{}
 		}
 	}
-	return appendMerged(dst, t.Shape, resp.Dialect(t.Mode.Dialect), m)
 }
 
 func appendMerged(dst []byte, shape wire.Shape, d resp.Dialect, m *wire.Merge) []byte {
@@ -77,10 +97,14 @@ func appendMerged(dst []byte, shape wire.Shape, d resp.Dialect, m *wire.Merge) [
 	case shapeSum:
 		return redcon.AppendInt(dst, int64(sum(m.Parts)))
 	}
+	return appendValues(redcon.AppendArray(dst, len(m.PartOf)), d, m)
+}
+
+// appendValues appends the parts' values in the order of their keys.
+func appendValues(dst []byte, d resp.Dialect, m *wire.Merge) []byte {
 	for i := range m.Parts {
 		_, m.Parts[i].Reply = resp.Open(m.Parts[i].Reply)
 	}
-	dst = redcon.AppendArray(dst, len(m.PartOf))
 	for _, i := range m.PartOf {
 		var value []byte
 		if value, m.Parts[i].Reply = resp.Cut(m.Parts[i].Reply); value == nil {

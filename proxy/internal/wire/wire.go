@@ -87,6 +87,10 @@ type Codec interface {
 	AppendPart(dst []byte, c *Command, keys []int32) []byte
 	// AppendMerged appends the reply to a Split command.
 	AppendMerged(dst []byte, t *Ticket, m *Merge) []byte
+	// AppendSlice appends what the client gets for some of the keys of a Split Lookup
+	// whose reply is too large to hold. It reports whether the reply has ended, which a
+	// failure may make it do early.
+	AppendSlice(dst []byte, t *Ticket, s Slice) (_ []byte, ended bool)
 	// AppendRewritten appends what the client gets for a node's replies to a
 	// Forward command with Ticket.Rewrite. That may be nothing.
 	AppendRewritten(dst []byte, t *Ticket, reply []byte) []byte
@@ -104,6 +108,10 @@ type Session interface {
 	// address, and resumes without rereading them. c may point into in and
 	// into the codec's scratch space until the next call on that codec.
 	Next(in []byte, c *Command) int
+	// NextPlain describes the plain requests at the start of in, as many as fit in run,
+	// and returns their number and their mode. It changes nothing in the session, and may
+	// stop at any request: Next reads the same bytes to the same effect.
+	NextPlain(in []byte, run []Plain) (n int, mode ConnMode)
 	// Buffered returns the bytes that the session holds for its client, such
 	// as a transaction's queue.
 	Buffered() int
@@ -112,6 +120,16 @@ type Session interface {
 	// Close releases what the session holds, without blocking. It comes after
 	// the session's last Task has returned.
 	Close()
+}
+
+// Plain describes a request that names one key, is forwarded as it came, and whose one
+// reply is passed back as it comes. Most requests are plain.
+type Plain struct {
+	// These are offsets in the input. The request starts where the one before it ends.
+	KeyStart, KeyEnd, End uint32
+	// These are as in Ticket.
+	Shape         Shape
+	Write, Lookup bool
 }
 
 // Action is what the worker does with a Command.
@@ -181,6 +199,13 @@ type Merge struct {
 	PartOf []int32
 	// Parts belong to the callee, which may reslice the replies as it reads.
 	Parts []Result
+}
+
+// Slice holds the outcome for neighbouring keys of a Split command.
+type Slice struct {
+	*Merge
+	// Before and After count the command's other keys.
+	Before, After int
 }
 
 // Result is a node's replies to one request, or why there are none.

@@ -61,6 +61,9 @@ type Parser struct {
 	missing int // arguments that start at or after checked
 }
 
+// Resuming reports whether the parser is in the middle of a request.
+func (p *Parser) Resuming() bool { return p.checked != 0 }
+
 // Array parses the request at the start of in, whose first byte is '*', and
 // appends its arguments to args; they point into in. n is 0 if the request is
 // incomplete, and the next call must then have the same bytes and more. An

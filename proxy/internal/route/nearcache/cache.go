@@ -1,4 +1,4 @@
-package proxy
+package nearcache
 
 import (
 	"encoding/binary"
@@ -14,22 +14,23 @@ import (
 )
 
 const (
-	nearStripes = 4096
+	stripes = 4096
 	// maxVariants is how many different requests for one key are remembered.
 	maxVariants = 8
 	// A reply may take this share of the near cache at most.
-	largestNearShare = 16
+	largestShare = 16
 )
 
-// nearCache holds recent replies to lookups, for all workers. It lasts for one
+// Cache holds recent replies to lookups, for all workers. It lasts for one
 // epoch. A nil one holds nothing.
 //
 // The item of a key is a run of variants: a request for the key and its reply.
-type nearCache struct {
+type Cache struct {
+	routes  *router.Routes // under which it was made
 	mu      sync.Mutex
 	items   *store.Store
 	largest int
-	stripes [nearStripes]stripe
+	stripes [stripes]stripe
 }
 
 // stripe is state that the keys with one hash share.
@@ -37,20 +38,21 @@ type stripe struct {
 	// writes keeps a reply out that was on its way while its key was written.
 	writes uint32
 	// refreshed is when a reader was last sent on to the node ahead of time.
-	refreshed instant
+	refreshed time.Duration
 }
 
-// nextNearCache returns the near cache for config, which is previous's if that
-// still holds.
-func nextNearCache(previous *poolTable, config *router.Pool) *nearCache {
+// Next returns the cache for a pool's new routes: n if its replies still hold, a new
+// one, or nil if no rule asks for one.
+func (n *Cache) Next(routes *router.Routes) *Cache {
+	config := routes.Pool
 	if !slices.ContainsFunc(config.Rules, func(r router.Rule) bool { return r.NearCache > 0 }) {
 		return nil
 	}
-	if previous != nil {
-		before := previous.routes.Pool
+	if n != nil {
+		before := n.routes.Pool
 		if before.Epoch == config.Epoch && slices.Equal(before.Rules, config.Rules) && before.NearCacheLimit() == config.NearCacheLimit() &&
-			before.NearCacheEviction == config.NearCacheEviction && previous.routes.SamePlaces(config) {
-			return previous.near
+			before.NearCacheEviction == config.NearCacheEviction && n.routes.SamePlaces(config) {
+			return n
 		}
 	}
 	policy, err := store.NewPolicy(config.NearCacheEviction)
@@ -58,12 +60,13 @@ func nextNearCache(previous *poolTable, config *router.Pool) *nearCache {
 		policy = store.NewLRU()
 	}
 	limit := config.NearCacheLimit()
-	return &nearCache{items: store.New(int64(limit), policy, time.Now), largest: limit / largestNearShare}
+	return &Cache{routes: routes, items: store.New(int64(limit), policy, time.Now), largest: limit / largestShare}
 }
 
-func (n *nearCache) stripe(key []byte) *stripe { return &n.stripes[xxhash.Sum64(key)%nearStripes] }
+func (n *Cache) stripe(key []byte) *stripe { return &n.stripes[xxhash.Sum64(key)%stripes] }
 
-func (n *nearCache) bytes() int {
+// Bytes returns the memory that the replies take.
+func (n *Cache) Bytes() int {
 	if n == nil {
 		return 0
 	}
@@ -74,7 +77,7 @@ func (n *nearCache) bytes() int {
 
 // variant is one request for a key, when it was sent, and its reply.
 type variant struct {
-	sent           instant
+	sent           time.Duration
 	dialect        uint8
 	request, reply []byte
 }
@@ -90,7 +93,7 @@ func cutVariant(item []byte) (v variant, rest []byte) {
 	const header = 17
 	middle := header + int(binary.LittleEndian.Uint32(item[9:]))
 	end := middle + int(binary.LittleEndian.Uint32(item[13:]))
-	return variant{instant(binary.LittleEndian.Uint64(item)), item[8], item[header:middle], item[middle:end]}, item[end:]
+	return variant{time.Duration(binary.LittleEndian.Uint64(item)), item[8], item[header:middle], item[middle:end]}, item[end:]
 }
 
 func (v variant) answers(mode wire.ConnMode, request []byte) bool {
@@ -99,7 +102,7 @@ func (v variant) answers(mode wire.ConnMode, request []byte) bool {
 
 // get returns the reply to a request if one is younger than life, and nobody
 // may change it. Otherwise it returns what put will need.
-func (n *nearCache) get(key []byte, mode wire.ConnMode, request []byte, life time.Duration, now instant) (reply []byte, writes uint32) {
+func (n *Cache) get(key []byte, mode wire.ConnMode, request []byte, life time.Duration, now time.Duration) (reply []byte, writes uint32) {
 	stripe := n.stripe(key)
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -120,7 +123,7 @@ func (n *nearCache) get(key []byte, mode wire.ConnMode, request []byte, life tim
 }
 
 // put remembers a reply, unless the key may have been written since get.
-func (n *nearCache) put(key []byte, mode wire.ConnMode, fresh variant, life time.Duration, writes uint32) {
+func (n *Cache) put(key []byte, mode wire.ConnMode, fresh variant, life time.Duration, writes uint32) {
 	if len(fresh.request)+len(fresh.reply) > n.largest {
 		return
 	}
@@ -141,13 +144,10 @@ func (n *nearCache) put(key []byte, mode wire.ConnMode, fresh variant, life time
 	_ = n.items.Set(name, store.Item{Value: value, Deadline: n.items.Now() + life.Milliseconds() + 1}) // it is under the limit
 }
 
-// forget drops those of the keys that routes lets it hold.
-func (n *nearCache) forget(routes *router.Routes, keys [][]byte, database int) {
-	if n == nil {
-		return
-	}
+// forget drops those of the keys that the rules let it hold.
+func (n *Cache) forget(keys [][]byte, database int) {
 	for _, key := range keys {
-		if routes.Rule(key).NearCache > 0 {
+		if n.routes.Rule(key).NearCache > 0 {
 			n.mu.Lock()
 			n.stripe(key).writes++
 			n.items.Delete(store.Key{Database: database, Name: string(key)})
@@ -156,7 +156,8 @@ func (n *nearCache) forget(routes *router.Routes, keys [][]byte, database int) {
 	}
 }
 
-func (n *nearCache) forgetAll() {
+// Empty drops every reply, and keeps out those that are on their way.
+func (n *Cache) Empty() {
 	if n == nil {
 		return
 	}
@@ -166,11 +167,4 @@ func (n *nearCache) forgetAll() {
 		n.stripes[i].writes++
 	}
 	n.items.Flush(func(int) bool { return true })
-}
-
-// EmptyNearCache makes the pool's next reads go to its nodes.
-func (p *Proxy) EmptyNearCache(name string) {
-	if pool := p.pool(name); pool != nil {
-		pool.current.Load().near.forgetAll()
-	}
 }

@@ -1,0 +1,41 @@
+package redis
+
+import (
+	"ringproxy/proxy/internal/redis/internal/command"
+	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
+)
+
+// A plain request has no Memo, so its shape says what it gets for a missing key, in the
+// bits from missShift up to the flag Fenced.
+const missShift = 8
+
+func missOfPlain(shape wire.Shape) command.Miss {
+	return command.Miss(shape &^ wire.Fenced >> missShift)
+}
+
+func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnMode) {
+	k := s.codec
+	if k.routes != k.env.Routes || k.bulky {
+		k.renew()
+	}
+	pool := k.routes.Pool
+	if !s.ordinary() || s.parser.Resuming() || !pool.MayUse(int(s.mode.Database)) {
+		return 0, s.mode
+	}
+	var outline resp.Outline
+	for at := 0; n < len(run) && outline.Read(in, at, &k.limits); n, at = n+1, outline.End {
+		spec := command.Lookup(in[outline.NameStart:outline.NameEnd])
+		if spec == nil || !spec.Simple || !spec.Accepts(outline.Words) || spec.Write && k.routes.Jitters ||
+			spec.Miss == command.FieldNull && pool.FailedReadsMiss {
+			break
+		}
+		r := &run[n]
+		r.KeyStart, r.KeyEnd, r.End = uint32(outline.KeyStart), uint32(outline.KeyEnd), uint32(outline.End)
+		r.Shape, r.Write, r.Lookup = shapePlain, spec.Write, spec.Lookup
+		if pool.FailedReadsMiss {
+			r.Shape |= wire.Shape(spec.Miss) << missShift
+		}
+	}
+	return n, s.mode
+}

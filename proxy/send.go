@@ -1,0 +1,116 @@
+package proxy
+
+import "ringproxy/proxy/internal/wire"
+
+// Send is the third step. It queues a call's frame on a link, which writes at the end
+// of the turn, and records that the link owes the call a reply.
+
+// destination saves looking up a server, and the link last used, by name.
+type destination struct {
+	server   *server
+	link     *link
+	counters *nodeCounters
+}
+
+// exchange is the calls of one batch that follow one another on a link.
+type exchange struct {
+	batch *batch
+	// first is the call whose reply is next. call.next leads from there to last.
+	first, last int32
+	sent        instant
+	end         int64 // link.queued after the last frame
+}
+
+// direct sends a call to a server on the worker's link, unless the server is down.
+func (b *batch) direct(i int, to *destination, mode wire.ConnMode, frame []byte) {
+	b.calls[i].server = to.server
+	if err := to.server.refusal(); err != nil {
+		if b.counted() {
+			to.counters.Requests++
+			to.counters.Failures++
+		}
+		b.replied(i, &reply{err: err})
+		return
+	}
+	if l := to.link; l == nil || l.closed || l.mode != mode {
+		to.link = b.home.link(to.server, mode)
+	}
+	to.link.send(b, i, frame)
+}
+
+// counted reports whether the batch's calls are in the statistics of their nodes.
+func (b *batch) counted() bool { return b.kind <= errand }
+
+// send is the only way onto a link.
+func (l *link) send(b *batch, i int, frame []byte) {
+	c := &b.calls[i]
+	if l.substitute != nil {
+		frame = l.substitute(frame, c.shape)
+	}
+	shape, joined := c.shape, false
+	if l.joiner != nil {
+		if shape, joined = l.joiner.Join(frame, shape); !joined {
+			l.queue(l.joiner.Joined())
+		}
+	}
+	end := l.queued + 1 // a joined frame is not in the queue yet
+	if !joined {
+		l.queue(frame)
+		end = l.queued
+	}
+	c.sentShape, c.size = shape, len(frame)
+	if b.counted() {
+		l.toReplica = c.onReplica
+		l.counters.Requests++
+		l.counters.RequestBytes += uint64(len(frame))
+	}
+	if e := l.exchanges.last(); e != nil && e.batch == b {
+		b.calls[e.last].next = int32(i)
+		e.last, e.end = int32(i), end
+	} else {
+		*l.exchanges.add() = exchange{b, int32(i), int32(i), l.worker.now, end}
+	}
+	l.markDirty()
+	if c.shape&wire.Fenced != 0 {
+		l.sendFence()
+	}
+}
+
+func (l *link) queue(frames []byte) {
+	l.out.Append(&l.worker.buffers, frames)
+	l.queued += int64(len(frames))
+}
+
+func (l *link) sendFence() {
+	frame, shape := l.home.pool.protocol.(wire.Fencer).Fence(l.fences)
+	l.fences++
+	l.send(l.home.newOwnBatch(chore, shape, func(*batch) {}), 0, frame)
+}
+
+// newOwnBatch returns a batch with no client and one call, which is yet to be sent.
+// then gets the batch when the call has its outcome.
+func (h *workerPool) newOwnBatch(kind batchKind, shape wire.Shape, then func(*batch)) *batch {
+	b := h.newBatch(kind, nil)
+	b.addCall().shape = shape
+	b.then, b.unanswered = then, 1
+	return b
+}
+
+// popCall removes the call whose reply is next from the link, and returns it.
+func (l *link) popCall() (b *batch, i int) {
+	e := l.exchanges.first()
+	b, i = e.batch, int(e.first)
+	if e.first == e.last {
+		l.exchanges.drop()
+	} else {
+		e.first = b.calls[i].next
+	}
+	return b, i
+}
+
+// calls yields the exchange's calls that await their replies, in order.
+func (e *exchange) calls(yield func(*call) bool) {
+	for i := e.first; yield(&e.batch.calls[i]) && i != e.last; {
+		i = e.batch.calls[i].next
+	}
+}
