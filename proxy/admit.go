@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 
 	"ringproxy/proxy/internal/wire"
@@ -34,25 +35,18 @@ func (t *poolTable) admit(now instant, keys [][]byte, write, all bool) (admitted
 	}
 	switch {
 	case !t.lease.covers(now):
-		return 0, firstOf(obstacle, errNoLease)
+		return 0, cmp.Or[error](obstacle, errNoLease)
 	case t.routes.Stable():
 		return admitted, obstacle
 	case all && t.routes.HeldAny(write):
-		return 0, firstOf(obstacle, t.whyHeld())
+		return 0, cmp.Or(obstacle, t.whyHeld())
 	}
 	for i, key := range keys[:admitted] {
 		if t.routes.Held(key, write) {
-			return i, firstOf(obstacle, t.whyHeld())
+			return i, cmp.Or(obstacle, t.whyHeld())
 		}
 	}
 	return admitted, obstacle
-}
-
-func firstOf(err, otherwise error) error {
-	if err != nil {
-		return err
-	}
-	return otherwise
 }
 
 func (t *poolTable) whyHeld() error {

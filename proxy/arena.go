@@ -41,5 +41,5 @@ func (a *arena) release(buffers *netio.Buffers) {
 	for _, p := range a.full {
 		buffers.Put(p)
 	}
-	*a = arena{}
+	a.open, a.full = nil, clearedOrNil(a.full)
 }

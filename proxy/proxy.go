@@ -4,11 +4,21 @@
 //
 // A worker per core owns its clients and a pipelined link to each server, and
 // shares little but the routing table. In each turn it reads every ready
-// socket, then writes to each link and client once:
+// socket, then writes to each link and client once.
 //
-//	client ──read──▶ Session.Next ──▶ request.send ──▶ link ──write──▶ server
-//	                                       │                             │
-//	client ◀─write── client.deliver ◀── request.take ◀───── Scanner ◀────┘
+// What a client sends is cut into batches: a run of plain requests, or one request of
+// any other sort. Every batch takes the same four steps, and so does a task, which is a
+// command of several exchanges that runs on a goroutine (permit.go).
+//
+//	         parse.go   admit.go          route.go           send.go
+//	client ─▶ batch ──▶ admit ──────────▶ route ───────────▶ send ──▶ link ─▶ server
+//	                    lease, holds,     direct, or the                        │
+//	                    client's order    table's wrappers                      │
+//	                      ▲                                                     │
+//	                      └─ a read may go again (resend.go) ─┐                 ▼
+//	client ◀─ deliver ◀─────────────────────────────────── complete ◀──────── scan
+//	         deliver.go                                   complete.go       replies.go
+//	         in order                           dirty keys, invalidation, lease
 //
 // The way in:
 //

@@ -21,6 +21,8 @@ type fakeSocket struct {
 	input  string
 	writes []string
 	closed bool
+	// full makes it take nothing, like the socket of a client that does not read.
+	full bool
 }
 
 func (s *fakeSocket) Read(p []byte) (int, error) {
@@ -30,6 +32,9 @@ func (s *fakeSocket) Read(p []byte) (int, error) {
 }
 
 func (s *fakeSocket) Write(pieces [][]byte) (int, error) {
+	if s.full {
+		return 0, nil
+	}
 	var all []byte
 	for _, p := range pieces {
 		all = append(all, p...)

@@ -1,5 +1,7 @@
 package router
 
+import "slices"
+
 // Format is the version of what a cluster stores and does. A release drops the
 // fields that it does not know, so a cluster rises to a format only once every
 // listed proxy knows it, and uses nothing of that format before.
@@ -7,7 +9,8 @@ type Format int
 
 const (
 	// FormatStamps brought stamps, owner records, Settings.PromoteAny,
-	// Settings.Databases and Node.Drained. A topology from before it has no Format.
+	// Settings.Databases, Node.Drained, and the near cache and fill guard of a Redis
+	// Cluster. A topology from before it has no Format.
 	FormatStamps Format = 2
 	// NewestFormat is the newest that this release knows.
 	NewestFormat = FormatStamps
@@ -18,6 +21,9 @@ const (
 func (p *Pool) NewestSetting() (setting string, needs Format) {
 	if p.anyDrained() || p.Move != nil && p.Move.To.anyDrained() {
 		return "weight: 0", FormatStamps
+	}
+	if p.Protocol == RedisCluster && slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.NearCache > 0 || r.FillGuard > 0 }) {
+		return "near_cache or fill_guard with redis-cluster", FormatStamps
 	}
 	return p.Settings.NewestSetting()
 }

@@ -40,7 +40,6 @@ func TestMistakes(t *testing.T) {
 		{cluster + "    hash: md5", "always hashes with crc16"},
 		{cluster + "    hash_tag: ''", "always uses the tag"},
 		{cluster + "    rules: [{prefix: a, together: true}]", "together does not apply"},
-		{cluster + "    rules: [{prefix: a, near_cache: 1s}]", "not available with redis-cluster"},
 		{cluster + "      - {addr: b:1, slots: [0-9]}", `f:7: pool "cache": node "b:1" is only a seed`},
 		{cluster + "      - /run/redis.sock", "over TCP only"},
 		{edit("    protocol: redis\n", ""), `f:2: pool "cache": say what it speaks`},

@@ -39,9 +39,6 @@ func (in *inspector) redisCluster(at path, p *router.Pool) {
 	if len(p.Together) > 0 {
 		in.fail(at.key("rules"), "together does not apply to redis-cluster, since %s; give the keys a hash tag, as in {bull}:", places)
 	}
-	if slices.ContainsFunc(p.Rules, func(r router.Rule) bool { return r.FillGuard > 0 || r.NearCache > 0 }) {
-		in.fail(at.key("rules"), "fill_guard and near_cache are not available with redis-cluster; remove them")
-	}
 	for i, n := range p.Nodes {
 		at := at.key("nodes").item(i)
 		switch {

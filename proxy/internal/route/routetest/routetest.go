@@ -11,6 +11,7 @@ import (
 
 	"ringproxy/proxy/internal/route"
 	"ringproxy/proxy/stats"
+	"ringproxy/ring"
 	"ringproxy/router"
 )
 
@@ -33,6 +34,16 @@ type Worker struct {
 type timer struct {
 	due time.Duration
 	run func()
+}
+
+// Pool returns a pool with a node at each address.
+func Pool(addrs ...string) router.Pool {
+	pool := router.Pool{Name: "p", Protocol: router.Redis}
+	pool.Distribution = ring.Modulo
+	for _, addr := range addrs {
+		pool.Nodes = append(pool.Nodes, router.Node{Name: addr, Addr: addr, Weight: 1})
+	}
+	return pool
 }
 
 // New returns a worker for a pool.
