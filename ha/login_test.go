@@ -43,21 +43,6 @@ var callers = map[string]func(ctx context.Context, pool *router.Pool, addr strin
 	},
 }
 
-func poolFor(server *testbed.Server, user, password string) *router.Pool {
-	return &router.Pool{Name: "p", Protocol: server.Protocol,
-		Settings: router.Settings{BackendUser: user, BackendPassword: password, Timeout: testbed.Patience}}
-}
-
-func eachProtocol(t *testing.T, test func(*testing.T, router.Protocol)) {
-	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			test(t, protocol)
-		})
-	}
-}
-
 // startLocked starts a server that only user app may use, with password s3cret.
 func startLocked(t *testing.T, protocol router.Protocol) *testbed.Server {
 	testbed.NeedLogin(t, protocol)
@@ -72,7 +57,7 @@ func startLocked(t *testing.T, protocol router.Protocol) *testbed.Server {
 }
 
 func TestEveryCallerLogsInAlike(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		server := startLocked(t, protocol)
 		file := func(name, text string) string { return "${file:" + server.WriteFile(name, text) + "}" }
 		for _, tt := range []struct {
@@ -87,7 +72,7 @@ func TestEveryCallerLogsInAlike(t *testing.T) {
 			{name: "an unset variable", password: "${RINGPROXY_TEST_UNSET}", refusal: "backend_password: environment variable"},
 		} {
 			for caller, call := range callers {
-				err := call(t.Context(), poolFor(server, "app", tt.password), server.Addr)
+				err := call(t.Context(), testbed.LoginPool(server, "app", tt.password), server.Addr)
 				if tt.refusal == "" && err == nil {
 					continue
 				}
@@ -104,7 +89,7 @@ func TestMemcachedThatAsksForNoPasswordIsSentNone(t *testing.T) {
 	t.Parallel()
 	for caller, call := range callers {
 		server := testbed.StartMemcached(t)
-		testbed.Must(t, call(t.Context(), poolFor(server, "app", "s3cret"), server.Addr))
+		testbed.Must(t, call(t.Context(), testbed.LoginPool(server, "app", "s3cret"), server.Addr))
 		if sets := server.Stat("cmd_set"); sets != "0" {
 			t.Errorf("%s: the server has run %s sets", caller, sets)
 		}
@@ -115,7 +100,7 @@ func TestRedisRefusalOfALoginHidesThePassword(t *testing.T) {
 	t.Parallel()
 	server := testbed.StartRedis(t, "--rename-command", "AUTH", "") // whose error repeats the arguments
 	for caller, call := range callers {
-		err := call(t.Context(), poolFor(server, "", "s3cret"), server.Addr)
+		err := call(t.Context(), testbed.LoginPool(server, "", "s3cret"), server.Addr)
 		if !backend.Refused(err) || !strings.Contains(err.Error(), "refused backend_password") || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%s: got %v", caller, err)
 		}
@@ -123,13 +108,13 @@ func TestRedisRefusalOfALoginHidesThePassword(t *testing.T) {
 }
 
 func TestProbeTellsDeadFromFrozenFromRefusing(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		server := startLocked(t, protocol)
 		expect := func(want, password string, wait time.Duration) {
 			t.Helper()
 			ctx, cancel := context.WithTimeout(t.Context(), wait)
 			defer cancel()
-			if got := condition(callers["probe"](ctx, poolFor(server, "app", password), server.Addr)); got != want {
+			if got := condition(callers["probe"](ctx, testbed.LoginPool(server, "app", password), server.Addr)); got != want {
 				t.Errorf("with password %q: got %s, want %s", password, got, want)
 			}
 		}

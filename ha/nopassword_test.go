@@ -11,7 +11,7 @@ func TestRedisThatAsksForNoPasswordIsUsedAllTheSame(t *testing.T) {
 	for _, flavour := range testbed.AllFlavours {
 		server := flavour.Start(t)
 		for caller, call := range callers {
-			if err := call(t.Context(), poolFor(server, "", "s3cret"), server.Addr); err != nil {
+			if err := call(t.Context(), testbed.LoginPool(server, "", "s3cret"), server.Addr); err != nil {
 				t.Errorf("%s on %s: %v", caller, flavour, err)
 			}
 		}

@@ -41,9 +41,7 @@ func newRig(t *testing.T, protocol router.Protocol, nodes int) *rig {
 	})
 	r.pool = router.Pool{Name: "p", Protocol: protocol, Listen: "127.0.0.1:0", Epoch: 1}
 	r.pool.Distribution, r.pool.Timeout = ring.VirtualNodes, 20*time.Second
-	for i, s := range r.servers {
-		r.pool.Nodes = append(r.pool.Nodes, router.Node{Name: testbed.NodeName(i), Addr: s.Addr, Weight: 1})
-	}
+	r.pool.Nodes = testbed.Nodes(testbed.Addrs(r.servers))
 	return r
 }
 

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -17,12 +16,7 @@ import (
 
 // TestMain runs more tests at once than there are cores: they spend their time
 // waiting for leases and elections.
-func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", "4"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testbed.RunParallel(m, 4) }
 
 // fakeProxy is a request path that only remembers what it was told.
 type fakeProxy struct {
@@ -75,9 +69,7 @@ func (p *fakeProxy) serves(epoch uint64) bool { return p.leaseOn(epoch).After(ti
 func topologyOf(addrs ...string) *router.Topology {
 	pool := router.Pool{Name: "cache", Protocol: router.Redis, Listen: "127.0.0.1:0"}
 	pool.Distribution, pool.Hash, pool.VNodes = ring.VirtualNodes, "xxhash", 8
-	for i, addr := range addrs {
-		pool.Nodes = append(pool.Nodes, router.Node{Name: testbed.NodeName(i), Addr: addr, Weight: 1})
-	}
+	pool.Nodes = testbed.Nodes(addrs)
 	return &router.Topology{Pools: []router.Pool{pool}}
 }
 

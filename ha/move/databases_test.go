@@ -28,13 +28,13 @@ func TestKeysInAnotherDatabaseStopAMoveUntilThePoolSaysWhoseTheyAre(t *testing.T
 	fillFifth(r.servers[0])
 	asks := []string{r.servers[0].Addr + " has 100 keys (database 5: 100)", "`databases: [0, 5]`", "`databases: [0]`"}
 	_, err := r.mover.Plan(t.Context(), Request{Pool: "cache", To: r.withSpare()})
-	expectText(t, "a dry run", err, asks...)
+	testbed.ExpectTextOf(t, "a dry run", err, asks...)
 	_, err = r.mover.Start(t.Context(), Request{Pool: "cache", To: r.withSpare()})
-	expectText(t, "a small move", err, asks...)
+	testbed.ExpectTextOf(t, "a small move", err, asks...)
 	r.mover.quickKeys = 0
 	for _, cold := range []bool{false, true} {
 		r.start(r.withSpare(), router.MoveOptions{Cold: cold})
-		expectText(t, "a large move", r.await(router.MoveFailed).Error, asks...)
+		testbed.ExpectTextOf(t, "a large move", r.await(router.MoveFailed).Error, asks...)
 	}
 
 	r.edit(func(t *router.Topology) { t.Pools[0].Databases = []int{0} })
@@ -70,5 +70,5 @@ func TestANewServerMustHaveEveryDatabaseOfThePool(t *testing.T) {
 	r.servers[3] = testbed.StartRedis(t, "--databases", "2")
 	r.edit(func(t *router.Topology) { t.Pools[0].Databases = []int{0, 5} })
 	_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: r.withSpare()})
-	expectText(t, "the refusal", err, "SELECT 5", "more `databases`")
+	testbed.ExpectTextOf(t, "the refusal", err, "SELECT 5", "more `databases`")
 }

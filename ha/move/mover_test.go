@@ -35,7 +35,7 @@ func TestMovesKeepEveryKeyAndMatchTheirPlans(t *testing.T) {
 				t.Errorf("move %d kept %d of %d keys, and warns %q", i, hits, rigKeys, status.Warnings)
 			}
 		}
-		if left := r.servers[1]; get(left.Protocol, left.Dial(), router.MarkerKey("ours", "cache")) != "" {
+		if left := r.servers[1]; left.Client().Get(router.MarkerKey("ours", "cache")) != "" {
 			t.Error("a server that left the pool still has its marker")
 		}
 	})
@@ -45,7 +45,7 @@ func TestColdMoveCountsWhatItLosesAndRevivesNothing(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig) {
 		r.fill()
 		name, _, receiver := r.moving(r.withoutC(), "key:")
-		put(receiver.Protocol, receiver.Dial(), name, "from long ago")
+		receiver.Client().Set(name, "from long ago")
 		r.startAgreed(r.withoutC(), router.MoveOptions{Cold: true}, r.strays(r.withoutC()))
 		cost := r.await(router.MoveSwitched).Cost
 		if hits := r.census(); cost.Moved != 0 || cost.Lost == 0 || hits+cost.Lost != rigKeys {
@@ -63,10 +63,10 @@ func TestDeadServersNeedCold(t *testing.T) {
 		to := r.pool().Placement
 		to.Nodes[0].Addr = r.servers[3].Addr
 		_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: to})
-		expectText(t, "a warm replacement", err, r.servers[0].Addr, "--cold")
+		testbed.ExpectTextOf(t, "a warm replacement", err, r.servers[0].Addr, "--cold")
 
 		r.start(to, router.MoveOptions{Cold: true}) // the other dead server does not matter
-		expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, r.servers[0].Addr)
+		testbed.ExpectTextOf(t, "warnings", r.await(router.MoveSwitched).Warnings, r.servers[0].Addr)
 		r.start(r.withoutC(), router.MoveOptions{Cold: true})
 		if r.await(router.MoveSwitched); r.census() != before {
 			t.Errorf("%d keys are left of the %d on live servers", r.census(), before)
@@ -85,7 +85,7 @@ func TestRemovingAnEjectedNodeSweepsItsStandIns(t *testing.T) {
 		r.servers[table.Pools[0].Owner([]byte(name))].Do("SET", name, name)
 	}
 	_, err = r.mover.Start(t.Context(), Request{Pool: "cache", To: r.withSpare(), Options: router.MoveOptions{Cold: true}})
-	expectText(t, "a move that keeps it", err, `"c" is ejected`)
+	testbed.ExpectTextOf(t, "a move that keeps it", err, `"c" is ejected`)
 	r.start(r.withoutC(), router.MoveOptions{Cold: true})
 	if lost := r.await(router.MoveSwitched).Cost.Lost; lost == 0 || r.census()+lost != 100 {
 		t.Errorf("lost %d, kept %d", lost, r.census())
@@ -100,7 +100,7 @@ func TestRefusals(t *testing.T) {
 			t.Helper()
 			before := r.Topology().Version
 			_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: to, Options: options})
-			if expectText(t, what, err, parts...); !errors.Is(err, ErrRefused) || r.Topology().Version != before {
+			if testbed.ExpectTextOf(t, what, err, parts...); !errors.Is(err, ErrRefused) || r.Topology().Version != before {
 				t.Errorf("%s: %v is not a plain refusal", what, err)
 			}
 		}
@@ -116,9 +116,9 @@ func TestRefusals(t *testing.T) {
 		refused("no nodes", router.Placement{}, flush, "invalid")
 		refused("random", router.Placement{Nodes: r.pool().Nodes, Distribution: ring.Random}, flush, "random")
 		refused("negative pause", r.withSpare(), router.MoveOptions{MaxPause: -1}, "--max-pause")
-		put(spare.Protocol, spare.Dial(), "key:1", "someone's")
+		spare.Client().Set("key:1", "someone's")
 		refused("not empty", r.withSpare(), router.MoveOptions{}, "not empty", "--flush")
-		put(spare.Protocol, spare.Dial(), router.MarkerKey("theirs", "cache"), "v1 9")
+		spare.Client().Set(router.MarkerKey("theirs", "cache"), "v1 9")
 		refused("marked", r.withSpare(), flush, "theirs", "--take-over")
 		r.edit(func(t *router.Topology) {
 			t.Pools = append(t.Pools, router.Pool{Name: "other", Placement: t.Pools[0].Placement})
@@ -132,12 +132,12 @@ func TestRefusals(t *testing.T) {
 		refused("not emptied beforehand", r.withSpare(), router.MoveOptions{Flush: true, TakeOver: true}, "not empty")
 
 		spare.Restart()
-		put(spare.Protocol, spare.Dial(), router.MarkerKey("theirs", "cache"), "v1 9")
+		spare.Client().Set(router.MarkerKey("theirs", "cache"), "v1 9")
 		r.start(r.withSpare(), router.MoveOptions{Flush: true, TakeOver: true})
 		if r.await(router.MoveSwitched).Options.Flush {
 			t.Error("the record would have an older leader erase the new server")
 		}
-		if get(spare.Protocol, spare.Dial(), router.MarkerKey("theirs", "cache")) != "" {
+		if spare.Client().Get(router.MarkerKey("theirs", "cache")) != "" {
 			t.Error("the other cluster's marker is still there")
 		}
 	})
@@ -146,12 +146,12 @@ func TestRefusals(t *testing.T) {
 func TestForeignMarkerOnAPoolsOwnServerSavesItsKeys(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig) {
 		name, _, receiver := r.moving(r.withoutC(), "theirs:")
-		c := receiver.Dial()
-		put(receiver.Protocol, c, name, "precious")
-		put(receiver.Protocol, c, router.MarkerKey("theirs", "cache"), "v1 9")
+		c := receiver.Client()
+		c.Set(name, "precious")
+		c.Set(router.MarkerKey("theirs", "cache"), "v1 9")
 		r.start(r.withoutC(), router.MoveOptions{})
-		expectText(t, "error", r.await(router.MoveFailed).Error, "--take-over")
-		if get(receiver.Protocol, c, name) != "precious" {
+		testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, "--take-over")
+		if c.Get(name) != "precious" {
 			t.Error("another cluster's key was deleted")
 		}
 	})
@@ -226,9 +226,9 @@ func TestItemTooLargeForItsReceiver(t *testing.T) {
 	r := newRig(t, router.Memcached, "-I", "2m")
 	r.servers[3] = testbed.StartMemcached(t)
 	name, giver, _ := r.moving(r.withSpare(), "huge")
-	put(router.Memcached, giver.Dial(), name, strings.Repeat("x", 1500_000))
+	giver.Client().Set(name, strings.Repeat("x", 1500_000))
 	r.start(r.withSpare(), router.MoveOptions{AllowEviction: true}) // so that nothing is measured beforehand
-	expectText(t, "error", r.await(router.MoveFailed).Error, name, "--drop-big-keys")
+	testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, name, "--drop-big-keys")
 	r.start(r.withSpare(), router.MoveOptions{DropBigKeys: true})
 	if cost := r.await(router.MoveSwitched).Cost; cost.Lost != 1 || fmt.Sprint(cost.Dropped) != fmt.Sprintf("[%q]", name) {
 		t.Errorf("cost %+v", cost)

@@ -14,14 +14,14 @@ import (
 
 // plant gives a server someone else's keys, and returns a check that it has them.
 func (r *rig) plant(s *testbed.Server, names ...string) (expectKept func()) {
-	c := s.Dial()
+	c := s.Client()
 	for _, name := range names {
-		put(s.Protocol, c, name, "precious")
+		c.Set(name, "precious")
 	}
 	return func() {
 		r.t.Helper()
 		for _, name := range names {
-			if get(s.Protocol, c, name) != "precious" {
+			if c.Get(name) != "precious" {
 				r.t.Fatalf("key %s of server %s was erased", name, s.Addr)
 			}
 		}
@@ -34,13 +34,6 @@ func (r *rig) incoming() string {
 	return name
 }
 
-func names(prefix string, n int) (list []string) {
-	for i := range n {
-		list = append(list, fmt.Sprint(prefix, i))
-	}
-	return list
-}
-
 func TestKeysThatArriveBetweenTheCheckAndTheCleanAreKept(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig) {
 		r.fill()
@@ -49,7 +42,7 @@ func TestKeysThatArriveBetweenTheCheckAndTheCleanAreKept(t *testing.T) {
 		var expectKept func()
 		tracking(func() { expectKept = r.plant(r.servers[3], r.incoming()) })
 		status := r.await(router.MoveFailed)
-		expectText(t, "error", status.Error, r.servers[3].Addr, r.incoming(), "--flush")
+		testbed.ExpectTextOf(t, "error", status.Error, r.servers[3].Addr, r.incoming(), "--flush")
 		expectKept()
 	})
 }
@@ -74,7 +67,7 @@ func TestAReplacedNewServerIsNeitherCleanedNorSwept(t *testing.T) {
 func TestANewLeaderErasesOnlyWhatItCanShowToBeCopies(t *testing.T) {
 	t.Parallel()
 	for name, meanwhile := range map[string]func(*rig) (expectKept func()){
-		"someone writes to the new server": func(r *rig) func() { return r.plant(r.servers[3], names("theirs:", 40)...) },
+		"someone writes to the new server": func(r *rig) func() { return r.plant(r.servers[3], testbed.KeyNames("theirs:", 40)...) },
 		"an older leader began the move with --flush": func(r *rig) func() {
 			r.edit(func(t *router.Topology) { t.Pools[0].LastMove.Processes, t.Pools[0].LastMove.Options.Flush = nil, true })
 			return r.plant(r.servers[3], r.incoming())
@@ -88,7 +81,7 @@ func TestANewLeaderErasesOnlyWhatItCanShowToBeCopies(t *testing.T) {
 			r.resign()
 			expectKept := meanwhile(r)
 			r.lead()
-			expectText(t, "warnings", r.await(router.MoveFailed).Warnings, "unused keys may remain")
+			testbed.ExpectTextOf(t, "warnings", r.await(router.MoveFailed).Warnings, "unused keys may remain")
 			expectKept()
 		})
 	}
@@ -102,9 +95,9 @@ func TestAServerReplacedAfterTheSwitchIsNotSwept(t *testing.T) {
 		var expectKept func()
 		switching(func() {
 			r.servers[2].Restart()
-			expectKept = r.plant(r.servers[2], names("theirs:", 40)...)
+			expectKept = r.plant(r.servers[2], testbed.KeyNames("theirs:", 40)...)
 		})
-		expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, r.servers[2].Addr, "left alone")
+		testbed.ExpectTextOf(t, "warnings", r.await(router.MoveSwitched).Warnings, r.servers[2].Addr, "left alone")
 		expectKept()
 	})
 }
@@ -125,7 +118,7 @@ func TestALeavingServerIsSweptOfEverythingAndLoggedOnce(t *testing.T) {
 		if strings.Count(log, "erased keys") != 1 {
 			t.Errorf("want one erasure in:\n%s", log)
 		}
-		expectText(t, "the log", log, fmt.Sprintf("addr=%s keys=%d", leaver.Addr, moved), "reason=")
+		testbed.ExpectTextOf(t, "the log", log, fmt.Sprintf("addr=%s keys=%d", leaver.Addr, moved), "reason=")
 	})
 }
 
@@ -149,9 +142,9 @@ func TestARestartedPrimaryTakesNoPartUntilItIsAccepted(t *testing.T) {
 	holding := r.during(Hold)
 	r.start(r.withSpare(), router.MoveOptions{})
 	holding(r.servers[0].Restart)
-	expectText(t, "error", r.await(router.MoveFailed).Error, r.servers[0].Addr, "has restarted")
+	testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, r.servers[0].Addr, "has restarted")
 	_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: r.withoutC()})
-	expectText(t, "a move to it", err, r.servers[0].Addr, "has restarted")
+	testbed.ExpectTextOf(t, "a move to it", err, r.servers[0].Addr, "has restarted")
 
 	accept()
 	switching := r.during(Switch)
@@ -159,9 +152,9 @@ func TestARestartedPrimaryTakesNoPartUntilItIsAccepted(t *testing.T) {
 	var expectKept func()
 	switching(func() {
 		r.servers[0].Restart()
-		expectKept = r.plant(r.servers[0], names("theirs:", 40)...)
+		expectKept = r.plant(r.servers[0], testbed.KeyNames("theirs:", 40)...)
 	})
-	expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, "has restarted")
+	testbed.ExpectTextOf(t, "warnings", r.await(router.MoveSwitched).Warnings, "has restarted")
 	expectKept()
 }
 

@@ -20,7 +20,7 @@ var propertySeeds = flag.Int("property-seeds", 6, "how many random pools of each
 // and counted in the report. Only --cold and --allow-eviction let a receiver lose one.
 func TestEveryKeyIsIdenticalOrCounted(t *testing.T) {
 	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
+	for _, protocol := range testbed.Protocols {
 		for seed := range uint64(*propertySeeds) {
 			t.Run(fmt.Sprint(protocol, " ", seed), func(t *testing.T) {
 				testbed.NeedCopies(t, protocol)
@@ -82,7 +82,7 @@ func (w *stockedPool) reshape() {
 	why := fmt.Sprint(err, status.Error)
 	overflowed := options.AllowEviction && (strings.Contains(why, "OOM") || strings.Contains(why, "being evicted"))
 	if (err != nil || status.Outcome == router.MoveFailed) && !overflowed {
-		expectText(t, "the refusal", why, "do not fit")
+		testbed.ExpectTextOf(t, "the refusal", why, "do not fit")
 	}
 	if harmed := slices.ContainsFunc(status.Cost.Losses, func(l router.MoveLoss) bool { return !l.Routine }); harmed && !options.Cold && !options.AllowEviction {
 		t.Errorf("a receiver lost keys unasked: %v", status.Cost.Losses)

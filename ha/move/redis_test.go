@@ -33,7 +33,7 @@ func TestWritesThatNoProxyNotes(t *testing.T) {
 	})
 	r.await(router.MoveSwitched)
 
-	expectText(t, "pending entries", moved.Do("XPENDING", stream, "workers"), ":1\r\n", "1-1")
+	testbed.ExpectTextOf(t, "pending entries", moved.Do("XPENDING", stream, "workers"), ":1\r\n", "1-1")
 	moved.Exchange(testbed.RESP("XLEN", name), ":1\r\n")
 	if !testbed.OnRedis6(t) { // which has no functions
 		moved.Exchange(testbed.RESP("FCALL", "seven", "0"), ":7\r\n")
@@ -51,8 +51,8 @@ func TestNotesSufficeWithoutTracking(t *testing.T) {
 		giver.Do("SET", name, "late")
 		r.note(name)
 	})
-	expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, "CLIENT TRACKING")
-	expectText(t, "the key", receiver.Do("GET", name), "late")
+	testbed.ExpectTextOf(t, "warnings", r.await(router.MoveSwitched).Warnings, "CLIENT TRACKING")
+	testbed.ExpectTextOf(t, "the key", receiver.Do("GET", name), "late")
 }
 
 func TestFlushesRestartAndThenFailTheMove(t *testing.T) {
@@ -60,7 +60,7 @@ func TestFlushesRestartAndThenFailTheMove(t *testing.T) {
 	giver := r.servers[0].Dial()
 	r.at[CatchUp] = func() { _, _ = giver.Write([]byte(testbed.RESP("FLUSHDB"))); _, _ = giver.Read(make([]byte, 16)) }
 	r.start(r.withSpare(), router.MoveOptions{})
-	expectText(t, "error", r.await(router.MoveFailed).Error, "3 attempts", "flushed")
+	testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, "3 attempts", "flushed")
 }
 
 func TestAnotherPoolsDatabaseIsLeftAlone(t *testing.T) {
@@ -104,7 +104,7 @@ func TestMoveFollowsAFailover(t *testing.T) {
 		t.Pools[0].Nodes[0].Replicas, t.Pools[0].Nodes[0].InSync = []string{replica.Addr}, []string{replica.Addr}
 	})
 	_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: r.withSpare(), Options: router.MoveOptions{Flush: true}})
-	expectText(t, "a replica as a node", err, "is a replica")
+	testbed.ExpectTextOf(t, "a replica as a node", err, "is a replica")
 
 	holding := r.during(Hold)
 	r.start(r.withoutC(), router.MoveOptions{})

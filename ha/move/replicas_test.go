@@ -49,7 +49,7 @@ func TestUnderSyncTheSwitchWaitsForTheFirstLink(t *testing.T) {
 	if status.Outcome != "" || r.pool().Move.Hold {
 		t.Fatalf("with no link: %+v", status)
 	}
-	expectText(t, "what it waits for", status.WaitingFor, replica.Addr)
+	testbed.ExpectTextOf(t, "what it waits for", status.WaitingFor, replica.Addr)
 	replica.Do("REPLICAOF", "127.0.0.1", testbed.Port(r.servers[3].Addr))
 	r.await(router.MoveSwitched)
 	r.expectEnlisted(replica)
@@ -75,7 +75,7 @@ func TestAReplicaThatNeverLinksFailsTheMoveWithTheCause(t *testing.T) {
 	expectFailure := func(to router.Placement, cause string) {
 		t.Helper()
 		r.start(to, router.MoveOptions{})
-		expectText(t, "error", r.await(router.MoveFailed).Error, replica.Addr, cause)
+		testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, replica.Addr, cause)
 	}
 	replica.Do("SET", "its own", "1")
 	expectFailure(to, "repeat the change with --flush")

@@ -15,7 +15,7 @@ func expectUnknown(t *testing.T, s Status, parts ...string) {
 	if _, unknown := router.SumLosses(s.Cost.Losses); !unknown {
 		t.Errorf("the loss is said to be known: %+v", s.Cost)
 	}
-	expectText(t, "losses", s.Cost.Losses, parts...)
+	testbed.ExpectTextOf(t, "losses", s.Cost.Losses, parts...)
 }
 
 func TestAColdMoveFromADeadServerLosesAnUnknownNumber(t *testing.T) {
@@ -85,12 +85,12 @@ func TestEvictionsAreCountedAcrossAChangeOfLeader(t *testing.T) {
 	r.start(r.withSpare(), router.MoveOptions{Rate: 100})
 	testbed.Eventually(t, "a copy", func() bool { s, _ := r.mover.Status("cache"); return s.Cost.Moved > 0 })
 	r.resign()
-	giver.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(stat(t, giver, "used_memory")-1<<20))
-	testbed.Eventually(t, "evictions", func() bool { return stat(t, giver, "evicted_keys") > 100 })
+	giver.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(giver.StatInt("used_memory")-1<<20))
+	testbed.Eventually(t, "evictions", func() bool { return giver.StatInt("evicted_keys") > 100 })
 	r.edit(func(t *router.Topology) { t.Pools[0].LastMove.Options.Rate = 0 })
 	r.lead()
 	s, topology := r.await(router.MoveSwitched), r.Topology()
-	if evicted := stat(t, giver, "evicted_keys"); s.Cost.Lost != evicted || len(topology.Losses()) > 0 {
+	if evicted := giver.StatInt("evicted_keys"); s.Cost.Lost != evicted || len(topology.Losses()) > 0 {
 		t.Errorf("%d keys were evicted, and the report is %+v, with the notices %v", evicted, s.Cost, topology.Losses())
 	}
 }
@@ -138,7 +138,7 @@ func TestAColdPlanCountsTheKeysOfStandIns(t *testing.T) {
 	r.servers[2].Kill()
 	table, err := router.Compile(r.Topology(), router.Options{})
 	testbed.Must(t, err)
-	for _, name := range names("key:", 200) {
+	for _, name := range testbed.KeyNames("key:", 200) {
 		r.servers[table.Pools[0].Owner([]byte(name))].Do("SET", name, "v")
 	}
 	plan, err := r.mover.Plan(t.Context(), Request{Pool: "cache", To: r.withoutC(), Options: router.MoveOptions{Cold: true}})

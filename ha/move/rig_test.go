@@ -42,9 +42,7 @@ func newRig(t *testing.T, protocol router.Protocol, args ...string) *rig {
 func startRig(t *testing.T, protocol router.Protocol, args ...string) *rig {
 	r := &rig{t: t, servers: testbed.StartServers(t, protocol, 4, args...), at: map[Step]func(){}}
 	pool := router.Pool{Name: "cache", Protocol: protocol, Epoch: 1, Placement: router.Placement{Distribution: ring.VirtualNodes, VNodes: 64}}
-	for i, s := range r.servers[:3] {
-		pool.Nodes = append(pool.Nodes, router.Node{Name: testbed.NodeName(i), Addr: s.Addr, Weight: 1})
-	}
+	pool.Nodes = testbed.Nodes(testbed.Addrs(r.servers[:3]))
 	r.topology = router.Topology{Cluster: "ours", Version: 1, Pools: []router.Pool{pool}}
 	r.mover = New(r, slog.New(slog.NewTextHandler(r, nil)))
 	r.lead()
@@ -233,9 +231,9 @@ const rigKeys = 600
 
 // fill gives each of rigKeys keys its own name as its value.
 func (r *rig) fill() {
-	r.eachKey(func(name, home string, s *testbed.Server, c *testbed.Conn) {
+	r.eachKey(func(name, home string, s *testbed.Server, c testbed.Client) {
 		if s.Addr == home {
-			put(s.Protocol, c, name, name)
+			c.Set(name, name)
 		}
 	})
 }
@@ -243,8 +241,8 @@ func (r *rig) fill() {
 // census checks that keys are right and on their owners alone, and counts them.
 func (r *rig) census() (hits int64) {
 	r.t.Helper()
-	r.eachKey(func(name, home string, s *testbed.Server, c *testbed.Conn) {
-		switch value := get(s.Protocol, c, name); {
+	r.eachKey(func(name, home string, s *testbed.Server, c testbed.Client) {
+		switch value := c.Get(name); {
 		case value == "":
 		case value != name || s.Addr != home:
 			r.t.Fatalf("%s has %s = %q, and the owner is %s", s.Addr, name, value, home)
@@ -255,7 +253,7 @@ func (r *rig) census() (hits int64) {
 	return hits
 }
 
-func (r *rig) eachKey(visit func(name, home string, s *testbed.Server, c *testbed.Conn)) {
+func (r *rig) eachKey(visit func(name, home string, s *testbed.Server, c testbed.Client)) {
 	placement := r.pool().Placement
 	locator, err := router.NewLocator(placement)
 	testbed.Must(r.t, err)
@@ -263,7 +261,7 @@ func (r *rig) eachKey(visit func(name, home string, s *testbed.Server, c *testbe
 		if !s.Running() {
 			continue
 		}
-		c := s.Dial()
+		c := s.Client()
 		for i := range rigKeys {
 			name := fmt.Sprint("key:", i)
 			visit(name, placement.Nodes[locator.Owner([]byte(name))].Addr, s, c)
@@ -271,43 +269,6 @@ func (r *rig) eachKey(visit func(name, home string, s *testbed.Server, c *testbe
 	}
 }
 
-func put(protocol router.Protocol, c *testbed.Conn, name, value string) {
-	if protocol == router.Redis {
-		c.Exchange(testbed.RESP("SET", name, value), "+OK\r\n")
-	} else {
-		c.Exchange(fmt.Sprintf("set %s 0 0 %d\r\n%s\r\n", name, len(value), value), "STORED\r\n")
-	}
-}
-
-// get returns "" for a miss.
-func get(protocol router.Protocol, c *testbed.Conn, name string) string {
-	if protocol == router.Redis {
-		c.Send(testbed.RESP("GET", name))
-	} else {
-		c.Send("get " + name + "\r\n")
-	}
-	if line := c.ReadLine(); line == "$-1\r\n" || line == "END\r\n" {
-		return ""
-	}
-	value := strings.TrimSpace(c.ReadLine())
-	if protocol == router.Memcached {
-		c.Expect("END\r\n")
-	}
-	return value
-}
-
 func eachProtocol(t *testing.T, test func(t *testing.T, r *rig)) {
-	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
-		t.Run(string(protocol), func(t *testing.T) { test(t, newRig(t, protocol)) })
-	}
-}
-
-func expectText(t *testing.T, what string, got any, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(fmt.Sprint(got), part) {
-			t.Errorf("%s: %q lacks %q", what, fmt.Sprint(got), part)
-		}
-	}
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) { test(t, startRig(t, protocol)) })
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -40,7 +39,7 @@ func (r *rig) stock(prefix string, keys, size int) {
 	locator, err := router.NewLocator(p)
 	testbed.Must(r.t, err)
 	owned := make([][]string, len(p.Nodes))
-	for _, name := range names(prefix, keys) {
+	for _, name := range testbed.KeyNames(prefix, keys) {
 		owner := locator.Owner([]byte(name))
 		owned[owner] = append(owned[owner], name)
 	}
@@ -50,10 +49,10 @@ func (r *rig) stock(prefix string, keys, size int) {
 }
 
 func (r *rig) stockServer(s *testbed.Server, names []string, size int) {
-	c, value := s.Dial(), strings.Repeat("v", size)
+	c, value := s.Client(), strings.Repeat("v", size)
 	defer c.Close()
 	for _, name := range names {
-		put(s.Protocol, c, name, value)
+		c.Set(name, value)
 	}
 }
 
@@ -69,12 +68,6 @@ func (r *rig) poolKeys() (keys int64) {
 		keys += r.keysOn(r.server(node.Addr)).Total()
 	}
 	return keys
-}
-
-func stat(t *testing.T, s *testbed.Server, name string) int64 {
-	n, err := strconv.ParseInt(s.Stat(name), 10, 64)
-	testbed.Must(t, err)
-	return n
 }
 
 func eachPolicy(t *testing.T, test func(t *testing.T, r *rig, evicts bool)) {
@@ -93,7 +86,7 @@ func TestAMoveThatDoesNotFitIsRefusedWithTheFigures(t *testing.T) {
 		request := Request{Pool: "cache", To: r.onlyA(), Options: router.MoveOptions{AllowEviction: !evicts}}
 		plan, err := r.mover.Plan(t.Context(), request)
 		testbed.Must(t, err)
-		expectText(t, "the plan", plan.NoRoom, figures...)
+		testbed.ExpectTextOf(t, "the plan", plan.NoRoom, figures...)
 		a, b := plan.Servers[0].Memory, plan.Servers[1].Memory
 		if all := int64(bulkyKeys * bulkySize); !a.Short || a.Limit != 24<<20 || a.After < all || a.After > all*12/10 || b.After > 2<<20 || b.Peak != b.Bytes {
 			t.Errorf("the outlook is %+v and %+v", a, b)
@@ -103,12 +96,12 @@ func TestAMoveThatDoesNotFitIsRefusedWithTheFigures(t *testing.T) {
 		if !errors.Is(err, ErrRefused) || r.pool().LastMove != nil {
 			t.Errorf("a small move was begun: %v", err)
 		}
-		expectText(t, "the refusal", err, figures...)
+		testbed.ExpectTextOf(t, "the refusal", err, figures...)
 
 		r.mover.quickKeys = 0
 		r.start(request.To, request.Options)
 		s := r.await(router.MoveFailed)
-		expectText(t, "a large move's error", s.Error, figures...)
+		testbed.ExpectTextOf(t, "a large move's error", s.Error, figures...)
 		if s.Restarts > 0 || len(s.Cost.Losses) > 0 || r.poolKeys() != bulkyKeys {
 			t.Errorf("%d keys are left after %+v", r.poolKeys(), s)
 		}
@@ -117,7 +110,7 @@ func TestAMoveThatDoesNotFitIsRefusedWithTheFigures(t *testing.T) {
 
 func TestAllowedEvictionsAreAllCounted(t *testing.T) {
 	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
+	for _, protocol := range testbed.Protocols {
 		for _, outcome := range []router.MoveOutcome{router.MoveSwitched, router.MoveAborted} {
 			t.Run(fmt.Sprint(protocol, " ", outcome), func(t *testing.T) {
 				r := newFullRig(t, protocol, "allkeys-lru")
@@ -148,12 +141,12 @@ func TestTheCopyStopsWhenClientsTakeTheRoom(t *testing.T) {
 		to.Nodes[1].Addr = spare.Addr
 		r.start(to, router.MoveOptions{Rate: 1500})
 		testbed.Eventually(t, "a copy", func() bool { s, _ := r.mover.Status("cache"); return s.Cost.Moved > 0 })
-		r.stockServer(spare, names(router.ReservedPrefix+"ballast", 30), 300<<10)
+		r.stockServer(spare, testbed.KeyNames(router.ReservedPrefix+"ballast", 30), 300<<10)
 		s := r.await(router.MoveFailed)
-		expectText(t, "error", s.Error, "do not fit", "server "+spare.Addr+" holds ")
+		testbed.ExpectTextOf(t, "error", s.Error, "do not fit", "server "+spare.Addr+" holds ")
 		evictions := map[router.Protocol]string{router.Redis: "evicted_keys", router.Memcached: "evictions"}[spare.Protocol]
-		if s.Restarts > 0 || stat(t, spare, evictions) > 0 || strings.Contains(spare.Stat("errorstat_OOM"), "count") {
-			t.Errorf("%d evictions after %+v", stat(t, spare, evictions), s)
+		if s.Restarts > 0 || spare.StatInt(evictions) > 0 || strings.Contains(spare.Stat("errorstat_OOM"), "count") {
+			t.Errorf("%d evictions after %+v", spare.StatInt(evictions), s)
 		}
 	})
 }
@@ -186,15 +179,15 @@ func TestMemoryInOtherSlabClassesIsNoRoom(t *testing.T) {
 	testbed.NeedCopies(t, router.Memcached)
 	r := newRig(t, router.Memcached, "-m", "16", "-o", "slab_automove=0")
 	spare := r.servers[3]
-	r.stockServer(spare, names("old:", 70), 200<<10)
+	r.stockServer(spare, testbed.KeyNames("old:", 70), 200<<10)
 	c := spare.Dial()
-	for _, name := range names("old:", 70) {
+	for _, name := range testbed.KeyNames("old:", 70) {
 		c.Send("delete " + name + "\r\n")
 		c.ReadLine()
 	}
 	r.stock("bulky:", 4000, bulkySize)
 	_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: r.withSpare()})
-	expectText(t, "the refusal", err, "slab pages")
+	testbed.ExpectTextOf(t, "the refusal", err, "slab pages")
 }
 
 func TestAReceiverThatEvictsAfterTheCopyStopsTheSwitch(t *testing.T) {
@@ -203,12 +196,12 @@ func TestAReceiverThatEvictsAfterTheCopyStopsTheSwitch(t *testing.T) {
 	spare, catchingUp := r.servers[3], r.during(CatchUp)
 	r.start(r.withSpare(), router.MoveOptions{})
 	catchingUp(func() {
-		spare.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(stat(t, spare, "used_memory")-300<<10))
-		testbed.Eventually(t, "evictions", func() bool { return stat(t, spare, "evicted_keys") > 0 })
+		spare.Do("CONFIG", "SET", "maxmemory", fmt.Sprint(spare.StatInt("used_memory")-300<<10))
+		testbed.Eventually(t, "evictions", func() bool { return spare.StatInt("evicted_keys") > 0 })
 		spare.Do("CONFIG", "SET", "maxmemory", "1gb")
 	})
 	s := r.await(router.MoveFailed)
-	if expectText(t, "error", s.Error, spare.Addr+" has evicted"); len(s.Cost.Losses) > 0 || r.poolKeys() != 2000 {
+	if testbed.ExpectTextOf(t, "error", s.Error, spare.Addr+" has evicted"); len(s.Cost.Losses) > 0 || r.poolKeys() != 2000 {
 		t.Errorf("%d keys are left after %+v", r.poolKeys(), s)
 	}
 }
@@ -223,8 +216,8 @@ func TestKeysThatGrowOnTheirReceiverStopTheCopyInTime(t *testing.T) {
 	spare.Do("CONFIG", "SET", "maxmemory", "8mb")
 	to.Nodes[0].Addr = spare.Addr
 	r.start(to, router.MoveOptions{})
-	expectText(t, "error", r.await(router.MoveFailed).Error, "stopped before its next batch")
-	if refused := spare.Stat("errorstat_OOM"); refused != "" || stat(t, spare, "used_memory_peak") > 8<<20 {
+	testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, "stopped before its next batch")
+	if refused := spare.Stat("errorstat_OOM"); refused != "" || spare.StatInt("used_memory_peak") > 8<<20 {
 		t.Errorf("it held %s bytes, and refused %q", spare.Stat("used_memory_peak"), refused)
 	}
 }
@@ -233,7 +226,7 @@ func TestAVolatilePolicyCannotMakeRoomForLastingKeys(t *testing.T) {
 	r := newFullRig(t, router.Redis, "volatile-lru")
 	r.servers[0].Do("EVAL", "for _, key in ipairs(redis.call('KEYS', 'bulky:1?')) do redis.call('EXPIRE', key, 9000) end", "0")
 	_, err := r.mover.Start(t.Context(), Request{Pool: "cache", To: r.onlyA(), Options: router.MoveOptions{AllowEviction: true}})
-	expectText(t, "the refusal", err, "keys with no deadline", "does not help")
+	testbed.ExpectTextOf(t, "the refusal", err, "keys with no deadline", "does not help")
 
 	for _, s := range r.servers[:2] {
 		s.Do("EVAL", "for _, key in ipairs(redis.call('KEYS', 'bulky:*')) do redis.call('EXPIRE', key, 9000) end", "0")
@@ -271,17 +264,17 @@ func TestAPlanNamesAnItemThatItsReceiverWouldRefuse(t *testing.T) {
 	r.stockServer(giver, []string{name}, 2<<20)
 	request := Request{Pool: "cache", To: r.withSpare()}
 	plan, err := r.mover.Plan(t.Context(), request)
-	expectText(t, "the plan", fmt.Sprint(plan.NoRoom, err), name, "too large")
+	testbed.ExpectTextOf(t, "the plan", fmt.Sprint(plan.NoRoom, err), name, "too large")
 	request.Options.DropBigKeys = true
 	plan, err = r.mover.Plan(t.Context(), request)
-	expectText(t, "the plan", fmt.Sprint(plan.Warnings, err), "would lose 1 key")
+	testbed.ExpectTextOf(t, "the plan", fmt.Sprint(plan.Warnings, err), "would lose 1 key")
 }
 
 func TestStraysThatWillBeDeletedTakeNoRoom(t *testing.T) {
 	r := newRig(t, router.Redis, "--maxmemory", "16mb")
 	r.edit(func(t *router.Topology) { t.Pools[0].Nodes = t.Pools[0].Nodes[:2] })
 	r.stock("bulky:", 2400, bulkySize)
-	theirs := slices.DeleteFunc(names("old:", 60), func(name string) bool { return r.owner(r.pool().Placement, name) == r.servers[0] })
+	theirs := slices.DeleteFunc(testbed.KeyNames("old:", 60), func(name string) bool { return r.owner(r.pool().Placement, name) == r.servers[0] })
 	r.stockServer(r.servers[0], theirs, 7<<20/len(theirs))
 	plan, err := r.mover.Plan(t.Context(), Request{Pool: "cache", To: r.onlyA(), Options: router.MoveOptions{Strays: router.DeleteStrays}})
 	if err != nil || plan.NoRoom != "" {
@@ -303,7 +296,7 @@ func TestMovesThatShareAReceiverTakeTurns(t *testing.T) {
 	spare, to := r.servers[3], r.pool().Placement
 	to.Nodes[0].Addr = spare.Addr
 	plan, err := r.mover.Plan(t.Context(), Request{Pool: "other", To: to, Promised: map[string]int64{spare.Addr: 1700 * bulkySize}})
-	expectText(t, "the second plan", fmt.Sprint(plan.NoRoom, err), "do not fit")
+	testbed.ExpectTextOf(t, "the second plan", fmt.Sprint(plan.NoRoom, err), "do not fit")
 
 	r.mover.quickKeys = 0
 	r.start(to, router.MoveOptions{Rate: 1000})
@@ -316,16 +309,16 @@ func TestMovesThatShareAReceiverTakeTurns(t *testing.T) {
 	r.await(router.MoveSwitched)
 	var second Status
 	testbed.Eventually(t, "the second move", func() bool { second, _ = r.mover.Status("other"); return second.Step == Done })
-	if expectText(t, "its error", second.Error, "the keys do not fit\n"); stat(t, spare, "evicted_keys") > 0 {
+	if testbed.ExpectTextOf(t, "its error", second.Error, "the keys do not fit\n"); spare.StatInt("evicted_keys") > 0 {
 		t.Error("the receiver has evicted")
 	}
 }
 
 func TestAPlanCountsTheStraysThatItWouldRehome(t *testing.T) {
 	r := newRig(t, router.Redis)
-	theirs := slices.DeleteFunc(names("old:", 3000), func(name string) bool { return r.owner(r.pool().Placement, name) != r.servers[1] })
+	theirs := slices.DeleteFunc(testbed.KeyNames("old:", 3000), func(name string) bool { return r.owner(r.pool().Placement, name) != r.servers[1] })
 	r.stockServer(r.servers[0], theirs, bulkySize)
 	r.servers[1].Do("CONFIG", "SET", "maxmemory", "4mb")
 	plan, err := r.mover.Plan(t.Context(), Request{Pool: "cache", To: r.pool().Placement, Options: router.MoveOptions{StraysOnly: true, Strays: router.RehomeStrays}})
-	expectText(t, "the plan", fmt.Sprint(plan.NoRoom, err), "server "+r.servers[1].Addr+" holds", "that counts the strays")
+	testbed.ExpectTextOf(t, "the plan", fmt.Sprint(plan.NoRoom, err), "server "+r.servers[1].Addr+" holds", "that counts the strays")
 }

@@ -118,18 +118,6 @@ func (w *stockedPool) storeRedis(c *testbed.Conn, name string) {
 	}
 }
 
-// binaryExchange sends a request in memcached's binary protocol, which takes any
-// key, and returns the reply's extras and value.
-func binaryExchange(c *testbed.Conn, opcode byte, extras, name, value string) (body string, found bool) {
-	head := make([]byte, 24)
-	head[0], head[1], head[4] = 0x80, opcode, byte(len(extras))
-	binary.BigEndian.PutUint16(head[2:], uint16(len(name)))
-	binary.BigEndian.PutUint32(head[8:], uint32(len(extras)+len(name)+len(value)))
-	c.Send(string(head) + extras + name + value)
-	reply := []byte(c.ReadN(24))
-	return c.ReadN(int(binary.BigEndian.Uint32(reply[8:]))), binary.BigEndian.Uint16(reply[6:]) == 0
-}
-
 func (w *stockedPool) storeMemcached(c *testbed.Conn, name string) {
 	const set = 1
 	extras := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, w.random.Uint32()), 9000*w.random.Uint32N(2))
@@ -137,8 +125,8 @@ func (w *stockedPool) storeMemcached(c *testbed.Conn, name string) {
 	if w.random.IntN(2) == 0 {
 		size = w.random.IntN(500 << 10)
 	}
-	if refusal, stored := binaryExchange(c, set, string(extras), name, w.text(size)); !stored {
-		w.t.Fatalf("%q: %s", name, refusal)
+	if reply := c.DoPacket(testbed.Packet{Opcode: set, Extras: string(extras), Key: name, Value: w.text(size)}); reply.Status != 0 {
+		w.t.Fatalf("%q: %s", name, reply.Body())
 	}
 }
 
@@ -151,7 +139,8 @@ func (w *stockedPool) snapshot() map[string]string {
 		c := home(name)
 		if w.servers[0].Protocol == router.Memcached {
 			const get = 0
-			if body, found := binaryExchange(c, get, "", name, ""); found {
+			if reply := c.DoPacket(testbed.Packet{Opcode: get, Key: name}); reply.Status == 0 {
+				body := reply.Body()
 				digests[name] = fmt.Sprint(len(body), crc32.ChecksumIEEE([]byte(body)))
 			}
 		} else if kind := c.Do("TYPE", name); kind != "+none\r\n" {
@@ -168,7 +157,7 @@ func (w *stockedPool) limitMemory() {
 	policies := []string{"allkeys-lru", "allkeys-lru", "allkeys-lfu", "allkeys-random", "volatile-lru", "noeviction"}
 	for _, s := range w.servers {
 		if s.Protocol == router.Redis {
-			limit := stat(w.t, s, "used_memory") + 400<<10 + w.random.Int64N(1<<(20+w.random.IntN(6)))
+			limit := s.StatInt("used_memory") + 400<<10 + w.random.Int64N(1<<(20+w.random.IntN(6)))
 			w.conns[s.Addr].Do("CONFIG", "SET", "maxmemory-policy", policies[w.random.IntN(len(policies))])
 			w.conns[s.Addr].Do("CONFIG", "SET", "maxmemory", fmt.Sprint(limit))
 		}

@@ -65,7 +65,7 @@ func TestStraysStopAMoveAndOutliveIt(t *testing.T) {
 		right := r.cross()
 		for _, cold := range []bool{false, true} {
 			r.start(right, router.MoveOptions{Cold: cold})
-			expectText(t, "error", r.await(router.MoveFailed).Error, `such as "key:`, "--strays delete", "--strays rehome",
+			testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, `such as "key:`, "--strays delete", "--strays rehome",
 				fmt.Sprint(r.servers[0].Addr, " has strays: ", a), fmt.Sprint(r.servers[1].Addr, " has strays: ", b))
 		}
 		r.expectWhole(right)
@@ -91,13 +91,13 @@ func TestAgreedStraysAreDeletedCountedAndLogged(t *testing.T) {
 		right := r.cross()
 		shown := r.strays(right)
 		r.startAgreed(right, router.MoveOptions{}, shown[:1])
-		expectText(t, "agreement for one server", r.await(router.MoveFailed).Error, "nobody has agreed")
+		testbed.ExpectTextOf(t, "agreement for one server", r.await(router.MoveFailed).Error, "nobody has agreed")
 
 		r.startAgreed(right, router.MoveOptions{}, shown)
 		if deleted := r.await(router.MoveSwitched).StraysDeleted; deleted != a.Total()+b.Total() || r.census() != rigKeys-deleted {
 			t.Errorf("deleted %d of %v and %v, and kept %d", deleted, a, b, r.census())
 		}
-		expectText(t, "the log", r.logged(), fmt.Sprintf("addr=%s keys=%d", r.servers[0].Addr, a.Total()), "an operator agreed to erase "+a.String())
+		testbed.ExpectTextOf(t, "the log", r.logged(), fmt.Sprintf("addr=%s keys=%d", r.servers[0].Addr, a.Total()), "an operator agreed to erase "+a.String())
 	})
 }
 
@@ -106,9 +106,9 @@ func TestConsentLapsesWhenStraysMultiply(t *testing.T) {
 	r.fill()
 	right := r.cross()
 	shown := r.strays(right)
-	expectKept := r.plant(r.servers[0], names("later:", 60)...)
+	expectKept := r.plant(r.servers[0], testbed.KeyNames("later:", 60)...)
 	r.startAgreed(right, router.MoveOptions{}, shown)
-	expectText(t, "error", r.await(router.MoveFailed).Error, "no longer what was agreed to")
+	testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, "no longer what was agreed to")
 	expectKept()
 	r.expectWhole(right)
 }
@@ -116,12 +116,12 @@ func TestConsentLapsesWhenStraysMultiply(t *testing.T) {
 func TestStraysOnAGiverStopAMoveUnlessKept(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig) {
 		r.fill()
-		aside := slices.DeleteFunc(names("jobs:", 60), func(name string) bool { return r.owner(r.pool().Placement, name) == r.servers[0] })
+		aside := slices.DeleteFunc(testbed.KeyNames("jobs:", 60), func(name string) bool { return r.owner(r.pool().Placement, name) == r.servers[0] })
 		expectKept := r.plant(r.servers[0], aside...)
 		r.start(r.withSpare(), router.MoveOptions{})
-		expectText(t, "error", r.await(router.MoveFailed).Error, fmt.Sprint(r.servers[0].Addr, " has strays: ", len(aside), " keys"))
+		testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, fmt.Sprint(r.servers[0].Addr, " has strays: ", len(aside), " keys"))
 		r.start(r.withSpare(), router.MoveOptions{Strays: router.KeepStrays})
-		expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, fmt.Sprint("strays stay where they are, even if the keys that they belong with move: ", len(aside)))
+		testbed.ExpectTextOf(t, "warnings", r.await(router.MoveSwitched).Warnings, fmt.Sprint("strays stay where they are, even if the keys that they belong with move: ", len(aside)))
 		expectKept()
 	})
 }
@@ -131,7 +131,7 @@ func TestAStrayInTheWayCannotBeKept(t *testing.T) {
 	name, _, receiver := r.moving(r.withoutC(), "old:")
 	expectKept := r.plant(receiver, name)
 	r.start(r.withoutC(), router.MoveOptions{Strays: router.KeepStrays})
-	expectText(t, "error", r.await(router.MoveFailed).Error, name, "cannot be kept")
+	testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, name, "cannot be kept")
 	expectKept()
 }
 
@@ -142,8 +142,8 @@ func TestRehomingKeepsEveryStrayButOverwritesNothing(t *testing.T) {
 		misplaced := r.keysOn(r.servers[0]).Total() + r.keysOn(r.servers[1]).Total()
 		right := r.cross()
 		newer, owner, holder := r.moving(right, "key:")
-		put(owner.Protocol, holder.Dial(), newer, "older")
-		put(owner.Protocol, owner.Dial(), newer, newer)
+		holder.Client().Set(newer, "older")
+		owner.Client().Set(newer, newer)
 
 		// An abort finds the keys at their owners, where its sweep leaves them.
 		holding := r.during(Hold)
@@ -183,7 +183,7 @@ func TestAFailedSweepIsMadeUpForByALaterMove(t *testing.T) {
 	r.start(r.withSpare(), router.MoveOptions{})
 	var mend func()
 	switching(func() { mend = failSweep(r.servers[0]) })
-	expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, router.UnsweptWarning)
+	testbed.ExpectTextOf(t, "warnings", r.await(router.MoveSwitched).Warnings, router.UnsweptWarning)
 	mend()
 
 	// The record outlasts a move in which the server has no part.
@@ -209,7 +209,7 @@ func TestTheCopiesOfAnUnsweptAbortNeedNoConsent(t *testing.T) {
 		mend = failSweep(r.servers[0])
 		testbed.Must(t, r.mover.Abort(t.Context(), "cache"))
 	})
-	expectText(t, "warnings", r.await(router.MoveAborted).Warnings, router.UnsweptWarning)
+	testbed.ExpectTextOf(t, "warnings", r.await(router.MoveAborted).Warnings, router.UnsweptWarning)
 	mend()
 	r.start(r.withoutC(), router.MoveOptions{})
 	if r.await(router.MoveSwitched); r.census() != rigKeys {
@@ -230,7 +230,7 @@ func TestAnEjectionExplainsCopiesOnlyWhereStandInsWrote(t *testing.T) {
 	third.Do("SELECT", "3")
 	third.Do("SET", name, "precious")
 	r.start(r.withoutC(), router.MoveOptions{})
-	expectText(t, "error", r.await(router.MoveFailed).Error, "1 key (database 3: 1)")
+	testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, "1 key (database 3: 1)")
 	third.Exchange(testbed.RESP("DEL", name), ":1\r\n")
 	r.start(r.withoutC(), router.MoveOptions{})
 	if r.await(router.MoveSwitched); r.census() != rigKeys {
@@ -256,7 +256,7 @@ func TestAnotherClustersDatabaseIsLeftAlone(t *testing.T) {
 				t.Errorf("planned %+v, %v", plan, err)
 			}
 			r.start(r.withSpare(), router.MoveOptions{})
-			expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, "database 1")
+			testbed.ExpectTextOf(t, "warnings", r.await(router.MoveSwitched).Warnings, "database 1")
 			for i, want := range []int64{100, 100, 100, 0} {
 				if have := r.keysOn(r.servers[i])[1]; have != want {
 					t.Errorf("server %d has %d keys in their database", i, have)
@@ -290,7 +290,7 @@ func TestARecordedSweepExplainsNothingOnAnotherProcess(t *testing.T) {
 	c.Start()
 	expectKept := r.plant(c, name)
 	r.start(before, router.MoveOptions{})
-	expectText(t, "error", r.await(router.MoveFailed).Error, c.Addr+" has strays: 1 key")
+	testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, c.Addr+" has strays: 1 key")
 	expectKept()
 }
 
@@ -308,7 +308,7 @@ func TestLookingForStraysShowsLeftoversAndErasesNoneUnasked(t *testing.T) {
 	mend()
 	before := r.keysOn(r.servers[0]).Total()
 	r.start(r.pool().Placement, router.MoveOptions{StraysOnly: true, Strays: router.RehomeStrays})
-	expectText(t, "error", r.await(router.MoveFailed).Error, r.servers[0].Addr+" has strays")
+	testbed.ExpectTextOf(t, "error", r.await(router.MoveFailed).Error, r.servers[0].Addr+" has strays")
 	if now := r.keysOn(r.servers[0]).Total(); now != before {
 		t.Errorf("%d of %d keys are left", now, before)
 	}
@@ -323,7 +323,7 @@ func TestStraysThatAppearOnALeavingServerAreReported(t *testing.T) {
 	catchingUp := r.during(CatchUp)
 	r.start(r.withoutC(), router.MoveOptions{})
 	catchingUp(func() { r.plant(r.servers[2], name) })
-	expectText(t, "warnings", r.await(router.MoveSwitched).Warnings, "has left the pool with strays, which were neither moved nor erased: 1 key")
+	testbed.ExpectTextOf(t, "warnings", r.await(router.MoveSwitched).Warnings, "has left the pool with strays, which were neither moved nor erased: 1 key")
 }
 
 func TestAFailedRehomingClaimsNoDeletion(t *testing.T) {

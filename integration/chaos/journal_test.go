@@ -72,9 +72,9 @@ func (j *journal) report() {
 	defer j.mu.Unlock()
 	dir, err := os.MkdirTemp("", fmt.Sprintf("chaos-seed%d-round%02d-", *seed, j.round))
 	testbed.Must(j.t, err)
-	testbed.Must(j.t, os.WriteFile(filepath.Join(dir, "faults.log"), []byte(strings.Join(j.lines, "\n")+"\n"), 0o600))
+	testbed.WriteFile(j.t, filepath.Join(dir, "faults.log"), strings.Join(j.lines, "\n")+"\n")
 	for name, p := range j.logs {
-		testbed.Must(j.t, os.WriteFile(filepath.Join(dir, name+".log"), []byte(p.Log()), 0o600))
+		testbed.WriteFile(j.t, filepath.Join(dir, name+".log"), p.Log())
 	}
 	j.t.Logf("the last episode:\n%s\nAll faults and logs are in %s\nTo repeat the round: make chaos FAULTS=%d SEED=%d ARGS='-run Chaos/round%02d'",
 		strings.Join(j.lines[j.episode:], "\n"), dir, *faultCount, *seed, j.round)

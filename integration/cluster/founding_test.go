@@ -52,7 +52,7 @@ func TestExpectWaitsForAllAndIsThenIgnored(t *testing.T) {
 	r.expectHits(r.Proxies[1:]...)
 
 	// One that lost its disk finds the cluster, and founds no other.
-	wipe(t, r.Proxies[0])
+	r.Proxies[0].LoseDataDir()
 	r.Proxies[0].Start()
 	awaitMembers(t, r.Proxies[0], 3, 3)
 	r.expectHits(r.Proxies[0])

@@ -29,7 +29,7 @@ func TestProxyctlWaitsOutAnElection(t *testing.T) {
 			fail(leader.Process)
 			testbed.Ctl(t, "--addr", leader.Admin+","+survivors[0].Admin, "add-node", "c", r.spare.Addr, longPause).Must(t)
 			r.expectHits(survivors...)
-			awaitStatus(t, survivors[1], "proxyctl remove-proxy "+leader.ID)
+			survivors[1].AwaitOutput("status", "proxyctl remove-proxy "+leader.ID)
 		})
 	}
 }
@@ -58,8 +58,8 @@ func TestRollingRestartToNewAddresses(t *testing.T) {
 		p.Peer = testbed.FreeAddr(t)
 		setFlag(p, "--peer", p.Peer)
 		p.Start()
-		awaitStatus(t, p, p.Peer)
-		awaitStatus(t, p, "No problems.")
+		p.AwaitOutput("status", p.Peer)
+		p.AwaitOutput("status", "No problems.")
 	}
 	r.addSpare(r.Proxies[0])
 	r.expectHits(r.Proxies...)
@@ -86,7 +86,7 @@ func TestRemoveProxy(t *testing.T) {
 	dead.Wait()
 	dead.AwaitLog("was removed")
 
-	wipe(t, leader)
+	leader.LoseDataDir()
 	leader.Start()
 	awaitMembers(t, heir, 3, 3)
 	r.expectHits(leader)

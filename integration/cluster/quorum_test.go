@@ -17,7 +17,7 @@ func TestRestartWithNoQuorumServesTheLastTopology(t *testing.T) {
 	alone.Start()
 	r.expectHits(alone)
 	r.fill(alone)
-	awaitStatus(t, alone, "ringproxy recover")
+	alone.AwaitOutput("status", "ringproxy recover")
 	if export := alone.MustCtl("export"); !strings.Contains(export, r.spare.Addr) {
 		t.Errorf("node c is missing from:\n%s", export)
 	}
@@ -32,7 +32,7 @@ func TestRecoverFromAQuorumLostForGood(t *testing.T) {
 	r := startRig(t, 3)
 	survivor, wiped, stale := r.Proxies[0], r.Proxies[1], r.Proxies[2]
 	r.addSpare(survivor)
-	wipe(t, wiped)
+	wiped.LoseDataDir()
 	stale.Kill()
 
 	recovery := []string{testbed.Binary(t, "ringproxy"), "recover", "--data-dir", survivor.DataDir}
@@ -54,9 +54,9 @@ func TestRecoverFromAQuorumLostForGood(t *testing.T) {
 	if stale.Ready() {
 		t.Error("a proxy that the recovery left behind is ready")
 	}
-	awaitStatus(t, stale, "pool cache is not served here")
-	awaitStatus(t, stale, "empty its data directory")
-	wipe(t, stale)
+	stale.AwaitOutput("status", "pool cache is not served here")
+	stale.AwaitOutput("status", "empty its data directory")
+	stale.LoseDataDir()
 	stale.Start()
 	awaitMembers(t, stale, 3, 3)
 	r.expectHits(stale)

@@ -4,9 +4,7 @@
 package cluster
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -22,12 +20,7 @@ const (
 )
 
 // The tests mostly wait for elections and leases, so more can run than there are cores.
-func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", "4"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testbed.RunParallel(m, 4) }
 
 // rig is proxies in front of nodes a and b, with a spare server.
 type rig struct {
@@ -79,24 +72,18 @@ func (r *rig) addSpare(through *testbed.Proxy) {
 	through.MustCtl("add-node", "c", r.spare.Addr, longPause)
 }
 
+// keyNumber is the value that fill gives a key.
+func keyNumber(key string) string { return strings.TrimPrefix(key, "key:") }
+
 func (r *rig) fill(p *testbed.Proxy) {
-	var requests strings.Builder
-	for i := range keys {
-		requests.WriteString(testbed.RESP("SET", fmt.Sprint("key:", i), fmt.Sprint(i)))
-	}
-	p.Dial(pool).Exchange(requests.String(), strings.Repeat("+OK\r\n", keys))
+	p.Dial(pool).Speaking(testbed.Redis).SetAll(testbed.KeyNames("key:", keys), keyNumber)
 }
 
 // expectHits reads all that fill wrote through each proxy.
 func (r *rig) expectHits(proxies ...*testbed.Proxy) {
 	r.t.Helper()
-	var requests, replies strings.Builder
-	for i := range keys {
-		requests.WriteString(testbed.RESP("GET", fmt.Sprint("key:", i)))
-		replies.WriteString(testbed.Bulk(fmt.Sprint(i)))
-	}
 	for _, p := range proxies {
-		p.Dial(pool).Exchange(requests.String(), replies.String())
+		p.Dial(pool).Speaking(testbed.Redis).ExpectAll(testbed.KeyNames("key:", keys), keyNumber)
 	}
 }
 
@@ -112,16 +99,6 @@ func awaitMembers(t *testing.T, p *testbed.Proxy, members, voters int) {
 	})
 }
 
-func awaitStatus(t *testing.T, p *testbed.Proxy, text string) {
-	t.Helper()
-	testbed.Retry(t, "status to say "+text, func() error {
-		if result := p.Ctl("status"); !strings.Contains(result.Stdout, text) {
-			return fmt.Errorf("%v", result)
-		}
-		return nil
-	})
-}
-
 // setFlag changes the value of a flag from a proxy's next start on.
 func setFlag(p *testbed.Proxy, flag, value string) { p.Args[slices.Index(p.Args, flag)+1] = value }
 
@@ -130,12 +107,6 @@ func dropFlags(p *testbed.Proxy, flags ...string) {
 		i := slices.Index(p.Args, flag)
 		p.Args = slices.Delete(p.Args, i, i+2)
 	}
-}
-
-// wipe kills a proxy and deletes its data directory.
-func wipe(t *testing.T, p *testbed.Proxy) {
-	p.Kill()
-	testbed.Must(t, os.RemoveAll(p.DataDir))
 }
 
 func expectFailure(t *testing.T, result testbed.Result, wants ...string) {
@@ -150,8 +121,6 @@ func expectFailure(t *testing.T, result testbed.Result, wants ...string) {
 // expectRefusal runs a proxy that must not start.
 func expectRefusal(t *testing.T, p *testbed.Proxy, wants ...string) {
 	t.Helper()
-	before := len(p.Log())
-	p.Launch()
-	code := p.Wait()
-	expectFailure(t, testbed.Result{Args: p.Args, Code: code, Stderr: p.Log()[before:]}, wants...)
+	code, log := p.RunToExit()
+	expectFailure(t, testbed.Result{Args: p.Args, Code: code, Stderr: log}, wants...)
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -11,7 +10,7 @@ import (
 const oldSecret, newSecret = "the secret that is on its way out", "the secret that takes its place"
 
 func writeSecrets(t *testing.T, p *testbed.Proxy, secrets ...string) {
-	testbed.Must(t, os.WriteFile(p.SecretFile, []byte(strings.Join(secrets, "\n")), 0o600))
+	testbed.WriteFile(t, p.SecretFile, strings.Join(secrets, "\n"))
 }
 
 // accepts reports whether a proxy's admin API takes a secret. A request for a
@@ -50,11 +49,11 @@ func TestTheSecretRotatesWithoutARestart(t *testing.T) {
 	leader := r.Leader()
 	laggard := r.Others(leader)[0]
 	writeSecrets(t, laggard, oldSecret)
-	awaitStatus(t, leader, "shares no secret")
+	leader.AwaitOutput("status", "shares no secret")
 	writeSecrets(t, laggard, newSecret)
-	awaitStatus(t, leader, "No problems.")
+	leader.AwaitOutput("status", "No problems.")
 
-	wipe(t, laggard)
+	laggard.LoseDataDir()
 	writeSecrets(t, laggard, oldSecret)
 	dropFlags(laggard, "--expect")
 	setFlag(laggard, "--join", leader.Peer)

@@ -14,14 +14,14 @@ func TestReplicaThatWasDetachedAndFlushedDoesNotTakeOver(t *testing.T) {
 	replica.Do("REPLICAOF", "NO", "ONE")
 	replica.Do("FLUSHALL")
 	replica.Do("SET", "mine", "v")
-	awaitProblem(t, p, "replica", "made a primary")
+	p.AwaitProblem("replica", "made a primary")
 	awaitDropped(t, p)
 
 	primary.Kill()
-	awaitProblem(t, p, "waiting", "may lack acknowledged writes")
+	p.AwaitProblem("waiting", "may lack acknowledged writes")
 	primary.Start()
 	awaitFilled(t, client, "k")
-	awaitProblem(t, p, "set-aside", replica.Addr)
+	p.AwaitProblem("set-aside", replica.Addr)
 }
 
 // The leader never sees the primary and the detached replica side by side.
@@ -45,21 +45,21 @@ func TestReplicaThatIsChangedByHandUnseenCostsThePrimaryNothing(t *testing.T) {
 		t.Run(name+", and the primary is kept", func(t *testing.T) {
 			p, primary, replica := start(t, testbed.AOF)
 			p.Start()
-			awaitProblem(t, p, "waiting", "written to directly")
+			p.AwaitProblem("waiting", "written to directly")
 			primary.Start()
-			awaitProblem(t, p, "waiting", "has restarted")
+			p.AwaitProblem("waiting", "has restarted")
 			p.MustCtl("failover", "a", "--force", "--to", primary.Addr)
 			awaitFilled(t, p.Dial(pool), "k")
-			awaitProblem(t, p, "set-aside", replica.Addr)
+			p.AwaitProblem("set-aside", replica.Addr)
 		})
 		t.Run(name+", and the replica is forced", func(t *testing.T) {
 			p, primary, replica := start(t, testbed.RDB)
 			p.Start()
-			awaitProblem(t, p, "waiting", "written to directly")
+			p.AwaitProblem("waiting", "written to directly")
 			p.MustCtl("failover", "a", "--force", "--to", replica.Addr)
-			awaitProblem(t, p, "keys-lost", "directly")
+			p.AwaitProblem("keys-lost", "directly")
 			primary.Start()
-			awaitProblem(t, p, "set-aside", primary.Addr)
+			p.AwaitProblem("set-aside", primary.Addr)
 			primary.Dial().Exchange(testbed.RESP(counting("k")...), all)
 		})
 	}
@@ -95,7 +95,7 @@ func TestForkIsRememberedWhateverStateThePrimaryIsIn(t *testing.T) {
 
 			replica.Restart()
 			mend()
-			awaitProblem(t, p, "set-aside", replica.Addr)
+			p.AwaitProblem("set-aside", replica.Addr)
 			replica.Dial().Exchange(testbed.RESP(counting("mine")...), all)
 		})
 	}
@@ -113,11 +113,11 @@ func TestForkIsRememberedWhileTheNodeWaits(t *testing.T) {
 	replica.Do("REPLICAOF", "NO", "ONE")
 	replica.Do("DEL", "k0", "k1")
 	p.Thaw()
-	awaitProblem(t, p, "waiting", "written to directly")
+	p.AwaitProblem("waiting", "written to directly")
 
 	replica.Restart()
 	primary.Start()
-	awaitProblem(t, p, "waiting", "has restarted")
+	p.AwaitProblem("waiting", "has restarted")
 	primary.Dial().Exchange(testbed.RESP(counting("k")...), all)
 }
 
@@ -143,13 +143,13 @@ func TestServerStaysSetAsideWhenItAndTheProxyHaveRestarted(t *testing.T) {
 	p, primary, replica, client := startFilledPair(t, testbed.AOF, testbed.AOF)
 	replica.Do("REPLICAOF", "NO", "ONE")
 	replica.Do("SET", "mine", "v")
-	awaitProblem(t, p, "set-aside", "writes of its own")
+	p.AwaitProblem("set-aside", "writes of its own")
 	testbed.Eventually(t, "the stamp to say so", func() bool { return strings.Contains(primary.Do("GET", router.StampKey), `"strayed"`) })
 	client.Do("SET", "later", "v")
 	p.Stop()
 	replica.Restart()
 	p.Start()
-	awaitProblem(t, p, "set-aside", "writes of its own")
+	p.AwaitProblem("set-aside", "writes of its own")
 	replica.Dial().Exchange(testbed.RESP("GET", "mine"), testbed.Bulk("v"))
 
 	p.MustCtl("discard", replica.Addr, "--yes")
@@ -171,7 +171,7 @@ func TestPrimaryThatIsOverwrittenFromOutsideIsReplaced(t *testing.T) {
 
 	awaitPrimary(t, p, "a", group[1])
 	awaitFilled(t, client, "k")
-	awaitProblem(t, p, "set-aside", group[0].Addr)
+	p.AwaitProblem("set-aside", group[0].Addr)
 }
 
 // listAnothersServer has p list as a replica, and set aside, the server of the other proxy.
@@ -185,7 +185,7 @@ func listAnothersServer(t *testing.T) (p, other *testbed.Proxy, theirs *testbed.
 	theirs.Freeze() // so that it is let in unchecked
 	p.MustCtl("apply", "--yes", p.WriteFile("more.yaml", strings.Replace(p.MustCtl("export"), "'}", "', replicas: ['"+theirs.Addr+"']}", 1)))
 	theirs.Thaw()
-	awaitProblem(t, p, "set-aside", theirs.Addr)
+	p.AwaitProblem("set-aside", theirs.Addr)
 	return p, other, theirs
 }
 

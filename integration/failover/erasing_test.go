@@ -36,21 +36,6 @@ func awaitFilled(t *testing.T, c *testbed.Conn, prefix string) {
 	testbed.Eventually(t, "every key of "+prefix, func() bool { return c.Do(counting(prefix)...) == all })
 }
 
-// awaitProblem returns the first problem of a kind that has a text in it.
-func awaitProblem(t *testing.T, p *testbed.Proxy, kind, text string) (found testbed.Problem) {
-	t.Helper()
-	testbed.Retry(t, fmt.Sprintf("a problem of the kind %s with %q", kind, text), func() error {
-		status := p.Status()
-		for _, found = range status.ProblemsOf(kind) {
-			if strings.Contains(found.Problem, text) {
-				return nil
-			}
-		}
-		return fmt.Errorf("the problems are %q", status.Problems)
-	})
-	return found
-}
-
 func awaitDropped(t *testing.T, p *testbed.Proxy) {
 	t.Helper()
 	testbed.Eventually(t, "the replica to be dropped", func() bool { return len(p.Status().Node(pool, "a").InSync) == 0 })
@@ -85,7 +70,7 @@ func TestReplicaThatBootsFirstDoesNotEmptyADurablePrimary(t *testing.T) {
 		primary.Kill()
 		replica.Restart()
 		p.Thaw()
-		if problem := awaitProblem(t, p, "waiting", "may lack acknowledged writes"); !strings.Contains(problem.Remedy, "failover --force") {
+		if problem := p.AwaitProblem("waiting", "may lack acknowledged writes"); !strings.Contains(problem.Remedy, "failover --force") {
 			t.Errorf("the remedy is %q", problem.Remedy)
 		}
 		expectError(t, p)
@@ -114,11 +99,11 @@ func TestReplicaThatNeverHadTheDataIsNotPromoted(t *testing.T) {
 			p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{{primary, replica}}, patient)))
 			client := p.Dial(pool)
 			fill(client, "k")
-			if problem := awaitProblem(t, p, "replica", "has not finished copying"); !strings.Contains(problem.Problem, "would not be promoted") {
+			if problem := p.AwaitProblem("replica", "has not finished copying"); !strings.Contains(problem.Problem, "would not be promoted") {
 				t.Errorf("status says %q", problem.Problem)
 			}
 			primary.Kill()
-			awaitProblem(t, p, "waiting", "is down")
+			p.AwaitProblem("waiting", "is down")
 			primary.Start()
 			awaitFilled(t, client, "k")
 			awaitPrimary(t, p, "a", primary)
@@ -148,7 +133,7 @@ func TestReplicaThatFellBehindIsPromotedOnlyWithConsent(t *testing.T) {
 			replica.Thaw()
 
 			if consent != "promote: any" {
-				awaitProblem(t, p, "waiting", "may lack acknowledged writes")
+				p.AwaitProblem("waiting", "may lack acknowledged writes")
 				expectError(t, p)
 			}
 			switch consent {
@@ -161,11 +146,11 @@ func TestReplicaThatFellBehindIsPromotedOnlyWithConsent(t *testing.T) {
 				p.MustCtl("failover", "a", "--force")
 			}
 			awaitFilled(t, client, "early")
-			awaitProblem(t, p, "keys-lost", replica.Addr)
+			p.AwaitProblem("keys-lost", replica.Addr)
 
 			// The consent was to serve without the writes, and not to erase them.
 			primary.Start()
-			awaitProblem(t, p, "set-aside", primary.Addr)
+			p.AwaitProblem("set-aside", primary.Addr)
 			p.MustCtl("failover", "a", "--to", primary.Addr, "--force")
 			awaitFilled(t, client, "k")
 		})
@@ -204,7 +189,7 @@ func TestServerWithOtherKeysIsSetAsideUntilDiscarded(t *testing.T) {
 	c := testbed.StartCluster(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{{primary, other}}, patient)))
 	p := c.Proxies[2]
 
-	remedy := awaitProblem(t, p, "set-aside", other.Addr).Remedy
+	remedy := p.AwaitProblem("set-aside", other.Addr).Remedy
 	if !strings.Contains(remedy, "proxyctl discard "+other.Addr) || !strings.Contains(remedy, "failover a --to "+other.Addr+" --force") {
 		t.Errorf("the remedy is %q", remedy)
 	}
@@ -241,8 +226,8 @@ func TestAnotherClustersEmptyPrimaryIsNotAttached(t *testing.T) {
 	theirs := startGroups(t, 1, 1)
 	startAlone(t, theirs)
 	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{{testbed.StartRedis(t), theirs[0][0], theirs[0][1]}}, patient)))
-	awaitProblem(t, p, "set-aside", theirs[0][0].Addr)
-	awaitProblem(t, p, "set-aside", theirs[0][1].Addr)
+	p.AwaitProblem("set-aside", theirs[0][0].Addr)
+	p.AwaitProblem("set-aside", theirs[0][1].Addr)
 	if role, link := theirs[0][0].Stat("role"), theirs[0][1].Stat("master_link_status"); role != "master" || link != "up" {
 		t.Errorf("their primary is now a %s, and their replica's link is %q", role, link)
 	}
@@ -284,10 +269,10 @@ func TestDeposedPrimaryIsKeptOnceItsSuccessorHasLostTheData(t *testing.T) {
 	awaitPrimary(t, p, "a", successor)
 	client.Exchange(testbed.RESP("DEL", "k0"), ":1\r\n")
 	successor.Restart()
-	awaitProblem(t, p, "keys-lost", "with no keys")
+	p.AwaitProblem("keys-lost", "with no keys")
 
 	old.Start()
-	awaitProblem(t, p, "set-aside", old.Addr)
+	p.AwaitProblem("set-aside", old.Addr)
 	persist(t, client, "$-1\r\n", "GET", "k0")
 	old.Dial().Exchange(testbed.RESP(counting("k")...), all)
 }
@@ -305,42 +290,38 @@ func TestDisklessCacheServesAgainByItself(t *testing.T) {
 	group[1].Restart()
 	p.Thaw()
 	persist(t, client, "$-1\r\n", "GET", "k0")
-	awaitProblem(t, p, "keys-lost", "with no keys")
+	p.AwaitProblem("keys-lost", "with no keys")
 	group[0].Start()
 	p.AwaitWhole()
 }
 
 func TestEveryServerRestartsFromItsDiskWithNoOperator(t *testing.T) {
-	t.Parallel()
-	for _, flavour := range testbed.Flavours {
-		t.Run(string(flavour), func(t *testing.T) {
-			t.Parallel()
-			group := testbed.Group{flavour.Start(t, testbed.RDB...), flavour.Start(t, testbed.AOF...), flavour.Start(t, testbed.RDB...)}
-			p := startAlone(t, []testbed.Group{group})
-			client := p.Dial(pool)
-			client.Exchange(testbed.RESP("SET", "brief", "v", "PX", "1")+testbed.RESP("FLUSHALL"), ok+ok)
-			persist(t, group[2].Dial(), ":1\r\n", "EXISTS", "__ringproxy:stamp")
-			group[0].Do("SAVE")
-			group[2].Do("SAVE")
-			client.Exchange(testbed.RESP("MULTI")+testbed.RESP("SET", "a", "v")+testbed.RESP("SET", "b", "v")+testbed.RESP("EXEC"),
-				ok+"+QUEUED\r\n+QUEUED\r\n*2\r\n"+ok+ok)
-			fill(client, "k")
-			group[1].AwaitAOF()
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+		group := testbed.Group{flavour.Start(t, testbed.RDB...), flavour.Start(t, testbed.AOF...), flavour.Start(t, testbed.RDB...)}
+		p := startAlone(t, []testbed.Group{group})
+		client := p.Dial(pool)
+		client.Exchange(testbed.RESP("SET", "brief", "v", "PX", "1")+testbed.RESP("FLUSHALL"), ok+ok)
+		persist(t, group[2].Dial(), ":1\r\n", "EXISTS", "__ringproxy:stamp")
+		group[0].Do("SAVE")
+		group[2].Do("SAVE")
+		client.Exchange(testbed.RESP("MULTI")+testbed.RESP("SET", "a", "v")+testbed.RESP("SET", "b", "v")+testbed.RESP("EXEC"),
+			ok+"+QUEUED\r\n+QUEUED\r\n*2\r\n"+ok+ok)
+		fill(client, "k")
+		group[1].AwaitAOF()
 
-			p.Freeze()
-			for _, server := range group {
-				server.Kill()
-			}
-			group[0].Start()
-			p.Thaw()
-			awaitProblem(t, p, "waiting", "may have later data")
-			expectError(t, p)
-			group[2].Start()
-			group[1].Start()
-			awaitFilled(t, client, "k")
-			p.AwaitWhole()
-		})
-	}
+		p.Freeze()
+		for _, server := range group {
+			server.Kill()
+		}
+		group[0].Start()
+		p.Thaw()
+		p.AwaitProblem("waiting", "may have later data")
+		expectError(t, p)
+		group[2].Start()
+		group[1].Start()
+		awaitFilled(t, client, "k")
+		p.AwaitWhole()
+	})
 }
 
 func TestReplicaThatWasPromotedByHandAndUsedIsSetAside(t *testing.T) {
@@ -352,15 +333,15 @@ func TestReplicaThatWasPromotedByHandAndUsedIsSetAside(t *testing.T) {
 	group[2].Do("REPLICAOF", "NO", "ONE")
 	group[1].Do("SET", "k0", "only here")
 
-	awaitProblem(t, p, "set-aside", "writes of its own")
+	p.AwaitProblem("set-aside", "writes of its own")
 	testbed.Eventually(t, "the unused one to be attached again", func() bool { return group[2].Stat("master_link_status") == "up" })
 
 	// Its disk does not show those writes to be its own, but the cluster remembers.
 	group[1].Do("SAVE")
 	group[1].Kill()
-	awaitProblem(t, p, "replica", "does not answer")
+	p.AwaitProblem("replica", "does not answer")
 	group[1].Start()
-	awaitProblem(t, p, "set-aside", "writes of its own")
+	p.AwaitProblem("set-aside", "writes of its own")
 	group[1].Dial().Exchange(testbed.RESP("GET", "k0"), testbed.Bulk("only here"))
 }
 

@@ -3,8 +3,6 @@
 package failover_test
 
 import (
-	"flag"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -20,10 +18,7 @@ const (
 )
 
 // TestMain runs more tests at once than there may be cores, as they mostly wait.
-func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "4")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { testbed.RunParallel(m, 4) }
 
 // startGroups starts nodes of a primary and some replicas each.
 func startGroups(t *testing.T, nodes, replicas int) (groups []testbed.Group) {
@@ -53,14 +48,8 @@ func startFilledPair(t *testing.T, onPrimary, onReplica []string) (p *testbed.Pr
 
 func startCluster(t *testing.T, groups []testbed.Group, settings ...string) *testbed.Cluster {
 	c := testbed.StartCluster(t, testbed.Topology(testbed.GroupPool(t, pool, groups, append(settings, patient)...)))
-	awaitWhole(c)
+	c.AwaitWhole()
 	return c
-}
-
-func awaitWhole(c *testbed.Cluster) {
-	for _, p := range c.Proxies {
-		p.AwaitWhole()
-	}
 }
 
 func awaitPrimary(t *testing.T, p *testbed.Proxy, node string, server *testbed.Server) {
@@ -79,9 +68,7 @@ func persist(t *testing.T, c *testbed.Conn, want string, args ...string) {
 
 func startTraffic(t *testing.T, config history.Config) *history.Traffic {
 	config.Protocol, config.Pace = testbed.Redis, 5*time.Millisecond
-	traffic, err := history.Start(config)
-	testbed.Must(t, err)
-	t.Cleanup(func() { traffic.Stop() })
+	traffic := testbed.StartTraffic(t, config)
 	testbed.Must(t, traffic.Await(300))
 	return traffic
 }

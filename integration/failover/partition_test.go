@@ -21,7 +21,7 @@ func TestPrimaryCutOffWithOneProxyLosesNothing(t *testing.T) {
 		awaitPrimary(t, s.Proxies[(cut+1)%3], "a", s.groups[0][1-i])
 		testbed.Must(t, traffic.Await(500))
 		s.Heal()
-		awaitWhole(s.Cluster)
+		s.AwaitWhole()
 	}
 	expectNoLoss(t, traffic)
 }
@@ -70,7 +70,7 @@ func TestAnUnlistedReplicaConfirmsNoWrite(t *testing.T) {
 		}
 		s.Heal()
 		persist(t, replica.Dial(), primary.Do("GET", "k"), "GET", "k")
-		awaitWhole(s.Cluster)
+		s.AwaitWhole()
 	}
 }
 

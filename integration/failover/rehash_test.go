@@ -11,42 +11,6 @@ import (
 	"ringproxy/router"
 )
 
-// cache is a client of either protocol.
-type cache struct {
-	*testbed.Conn
-	protocol router.Protocol
-}
-
-func (c cache) set(key, value string) {
-	if c.protocol == router.Redis {
-		c.Exchange(testbed.RESP("SET", key, value), ok)
-	} else {
-		c.Exchange(fmt.Sprintf("set %s 0 0 %d\r\n%s\r\n", key, len(value), value), "STORED\r\n")
-	}
-}
-
-func (c cache) deleteAbsent(key string) {
-	if c.protocol == router.Redis {
-		c.Exchange(testbed.RESP("DEL", key), ":0\r\n")
-	} else {
-		c.Exchange("delete "+key+"\r\n", "NOT_FOUND\r\n")
-	}
-}
-
-// expect takes "" for a miss.
-func (c cache) expect(key, value string) {
-	switch {
-	case c.protocol == router.Redis && value == "":
-		c.Exchange(testbed.RESP("GET", key), "$-1\r\n")
-	case c.protocol == router.Redis:
-		c.Exchange(testbed.RESP("GET", key), testbed.Bulk(value))
-	case value == "":
-		c.Exchange("get "+key+"\r\n", "END\r\n")
-	default:
-		c.Exchange("get "+key+"\r\n", fmt.Sprintf("VALUE %s 0 %d\r\n%s\r\nEND\r\n", key, len(value), value))
-	}
-}
-
 // startRelayed starts servers that can be cut off with their data intact.
 func startRelayed(t *testing.T, protocol router.Protocol, n int) (relays []*testbed.Relay, addrs []string) {
 	for _, server := range testbed.StartServers(t, protocol, n) {
@@ -75,72 +39,68 @@ func nutcracker(t *testing.T, protocol router.Protocol, addrs []string) string {
 }
 
 func TestFlappingNodeBringsBackNoOldValue(t *testing.T) {
-	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			relays, addrs := startRelayed(t, protocol, 3)
-			p := testbed.StartProxy(t, nutcracker(t, protocol, addrs))
-			c, keys, elsewhere := cache{p.Dial(pool), protocol}, p.KeysOn(pool, "a", 3), p.KeysOn(pool, "b", 20)
-			deleted, replaced, untouched := keys[0], keys[1], keys[2]
-			for _, key := range append(keys, elsewhere...) {
-				c.set(key, "old")
-			}
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		relays, addrs := startRelayed(t, protocol, 3)
+		p := testbed.StartProxy(t, nutcracker(t, protocol, addrs))
+		c, keys, elsewhere := p.Dial(pool).Speaking(protocol), p.KeysOn(pool, "a", 3), p.KeysOn(pool, "b", 20)
+		deleted, replaced, untouched := keys[0], keys[1], keys[2]
+		for _, key := range append(keys, elsewhere...) {
+			c.Set(key, "old")
+		}
 
-			relays[0].Cut()
-			awaitEjected(t, p, "a", true)
-			c.deleteAbsent(deleted)
-			c.set(replaced, "on the stand-in")
-			for _, key := range elsewhere {
-				c.expect(key, "old")
-			}
-			relays[0].Restore()
-			awaitEjected(t, p, "a", false)
-			c.expect(deleted, "")
-			c.expect(replaced, "")
-			c.expect(untouched, "old")
+		relays[0].Cut()
+		awaitEjected(t, p, "a", true)
+		c.DeleteAbsent(deleted)
+		c.Set(replaced, "on the stand-in")
+		for _, key := range elsewhere {
+			c.ExpectValue(key, "old")
+		}
+		relays[0].Restore()
+		awaitEjected(t, p, "a", false)
+		c.ExpectMiss(deleted)
+		c.ExpectMiss(replaced)
+		c.ExpectValue(untouched, "old")
 
-			c.set(replaced, "new")
-			relays[0].Cut()
-			awaitEjected(t, p, "a", true)
-			c.expect(replaced, "")
+		c.Set(replaced, "new")
+		relays[0].Cut()
+		awaitEjected(t, p, "a", true)
+		c.ExpectMiss(replaced)
 
-			// A proxy that restarts has lost its notes, and the stand-ins' copies.
-			c.set(replaced, "on the stand-in")
-			c.deleteAbsent(untouched)
-			p.Kill()
-			p.Launch()
-			testbed.Eventually(t, "a second start", func() bool { _, err := p.TryStatus(); return err == nil })
-			awaitEjected(t, p, "a", true)
-			c.Conn = p.Dial(pool)
-			c.expect(replaced, "")
-			relays[0].Restore()
-			awaitEjected(t, p, "a", false)
-			c.expect(untouched, "")
-		})
-	}
+		// A proxy that restarts has lost its notes, and the stand-ins' copies.
+		c.Set(replaced, "on the stand-in")
+		c.DeleteAbsent(untouched)
+		p.Kill()
+		p.Launch()
+		testbed.Eventually(t, "a second start", func() bool { _, err := p.TryStatus(); return err == nil })
+		awaitEjected(t, p, "a", true)
+		c.Conn = p.Dial(pool)
+		c.ExpectMiss(replaced)
+		relays[0].Restore()
+		awaitEjected(t, p, "a", false)
+		c.ExpectMiss(untouched)
+	})
 }
 
 func TestLostNotesBringBackNoOldValueInAnotherDatabase(t *testing.T) {
 	t.Parallel()
 	relays, addrs := startRelayed(t, router.Redis, 2)
 	p := testbed.StartProxy(t, nutcracker(t, router.Redis, addrs), "--data-dir", t.TempDir())
-	dial := func() cache {
-		c := cache{p.Dial(pool), router.Redis}
+	dial := func() testbed.Client {
+		c := p.Dial(pool).Speaking(router.Redis)
 		c.Exchange(testbed.RESP("SELECT", "3"), ok)
 		return c
 	}
 	c, key := dial(), p.KeysOn(pool, "a", 1)[0]
-	c.set(key, "old")
+	c.Set(key, "old")
 	relays[0].Cut()
 	awaitEjected(t, p, "a", true)
 	before := p.Status().Version
-	c.deleteAbsent(key)
+	c.DeleteAbsent(key)
 	testbed.Eventually(t, "the database to be on record", func() bool { return p.Status().Version > before })
 	p.Restart()
 	relays[0].Restore()
 	awaitEjected(t, p, "a", false)
-	dial().expect(key, "")
+	dial().ExpectMiss(key)
 }
 
 func TestAnEjectedAddressThatLeadsToAnotherNodeIsNotEmptied(t *testing.T) {
@@ -149,28 +109,28 @@ func TestAnEjectedAddressThatLeadsToAnotherNodeIsNotEmptied(t *testing.T) {
 	addrs := append([]string{"127.0.0.2:" + testbed.Port(servers[0].Addr)}, testbed.Addrs(servers)...)
 	p := testbed.StartProxy(t, testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), pool, router.Redis, addrs, "on_failure: rehash", patient)))
 	awaitEjected(t, p, "a", true)
-	c, key := cache{p.Dial(pool), router.Redis}, p.KeysOn(pool, "b", 1)[0]
-	c.set(key, "kept")
+	c, key := p.Dial(pool).Speaking(router.Redis), p.KeysOn(pool, "b", 1)[0]
+	c.Set(key, "kept")
 	servers[0].Dial().Exchange(testbed.RESP("CONFIG", "SET", "bind", "127.0.0.1 127.0.0.2"), ok)
 	p.AwaitLog("now leads to the same server as " + servers[0].Addr)
-	c.expect(key, "kept")
+	c.ExpectValue(key, "kept")
 }
 
 // stock gives a server keys that no pool has placed there, and returns a check that it still has them.
 func stock(server *testbed.Server) (intact func()) {
-	keys := func(visit func(c cache, key string)) {
-		c := cache{server.Dial(), server.Protocol}
+	keys := func(visit func(c testbed.Client, key string)) {
+		c := server.Client()
 		for i := range 300 {
 			visit(c, fmt.Sprint(i*7919, ":billing")) // Twemproxy's hashes spread a plain series badly
 		}
 	}
-	keys(func(c cache, key string) { c.set(key, "kept") })
-	return func() { keys(func(c cache, key string) { c.expect(key, "kept") }) }
+	keys(func(c testbed.Client, key string) { c.Set(key, "kept") })
+	return func() { keys(func(c testbed.Client, key string) { c.ExpectValue(key, "kept") }) }
 }
 
 func TestRehashLeavesAloneAServerWhoseKeysAreNotThePools(t *testing.T) {
 	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
+	for _, protocol := range testbed.Protocols {
 		start := func(t *testing.T, stocked int) (p *testbed.Proxy, relay *testbed.Relay, intact func()) {
 			t.Parallel()
 			servers := testbed.StartServers(t, protocol, 3)
@@ -183,13 +143,13 @@ func TestRehashLeavesAloneAServerWhoseKeysAreNotThePools(t *testing.T) {
 			p, relay, intact := start(t, 0)
 			awaitEjected(t, p, "a", true)
 			relay.Restore()
-			awaitProblem(t, p, "", "do not fit the pool's placement")
+			p.AwaitProblem("", "do not fit the pool's placement")
 			awaitEjected(t, p, "a", true)
 			intact()
 		})
 		t.Run(string(protocol)+", a stand-in under a wrong file", func(t *testing.T) {
 			p, relay, intact := start(t, 1)
-			awaitProblem(t, p, "", "do not fit the pool's placement")
+			p.AwaitProblem("", "do not fit the pool's placement")
 			if p.Status().Node(pool, "a").Ejected {
 				t.Error("the node was ejected")
 			}
@@ -210,7 +170,7 @@ func TestMistypedServerInAPoolOfTwoIsStillLeftAloneAfterARestart(t *testing.T) {
 	awaitEjected(t, p, "a", true)
 	p.Restart()
 	relay.Restore()
-	awaitProblem(t, p, "", "do not fit the pool's placement")
+	p.AwaitProblem("", "do not fit the pool's placement")
 	intact()
 }
 
@@ -257,14 +217,14 @@ func TestEjectionSparesAnotherPoolOnTheSameServers(t *testing.T) {
 		testbed.PoolAt(testbed.FreeAddr(t), pool, router.Redis, addrs, "on_failure: rehash", patient),
 		testbed.PoolAt(testbed.FreeAddr(t), "durable", router.Redis, addrs[1:], patient),
 	))
-	c, keys := cache{p.Dial("durable"), router.Redis}, p.KeysOn(pool, "a", 10)
+	c, keys := p.Dial("durable").Speaking(router.Redis), p.KeysOn(pool, "a", 10)
 	for _, key := range keys {
-		c.set(key, "kept")
+		c.Set(key, "kept")
 	}
 	relays[0].Cut()
 	awaitEjected(t, p, "a", true)
 	for _, key := range keys {
-		c.expect(key, "kept")
+		c.ExpectValue(key, "kept")
 	}
 }
 
@@ -288,7 +248,7 @@ func TestNoNodeIsEjectedWhileAProxyMayStillServeIt(t *testing.T) {
 		return strings.Contains(refusals, " node=a ") && strings.Contains(refusals, " node=b ")
 	})
 	s.Heal()
-	awaitWhole(s.Cluster)
+	s.AwaitWhole()
 }
 
 func TestARequestWithoutATimeoutBlocksNoChange(t *testing.T) {
@@ -296,12 +256,12 @@ func TestARequestWithoutATimeoutBlocksNoChange(t *testing.T) {
 	servers := testbed.StartServers(t, router.Memcached, 2)
 	p := testbed.StartProxy(t, strings.Replace(nutcracker(t, router.Memcached, []string{servers[0].Addr, servers[1].Addr}), "  timeout: 2000\n", "", 1),
 		"--data-dir", t.TempDir())
-	c, key := cache{p.Dial(pool), router.Memcached}, p.KeysOn(pool, "a", 1)[0]
-	c.set(key, "old")
+	c, key := p.Dial(pool).Speaking(router.Memcached), p.KeysOn(pool, "a", 1)[0]
+	c.Set(key, "old")
 	servers[0].Freeze()
 	c.Send("get " + key + "\r\n")
 	awaitEjected(t, p, "a", true)
-	cache{p.Dial(pool), router.Memcached}.set(key, "new")
+	p.Dial(pool).Speaking(router.Memcached).Set(key, "new")
 	p.MustCtl("remove-node", "a", "--cold", "--yes")
 	c.Exchange("", "SERVER_ERROR")
 }
@@ -310,13 +270,13 @@ func TestOverlappingEjectionsBringBackNoOldValue(t *testing.T) {
 	t.Parallel()
 	relays, addrs := startRelayed(t, router.Memcached, 4)
 	p := testbed.StartProxy(t, nutcracker(t, router.Memcached, addrs))
-	c, keys := cache{p.Dial(pool), router.Memcached}, p.KeysOn(pool, "a", 30)
+	c, keys := p.Dial(pool).Speaking(router.Memcached), p.KeysOn(pool, "a", 30)
 	for i, step := range []struct {
 		node int
 		out  bool
 	}{{0, true}, {1, true}, {1, false}, {1, true}, {0, false}, {0, true}} {
 		for _, key := range keys {
-			c.set(key, fmt.Sprint("value", i))
+			c.Set(key, fmt.Sprint("value", i))
 		}
 		if step.out {
 			relays[step.node].Cut()
@@ -334,39 +294,35 @@ func TestOverlappingEjectionsBringBackNoOldValue(t *testing.T) {
 }
 
 func TestDeletesThroughEveryProxyOutlastAPartition(t *testing.T) {
-	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			s := newSite(t, 3)
-			var servers []*testbed.Server
-			for _, h := range s.serverHosts {
-				servers = append(servers, h.StartServer(t, protocol))
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		s := newSite(t, 3)
+		var servers []*testbed.Server
+		for _, h := range s.serverHosts {
+			servers = append(servers, h.StartServer(t, protocol))
+		}
+		s.serve(testbed.Pool(t, pool, servers, "on_failure: rehash", "distribution: modulo", patient))
+		first := s.Proxies[0]
+		c, keys, elsewhere := first.Dial(pool).Speaking(protocol), first.KeysOn(pool, "a", 3), first.KeysOn(pool, "b", 20)
+		for _, restart := range []bool{false, true} {
+			for _, key := range append(keys, elsewhere...) {
+				c.Set(key, "old")
 			}
-			s.serve(testbed.Pool(t, pool, servers, "on_failure: rehash", "distribution: modulo", patient))
-			first := s.Proxies[0]
-			c, keys, elsewhere := cache{first.Dial(pool), protocol}, first.KeysOn(pool, "a", 3), first.KeysOn(pool, "b", 20)
-			for _, restart := range []bool{false, true} {
-				for _, key := range append(keys, elsewhere...) {
-					c.set(key, "old")
-				}
-				s.Isolate(s.serverHosts[0])
-				for i, p := range s.Proxies {
-					awaitEjected(t, p, "a", true)
-					cache{p.Dial(pool), protocol}.deleteAbsent(keys[i])
-				}
-				for _, key := range elsewhere {
-					c.expect(key, "old")
-				}
-				if restart { // which loses its notes
-					s.Proxies[2].Restart()
-				}
-				s.Heal()
-				awaitWhole(s.Cluster)
-				for _, key := range keys {
-					c.expect(key, "")
-				}
+			s.Isolate(s.serverHosts[0])
+			for i, p := range s.Proxies {
+				awaitEjected(t, p, "a", true)
+				p.Dial(pool).Speaking(protocol).DeleteAbsent(keys[i])
 			}
-		})
-	}
+			for _, key := range elsewhere {
+				c.ExpectValue(key, "old")
+			}
+			if restart { // which loses its notes
+				s.Proxies[2].Restart()
+			}
+			s.Heal()
+			s.AwaitWhole()
+			for _, key := range keys {
+				c.ExpectMiss(key)
+			}
+		}
+	})
 }

@@ -224,7 +224,7 @@ func TestEmptyPrimaryKeepsOffAnOutdatedReplica(t *testing.T) {
 	path.Drop()
 	path.Restore()
 	p.Thaw()
-	awaitProblem(t, p, "set-aside", "has a copy with writes")
+	p.AwaitProblem("set-aside", "has a copy with writes")
 	persist(t, client, "$-1\r\n", "GET", "k")
 	p.MustCtl("failover", "a", "--force")
 	persist(t, client, testbed.Bulk("kept"), "GET", "k")

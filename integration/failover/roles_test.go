@@ -17,9 +17,9 @@ func TestPriorityChoosesAmongReplicasInSync(t *testing.T) {
 	p := startAlone(t, []testbed.Group{group})
 	group[0].Kill()
 	awaitPrimary(t, p, "a", group[2])
-	awaitProblem(t, p, "replica", "replica-priority 0")
+	p.AwaitProblem("replica", "replica-priority 0")
 	group[2].Kill()
-	awaitProblem(t, p, "waiting", "replica-priority 0")
+	p.AwaitProblem("waiting", "replica-priority 0")
 	p.MustCtl("failover", "a", "--to", group[1].Addr, "--force")
 	awaitPrimary(t, p, "a", group[1])
 }
@@ -34,7 +34,7 @@ func TestPrimaryThatCannotSaveIsSwitchedOver(t *testing.T) {
 	awaitPrimary(t, p, "a", replica)
 	fill(client, "later")
 	client.Exchange(testbed.RESP(counting("k")...), all)
-	awaitProblem(t, p, "replica", "MISCONF")
+	p.AwaitProblem("replica", "MISCONF")
 
 	testbed.Must(t, os.Remove(obstacle))
 	primary.Do("BGSAVE")
@@ -76,7 +76,7 @@ func TestSentinelIsFollowedUntilItIsGone(t *testing.T) {
 	testbed.Eventually(t, "Sentinel to subscribe", func() bool { return first.Stat("pubsub_channels") == "1" })
 
 	p := startAlone(t, []testbed.Group{group})
-	awaitProblem(t, p, "sentinel", "Sentinel")
+	p.AwaitProblem("sentinel", "Sentinel")
 	if r := p.Ctl("failover", "a"); r.Code != 1 || !strings.Contains(r.Stderr, "Sentinel") {
 		t.Errorf("got %v", r)
 	}

@@ -105,8 +105,8 @@ func TestOnePoolsProofErasesNoOtherPoolsWrites(t *testing.T) {
 	p, old, heir := failOverInOnePool(t)
 	p.MustCtl("failover", "a", "--pool", "other", "--force", "--to", heir)
 	old.Start()
-	awaitProblem(t, p, "set-aside", old.Addr)
-	awaitProblem(t, p, "", "may have the only copy of writes to pool")
+	p.AwaitProblem("set-aside", old.Addr)
+	p.AwaitProblem("", "may have the only copy of writes to pool")
 	if role := old.Stat("role"); role != "master" {
 		t.Errorf("the old primary is now a %s", role)
 	}
@@ -116,7 +116,7 @@ func TestAnotherPoolsPrimaryIsNeitherOverwrittenNorDeposedUnasked(t *testing.T) 
 	t.Parallel()
 	p, old, _ := failOverInOnePool(t)
 	old.Start()
-	if remedy := awaitProblem(t, p, "set-aside", "is the primary of pool other").Remedy; strings.Contains(remedy, "discard") {
+	if remedy := p.AwaitProblem("set-aside", "is the primary of pool other").Remedy; strings.Contains(remedy, "discard") {
 		t.Errorf("the remedy is %q", remedy)
 	}
 	if r := p.Ctl("failover", "a", "--pool", pool); r.Code != 1 || !strings.Contains(r.Stderr, `pool "other"`) {
@@ -136,13 +136,13 @@ func TestForcedFailoverCoversEveryPoolOnTheServers(t *testing.T) {
 	awaitDropped(t, p)
 	primary.Kill()
 	replica.Start()
-	awaitProblem(t, p, "waiting", "may lack acknowledged writes")
+	p.AwaitProblem("waiting", "may lack acknowledged writes")
 
 	if out := p.MustCtl("failover", "a", "--force", "--to", replica.Addr, "--pool", pool); !strings.Contains(out, "other") {
 		t.Errorf("it does not name the other pool: %s", out)
 	}
 	primary.Start()
-	awaitProblem(t, p, "set-aside", primary.Addr)
+	p.AwaitProblem("set-aside", primary.Addr)
 	if n := p.Status().Node("other", "a"); n.Addr != replica.Addr {
 		t.Errorf("the pools have different primaries: %+v", n)
 	}
@@ -156,7 +156,7 @@ func TestAnotherProxysPrimaryIsNotDiscarded(t *testing.T) {
 	fill(one.Dial(pool), "k") // an empty primary would simply be attached
 	replica.Do("REPLICAOF", "NO", "ONE")
 	replica.Do("SET", "mine", "v")
-	awaitProblem(t, one, "set-aside", replica.Addr)
+	one.AwaitProblem("set-aside", replica.Addr)
 	one.MustCtl("failover", "a", "--force", "--to", replica.Addr)
 
 	client := other.Dial(pool)

@@ -27,7 +27,7 @@ func newSite(t *testing.T, servers int) *site {
 func (s *site) serve(pool string) {
 	s.Cluster = testbed.NewCluster(s.t, testbed.Topology(pool), netns.Plain(s.proxyHosts)...)
 	s.Start()
-	awaitWhole(s.Cluster)
+	s.AwaitWhole()
 }
 
 // startSite starts Redis nodes of a primary and some replicas each.

@@ -16,7 +16,7 @@ func TestProxyWithoutStateWaitsForASlowSuccessor(t *testing.T) {
 	promoted.Freeze()
 	old.Start()
 	p.Start()
-	awaitProblem(t, p, "waiting", promoted.Addr+", which may have later data")
+	p.AwaitProblem("waiting", promoted.Addr+", which may have later data")
 	promoted.Thaw()
 
 	client, reply := p.Dial(pool), ""

@@ -33,7 +33,7 @@ func TestTokensHoldOnEveryProxyButNotOnAnotherServer(t *testing.T) {
 	testbed.Must(t, err)
 
 	second.Dial("moved").Exchange(lines("cas a 0 0 1 "+old+"|y|ms a 1 I C"+old+"|y|md a C"+old+"|"), lines("EXISTS|"+ifMeta(t, "EX|EX|", "ERROR|ERROR|")))
-	if got := call(second.Dial("moved"), packet{opcode: opDelete, key: "a", cas: number}); got.status != 2 {
+	if got := second.Dial("moved").DoPacket(packet{Opcode: opDelete, Key: "a", CAS: number}); got.Status != 2 {
 		t.Errorf("a binary delete with the old token gave %+v", got)
 	}
 	second.Dial("same").Exchange(lines("cas a 0 0 1 "+old+"|y|"), lines("STORED|"))
@@ -80,23 +80,23 @@ func TestEveryKindOfKeySurvivesAMove(t *testing.T) {
 	for i := range 30 {
 		for _, end := range []string{"", "é%20+", " \x00\r\n", longKey[:240], longKey, " " + longKey} {
 			key := fmt.Sprint(i, end)
-			tokens[key] = call(client, packet{opcode: opSet, extras: "flag\x00\x00\x00\x00", key: key, value: key}).cas
+			tokens[key] = client.DoPacket(packet{Opcode: opSet, Extras: "flag\x00\x00\x00\x00", Key: key, Value: key}).CAS
 		}
 	}
 
 	proxy.MustCtl("add-node", "c", nodes[2].Addr, "--max-pause", "5s")
 	moved := 0
 	for key, token := range tokens {
-		got := call(client, packet{opcode: opGetK, key: key})
-		if got.key != key || got.value != key || got.extras != "flag" {
+		got := client.DoPacket(packet{Opcode: opGetK, Key: key})
+		if got.Key != key || got.Value != key || got.Extras != "flag" {
 			t.Fatalf("%q is now %+v", key, got)
 		}
 		// The token of a key that stayed is as good as ever.
 		want := uint16(0)
-		if got.cas != token {
+		if got.CAS != token {
 			want, moved = 2, moved+1
 		}
-		if got := call(client, packet{opcode: opSet, extras: setExtras, key: key, cas: token}); got.status != want {
+		if got := client.DoPacket(packet{Opcode: opSet, Extras: setExtras, Key: key, CAS: token}); got.Status != want {
 			t.Errorf("a swap of %q with its old token gave %+v, want status %d", key, got, want)
 		}
 	}

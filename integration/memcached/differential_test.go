@@ -43,15 +43,15 @@ func textBatch(conn *testbed.Conn, requests, casKey string) string {
 }
 
 func binaryBatch(conn *testbed.Conn, requests []packet, casKey string) (replies []packet) {
-	token := call(conn, packet{opcode: opGet, key: casKey}).cas
+	token := conn.DoPacket(packet{Opcode: opGet, Key: casKey}).CAS
 	var batch strings.Builder
 	for _, p := range requests {
-		p.cas *= token
-		batch.WriteString(p.request())
+		p.CAS *= token
+		batch.WriteString(p.Request())
 	}
-	conn.Send(batch.String() + packet{opcode: opNoop, opaque: lastOpaque}.request())
-	for p := readPacket(conn); p.opaque != lastOpaque; p = readPacket(conn) {
-		p.cas = min(p.cas, 1)
+	conn.Send(batch.String() + packet{Opcode: opNoop, Opaque: lastOpaque}.Request())
+	for p := conn.ReadPacket(); p.Opaque != lastOpaque; p = conn.ReadPacket() {
+		p.CAS = min(p.CAS, 1)
 		replies = append(replies, p)
 	}
 	return replies

@@ -38,7 +38,7 @@ func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
 	check := func(round int) {
 		value := fmt.Sprintf("%05d", round)
 		text.Exchange(lines("set mine 0 0 5|"+value+"|get mine|"), lines("STORED|VALUE mine 0 5|"+value+"|END|"))
-		if got := call(client, packet{opcode: opGet, key: "mine"}); got.value != value {
+		if got := client.DoPacket(packet{Opcode: opGet, Key: "mine"}); got.Value != value {
 			t.Fatalf("round %d: got %+v", round, got)
 		}
 	}
@@ -48,7 +48,7 @@ func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
 	for round := range 450 {
 		var requests strings.Builder
 		for range 4 {
-			requests.WriteString(g.damage([]string{g.text("a"), g.meta("a"), g.packet("a").request()}[round%3]))
+			requests.WriteString(g.damage([]string{g.text("a"), g.meta("a"), g.packet("a").Request()}[round%3]))
 		}
 		conn := proxy.Dial("cache")
 		// The proxy may rightly hang up at any point, so errors here mean nothing.

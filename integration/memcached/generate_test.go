@@ -155,33 +155,33 @@ func (g generator) meta(casKey string) string {
 
 // packet returns a binary request. Its cas is 1 if it is to carry casKey's token.
 func (g generator) packet(casKey string) packet {
-	p := packet{opaque: g.Uint32(), key: pick(g, g.key(), g.key(), "with space\r\n\x00")}
+	p := packet{Opaque: g.Uint32(), Key: pick(g, g.key(), g.key(), "with space\r\n\x00")}
 	expiry := string(binary.BigEndian.AppendUint32(nil, pick[uint32](g, 0, 1000)))
 	switch g.IntN(12) {
 	case 0, 1, 2:
-		p.opcode = pick[byte](g, 0x00, 0x09, 0x0c, 0x0d) // get and getk
+		p.Opcode = pick[byte](g, 0x00, 0x09, 0x0c, 0x0d) // get and getk
 		return p
 	case 3:
-		p.opcode, p.extras = pick[byte](g, 0x1c, 0x1d, 0x1e, 0x23, 0x24), expiry // touch, gat and gatk
+		p.Opcode, p.Extras = pick[byte](g, 0x1c, 0x1d, 0x1e, 0x23, 0x24), expiry // touch, gat and gatk
 		return p
 	case 4, 5, 6:
-		p.opcode = pick[byte](g, 0x01, 0x02, 0x03, 0x11, 0x12, 0x13) // set, add and replace
-		p.extras, p.value = pick(g, "\x00\x00\x00\x00", "flag")+expiry, g.value()
+		p.Opcode = pick[byte](g, 0x01, 0x02, 0x03, 0x11, 0x12, 0x13) // set, add and replace
+		p.Extras, p.Value = pick(g, "\x00\x00\x00\x00", "flag")+expiry, g.value()
 	case 7:
-		p.opcode, p.value = pick[byte](g, 0x0e, 0x0f, 0x19, 0x1a), g.value() // append and prepend
+		p.Opcode, p.Value = pick[byte](g, 0x0e, 0x0f, 0x19, 0x1a), g.value() // append and prepend
 	case 8:
-		p.opcode = pick[byte](g, 0x04, 0x14) // delete
+		p.Opcode = pick[byte](g, 0x04, 0x14) // delete
 	case 9, 10:
-		p.opcode, p.key = pick[byte](g, 0x05, 0x06, 0x15, 0x16), g.counter() // incr and decr
-		p.extras = "\x00\x00\x00\x00\x00\x00\x00\x03" + "\x00\x00\x00\x00\x00\x00\x13\x88" + pick(g, expiry, "\xff\xff\xff\xff")
+		p.Opcode, p.Key = pick[byte](g, 0x05, 0x06, 0x15, 0x16), g.counter() // incr and decr
+		p.Extras = "\x00\x00\x00\x00\x00\x00\x00\x03" + "\x00\x00\x00\x00\x00\x00\x13\x88" + pick(g, expiry, "\xff\xff\xff\xff")
 	default:
 		if g.rarely() {
-			return packet{opcode: pick[byte](g, 0x08, 0x18), opaque: p.opaque} // flush
+			return packet{Opcode: pick[byte](g, 0x08, 0x18), Opaque: p.Opaque} // flush
 		}
-		return pick(g, packet{opcode: opNoop}, packet{opcode: 0x55}, packet{opcode: opStat, key: "nope"})
+		return pick(g, packet{Opcode: opNoop}, packet{Opcode: 0x55}, packet{Opcode: opStat, Key: "nope"})
 	}
-	if isCounter(p.key) == isCounter(casKey) && g.IntN(3) == 0 {
-		p.key, p.cas = casKey, 1
+	if isCounter(p.Key) == isCounter(casKey) && g.IntN(3) == 0 {
+		p.Key, p.CAS = casKey, 1
 	}
 	return p
 }

@@ -3,7 +3,6 @@
 package memcached_test
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strings"
 	"testing"
@@ -81,38 +80,5 @@ const (
 	setExtras = "\x00\x00\x00\x00\x00\x00\x00\x00"
 )
 
-// packet is a binary request or reply.
-type packet struct {
-	opcode             byte
-	status             uint16
-	opaque             uint32
-	cas                uint64
-	extras, key, value string
-}
-
-func (p packet) request() string {
-	header := make([]byte, 24)
-	header[0], header[1], header[4] = 0x80, p.opcode, byte(len(p.extras))
-	binary.BigEndian.PutUint16(header[2:], uint16(len(p.key)))
-	binary.BigEndian.PutUint32(header[8:], uint32(len(p.extras)+len(p.key)+len(p.value)))
-	binary.BigEndian.PutUint32(header[12:], p.opaque)
-	binary.BigEndian.PutUint64(header[16:], p.cas)
-	return string(header) + p.extras + p.key + p.value
-}
-
-func readPacket(conn *testbed.Conn) packet {
-	header := []byte(conn.ReadN(24))
-	body := conn.ReadN(int(binary.BigEndian.Uint32(header[8:])))
-	key := int(header[4])
-	value := key + int(binary.BigEndian.Uint16(header[2:]))
-	return packet{
-		opcode: header[1], status: binary.BigEndian.Uint16(header[6:]),
-		opaque: binary.BigEndian.Uint32(header[12:]), cas: binary.BigEndian.Uint64(header[16:]),
-		extras: body[:key], key: body[key:value], value: body[value:],
-	}
-}
-
-func call(conn *testbed.Conn, p packet) packet {
-	conn.Send(p.request())
-	return readPacket(conn)
-}
+// packet is short for the tables of binary requests.
+type packet = testbed.Packet

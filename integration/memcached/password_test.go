@@ -1,7 +1,6 @@
 package memcached_test
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -17,14 +16,14 @@ func TestClientPassword(t *testing.T) {
 		lines("CLIENT_ERROR unauthenticated|CLIENT_ERROR authentication failure|STORED|END|"))
 
 	client := p.Dial("cache")
-	if got := call(client, packet{opcode: opAuth, key: "PLAIN", value: "\x00app\x00sesame"}); got.status != 0 {
+	if got := client.DoPacket(packet{Opcode: opAuth, Key: "PLAIN", Value: "\x00app\x00sesame"}); got.Status != 0 {
 		t.Errorf("SASL gave %+v", got)
 	}
-	if got := call(client, packet{opcode: opGet, key: "a"}); got.status != 1 {
+	if got := client.DoPacket(packet{Opcode: opGet, Key: "a"}); got.Status != 1 {
 		t.Errorf("a get after SASL gave %+v, want a miss", got)
 	}
 	stranger := p.Dial("cache")
-	if got := call(stranger, packet{opcode: opGet, key: "a"}); got.status != 0x20 {
+	if got := stranger.DoPacket(packet{Opcode: opGet, Key: "a"}); got.Status != 0x20 {
 		t.Errorf("a get without SASL gave %+v", got)
 	}
 	stranger.ExpectEOF()
@@ -34,7 +33,7 @@ func TestBackendPassword(t *testing.T) {
 	t.Parallel()
 	testbed.NeedMemcached(t, protocol.SinceLogin, "-Y")
 	users := filepath.Join(t.TempDir(), "users")
-	testbed.Must(t, os.WriteFile(users, []byte("proxy:sesame\n"), 0o600))
+	testbed.WriteFile(t, users, "proxy:sesame\n")
 	locked, open := testbed.StartMemcached(t, "-Y", users), testbed.StartMemcached(t)
 	proxy := testbed.StartProxy(t, testbed.Topology(
 		testbed.Pool(t, "right", []*testbed.Server{locked}, patient, "backend_user: proxy", "backend_password: sesame"),

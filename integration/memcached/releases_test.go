@@ -82,7 +82,7 @@ func TestWarmAnalyzeAndPurgeTakeEveryKey(t *testing.T) {
 		source, nodes := guise.Start(t), []*testbed.Server{guise.Start(t), guise.Start(t)}
 		proxy := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "cache", nodes, patient, "password: sesame")))
 		client, keys := proxy.Dial("cache"), oddKeys("odd:")
-		call(client, packet{opcode: opAuth, key: "PLAIN", value: "\x00\x00sesame"})
+		client.DoPacket(packet{Opcode: opAuth, Key: "PLAIN", Value: "\x00\x00sesame"})
 		storeAll(source.Dial(), keys, "v")
 		run := func(args ...string) (counts struct{ Stored, Present, Sampled int }) {
 			testbed.Must(t, json.Unmarshal([]byte(proxy.MustCtl(append(args, "--json")...)), &counts))

@@ -85,9 +85,9 @@ func TestValuesOverTheLimit(t *testing.T) {
 	for _, tt := range []struct {
 		packet
 		after string
-	}{{packet{opcode: opAppend}, "HD|"}, {packet{opcode: opSetQ, extras: setExtras}, "EN|"}} {
-		tt.key, tt.value, tt.opaque = "a", twoMiB, 9
-		if got, want := call(client, tt.packet), (packet{opcode: tt.opcode, status: 3, opaque: 9, value: "Too large."}); got != want {
+	}{{packet{Opcode: opAppend}, "HD|"}, {packet{Opcode: opSetQ, Extras: setExtras}, "EN|"}} {
+		tt.Key, tt.Value, tt.Opaque = "a", twoMiB, 9
+		if got, want := client.DoPacket(tt.packet), (packet{Opcode: tt.Opcode, Status: 3, Opaque: 9, Value: "Too large."}); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 		text.Exchange(lines("mg a|"), lines(tt.after))
@@ -111,7 +111,7 @@ func TestLongKeysAreHashed(t *testing.T) {
 	} {
 		client.Exchange(lines(step[0]), lines(step[1]))
 	}
-	if got := call(p.Dial("cache"), packet{opcode: opGetK, key: a}); got.key != a || got.value != "A" {
+	if got := p.Dial("cache").DoPacket(packet{Opcode: opGetK, Key: a}); got.Key != a || got.Value != "A" {
 		t.Errorf("binary getk gave %+v", got)
 	}
 }
@@ -123,7 +123,7 @@ func TestFlushAndStatsCoverEveryNode(t *testing.T) {
 	for _, flush := range []func(){
 		func() { text.Exchange(lines("flush_all |"), lines("OK|")) },
 		func() { text.Exchange(lines("flush_all 0 noreply|mn|"), lines("MN|")) },
-		func() { call(client, packet{opcode: opFlush}) },
+		func() { client.DoPacket(packet{Opcode: opFlush}) },
 	} {
 		keys := p.keysByNode(t)
 		flush()
@@ -143,8 +143,8 @@ func TestFlushAndStatsCoverEveryNode(t *testing.T) {
 		}
 	}
 	settings := map[string]string{}
-	for reply := call(client, packet{opcode: opStat, key: "settings"}); reply.key != ""; reply = readPacket(client) {
-		settings[reply.key] = reply.value
+	for reply := client.DoPacket(packet{Opcode: opStat, Key: "settings"}); reply.Key != ""; reply = client.ReadPacket() {
+		settings[reply.Key] = reply.Value
 	}
 	if got := settings["item_size_max"]; got != "1048576" {
 		t.Errorf("item_size_max is %q, want one node's", got)
@@ -164,8 +164,8 @@ func TestFailedReadsMiss(t *testing.T) {
 		text.ExpectLine("SERVER_ERROR ")
 	}
 	client := p.Dial("cache")
-	client.Send(packet{opcode: opGetKQ, key: keys[1]}.request())
-	if got := call(client, packet{opcode: opDelete, key: keys[1], opaque: 4}); got.opaque != 4 || got.status != 0x86 {
+	client.Send(packet{Opcode: opGetKQ, Key: keys[1]}.Request())
+	if got := client.DoPacket(packet{Opcode: opDelete, Key: keys[1], Opaque: 4}); got.Opaque != 4 || got.Status != 0x86 {
 		t.Errorf("got %+v, want no reply to the quiet get and a temporary failure of the delete", got)
 	}
 }

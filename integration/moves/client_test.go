@@ -27,17 +27,18 @@ func (r *rig) client(p *testbed.Proxy) client { return client{p.Dial(pool), r.t,
 
 // send pipelines a request for each key. verb is get, set or delete.
 func (c client) send(verb string, keys []string, value string) {
+	dialect := testbed.Dialect(c.protocol)
 	var requests strings.Builder
 	for _, key := range keys {
-		switch {
-		case c.protocol == testbed.Memcached && verb == "set":
-			fmt.Fprintf(&requests, "set %s 0 0 %d\r\n%s\r\n", key, len(value), value)
-		case c.protocol == testbed.Memcached:
-			fmt.Fprintf(&requests, "%s %s\r\n", verb, key)
-		case verb == "set":
-			requests.WriteString(testbed.RESP("SET", key, value))
+		switch verb {
+		case "get":
+			requests.WriteString(dialect.GetRequest(key))
+		case "set":
+			requests.WriteString(dialect.SetRequest(key, value))
+		case "delete":
+			requests.WriteString(dialect.DeleteRequest(key))
 		default:
-			requests.WriteString(testbed.RESP(verb[:3], key))
+			c.t.Fatalf("there is no verb %q", verb)
 		}
 	}
 	c.Send(requests.String())

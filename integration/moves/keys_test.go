@@ -17,9 +17,9 @@ import (
 func (r *rig) replaceA() []string { return []string{"replace-node", "a", r.spare.Addr} }
 
 func TestWritesBetweenACopysReadAndWriteHold(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		r := startRig(t, protocol, 1, patient)
-		deleted, overwritten := keyNames("deleted:", 30), keyNames("overwritten:", 30)
+		deleted, overwritten := testbed.KeyNames("deleted:", 30), testbed.KeyNames("overwritten:", 30)
 		r.client(r.Proxies[0]).set(slices.Concat(deleted, overwritten), "old")
 
 		c, leader := r.beginUntil(move.Copy, r.addSpare()...)
@@ -82,7 +82,7 @@ func (c client) life(key string) time.Duration {
 }
 
 func TestDeadlinesHold(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		r := startRig(t, protocol, 1, patient)
 		app := r.client(r.Proxies[0])
 		// The copy is held up for as long as this key lives.

@@ -34,7 +34,7 @@ func nodeFailures() (failures []nodeFailure) {
 	if !*all {
 		return []nodeFailure{{testbed.Redis, "receiver", move.Hold, true}, {testbed.Memcached, "giver", move.CatchUp, false}}
 	}
-	for _, protocol := range protocols {
+	for _, protocol := range testbed.Protocols {
 		for _, role := range []string{"giver", "receiver"} {
 			for _, step := range steps {
 				failures = append(failures, nodeFailure{protocol, role, step, false}, nodeFailure{protocol, role, step, true})
@@ -56,9 +56,9 @@ func TestNodeDies(t *testing.T) {
 
 // A frozen giver takes in writes that time out, and runs them when it thaws.
 func TestWritesThatTimedOutLandLate(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		r := startRig(t, protocol, 1, "timeout: 1s")
-		keys := keyNames("late:", 20)
+		keys := testbed.KeyNames("late:", 20)
 		app := r.client(r.Proxies[0])
 		testbed.Retry(t, "the first writes", func() error { return app.try("set", keys, "old", done) })
 		c, _ := r.beginUntil(move.CatchUp, r.replaceA()...)
@@ -92,9 +92,9 @@ func (f nodeFailure) run(r *rig) {
 	}
 	// From Switch on, the move has looked at the servers for the last time.
 	decided := f.step == move.Switch || f.step == move.Sweep
-	resting := keyNames("resting:", 500)
+	resting := testbed.KeyNames("resting:", 500)
 	r.client(r.Proxies[0]).set(resting, "v")
-	owners := r.owners(resting)
+	owners := r.Owners(resting)
 	traffic := r.startTraffic(history.Config{Timeout: 3 * time.Second, MayForget: f.role == "giver" || decided})
 
 	c, _ := r.beginUntil(f.step, r.addSpare()...)
@@ -120,7 +120,7 @@ func (f nodeFailure) run(r *rig) {
 
 	// Only the keys of which the server was the owner may be gone.
 	if decided {
-		owners = r.owners(resting)
+		owners = r.Owners(resting)
 	}
 	kept := slices.DeleteFunc(resting, func(key string) bool { return owners[key] == name })
 	for _, p := range r.Proxies {

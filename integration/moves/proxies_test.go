@@ -76,7 +76,7 @@ func proxyFailures() (failures []proxyFailure) {
 			{testbed.Memcached, "follower", killed, move.Hold, false},
 		}
 	}
-	for _, protocol := range protocols {
+	for _, protocol := range testbed.Protocols {
 		for _, role := range []string{"leader", "follower"} {
 			for _, m := range []mishap{killed, frozen, cutOff} {
 				for _, step := range steps {
@@ -107,7 +107,7 @@ func TestProxyFails(t *testing.T) {
 }
 
 func (f proxyFailure) run(r *rig, args []string) {
-	resting := keyNames("resting:", 500)
+	resting := testbed.KeyNames("resting:", 500)
 	r.client(r.Proxies[0]).set(resting, "v")
 	traffic := r.startTraffic(history.Config{Timeout: 3 * time.Second})
 	c, victim := r.beginUntil(f.step, args...)
@@ -145,7 +145,7 @@ func (f proxyFailure) run(r *rig, args []string) {
 // reach it before the news can, and must not go to the old owners.
 func (r *rig) checkReturn(m mishap, victim *testbed.Proxy) {
 	r.t.Helper()
-	read, written := keyNames("read:", 40), keyNames("written:", 40)
+	read, written := testbed.KeyNames("read:", 40), testbed.KeyNames("written:", 40)
 	witness := r.client(r.Others(victim)[0])
 	testbed.Retry(r.t, "writes without errors", func() error { return witness.try("set", slices.Concat(read, written), "before", done) })
 
@@ -202,7 +202,7 @@ func TestMoveAndFailoverEndWithoutAProxy(t *testing.T) {
 			r := startRedisRig(t, testbed.GroupPool(t, pool, groups, "replication: sync", "timeout: 2s"))
 			r.spare = testbed.StartRedis(t)
 			r.Proxies[0].AwaitWhole()
-			resting := keyNames("resting:", 500)
+			resting := testbed.KeyNames("resting:", 500)
 			r.client(r.Proxies[0]).set(resting, "v")
 			traffic := r.startTraffic(history.Config{Timeout: 3 * time.Second})
 

@@ -7,11 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"flag"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -28,33 +24,15 @@ var all = flag.Bool("all", false, "run every failure at every step, and the big 
 
 const pool = "cache"
 
-var protocols = []router.Protocol{testbed.Redis, testbed.Memcached}
-
-func TestMain(m *testing.M) {
-	// The tests mostly wait, for elections and leases.
-	if err := flag.Set("test.parallel", "4"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
-
-// eachProtocol runs a test for Redis and for memcached, in parallel.
-func eachProtocol(t *testing.T, test func(*testing.T, router.Protocol)) {
-	t.Parallel()
-	for _, protocol := range protocols {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			test(t, protocol)
-		})
-	}
-}
+// The tests mostly wait, for elections and leases.
+func TestMain(m *testing.M) { testbed.RunParallel(m, 4) }
 
 // rig is three proxies whose moves a test can pause.
 type rig struct {
 	*testbed.Cluster
 	t        *testing.T
 	protocol router.Protocol
-	hooks    string       // the directory that steers moves
+	hooks    testbed.MoveHooks
 	operator testbed.Host // runs proxyctl
 	bulky    bool         // it copies too much for the race detector
 
@@ -100,9 +78,9 @@ func (r *rig) startServers(n int, settings []string) (poolText string) {
 }
 
 func (r *rig) start(poolText string, hosts []testbed.Host) {
-	r.hooks = r.t.TempDir()
+	r.hooks = testbed.NewMoveHooks(r.t)
 	for i := range hosts {
-		hosts[i].Env = []string{"RINGPROXY_MOVE_HOOKS=" + r.hooks}
+		hosts[i] = r.hooks.Attach(hosts[i])
 	}
 	r.Cluster = testbed.NewCluster(r.t, testbed.Topology(poolText), hosts...)
 	for _, p := range r.Proxies {
@@ -119,28 +97,15 @@ func (r *rig) cutOff(p *testbed.Proxy) {
 	r.network.Cut(r.hosts[i:i+1], slices.Concat(r.hosts[:i], r.hosts[i+1:]))
 }
 
-func (r *rig) setHook(name string) {
-	testbed.Must(r.t, os.WriteFile(filepath.Join(r.hooks, name), nil, 0o600))
-}
-
 // pauseAt makes moves wait at a step until resume.
-func (r *rig) pauseAt(step move.Step) { r.setHook("pause-" + string(step)) }
+func (r *rig) pauseAt(step move.Step) { r.hooks.PauseAt(string(step)) }
 
-func (r *rig) resume(step move.Step) {
-	testbed.Must(r.t, os.Remove(filepath.Join(r.hooks, "pause-"+string(step))))
-}
+func (r *rig) resume(step move.Step) { r.hooks.Resume(string(step)) }
 
 // awaitPause returns the proxy whose move is waiting at a step.
 func (r *rig) awaitPause(step move.Step) *testbed.Proxy {
 	r.t.Helper()
-	path, i := filepath.Join(r.hooks, "at-"+string(step)), -1
-	testbed.Eventually(r.t, "the move to reach "+string(step), func() bool {
-		pid, _ := os.ReadFile(path)
-		i = slices.IndexFunc(r.Proxies, func(p *testbed.Proxy) bool { return strconv.Itoa(p.PID()) == string(pid) })
-		return i >= 0
-	})
-	testbed.Must(r.t, os.Remove(path))
-	return r.Proxies[i]
+	return r.hooks.AwaitPause(string(step), r.Proxies)
 }
 
 // change is a proxyctl command that is under way.
@@ -213,10 +178,7 @@ func (r *rig) startTraffic(config history.Config) *history.Traffic {
 	r.t.Helper()
 	config.Protocol, config.Addrs, config.Dial = r.protocol, r.Addrs(pool), r.operator.DialContext
 	config.Keys, config.Pace = cmp.Or(config.Keys, 128), 5*time.Millisecond
-	traffic, err := history.Start(config)
-	testbed.Must(r.t, err)
-	r.t.Cleanup(func() { traffic.Stop() })
-	return traffic
+	return testbed.StartTraffic(r.t, config)
 }
 
 // checkHistory stops the traffic, which one cache must be able to have served.
@@ -227,23 +189,4 @@ func (r *rig) checkHistory(traffic *history.Traffic) history.Report {
 		r.t.Error("the history is not linearizable")
 	}
 	return report
-}
-
-// owners returns the node of each key.
-func (r *rig) owners(keys []string) map[string]string {
-	r.t.Helper()
-	owners := map[string]string{}
-	for line := range strings.Lines(r.MustCtl(append([]string{"locate"}, keys...)...)) {
-		node, key, _ := strings.Cut(strings.TrimSpace(line), "\t")
-		owners[key] = node
-	}
-	return owners
-}
-
-func keyNames(prefix string, n int) []string {
-	keys := make([]string, n)
-	for i := range keys {
-		keys[i] = fmt.Sprint(prefix, i)
-	}
-	return keys
 }

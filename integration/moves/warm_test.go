@@ -10,9 +10,9 @@ import (
 )
 
 func TestMovesKeepEveryHit(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		r := startRig(t, protocol, 3, patient)
-		resting := keyNames("resting:", 2000)
+		resting := testbed.KeyNames("resting:", 2000)
 		r.client(r.Proxies[0]).set(resting, "v")
 		traffic := r.startTraffic(history.Config{Timeout: testbed.Patience})
 		for _, args := range [][]string{
@@ -40,9 +40,9 @@ func TestMovesKeepEveryHit(t *testing.T) {
 }
 
 func TestCheckerFailsWithoutCatchUp(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		r := startRig(t, protocol, 3, patient)
-		r.setHook("no-catch-up")
+		r.hooks.SkipCatchUp()
 		traffic := r.startTraffic(history.Config{Timeout: testbed.Patience})
 		c, _ := r.beginUntil(move.CatchUp, "set-distribution", "modulo")
 		testbed.Must(t, traffic.Await(500))
@@ -56,9 +56,9 @@ func TestCheckerFailsWithoutCatchUp(t *testing.T) {
 }
 
 func TestAbortDuringHoldLosesNothing(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		r := startRig(t, protocol, 3, patient)
-		resting := keyNames("resting:", 500)
+		resting := testbed.KeyNames("resting:", 500)
 		r.client(r.Proxies[0]).set(resting, "v")
 		traffic := r.startTraffic(history.Config{Timeout: testbed.Patience})
 		c, _ := r.beginUntil(move.Switch, r.addSpare()...)

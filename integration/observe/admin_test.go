@@ -55,7 +55,7 @@ func TestOnlySoManyJobsOnKeysRunAtOnce(t *testing.T) {
 		})
 	}
 	purge := func() testbed.Result { return p.Ctl("purge", "--prefix", "k", "--dry-run") }
-	testbed.Retry(t, "a refusal", func() error { return hasAll(purge().String(), "already runs 8") })
+	testbed.Retry(t, "a refusal", func() error { return testbed.CheckText(purge().String(), "already runs 8") })
 	hangUp()
 	testbed.Eventually(t, "the traces to end", func() bool { return purge().Code == 0 })
 }

@@ -80,7 +80,7 @@ func (b *browser) await(selector string, texts ...string) {
 	b.t.Helper()
 	testbed.Retry(b.t, selector, func() error {
 		shown := b.eval(`(e => e?.checkVisibility() ? "shown: " + e.innerText : "hidden")(document.querySelector(%q))`, selector)
-		return hasAll(shown, append(texts, "shown: ")...)
+		return testbed.CheckText(shown, append(texts, "shown: ")...)
 	})
 }
 

@@ -3,7 +3,6 @@ package observe
 import (
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -19,7 +18,8 @@ const markup = "<img/src=x/onerror=document.title=1>"
 func TestDashboard(t *testing.T) {
 	servers := testbed.StartServers(t, testbed.Redis, 5)
 	spare, other := servers[3], servers[4]
-	moves, host := newHooks(t)
+	moves := testbed.NewMoveHooks(t)
+	host := moves.Attach(testbed.Host{})
 	c := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, pool, servers[:3], patient), testbed.Pool(t, "pages", servers[4:], patient)), host, host, host)
 	c.Start()
 	stock(t, c.Proxies[0].Addr(pool))
@@ -56,7 +56,7 @@ func TestDashboard(t *testing.T) {
 	b.press(kb.Escape)
 
 	t.Log("a move is started, watched and aborted, then run to its end")
-	resume := moves.pauseAt("catch-up")
+	moves.PauseAt("catch-up")
 	b.tabTo("#add-weight")
 	b.tabTo("#add-addr") // which selects its text
 	b.press(spare.Addr + kb.Enter)
@@ -67,7 +67,7 @@ func TestDashboard(t *testing.T) {
 	b.look("moving", wide, "dark")
 	b.activate("#abort")
 	b.await("#move", "aborted", "unchanged")
-	resume()
+	moves.Resume("catch-up")
 	b.await("#move-title", "Last move")
 	spare.Do("MSET", "theirs:1", "x", "theirs:2", "x")
 	b.activate("#review")
@@ -102,7 +102,7 @@ func TestDashboard(t *testing.T) {
 	b.press(kb.Escape)
 	b.tabTo("#cold")
 	b.press(" ")
-	spare.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "maxmemory", fmt.Sprint(usedMemory(t, spare)+400<<10))
+	spare.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "maxmemory", fmt.Sprint(spare.StatInt("used_memory")+400<<10))
 	b.activate("#review")
 	b.await("#plan", "Afterwards", "the keys do not fit", spare.Addr+" holds")
 	b.look("no-room", wide, "light")
@@ -142,17 +142,11 @@ func TestDashboard(t *testing.T) {
 	b.await("#health", "problem")
 }
 
-func usedMemory(t *testing.T, s *testbed.Server) int {
-	used, err := strconv.Atoi(s.Stat("used_memory"))
-	testbed.Must(t, err)
-	return used
-}
-
 func TestOnlyThePageIsServedWithoutTheSecret(t *testing.T) {
 	t.Parallel()
 	secretFile := t.TempDir() + "/secret"
 	const secret = "a-secret-of-some-length-for-the-test"
-	writeFile(t, secretFile, secret)
+	testbed.WriteFile(t, secretFile, secret)
 	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 1))), "--secret-file", secretFile)
 	byName := func(r *http.Request) { r.Host = adminHost }
 	withSecret := func(r *http.Request) { r.Header.Set("Authorization", "Bearer "+secret) }

@@ -72,7 +72,7 @@ func TestNoValueOrSecretIsShown(t *testing.T) {
 		testbed.Pool(t, "mc", testbed.StartServers(t, testbed.Memcached, 1), "backend_user: app", "backend_password: hush-mc"),
 	)
 	secretFile := t.TempDir() + "/secret"
-	writeFile(t, secretFile, "hush-cluster-secret-of-some-length")
+	testbed.WriteFile(t, secretFile, "hush-cluster-secret-of-some-length")
 	// Without --take-over it would wait for the servers that refuse their passwords.
 	p := testbed.StartProxy(t, topology, "--data-dir", t.TempDir(), "--take-over", "--secret-file", secretFile, "--log-level", "debug")
 
@@ -102,7 +102,7 @@ func TestNoValueOrSecretIsShown(t *testing.T) {
 		"password:hush", `password: "hush`, "pasword: hush",
 	} {
 		before := len(p.Log())
-		writeFile(t, p.Config, strings.Replace(topology, "password: hush-client", line, 1))
+		testbed.WriteFile(t, p.Config, strings.Replace(topology, "password: hush-client", line, 1))
 		p.Signal(syscall.SIGHUP)
 		testbed.Eventually(t, fmt.Sprint("reload ", i), func() bool { return strings.Contains(p.Log()[before:], "topology") })
 	}

@@ -27,7 +27,7 @@ type scrape string
 func (s scrape) sum(selector string) float64 {
 	words, total := strings.Fields(selector), -1.0
 	for _, series := range regexp.MustCompile(`(?m)^ringproxy_`+words[0]+`(\{.*\})? (.*)$`).FindAllStringSubmatch(string(s), -1) {
-		if value, err := strconv.ParseFloat(series[2], 64); err == nil && hasAll(series[1], words[1:]...) == nil {
+		if value, err := strconv.ParseFloat(series[2], 64); err == nil && testbed.CheckText(series[1], words[1:]...) == nil {
 			total = max(total, 0) + value
 		}
 	}
@@ -89,7 +89,8 @@ func TestMetricsCountExactly(t *testing.T) {
 func TestMetricsFollowAMoveAndAnElection(t *testing.T) {
 	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 2)
-	moves, host := newHooks(t)
+	moves := testbed.NewMoveHooks(t)
+	host := moves.Attach(testbed.Host{})
 	c := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, pool, servers, patient)), host, host, host)
 	c.Start()
 	for _, key := range c.Proxies[0].KeysOn(pool, "b", 7) {
@@ -97,10 +98,11 @@ func TestMetricsFollowAMoveAndAnElection(t *testing.T) {
 	}
 	awaitMetrics(t, map[string]float64{`raft_is_leader`: 1, `raft_has_leader`: 3, `raft_member_in_touch`: 3, `raft_voters`: 9}, c.Proxies...)
 
-	resume, removed := moves.pauseAt("catch-up"), make(chan testbed.Result, 1)
+	moves.PauseAt("catch-up")
+	removed := make(chan testbed.Result, 1)
 	go func() { removed <- c.Ctl("remove-node", "b", "--yes") }()
 	awaitMetrics(t, map[string]float64{`move_running`: 3, `move_progress_ratio step="catch-up"`: 0}, c.Proxies...)
-	resume()
+	moves.Resume("catch-up")
 	(<-removed).Must(t)
 	awaitMetrics(t, map[string]float64{`move_running`: 0, `moves_total`: 3, `move_keys_moved`: 3 * 7, `node_up node="b"`: -1}, c.Proxies...)
 
@@ -120,8 +122,8 @@ func TestAlertRules(t *testing.T) {
 	promtool := testbed.Program(t, "promtool")
 	testbed.Host{}.Exec(t, promtool, "check", "rules", absolute(t, alertsFile)).Must(t)
 	testbed.Host{}.Exec(t, promtool, "test", "rules", absolute(t, cases)).Must(t)
-	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(readFile(t, alertsFile), -1) {
-		if !strings.Contains(readFile(t, cases), `"`+alert[1]+`"`) {
+	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(testbed.ReadFile(t, alertsFile), -1) {
+		if !strings.Contains(testbed.ReadFile(t, cases), `"`+alert[1]+`"`) {
 			t.Errorf("%s never fires in %s", alert[1], cases)
 		}
 	}
@@ -133,7 +135,7 @@ func TestGrafanaQueriesParse(t *testing.T) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	testbed.Must(t, json.Unmarshal([]byte(readFile(t, grafanaFile)), &dashboard))
+	testbed.Must(t, json.Unmarshal([]byte(testbed.ReadFile(t, grafanaFile)), &dashboard))
 	rules, queries := "groups:\n- name: grafana\n  rules:\n", 0
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
@@ -145,7 +147,7 @@ func TestGrafanaQueriesParse(t *testing.T) {
 		t.Fatal("the dashboard has no queries")
 	}
 	path := filepath.Join(t.TempDir(), "rules.yml")
-	writeFile(t, path, rules)
+	testbed.WriteFile(t, path, rules)
 	testbed.Host{}.Exec(t, testbed.Program(t, "promtool"), "check", "rules", path).Must(t)
 }
 

@@ -39,7 +39,7 @@ func TestRedisClusterIsShownByItsPrimaries(t *testing.T) {
 	}
 	b.look("redis-cluster", wide, "light")
 	b.look("redis-cluster-narrow", narrow, "light")
-	awaitOutput(t, p, "top", servers[2].Addr, hottest)
+	p.AwaitOutput("top", servers[2].Addr, hottest)
 
 	owner.Kill()
 	awaitMetrics(t, map[string]float64{"node_up": 2, "node_up" + ofOwner: 0}, p)

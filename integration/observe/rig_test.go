@@ -5,13 +5,10 @@ package observe
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -46,56 +43,15 @@ func get(t *testing.T, p *testbed.Proxy, path string, prepare ...func(*http.Requ
 	return response.StatusCode, string(body)
 }
 
-func liveView(t *testing.T, p *testbed.Proxy) (view api.Live) {
+func liveView(t *testing.T, p *testbed.Proxy) api.Live {
 	t.Helper()
-	testbed.Must(t, json.Unmarshal([]byte(p.MustCtl("top", "--json")), &view))
-	return view
-}
-
-// awaitOutput runs proxyctl until its output has each of the texts.
-func awaitOutput(t *testing.T, p *testbed.Proxy, command string, texts ...string) {
-	t.Helper()
-	testbed.Retry(t, "proxyctl "+command, func() error { return hasAll(p.Ctl(command).String(), texts...) })
-}
-
-func hasAll(text string, wanted ...string) error {
-	for _, want := range wanted {
-		if !strings.Contains(text, want) {
-			return fmt.Errorf("no %q in:\n%s", want, text)
-		}
-	}
-	return nil
-}
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	testbed.Must(t, err)
-	return string(text)
+	return testbed.Decode[api.Live](t, p.MustCtl("top", "--json"))
 }
 
 func secretOf(t *testing.T, c *testbed.Cluster) string {
-	lines := bufio.NewScanner(strings.NewReader(readFile(t, c.SecretFile)))
+	lines := bufio.NewScanner(strings.NewReader(testbed.ReadFile(t, c.SecretFile)))
 	lines.Scan()
 	return lines.Text()
-}
-
-// hooks steers the moves of proxies that run on its host.
-type hooks struct {
-	t   *testing.T
-	dir string
-}
-
-func newHooks(t *testing.T) (hooks, testbed.Host) {
-	h := hooks{t, t.TempDir()}
-	return h, testbed.Host{Env: []string{"RINGPROXY_MOVE_HOOKS=" + h.dir}}
-}
-
-// pauseAt makes moves wait at a step until resume is called.
-func (h hooks) pauseAt(step string) (resume func()) {
-	path := filepath.Join(h.dir, "pause-"+step)
-	testbed.Must(h.t, os.WriteFile(path, nil, 0o600))
-	return func() { testbed.Must(h.t, os.Remove(path)) }
 }
 
 const shopKeys = 5000
@@ -141,9 +97,4 @@ func browse(t *testing.T, addrs []string, pipeline int, extra ...string) {
 			}
 		})
 	}
-}
-
-func writeFile(t *testing.T, path, text string) {
-	t.Helper()
-	testbed.Must(t, os.WriteFile(path, []byte(text), 0o600))
 }

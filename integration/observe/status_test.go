@@ -23,12 +23,12 @@ func TestStatusNamesWhatOnlyAnotherProxyKnows(t *testing.T) {
 	c := testbed.NewCluster(t, topology, right, right, wrong)
 	c.Start()
 	asked := c.Proxies[0]
-	awaitOutput(t, asked, "status", "node a ("+servers[0].Addr+") cannot be reached from proxy p3", "Remedy:  check the network and the backend password")
+	asked.AwaitOutput("status", "node a ("+servers[0].Addr+") cannot be reached from proxy p3", "Remedy:  check the network and the backend password")
 
 	for range 3 {
 		c.Proxies[1].Dial("pages")
 	}
-	awaitOutput(t, asked, "status", "proxy p2, within the last minute: refusing clients", "Remedy:  raise limits.clients")
+	asked.AwaitOutput("status", "proxy p2, within the last minute: refusing clients", "Remedy:  raise limits.clients")
 	if text := asked.MustCtl("status"); strings.Count(text, "Problem: ") != strings.Count(text, "Remedy:  ") {
 		t.Errorf("a problem lacks its remedy:\n%s", text)
 	}
@@ -38,14 +38,9 @@ func TestStatusNamesWhatOnlyAnotherProxyKnows(t *testing.T) {
 func expectProblems(t *testing.T, p *testbed.Proxy, kind string, texts ...string) {
 	t.Helper()
 	problems := p.Status().ProblemsOf(kind)
-	if err := hasAll(fmt.Sprint(problems), texts...); err != nil || len(problems) != len(texts) {
+	if err := testbed.CheckText(fmt.Sprint(problems), texts...); err != nil || len(problems) != len(texts) {
 		t.Errorf("%s lists %d problems of kind %s, want %q:\n%v", p.Name, len(problems), kind, texts, problems)
 	}
-}
-
-func awaitProblem(t *testing.T, p *testbed.Proxy, kind, text string) {
-	t.Helper()
-	testbed.Retry(t, "a problem of kind "+kind, func() error { return hasAll(fmt.Sprint(p.Status().ProblemsOf(kind)), text) })
 }
 
 func TestStatusNamesRefusedWritesAndLostKeys(t *testing.T) {
@@ -58,27 +53,27 @@ func TestStatusNamesRefusedWritesAndLostKeys(t *testing.T) {
 	asked := c.Proxies[0]
 	stock(t, asked.Addr(pool))
 	for _, p := range c.Proxies {
-		awaitOutput(t, p, "status", "No problems.")
+		p.AwaitOutput("status", "No problems.")
 	}
 
 	durable.Restart()
-	awaitOutput(t, asked, "status", "No problems.")
+	asked.AwaitOutput("status", "No problems.")
 	diskless.Restart()
 	pages.Restart()
 	restarts := []string{"node a (" + diskless.Addr + ") restarted empty, and lost its keys", "node a (" + pages.Addr + ") restarted empty"}
 	for _, p := range c.Proxies {
-		awaitProblem(t, p, "keys-lost", restarts[0])
-		awaitProblem(t, p, "keys-lost", restarts[1])
+		p.AwaitProblem("keys-lost", restarts[0])
+		p.AwaitProblem("keys-lost", restarts[1])
 	}
 	expectProblems(t, asked, "keys-lost", restarts...)
 	asked.Restart() // it learns of them from the others
-	awaitProblem(t, asked, "keys-lost", restarts[0])
+	asked.AwaitProblem("keys-lost", restarts[0])
 
 	c.Proxies[1].Kill()
 	c.Proxies[2].Kill()
-	awaitOutput(t, asked, "status", "there is no leader")
+	asked.AwaitOutput("status", "there is no leader")
 	durable.Do("CONFIG", "SET", "maxmemory", "1")
-	awaitOutput(t, asked, "status", "node b ("+durable.Addr+") refuses writes: it is at maxmemory", "Remedy:  raise its maxmemory")
+	asked.AwaitOutput("status", "node b ("+durable.Addr+") refuses writes: it is at maxmemory", "Remedy:  raise its maxmemory")
 	expectProblems(t, asked, "refuses-writes", "(OOM)")
 	durable.Do("CONFIG", "SET", "maxmemory", "0")
 	testbed.Eventually(t, "the problem to go", func() bool { return len(asked.Status().ProblemsOf("refuses-writes")) == 0 })

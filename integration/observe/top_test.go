@@ -42,9 +42,9 @@ func TestTopCoversTheWholeCluster(t *testing.T) {
 	testbed.Retry(t, "the slow write", func() error {
 		servers[0].Do("CLIENT", "PAUSE", "300", "WRITE")
 		writer.Do("SET", slowKey, "v")
-		return hasAll(fmt.Sprintf("%+v", liveView(t, asked).Pools[0].Slow), "Proxy:"+asked.ID+" Node:a Key:"+slowKey+" Write:true")
+		return testbed.CheckText(fmt.Sprintf("%+v", liveView(t, asked).Pools[0].Slow), "Proxy:"+asked.ID+" Node:a Key:"+slowKey+" Write:true")
 	})
-	awaitOutput(t, asked, "top", "traffic of 3 of 3 proxies", "leader", hottest, "SLOW", "leading the cluster")
+	asked.AwaitOutput("top", "traffic of 3 of 3 proxies", "leader", hottest, "SLOW", "leading the cluster")
 	t.Log(asked.MustCtl("top"))
 
 	// A frozen leader, and then no quorum, leave the proxy's own view.
@@ -54,7 +54,7 @@ func TestTopCoversTheWholeCluster(t *testing.T) {
 	if view := liveView(t, asked); len(view.Proxies) != 1 || view.Proxies[0].ID != asked.ID {
 		t.Errorf("the view covers %+v", view.Proxies)
 	}
-	awaitOutput(t, asked, "top", "traffic of 1 of 3 proxies", "not counted", "there is no leader")
+	asked.AwaitOutput("top", "traffic of 1 of 3 proxies", "not counted", "there is no leader")
 }
 
 func TestTopOnATerminal(t *testing.T) {
@@ -73,7 +73,7 @@ func TestTopOnATerminal(t *testing.T) {
 	go func() { _, _ = io.Copy(screen, terminal) }() // ends with an error when top does
 	await := func(text string) {
 		t.Helper()
-		testbed.Retry(t, "the screen", func() error { return hasAll(readFile(t, screen.Name()), text) })
+		testbed.Retry(t, "the screen", func() error { return testbed.CheckText(testbed.ReadFile(t, screen.Name()), text) })
 	}
 
 	await(`evil\x1b]0;title\a`)
@@ -83,7 +83,7 @@ func TestTopOnATerminal(t *testing.T) {
 	testbed.Must(t, err)
 	await("\x1b[?1049l") // the screen that it found
 	testbed.Must(t, top.Wait())
-	for frame := range strings.SplitSeq(readFile(t, screen.Name()), "\x1b[H") {
+	for frame := range strings.SplitSeq(testbed.ReadFile(t, screen.Name()), "\x1b[H") {
 		if strings.Count(frame, "\n") >= rows || strings.Contains(frame, "\a") {
 			t.Errorf("a frame overflows %d rows or obeys a key: %q", rows, frame)
 		}

@@ -7,67 +7,60 @@ import (
 	"testing"
 
 	"ringproxy/integration/testbed"
+	"ringproxy/router"
 )
 
 func alias(s *testbed.Server) string { return "localhost:" + testbed.Port(s.Addr) }
 
 func TestOneServerAsTwoNodes(t *testing.T) {
-	t.Parallel()
-	for _, protocol := range protocols {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			servers := testbed.StartServers(t, protocol, 3)
-			twins := func() string {
-				return testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), "cache", protocol, []string{servers[0].Addr, alias(servers[0]), servers[1].Addr}))
-			}
-			awaitTwins := func(p *testbed.Proxy, remedy string) {
-				testbed.Eventually(t, "status to list the twins", func() bool {
-					text := p.Ctl("status").Stdout
-					return strings.Count(text, "are the same server") == 1 && strings.Contains(text, remedy)
-				})
-			}
-			p := stored(t, twins())
-			p.Launch()
-			testbed.Eventually(t, "a refusal", func() bool { return !p.Running() })
-			if p.Wait() != 1 || !strings.Contains(p.Log(), "are the same server") || len(testbed.Contents(t, p.DataDir)) > 0 {
-				t.Fatalf("it was not refused:\n%s", p.Log())
-			}
-			inMemory := testbed.StartProxy(t, twins())
-			awaitTwins(inMemory, "SIGHUP")
-			inMemory.Stop()
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		servers := testbed.StartServers(t, protocol, 3)
+		twins := func() string {
+			return testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), "cache", protocol, []string{servers[0].Addr, alias(servers[0]), servers[1].Addr}))
+		}
+		awaitTwins := func(p *testbed.Proxy, remedy string) {
+			testbed.Eventually(t, "status to list the twins", func() bool {
+				text := p.Ctl("status").Stdout
+				return strings.Count(text, "are the same server") == 1 && strings.Contains(text, remedy)
+			})
+		}
+		p := stored(t, twins())
+		p.Launch()
+		testbed.Eventually(t, "a refusal", func() bool { return !p.Running() })
+		if p.Wait() != 1 || !strings.Contains(p.Log(), "are the same server") || len(testbed.Contents(t, p.DataDir)) > 0 {
+			t.Fatalf("it was not refused:\n%s", p.Log())
+		}
+		inMemory := testbed.StartProxy(t, twins())
+		awaitTwins(inMemory, "SIGHUP")
+		inMemory.Stop()
 
-			// They get past the founding while their server is down. The remedy is followed.
-			servers[0].Kill()
-			p.Start()
-			servers[0].Start()
-			awaitTwins(p, "proxyctl export")
-			cluster := awaitOwner(t, "", servers[:2]...)
-			p.WriteFile("topology.yaml", strings.Replace(p.MustCtl("export"), alias(servers[0]), servers[2].Addr, 1))
-			loseDirectory(t, p)
-			refused(t, p, "--take-over="+cluster)
-			p.Args = append(p.Args, "--take-over="+cluster)
-			p.Start()
-			p.MustCtl("remove-node", "c", "--yes")
-			if problems := p.Status().Problems; len(problems) > 0 {
-				t.Errorf("it reports %v", problems)
-			}
-		})
-	}
+		// They get past the founding while their server is down. The remedy is followed.
+		servers[0].Kill()
+		p.Start()
+		servers[0].Start()
+		awaitTwins(p, "proxyctl export")
+		cluster := awaitOwner(t, "", servers[:2]...)
+		p.WriteFile("topology.yaml", strings.Replace(p.MustCtl("export"), alias(servers[0]), servers[2].Addr, 1))
+		p.LoseDataDir()
+		refused(t, p, "--take-over="+cluster)
+		p.Args = append(p.Args, "--take-over="+cluster)
+		p.Start()
+		p.MustCtl("remove-node", "c", "--yes")
+		if problems := p.Status().Problems; len(problems) > 0 {
+			t.Errorf("it reports %v", problems)
+		}
+	})
 }
 
 // Nodes with the very same address are no slip: validate accepts them, with a warning.
 func TestTwoNodesMayNameOneAddress(t *testing.T) {
-	t.Parallel()
-	for _, protocol := range protocols {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			addr := testbed.StartServers(t, protocol, 1)[0].Addr
-			p := started(stored(t, testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), "cache", protocol, []string{addr, addr}))))
-			if problems := p.Status().Problems; len(problems) > 0 {
-				t.Errorf("it reports %v", problems)
-			}
-		})
-	}
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		addr := testbed.StartServers(t, protocol, 1)[0].Addr
+		p := started(stored(t, testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), "cache", protocol, []string{addr, addr}))))
+		if problems := p.Status().Problems; len(problems) > 0 {
+			t.Errorf("it reports %v", problems)
+		}
+	})
 }
 
 func TestRespellingAPrimary(t *testing.T) {

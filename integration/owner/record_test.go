@@ -89,28 +89,24 @@ func TestRecordIsWatchedOnAServerThatEvicts(t *testing.T) {
 }
 
 func TestRecordThatKeepsVanishingIsRewrittenSoon(t *testing.T) {
-	t.Parallel()
-	for _, protocol := range protocols {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			server := testbed.StartServers(t, protocol, 1)[0]
-			started(stored(t, file(t, server)))
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		server := testbed.StartServers(t, protocol, 1)[0]
+		started(stored(t, file(t, server)))
+		awaitOwner(t, "", server)
+		began, c := time.Now(), server.Dial()
+		const losses = 8 // which take 16 s at the usual pace
+		for range losses {
+			if protocol == testbed.Redis {
+				c.Do("FLUSHALL")
+			} else {
+				c.Exchange("delete "+router.OwnerKey+"\r\n", "DELETED\r\n")
+			}
 			awaitOwner(t, "", server)
-			began, c := time.Now(), server.Dial()
-			const losses = 8 // which take 16 s at the usual pace
-			for range losses {
-				if protocol == testbed.Redis {
-					c.Do("FLUSHALL")
-				} else {
-					c.Exchange("delete "+router.OwnerKey+"\r\n", "DELETED\r\n")
-				}
-				awaitOwner(t, "", server)
-			}
-			if took := time.Since(began); took > losses*time.Second {
-				t.Errorf("%d rewrites took %v", losses, took)
-			}
-		})
-	}
+		}
+		if took := time.Since(began); took > losses*time.Second {
+			t.Errorf("%d rewrites took %v", losses, took)
+		}
+	})
 }
 
 func TestTakeOverIsNoticedAndHarmlessIfLeftInPlace(t *testing.T) {
@@ -145,7 +141,7 @@ func TestTakeOverLeftInPlaceDoesNotCoverALostDirectory(t *testing.T) {
 	p.MustCtl("add-node", "b", servers[1].Addr)
 	cluster := awaitOwner(t, "", servers...)
 	awaitRefresh(t, servers[0])
-	loseDirectory(t, p)
+	p.LoseDataDir()
 	refused(t, p, "counts only once")
 
 	// A proxy with no directory deletes the record, so that it needs the flag once.
@@ -161,7 +157,7 @@ func TestOldCopyOfADirectoryIsReported(t *testing.T) {
 	testbed.Must(t, os.CopyFS(backup, os.DirFS(p.DataDir)))
 	p.MustCtl("add-node", "b", servers[1].Addr)
 	cluster := awaitOwner(t, "", servers...)
-	loseDirectory(t, p)
+	p.LoseDataDir()
 	testbed.Must(t, os.Rename(backup, p.DataDir))
 	p.Start()
 	awaitConflict(t, p, "may be an old copy")

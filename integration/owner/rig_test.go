@@ -4,9 +4,7 @@ package owner
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,12 +16,7 @@ import (
 
 // TestMain runs more tests at once than there are cores: they spend their time
 // waiting for records to be refreshed or to grow old.
-func TestMain(m *testing.M) {
-	if err := flag.Set("test.parallel", "12"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testbed.RunParallel(m, 12) }
 
 type record struct {
 	Cluster, Written string
@@ -33,16 +26,9 @@ type record struct {
 
 // valueOn returns a key's value on a server, or "".
 func valueOn(s *testbed.Server, key string) string {
-	c := s.Dial()
+	c := s.Client()
 	defer c.Close()
-	var reply string
-	if s.Protocol == testbed.Memcached {
-		c.Send("get " + key + "\r\n")
-		reply = c.ReadThrough("END\r\n")
-	} else {
-		reply = c.Do("GET", key)
-	}
-	return strings.Split(reply, "\r\n")[1]
+	return c.Get(key)
 }
 
 func recordOn(s *testbed.Server) (r record) {
@@ -92,25 +78,14 @@ func started(p *testbed.Proxy) *testbed.Proxy {
 	return p
 }
 
-func loseDirectory(t *testing.T, p *testbed.Proxy) {
-	p.Kill()
-	testbed.Must(t, os.RemoveAll(p.DataDir))
-}
-
 // refused starts a proxy that must exit, having stored nothing and said each thing.
 func refused(t *testing.T, p *testbed.Proxy, says ...string) {
 	t.Helper()
-	before := len(p.Log())
-	p.Launch()
-	code, log := p.Wait(), p.Log()[before:]
+	code, log := p.RunToExit()
 	if code != 1 || strings.Contains(log, "msg=serving") {
 		t.Errorf("it ended with %d:\n%s", code, log)
 	}
-	for _, want := range append(says, "--join", "serve --take-over=") {
-		if !strings.Contains(log, want) {
-			t.Errorf("the refusal lacks %q:\n%s", want, log)
-		}
-	}
+	testbed.ExpectTextOf(t, "the refusal", log, append(says, "--join", "serve --take-over=")...)
 	if p.DataDir != "" && len(testbed.Contents(t, p.DataDir)) > 0 {
 		t.Errorf("it stored %v", testbed.Contents(t, p.DataDir))
 	}
@@ -123,11 +98,7 @@ func awaitExit(t *testing.T, p *testbed.Proxy, says ...string) {
 	if code := p.Wait(); code != 1 {
 		t.Errorf("it ended with %d", code)
 	}
-	for _, want := range append(says, "--join", "serve --take-over=") {
-		if !strings.Contains(p.Log(), want) {
-			t.Errorf("the refusal lacks %q:\n%s", want, p.Log())
-		}
-	}
+	testbed.ExpectTextOf(t, "the refusal", p.Log(), append(says, "--join", "serve --take-over=")...)
 }
 
 // awaitConflict waits until status lists a second owner in those words, or none

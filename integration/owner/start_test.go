@@ -10,40 +10,34 @@ import (
 	"ringproxy/router"
 )
 
-var protocols = []router.Protocol{testbed.Redis, testbed.Memcached}
-
 func TestFounderWithItsFirstFileAndAnEmptyDirectory(t *testing.T) {
-	t.Parallel()
-	for _, protocol := range protocols {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			servers := testbed.StartServers(t, protocol, 3)
-			first := file(t, servers[:2]...)
-			p1 := started(founder(t, first))
-			p2 := started(founder(t, "", "--join", p1.Peer, "--listen", "cache="+testbed.FreeAddr(t)))
-			p1.MustCtl("add-node", "c", servers[2].Addr)
-			cluster := awaitOwner(t, "", servers...)
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		servers := testbed.StartServers(t, protocol, 3)
+		first := file(t, servers[:2]...)
+		p1 := started(founder(t, first))
+		p2 := started(founder(t, "", "--join", p1.Peer, "--listen", "cache="+testbed.FreeAddr(t)))
+		p1.MustCtl("add-node", "c", servers[2].Addr)
+		cluster := awaitOwner(t, "", servers...)
 
-			// The other has no quorum, so only its peer address shows that it runs.
-			loseDirectory(t, p1)
-			refused(t, p1, "is running, and places keys otherwise", p2.Peer, "--take-over="+cluster)
-			refused(t, testbed.Host{}.NewProxy(t, file(t, servers...)), "which is running.")
-			loseDirectory(t, p2)
-			refused(t, p1, "which places keys otherwise")
-			p1.Args = append(p1.Args, "--join", p1.Peer, "--expect", "1")
-			refused(t, p1, "which places keys otherwise")
+		// The other has no quorum, so only its peer address shows that it runs.
+		p1.LoseDataDir()
+		refused(t, p1, "is running, and places keys otherwise", p2.Peer, "--take-over="+cluster)
+		refused(t, testbed.Host{}.NewProxy(t, file(t, servers...)), "which is running.")
+		p2.LoseDataDir()
+		refused(t, p1, "which places keys otherwise")
+		p1.Args = append(p1.Args, "--join", p1.Peer, "--expect", "1")
+		refused(t, p1, "which places keys otherwise")
 
-			// The last placement needs no flag, even under another name.
-			heir := started(stored(t, testbed.Topology(testbed.Pool(t, "renamed", servers))))
-			awaitOwner(t, cluster, servers...)
-			testbed.Eventually(t, "the dead cluster's markers to go", func() bool {
-				return !slices.ContainsFunc(servers, func(s *testbed.Server) bool { return valueOn(s, router.MarkerKey(cluster, "cache")) != "" })
-			})
-			heir.MustCtl("remove-node", "c", "--yes")
-			testbed.Eventually(t, "the record to leave with the server", func() bool { return recordOn(servers[2]).Cluster == "" })
-			awaitConflict(t, heir, "")
+		// The last placement needs no flag, even under another name.
+		heir := started(stored(t, testbed.Topology(testbed.Pool(t, "renamed", servers))))
+		awaitOwner(t, cluster, servers...)
+		testbed.Eventually(t, "the dead cluster's markers to go", func() bool {
+			return !slices.ContainsFunc(servers, func(s *testbed.Server) bool { return valueOn(s, router.MarkerKey(cluster, "cache")) != "" })
 		})
-	}
+		heir.MustCtl("remove-node", "c", "--yes")
+		testbed.Eventually(t, "the record to leave with the server", func() bool { return recordOn(servers[2]).Cluster == "" })
+		awaitConflict(t, heir, "")
+	})
 }
 
 func TestEveryDirectoryLostUnderExpect(t *testing.T) {
@@ -53,7 +47,7 @@ func TestEveryDirectoryLostUnderExpect(t *testing.T) {
 	cluster := awaitOwner(t, "", server)
 	c.Proxies[0].Dial("cache").Exchange("SET a 1\r\nDBSIZE\r\n", "+OK\r\n:1\r\n")
 	for _, p := range c.Proxies {
-		loseDirectory(t, p)
+		p.LoseDataDir()
 	}
 	c.Start() // each finds the others at the addresses in the record, but in no cluster
 	awaitOwner(t, cluster, server)
@@ -74,7 +68,7 @@ func TestReplicasAreAskedToo(t *testing.T) {
 
 	// The first file names a primary that has since been deposed, and is empty.
 	p.Dial("cache").Exchange("SET a 1\r\n", "+OK\r\n")
-	loseDirectory(t, p)
+	p.LoseDataDir()
 	group[0].Start()
 	p.Start()
 	p.AwaitWhole()

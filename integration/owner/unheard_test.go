@@ -2,7 +2,6 @@ package owner
 
 import (
 	"net"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -122,7 +121,7 @@ func TestRecordOnAServerThatAnswersLateStopsEveryProxy(t *testing.T) {
 	if left := valueOn(servers[0], router.MarkerKey(mistaken, "cache")); left != "" {
 		t.Errorf("it left the marker %q", left)
 	}
-	testbed.Must(t, os.RemoveAll(first.DataDir))
+	first.LoseDataDir()
 	heir := started(stored(t, file(t, servers...)))
 	awaitOwner(t, cluster, servers...)
 	awaitConflict(t, heir, "")
@@ -158,19 +157,15 @@ func TestServerThatWasLateAndFreeIsLikeAnyOther(t *testing.T) {
 }
 
 func TestProxyWithoutADirectoryStopsWhenAClusterMovesItsKeys(t *testing.T) {
-	t.Parallel()
-	for _, protocol := range protocols {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			servers := testbed.StartServers(t, protocol, 3)
-			inMemory := testbed.StartProxy(t, file(t, servers[:2]...))
-			p := started(stored(t, file(t, servers[:2]...)))
-			awaitConflict(t, inMemory, "belong to another cluster")
-			awaitConflict(t, p, "also served by")
-			p.MustCtl("add-node", "c", servers[2].Addr)
-			awaitExit(t, inMemory, "places keys otherwise")
-		})
-	}
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		servers := testbed.StartServers(t, protocol, 3)
+		inMemory := testbed.StartProxy(t, file(t, servers[:2]...))
+		p := started(stored(t, file(t, servers[:2]...)))
+		awaitConflict(t, inMemory, "belong to another cluster")
+		awaitConflict(t, p, "also served by")
+		p.MustCtl("add-node", "c", servers[2].Addr)
+		awaitExit(t, inMemory, "places keys otherwise")
+	})
 }
 
 func TestProxyWithoutADirectoryOutlastsALaterClusterWithAWrongFile(t *testing.T) {

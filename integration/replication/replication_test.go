@@ -20,9 +20,7 @@ const pool = "cache"
 func startCluster(t *testing.T, settings ...string) (*testbed.Cluster, testbed.Group) {
 	group := testbed.StartGroup(t, testbed.Host{}, testbed.Host{})
 	c := testbed.StartCluster(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{group}, settings...)))
-	for _, p := range c.Proxies {
-		p.AwaitWhole()
-	}
+	c.AwaitWhole()
 	return c, group
 }
 

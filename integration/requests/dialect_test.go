@@ -29,14 +29,19 @@ type dialect struct {
 	connections string
 }
 
+const (
+	redisWords     = testbed.Dialect(testbed.Redis)
+	memcachedWords = testbed.Dialect(testbed.Memcached)
+)
+
 var redisDialect = dialect{
 	protocol: testbed.Redis,
-	set:      func(key, value string) string { return resp("SET", key, value) },
-	get:      func(key string) string { return resp("GET", key) },
-	del:      func(key string) string { return resp("DEL", key) },
+	set:      redisWords.SetRequest,
+	get:      redisWords.GetRequest,
+	del:      redisWords.DeleteRequest,
 	incr:     func(key string) string { return resp("INCR", key) },
-	hit:      func(_, value string) string { return testbed.Bulk(value) },
-	getMany:  func(keys ...string) string { return resp(append([]string{"MGET"}, keys...)...) },
+	hit:      redisWords.HitReply,
+	getMany:  redisWords.GetManyRequest,
 	hits: func(_, values []string) string {
 		var reply strings.Builder
 		fmt.Fprintf(&reply, "*%d\r\n", len(values))
@@ -57,12 +62,12 @@ var redisDialect = dialect{
 
 var memcachedDialect = dialect{
 	protocol: testbed.Memcached,
-	set:      func(key, value string) string { return fmt.Sprintf("set %s 0 0 %d\r\n%s\r\n", key, len(value), value) },
-	get:      func(key string) string { return "get " + key + "\r\n" },
-	del:      func(key string) string { return "delete " + key + "\r\n" },
+	set:      memcachedWords.SetRequest,
+	get:      memcachedWords.GetRequest,
+	del:      memcachedWords.DeleteRequest,
 	incr:     func(key string) string { return "incr " + key + " 1\r\n" },
-	hit:      func(key, value string) string { return item(key, value) + "END\r\n" },
-	getMany:  func(keys ...string) string { return "get " + strings.Join(keys, " ") + "\r\n" },
+	hit:      memcachedWords.HitReply,
+	getMany:  memcachedWords.GetManyRequest,
 	hits: func(keys, values []string) string {
 		var reply strings.Builder
 		for i, value := range values {

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -39,13 +38,8 @@ func sized(sample, whole int) int {
 	return sample
 }
 
-func TestMain(m *testing.M) {
-	// These tests spend more time waiting for timeouts than computing.
-	if err := flag.Set("test.parallel", "4"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
+// These tests spend more time waiting for timeouts than computing.
+func TestMain(m *testing.M) { testbed.RunParallel(m, 4) }
 
 // stack is one proxy in front of three servers.
 type stack struct {

@@ -17,7 +17,7 @@ func TestColdReportsTheKeysThatItLost(t *testing.T) {
 	forEachProtocol(t, func(t *testing.T, r *rig) {
 		expectLoss := func(percent int64, args ...string) {
 			t.Helper()
-			foreseen := decode[api.Plan](t, r.MustCtl(append(args, "--dry-run", "--json")...)).Estimates[0].Moving
+			foreseen := testbed.Decode[api.Plan](t, r.MustCtl(append(args, "--dry-run", "--json")...)).Estimates[0].Moving
 			lost, missing := *r.change(args...).KeysLost, int64(len(r.misses(r.Proxies[2])))
 			if share := 100 * lost / restingKeys; lost != missing || lost != foreseen || share < percent-4 || share > percent+4 {
 				t.Errorf("%v: foresaw %d and reported %d lost; %d are missing; want about %d%%", args, foreseen, lost, missing, percent)
@@ -32,7 +32,7 @@ func TestColdReportsTheKeysThatItLost(t *testing.T) {
 
 func TestDeadServersAreReplacedAndRemoved(t *testing.T) {
 	forEachProtocol(t, func(t *testing.T, r *rig) {
-		owners := r.owners()
+		owners := r.Owners(restingNames)
 		expectOnlyLossOf := func(node string) {
 			t.Helper()
 			want := slices.DeleteFunc(slices.Sorted(maps.Keys(owners)), func(key string) bool { return owners[key] != node })
@@ -53,10 +53,10 @@ func TestDeadServersAreReplacedAndRemoved(t *testing.T) {
 		expectOnlyLossOf("a")
 
 		r.servers[1].Kill()
-		expectText(t, r.MustCtl("remove-node", "b", "--cold", "--dry-run"), "an unknown number of keys would be lost")
+		testbed.ExpectText(t, r.MustCtl("remove-node", "b", "--cold", "--dry-run"), "an unknown number of keys would be lost")
 		report := r.MustCtl("remove-node", "b", "--cold", "--yes")
-		expectText(t, report, "an unknown number lost", r.servers[1].Addr+" could not be counted. Its keys were lost; their number is unknown")
-		expectText(t, r.MustCtl("status", "--json"), `"keys_lost": null`)
+		testbed.ExpectText(t, report, "an unknown number lost", r.servers[1].Addr+" could not be counted. Its keys were lost; their number is unknown")
+		testbed.ExpectText(t, r.MustCtl("status", "--json"), `"keys_lost": null`)
 		testbed.Eventually(t, "the metrics to say so", func() bool {
 			metrics := r.Proxies[2].Metrics()
 			return strings.Contains(metrics, `move_keys_lost{pool="cache"} NaN`) && strings.Contains(metrics, `move_losses_unknown{pool="cache"} 1`)

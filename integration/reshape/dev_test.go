@@ -31,7 +31,7 @@ func TestTheCommandsThatDevPrintsWork(t *testing.T) {
 	for line := range strings.SplitSeq(strings.TrimSpace(commands), "\n") {
 		output.WriteString(testbed.Host{}.Exec(t, strings.Fields(line)...).Must(t))
 	}
-	expectText(t, output.String(), "No problems.", "2 keys moved, 0 lost", "ada\ngrace\nedsger\nbarbara\n", "d\tuser:")
+	testbed.ExpectText(t, output.String(), "No problems.", "2 keys moved, 0 lost", "ada\ngrace\nedsger\nbarbara\n", "d\tuser:")
 }
 
 // Each script has a "ringproxy dev" of its own.

@@ -50,7 +50,7 @@ func (s *site) file(pools ...string) string {
 func (s *site) refused(args []string, words ...string) {
 	s.t.Helper()
 	result := s.Ctl(args...)
-	if expectText(s.t, result.Stderr, words...); result.Code != 1 {
+	if testbed.ExpectText(s.t, result.Stderr, words...); result.Code != 1 {
 		s.t.Errorf("want a refusal: %v", result)
 	}
 }
@@ -101,14 +101,14 @@ func TestKeysOfANewServerAreShownAndErasedOnlyWithConsent(t *testing.T) {
 
 			s.refused(with("--yes"), x.Addr, preciousKeys, "--flush")
 			s.refused(with("--flush"), shown, "pass --yes")
-			expectText(t, s.MustCtl(with("--flush", "--dry-run")...), shown)
-			p := decode[api.Plan](t, s.MustCtl(with("--flush", "--dry-run", "--json")...))
+			testbed.ExpectText(t, s.MustCtl(with("--flush", "--dry-run")...), shown)
+			p := testbed.Decode[api.Plan](t, s.MustCtl(with("--flush", "--dry-run", "--json")...))
 			if len(p.Erases) != 1 || p.Erases[0].Addr != x.Addr || !maps.Equal(p.Erases[0].Keys, erase.Counts{0: 500, 3: 1}) || !p.Destructive {
 				t.Errorf("the plan is %+v", p)
 			}
 			expectIntact(t, x)
 
-			expectText(t, s.MustCtl(with("--flush", "--yes")...), shown)
+			testbed.ExpectText(t, s.MustCtl(with("--flush", "--yes")...), shown)
 			s.AwaitLog("an operator agreed to erase " + preciousKeys)
 			s.AwaitWhole()
 			if keys := keysOn(t, x); len(keys) > 0 {
@@ -151,7 +151,7 @@ func TestTheAPIErasesOnlyWhatWasShown(t *testing.T) {
 		if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != code {
 			t.Fatalf("want %s, got %v", code, err)
 		}
-		expectText(t, err.Error(), words...)
+		testbed.ExpectText(t, err.Error(), words...)
 	}
 	expectRefusal(api.Refused, preciousKeys, `"erases"`)
 	p, err := client.Plan(t.Context(), change)
@@ -199,7 +199,7 @@ func TestARunningClustersServerIsRefusedWhateverTheFlags(t *testing.T) {
 	s.refused([]string{"add-node", "d", x.Addr, "--flush", "--yes", "--take-over"}, "which is running")
 	expectIntact(t, x)
 	theirs.Kill()
-	expectText(t, s.MustCtl(append(args, "--take-over")...), "erase "+preciousKeys)
+	testbed.ExpectText(t, s.MustCtl(append(args, "--take-over")...), "erase "+preciousKeys)
 }
 
 func TestAServerWithAnotherClustersMarkerIsRefused(t *testing.T) {
@@ -220,7 +220,7 @@ func TestReplicasThatLoseNothingNeedNoFlush(t *testing.T) {
 		return []string{"apply", s.file(s.poolText(), poolText("new", testbed.FreeAddr(t), nodeText("n", addr, replicas...))), "--yes"}
 	}
 	s.refused(append(apply(replica.Addr, primary.Addr), "--flush"), "swap the two addresses")
-	expectText(t, s.MustCtl(apply(primary.Addr, replica.Addr, absent)...), absent+" of node n does not answer", "set aside")
+	testbed.ExpectText(t, s.MustCtl(apply(primary.Addr, replica.Addr, absent)...), absent+" of node n does not answer", "set aside")
 	expectIntact(t, primary)
 }
 

@@ -49,13 +49,13 @@ func TestAnAnswerToPurgeLapsesWhenTheTopologyChanges(t *testing.T) {
 		p.Signal(syscall.SIGHUP)
 		p.AwaitLog("reloaded")
 	}, "purge", "--prefix", "old:")
-	if expectText(t, shown, "the topology has changed"); err == nil || servers[1].Do("EXISTS", "old:1") != ":1\r\n" {
+	if testbed.ExpectText(t, shown, "the topology has changed"); err == nil || servers[1].Do("EXISTS", "old:1") != ":1\r\n" {
 		t.Fatalf("a server that was not shown was purged: %v", err)
 	}
 
 	shown, err = agreeAfter(t, p, func() {}, "purge", "--prefix", "old:")
 	testbed.Must(t, err)
-	expectText(t, shown, "deleted 1 key")
+	testbed.ExpectText(t, shown, "deleted 1 key")
 }
 
 func TestAnAnswerToAColdMoveLapsesWhenAnUncountedServerAnswers(t *testing.T) {
@@ -68,7 +68,7 @@ func TestAnAnswerToAColdMoveLapsesWhenAnUncountedServerAnswers(t *testing.T) {
 		servers[1].Start()
 		servers[1].Do("SET", key, "v")
 	}, "remove-node", "b", "--cold")
-	if expectText(t, shown, servers[1].Addr+" answers now"); err == nil || servers[1].Do("EXISTS", key) != ":1\r\n" {
+	if testbed.ExpectText(t, shown, servers[1].Addr+" answers now"); err == nil || servers[1].Do("EXISTS", key) != ":1\r\n" {
 		t.Fatalf("a server that was not counted was erased: %v", err)
 	}
 

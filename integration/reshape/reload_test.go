@@ -84,7 +84,7 @@ func alternate(t *testing.T, args []string, install func(p *testbed.Proxy, round
 		}
 	}
 	counter.stop()
-	expectText(t, p.MustCtl("export"), "timeout: 40s")
+	testbed.ExpectText(t, p.MustCtl("export"), "timeout: 40s")
 	// The proxy's own connections to the three lasting servers may have come after round 2.
 	// A leak would cost more: the second pool has come and gone eight times since.
 	const late = 2 * 3
@@ -134,7 +134,7 @@ func TestWithoutADataDirTheFileIsTheTruth(t *testing.T) {
 	conn := p.Dial(pool)
 	conn.Exchange(testbed.RESP("SET", "k", "v"), "+OK\r\n")
 	for _, args := range [][]string{{"add-node", "b", servers[1].Addr}, {"replace-node", "a", servers[1].Addr}} {
-		expectText(t, p.Ctl(args...).Stderr, "add --data-dir")
+		testbed.ExpectText(t, p.Ctl(args...).Stderr, "add --data-dir")
 	}
 
 	p.WriteFile("topology.yaml", file(servers[1]))

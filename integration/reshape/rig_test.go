@@ -3,10 +3,6 @@
 package reshape
 
 import (
-	"encoding/json"
-	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -19,7 +15,8 @@ import (
 const (
 	pool = "cache"
 	// restingKeys are written once, so that only a copy can keep them.
-	restingKeys = 2000
+	restingKeys   = 2000
+	restingPrefix = "resting:"
 	// patient keeps a busy test machine from causing client errors.
 	patient = "timeout: 20s"
 	// longPause does the same for moves.
@@ -33,87 +30,52 @@ type rig struct {
 	protocol router.Protocol
 	servers  []*testbed.Server
 	spare    *testbed.Server
-	hooks    string
+	hooks    testbed.MoveHooks
 }
 
 func forEachProtocol(t *testing.T, test func(*testing.T, *rig)) {
-	t.Parallel()
-	for _, protocol := range []router.Protocol{testbed.Redis, testbed.Memcached} {
-		t.Run(string(protocol), func(t *testing.T) { test(t, startRig(t, protocol)) })
-	}
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) { test(t, startRig(t, protocol)) })
 }
 
 func startRig(t *testing.T, protocol router.Protocol) *rig {
 	servers := testbed.StartServers(t, protocol, 4)
-	r := &rig{t: t, protocol: protocol, servers: servers[:3], spare: servers[3], hooks: t.TempDir()}
-	host := testbed.Host{Env: []string{"RINGPROXY_MOVE_HOOKS=" + r.hooks}}
+	r := &rig{t: t, protocol: protocol, servers: servers[:3], spare: servers[3], hooks: testbed.NewMoveHooks(t)}
+	host := r.hooks.Attach(testbed.Host{})
 	r.Cluster = testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, pool, r.servers, patient)), host, host, host)
 	r.Start()
 	r.fill()
 	return r
 }
 
-func restingKey(i int) string { return fmt.Sprint("resting:", i) }
+var restingNames = testbed.KeyNames(restingPrefix, restingKeys)
 
 // fill writes the resting keys. Each one's value is its name.
 func (r *rig) fill() {
-	var requests, replies strings.Builder
-	for i := range restingKeys {
-		if key := restingKey(i); r.protocol == testbed.Redis {
-			requests.WriteString(testbed.RESP("SET", key, key))
-			replies.WriteString("+OK\r\n")
-		} else {
-			fmt.Fprintf(&requests, "set %s 0 0 %d\r\n%s\r\n", key, len(key), key)
-			replies.WriteString("STORED\r\n")
-		}
-	}
-	r.Proxies[0].Dial(pool).Exchange(requests.String(), replies.String())
+	r.Proxies[0].Dial(pool).Speaking(r.protocol).SetAll(restingNames, func(key string) string { return key })
 }
 
 // misses returns the resting keys that a proxy does not find.
 func (r *rig) misses(p *testbed.Proxy) (missing []string) {
 	r.t.Helper()
+	c := p.Dial(pool).Speaking(r.protocol)
 	var requests strings.Builder
-	for i := range restingKeys {
-		if r.protocol == testbed.Redis {
-			requests.WriteString(testbed.RESP("GET", restingKey(i)))
-		} else {
-			requests.WriteString("get " + restingKey(i) + "\r\n")
-		}
+	for _, key := range restingNames {
+		requests.WriteString(c.GetRequest(key))
 	}
-	conn := p.Dial(pool)
-	conn.Send(requests.String())
-	for i := range restingKeys {
-		if line := conn.ReadLine(); line == "$-1\r\n" || line == "END\r\n" {
-			missing = append(missing, restingKey(i))
-		} else if r.protocol == testbed.Redis {
-			conn.Expect(restingKey(i) + "\r\n")
-		} else {
-			conn.Expect(restingKey(i) + "\r\nEND\r\n")
+	c.Send(requests.String())
+	for _, key := range restingNames {
+		if value, found := c.ReadValue(); !found {
+			missing = append(missing, key)
+		} else if value != key {
+			r.t.Fatalf("%s has the value %q", key, value)
 		}
 	}
 	return missing
 }
 
-// owners returns the node of each resting key, as proxyctl locate says.
-func (r *rig) owners() map[string]string {
-	args, owners := []string{"locate"}, map[string]string{}
-	for i := range restingKeys {
-		args = append(args, restingKey(i))
-	}
-	for line := range strings.Lines(r.MustCtl(args...)) {
-		node, key, _ := strings.Cut(strings.TrimSpace(line), "\t")
-		owners[key] = node
-	}
-	return owners
-}
-
 // traffic starts checked traffic through every proxy.
 func (r *rig) traffic() *history.Traffic {
-	traffic, err := history.Start(history.Config{Protocol: r.protocol, Addrs: r.Addrs(pool), Timeout: testbed.Patience})
-	testbed.Must(r.t, err)
-	r.t.Cleanup(func() { traffic.Stop() })
-	return traffic
+	return testbed.StartTraffic(r.t, history.Config{Protocol: r.protocol, Addrs: r.Addrs(pool), Timeout: testbed.Patience})
 }
 
 // begin starts a change, and returns a function that waits for its end.
@@ -131,31 +93,19 @@ func (r *rig) change(args ...string) api.Move {
 
 func (r *rig) moveOf(result testbed.Result) api.Move {
 	r.t.Helper()
-	p := decode[api.Plan](r.t, result.Must(r.t))
+	p := testbed.Decode[api.Plan](r.t, result.Must(r.t))
 	if len(p.Moves) != 1 {
 		r.t.Fatalf("want one move: %v", result)
 	}
 	return p.Moves[0]
 }
 
-func decode[T any](t *testing.T, text string) (value T) {
-	t.Helper()
-	testbed.Must(t, json.Unmarshal([]byte(text), &value))
-	return value
-}
-
-// setHook steers moves until the returned function is called.
-func (r *rig) setHook(name string) (unset func()) {
-	path := filepath.Join(r.hooks, name)
-	testbed.Must(r.t, os.WriteFile(path, nil, 0o600))
-	return func() { testbed.Must(r.t, os.Remove(path)) }
-}
-
 // beginPaused starts a change, and returns when it has stopped before a step.
 func (r *rig) beginPaused(step string, args ...string) (resume func(), wait func() testbed.Result) {
-	resume, wait = r.setHook("pause-"+step), r.begin(args...)
-	testbed.Eventually(r.t, "the move to reach "+step, func() bool { return os.Remove(filepath.Join(r.hooks, "at-"+step)) == nil })
-	return resume, wait
+	r.hooks.PauseAt(step)
+	wait = r.begin(args...)
+	r.hooks.AwaitPause(step, r.Proxies)
+	return func() { r.hooks.Resume(step) }, wait
 }
 
 // changeUnder makes a change during which traffic is sure to write keys that
@@ -168,13 +118,4 @@ func (r *rig) changeUnder(traffic *history.Traffic, args ...string) api.Move {
 	move := r.moveOf(wait())
 	testbed.Must(r.t, traffic.Await(800))
 	return move
-}
-
-func expectText(t *testing.T, got string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(got, want) {
-			t.Errorf("want %q in:\n%s", want, got)
-		}
-	}
 }

@@ -26,27 +26,23 @@ func startMisled(t *testing.T, protocol router.Protocol) (s *site, r *rig, right
 }
 
 func TestCorrectingAWrongFirstFileKeepsTheKeys(t *testing.T) {
-	t.Parallel()
-	for _, protocol := range []router.Protocol{testbed.Redis, testbed.Memcached} {
-		t.Run(string(protocol), func(t *testing.T) {
-			t.Parallel()
-			s, r, right := startMisled(t, protocol)
-			found := s.a.Addr + " has strays: "
-			if dry := s.Ctl("remove-node", "b", "--dry-run"); dry.Code != 1 {
-				t.Errorf("the dry run passes: %v", dry)
-			} else {
-				expectText(t, dry.Stdout+dry.Stderr, found, `such as "resting:`, "--strays delete")
-			}
-			s.refused([]string{"remove-node", "b", "--yes"}, found, "--strays delete", "--strays rehome")
-			s.refused([]string{"remove-node", "b", "--yes", "--cold"}, found)
-			s.refused([]string{"remove-node", "b", "--strays", "delete"}, found, "pass --yes")
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		s, r, right := startMisled(t, protocol)
+		found := s.a.Addr + " has strays: "
+		if dry := s.Ctl("remove-node", "b", "--dry-run"); dry.Code != 1 {
+			t.Errorf("the dry run passes: %v", dry)
+		} else {
+			testbed.ExpectText(t, dry.Stdout+dry.Stderr, found, `such as "resting:`, "--strays delete")
+		}
+		s.refused([]string{"remove-node", "b", "--yes"}, found, "--strays delete", "--strays rehome")
+		s.refused([]string{"remove-node", "b", "--yes", "--cold"}, found)
+		s.refused([]string{"remove-node", "b", "--strays", "delete"}, found, "pass --yes")
 
-			s.Kill()
-			if missing := r.misses(testbed.StartProxy(t, right, "--data-dir", t.TempDir(), "--take-over")); len(missing) > 0 {
-				t.Errorf("%d keys are lost", len(missing))
-			}
-		})
-	}
+		s.Kill()
+		if missing := r.misses(testbed.StartProxy(t, right, "--data-dir", t.TempDir(), "--take-over")); len(missing) > 0 {
+			t.Errorf("%d keys are lost", len(missing))
+		}
+	})
 }
 
 func TestStraysAreErasedOnlyAsShown(t *testing.T) {
@@ -60,18 +56,18 @@ func TestStraysAreErasedOnlyAsShown(t *testing.T) {
 		t.Errorf("another value: %v", err)
 	}
 	change.Strays = router.DeleteStrays
-	expectText(t, fmt.Sprint(api.Plan{}.VetLeader(change)), "earlier release")
+	testbed.ExpectText(t, fmt.Sprint(api.Plan{}.VetLeader(change)), "earlier release")
 	_, err = client.Change(t.Context(), change)
 	testbed.Must(t, err)
 	var move api.Move
 	testbed.Eventually(t, "the end of the move", func() bool { move, _ = client.Move(t.Context(), pool); return move.Done() })
-	expectText(t, move.Error, "nobody has agreed")
+	testbed.ExpectText(t, move.Error, "nobody has agreed")
 
-	p := decode[api.Plan](t, s.MustCtl("remove-node", "b", "--strays", "delete", "--dry-run", "--json"))
+	p := testbed.Decode[api.Plan](t, s.MustCtl("remove-node", "b", "--strays", "delete", "--dry-run", "--json"))
 	if len(p.StrayKeys) != 1 || p.StrayKeys[0].Keys.Total() != strays || keysOn(t, s.a).Total() != restingKeys {
 		t.Fatalf("want %d strays, all still there: %+v", strays, p)
 	}
-	expectText(t, s.MustCtl("remove-node", "b", "--strays", "delete", "--yes", longPause), " strays deleted")
+	testbed.ExpectText(t, s.MustCtl("remove-node", "b", "--strays", "delete", "--yes", longPause), " strays deleted")
 	s.AwaitLog("an operator agreed to erase " + p.StrayKeys[0].Keys.String())
 	if left := keysOn(t, s.a).Total(); left != restingKeys-strays {
 		t.Errorf("%d keys are left, with %d strays", left, strays)

@@ -37,13 +37,13 @@ func TestAChangeOutlivesItsWatcherAndCanBeAborted(t *testing.T) {
 	add := []string{"add-node", "d", r.spare.Addr}
 
 	resume, wait := r.beginPaused("catch-up", add...)
-	expectText(t, r.MustCtl("status"), "move under way")
-	expectText(t, r.Ctl("remove-node", "a", "--yes").Stderr, "a move is under way", "proxyctl abort")
-	expectText(t, r.MustCtl("abort"), "aborted the move")
-	if result := wait(); result.Code != 1 || decode[api.Plan](t, result.Stdout).Moves[0].Outcome != "aborted" {
+	testbed.ExpectText(t, r.MustCtl("status"), "move under way")
+	testbed.ExpectText(t, r.Ctl("remove-node", "a", "--yes").Stderr, "a move is under way", "proxyctl abort")
+	testbed.ExpectText(t, r.MustCtl("abort"), "aborted the move")
+	if result := wait(); result.Code != 1 || testbed.Decode[api.Plan](t, result.Stdout).Moves[0].Outcome != "aborted" {
 		t.Errorf("the aborted change ended with %v", result)
 	}
-	expectText(t, r.MustCtl("abort"), "nothing to do")
+	testbed.ExpectText(t, r.MustCtl("abort"), "nothing to do")
 
 	watcher := testbed.Host{}.NewProcess(t, "proxyctl", append([]string{testbed.Binary(t, "proxyctl"), "--addr", r.Proxies[0].Admin, longPause}, add...)...)
 	watcher.Launch()

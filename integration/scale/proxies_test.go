@@ -2,7 +2,6 @@
 package scale_test
 
 import (
-	"encoding/json"
 	"testing"
 	"time"
 
@@ -30,14 +29,11 @@ func moveUnderTraffic(t *testing.T, c *testbed.Cluster, protocol router.Protocol
 	t.Helper()
 	const perSecond = 300
 	pool := string(protocol)
-	traffic, err := history.Start(history.Config{
+	traffic := testbed.StartTraffic(t, history.Config{
 		Protocol: protocol, Addrs: c.Addrs(pool), Clients: 1, Timeout: testbed.Patience,
 		Pace: time.Duration(len(c.Proxies)) * time.Second / perSecond,
 	})
-	testbed.Must(t, err)
-	defer traffic.Stop()
-	var plan api.Plan
-	testbed.Must(t, json.Unmarshal([]byte(c.MustCtl(append(args, "--pool", pool, "--yes", "--json")...)), &plan))
+	plan := testbed.Decode[api.Plan](t, c.MustCtl(append(args, "--pool", pool, "--yes", "--json")...))
 	testbed.Must(t, traffic.Await(int(rest.Seconds()*perSecond)))
 	m, report := plan.Moves[0], traffic.Stop()
 	if m.KeysMoved == 0 || !m.Lossless() || report.Errors > 0 || !report.Linearizable() {

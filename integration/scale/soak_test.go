@@ -47,7 +47,7 @@ type soakPool struct {
 func TestSoak(t *testing.T) {
 	var pools []soakPool
 	var texts []string
-	for _, protocol := range []router.Protocol{testbed.Redis, testbed.Memcached} {
+	for _, protocol := range testbed.Protocols {
 		addrs := testbed.Addrs(testbed.StartServers(t, protocol, 4))
 		p := soakPool{protocol, testbed.StartRelay(t, addrs[0]), addrs[3]}
 		pools = append(pools, p)

@@ -79,16 +79,16 @@ func TestScriptsStayWithinTheDatabases(t *testing.T) {
 				sha := fmt.Sprintf("%x", sha1.Sum([]byte(tt.script)))
 				server.Do("SCRIPT", "LOAD", tt.script) // as before the pool had the setting
 				converse(t, c, "SCRIPT EXISTS "+sha, ":0", "EVALSHA "+sha+" 1 k SELECT 5", "NOSCRIPT")
-				contains(t, tt.script, c.Do("EVAL", tt.script, "1", "k", "SELECT", "5"), tt.want)
+				testbed.ExpectTextOf(t, tt.script, c.Do("EVAL", tt.script, "1", "k", "SELECT", "5"), tt.want)
 				converse(t, c, "EVALSHA "+sha+" 1 k SELECT 5", tt.want, "MULTI", "OK", "EVALSHA "+sha+" 1 k SELECT 5", "QUEUED", "EXEC", tt.want)
 			}
 			if flavour == testbed.Valkey {
-				contains(t, "Valkey's own name", c.Do("EVAL", "return server.call('SELECT', 5)", "0"), outside)
+				testbed.ExpectTextOf(t, "Valkey's own name", c.Do("EVAL", "return server.call('SELECT', 5)", "0"), outside)
 			}
 			const library = "#!lua name=l\nredis.register_function('f', function(k) return redis.call(%s) end)"
-			contains(t, "library", c.Do("FUNCTION", "LOAD", fmt.Sprintf(library, "'Select', 5")), "the library calls SELECT")
-			contains(t, "library", c.Do("FUNCTION", "LOAD", fmt.Sprintf(library, "'COPY', k[1], k[1], 'DB', 5")), "the library calls COPY")
-			contains(t, "library", c.Do("FUNCTION", "LOAD", fmt.Sprintf(library, "'COPY', k[1], 'copy'")), "$1\r\nl")
+			testbed.ExpectTextOf(t, "library", c.Do("FUNCTION", "LOAD", fmt.Sprintf(library, "'Select', 5")), "the library calls SELECT")
+			testbed.ExpectTextOf(t, "library", c.Do("FUNCTION", "LOAD", fmt.Sprintf(library, "'COPY', k[1], k[1], 'DB', 5")), "the library calls COPY")
+			testbed.ExpectTextOf(t, "library", c.Do("FUNCTION", "LOAD", fmt.Sprintf(library, "'COPY', k[1], 'copy'")), "$1\r\nl")
 			converse(t, c, "FCALL f 1 k", ":1")
 		})
 	}
@@ -110,8 +110,8 @@ func TestNarrowingAsksAndReachesOpenConnections(t *testing.T) {
 	file := edited(t, p, "[0, 1, 2]", "[0, 1]")
 	refused(t, p.Ctl("apply", file), "keys in database 2 stay on the servers, out of the pool's reach")
 	p.MustCtl("apply", file, "--yes")
-	contains(t, "export", p.MustCtl("export"), "databases: [0, 1]\n")
-	contains(t, "BLPOP", blocked.ReadRESP(), outside)
+	testbed.ExpectTextOf(t, "export", p.MustCtl("export"), "databases: [0, 1]\n")
+	testbed.ExpectTextOf(t, "BLPOP", blocked.ReadRESP(), outside)
 	converse(t, queuing, "EXEC", outside)
 	converse(t, moving, "EXEC", outside)
 	converse(t, scripting, script, outside)

@@ -3,7 +3,6 @@
 package settings_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -21,9 +20,7 @@ func startStored(t *testing.T, pools ...string) *testbed.Proxy {
 
 // edited returns the path of a copy of the proxy's topology file with one change.
 func edited(t *testing.T, p *testbed.Proxy, from, to string) string {
-	text, err := os.ReadFile(p.Config)
-	testbed.Must(t, err)
-	return p.WriteFile("edited.yaml", strings.Replace(string(text), from, to, 1))
+	return p.WriteFile("edited.yaml", strings.Replace(testbed.ReadFile(t, p.Config), from, to, 1))
 }
 
 // converse sends the first of each pair of texts as an inline command, and expects
@@ -32,14 +29,7 @@ func converse(t *testing.T, c *testbed.Conn, pairs ...string) {
 	t.Helper()
 	for i := 0; i < len(pairs); i += 2 {
 		c.Send(pairs[i] + "\r\n")
-		contains(t, pairs[i], c.ReadRESP(), pairs[i+1])
-	}
-}
-
-func contains(t *testing.T, what, got, want string) {
-	t.Helper()
-	if !strings.Contains(got, want) {
-		t.Errorf("%s: got %q, want %q in it", what, got, want)
+		testbed.ExpectTextOf(t, pairs[i], c.ReadRESP(), pairs[i+1])
 	}
 }
 

@@ -1,10 +1,8 @@
 package settings_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -22,34 +20,19 @@ const (
 	longPause = "--max-pause=5s"
 )
 
-// eachKey sends a request for every key, and expects the replies. In both, KEY stands for the key.
-func eachKey(c *testbed.Conn, request, reply string) {
-	var requests, replies strings.Builder
-	for i := range keyCount {
-		key := fmt.Sprint("key:", i)
-		requests.WriteString(strings.ReplaceAll(request, "KEY", key))
-		replies.WriteString(strings.ReplaceAll(reply, "KEY", key))
-	}
-	c.Exchange(requests.String(), replies.String())
-}
-
 // fill gives every key a value of one byte, and returns a check that all still have it.
 func fill(p *testbed.Proxy, protocol router.Protocol, value string) (check func()) {
-	if protocol == testbed.Redis {
-		eachKey(p.Dial(pool), "SET KEY "+value+"\r\n", "+OK\r\n")
-		return func() { eachKey(p.Dial(pool), "GET KEY\r\n", testbed.Bulk(value)) }
-	}
-	eachKey(p.Dial(pool), "set KEY 0 0 1\r\n"+value+"\r\n", "STORED\r\n")
-	return func() { eachKey(p.Dial(pool), "get KEY\r\n", "VALUE KEY 0 1\r\n"+value+"\r\nEND\r\n") }
+	keys, valueOf := testbed.KeyNames("key:", keyCount), func(string) string { return value }
+	p.Dial(pool).Speaking(protocol).SetAll(keys, valueOf)
+	return func() { p.Dial(pool).Speaking(protocol).ExpectAll(keys, valueOf) }
 }
 
 func change(p *testbed.Proxy, args ...string) string {
 	return p.MustCtl(append(args, "--yes", longPause)...)
 }
 
-func statusOf(t *testing.T, p *testbed.Proxy) (status api.Status) {
-	testbed.Must(t, json.Unmarshal([]byte(p.MustCtl("--json", "status")), &status))
-	return status
+func statusOf(t *testing.T, p *testbed.Proxy) api.Status {
+	return testbed.Decode[api.Status](t, p.MustCtl("--json", "status"))
 }
 
 func TestSetWeightDrainsAndRefills(t *testing.T) {
@@ -59,19 +42,19 @@ func TestSetWeightDrainsAndRefills(t *testing.T) {
 			p := startStored(t, testbed.Pool(t, pool, servers, patient, "distribution: "+distribution, `rules: [{prefix: "key:1", together: true}]`))
 			check := fill(p, testbed.Redis, "v")
 			refused(t, p.Ctl("set-weight", "b", "0"), "--yes")
-			contains(t, "dry run", p.MustCtl("set-weight", "b", "0", "--dry-run"), "would move")
-			contains(t, "set-weight", change(p, "set-weight", "b", "0"), " 0 lost")
+			testbed.ExpectTextOf(t, "dry run", p.MustCtl("set-weight", "b", "0", "--dry-run"), "would move")
+			testbed.ExpectTextOf(t, "set-weight", change(p, "set-weight", "b", "0"), " 0 lost")
 			check()
 			converse(t, servers[1].Dial(), "KEYS key:*", "*0")
 			converse(t, p.Dial(pool), "DBSIZE", fmt.Sprint(":", keyCount))
-			contains(t, "a repeat", p.MustCtl("set-weight", "b", "0"), "node b already has weight 0\nnothing to do")
-			contains(t, "status", p.MustCtl("--json", "status"), `"weight": 0`)
-			contains(t, "status", p.MustCtl("status"), "up, drained")
+			testbed.ExpectTextOf(t, "a repeat", p.MustCtl("set-weight", "b", "0"), "node b already has weight 0\nnothing to do")
+			testbed.ExpectTextOf(t, "status", p.MustCtl("--json", "status"), `"weight": 0`)
+			testbed.ExpectTextOf(t, "status", p.MustCtl("status"), "up, drained")
 			exported := p.MustCtl("export")
-			contains(t, "export", exported, "weight: 0}")
-			contains(t, "apply", p.MustCtl("apply", p.WriteFile("exported.yaml", exported)), "nothing to do")
+			testbed.ExpectTextOf(t, "export", exported, "weight: 0}")
+			testbed.ExpectTextOf(t, "apply", p.MustCtl("apply", p.WriteFile("exported.yaml", exported)), "nothing to do")
 
-			contains(t, "set-weight", change(p, "set-weight", "b", "2"), " 0 lost")
+			testbed.ExpectTextOf(t, "set-weight", change(p, "set-weight", "b", "2"), " 0 lost")
 			check()
 			if servers[1].Do("KEYS", "key:*") == "*0\r\n" {
 				t.Error("no key came back to b")
@@ -89,7 +72,7 @@ func TestSetWeightRefusesBadInput(t *testing.T) {
 }
 
 func TestDrainedNodeMayBeTakenDown(t *testing.T) {
-	for _, protocol := range []router.Protocol{testbed.Redis, testbed.Memcached} {
+	for _, protocol := range testbed.Protocols {
 		t.Run(string(protocol), func(t *testing.T) {
 			servers := testbed.StartServers(t, protocol, 3)
 			p := startStored(t, testbed.Pool(t, pool, servers[:2], patient, "on_failure: rehash", "failure_limit: 1"))
@@ -97,7 +80,7 @@ func TestDrainedNodeMayBeTakenDown(t *testing.T) {
 			change(p, "set-weight", "a", "0")
 			servers[0].Kill()
 			testbed.Eventually(t, "a to be down", func() bool { return !p.Status().Node(pool, "a").Up })
-			contains(t, "analyze", p.MustCtl("analyze"), fmt.Sprint(keyCount))
+			testbed.ExpectTextOf(t, "analyze", p.MustCtl("analyze"), fmt.Sprint(keyCount))
 			p.MustCtl("purge", "--prefix", "key:1", "--yes")
 			if c := p.Dial(pool); protocol == testbed.Redis {
 				converse(t, c, "SCAN 0 COUNT 1000", "*2\r\n$1\r\n0\r\n", "KEYS key:2", "key:2", "FLUSHALL", "OK", "DBSIZE", ":0", "INFO", "nodes:1\r\nnodes_answering:1",
@@ -106,7 +89,7 @@ func TestDrainedNodeMayBeTakenDown(t *testing.T) {
 				c.Exchange("flush_all\r\n", "OK\r\n")
 			}
 			check := fill(p, protocol, "w")
-			contains(t, "add-node", change(p, "add-node", "c", servers[2].Addr), " 0 lost")
+			testbed.ExpectTextOf(t, "add-node", change(p, "add-node", "c", servers[2].Addr), " 0 lost")
 			if status := p.Status(); len(status.Problems) > 0 || status.Node(pool, "a").Ejected {
 				t.Errorf("a drained node that is down is trouble: %+v", status)
 			}
@@ -114,7 +97,7 @@ func TestDrainedNodeMayBeTakenDown(t *testing.T) {
 
 			servers[0].Start()
 			p.AwaitWhole()
-			contains(t, "set-weight", change(p, "set-weight", "a", "1"), " 0 lost")
+			testbed.ExpectTextOf(t, "set-weight", change(p, "set-weight", "a", "1"), " 0 lost")
 			check()
 			if protocol == testbed.Redis {
 				converse(t, p.Dial(pool), "FCALL f 1 "+p.KeysOn(pool, "a", 1)[0], ":7")
@@ -125,7 +108,7 @@ func TestDrainedNodeMayBeTakenDown(t *testing.T) {
 
 			change(p, "set-weight", "c", "0")
 			servers[2].Kill()
-			contains(t, "remove-node", change(p, "remove-node", "c"), "0 keys moved, 0 lost")
+			testbed.ExpectTextOf(t, "remove-node", change(p, "remove-node", "c"), "0 keys moved, 0 lost")
 			check()
 		})
 	}
@@ -139,7 +122,7 @@ func TestSubscribersDoNotWaitForADrainedNode(t *testing.T) {
 	heard := func() {
 		t.Helper()
 		converse(t, p.Dial(pool), "PUBLISH "+channel+" hello", ":1")
-		contains(t, "message", subscriber.ReadRESP(), "hello")
+		testbed.ExpectTextOf(t, "message", subscriber.ReadRESP(), "hello")
 	}
 	change(p, "set-weight", "b", "0")
 	heard()
@@ -229,9 +212,7 @@ func TestDrainedNodeWithAReplicaMayBeTakenDown(t *testing.T) {
 
 func TestClientsOfEveryProxyLoseNothingAsWeightsChange(t *testing.T) {
 	c := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 2), patient)))
-	traffic, err := history.Start(history.Config{Protocol: testbed.Redis, Addrs: c.Addrs(pool), Timeout: testbed.Patience})
-	testbed.Must(t, err)
-	t.Cleanup(func() { traffic.Stop() })
+	traffic := testbed.StartTraffic(t, history.Config{Protocol: testbed.Redis, Addrs: c.Addrs(pool), Timeout: testbed.Patience})
 	for _, weight := range []string{"0", "3", "1"} {
 		testbed.Must(t, traffic.Await(100))
 		change(c.Proxies[0], "set-weight", "b", weight)

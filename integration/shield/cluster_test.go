@@ -34,8 +34,7 @@ func (s site) dial(t *testing.T, proxy int) client {
 }
 
 func TestThreeProxies(t *testing.T) {
-	t.Parallel()
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		s := site{protocol: protocol, servers: testbed.StartServers(t, protocol, 3)}
 		s.Cluster = testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, "p", s.servers[:2], "timeout: 20s", "recent_keys: 5000", fmt.Sprintf(
 			`rules: [{prefix: "guarded:", fill_guard: 1m}, {prefix: "absent:", fill_guard: %v}, {prefix: "aging:", near_cache: %v}, `+
@@ -54,16 +53,16 @@ func TestThreeProxies(t *testing.T) {
 // call it.
 func (c client) cacheAside(key string, load func()) error {
 	in := bufio.NewReader(c)
-	if _, err := io.WriteString(c, c.pick(testbed.RESP("GET", key), c.getRequest(key))); err != nil {
+	if _, err := io.WriteString(c, c.GetRequest(key)); err != nil {
 		return err
 	}
 	line, err := in.ReadString('\n')
-	want := c.pick("$1\r\n", "VALUE "+key+" 0 1\r\n")
-	if line == c.pick("$-1\r\n", "END\r\n") {
+	want := c.Pick("$1\r\n", "VALUE "+key+" 0 1\r\n")
+	if line == c.MissReply() {
 		load()
-		_, _ = io.WriteString(c, c.setRequest(key, "v")) // the read shows a failure
+		_, _ = io.WriteString(c, c.SetRequest(key, "v")) // the read shows a failure
 		line, err = in.ReadString('\n')
-		want = c.stored()
+		want = c.StoredReply()
 	}
 	if line != want {
 		return fmt.Errorf("got %q, %v; want %q", line, err, want)
@@ -100,10 +99,10 @@ func (s site) boundedRate(t *testing.T) {
 	var clients []client
 	for i := range 4 {
 		clients = append(clients, s.dial(t, i))
-		clients[i].Send(clients[i].getRequest("absent:key"))
+		clients[i].Send(clients[i].GetManyRequest("absent:key"))
 	}
 	for _, c := range clients {
-		c.Expect(c.pick("*1\r\n$-1\r\n", "END\r\n"))
+		c.Expect(c.Pick("*1\r\n$-1\r\n", "END\r\n"))
 	}
 	if took := time.Since(start); took < 3*briefGuard {
 		t.Errorf("four clients had the miss within %v", took)
@@ -112,27 +111,27 @@ func (s site) boundedRate(t *testing.T) {
 
 func (s site) noDeadlock(t *testing.T) {
 	a, b, waiter := s.dial(t, 0), s.dial(t, 1), s.dial(t, 2)
-	misses := a.pick("*2\r\n$-1\r\n$-1\r\n", "END\r\n")
-	a.get("guarded:a")
-	b.get("guarded:b")
-	waiter.Send(waiter.getRequest("guarded:b", "guarded:a"))
-	a.Exchange(a.getRequest("guarded:b", "guarded:a"), misses)
-	b.Exchange(b.getRequest("guarded:a", "guarded:b"), misses)
-	b.set("guarded:b", "2")
-	a.set("guarded:a", "1")
-	waiter.Expect(a.pick("*2\r\n$1\r\n2\r\n$1\r\n1\r\n", "VALUE guarded:b 0 1\r\n2\r\nVALUE guarded:a 0 1\r\n1\r\nEND\r\n"))
+	misses := a.Pick("*2\r\n$-1\r\n$-1\r\n", "END\r\n")
+	a.Get("guarded:a")
+	b.Get("guarded:b")
+	waiter.Send(waiter.GetManyRequest("guarded:b", "guarded:a"))
+	a.Exchange(a.GetManyRequest("guarded:b", "guarded:a"), misses)
+	b.Exchange(b.GetManyRequest("guarded:a", "guarded:b"), misses)
+	b.Set("guarded:b", "2")
+	a.Set("guarded:a", "1")
+	waiter.Expect(a.Pick("*2\r\n$1\r\n2\r\n$1\r\n1\r\n", "VALUE guarded:b 0 1\r\n2\r\nVALUE guarded:a 0 1\r\n1\r\nEND\r\n"))
 }
 
 func (s site) nearAge(t *testing.T) {
 	writer, reader, stale := s.dial(t, 0), s.dial(t, 1), 0
 	for version := 0; version < 5 || stale == 0 && version < 100; version++ {
 		value := strconv.Itoa(version)
-		writer.set("aging:key", value)
+		writer.Set("aging:key", value)
 		written := time.Now()
-		if got := writer.get("aging:key"); got != value {
+		if got := writer.Get("aging:key"); got != value {
 			t.Fatalf("the writer's proxy gives %s after a write of %s", got, value)
 		}
-		for asked := time.Now(); reader.get("aging:key") != value; asked = time.Now() {
+		for asked := time.Now(); reader.Get("aging:key") != value; asked = time.Now() {
 			if stale++; asked.Sub(written) > briefAge {
 				t.Fatalf("an old value was served %v after the write", asked.Sub(written))
 			}
@@ -146,7 +145,7 @@ func (s site) nearAge(t *testing.T) {
 func (s site) liveTrace(t *testing.T) {
 	clients := []client{s.dial(t, 0), s.dial(t, 1), s.dial(t, 2)}
 	for i, c := range clients {
-		c.set(fmt.Sprint("traced:", i), strings.Repeat("v", 10_000))
+		c.Set(fmt.Sprint("traced:", i), strings.Repeat("v", 10_000))
 	}
 	testbed.Retry(t, "a trace with each proxy's key", func() error {
 		done := make(chan testbed.Result)
@@ -156,12 +155,12 @@ func (s site) liveTrace(t *testing.T) {
 			case result := <-done:
 				if result.Code != 0 {
 					return fmt.Errorf("%v", result)
-				} else if r := decode[evictions.Report](t, result.Stdout); r.Keys != 3 || r.Bytes < 30_000 || r.Bytes > 31_000 || r.Reads < 6 {
+				} else if r := testbed.Decode[evictions.Report](t, result.Stdout); r.Keys != 3 || r.Bytes < 30_000 || r.Bytes > 31_000 || r.Reads < 6 {
 					return fmt.Errorf("%+v", r)
 				}
 				return nil
 			default:
-				clients[i%3].get(fmt.Sprint("traced:", i%3))
+				clients[i%3].Get(fmt.Sprint("traced:", i%3))
 			}
 		}
 	})
@@ -172,20 +171,20 @@ func (s site) purgeDuringMove(t *testing.T) {
 	c, added := s.dial(t, 0), s.servers[2]
 	c.fill(doomed, n)
 	c.fill(kept, n)
-	c.set(doomed+"hot", "v")
+	c.Set(doomed+"hot", "v")
 	moved := make(chan testbed.Result, 1)
 	go func() { moved <- s.Ctl("add-node", "c", added.Addr, "--rate", "200", "--max-pause=5s") }()
 	direct := dial(t, s.protocol, added.Addr)
 	testbed.Eventually(t, "some keys to be copied", func() bool { return direct.count(doomed, n) > 0 })
 
-	contains(t, s.MustCtl("purge", "--prefix", doomed, "--dry-run"), "would delete 1,501 keys")
+	testbed.ExpectText(t, s.MustCtl("purge", "--prefix", doomed, "--dry-run"), "would delete 1,501 keys")
 	for i := range s.Proxies {
-		s.dial(t, i).get(doomed + "hot")
+		s.dial(t, i).Get(doomed + "hot")
 	}
-	contains(t, s.MustCtl("purge", "--prefix", doomed, "--yes"), "deleted 1,501 keys")
+	testbed.ExpectText(t, s.MustCtl("purge", "--prefix", doomed, "--yes"), "deleted 1,501 keys")
 	t.Logf("the purge ended before the move: %v", len(moved) == 0)
 	for i := range s.Proxies {
-		if s.dial(t, i).get(doomed+"hot") != "" {
+		if s.dial(t, i).Get(doomed+"hot") != "" {
 			t.Errorf("proxy %d still serves a purged key", i)
 		}
 	}
@@ -203,10 +202,10 @@ func (s site) purgeDuringMove(t *testing.T) {
 func (s site) recent(t *testing.T) {
 	for i := range s.Proxies {
 		c := s.dial(t, i)
-		c.set("r:written", "v")
-		c.get("r:spread")
+		c.Set("r:written", "v")
+		c.Get("r:spread")
 		for range 2 - i {
-			c.get(fmt.Sprint("r:", i))
+			c.Get(fmt.Sprint("r:", i))
 		}
 	}
 	const want = "r:spread\nr:0\nr:1\n"

@@ -16,8 +16,7 @@ import (
 )
 
 func TestCommandsOnData(t *testing.T) {
-	t.Parallel()
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		servers := testbed.StartServers(t, protocol, 3)
 		s := shop{protocol, servers, testbed.StartProxy(t, testbed.Topology(
 			testbed.Pool(t, "p", servers[:2], "timeout: 20s", "password: sesame", `rules: [{prefix: "web:", fill_guard: 1h}]`),
@@ -40,7 +39,7 @@ type shop struct {
 
 func (s shop) login(t *testing.T) client {
 	c := dial(t, s.protocol, s.Addr("p"))
-	c.Exchange(c.pick("AUTH sesame\r\n", c.setRequest("login", "me sesame")), c.stored())
+	c.Exchange(c.Pick("AUTH sesame\r\n", c.SetRequest("login", "me sesame")), c.StoredReply())
 	return c
 }
 
@@ -48,7 +47,7 @@ func (s shop) login(t *testing.T) client {
 func (s shop) warm(t *testing.T, want warm.Summary, args ...string) string {
 	t.Helper()
 	result := s.Ctl(append([]string{"warm", "--pool", "p", "--json"}, args...)...)
-	got := decode[warm.Summary](t, result.Stdout)
+	got := testbed.Decode[warm.Summary](t, result.Stdout)
 	if got.Stored != want.Stored || got.Present != want.Present || got.Absent != want.Absent || got.Failed != want.Failed ||
 		result.Code != int(min(want.Failed, 1)) {
 		t.Errorf("want %+v of %v", want, result)
@@ -59,16 +58,16 @@ func (s shop) warm(t *testing.T, want warm.Summary, args ...string) string {
 func (c client) expect(key, value string, ttl int) {
 	c.t.Helper()
 	const behind = 2 // seconds by which memcached's clock can trail, and so lengthen a deadline
-	if got, left := c.get(key), c.ttl(key); got != value || left > ttl+behind || left < ttl-60 || ttl < 0 && left != ttl {
+	if got, left := c.Get(key), c.ttl(key); got != value || left > ttl+behind || left < ttl-60 || ttl < 0 && left != ttl {
 		c.t.Errorf("%s is %q with the TTL %d; want %q and %d", key, got, left, value, ttl)
 	}
 }
 
 func (s shop) fromFile(t *testing.T) {
 	c := s.login(t)
-	c.set("f:there", "mine")
+	c.Set("f:there", "mine")
 	file := s.WriteFile("values.csv", "key,value,ttl\nf:a,\"x,y\",600\nf:b,z,\nf:there,theirs,\nf:long,z,40d\nf:bad,z,soon\n")
-	contains(t, s.warm(t, warm.Summary{Stored: 3, Present: 1, Failed: 1}, file, "--ttl", "1h"), "line 6")
+	testbed.ExpectText(t, s.warm(t, warm.Summary{Stored: 3, Present: 1, Failed: 1}, file, "--ttl", "1h"), "line 6")
 	c.expect("f:a", "x,y", 600)
 	c.expect("f:b", "z", 3600)
 	c.expect("f:long", "z", 40*24*3600)
@@ -76,7 +75,7 @@ func (s shop) fromFile(t *testing.T) {
 
 	// The first is too large for the proxy, and the second for memcached.
 	huge := s.WriteFile("huge.csv", "key,value\nf:huge,"+strings.Repeat("x", 1300<<10)+"\nf:there,"+strings.Repeat("x", 1100<<10))
-	contains(t, s.warm(t, warm.Summary{Present: 1, Failed: 1}, huge), "value_size", "line 2")
+	testbed.ExpectText(t, s.warm(t, warm.Summary{Present: 1, Failed: 1}, huge), "value_size", "line 2")
 	c.expect("f:there", "mine", -1)
 	s.warm(t, warm.Summary{Stored: 4, Failed: 1}, file, "--overwrite")
 	c.expect("f:there", "theirs", -1)
@@ -91,12 +90,12 @@ func (s shop) fromFile(t *testing.T) {
 func (s shop) fromCache(t *testing.T) {
 	c, old := s.login(t), dial(t, s.protocol, s.Addr("old"))
 	old.fill("c:", 1200)
-	old.set("other", "v")
-	old.Exchange(old.pick("HSET c:special f v\r\nEXPIRE c:special 500\r\n", "ms c:special 1 F7 T500\r\nv\r\n"), old.pick(":1\r\n:1\r\n", "HD\r\n"))
+	old.Set("other", "v")
+	old.Exchange(old.Pick("HSET c:special f v\r\nEXPIRE c:special 500\r\n", "ms c:special 1 F7 T500\r\nv\r\n"), old.Pick(":1\r\n:1\r\n", "HD\r\n"))
 	s.warm(t, warm.Summary{Stored: 1201}, "--from-pool", "old", "--prefix", "c:")
 	s.warm(t, warm.Summary{Stored: 1, Present: 1201}, "--from-server", string(s.protocol)+"://"+s.servers[2].Addr)
 	c.expect("c:7", "v", -1)
-	c.Exchange(c.pick("HGET c:special f\r\n", "mg c:special f\r\n"), c.pick("$1\r\nv\r\n", "HD f7\r\n"))
+	c.Exchange(c.Pick("HGET c:special f\r\n", "mg c:special f\r\n"), c.Pick("$1\r\nv\r\n", "HD f7\r\n"))
 	if ttl := c.ttl("c:special"); ttl > 501 || ttl < 440 {
 		t.Errorf("the copy's TTL is %d", ttl)
 	}
@@ -122,11 +121,11 @@ func (s shop) fromService(t *testing.T) {
 	}))
 	defer service.Close()
 	c := s.login(t)
-	c.set("web:there", "mine")
+	c.Set("web:there", "mine")
 	keys := s.WriteFile("keys", "web:a&id=b#\nweb:there\nweb:gone\nweb:flaky\nweb:broken\nweb:moved\nelse:1\n")
 	summary := s.warm(t, warm.Summary{Stored: 2, Present: 1, Absent: 1, Failed: 2},
 		"--keys", keys, "--prefix", "web:", "--url", service.URL+"/?id={id}", "--header", "X-Shop: my ", "--retries", "2", "--ttl", "10m")
-	contains(t, summary, "503 Service Unavailable", "302 Found", "web:broken")
+	testbed.ExpectText(t, summary, "503 Service Unavailable", "302 Found", "web:broken")
 	c.expect("web:a&id=b#", "mya&id=b#", 600)
 	c.expect("web:flaky", "myflaky", 600)
 	mu.Lock()
@@ -145,16 +144,16 @@ func (s shop) analyze(t *testing.T) {
 	fmt.Fprintf(&file, `{"key": "a:info_v1_big", "value": "%s"}`, strings.Repeat("x", 5000))
 	s.warm(t, warm.Summary{Stored: 1001}, s.WriteFile("users.jsonl", file.String()))
 
-	r := decode[analyze.Report](t, s.MustCtl("analyze", "--pool", "p", "--prefix", "a:", "--json"))
+	r := testbed.Decode[analyze.Report](t, s.MustCtl("analyze", "--pool", "p", "--prefix", "a:", "--json"))
 	if g := r.Prefixes[0]; !r.Exact || len(r.Prefixes) != 1 || g.Prefix != "a:info_v1_" || g.Keys != 1001 || g.NoTTL != 251.0/1001 ||
 		g.JSONBytes != 62_000 || g.Saving != 47_000 || g.Biggest[0].Key != "a:info_v1_big" {
 		t.Errorf("got %+v", r)
 	}
-	r = decode[analyze.Report](t, s.MustCtl("analyze", "--pool", "p", "--prefix", "a:", "--sample", "500", "--json"))
+	r = testbed.Decode[analyze.Report](t, s.MustCtl("analyze", "--pool", "p", "--prefix", "a:", "--sample", "500", "--json"))
 	if r.Exact || r.Sampled != 500 || r.Total.Keys < 750 || r.Total.Keys > 1250 {
 		t.Errorf("a sample gives %+v", r)
 	}
-	contains(t, s.MustCtl("analyze", "--pool", "p"), "a:info_v1_ ", "46 KiB (75%)")
+	testbed.ExpectText(t, s.MustCtl("analyze", "--pool", "p"), "a:info_v1_ ", "46 KiB (75%)")
 }
 
 func (s shop) nodeDown(t *testing.T) {
@@ -168,11 +167,11 @@ func (s shop) nodeDown(t *testing.T) {
 	}
 	s.servers[0].Kill()
 	r := s.Ctl("purge", "--pool", "p", "--prefix", "d:")
-	if contains(t, r.Stderr, "any that could not be counted", `node "a"`, "nothing was changed"); r.Code != 1 || dial(t, s.protocol, s.servers[1].Addr).count("d:", 100) == 0 {
+	if testbed.ExpectText(t, r.Stderr, "any that could not be counted", `node "a"`, "nothing was changed"); r.Code != 1 || dial(t, s.protocol, s.servers[1].Addr).count("d:", 100) == 0 {
 		t.Errorf("a purge without --yes, with a node down: %v", r)
 	}
 	r = s.Ctl("purge", "--pool", "p", "--prefix", "d:", "--yes")
-	if contains(t, r.Stderr, `node "a"`, "run the command again"); r.Code != 1 || dial(t, s.protocol, s.servers[1].Addr).count("d:", 100) > 0 {
+	if testbed.ExpectText(t, r.Stderr, `node "a"`, "run the command again"); r.Code != 1 || dial(t, s.protocol, s.servers[1].Addr).count("d:", 100) > 0 {
 		t.Errorf("a purge with a node down: %v", r)
 	}
 	file := s.WriteFile("late.csv", "key,value\n"+s.KeysOn("p", "a", 1)[0]+",v\n")
@@ -182,7 +181,7 @@ func (s shop) nodeDown(t *testing.T) {
 	done := make(chan testbed.Result)
 	go func() { done <- s.Ctl("warm", "--pool", "p", file, "--retries", "8") }()
 	s.servers[0].Start()
-	contains(t, (<-done).Must(t), "1 stored")
+	testbed.ExpectText(t, (<-done).Must(t), "1 stored")
 }
 
 func TestWarmFromAServerWithTLSAndAPassword(t *testing.T) {
@@ -201,8 +200,8 @@ func TestWarmFromAServerWithTLSAndAPassword(t *testing.T) {
 		}, more...)
 	}
 	refusal := func(args []string) string { return s.Ctl(append([]string{"warm"}, args...)...).Stderr }
-	contains(t, refusal(from("sesame")), "name its CA with --tls-ca")
-	contains(t, refusal(from("other", "--tls-ca", ca.CertFile)), "proxyctl: server "+addr+" refuses the user or the password")
+	testbed.ExpectText(t, refusal(from("sesame")), "name its CA with --tls-ca")
+	testbed.ExpectText(t, refusal(from("other", "--tls-ca", ca.CertFile)), "proxyctl: server "+addr+" refuses the user or the password")
 	s.warm(t, warm.Summary{Stored: 1}, from("\uFEFFsesame\r\n", "--tls-ca", ca.CertFile)...)
 	dial(t, testbed.Redis, s.Addr("p")).expect("k", "v", 600)
 }
@@ -216,7 +215,7 @@ func TestLocateAndPurgeFindHashedKeys(t *testing.T) {
 	var want strings.Builder
 	for i := range n {
 		key, before := fmt.Sprint(prefix, i), servers[0].Stat("cmd_set")
-		c.set(key, "v")
+		c.Set(key, "v")
 		node := 0
 		if servers[0].Stat("cmd_set") == before {
 			node = 1
@@ -224,6 +223,6 @@ func TestLocateAndPurgeFindHashedKeys(t *testing.T) {
 		args = append(args, key)
 		fmt.Fprintf(&want, "%s\t%s\n", testbed.NodeName(node), key)
 	}
-	contains(t, p.MustCtl(args...), want.String())
-	contains(t, p.MustCtl("purge", "--prefix", "xx", "--yes"), "deleted 20 keys")
+	testbed.ExpectText(t, p.MustCtl(args...), want.String())
+	testbed.ExpectText(t, p.MustCtl("purge", "--prefix", "xx", "--yes"), "deleted 20 keys")
 }

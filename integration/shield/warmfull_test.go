@@ -13,8 +13,7 @@ import (
 )
 
 func TestWarmWarnsOfEvictions(t *testing.T) {
-	t.Parallel()
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		small, counter := []string{"-m", "2"}, "evictions"
 		if protocol == router.Redis {
 			small, counter = []string{"--maxmemory", "3mb", "--maxmemory-policy", "allkeys-lru"}, "evicted_keys"
@@ -40,14 +39,14 @@ func TestWarmWarnsOfEvictions(t *testing.T) {
 		// A full Redis also evicts to make room for a connection, such as the test's.
 		const slack = 100
 		result, rise := run("b", 1200, "--json")
-		got := decode[struct {
+		got := testbed.Decode[struct {
 			Evicted  int64
 			Warnings []string
 		}](t, result.Stdout)
 		if got.Evicted < max(rise-slack, 1) || got.Evicted > rise || len(got.Warnings) != 1 {
 			t.Fatalf("the server evicted %d keys: %v", rise, result)
 		}
-		contains(t, got.Warnings[0], "evicted "+humanize.Comma(got.Evicted)+" keys", "(a: ")
+		testbed.ExpectText(t, got.Warnings[0], "evicted "+humanize.Comma(got.Evicted)+" keys", "(a: ")
 
 		result, rise = run("c", 300)
 		var evicted int64

@@ -69,5 +69,5 @@ func TestConvertingMasksThePassword(t *testing.T) {
 			t.Error(result)
 		}
 	}
-	expectText(t, testbed.Ctl(t, "export", "--config", p.path(conf)).Stderr, "replace each ********")
+	testbed.ExpectText(t, testbed.Ctl(t, "export", "--config", p.path(conf)).Stderr, "replace each ********")
 }

@@ -19,7 +19,7 @@ func TestEveryFlagOfTwemproxyIsTaken(t *testing.T) {
 	if len(flags) < 13 {
 		t.Errorf("found only %q", flags)
 	}
-	expectText(t, testbed.Host{}.Exec(t, ours, "-h").Must(t), flags...)
+	testbed.ExpectText(t, testbed.Host{}.Exec(t, ours, "-h").Must(t), flags...)
 }
 
 func TestTestConf(t *testing.T) {
@@ -93,7 +93,7 @@ func TestASecondDaemonFailsAndLeavesThePIDFile(t *testing.T) {
 	if second.Code != 1 || p.read("pid") != strconv.Itoa(first.Pid) {
 		t.Errorf("the pid file has %q after %v", p.read("pid"), second)
 	}
-	expectText(t, second.Stderr, "address already in use")
+	testbed.ExpectText(t, second.Stderr, "address already in use")
 	p.awaitText("log", "address already in use")
 
 	testbed.Must(t, first.Signal(syscall.SIGTERM))
@@ -118,7 +118,7 @@ func TestWhatIsNotHonouredIsNamedAtAnyVerbosity(t *testing.T) {
 	}
 	p := startProxy(t, testbed.Binary(t, "ringproxy"), file, "-v", "0", "-m", "512")
 	p.awaitText("log", `admin=""`)
-	expectText(t, p.read("log"), "-m (--mbuf-size) is ignored", "-i (--stats-interval) is ignored")
+	testbed.ExpectText(t, p.read("log"), "-m (--mbuf-size) is ignored", "-i (--stats-interval) is ignored")
 	if log := p.read("log"); strings.Count(log, "backlog is ignored") != pools || strings.Count(log, "server_connections is ignored") != pools {
 		t.Errorf("want two warnings for each pool in:\n%s", log)
 	}

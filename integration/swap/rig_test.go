@@ -96,15 +96,6 @@ func (p *proxy) report() (string, error) {
 	return string(text), err
 }
 
-func expectText(t *testing.T, got string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(got, want) {
-			t.Errorf("want %q in:\n%s", want, got)
-		}
-	}
-}
-
 // dial connects to a pool as soon as it listens. Twemproxy opens its statistics
 // port first, and a trial connection would show in its counts.
 func dial(t *testing.T, addr string) *testbed.Conn {

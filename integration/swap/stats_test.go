@@ -50,7 +50,7 @@ func TestTheSameRequestsGiveTheSameReport(t *testing.T) {
 	})
 	report, err := ringproxy.report()
 	testbed.Must(t, err)
-	expectText(t, report, `"client_eof":1`, `"fragments":2`)
+	testbed.ExpectText(t, report, `"client_eof":1`, `"fragments":2`)
 
 	// As curl --http0.9 reads it.
 	conn := testbed.Dial(t, ringproxy.stats)

@@ -155,3 +155,23 @@ func (c *Cluster) Status() Status {
 	Must(c.t, err)
 	return status
 }
+
+// AwaitWhole is Proxy.AwaitWhole for every proxy.
+func (c *Cluster) AwaitWhole() {
+	c.t.Helper()
+	for _, p := range c.Proxies {
+		p.AwaitWhole()
+	}
+}
+
+// Owners returns the node of each key, as `proxyctl locate` says. The cluster
+// must have only one pool.
+func (c *Cluster) Owners(keys []string) map[string]string {
+	c.t.Helper()
+	owners := map[string]string{}
+	for line := range strings.Lines(c.MustCtl(append([]string{"locate"}, keys...)...)) {
+		node, key, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		owners[key] = node
+	}
+	return owners
+}

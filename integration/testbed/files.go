@@ -20,3 +20,17 @@ func Contents(t T, dir string) map[string]string {
 	}))
 	return files
 }
+
+// ReadFile returns the text of a file.
+func ReadFile(t T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	Must(t, err)
+	return string(text)
+}
+
+// WriteFile creates a file that only its owner may read, or replaces a file's text.
+func WriteFile(t T, path, text string) {
+	t.Helper()
+	Must(t, os.WriteFile(path, []byte(text), 0o600))
+}

@@ -112,6 +112,16 @@ func (p *Process) Wait() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// RunToExit launches a process that ends by itself, and waits for it. It returns
+// the exit code and what this run alone has logged.
+func (p *Process) RunToExit() (code int, log string) {
+	p.t.Helper()
+	before := len(p.Log())
+	p.Launch()
+	code = p.Wait()
+	return code, p.Log()[before:]
+}
+
 // Stop sends SIGTERM and returns the exit code.
 func (p *Process) Stop() int {
 	p.t.Helper()

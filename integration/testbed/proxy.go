@@ -3,6 +3,7 @@ package testbed
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -180,4 +181,40 @@ func (p *Proxy) Status() Status {
 func (p *Proxy) TryStatus() (Status, error) {
 	p.t.Helper()
 	return parseStatus(p.Ctl("--json", "status"))
+}
+
+// AwaitOutput runs a command of proxyctl until its standard output has each of
+// the texts.
+func (p *Proxy) AwaitOutput(command string, texts ...string) {
+	p.t.Helper()
+	Retry(p.t, "proxyctl "+command, func() error {
+		result := p.Ctl(command)
+		if CheckText(result.Stdout, texts...) != nil {
+			return fmt.Errorf("want %q from %v", texts, result)
+		}
+		return nil
+	})
+}
+
+// AwaitProblem waits until status lists a problem of a kind whose description has
+// the text, and returns it.
+func (p *Proxy) AwaitProblem(kind, text string) (found Problem) {
+	p.t.Helper()
+	Retry(p.t, fmt.Sprintf("a problem of the kind %s with %q", kind, text), func() error {
+		status := p.Status()
+		for _, found = range status.ProblemsOf(kind) {
+			if strings.Contains(found.Problem, text) {
+				return nil
+			}
+		}
+		return fmt.Errorf("the problems are %q", status.Problems)
+	})
+	return found
+}
+
+// LoseDataDir kills the proxy if it is running, and deletes its data directory.
+func (p *Proxy) LoseDataDir() {
+	p.t.Helper()
+	p.Kill()
+	Must(p.t, os.RemoveAll(p.DataDir))
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -164,4 +165,14 @@ func (s *Server) Stat(name string) string {
 	_, rest, _ := strings.Cut(report, label)
 	value, _, _ := strings.Cut(rest, "\r\n")
 	return value
+}
+
+// StatInt is Stat for a field that must be there, and be a whole number.
+func (s *Server) StatInt(name string) int64 {
+	s.t.Helper()
+	n, err := strconv.ParseInt(s.Stat(name), 10, 64)
+	if err != nil {
+		s.t.Fatalf("%s of %s: %v", name, s.Name, err)
+	}
+	return n
 }

@@ -53,6 +53,21 @@ func Addrs(servers []*Server) []string {
 	return addrs
 }
 
+// Nodes returns nodes of weight 1 with the names that Pool gives them, for a test
+// that writes a router.Pool itself.
+func Nodes(addrs []string) (nodes []router.Node) {
+	for i, addr := range addrs {
+		nodes = append(nodes, router.Node{Name: NodeName(i), Addr: addr, Weight: 1})
+	}
+	return nodes
+}
+
+// LoginPool returns a pool with no nodes, whose settings log in to a server.
+func LoginPool(server *Server, user, password string) *router.Pool {
+	return &router.Pool{Name: "p", Protocol: server.Protocol,
+		Settings: router.Settings{BackendUser: user, BackendPassword: password, Timeout: Patience}}
+}
+
 // listenAddrs maps each pool to its address, in either format of topology file.
 func listenAddrs(t T, topology string) map[string]string {
 	t.Helper()

@@ -72,10 +72,8 @@ func stop(t *testing.T, p *testbed.Proxy) {
 // turnedAway runs the release as a stopped proxy, and expects it to be told to upgrade.
 func (r release) turnedAway(t *testing.T, p *testbed.Proxy) {
 	t.Helper()
-	before := len(p.Log())
 	r.Install(p)
-	p.Launch()
-	if code, log := p.Wait(), p.Log()[before:]; code != 1 || !strings.Contains(log, "upgrade this proxy") {
+	if code, log := p.RunToExit(); code != 1 || !strings.Contains(log, "upgrade this proxy") {
 		t.Errorf("the release ended with %d:\n%s", code, log)
 	}
 	p.Upgrade()

@@ -48,10 +48,7 @@ func startSite(t *testing.T, r release) *site {
 	s.Start()
 	s.awaitNoProblem()
 	for pool, protocol := range map[string]router.Protocol{"data": testbed.Redis, "durable": testbed.Redis, "cache": testbed.Memcached} {
-		traffic, err := history.Start(history.Config{Protocol: protocol, Addrs: s.Addrs(pool), Clients: 1, Keys: 64, Pace: 10 * time.Millisecond})
-		testbed.Must(t, err)
-		t.Cleanup(func() { traffic.Stop() })
-		s.traffic[pool] = traffic
+		s.traffic[pool] = testbed.StartTraffic(t, history.Config{Protocol: protocol, Addrs: s.Addrs(pool), Clients: 1, Keys: 64, Pace: 10 * time.Millisecond})
 	}
 	return s
 }

@@ -1,8 +1,6 @@
 package vip_test
 
 import (
-	"flag"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,10 +13,7 @@ import (
 )
 
 // TestMain runs more tests at once than there may be cores, as they mostly wait.
-func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "4")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { testbed.RunParallel(m, 4) }
 
 // bothFamilies runs a test on a site with an IPv4 address, and on one with IPv6.
 func bothFamilies(t *testing.T, test func(*testing.T, *vip.Site)) {
@@ -148,7 +143,7 @@ func TestALoneProxyFollowsItsFile(t *testing.T) {
 	p := host.StartProxy(t, vip.Topology(netns.SpareIPv4, netns.Interface, server.Addr))
 	testbed.Retry(t, "service over IPv4", func() error { return vip.Write(client, netns.SpareIPv4) })
 
-	testbed.Must(t, os.WriteFile(p.Config, []byte(vip.Topology(netns.SpareIPv6, netns.Interface, server.Addr)), 0o600))
+	testbed.WriteFile(t, p.Config, vip.Topology(netns.SpareIPv6, netns.Interface, server.Addr))
 	p.Signal(syscall.SIGHUP)
 	testbed.Retry(t, "service over IPv6", func() error { return vip.Write(client, netns.SpareIPv6) })
 	if route := host.Exec(t, "ip", "route", "get", client.IPv6).Must(t); !strings.Contains(route, "src "+host.IPv6+" ") {

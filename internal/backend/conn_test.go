@@ -14,7 +14,7 @@ import (
 )
 
 func open(t *testing.T, server *testbed.Server) *backend.Conn {
-	conn, err := backend.Open(t.Context(), poolFor(server, "", ""), server.Addr)
+	conn, err := backend.Open(t.Context(), testbed.LoginPool(server, "", ""), server.Addr)
 	testbed.Must(t, err)
 	t.Cleanup(conn.Close)
 	return conn

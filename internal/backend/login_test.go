@@ -1,7 +1,6 @@
 package backend_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 
@@ -10,16 +9,11 @@ import (
 	"ringproxy/router"
 )
 
-func poolFor(server *testbed.Server, user, password string) *router.Pool {
-	return &router.Pool{Name: "p", Protocol: server.Protocol,
-		Settings: router.Settings{BackendUser: user, BackendPassword: password, Timeout: testbed.Patience}}
-}
-
 // A server that is full or in protected mode says so and hangs up. A second
 // password would meet a closed connection, and make the server look dead.
 func TestOnlyAWrongPasswordIsFollowedByTheNext(t *testing.T) {
 	passwords := t.TempDir() + "/passwords"
-	testbed.Must(t, os.WriteFile(passwords, []byte("a\nb\n"), 0o600))
+	testbed.WriteFile(t, passwords, "a\nb\n")
 	for _, tt := range []struct {
 		protocol     router.Protocol
 		answer, want string

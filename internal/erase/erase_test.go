@@ -27,14 +27,16 @@ type rig struct {
 
 func newRig(t *testing.T, protocol router.Protocol, args ...string) *rig {
 	t.Parallel()
+	return startRig(t, protocol, args...)
+}
+
+// startRig is newRig for a test that is parallel already.
+func startRig(t *testing.T, protocol router.Protocol, args ...string) *rig {
 	return &rig{Server: testbed.StartServers(t, protocol, 1, args...)[0], t: t, pool: &router.Pool{Name: "p", Protocol: protocol}}
 }
 
 func eachProtocol(t *testing.T, test func(*testing.T, *rig)) {
-	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
-		t.Run(string(protocol), func(t *testing.T) { test(t, newRig(t, protocol)) })
-	}
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) { test(t, startRig(t, protocol)) })
 }
 
 func (r *rig) fill(prefix string, keys int) {

@@ -56,32 +56,3 @@ func drain(t *testing.T, listing Listing) (found, reserved map[string]bool) {
 		}
 	}
 }
-
-func set(c *testbed.Conn, protocol router.Protocol, key, value string) {
-	if protocol == router.Redis {
-		c.Exchange(testbed.RESP("SET", key, value), "+OK\r\n")
-	} else {
-		c.Exchange(fmt.Sprintf("set %s 0 0 %d\r\n%s\r\n", key, len(value), value), "STORED\r\n")
-	}
-}
-
-// expectValue takes "" for a missing key.
-func expectValue(c *testbed.Conn, protocol router.Protocol, key, value string) {
-	switch {
-	case protocol == router.Redis && value == "":
-		c.Exchange(testbed.RESP("GET", key), "$-1\r\n")
-	case protocol == router.Redis:
-		c.Exchange(testbed.RESP("GET", key), testbed.Bulk(value))
-	case value == "":
-		c.Exchange("get "+key+"\r\n", "END\r\n")
-	default:
-		c.Exchange("get "+key+"\r\n", fmt.Sprintf("VALUE %s 0 %d\r\n%s\r\nEND\r\n", key, len(value), value))
-	}
-}
-
-func eachProtocol(t *testing.T, test func(t *testing.T, protocol router.Protocol)) {
-	t.Parallel()
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
-		t.Run(string(protocol), func(t *testing.T) { test(t, protocol) })
-	}
-}

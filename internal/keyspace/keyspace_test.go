@@ -12,19 +12,19 @@ import (
 )
 
 func TestListCopyAndDelete(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		servers := testbed.StartServers(t, protocol, 2)
-		source, target := servers[0].Dial(), servers[1].Dial()
+		source, target := servers[0].Client(), servers[1].Client()
 		names := []string{"a+b%20c", "é\x01", strings.Repeat("k", 250)}
 		for i := range 2500 {
 			names = append(names, fmt.Sprint("key:", i))
 		}
 		for _, name := range names {
-			set(source, protocol, name, "\r\nEND\r\n"+name)
+			source.Set(name, "\r\nEND\r\n"+name)
 		}
-		set(source, protocol, testMarker, "1")
-		set(target, protocol, "key:7", "old")
-		set(target, protocol, "gone", "old")
+		source.Set(testMarker, "1")
+		target.Set("key:7", "old")
+		target.Set("gone", "old")
 		from, to := connect(t, servers[0]), connect(t, servers[1])
 
 		found, reserved := drain(t, from.List([]int{0}))
@@ -45,9 +45,9 @@ func TestListCopyAndDelete(t *testing.T) {
 			t.Errorf("Added = %d, want %d", copied.Added, len(names)-2)
 		}
 		for _, name := range names {
-			expectValue(target, protocol, name, "\r\nEND\r\n"+name)
+			target.ExpectValue(name, "\r\nEND\r\n"+name)
 		}
-		expectValue(target, protocol, "gone", "")
+		target.ExpectMiss("gone")
 
 		deleted, err := to.Delete(openFence, 0, keys(append(names[1:], "gone")...))
 		testbed.Must(t, err)
@@ -59,11 +59,11 @@ func TestListCopyAndDelete(t *testing.T) {
 }
 
 func TestFenceStopsBatches(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		servers := testbed.StartServers(t, protocol, 2)
-		source, target := servers[0].Dial(), servers[1].Dial()
+		source, target := servers[0].Client(), servers[1].Client()
 		from, to := connect(t, servers[0]), connect(t, servers[1])
-		set(source, protocol, "k", "old")
+		source.Set("k", "old")
 		errDeposed := errors.New("deposed")
 		// A later leader marks the server and writes the key just after each
 		// batch has seen its own marker.
@@ -71,8 +71,8 @@ func TestFenceStopsBatches(t *testing.T) {
 			if string(value) != "1" {
 				return errDeposed
 			}
-			set(target, protocol, testMarker, "2")
-			set(target, protocol, "k", "new")
+			target.Set(testMarker, "2")
+			target.Set("k", "new")
 			return nil
 		}}
 		for name, batch := range map[string]func() error{
@@ -83,18 +83,18 @@ func TestFenceStopsBatches(t *testing.T) {
 				t.Logf("a copy does not apply: %v", CheckGiver(from))
 				continue
 			}
-			set(target, protocol, testMarker, "1")
-			set(target, protocol, "k", "copy")
+			target.Set(testMarker, "1")
+			target.Set("k", "copy")
 			if err := batch(); !errors.Is(err, errDeposed) {
 				t.Errorf("%s: got %v", name, err)
 			}
-			expectValue(target, protocol, "k", "new")
+			target.ExpectValue("k", "new")
 		}
 	})
 }
 
 func TestIdentityAndRestart(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		servers := testbed.StartServers(t, protocol, 2)
 		alias := *servers[0]
 		alias.Addr = testbed.StartRelay(t, alias.Addr).Addr
@@ -115,7 +115,7 @@ func TestIdentityAndRestart(t *testing.T) {
 }
 
 func TestPasswords(t *testing.T) {
-	eachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		testbed.NeedLogin(t, protocol)
 		server := testbed.Host{}.NewServer(t, protocol, testbed.FreeAddr(t))
 		if protocol == router.Redis {

@@ -41,11 +41,11 @@ func TestMemcachedLeavesOutWhatIsNoValue(t *testing.T) {
 	t.Parallel()
 	testbed.NeedMemcached(t, protocol.SinceMetaSet, "a lease")
 	from, to := testbed.StartMemcached(t, "-I", "2m"), testbed.StartMemcached(t)
-	source, target := from.Dial(), to.Dial()
+	source, target := from.Client(), to.Client()
 	source.Exchange("mg lease N30\r\n", "HD W\r\n")
-	set(source, testbed.Memcached, "huge", strings.Repeat("x", 1500_000))
-	set(source, testbed.Memcached, "plain", "x")
-	set(target, testbed.Memcached, "huge", "older")
+	source.Set("huge", strings.Repeat("x", 1500_000))
+	source.Set("plain", "x")
+	target.Set("huge", "older")
 
 	copied := mustCopy(t, connect(t, from), connect(t, to), "lease", "huge", "plain")
 	if len(copied.Refused) != 1 || string(copied.Refused[0]) != "huge" {

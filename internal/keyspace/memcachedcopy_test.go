@@ -141,9 +141,9 @@ func TestLookingLeavesMemcachedItemsAlone(t *testing.T) {
 	t.Parallel()
 	testbed.NeedMemcached(t, protocol.SinceMetaGet, "reading an item without using it")
 	s := testbed.StartMemcached(t)
-	c, server := s.Dial(), connect(t, s)
-	set(c, testbed.Memcached, "fresh", "x")
-	set(c, testbed.Memcached, "stale", "x")
+	c, server := s.Client(), connect(t, s)
+	c.Set("fresh", "x")
+	c.Set("stale", "x")
 	c.Send("md stale I\r\n")
 	c.ReadLine()
 	cas := func() string { c.Send("me stale\r\n"); return strings.Fields(c.ReadLine())[4] }
@@ -186,8 +186,8 @@ func TestAnOldMemcachedIsRefusedAsAGiver(t *testing.T) {
 func TestAMemcachedWithoutTheBinaryProtocol(t *testing.T) {
 	testbed.EachGuise(t, func(t *testing.T, guise testbed.Guise) {
 		s := guise.Start(t, "-B", "ascii")
-		c, server := s.Dial(), connect(t, s)
-		set(c, testbed.Memcached, "k", "x")
+		c, server := s.Client(), connect(t, s)
+		c.Set("k", "x")
 		long := " " + strings.Repeat("k", 200)
 		if deleted, err := server.Delete(openFence, 0, keys("k", long)); deleted != 1 || err != nil || s.Stat("curr_items") != "0" {
 			t.Errorf("deleted %d (%v), leaving %s", deleted, err, s.Stat("curr_items"))
@@ -212,8 +212,8 @@ func TestEveryMemcachedKeyIsRehomed(t *testing.T) {
 	testbed.EachGuise(t, func(t *testing.T, guise testbed.Guise) {
 		holder, owner := guise.Start(t, "-I", "2m"), guise.Start(t)
 		names, from, to := storeOdd(holder), connect(t, holder), connect(t, owner)
-		set(holder.Dial(), testbed.Memcached, "taken", strings.Repeat("x", 1500_000))
-		set(owner.Dial(), testbed.Memcached, "taken", "in use")
+		holder.Client().Set("taken", strings.Repeat("x", 1500_000))
+		owner.Client().Set("taken", "in use")
 		var copied, kept int
 		eachBatch(t, from, func(batch Batch) {
 			result, err := from.Rehome(to, openFence, 0, batch.Keys)
@@ -225,6 +225,6 @@ func TestEveryMemcachedKeyIsRehomed(t *testing.T) {
 			t.Errorf("copied %d of %d and kept %d; the sizes are %v (%v)", copied, len(names), kept, sizes, err)
 		}
 		expectOdd(t, to, names, 1000)
-		expectValue(owner.Dial(), testbed.Memcached, "taken", "in use")
+		owner.Client().ExpectValue("taken", "in use")
 	})
 }

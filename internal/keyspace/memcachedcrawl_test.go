@@ -124,8 +124,8 @@ func TestAWalkOfTheLRUsWaitsForTheMaintainer(t *testing.T) {
 	s := testbed.StartMemcached(t)
 	server := connect(t, s).(*memcached)
 	server.release = min(server.release, protocol.SinceHashWalk-1)
-	client := s.Dial()
-	set(client, testbed.Memcached, "k", "x")
+	client := s.Client()
+	client.Set("k", "x")
 	// Its naps grow with each round that has no work. Stop as a long one begins.
 	var rounds string
 	var woke time.Time
@@ -139,8 +139,8 @@ func TestAWalkOfTheLRUsWaitsForTheMaintainer(t *testing.T) {
 		rounds, woke = stats.Get(maintainerRounds), time.Now()
 		return long
 	})
-	expectValue(client, testbed.Memcached, "k", "x")
-	expectValue(client, testbed.Memcached, "k", "x")
+	client.ExpectValue("k", "x")
+	client.ExpectValue("k", "x")
 	if found, _ := drain(t, server.List(nil)); !found["0/k"] {
 		t.Errorf("found %v", found)
 	}
@@ -167,7 +167,7 @@ func TestWritesDoNotHideAKeyThatWaitsForTheMaintainer(t *testing.T) {
 func TestASparseMemcachedIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	s := testbed.StartMemcached(t, "-o", "hashpower=25")
-	set(s.Dial(), testbed.Memcached, "k", "x")
+	s.Client().Set("k", "x")
 	if found, _ := drain(t, connect(t, s).List(nil)); !found["0/k"] {
 		t.Errorf("found %v", found)
 	}

@@ -30,13 +30,6 @@ func startFlavour(t *testing.T, flavour testbed.Flavour, args ...string) *redisU
 	return &redisUnderTest{server, t, server.Dial(), connect(t, server).(*Redis)}
 }
 
-func eachFlavour(t *testing.T, test func(*testing.T, testbed.Flavour)) {
-	t.Parallel()
-	for _, flavour := range testbed.Flavours {
-		t.Run(string(flavour), func(t *testing.T) { test(t, flavour) })
-	}
-}
-
 // must runs a command that has to succeed.
 func (r *redisUnderTest) must(words ...string) protocol.Reply {
 	r.t.Helper()

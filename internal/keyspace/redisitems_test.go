@@ -19,7 +19,7 @@ func readAll(t *testing.T, server Server, want Reading, names ...string) (items 
 }
 
 func TestRedisLookingLeavesNoTrace(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		server := startFlavour(t, flavour, "--maxmemory-policy", "allkeys-lfu", "--lfu-log-factor", "0", "--lfu-decay-time", "0")
 		names := server.fillCommon()
 		server.must("SET", testMarker, "1")
@@ -54,7 +54,7 @@ func TestRedisLookingLeavesNoTrace(t *testing.T) {
 
 // The servers stand in for proxies, which pass these commands on as they are.
 func TestRedisItemsArriveWholeOrAreReported(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		source := startFlavour(t, flavour)
 		names := source.fillCommon()
 		items := readAll(t, source.ours, Reading{Largest: 8 << 20, Dumps: true}, names...)

@@ -22,7 +22,7 @@ func (r *redisUnderTest) fillStrings(n, size int) (names []string) {
 }
 
 func TestRedisFullGiverEvictsNothing(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		for _, tt := range []struct {
 			name            string
 			n, size         int
@@ -60,7 +60,7 @@ func TestRedisFullGiverEvictsNothing(t *testing.T) {
 }
 
 func TestRedisReceiverTakesWhatJustFits(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		giver, receiver := startFlavour(t, flavour), startFlavour(t, flavour)
 		names := giver.fillStrings(300, 20_000)
 		receiver.leaveFree(300*20_480+600_000, "allkeys-lru")
@@ -102,7 +102,7 @@ func TestRedisSizesSeeUnevenCollections(t *testing.T) {
 }
 
 func TestRedisDeletesWhileFullOnEveryRelease(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		server := startFlavour(t, flavour)
 		server.must("SELECT", "2")
 		names := server.fillStrings(3000, 10)

@@ -13,7 +13,7 @@ import (
 )
 
 func TestRedisBigKeyOnAnEvictingReceiverIsWholeOrAbsent(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		giver, receiver := startFlavour(t, flavour), startFlavour(t, flavour)
 		for _, kind := range everyKind {
 			giver.grow(kind, kind, 4)
@@ -60,7 +60,7 @@ func TestRedisCopyWaitsForMemoryThatIsBeingFreed(t *testing.T) {
 }
 
 func TestRedisBigKeyThatChangesMidwayIsAbsent(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		giver, receiver := startFlavour(t, flavour), startFlavour(t, flavour)
 		for _, kind := range everyKind {
 			for change, act := range map[string]func(string){

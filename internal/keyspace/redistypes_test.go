@@ -45,7 +45,7 @@ func (r *redisUnderTest) fillCommon() (names []string) {
 }
 
 func TestRedisKeysArriveWholeBetweenAllReleases(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		giver := startFlavour(t, flavour)
 		names := giver.fillCommon()
 		for _, other := range testbed.Flavours {
@@ -133,7 +133,7 @@ func TestRedis8StateArrivesOrFailsByName(t *testing.T) {
 }
 
 func TestRedisTrimmedPendingEntriesNeedRestore(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		giver := startFlavour(t, flavour)
 		giver.makeStream("queue", 0.05, jobQueue)
 		expectFailure(t, giver, startFlavour(t, flavour, withoutRestore...), "queue", ErrUnsupported, "pending entry 1-1")
@@ -153,7 +153,7 @@ func TestRedisUnreadableKeyDoesNotDivertOthers(t *testing.T) {
 }
 
 func TestRedisRespectsTheReceiversLimits(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		giver := startFlavour(t, flavour)
 		giver.must("RPUSH", "long element", noise(2<<20))
 		giver.makeStream("queue", 0.05, jobQueue)
@@ -175,7 +175,7 @@ func TestRedisRespectsTheReceiversLimits(t *testing.T) {
 }
 
 func TestRedisRefusedWriteNamesItsKey(t *testing.T) {
-	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		giver := startFlavour(t, flavour)
 		giver.script("SET a v; SET secret v; SET z v")
 		giver.grow("big", "list", 3)

@@ -3,7 +3,6 @@ package marker
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -32,7 +31,7 @@ func mustRaise(t *testing.T, s *Server, epoch, want uint64) {
 }
 
 func TestMarkerOnlyRises(t *testing.T) {
-	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
+	for _, protocol := range testbed.Protocols {
 		t.Run(string(protocol), func(t *testing.T) {
 			server := testbed.StartServers(t, protocol, 1)[0]
 			s := open(t, server, router.Settings{})
@@ -77,7 +76,7 @@ func TestRedisMarkerIsInThePoolsDatabase(t *testing.T) {
 	admin := server.Dial()
 	admin.Do("CONFIG", "SET", "requirepass", "old")
 	passwords := filepath.Join(t.TempDir(), "passwords")
-	testbed.Must(t, os.WriteFile(passwords, []byte("new\nold\n"), 0o600))
+	testbed.WriteFile(t, passwords, "new\nold\n")
 	mustRaise(t, open(t, server, router.Settings{Database: 2, BackendPassword: "${file:" + passwords + "}"}), 7, 7)
 
 	admin.Do("SELECT", "2")

@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,7 +16,7 @@ import (
 )
 
 func writeSecrets(t *testing.T, path, secrets string) string {
-	testbed.Must(t, os.WriteFile(path, []byte(secrets), 0o600))
+	testbed.WriteFile(t, path, secrets)
 	return path
 }
 

@@ -44,15 +44,8 @@ func expect(t *testing.T, when, got, want string) {
 	}
 }
 
-func forEachFlavour(t *testing.T, test func(*testing.T, testbed.Flavour)) {
-	t.Parallel()
-	for _, flavour := range testbed.Flavours {
-		t.Run(string(flavour), func(t *testing.T) { t.Parallel(); test(t, flavour) })
-	}
-}
-
 func TestRefusalsAreFoundWithoutAWrite(t *testing.T) {
-	forEachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		server := flavour.Start(t, testbed.RDB...)
 		do := func(command string) { server.Do(strings.Fields(command)...) }
 		expectCause := func(when, want string) {
@@ -100,7 +93,7 @@ func TestRefusalsAreFoundWithoutAWrite(t *testing.T) {
 
 // Such a server has room for the probe, once it has let go of the request that it refused.
 func TestServerThatRefusesOnlyLargeValuesIsFound(t *testing.T) {
-	forEachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		server := flavour.Start(t)
 		visit, client := visitorOf(t, server, router.Settings{}), server.Dial()
 		used, err := strconv.Atoi(server.Stat("used_memory"))
@@ -147,7 +140,7 @@ func TestRestartsAreJudgedByWhatCameBack(t *testing.T) {
 		{"AOF after deletions", testbed.AOF, func(s *testbed.Server) { s.Do("FLUSHALL"); s.Kill() }, ""},
 		{"AOF on a new disk", testbed.AOF, wipe, "fewer keys: 2, of 3"},
 	}
-	forEachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
+	testbed.EachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		for _, tt := range tests {
 			server := flavour.Start(t, tt.persistence...)
 			visit := visitorOf(t, server, router.Settings{})

@@ -17,9 +17,7 @@ import (
 func routesTo(t *testing.T, d ring.Distribution, servers ...*testbed.Server) *router.Routes {
 	t.Helper()
 	pool := config.NewPool("p", router.Redis, "")
-	for i, s := range servers {
-		pool.Nodes = append(pool.Nodes, router.Node{Name: testbed.NodeName(i), Addr: s.Addr, Weight: 1})
-	}
+	pool.Nodes = testbed.Nodes(testbed.Addrs(servers))
 	pool.Placement = config.WithDistribution(pool.Placement, d, "")
 	table, err := router.Compile(router.Topology{Pools: []router.Pool{pool}}, router.Options{})
 	testbed.Must(t, err)
