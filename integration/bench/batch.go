@@ -63,16 +63,11 @@ func (b *batch) check(got []byte) error {
 }
 
 // driveConns is drive for connections that are more than a descriptor.
-func driveConns(s *script, addr string, duration time.Duration) ([]time.Duration, error) {
+func driveConns(s *script, duration time.Duration) ([]time.Duration, error) {
 	end, latencies := time.Now().Add(duration), make([][]time.Duration, s.clients)
 	var clients errgroup.Group
-	for i := range s.clients {
-		clients.Go(func() error {
-			conn, err := s.dial(addr)
-			if err != nil {
-				return err
-			}
-			defer conn.Close()
+	for i, conn := range s.conns {
+		clients.Go(func() (err error) {
 			_ = conn.SetDeadline(end.Add(testbed.Patience))
 			var b batch
 			random, scratch := rand.New(rand.NewPCG(2, uint64(i))), make([]byte, 16<<10)

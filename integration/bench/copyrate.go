@@ -11,9 +11,8 @@ import (
 
 const (
 	targetCopyRate = 100_000
-	// targetCopyShare is of the rate of uncheckedRelease, which checked no room and counted no loss.
-	targetCopyShare  = 0.9
-	uncheckedRelease = "52d3b66ed1be43ea0b14822221dbfb16e49c0994"
+	// targetCopyShare is of the rate of releaseCommit, which checked no room and counted no loss.
+	targetCopyShare = 0.9
 )
 
 // copyKinds are the changes that a round of measureCopy makes.
@@ -52,7 +51,7 @@ func (r *copyRig) measure(t testbed.T, kind int) {
 
 // measureCopy has this code and the release take turns at each change.
 func measureCopy(t testbed.T, protocol router.Protocol, rounds int) string {
-	now, then := startCopyRig(t, protocol, ""), startCopyRig(t, protocol, testbed.BuildRelease(t, uncheckedRelease))
+	now, then := startCopyRig(t, protocol, ""), startCopyRig(t, protocol, testbed.BuildRelease(t, releaseCommit))
 	for range rounds {
 		for kind := range copyKinds {
 			now.measure(t, kind)

@@ -25,7 +25,8 @@ func idleSuite(t testbed.T, o options) {
 	for _, protocol := range protocols {
 		if name := string(protocol) + "/idle"; o.wants(name) {
 			testbed.Must(t, testbed.Run(func(t testbed.T) {
-				rivals := startRivals(t, o, startNodes(t, protocol, usualNodes))
+				nodes := startNodes(t, protocol, usualNodes)
+				rivals := []rival{startRival(t, o, twemproxy, nodes), startRival(t, o, current, nodes)}
 				s := workload{clients: 1, pipeline: 1, valueSize: 100}.script(protocol)
 				memory, cpu := measureIdle(t, rivals[0], s)
 				fmt.Printf("%-21s %-10s %13d %12.2f\n", name, rivals[0].Name, memory, cpu)

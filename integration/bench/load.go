@@ -40,8 +40,8 @@ type loadClient struct {
 // drive runs a script against addr, checks every byte that comes back, and
 // returns the latency of each batch.
 func drive(s *script, addr string, duration time.Duration) ([]time.Duration, error) {
-	if s.dial != nil {
-		return driveConns(s, addr, duration)
+	if s.conns != nil {
+		return driveConns(s, duration)
 	}
 	target := netip.MustParseAddrPort(addr)
 	l := &load{

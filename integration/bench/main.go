@@ -2,7 +2,7 @@
 // figure beside its target. It needs Linux and two cores with nothing else to do.
 //
 //	go run ./integration/bench                    every suite
-//	go run ./integration/bench -cases redis/pipeline -rounds 3 requests
+//	go run ./integration/bench -cases redis/pipeline -rivals twemproxy -rounds 3 requests
 //
 // A wrong reply or a failed step ends it with exit code 1.
 package main
@@ -13,6 +13,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"ringproxy/integration/testbed"
@@ -24,9 +25,10 @@ type suite struct {
 }
 
 var suites = []suite{
-	{"requests", "CPU per request, throughput, latency and memory, against Twemproxy", requestsSuite},
-	{"variants", "other dialects, TLS, more workers and larger requests, against our own plain path", variantsSuite},
-	{"tail", "latency at a fixed offered rate, against Twemproxy", tailSuite},
+	{"requests", "CPU per request, throughput, latency and memory, against Twemproxy and the release", requestsSuite},
+	{"tls", "TLS to clients and to nodes on established connections, against our own plain path", tlsSuite},
+	{"variants", "other dialects, more workers and larger requests, against our own plain path", variantsSuite},
+	{"tail", "latency at a fixed offered rate, against Twemproxy and the release", tailSuite},
 	{"idle", "memory per idle client and CPU at rest, against Twemproxy", idleSuite},
 	{"failover", "how long a node's keys are unwritable after a fault; needs root", failoverSuite},
 	{"vip", "how long the virtual address is unserved after a fault; needs root", vipSuite},
@@ -39,6 +41,7 @@ var suites = []suite{
 // options are the flags, which all suites share.
 type options struct {
 	cases    *regexp.Regexp
+	rivals   []string
 	rounds   int
 	duration time.Duration
 	alone    bool
@@ -49,14 +52,24 @@ type options struct {
 func (o options) wants(name string) bool { return o.cases.MatchString(name) }
 
 func main() {
-	o := options{cases: regexp.MustCompile("")}
+	o := options{cases: regexp.MustCompile(""), rivals: []string{twemproxy, release}}
 	flag.Func("cases", "run only the cases whose name matches this `regexp`", func(text string) (err error) {
 		o.cases, err = regexp.Compile(text)
 		return err
 	})
+	flag.Func("rivals", "the `list` of proxies that requests and tail run beside ours, of twemproxy, release and low-latency; "+
+		"it may be empty (default twemproxy,release)", func(text string) error {
+		o.rivals = strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
+		for _, name := range o.rivals {
+			if !slices.Contains(rivalNames, name) {
+				return fmt.Errorf("no rival is named %q", name)
+			}
+		}
+		return nil
+	})
 	flag.IntVar(&o.rounds, "rounds", 7, "how many times to measure each case")
 	flag.DurationVar(&o.duration, "duration", time.Second, "how long each proxy is under load in a round")
-	flag.BoolVar(&o.alone, "alone", false, "measure a proxy that stands alone, not one member of a cluster of three")
+	flag.BoolVar(&o.alone, "alone", false, "measure a proxy that stands alone, not the leader of a cluster of three")
 	flag.BoolVar(&o.verbose, "v", false, "print each round, and the process ids to profile")
 	flag.Usage = usage
 	flag.Parse()

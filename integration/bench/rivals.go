@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,46 +42,106 @@ func pinSelf(t testbed.T) {
 
 const usualNodes = 3
 
-// startNodes starts the servers that both proxies share.
-func startNodes(t testbed.T, protocol router.Protocol, count int) []*testbed.Server {
+// startNodes starts the servers that the proxies share.
+func startNodes(t testbed.T, protocol router.Protocol, count int, args ...string) []*testbed.Server {
 	if protocol == testbed.Memcached {
-		return onCore(loadCore).StartServers(t, protocol, count, "-m", "512")
+		args = append(args, "-m", "512")
 	}
-	return onCore(loadCore).StartServers(t, protocol, count)
+	return onCore(loadCore).StartServers(t, protocol, count, args...)
 }
 
-// rival is one of the two proxies being compared.
+// rival is one of the proxies being compared.
 type rival struct {
 	*testbed.Process
 	addr string
 }
 
-// startRivals starts Twemproxy and ringproxy, each with one worker and its
-// usual placement.
-func startRivals(t testbed.T, o options, nodes []*testbed.Server) [2]rival {
-	return [2]rival{startTwemproxy(t, nodes), setup{}.start(t, o, nodes)}
+// The names of the proxies in the output and in -rivals.
+const (
+	current    = "ringproxy"
+	twemproxy  = "twemproxy"
+	release    = "release"
+	lowLatency = "low-latency"
+)
+
+var rivalNames = []string{twemproxy, release, lowLatency}
+
+// releaseCommit is the release that this code is compared with.
+const releaseCommit = "52d3b66ed1be43ea0b14822221dbfb16e49c0994"
+
+// buildRivals belongs before pinSelf, while both cores are there to build with.
+func buildRivals(t testbed.T, o options) {
+	if slices.Contains(o.rivals, release) {
+		testbed.BuildRelease(t, releaseCommit)
+	}
+}
+
+// startRival starts a proxy by name, with one worker and its usual placement.
+func startRival(t testbed.T, o options, name string, nodes []*testbed.Server) (r rival) {
+	switch name {
+	case twemproxy:
+		r = startTwemproxy(t, nodes)
+	case release:
+		r = setup{release: testbed.BuildRelease(t, releaseCommit)}.start(t, o, nodes)
+	case lowLatency:
+		r = eager.start(t, o, nodes)
+	default:
+		r = setup{}.start(t, o, nodes)
+	}
+	r.Name = name
+	return r
+}
+
+// startField starts the chosen rivals and then our proxy, which comes last, and
+// writes the script's keys through each.
+func startField(t testbed.T, o options, nodes []*testbed.Server, s *script) (field []entrant) {
+	for _, name := range slices.Concat(o.rivals, []string{current}) {
+		r := startRival(t, o, name, nodes)
+		s.preload(t, r.addr)
+		field = append(field, entrant{r, s})
+	}
+	return field
 }
 
 // setup is what a case changes about ringproxy.
 type setup struct {
 	settings, flags []string
 	cores           string
+	// release, if set, runs in place of this code.
+	release testbed.Release
 }
 
+// start returns the leader of a cluster of three, unless -alone is given.
+// Metrics are always on.
 func (s setup) start(t testbed.T, o options, nodes []*testbed.Server) rival {
 	topology := testbed.Topology(testbed.Pool(t, "bench", nodes, append(s.settings, "timeout: 5s")...))
-	host, flags := onCore(cmp.Or(s.cores, proxyCore)), append([]string{"--workers", "1"}, s.flags...)
+	host := onCore(cmp.Or(s.cores, proxyCore))
 	var p *testbed.Proxy
 	if o.alone {
-		p = host.StartProxy(t, topology, flags...)
+		p = host.NewProxy(t, topology)
+		s.configure(p)
+		p.Start()
 	} else {
-		cluster := testbed.NewCluster(t, topology, host, onCore(loadCore), onCore(loadCore))
-		p = cluster.Proxies[0]
-		p.Args = append(p.Args, flags...)
+		// Any of the three may win the election, so all start alike.
+		cluster := testbed.NewCluster(t, topology, host, host, host)
+		for _, member := range cluster.Proxies {
+			s.configure(member)
+		}
 		cluster.Start()
+		p = cluster.Leader()
+		for _, follower := range cluster.Others(p) {
+			testbed.Host{}.Exec(t, "taskset", "-acp", loadCore, strconv.Itoa(follower.PID())).Must(t)
+		}
 	}
-	p.Name = "ringproxy"
+	p.Name = current
 	return rival{p.Process, p.Addr("bench")}
+}
+
+func (s setup) configure(p *testbed.Proxy) {
+	p.Args = slices.Concat(p.Args, []string{"--workers", "1"}, s.flags)
+	if s.release != "" {
+		s.release.Install(p)
+	}
 }
 
 const nutcrackerPool = `bench:

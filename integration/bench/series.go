@@ -55,7 +55,6 @@ func (s *series) measure(t testbed.T, r rival, script *script, duration time.Dur
 type ratio struct{ median, lowest, highest float64 }
 
 // divide goes round by round, so that a slow spell of the machine cancels out.
-// It must come before median, which sorts a series.
 func divide(a, b []float64) ratio {
 	quotients := make([]float64, len(a))
 	for i := range quotients {

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// quantile sorts values and returns the one that has the share q below it.
+// quantile returns the value that has the share q below it.
 func quantile[V cmp.Ordered](values []V, q float64) V {
-	slices.Sort(values)
+	values = slices.Sorted(slices.Values(values))
 	return values[min(int(q*float64(len(values))), len(values)-1)]
 }
 

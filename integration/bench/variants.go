@@ -1,10 +1,7 @@
 package main
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"net"
 
 	"ringproxy/integration/testbed"
 	"ringproxy/router"
@@ -17,7 +14,6 @@ type variant struct {
 	base     workload
 	workload workload
 	setup    setup
-	secure   bool
 	idlers   int // clients that stay connected and send nothing
 }
 
@@ -39,8 +35,6 @@ var variants = []variant{
 	{protocol: testbed.Redis, name: "resp3", base: pipelined, workload: pipelined.in(resp3)},
 	{protocol: testbed.Memcached, name: "meta", base: pipelined, workload: pipelined.in(meta)},
 	{protocol: testbed.Memcached, name: "binary", base: pipelined, workload: pipelined.in(packets)},
-	{protocol: testbed.Redis, name: "tls", base: plain, workload: plain, secure: true},
-	{protocol: testbed.Redis, name: "tls-pipeline", base: pipelined, workload: pipelined, secure: true},
 	{protocol: testbed.Redis, name: "low-latency", base: plain, workload: plain, setup: eager},
 	{protocol: testbed.Redis, name: "two-workers", base: pipelined, workload: pipelined, setup: twoCores},
 	{protocol: testbed.Redis, name: "idle-clients", base: plain, workload: plain, idlers: idleClients},
@@ -70,15 +64,6 @@ func (v variant) compare(t testbed.T, o options) string {
 	// Both proxies place keys alike.
 	v.workload.in(dialect{}).script(v.protocol).preload(t, base.addr)
 	other := entrant{script: v.workload.script(v.protocol)}
-	if v.secure {
-		ca := testbed.NewIdentity(t, "ca", nil)
-		server := testbed.NewIdentity(t, "proxy", ca)
-		v.setup.settings = []string{fmt.Sprintf("tls: {cert: %q, key: %q}", server.CertFile, server.KeyFile)}
-		config := &tls.Config{RootCAs: x509.NewCertPool()}
-		config.RootCAs.AddCert(ca.Leaf)
-		base.script.dial = func(addr string) (net.Conn, error) { return net.Dial("tcp", addr) }
-		other.script.dial = func(addr string) (net.Conn, error) { return tls.Dial("tcp", addr, config) }
-	}
 	other.rival = v.setup.start(t, o, nodes)
 	for range v.idlers {
 		testbed.Dial(t, other.addr)

@@ -36,8 +36,9 @@ type exchange struct{ request, reply []byte }
 type script struct {
 	workload
 	reads, writes []exchange
-	// dial, if set, makes the connections, and each then has a goroutine.
-	dial func(addr string) (net.Conn, error)
+	// conns, if set, are the clients' connections. They last from round to
+	// round, and each has a goroutine.
+	conns []net.Conn
 }
 
 func (w workload) script(protocol router.Protocol) *script {
