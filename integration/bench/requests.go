@@ -53,7 +53,7 @@ func requestsSuite(t testbed.T, o options) {
 
 // compare gives each case new servers and proxies, so that peak memory is its own.
 func (c requestCase) compare(t testbed.T, o options, protocol router.Protocol) {
-	field := startField(t, o, startNodes(t, protocol, cmp.Or(c.nodes, usualNodes)), c.script(protocol))
+	field := startField(t, o, protocol, cmp.Or(c.nodes, usualNodes), c.script(protocol))
 	results := alternate(t, o, field...)
 	ours := results[len(results)-1]
 	for i, e := range field {

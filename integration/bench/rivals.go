@@ -42,7 +42,7 @@ func pinSelf(t testbed.T) {
 
 const usualNodes = 3
 
-// startNodes starts the servers that the proxies share.
+// startNodes starts servers on the load's core.
 func startNodes(t testbed.T, protocol router.Protocol, count int, args ...string) []*testbed.Server {
 	if protocol == testbed.Memcached {
 		args = append(args, "-m", "512")
@@ -93,9 +93,15 @@ func startRival(t testbed.T, o options, name string, nodes []*testbed.Server) (r
 }
 
 // startField starts the chosen rivals and then our proxy, which comes last, and
-// writes the script's keys through each.
-func startField(t testbed.T, o options, nodes []*testbed.Server, s *script) (field []entrant) {
+// writes the script's keys through each. Twemproxy shares our servers. Another
+// ringproxy needs its own, since a server belongs to one cluster.
+func startField(t testbed.T, o options, protocol router.Protocol, nodeCount int, s *script) (field []entrant) {
+	shared := startNodes(t, protocol, nodeCount)
 	for _, name := range slices.Concat(o.rivals, []string{current}) {
+		nodes := shared
+		if name != twemproxy && name != current {
+			nodes = startNodes(t, protocol, nodeCount)
+		}
 		r := startRival(t, o, name, nodes)
 		s.preload(t, r.addr)
 		field = append(field, entrant{r, s})

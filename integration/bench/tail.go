@@ -27,7 +27,7 @@ func tailSuite(t testbed.T, o options) {
 			}
 			testbed.Must(t, testbed.Run(func(t testbed.T) {
 				s := plain.with(func(w *workload) { w.rate = rate }).script(protocol)
-				field := startField(t, o, startNodes(t, protocol, usualNodes), s)
+				field := startField(t, o, protocol, usualNodes, s)
 				results := alternate(t, o, field...)
 				for i, r := range results {
 					var outcome string

@@ -17,7 +17,7 @@ const targetTLS = 1.35
 type tlsCase struct {
 	name string
 	workload
-	// start returns a plain proxy and one with TLS, each with its keys written.
+	// start returns a plain proxy and one with TLS. Each has servers of its own, with the keys written.
 	start func(testbed.T, options, router.Protocol, workload) (base, secure entrant)
 }
 
@@ -54,11 +54,10 @@ func (c tlsCase) compare(t testbed.T, o options, protocol router.Protocol) strin
 // startClientTLS connects the clients in advance, so that no round has a handshake.
 func startClientTLS(t testbed.T, o options, protocol router.Protocol, w workload) (base, secure entrant) {
 	ca := testbed.NewIdentity(t, "ca", nil)
-	id, nodes := testbed.NewIdentity(t, "proxy", ca), startNodes(t, protocol, usualNodes)
+	id := testbed.NewIdentity(t, "proxy", ca)
 	files := fmt.Sprintf("tls: {cert: %q, key: %q}", id.CertFile, id.KeyFile)
-	base = entrant{setup{}.start(t, o, nodes), w.script(protocol)}
-	secure = entrant{setup{settings: []string{files}}.start(t, o, nodes), w.script(protocol)}
-	base.script.preload(t, base.addr) // Both proxies place keys alike.
+	base = entrant{setup{}.start(t, o, startNodes(t, protocol, usualNodes)), w.script(protocol)}
+	secure = entrant{setup{settings: []string{files}}.start(t, o, startNodes(t, protocol, usualNodes)), w.script(protocol)}
 
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
 	config.RootCAs.AddCert(ca.Leaf)
@@ -67,6 +66,7 @@ func startClientTLS(t testbed.T, o options, protocol router.Protocol, w workload
 	return base, secure
 }
 
+// connect opens the script's connections, and writes its keys through the first.
 func (e entrant) connect(t testbed.T, dial func() (net.Conn, error)) {
 	for range e.script.clients {
 		conn, err := dial()
@@ -74,9 +74,9 @@ func (e entrant) connect(t testbed.T, dial func() (net.Conn, error)) {
 		t.Cleanup(func() { _ = conn.Close() })
 		e.script.conns = append(e.script.conns, conn)
 	}
+	e.script.preloadOn(testbed.NewConn(t, e.script.conns[0]))
 }
 
-// startNodeTLS gives each proxy servers of its own.
 func startNodeTLS(t testbed.T, o options, protocol router.Protocol, w workload) (base, secure entrant) {
 	ca := testbed.NewIdentity(t, "ca", nil)
 	id := testbed.NewIdentity(t, "node", ca)

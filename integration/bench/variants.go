@@ -58,13 +58,10 @@ func variantsSuite(t testbed.T, o options) {
 }
 
 func (v variant) compare(t testbed.T, o options) string {
-	nodes := startNodes(t, v.protocol, usualNodes)
-	base := entrant{setup{}.start(t, o, nodes), v.base.script(v.protocol)}
+	base := entrant{setup{}.start(t, o, startNodes(t, v.protocol, usualNodes)), v.base.script(v.protocol)}
+	other := entrant{v.setup.start(t, o, startNodes(t, v.protocol, usualNodes)), v.workload.script(v.protocol)}
 	base.script.preload(t, base.addr)
-	// Both proxies place keys alike.
-	v.workload.in(dialect{}).script(v.protocol).preload(t, base.addr)
-	other := entrant{script: v.workload.script(v.protocol)}
-	other.rival = v.setup.start(t, o, nodes)
+	v.workload.in(dialect{}).script(v.protocol).preload(t, other.addr)
 	for range v.idlers {
 		testbed.Dial(t, other.addr)
 	}

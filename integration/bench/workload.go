@@ -77,6 +77,10 @@ func (s *script) pick(random *rand.Rand) exchange {
 func (s *script) preload(t testbed.T, addr string) {
 	c := testbed.Dial(t, addr)
 	defer c.Close()
+	s.preloadOn(c)
+}
+
+func (s *script) preloadOn(c *testbed.Conn) {
 	// In small batches, so that this does not set a proxy's peak memory.
 	for batch := range slices.Chunk(s.writes, s.clients) {
 		for _, write := range batch {
