@@ -67,6 +67,8 @@ type Proxy struct {
 	// largestReply bounds a reply on a connection that no worker reads.
 	largestReply atomic.Int64
 
+	handshaker *netio.Handshaker
+
 	mu        sync.Mutex           // serializes Apply and Shutdown
 	listeners map[string]*listener // by listenKey
 }
@@ -82,6 +84,7 @@ func New(options Options) (*Proxy, error) {
 		return nil, fmt.Errorf("%s must be epoll or goroutines, not %q", transportVariable, transport)
 	}
 	p := &Proxy{options: options, log: cmp.Or(options.Logger, slog.Default())}
+	p.handshaker = p.newHandshaker()
 	p.pools.Store(new(map[string]*pool))
 	a := &p.admission
 	a.complaint.Interval, a.tlsComplaint.Interval, a.dialComplaint.Interval = complaintInterval, complaintInterval, complaintInterval

@@ -13,21 +13,19 @@ package backend
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 
-	"ringproxy/internal/certs"
 	"ringproxy/router"
 )
 
 // Dial connects to the server at addr. It does not log in.
 func Dial(ctx context.Context, settings *router.Settings, addr string) (net.Conn, error) {
 	if settings.BackendTLS == nil {
-		return new(net.Dialer).DialContext(ctx, router.Network(addr), addr)
+		return dialPlain(ctx, addr)
 	}
-	config, err := certs.Client(settings.BackendTLS)
-	if err != nil {
-		return nil, err
-	}
-	return (&tls.Dialer{Config: config}).DialContext(ctx, router.Network(addr), addr)
+	return dialTLS(ctx, settings.BackendTLS, addr)
+}
+
+func dialPlain(ctx context.Context, addr string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, router.Network(addr), addr)
 }

@@ -1,9 +1,13 @@
 // Package certs turns a pool's TLS settings into TLS configurations. Files are
 // reread within a second of changing. While they cannot be loaded, as when the
 // certificate is new and the key not yet, the last good ones stay in use.
+//
+// Sessions resume, but never past a change of what they were checked against:
+// a client's until the CA file changes, and one with a node until any file does.
 package certs
 
 import (
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -19,92 +23,131 @@ const (
 	rereadAfter = time.Second
 	// maxFileSize is many times a system's whole bundle of roots.
 	maxFileSize = 4 << 20
+	// mostSessions is how many nodes' sessions are kept for one set of files.
+	mostSessions = 4096
 )
 
-// material is what one set of files held at one time.
+// material is what one set of files held. It never changes, and all
+// connections share it for as long as the files stay the same.
 type material struct {
+	digests digests
+	certs   []tls.Certificate
+	ca      *x509.CertPool
+	server  *tls.Config
+	// tickets serves only to hold and rotate the keys that seal clients' sessions.
+	tickets *tls.Config
+	// sessions are those with nodes.
+	sessions tls.ClientSessionCache
+}
+
+type digests struct{ cert, key, ca [sha256.Size]byte }
+
+// reading is the outcome of the last look at a set of files.
+type reading struct {
+	*material
 	at     time.Time
-	certs  []tls.Certificate
-	ca     *x509.CertPool
 	broken bool // the files have since stopped loading
 }
 
-var loaded sync.Map // router.TLS → material
+var loaded sync.Map // router.TLS → reading
 
-// Server returns the configuration for the next client. It asks for a
-// certificate if the settings name a CA.
+// Server returns the configuration for the next client, which the caller must
+// not change. It asks for a certificate if the settings name a CA.
 func Server(t *router.TLS) (*tls.Config, error) {
 	m, err := current(t)
 	if err != nil {
 		return nil, err
 	}
-	// Session tickets would be sealed with a key that no later client shares.
-	config := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: m.certs, SessionTicketsDisabled: true}
-	if m.ca != nil {
-		config.ClientCAs, config.ClientAuth = m.ca, tls.RequireAndVerifyClientCert
-	}
-	return config, nil
+	return m.server, nil
 }
 
-// Client returns the configuration for the next connection to a node.
+// Client returns a new configuration for the next connection to a node.
 func Client(t *router.TLS) (*tls.Config, error) {
 	m, err := current(t)
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: m.certs, RootCAs: m.ca, ServerName: t.ServerName}, nil
+	config := m.newConfig()
+	config.RootCAs, config.ServerName, config.ClientSessionCache = m.ca, t.ServerName, m.sessions
+	return config, nil
 }
 
-func current(t *router.TLS) (material, error) {
+func (m *material) newConfig() *tls.Config {
+	// Short first records help a browser, but a reply is of no use until it is whole.
+	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: m.certs, DynamicRecordSizingDisabled: true}
+}
+
+func current(t *router.TLS) (*material, error) {
 	cached, known := loaded.Load(*t)
-	last, _ := cached.(material)
+	last, _ := cached.(reading)
 	if known && time.Since(last.at) < rereadAfter {
-		return last, nil
+		return last.material, nil
 	}
-	m, err := load(t)
+	m, err := load(t, last.material)
 	if err != nil {
 		if !known {
-			return m, err
+			return nil, err
 		}
 		if !last.broken {
 			slog.Warn("cannot reload TLS files; keeping the previous ones", "error", err,
 				"remedy", "put a matching certificate and key in place before the previous ones expire")
 		}
-		m, m.broken = last, true
+		m = last.material
 	}
-	m.at = time.Now()
-	loaded.Store(*t, m)
+	loaded.Store(*t, reading{material: m, at: time.Now(), broken: err != nil})
 	return m, nil
 }
 
-func load(t *router.TLS) (m material, err error) {
+// load returns previous, which may be nil, if the files still hold the same.
+func load(t *router.TLS, previous *material) (*material, error) {
+	m := new(material)
 	if t.Cert != "" {
-		cert, err := loadPair(t.Cert, t.Key)
-		if err != nil {
-			return m, fmt.Errorf("load certificate %s with key %s: %w", t.Cert, t.Key, err)
+		if err := m.loadPair(t.Cert, t.Key); err != nil {
+			return nil, fmt.Errorf("load certificate %s with key %s: %w", t.Cert, t.Key, err)
 		}
-		m.certs = []tls.Certificate{cert}
 	}
 	if t.CA != "" {
-		pem, err := secret.ReadText(t.CA, maxFileSize)
-		if err != nil {
-			return m, fmt.Errorf("load CA: %w", err)
+		if err := m.loadCA(t.CA); err != nil {
+			return nil, fmt.Errorf("load CA: %w", err)
 		}
-		if m.ca = x509.NewCertPool(); !m.ca.AppendCertsFromPEM(pem) {
-			return m, fmt.Errorf("load CA: %s holds no PEM certificate", t.CA)
-		}
+	}
+	if previous != nil && previous.digests == m.digests {
+		return previous, nil
+	}
+	m.sessions, m.tickets = tls.NewLRUClientSessionCache(mostSessions), new(tls.Config)
+	if previous != nil && previous.digests.ca == m.digests.ca {
+		m.tickets = previous.tickets
+	}
+	m.server = m.newConfig()
+	m.server.WrapSession, m.server.UnwrapSession = m.tickets.EncryptTicket, m.tickets.DecryptTicket
+	if m.ca != nil {
+		m.server.ClientCAs, m.server.ClientAuth = m.ca, tls.RequireAndVerifyClientCert
 	}
 	return m, nil
 }
 
-func loadPair(certFile, keyFile string) (tls.Certificate, error) {
+func (m *material) loadPair(certFile, keyFile string) error {
 	cert, err := secret.ReadText(certFile, maxFileSize)
 	if err != nil {
-		return tls.Certificate{}, err
+		return err
 	}
 	key, err := secret.ReadText(keyFile, maxFileSize)
 	if err != nil {
-		return tls.Certificate{}, err
+		return err
 	}
-	return tls.X509KeyPair(cert, key)
+	pair, err := tls.X509KeyPair(cert, key)
+	m.certs, m.digests.cert, m.digests.key = []tls.Certificate{pair}, sha256.Sum256(cert), sha256.Sum256(key)
+	return err
+}
+
+func (m *material) loadCA(file string) error {
+	pem, err := secret.ReadText(file, maxFileSize)
+	if err != nil {
+		return err
+	}
+	m.ca, m.digests.ca = x509.NewCertPool(), sha256.Sum256(pem)
+	if !m.ca.AppendCertsFromPEM(pem) {
+		return fmt.Errorf("%s holds no PEM certificate", file)
+	}
+	return nil
 }

@@ -20,7 +20,7 @@ type rawConn interface {
 }
 
 // Incoming is an accepted connection that belongs to no loop yet. One call of
-// Loop.Adopt, Conn or Refuse uses it up.
+// Loop.Adopt, Loop.AdoptTLS or Refuse uses it up.
 type Incoming struct {
 	// Addr is the client's address. It is not valid for a Unix socket.
 	Addr netip.AddrPort
@@ -74,8 +74,8 @@ func (l *Loop) Adopt(in Incoming, h Handler) (Socket, error) {
 	return l.epoll.adopt(in.fd, h)
 }
 
-// Conn returns the connection as an ordinary one, to wrap in TLS.
-func (in Incoming) Conn() (net.Conn, error) {
+// open returns the connection as an ordinary one, to wrap in TLS.
+func (in Incoming) open() (net.Conn, error) {
 	if in.conn != nil {
 		return in.conn, nil
 	}

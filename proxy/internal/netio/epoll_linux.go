@@ -2,6 +2,7 @@ package netio
 
 import (
 	"os"
+	"slices"
 	"syscall"
 	"time"
 	"unsafe"
@@ -20,6 +21,10 @@ type epoll struct {
 	ready    int  // events that await dispatch
 	busy     bool // the last wait found something
 	vector   [MaxPieces]unix.Iovec
+
+	// revisits are the TLS sockets that have work which no event will announce.
+	revisits []*tlsSocket
+	scratch  *tlsScratch // made for the first TLS socket
 }
 
 func newEpoll() (*epoll, error) {
@@ -52,6 +57,9 @@ func (e *epoll) wake() {
 // would hand the processor to another thread and back. Once a millisecond has
 // passed in silence, the loop sleeps the ordinary way.
 func (e *epoll) wait(timeout time.Duration) (ready int) {
+	if len(e.revisits) > 0 {
+		timeout = 0
+	}
 	milliseconds := int((max(timeout, 0) + time.Millisecond - 1) / time.Millisecond)
 	if e.busy || milliseconds == 0 {
 		n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(e.fd),
@@ -82,6 +90,7 @@ func (l *Loop) Rest(d time.Duration) {
 // dispatch reports whether wake was called.
 func (e *epoll) dispatch() (woken bool) {
 	const trouble = unix.EPOLLERR | unix.EPOLLHUP
+	due := len(e.revisits) // Those that this turn adds wait for the next.
 	for _, event := range e.events[:e.ready] {
 		if int(event.Fd) == e.bell {
 			var count [8]byte
@@ -101,6 +110,10 @@ func (e *epoll) dispatch() (woken bool) {
 		}
 	}
 	e.ready = 0
+	for i := range due {
+		e.revisits[i].revisit()
+	}
+	e.revisits = slices.Delete(e.revisits, 0, due)
 	return woken
 }
 

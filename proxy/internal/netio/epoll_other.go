@@ -3,6 +3,7 @@
 package netio
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"time"
@@ -26,6 +27,8 @@ func (*epoll) dispatch() bool                          { return true }
 func (*epoll) close()                                  {}
 func (*epoll) adopt(int, Handler) (Socket, error)      { return nil, errors.ErrUnsupported }
 func (*epoll) attach(rawConn, Handler) (Socket, error) { return nil, errors.ErrUnsupported }
+
+func (*epoll) attachTLS(*tls.Conn, Handler) (Socket, error) { return nil, errors.ErrUnsupported }
 
 func (*epoll) listen(*Loop, net.Listener, func(Incoming)) (func(), error) {
 	return nil, errors.ErrUnsupported

@@ -1,15 +1,19 @@
 // Package netio gives one goroutine non-blocking sockets and a mailbox. It has
 // two transports with the same behaviour: epoll, and goroutines around a
-// net.Conn, which serve TLS and systems other than Linux.
+// net.Conn, which serve systems other than Linux. With epoll, TLS records are
+// encrypted and decrypted on the loop's goroutine. Handshakes run elsewhere.
 //
 // A Loop and its sockets belong to the goroutine that calls Wait and Dispatch,
 // and handlers run only inside Dispatch. Other goroutines may call Post alone.
 package netio
 
 import (
+	"crypto/tls"
 	"net"
 	"sync"
 	"time"
+
+	"ringproxy/internal/carrier"
 )
 
 // Handler hears of a socket's readiness. A call may be spurious.
@@ -25,7 +29,8 @@ type Socket interface {
 	// Read returns 0 and no error if nothing has arrived.
 	Read(p []byte) (int, error)
 	// Write returns how many bytes are gone. The next call must start with the
-	// bytes that remain. At most MaxPieces are looked at.
+	// bytes that remain, some of which the other side may have all the same.
+	// Pieces past MaxPieces may have to wait for that call.
 	Write(pieces [][]byte) (int, error)
 	// Pause stops or resumes the calls of Readable.
 	Pause(paused bool)
@@ -117,12 +122,27 @@ func (l *Loop) deliverMail() {
 	l.spare = mail
 }
 
-// Attach takes over a connection, which it closes on failure.
+// Attach takes over a connection, which it closes on failure. A tls.Conn must
+// have finished its handshake, and runs on epoll only if it is over a carrier.Conn.
 func (l *Loop) Attach(conn net.Conn, h Handler) (Socket, error) {
-	if raw, ok := conn.(rawConn); ok && l.epoll != nil {
-		return l.epoll.attach(raw, h)
+	raw, ok := socketUnder(conn).(rawConn)
+	if !ok || l.epoll == nil {
+		return newPump(l, conn, h), nil
 	}
-	return newPump(l, conn, h), nil
+	if secure, ok := conn.(*tls.Conn); ok {
+		return l.epoll.attachTLS(secure, h)
+	}
+	return l.epoll.attach(raw, h)
+}
+
+// socketUnder returns what carries a TLS connection, or else conn itself.
+func socketUnder(conn net.Conn) net.Conn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		if under, ok := secure.NetConn().(*carrier.Conn); ok {
+			return under.Conn
+		}
+	}
+	return conn
 }
 
 // Close calls what has been posted and frees the loop, but not its sockets.

@@ -1,7 +1,6 @@
 package netio
 
 import (
-	"crypto/tls"
 	"net"
 	"sync"
 )
@@ -151,10 +150,7 @@ func (p *pump) Close() {
 }
 
 func (p *pump) Reset() {
-	conn := p.conn
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
+	conn := socketUnder(p.conn)
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}
