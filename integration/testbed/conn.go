@@ -86,7 +86,7 @@ func (c *Conn) Expect(want string) {
 	buf := make([]byte, min(len(want), 64<<10))
 	for at := 0; at < len(want); {
 		n, err := c.in.Read(buf[:min(len(buf), len(want)-at)])
-		if err != nil {
+		if n == 0 && err != nil { // TLS may return its last bytes together with io.EOF.
 			c.t.Fatalf("after %d bytes: %v\nwant %s", at, err, excerpt(want[at:]))
 		}
 		if string(buf[:n]) != want[at:at+n] {

@@ -3,8 +3,8 @@ package backend
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
-	"sync/atomic"
 
 	"ringproxy/internal/carrier"
 	"ringproxy/internal/certs"
@@ -26,11 +26,15 @@ func dialTLS(ctx context.Context, files *router.TLS, addr string) (net.Conn, err
 	sessions := &nodeSessions{all: config.ClientSessionCache, addr: addr}
 	config.ClientSessionCache = sessions
 	conn, err := shakeHands(ctx, config, addr)
-	if err != nil && sessions.offered.Load() && ctx.Err() == nil {
-		// With some settings, OpenSSL ends a handshake that offers a ticket of its own making.
+	var alert *net.OpError
+	if sessions.offered && errors.As(err, &alert) && alert.Op == "remote error" {
+		// A server that checks clients' certificates and has no session cache still
+		// issues tickets, and then ends any handshake that offers one.
 		config = config.Clone()
 		config.SessionTicketsDisabled = true
-		return shakeHands(ctx, config, addr)
+		if conn, err = shakeHands(ctx, config, addr); err == nil {
+			sessions.all.Put(addr, refusesSessions)
+		}
 	}
 	return conn, err
 }
@@ -48,18 +52,28 @@ func shakeHands(ctx context.Context, config *tls.Config, addr string) (net.Conn,
 	return secure, nil
 }
 
-// nodeSessions files sessions by address. crypto/tls would file them by server
-// name, which many nodes may share.
+// refusesSessions takes the place of the session of a node that must not be offered one.
+var refusesSessions = new(tls.ClientSessionState)
+
+// nodeSessions files one connection's sessions by address. crypto/tls would file
+// them by server name, which many nodes may share.
 type nodeSessions struct {
 	all     tls.ClientSessionCache
 	addr    string
-	offered atomic.Bool
+	offered bool
 }
 
 func (n *nodeSessions) Get(string) (*tls.ClientSessionState, bool) {
-	session, ok := n.all.Get(n.addr)
-	n.offered.Store(session != nil)
-	return session, ok
+	session, _ := n.all.Get(n.addr)
+	if session == nil || session == refusesSessions {
+		return nil, false
+	}
+	n.offered = true
+	return session, true
 }
 
-func (n *nodeSessions) Put(_ string, session *tls.ClientSessionState) { n.all.Put(n.addr, session) }
+func (n *nodeSessions) Put(_ string, session *tls.ClientSessionState) {
+	if last, _ := n.all.Get(n.addr); last != refusesSessions {
+		n.all.Put(n.addr, session)
+	}
+}

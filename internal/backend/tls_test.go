@@ -57,6 +57,22 @@ func TestSessionsWithNodesResume(t *testing.T) {
 	}
 }
 
+func TestANodeThatRejectsASessionIsOfferedNoMore(t *testing.T) {
+	ca := testbed.NewIdentity(t, "ca", nil)
+	id, addr := testbed.NewIdentity(t, "any", ca), testbed.FreeAddr(t)
+	testbed.StartRedis(t, "--tls-port", testbed.Port(addr), "--tls-session-caching", "no",
+		"--tls-cert-file", id.CertFile, "--tls-key-file", id.KeyFile, "--tls-ca-cert-file", ca.CertFile)
+	relay := testbed.StartRelay(t, addr)
+	settings := &router.Settings{BackendTLS: &router.TLS{Cert: id.CertFile, Key: id.KeyFile, CA: ca.CertFile}}
+	const dials = 6
+	for range dials {
+		dialResumes(t, settings, relay.Addr)
+	}
+	if got := relay.Accepted(); got > dials+1 {
+		t.Errorf("%d dials made %d connections", dials, got)
+	}
+}
+
 func dialResumes(t *testing.T, settings *router.Settings, addr string) bool {
 	t.Helper()
 	conn, err := backend.Dial(t.Context(), settings, addr) //nolint:forbidigo // Dial is under test.

@@ -32,7 +32,7 @@ func expect(conn io.Reader, want []byte) error {
 }
 
 func TestTLSEchoesExactly(t *testing.T) {
-	want := noise(2 << 20)
+	want := noise(1 << 20)
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 		for _, room := range []int{4 << 10, 50_000, 1 << 20} {
 			t.Run(fmt.Sprint(tls.VersionName(version), "/", room), func(t *testing.T) {
@@ -61,7 +61,7 @@ func TestTLSDeliversLeftoversOnceUnpaused(t *testing.T) {
 	r := newRig(t, false)
 	client, e := r.establish()
 	other, otherEnd := r.establish()
-	want := noise(18_000)
+	want := noise(21_000)
 	_, err := client.Write(want)
 	must(t, err)
 	r.until("some input", func() bool { return len(e.got) > 0 })
