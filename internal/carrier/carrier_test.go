@@ -19,7 +19,7 @@ func (r recording) Read(p []byte) (int, error) { return r.input.Read(p) }
 // FuzzReadsStopAtRecords detaches at any place of any stream, which then arrives in pieces.
 func FuzzReadsStopAtRecords(f *testing.F) {
 	records := []byte("\x17\x03\x03\x00\x02ab\x17\x03\x03\x00\x00\x15\x03\x03\x00\x03abc\x17\x03\x03\x01\x00a")
-	for detachAt := range len(records) {
+	for detachAt := range records {
 		f.Add(records, uint8(detachAt), uint8(detachAt*7), uint8(20))
 	}
 	f.Fuzz(func(t *testing.T, stream []byte, detachAt, arrival, room uint8) {
