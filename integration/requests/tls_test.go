@@ -18,6 +18,7 @@ func (s *stack) dialTLS(ca, client *testbed.Identity) *testbed.Conn {
 	if client != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &client.Certificate, nil }
 	}
+	s.keysOn(nodeC) // The first call may build proxyctl, which can outlast the time allowed for a handshake.
 	return testbed.NewConn(s.t, tls.Client(s.dial().Conn, config))
 }
 
