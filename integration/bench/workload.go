@@ -36,8 +36,9 @@ type exchange struct{ request, reply []byte }
 type script struct {
 	workload
 	reads, writes []exchange
-	// dial, if set, makes the connections, and each then has a goroutine.
-	dial func(addr string) (net.Conn, error)
+	// conns, if set, are the clients' connections. They last from round to
+	// round, and each has a goroutine.
+	conns []net.Conn
 }
 
 func (w workload) script(protocol router.Protocol) *script {
@@ -76,6 +77,10 @@ func (s *script) pick(random *rand.Rand) exchange {
 func (s *script) preload(t testbed.T, addr string) {
 	c := testbed.Dial(t, addr)
 	defer c.Close()
+	s.preloadOn(c)
+}
+
+func (s *script) preloadOn(c *testbed.Conn) {
 	// In small batches, so that this does not set a proxy's peak memory.
 	for batch := range slices.Chunk(s.writes, s.clients) {
 		for _, write := range batch {
