@@ -2,8 +2,6 @@ package proxy
 
 import (
 	"context"
-	"errors"
-	"io"
 	"net/netip"
 	"time"
 
@@ -16,9 +14,6 @@ const (
 	// are unanswered, or this many bytes of its replies are unread.
 	maxForwarded = 1 << 20
 	maxUnread    = 1 << 20
-	// readAhead is how much input is taken from a client that is waiting for
-	// its servers, before its socket pushes back.
-	readAhead = 64 << 10
 	// worthWriting is how many bytes of replies go out without waiting for more.
 	worthWriting = 64 << 10
 
@@ -60,7 +55,7 @@ type client struct {
 	stashed      int // bytes of replies that wait for earlier ones
 	sessionBytes int
 	largest      int // the largest message since the client held nothing
-	accounted    int
+	holding
 
 	slots      *slotOrder         // nil unless the nodes are a Redis Cluster
 	cancelTask context.CancelFunc // nil unless a task runs
@@ -94,61 +89,10 @@ func (c *client) markDirty() {
 	}
 }
 
-func (c *client) unparsed() int { return len(c.in) - c.parsed }
-
 // Writable is for netio.
 func (c *client) Writable() {
 	c.congested = false
 	c.markDirty()
-}
-
-// Readable is for netio.
-func (c *client) Readable() {
-	w := c.worker
-	n, err := c.socket.Read(w.input)
-	w.active, w.pace.behind = true, w.pace.behind || n == len(w.input)
-	switch {
-	case errors.Is(err, io.EOF):
-		c.inputOver = true
-		c.home.counts.ClientEOFs++
-		c.pause(true)
-		c.peer.leave()
-		c.markDirty()
-	case err != nil:
-		c.home.counts.ClientErrors++
-		c.close()
-	case c.quitting:
-	case c.in == nil:
-		// The usual case: whole requests, used where they lie.
-		if used := c.parse(w.input[:n]); used < n && !c.closed {
-			c.in = w.buffers.Copy(w.input[used:n])
-		}
-		c.markDirty()
-	default:
-		if c.parsed > len(c.in)/2 {
-			c.in, c.parsed = c.in[:copy(c.in, c.in[c.parsed:])], 0
-		}
-		c.in = append(w.buffers.Grow(c.in, n), w.input[:n]...)
-		c.incomplete = false
-		c.resume()
-		c.markDirty()
-	}
-	c.countInput()
-}
-
-// resume parses the input that has been waiting.
-func (c *client) resume() {
-	if c.in == nil || c.incomplete {
-		return
-	}
-	if c.parsed += c.parse(c.in[c.parsed:]); c.unparsed() == 0 || c.quitting {
-		c.dropInput()
-	}
-}
-
-func (c *client) dropInput() {
-	c.worker.buffers.Put(c.in)
-	c.in, c.parsed, c.incomplete = nil, 0, false
 }
 
 // settle ends the client's turn: it writes, goes on with what was waiting, and
@@ -161,11 +105,13 @@ func (c *client) settle() {
 	if c.out.Len() > 0 && c.gathering() {
 		c.wait()
 	} else if !c.congested && c.out.Len() > 0 {
-		if _, err := c.out.Flush(&c.worker.buffers, c.socket); err != nil {
+		n, err := c.out.Flush(&c.worker.buffers, c.socket)
+		if err != nil {
 			c.home.counts.ClientErrors++
 			c.close()
 			return
 		}
+		c.moved += n
 		c.congested = c.out.Len() > 0
 		c.due = c.congested
 	}
@@ -180,20 +126,7 @@ func (c *client) settle() {
 		c.windDown()
 		return
 	}
-	c.pause(c.unparsed() >= readAhead && c.mayPushBack())
-}
-
-// mayPushBack reports whether further input can be left in the socket. If not,
-// it is taken in up to the limit: a client that is not reading may write its
-// whole pipeline first, and a blocked one is seen to leave only behind its input.
-func (c *client) mayPushBack() bool {
-	if c.incomplete || c.congested || c.peer.blocks.Load() {
-		return false
-	}
-	if c.cancelTask != nil {
-		c.wait() // the task may yet block
-	}
-	return true
+	c.pause(c.pushesBack())
 }
 
 // gathering reports whether the replies so far should wait for the rest of
@@ -226,7 +159,7 @@ func (c *client) windDown() {
 	if c.finishing && c.in == nil {
 		c.quitting = true
 	}
-	c.pause(c.inputOver || !c.quitting && c.unparsed() >= readAhead && c.mayPushBack())
+	c.pause(c.inputOver || !c.quitting && c.pushesBack())
 	moreToParse := !c.quitting && (!c.inputOver || c.in != nil && !c.incomplete)
 	switch {
 	case moreToParse || c.pending > 0 || c.cancelTask != nil || c.out.Len() > 0:
@@ -266,8 +199,7 @@ func (c *client) close() {
 	c.abandonRequests()
 	c.dropInput()
 	c.out.Discard(&w.buffers)
-	w.buffered -= c.accounted
-	c.accounted, c.forwarded, c.stashed, c.sessionBytes = 0, 0, 0, 0
+	c.closeAccount()
 	c.home.clients--
 	delete(w.clients, c)
 	delete(w.waiting, c)

@@ -8,7 +8,7 @@ import (
 	"ringproxy/router"
 )
 
-// The most that one set of notes holds before it is lost.
+// The most that one set of notes holds before it is lost, given the memory.
 const (
 	maxNotedKeys  = 1 << 20
 	maxNotedBytes = 64 << 20
@@ -18,6 +18,7 @@ const (
 // while their node is ejected.
 type dirtyKeyLog struct {
 	mu       sync.Mutex
+	budget   int // Options.Memory
 	moveID   uint64
 	move     *noteSet            // nil unless keys are moving
 	standIns map[string]*noteSet // by the name of the ejected node
@@ -68,10 +69,10 @@ func (n *dirtyKeyLog) wrote(routes *router.Routes, keys [][]byte, database int, 
 		}
 		n.mu.Lock()
 		if moving {
-			n.move.add(key, database, unsure)
+			n.move.add(key, database, unsure, n.budget)
 		}
 		if home.Ejected {
-			n.standIns[home.Name].add(key, database, unsure)
+			n.standIns[home.Name].add(key, database, unsure, n.budget)
 			n.databases[database] = true
 		}
 		n.mu.Unlock()
@@ -90,7 +91,7 @@ func (n *dirtyKeyLog) wroteAll(database int) {
 	}
 }
 
-func (s *noteSet) add(key []byte, database int, unsure bool) {
+func (s *noteSet) add(key []byte, database int, unsure bool, budget int) {
 	if s == nil || s.lost {
 		return
 	}
@@ -103,7 +104,7 @@ func (s *noteSet) add(key []byte, database int, unsure bool) {
 	if !known {
 		s.bytes += len(key)
 	}
-	if len(s.unsure) > maxNotedKeys || s.bytes > maxNotedBytes {
+	if len(s.unsure) > router.Scaled(maxNotedKeys, budget) || s.bytes > router.Scaled(maxNotedBytes, budget) {
 		*s = noteSet{lost: true}
 	}
 }

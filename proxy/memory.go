@@ -1,9 +1,7 @@
 package proxy
 
 import (
-	"maps"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"ringproxy/proxy/internal/netio"
@@ -17,26 +15,49 @@ const (
 	// lockedBuffer stands in for client_buffer until a client has logged in, so
 	// that a stranger cannot pile up errors that it never reads.
 	lockedBuffer = 128 << 10
-	// wordCost is about what a split request or a task holds for each key or
-	// argument, which can be twenty times its bytes.
-	wordCost = 128
-	// totalSteps says how soon total_buffer is checked between sweeps: whenever a
-	// worker has taken in one part in so many of it.
+	// requestCost is about what a request in flight takes beside its bytes.
+	requestCost = 384
+	// totalSteps says how soon total_buffer is checked between sweeps: whenever the
+	// workers may together have taken in one part in so many of it.
 	totalSteps = 8
 )
 
 // memory is a worker's buffers, and its account of what clients hold in them.
 type memory struct {
 	buffers  netio.Buffers
-	buffered int // the sum of its clients' accounted bytes
-	reported int // its share of Proxy.buffered
+	buffered int // the sum of its clients' accounted bytes, and orphaned
+	reported int // its share of room.buffered
+	// orphaned is how much of closed clients' requests may still wait on links.
+	orphaned int
 	trimmed  instant
 	garbage  int
+	line     line
+	watch    watch
 }
 
-// limitMemory enforces the total limit, and gives back what a burst left.
+// holding is a client's part in the memory that all clients share.
+type holding struct {
+	accounted int // the memory that it takes, as last counted
+	granted   int // how much of that it has asked for and been given
+	// queuedAt is when it began to wait in its worker's line, or 0 if it does not.
+	queuedAt instant
+	// overdraws says that it has the proxy's overdraft.
+	overdraws bool
+	// heldWords is the width of a request that waits to be parsed, or 0.
+	heldWords int
+	// moved counts the bytes that it has sent or read to some purpose, and idle the
+	// time, since it was last seen to make progress.
+	moved int
+	idle  time.Duration
+}
+
+// limitMemory shares out total_buffer, and gives back what a burst left.
 func (w *worker) limitMemory() {
+	w.buffers.KeepAtMost(w.limits.TotalBuffer / 4 / len(w.proxy.workers))
+	w.recountOrphans()
+	w.watchClients()
 	w.limitTotal()
+	w.serveLine()
 	if w.now-w.trimmed < trimInterval {
 		return
 	}
@@ -49,46 +70,43 @@ func (w *worker) limitMemory() {
 	}
 }
 
-func (w *worker) limitTotal() {
-	if total, limit := w.report(), w.limits.TotalBuffer; total > limit {
-		w.shed(max(w.buffered-(total-limit), limit/len(w.proxy.workers)))
-		w.report()
-	}
-}
+// hasRoom reports whether n more bytes fit total_buffer comfortably, which is
+// within its first half.
+func (w *worker) hasRoom(n int) bool { return w.used()+n <= w.limits.TotalBuffer/2 }
 
-// report returns what the clients of all workers hold.
+// used returns what the clients of all workers hold, as far as this one knows.
+func (w *worker) used() int { return int(w.proxy.buffered.Load()) + w.buffered - w.reported }
+
+// report tells the other workers what this one's clients hold, and returns the
+// sum for all.
 func (w *worker) report() int {
 	change := w.buffered - w.reported
 	w.reported = w.buffered
 	return int(w.proxy.buffered.Add(int64(change)))
 }
 
-// shed closes the clients that hold most, until the worker holds at most keep.
-func (w *worker) shed(keep int) {
-	if w.buffered <= keep {
-		return
-	}
-	for _, c := range slices.SortedFunc(maps.Keys(w.clients), func(a, b *client) int { return b.accounted - a.accounted }) {
-		if w.buffered <= keep {
-			return
-		}
-		c.expel("total_buffer", w.limits.TotalBuffer)
-	}
-}
-
-// recount brings the worker's sum up to date with what the client holds.
+// recount brings the worker's sum up to date with the memory that the client
+// takes. It returns the bytes in use there, which client_buffer limits.
 func (c *client) recount() (held int) {
 	held = c.unparsed() + c.forwarded + c.stashed + c.out.Len() + c.sessionBytes
-	c.worker.buffered += held - c.accounted
-	c.accounted = held
+	c.charge(held + cap(c.in) - c.unparsed() + c.pending*requestCost)
 	return held
+}
+
+// charge sets the memory that the client takes.
+func (c *client) charge(bytes int) {
+	c.worker.buffered += bytes - c.accounted
+	c.accounted, c.granted = bytes, min(c.granted, bytes)
+	if c.overdraws {
+		c.worker.proxy.overdraft.bytes.Store(int64(c.granted))
+	}
 }
 
 // countInput follows a read. One turn may read from many clients, and so take in
 // far more than total_buffer before the next sweep.
 func (c *client) countInput() {
 	if w := c.worker; !c.closed {
-		if c.recount(); w.buffered-w.reported >= w.limits.TotalBuffer/totalSteps {
+		if c.recount(); (w.buffered-w.reported)*len(w.proxy.workers) >= w.limits.TotalBuffer/totalSteps {
 			w.limitTotal()
 		}
 	}
@@ -98,6 +116,9 @@ func (c *client) countInput() {
 // limit, so that the largest value always fits.
 func (c *client) account() {
 	w, held := c.worker, c.recount()
+	if c.overdraws {
+		c.reviewOverdraft()
+	}
 	if held > lockedBuffer && c.cancelTask == nil && c.session.Locked() {
 		w.complain("closed a client that sent too much before giving the password", "pool", c.home.pool.name, "client", c.peer.Addr())
 		c.home.counts.Expelled++
@@ -119,23 +140,33 @@ func (c *client) account() {
 	}
 }
 
-// reserveWords counts in a request of more than keptKeys words, or closes the
-// client. Such requests have a total_buffer of their own, with room for at least
-// one: they outlast their clients, so closing one later would free nothing.
-func (c *client) reserveWords(words int) bool {
+// closeAccount frees a closed client's holding. Its requests stay counted, since
+// a slow node may have yet to take them.
+func (c *client) closeAccount() {
 	w := c.worker
-	if all := int(w.proxy.words.Add(int64(words))); all > words && all*wordCost > w.limits.TotalBuffer {
-		w.releaseWords(words)
-		c.expel("total_buffer", w.limits.TotalBuffer)
-		return false
-	}
-	return true
+	w.setOrphaned(w.orphaned + c.forwarded)
+	c.charge(0)
+	c.forwarded, c.stashed, c.sessionBytes = 0, 0, 0
+	c.leaveLine()
+	c.endOverdraft()
 }
 
-// releaseWords counts a request out. Any goroutine may call it.
-func (w *worker) releaseWords(words int) {
-	if words > keptKeys {
-		w.proxy.words.Add(int64(-words))
+// recountOrphans forgets the requests of closed clients as the links empty.
+func (w *worker) recountOrphans() {
+	if w.orphaned == 0 {
+		return
+	}
+	queued := 0
+	for _, l := range w.links {
+		queued += l.out.Len()
+	}
+	w.setOrphaned(min(w.orphaned, queued))
+}
+
+func (w *worker) setOrphaned(bytes int) {
+	if change := bytes - w.orphaned; change != 0 {
+		w.orphaned, w.buffered, w.active = bytes, w.buffered+change, true
+		w.proxy.orphaned.Add(int64(change))
 	}
 }
 

@@ -42,13 +42,13 @@ type stripe struct {
 
 // nextNearCache returns the near cache for config, which is previous's if that
 // still holds.
-func nextNearCache(previous *poolTable, config *router.Pool) *nearCache {
+func nextNearCache(previous *poolTable, config *router.Pool, budget int) *nearCache {
 	if !slices.ContainsFunc(config.Rules, func(r router.Rule) bool { return r.NearCache > 0 }) {
 		return nil
 	}
 	if previous != nil {
 		before := previous.routes.Pool
-		if before.Epoch == config.Epoch && slices.Equal(before.Rules, config.Rules) && before.NearCacheLimit() == config.NearCacheLimit() &&
+		if before.Epoch == config.Epoch && slices.Equal(before.Rules, config.Rules) && before.NearCacheWithin(budget) == config.NearCacheWithin(budget) &&
 			before.NearCacheEviction == config.NearCacheEviction && previous.routes.SamePlaces(config) {
 			return previous.near
 		}
@@ -57,7 +57,7 @@ func nextNearCache(previous *poolTable, config *router.Pool) *nearCache {
 	if err != nil { // a later release's, which this one has to do without
 		policy = store.NewLRU()
 	}
-	limit := config.NearCacheLimit()
+	limit := config.NearCacheWithin(budget)
 	return &nearCache{items: store.New(int64(limit), policy, time.Now), largest: limit / largestNearShare}
 }
 

@@ -47,6 +47,7 @@ type poolTable struct {
 
 func newPool(p *Proxy, config *router.Pool) (*pool, error) {
 	created := &pool{proxy: p, name: config.Name, speaks: config.Protocol}
+	created.notes.budget = p.options.Memory
 	switch config.Protocol {
 	case router.Redis:
 		created.protocol = redis.Protocol
@@ -68,7 +69,7 @@ func (p *pool) advance(routes *router.Routes) *poolTable {
 	}
 	previous := p.current.Load()
 	s := &poolTable{
-		pool: p, routes: routes, servers: make(map[string]*server), near: nextNearCache(previous, routes.Pool),
+		pool: p, routes: routes, servers: make(map[string]*server), near: nextNearCache(previous, routes.Pool, p.proxy.options.Memory),
 		superseded: make(chan struct{}), drained: make(chan struct{}),
 	}
 	s.users.Store(int64(len(p.proxy.workers)) + 1)

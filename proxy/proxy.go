@@ -24,7 +24,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -40,14 +39,17 @@ const transportVariable = "RINGPROXY_TRANSPORT"
 
 // Options are what stays the same for the life of a Proxy.
 type Options struct {
-	// Workers is how many cores serve requests; 0 means all. A busy worker
-	// keeps its Go processor, so GOMAXPROCS should be a little higher.
+	// Workers is how many cores serve requests; 0 means DefaultWorkers. A busy
+	// worker keeps its Go processor, so GOMAXPROCS should be a little higher.
 	Workers int
 	// Listen replaces the listening addresses of the pools that it names.
 	Listen map[string]string
 	// LowLatency keeps busy workers from pausing to batch, at a cost in CPU.
 	LowLatency bool
-	Logger     *slog.Logger
+	// Memory is the budget, in bytes, from which the default limits follow. With
+	// 0 they are those of a large host.
+	Memory int
+	Logger *slog.Logger
 }
 
 // Proxy serves the pools of the last table applied. It is safe for concurrent
@@ -62,18 +64,19 @@ type Proxy struct {
 	pools     atomic.Pointer[map[string]*pool]
 	stopping  atomic.Bool
 	admission admission
-	buffered  atomic.Int64 // bytes held for clients, as each worker last reported
-	words     atomic.Int64 // of the wide requests in flight
+	room
+	limits atomic.Pointer[router.Limits] // in force
 	// largestReply bounds a reply on a connection that no worker reads.
 	largestReply atomic.Int64
 
 	mu        sync.Mutex           // serializes Apply and Shutdown
 	listeners map[string]*listener // by listenKey
+	unfit     []setting            // that have been warned of
 }
 
 // New starts the workers. They serve nothing until Apply.
 func New(options Options) (*Proxy, error) {
-	count := cmp.Or(options.Workers, min(runtime.GOMAXPROCS(0), runtime.NumCPU(), MaxWorkers))
+	count := cmp.Or(options.Workers, DefaultWorkers(options.Memory))
 	if count < 1 || count > MaxWorkers {
 		return nil, fmt.Errorf("workers must be from 1 to %d, not %d", MaxWorkers, count)
 	}
@@ -125,7 +128,7 @@ func (p *Proxy) Apply(table *router.Table) error {
 	if err != nil {
 		return err
 	}
-	limits := table.Topology.Limits.Effective()
+	limits := p.setLimits(&table.Topology)
 	p.largestReply.Store(int64(limits.LargestRequest()))
 	p.admission.setLimit(limits.Clients, table, len(p.workers))
 	tables := make([]*poolTable, len(table.Pools))

@@ -23,15 +23,39 @@ type Limits struct {
 // the largest size, for its framing and the small requests around it.
 const bufferHeadroom = 4 << 20
 
-// Effective fills in the defaults, and raises the buffer limits where they
-// would not hold one value of the largest size.
-func (l Limits) Effective() Limits {
-	l.ValueSize = cmp.Or(l.ValueSize, 512<<20)
-	l.Arguments = cmp.Or(l.Arguments, 1<<20)
+// ampleBudget is the memory budget from which Scaled lowers nothing.
+const ampleBudget = 2 << 30
+
+// Scaled returns a default for a proxy with a memory budget of so many bytes:
+// usual from 2 GiB on, and in proportion below that. A budget of 0 is unlimited.
+func Scaled(usual, budget int) int {
+	if budget == 0 || budget >= ampleBudget {
+		return usual
+	}
+	return max(int(float64(usual)*float64(budget)/ampleBudget), 1)
+}
+
+// Effective is Within for a large host.
+func (l Limits) Effective() Limits { return l.Within(0) }
+
+// Within fills in the defaults for a proxy with a memory budget of so many
+// bytes, or an unlimited one if that is 0. It raises TotalBuffer where that would
+// not hold one value of the largest size.
+func (l Limits) Within(budget int) Limits {
+	share := func(most, divisor int) int {
+		if budget == 0 {
+			return most
+		}
+		return min(most, max(budget/divisor, 1))
+	}
+	// A value is copied up to twice on its way, and garbage takes as much again
+	// as the buffers in use.
+	l.ValueSize = cmp.Or(l.ValueSize, share(512<<20, 10))
+	l.Arguments = cmp.Or(l.Arguments, share(1<<20, 1<<10))
 	l.LineLength = cmp.Or(l.LineLength, 64<<10)
-	l.Clients = cmp.Or(l.Clients, 65536)
-	l.ClientBuffer = cmp.Or(l.ClientBuffer, 128<<20)
-	l.TotalBuffer = max(cmp.Or(l.TotalBuffer, 2<<30), l.ClientBuffer, l.LargestRequest())
+	l.Clients = cmp.Or(l.Clients, Scaled(65536, budget))
+	l.ClientBuffer = cmp.Or(l.ClientBuffer, Scaled(128<<20, budget))
+	l.TotalBuffer = max(cmp.Or(l.TotalBuffer, share(2<<30, 4)), l.ClientBuffer, l.LargestRequest())
 	return l
 }
 

@@ -48,4 +48,9 @@ func (r *Routes) Rule(key []byte) *Rule {
 }
 
 // NearCacheLimit returns the most bytes in each proxy's near cache of the pool.
-func (s *Settings) NearCacheLimit() int { return cmp.Or(s.NearCacheMemory, 64<<20) }
+func (s *Settings) NearCacheLimit() int { return s.NearCacheWithin(0) }
+
+// NearCacheWithin is NearCacheLimit for a proxy with a memory budget, as in Scaled.
+func (s *Settings) NearCacheWithin(budget int) int {
+	return cmp.Or(s.NearCacheMemory, Scaled(64<<20, budget))
+}

@@ -62,7 +62,7 @@ func dev(cmd *cobra.Command, redisAddr, memcachedAddr, admin string) error {
 	if err := config.Check(topology); err != nil {
 		return cli.Usagef("%w", err)
 	}
-	d, err := daemon.Start(ctx, daemon.Config{Admin: admin, Cluster: cluster.Config{ID: "dev", Topology: &topology}})
+	d, err := startDaemon(ctx, daemon.Config{Admin: admin, Cluster: cluster.Config{ID: "dev", Topology: &topology}})
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return fmt.Errorf("%w\nIs another ringproxy running? Stop it, or pass --redis, --memcached and --admin", err)
 	} else if err != nil {

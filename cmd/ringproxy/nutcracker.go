@@ -14,7 +14,6 @@ import (
 
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
-	"ringproxy/internal/daemon"
 	"ringproxy/internal/tools/nutcracker"
 )
 
@@ -78,7 +77,7 @@ func (f *nutcrackerFlags) serve(stopped context.Context, log *nutcracker.Log) (e
 		return fmt.Errorf("statistics port: %w; choose another with -s", err)
 	}
 	defer port.Close()
-	d, err := daemon.Start(stopped, f.Config)
+	d, err := startDaemon(stopped, f.Config)
 	if err != nil {
 		return err
 	}

@@ -101,7 +101,7 @@ func serve(ctx context.Context, config daemon.Config) error {
 	signal.Notify(reloads, syscall.SIGHUP)
 	// Being killed for a slow start would not help a proxy that waits for its servers.
 	config.Waiting = sync.OnceFunc(notifyStarted)
-	d, err := daemon.Start(ctx, config)
+	d, err := startDaemon(ctx, config)
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return nil // stopped while it waited to join, or for its servers
 	} else if err != nil {

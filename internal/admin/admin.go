@@ -55,6 +55,8 @@ type Config struct {
 	Recent   *recent.Keeper
 	Logger   *slog.Logger
 
+	// Memory is the proxy's memory budget, or 0 if that is unlimited.
+	Memory int
 	// SecretFile holds the bearer tokens that are accepted.
 	SecretFile string
 	// ReadOnly refuses changes, because a file is the truth.
@@ -93,7 +95,7 @@ type Server struct {
 
 // New registers the API's calls with the cluster, which must not have started.
 func New(c Config) *Server {
-	s := &Server{Config: c, routes: http.NewServeMux(), bodies: semaphore.NewWeighted(bodyBudget), jobs: semaphore.NewWeighted(maxJobs)}
+	s := &Server{Config: c, routes: http.NewServeMux(), bodies: semaphore.NewWeighted(bodyRoom(c.Memory)), jobs: semaphore.NewWeighted(maxJobs)}
 	s.survey = survey.Start(s.primaries)
 	s.Cluster.Handle(methodCanServe, s.canServe)
 	s.ping = onLeader(s, "admin.ping", func(context.Context, ha.Leader, struct{}) (none struct{}, _ error) { return })

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ringproxy/internal/admin/api"
+	"ringproxy/router"
 )
 
 const (
@@ -25,6 +26,9 @@ const (
 	leastShare = bodyBudget / 4
 	bodyWait   = 20 * time.Second
 )
+
+// bodyRoom returns bodyBudget for a proxy with a memory budget. One body always fits.
+func bodyRoom(memory int) int64 { return int64(max(router.Scaled(bodyBudget, memory), api.MaxBody)) }
 
 var errBodyTooLarge = refuse(api.TooLarge, "the request is over %d MiB", api.MaxBody>>20)
 

@@ -214,7 +214,7 @@ func (s *Server) put(r *http.Request) (any, error) {
 	}
 	return s.withClient(r, request.Scope, len(request.Items), func(c keyspace.Client) (any, error) {
 		// A Redis pool closes the connection over such an item, which would fail the others.
-		limit := s.Cluster.Table().Topology.Limits.Effective().ValueSize
+		limit := s.Cluster.Table().Topology.Limits.Within(s.Memory).ValueSize
 		tooLarge := func(item keyspace.Item) bool { return max(len(item.Key), len(item.Value)) > limit }
 		outcomes, err := c.Put(slices.DeleteFunc(slices.Clone(request.Items), tooLarge), request.Overwrite)
 		for i, item := range request.Items {

@@ -54,6 +54,8 @@ type Config struct {
 	// Admin is the address of the admin API, which is off without one.
 	Admin   string
 	Workers int
+	// Memory is proxy.Options.Memory.
+	Memory int
 	// LowLatency is proxy.Options.LowLatency.
 	LowLatency bool
 	// Listen replaces the listening addresses of the pools that it names.
@@ -143,8 +145,9 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 			return fmt.Errorf("admin API: %w; choose another address with --admin", err)
 		}
 	}
-	workers := cmp.Or(d.config.Workers, min(runtime.GOMAXPROCS(0), runtime.NumCPU(), proxy.MaxWorkers))
-	if d.proxy, err = proxy.New(proxy.Options{Workers: workers, LowLatency: d.config.LowLatency, Listen: d.config.Listen, Logger: d.log}); err != nil {
+	workers := cmp.Or(d.config.Workers, proxy.DefaultWorkers(d.config.Memory))
+	options := proxy.Options{Workers: workers, Memory: d.config.Memory, LowLatency: d.config.LowLatency, Listen: d.config.Listen, Logger: d.log}
+	if d.proxy, err = proxy.New(options); err != nil {
 		return err
 	}
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), workers+spareProcs))
@@ -166,7 +169,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 
 	d.admin = admin.New(admin.Config{
 		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Failover: d.failover, Logger: d.log,
-		Owners: d.owners, Keys: d.proxy, Recent: d.recent,
+		Owners: d.owners, Keys: d.proxy, Recent: d.recent, Memory: d.config.Memory,
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 		Meter: live.NewMeter(d.proxy.Stats), Events: d.events.Events,
@@ -192,6 +195,9 @@ func (d *Daemon) vet(ctx context.Context, t *router.Topology) error {
 
 // Ready reports whether the proxy can serve requests and is not stopping.
 func (d *Daemon) Ready() bool { return d.serving.Load() && d.proxy.Ready() }
+
+// Limits returns the limits in force on clients.
+func (d *Daemon) Limits() router.Limits { return d.proxy.Limits() }
 
 // Addrs returns the address on which each pool is served, by the pool's name.
 func (d *Daemon) Addrs() map[string]string {

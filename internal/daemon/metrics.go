@@ -13,6 +13,7 @@ import (
 func (d *Daemon) snapshot(mover *move.Mover) metrics.Snapshot {
 	s := metrics.Snapshot{
 		Release: cli.Version(), Ready: d.Ready(), Rejected: d.rejected.Load() != nil,
+		MemoryBudget: d.config.Memory, TotalBuffer: d.Limits().TotalBuffer,
 		HoldsVIP: cluster.ProxyID(d.vip.Holder()) == d.cluster.ID(),
 		Stats:    d.proxy.Stats(), Cluster: d.cluster.Status(), Moves: map[string]move.Status{}, Usage: d.admin.Usage,
 	}

@@ -36,6 +36,9 @@ type Snapshot struct {
 	HoldsVIP bool
 	// Rejected is whether the last reload of the topology file was.
 	Rejected bool
+	// MemoryBudget and TotalBuffer are the limits in force, in bytes.
+	MemoryBudget, TotalBuffer int
+
 	Stats    stats.Proxy
 	Cluster  cluster.Status
 	Topology router.Topology

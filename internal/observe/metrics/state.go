@@ -6,6 +6,8 @@ var (
 	info     = gauge("info", "Always 1. The labels name the proxy, its cluster and its release.", "id", "cluster_id", "release")
 	ready    = gauge("ready", "1 if /ready succeeds.")
 	buffered = gauge("buffered_bytes", "Bytes of requests and replies that the proxy holds.")
+	mayHold  = gauge("buffer_limit_bytes", "The total_buffer in force.")
+	budget   = gauge("memory_budget_bytes", "The memory that the proxy may use, from which its default limits follow.")
 	refused  = counter("clients_refused_total", "Clients turned away at the connection limit.")
 	rejected = gauge("reload_rejected", "1 if the last reload of the topology file was rejected.")
 	vipHeld  = gauge("vip_held", "1 if this proxy holds the VIP. Absent without a VIP.")
@@ -15,6 +17,8 @@ func (out sink) process(s *Snapshot) {
 	put(out, info, 1, s.Cluster.ID, s.Cluster.Cluster, s.Release)
 	put(out, ready, bit(s.Ready))
 	put(out, buffered, s.Stats.BufferedBytes)
+	put(out, mayHold, s.TotalBuffer)
+	put(out, budget, s.MemoryBudget)
 	put(out, refused, s.Stats.RefusedClients)
 	put(out, rejected, bit(s.Rejected))
 	if s.Topology.VIP != nil {

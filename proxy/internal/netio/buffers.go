@@ -5,8 +5,8 @@ import "math/bits"
 const (
 	smallestClass = 7  // 128 bytes
 	largestClass  = 22 // 4 MiB
-	// keepLimit is the most bytes that Buffers keeps for reuse.
-	keepLimit = 64 << 20
+	// mostKept is the most bytes that Buffers ever keeps for reuse.
+	mostKept = 64 << 20
 )
 
 // Buffers recycles byte slices for one goroutine, in sizes that are powers of
@@ -17,12 +17,26 @@ type Buffers struct {
 		unused int // the fewest that were free since the last Trim
 	}
 	kept    int
+	forgone int // how much less than mostKept it may keep
 	dropped int
 }
 
+// KeepAtMost lowers the limit on the bytes that are kept for reuse.
+func (b *Buffers) KeepAtMost(limit int) { b.forgone = max(mostKept-limit, 0) }
+
+// Capacity returns the capacity of the slice that Get returns for size.
+func Capacity(size int) int {
+	if class := classOf(size); class <= largestClass {
+		return 1 << class
+	}
+	return size
+}
+
+func classOf(size int) int { return max(bits.Len(uint(max(size, 1)-1)), smallestClass) }
+
 // Get returns an empty slice with room for size bytes.
 func (b *Buffers) Get(size int) []byte {
-	class := max(bits.Len(uint(max(size, 1)-1)), smallestClass)
+	class := classOf(size)
 	if class > largestClass {
 		return make([]byte, 0, size)
 	}
@@ -42,7 +56,7 @@ func (b *Buffers) Get(size int) []byte {
 func (b *Buffers) Put(p []byte) {
 	size := cap(p)
 	class := bits.Len(uint(size)) - 1
-	if class < smallestClass || class > largestClass || size != 1<<class || b.kept+size > keepLimit {
+	if class < smallestClass || class > largestClass || size != 1<<class || b.kept+size > mostKept-b.forgone {
 		b.dropped += size
 		return
 	}
