@@ -14,6 +14,9 @@ const (
 	readAhead = 64 << 10
 	// smallInput is how much a client may send without asking for room.
 	smallInput = 16 << 10
+	// leastRead is what one read takes of that while room is short, so that
+	// thousands of clients can wait with the start of a large request.
+	leastRead = 2 << 10
 	// readShares is how many clients may each take one read of the free room.
 	readShares = 512
 	// A value gets its whole buffer at once if its header declares at most
@@ -79,10 +82,13 @@ func (c *client) readSpace() (into []byte, inPlace bool) {
 	free := w.limits.TotalBuffer/2 - w.used()
 	most := min(max(free/readShares, smallInput), len(w.input))
 	spare := cap(c.in) - len(c.in)
-	if c.quitting || free >= most && max(c.unparsed(), spare) < readAhead || c.inputHeld() <= smallInput {
+	if c.quitting || free >= most && max(c.unparsed(), spare) < readAhead {
 		return w.input[:most], false
 	}
 	owed := c.owed()
+	if c.inputHeld() <= smallInput && c.unparsed()+max(owed, 1) <= smallInput {
+		return w.input[:min(leastRead, smallInput-c.unparsed())], false
+	}
 	if spare < smallInput && !c.enlarge(owed) {
 		return nil, false
 	}
@@ -97,9 +103,10 @@ func (c *client) inputHeld() int {
 	return cap(c.in) + c.forwarded + c.pending*requestCost + c.sessionBytes
 }
 
-// owed returns how many more bytes a large unfinished request has declared.
+// owed returns how many more bytes an unfinished request has declared. A header
+// with next to nothing behind it is not believed.
 func (c *client) owed() int {
-	if !c.incomplete || c.unparsed() <= smallInput {
+	if !c.incomplete || c.unparsed() < leastRead {
 		return 0
 	}
 	size, _ := c.forecast(c.in[c.parsed:])

@@ -88,6 +88,9 @@ func (w *worker) report() int {
 // recount brings the worker's sum up to date with the memory that the client
 // takes. It returns the bytes in use there, which client_buffer limits.
 func (c *client) recount() (held int) {
+	if c.closed {
+		return 0
+	}
 	held = c.unparsed() + c.forwarded + c.stashed + c.out.Len() + c.sessionBytes
 	c.charge(held + cap(c.in) - c.unparsed() + c.pending*requestCost)
 	return held

@@ -29,6 +29,8 @@ func TestWideRequestsAreLimitedTogetherUntilTheyEnd(t *testing.T) {
 		if b.request(request + "PING\r\n"); strings.HasPrefix(request, b.get(1)) {
 			b.reply(1, ":1\r\n") // for which the task has waited
 		}
+		b.proxy.refusedAt -= lastingAfter // it has waited for the first in vain
+		b.pass(0)
 		if !c.closed {
 			t.Errorf("%.40q was let in beside the first", request)
 		}
@@ -57,15 +59,22 @@ func TestTheTotalLimitHoldsWithinATurn(t *testing.T) {
 	b := newTurns(t, router.Redis, 0, router.Limits{})
 	b.limits.TotalBuffer = total
 	unfinished := testbed.RESP("SET", "k", strings.Repeat("v", 2*readSize))[:readSize]
+	var clients []*client
 	for range 100 {
-		c := b.newcomer()
-		b.clients[c], c.socket.(*fakeSocket).input = struct{}{}, unfinished
-		c.Readable()
-		if held := len(b.clients) * readSize; held > total+total/totalSteps {
+		c := b.connect(unfinished)
+		clients = append(clients, c)
+		for range readSize / smallInput {
+			c.Readable()
+		}
+		held := 0
+		for c := range b.clients {
+			held += cap(c.in)
+		}
+		if held > total+total/totalSteps+int(b.proxy.overdraft.bytes.Load()) {
 			t.Fatalf("the clients hold %d bytes", held)
 		}
 	}
-	if len(b.clients) < total/readSize {
+	if slices.ContainsFunc(clients, isClosed) {
 		t.Errorf("only %d clients are left", len(b.clients))
 	}
 }

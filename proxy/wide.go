@@ -10,8 +10,8 @@ const (
 	// wordCost is about what a split request or a task holds for each key or
 	// argument, which can be twenty times its bytes.
 	wordCost = 128
-	// lastingAfter is how long the wide requests under way may all stay so before
-	// others stop waiting for them. A blocking command, for one, may never end.
+	// lastingAfter is how long a wide request waits for those under way, if none as
+	// wide has its turn meanwhile. A blocking command, for one, may never end.
 	lastingAfter = 5 * time.Second
 )
 
@@ -23,7 +23,9 @@ type wideRequests struct {
 	wideMu  sync.Mutex
 	parsing int     // words that workers are about to add
 	lasting int     // words that are not worth waiting for
-	turned  instant // when a request last had its turn
+	// refused is the width of a request that has been waiting since refusedAt, or 0.
+	refused   int
+	refusedAt instant
 }
 
 // parseInTurn is parse, unless in starts with a wide request that must wait for
@@ -56,13 +58,20 @@ func (r *wideRequests) beginWide(words, limit int, now instant) bool {
 	r.wideMu.Lock()
 	defer r.wideMu.Unlock()
 	underWay := int(r.words.Load())
-	if r.lasting = min(r.lasting, underWay); now-r.turned >= lastingAfter {
-		r.lasting = underWay
+	r.lasting = min(r.lasting, underWay)
+	if r.refused > 0 && now-r.refusedAt >= lastingAfter {
+		r.lasting, r.refused = underWay, 0
 	}
 	if ahead := underWay - r.lasting + r.parsing; ahead > 0 && ahead+words > limit {
+		if r.refused == 0 {
+			r.refused, r.refusedAt = words, now
+		}
 		return false
 	}
-	r.parsing, r.turned = r.parsing+words, now
+	if words >= r.refused {
+		r.refused = 0
+	}
+	r.parsing += words
 	return true
 }
 

@@ -87,7 +87,8 @@ func asks(request, reply string) func(*testbed.Conn) error {
 // largeValue has the size that must work on a small host.
 var largeValue = sync.OnceValue(func() string { return filler(8 * mib) })
 
-// memoryCases are the rows of the table in docs/limits.md.
+// memoryCases are the rows of the table in docs/limits.md. Without -all, the
+// slowest have fewer clients or keys.
 var memoryCases = []struct {
 	name    string
 	dialect dialect
@@ -134,7 +135,7 @@ func TestASmallHostNeedsNoSetting(t *testing.T) {
 			if !s.proxy.Running() {
 				t.Fatal("the proxy has died")
 			}
-			t.Logf("peak: %d MiB of %d", s.proxy.PeakMemory()/mib, budget/mib)
+			t.Logf("%s: the peak is %d MiB of %d", tt.name, s.proxy.PeakMemory()/mib, budget/mib)
 			s.expectPeakMemoryBelow(budget)
 		})
 	}
@@ -148,11 +149,13 @@ func passLimits(s *stack) {
 
 func leaveValuesUnfinished(s *stack) {
 	request := s.set("k", largeValue())
-	s.together(100, offers(request[:len(request)-10]))
+	s.together(sized(50, 100), offers(request[:len(request)-10]))
 	s.proxy.AwaitLog("raise limits.total_buffer")
 }
 
-func sendWholeValues(s *stack) { s.together(100, asks(s.set("k", largeValue()), s.stored)) }
+func sendWholeValues(s *stack) {
+	s.together(sized(50, 100), asks(s.set("k", largeValue()), s.stored))
+}
 
 func leaveRepliesUnread(s *stack) {
 	// Replies come in order on a link, so the last request of all waits for these.
@@ -166,7 +169,7 @@ func sendWideMultiGets(s *stack) {
 	for i := range keys {
 		keys[i] = fmt.Sprint("k", i)
 	}
-	s.together(100, asks(s.getMany(keys...), s.hits(keys, make([]string, len(keys)))))
+	s.together(sized(25, 100), asks(s.getMany(keys...), s.hits(keys, make([]string, len(keys)))))
 }
 
 func queueTransactions(s *stack) {
@@ -208,7 +211,7 @@ func trackManyKeys(s *stack) {
 	c.Do("HELLO", "3")
 	c.Exchange(resp("CLIENT", "TRACKING", "ON"), "+OK\r\n")
 	keys := make([]string, 500)
-	for batch := range 600_000 / len(keys) {
+	for batch := range sized(300_000, 600_000) / len(keys) {
 		for i := range keys {
 			keys[i] = fmt.Sprintf("%0500d", batch*len(keys)+i)
 		}
@@ -219,7 +222,7 @@ func trackManyKeys(s *stack) {
 
 func loadManyScripts(s *stack) {
 	c, comment := s.dial(), filler(mib)
-	for i := range 300 {
+	for i := range sized(50, 300) {
 		if reply := c.Do("EVAL", fmt.Sprintf("return %d --%s", i, comment), "1", "k"); reply != fmt.Sprintf(":%d\r\n", i) {
 			s.t.Fatalf("EVAL got %q", reply)
 		}
