@@ -92,6 +92,7 @@ func (p *Proxy) open(pool *router.Pool, vip *router.VIP, earlier []opening) (o o
 		if o.listener.Listener, err = listen(addr, vip); err != nil {
 			return o, err
 		}
+		limitSocketBuffers(o.listener.Listener, p.options.Memory)
 	}
 	if pool.ListenMode != 0 && router.Network(addr) == "unix" {
 		if err = os.Chmod(addr, fs.FileMode(pool.ListenMode)); err != nil && p.listeners[o.key] == nil {
