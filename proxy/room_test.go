@@ -175,7 +175,7 @@ func TestOnlyClientsThatMakeNoProgressAreClosedForRoom(t *testing.T) {
 	a.readAll()
 	modest := b.connect(request[:100])
 	var stalled []*client
-	for range 6 {
+	for range 20 {
 		stalled = append(stalled, b.connect(request[:len(request)-10]))
 	}
 	b.readAll()

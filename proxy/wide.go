@@ -21,8 +21,8 @@ type wideRequests struct {
 	words atomic.Int64 // of the requests under way
 
 	wideMu  sync.Mutex
-	parsing int     // words that workers are about to add
-	lasting int     // words that are not worth waiting for
+	parsing int // words that workers are about to add
+	lasting int // words that are not worth waiting for
 	// refused is the width of a request that has been waiting since refusedAt, or 0.
 	refused   int
 	refusedAt instant
