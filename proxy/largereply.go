@@ -216,9 +216,6 @@ func (b *batch) deliverSlice(m *wire.Merge) (ended bool) {
 	return ended
 }
 
-// hasRoom stands in until the memory budget lands.
-func (w *worker) hasRoom(n int) bool { return w.buffered+n <= w.limits.TotalBuffer/2 }
-
 func (s *server) refusal() error {
 	if failure := s.failure.Load(); failure != nil {
 		return failure

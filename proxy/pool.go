@@ -49,6 +49,7 @@ type poolTable struct {
 
 func newPool(p *Proxy, config *router.Pool) (*pool, error) {
 	created := &pool{proxy: p, name: config.Name, speaks: config.Protocol}
+	created.notes.budget = p.options.Memory
 	switch config.Protocol {
 	case router.Redis:
 		created.protocol = redis.Protocol
@@ -76,7 +77,7 @@ func (p *pool) advance(routes *router.Routes) *poolTable {
 	if previous != nil {
 		s.near = previous.near
 	}
-	s.near = s.near.Next(routes)
+	s.near = s.near.Next(routes, p.proxy.options.Memory)
 	s.users.Store(int64(len(p.proxy.workers)) + 1)
 	if routes.Leased {
 		s.lease = p.proxy.leases.get(p.name, routes.Pool.Epoch)

@@ -42,15 +42,15 @@ type stripe struct {
 }
 
 // Next returns the cache for a pool's new routes: n if its replies still hold, a new
-// one, or nil if no rule asks for one.
-func (n *Cache) Next(routes *router.Routes) *Cache {
+// one, or nil if no rule asks for one. budget is the proxy's memory budget.
+func (n *Cache) Next(routes *router.Routes, budget int) *Cache {
 	config := routes.Pool
 	if !slices.ContainsFunc(config.Rules, func(r router.Rule) bool { return r.NearCache > 0 }) {
 		return nil
 	}
 	if n != nil {
 		before := n.routes.Pool
-		if before.Epoch == config.Epoch && slices.Equal(before.Rules, config.Rules) && before.NearCacheLimit() == config.NearCacheLimit() &&
+		if before.Epoch == config.Epoch && slices.Equal(before.Rules, config.Rules) && before.NearCacheWithin(budget) == config.NearCacheWithin(budget) &&
 			before.NearCacheEviction == config.NearCacheEviction && n.routes.SamePlaces(config) {
 			return n
 		}
@@ -59,7 +59,7 @@ func (n *Cache) Next(routes *router.Routes) *Cache {
 	if err != nil { // a later release's, which this one has to do without
 		policy = store.NewLRU()
 	}
-	limit := config.NearCacheLimit()
+	limit := config.NearCacheWithin(budget)
 	return &Cache{routes: routes, items: store.New(int64(limit), policy, time.Now), largest: limit / largestShare}
 }
 

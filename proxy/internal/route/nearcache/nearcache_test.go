@@ -22,7 +22,7 @@ func start(t *testing.T) rig {
 	pool := routetest.Pool("a")
 	pool.Rules = []router.Rule{{Prefix: "hot", NearCache: life}}
 	w := routetest.New(t, pool)
-	cache := (*Cache)(nil).Next(w.Routes())
+	cache := (*Cache)(nil).Next(w.Routes(), 0)
 	w.Route = Wrap(w, w, cache, func(reply []byte) bool { return string(reply) != "once" })
 	return rig{w, t, cache, routetest.NewClient(1, nil)}
 }
@@ -93,11 +93,11 @@ func TestAReadBehindItsClientsWriteGoesToTheNode(t *testing.T) {
 func TestTheCacheLastsForOneEpoch(t *testing.T) {
 	r := start(t)
 	pool := *r.Routes().Pool
-	if r.cache.Next(routetest.New(t, pool).Routes()) != r.cache {
+	if r.cache.Next(routetest.New(t, pool).Routes(), 0) != r.cache {
 		t.Error("an equal table has another cache")
 	}
 	pool.Epoch++
-	if r.cache.Next(routetest.New(t, pool).Routes()) == r.cache {
+	if r.cache.Next(routetest.New(t, pool).Routes(), 0) == r.cache {
 		t.Error("a later epoch has the same cache")
 	}
 }
