@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"ringproxy/proxy/internal/netio"
@@ -78,7 +79,9 @@ type client struct {
 	lingering  bool
 	closed     bool
 
-	peer peer
+	peer     peer
+	pushes   pushes
+	reserved atomic.Int64 // through Peer.Reserve
 }
 
 func newClient(s *workerPool, addr netip.AddrPort) *client {
@@ -172,6 +175,7 @@ func (c *client) settle() {
 	if c.stalled != nil {
 		c.retryStalled()
 	}
+	c.passPushes()
 	c.resume()
 	if c.account(); c.closed {
 		return
@@ -265,6 +269,7 @@ func (c *client) close() {
 	}
 	c.abandonRequests()
 	c.dropInput()
+	c.dropPushes()
 	c.out.Discard(&w.buffers)
 	w.buffered -= c.accounted
 	c.accounted, c.forwarded, c.stashed, c.sessionBytes = 0, 0, 0, 0

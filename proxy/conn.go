@@ -3,9 +3,21 @@ package proxy
 import (
 	"bytes"
 	"net"
-	"slices"
+	"sync"
+	"time"
 
 	"ringproxy/proxy/internal/wire"
+)
+
+const (
+	// A connection's own buffer starts at leastRead bytes. A reply that needs more
+	// than smallReply gets a buffer to itself.
+	leastRead, smallReply = 4 << 10, 16 << 10
+	// gateShare is the part of total_buffer that the gates of a pool's nodes divide.
+	gateShare = 4
+	// leastPatience is how long a connection may be silent within a large reply,
+	// unless the pool's timeout is longer. It then loses its place in the gate.
+	leastPatience = 10 * time.Second
 )
 
 // conn is a blocking connection to a server, for a handshake or a task.
@@ -23,7 +35,12 @@ func (c *conn) Send(frame []byte) error {
 }
 
 func (c *conn) Receive(shape wire.Shape) ([]byte, error) {
-	const leastRead, worthKeeping = 4 << 10, 64 << 10
+	return c.receive(shape, func(int) error { return nil })
+}
+
+// receive calls allow before each read of a large reply, with the size of the
+// buffer that the read needs.
+func (c *conn) receive(shape wire.Shape, allow func(size int) error) ([]byte, error) {
 	for scanned := 0; ; {
 		if scanned < len(c.input) {
 			n, done, err := c.scanner.Scan(c.input[scanned:], shape)
@@ -31,20 +48,93 @@ func (c *conn) Receive(shape wire.Shape) ([]byte, error) {
 				return nil, err
 			}
 			if scanned += n; done {
-				reply := bytes.Clone(c.input[:scanned])
-				if c.input = c.input[scanned:]; scanned > worthKeeping {
-					c.input = bytes.Clone(c.input)
-				}
-				return reply, nil
+				return c.cut(scanned), nil
 			}
 		}
-		if len(c.input) > c.limit {
+		owed := c.scanner.Owed()
+		if scanned+owed > c.limit {
 			return nil, wire.ErrTooLarge
 		}
-		c.input = slices.Grow(c.input, leastRead)
-		n, err := c.Read(c.input[len(c.input):cap(c.input)])
+		size := cap(c.input)
+		if len(c.input)+max(owed, 1) > size {
+			size = max(len(c.input)+owed+leastRead, len(c.input)*3/2)
+		}
+		if size > smallReply {
+			if err := allow(size); err != nil {
+				return nil, err
+			}
+		}
+		if size > cap(c.input) {
+			c.input = append(make([]byte, 0, size), c.input...)
+		}
+		// Little of the next reply is read, since that has yet to be allowed.
+		n, err := c.Read(c.input[len(c.input):min(size, len(c.input)+max(owed, smallReply))])
 		if c.input = c.input[:len(c.input)+n]; n == 0 && err != nil {
 			return nil, err
 		}
 	}
+}
+
+// cut takes the first n bytes of the input.
+func (c *conn) cut(n int) []byte {
+	reply, rest := c.input[:n:n], c.input[n:]
+	if cap(c.input) > smallReply {
+		c.input = append(make([]byte, 0, len(rest)), rest...)
+		return reply
+	}
+	c.input = rest
+	return bytes.Clone(reply)
+}
+
+// privateConn is a connection that a session has to itself. It is read no faster
+// than the workers take what comes of it, and its large replies pass the server's gate.
+type privateConn struct {
+	*conn
+	server *server
+	closed chan struct{}
+	// release ends a wait at the gate, and counts the connection out.
+	release func()
+}
+
+func newPrivateConn(c *conn, s *server, countOut func()) *privateConn {
+	closed := make(chan struct{})
+	return &privateConn{c, s, closed, sync.OnceFunc(func() {
+		close(closed)
+		countOut()
+	})}
+}
+
+func (c *privateConn) Close() error {
+	defer c.release()
+	return c.conn.Close()
+}
+
+func (c *privateConn) Await(shape wire.Shape) (reply []byte, done func(), err error) {
+	proxy := c.server.pool.proxy
+	proxy.makeRoom()
+	var at *place
+	allowed := 0
+	reply, err = c.receive(shape, func(size int) error {
+		config := c.server.config.Load()
+		if at == nil {
+			at = c.server.gate.enter(int(proxy.totalBuffer.Load()) / gateShare / max(len(config.Nodes), 1))
+		}
+		if size > allowed {
+			if err := at.grow(size, c.closed); err != nil {
+				return err
+			}
+			allowed = size
+			proxy.makeRoom()
+		}
+		return c.SetReadDeadline(time.Now().Add(max(config.WaitLimit(), leastPatience)))
+	})
+	switch {
+	case at == nil:
+		return reply, func() {}, err
+	case err != nil:
+		at.leave()
+		return nil, func() {}, err
+	}
+	_ = c.SetReadDeadline(time.Time{}) // a closed connection fails the next read
+	return reply, at.leave, nil
 }

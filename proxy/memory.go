@@ -78,10 +78,11 @@ func (w *worker) shed(keep int) {
 
 // recount brings the worker's sum up to date with what the client holds.
 func (c *client) recount() (held int) {
-	held = c.unparsed() + c.forwarded + c.stashed + c.out.Len() + c.sessionBytes
+	reserved := int(c.reserved.Load())
+	held = c.unparsed() + c.forwarded + c.stashed + c.ownOutput() + c.sessionBytes + reserved
 	c.worker.buffered += held - c.accounted
 	c.accounted = held
-	return held
+	return held - reserved + c.sharedOutput() // which is what client_buffer bounds
 }
 
 // countInput follows a read. One turn may read from many clients, and so take in
@@ -98,6 +99,7 @@ func (c *client) countInput() {
 // limit, so that the largest value always fits.
 func (c *client) account() {
 	w, held := c.worker, c.recount()
+	w.proxy.watchShared()
 	if held > lockedBuffer && c.cancelTask == nil && c.session.Locked() {
 		w.complain("closed a client that sent too much before giving the password", "pool", c.home.pool.name, "client", c.peer.Addr())
 		c.home.counts.Expelled++

@@ -31,6 +31,6 @@ func (c *client) parse(in []byte) (used int) {
 }
 
 func (c *client) mayParse() bool {
-	return c.stalled == nil && c.cancelTask == nil && !c.quitting &&
+	return c.stalled == nil && c.cancelTask == nil && !c.quitting && len(c.pushes.waiting) == 0 &&
 		c.pending < c.window && c.forwarded < maxForwarded && c.out.Len()+c.stashed < maxUnread
 }

@@ -66,6 +66,9 @@ type Proxy struct {
 	words     atomic.Int64 // of the wide requests in flight
 	// largestReply bounds a reply on a connection that no worker reads.
 	largestReply atomic.Int64
+	totalBuffer  atomic.Int64 // the limit, for goroutines other than the workers
+	reserved     atomic.Int64 // by all clients, through Peer.Reserve
+	shared       sharedStore
 
 	mu        sync.Mutex           // serializes Apply and Shutdown
 	listeners map[string]*listener // by listenKey
@@ -127,6 +130,7 @@ func (p *Proxy) Apply(table *router.Table) error {
 	}
 	limits := table.Topology.Limits.Effective()
 	p.largestReply.Store(int64(limits.LargestRequest()))
+	p.totalBuffer.Store(int64(limits.TotalBuffer))
 	p.admission.setLimit(limits.Clients, table, len(p.workers))
 	tables := make([]*poolTable, len(table.Pools))
 	for i, routes := range table.Pools {

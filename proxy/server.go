@@ -36,6 +36,7 @@ type server struct {
 	trusted lease
 	// vouched is a run_id that may be served besides the one on record.
 	vouched atomic.Pointer[string]
+	gate    gate
 
 	ctx    context.Context
 	retire context.CancelFunc

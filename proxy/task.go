@@ -77,7 +77,7 @@ func (p *peer) Follow() (superseded <-chan struct{}, release func()) {
 	return s.superseded, s.release
 }
 
-func (p *peer) Dial(ctx context.Context, addr string, mode wire.ConnMode) (wire.Conn, error) {
+func (p *peer) Dial(ctx context.Context, addr string, mode wire.ConnMode) (wire.PrivateConn, error) {
 	s := p.client.home.pool.current.Load().servers[addr]
 	if s == nil {
 		return nil, errOutdated
@@ -93,7 +93,7 @@ func (p *peer) Dial(ctx context.Context, addr string, mode wire.ConnMode) (wire.
 	// for those to find it down.
 	c, err := s.dial(ctx, mode)
 	if err == nil {
-		return privateConn{c, release}, nil
+		return newPrivateConn(c, s, release), nil
 	}
 	release()
 	if ctx.Err() == nil {
@@ -103,16 +103,6 @@ func (p *peer) Dial(ctx context.Context, addr string, mode wire.ConnMode) (wire.
 		return nil, fmt.Errorf("%w: %w", &outage{addr: s.addr}, err)
 	}
 	return nil, &outage{s.addr, err}
-}
-
-type privateConn struct {
-	*conn
-	release func()
-}
-
-func (c privateConn) Close() error {
-	defer c.release()
-	return c.conn.Close()
 }
 
 func (p *peer) Hangup() { p.client.worker.loop.Post(p.client.close) }

@@ -29,6 +29,8 @@ type waiter struct {
 	// expired says that the time had run out by the latest attempt. Its null is the
 	// client's reply, and so like any write's must wait for the replicas.
 	expired bool
+	// release stops counting the node's latest reply.
+	release func()
 }
 
 const (
@@ -41,7 +43,7 @@ const (
 )
 
 func (s *session) block(r request, c *wire.Command) {
-	w := waiter{s: s, timeoutAt: len(r.args) - 1, stream: strings.HasPrefix(r.spec.Name, "xread")}
+	w := waiter{s: s, release: func() {}, timeoutAt: len(r.args) - 1, stream: strings.HasPrefix(r.spec.Name, "xread")}
 	if w.stream {
 		options, understood := command.StreamOptions(r.args)
 		if !understood {
@@ -60,7 +62,7 @@ func (s *session) block(r request, c *wire.Command) {
 		return
 	}
 	w.request = r.clone()
-	run(c, new(w).wait)
+	run(c, new(w).run)
 }
 
 func parseTimeout(arg []byte, milliseconds bool) (time.Duration, error) {
@@ -82,7 +84,26 @@ func parseTimeout(arg []byte, milliseconds bool) (time.Duration, error) {
 	return time.Duration(math.Ceil(min(seconds, forever.Seconds()) * float64(time.Second))), nil
 }
 
-// wait is the task.
+// run is the task.
+func (w *waiter) run(ctx context.Context) []byte {
+	reply := w.wait(ctx)
+	defer w.release()
+	return w.s.pushLarge(reply)
+}
+
+// keep counts a node's reply for as long as the task has it, which may include a
+// wait for replicas.
+func (w *waiter) keep(reply received, open bool) ([]byte, bool) {
+	if !open {
+		return nil, false
+	}
+	defer reply.done()
+	w.release()
+	reply.frame, w.release = w.s.peer.Hold(reply.frame)
+	return reply.frame, true
+}
+
+// wait returns the client's reply.
 func (w *waiter) wait(ctx context.Context) []byte {
 	a := w.s.accessOf(w.request)
 	w.keys, w.deadline = a.Keys, time.Now().Add(w.timeout)
@@ -160,8 +181,8 @@ func (w *waiter) blockOn(ctx context.Context, permit wire.Permit, node int, p *p
 	defer context.AfterFunc(ctx, p.close)()
 	p.send(w.frameFor(limit))
 	select {
-	case reply, open = <-p.replies:
-		return reply, open
+	case reply, open := <-p.replies:
+		return w.keep(reply, open)
 	case <-permit.Superseded():
 	case <-w.s.peer.Leaving():
 	}
@@ -243,8 +264,8 @@ func (w *waiter) interrupt(permit wire.Permit, node int, p *private) (reply []by
 			w.s.sendAs(permit, []part{{place{node: node}, resp.Request("CLIENT", "UNBLOCK", string(p.id))}}, true)
 		}
 		select {
-		case reply, open = <-p.replies:
-			return reply, open
+		case reply, open := <-p.replies:
+			return w.keep(reply, open)
 		case <-time.After(unblockAgain):
 		}
 	}

@@ -48,6 +48,7 @@ func (k *codec) NewSession(peer wire.Peer) wire.Session {
 // renew lets the scratch space go, and takes up the present limits.
 func (k *codec) renew() {
 	l := k.env.Limits
+	k.env.Shared.Get(newPoolState).(*poolState).allowance.follow(l)
 	*k = codec{env: k.env, routes: k.env.Routes, limits: resp.Limits{
 		Arguments: min(l.Arguments, mostArguments), ValueSize: l.ValueSize, LineLength: l.LineLength, RequestSize: l.LargestRequest(),
 	}}

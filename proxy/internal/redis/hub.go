@@ -23,12 +23,9 @@ type hub struct {
 	size       int
 }
 
-// Past maxTrackedBytes arbitrary keys are invalidated early, as Redis does
-// with its own table.
-const (
-	maxTrackedBytes = 128 << 20
-	trackedOverhead = 256 // for each key and reader
-)
+// trackedCost is about what the table takes for a key and one reader: the key as
+// the allocator rounds it, its set of readers, and a slot in two maps.
+func trackedCost(key string) int { return len(key) + len(key)/8 + 320 }
 
 // serve makes t a member, and waits until the nodes are reporting.
 func (h *hub) serve(ctx context.Context, t *tracker) error {
@@ -72,6 +69,8 @@ func (h *hub) drop(t, heir *tracker) {
 	}
 }
 
+// remember invalidates arbitrary keys early once the table is past its allowance,
+// as Redis does with its own.
 func (h *hub) remember(t *tracker, keys [][]byte) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -80,9 +79,9 @@ func (h *hub) remember(t *tracker, keys [][]byte) {
 			h.link(t, string(key))
 		}
 	}
-	if h.size > maxTrackedBytes {
+	if limit := t.s.state.allowance.tracked(); h.size > limit {
 		for key := range h.readers {
-			if h.expire(key); h.size <= maxTrackedBytes {
+			if h.expire(key); h.size <= limit {
 				break
 			}
 		}
@@ -95,15 +94,16 @@ func (h *hub) link(t *tracker, key string) {
 		h.readers[key] = map[*tracker]struct{}{}
 	}
 	h.readers[key][t], t.keys[key] = struct{}{}, struct{}{}
-	h.size += len(key) + trackedOverhead
+	h.size += trackedCost(key)
 }
 
 func (h *hub) unlink(t *tracker, key string) {
 	delete(t.keys, key)
+	shrink(&t.keys, &t.peak)
 	if delete(h.readers[key], t); len(h.readers[key]) == 0 {
 		delete(h.readers, key)
 	}
-	h.size -= len(key) + trackedOverhead
+	h.size -= trackedCost(key)
 }
 
 func (h *hub) expire(key string) {
@@ -124,6 +124,8 @@ func (h *hub) attend(string, *router.Routes) listener { return h }
 func (*hub) begin(*router.Routes) []byte { return nil }
 
 func (*hub) reach(*router.Routes) {}
+
+func (*hub) end() {}
 
 // hear takes any server's word for a key. A proxy that has missed a switch learns
 // of writes to a moved key only from a server that it does not take for the owner.

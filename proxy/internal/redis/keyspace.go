@@ -21,10 +21,25 @@ func readsKeyspace(spec *command.Spec) bool {
 // client would find there. That leaves out reserved keys, and the copies that
 // a move has made or has yet to delete. A Redis Cluster makes no copies.
 func visible(routes *router.Routes, node int, keys [][]byte) [][]byte {
-	return slices.DeleteFunc(keys, func(value []byte) bool {
-		key := resp.Text(value)
-		return resp.IsNull(value) || router.Reserved(key) || !speaksFor(routes, routes.Pool.Nodes[node].Addr, key)
-	})
+	return slices.DeleteFunc(keys, func(value []byte) bool { return hidden(routes, node, value) })
+}
+
+func hidden(routes *router.Routes, node int, value []byte) bool {
+	key := resp.Text(value)
+	return resp.IsNull(value) || router.Reserved(key) || !speaksFor(routes, routes.Pool.Nodes[node].Addr, key)
+}
+
+// keepVisible is visible for a node's array of keys, which it overwrites. It returns
+// those that remain, one after another.
+func keepVisible(routes *router.Routes, node int, array []byte) (keys []byte, count int) {
+	_, elements := resp.Open(array)
+	keys = elements[:0]
+	for value, rest := resp.Cut(elements); value != nil; value, rest = resp.Cut(rest) {
+		if !hidden(routes, node, value) {
+			keys, count = append(keys, value...), count+1
+		}
+	}
+	return keys, count
 }
 
 func appendList(dst []byte, values [][]byte) []byte {
@@ -41,11 +56,13 @@ func planKeys(r request, routes *router.Routes) plan {
 		if err := problem(results...); err != nil {
 			return failure(err)
 		}
-		var keys [][]byte
+		pieces, total := make([][]byte, 1+len(results)), 0
 		for i, result := range results {
-			keys = append(keys, visible(routes, parts[i].node, resp.Elements(result.Reply))...)
+			keys, count := keepVisible(routes, parts[i].node, result.Reply)
+			pieces[1+i], total = keys, total+count
 		}
-		return appendList(nil, keys)
+		pieces[0] = redcon.AppendArray(nil, total)
+		return slices.Concat(pieces...)
 	}}
 }
 

@@ -65,6 +65,8 @@ type listener interface {
 	begin(routes *router.Routes) []byte
 	// reach says that all that the server sent before these routes came has been heard.
 	reach(routes *router.Routes)
+	// end says that the connection is gone.
+	end()
 }
 
 // line is one connection of a strand.
@@ -317,6 +319,7 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 	defer context.AfterFunc(ctx, p.close)()
 	routes, _ := m.peer.Routes()
 	l := &line{private: p, listener: m.audience.attend(addr, routes)}
+	defer l.end()
 	if err := m.carryOut(l, m.audience.greeting()); err != nil {
 		return err
 	}
@@ -334,11 +337,11 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 				st.cut()
 				return nil
 			}
-		case frame, open := <-p.replies:
+		case reply, open := <-p.replies:
 			if !open {
 				return p.lost()
 			}
-			l.pass(frame)
+			l.pass(reply)
 		}
 	}
 }
@@ -370,20 +373,22 @@ func (m *mesh) carryOut(l *line, frame []byte) error {
 func (l *line) exchange(frame []byte) (err error) {
 	l.send(slices.Concat(frame, pingRequest))
 	for reply := range l.replies {
-		if string(reply) == "+PONG\r\n" || string(reply) == "*2\r\n$4\r\npong\r\n$0\r\n\r\n" {
+		if string(reply.frame) == "+PONG\r\n" || string(reply.frame) == "*2\r\n$4\r\npong\r\n$0\r\n\r\n" {
+			reply.done()
 			return err
 		}
 		// In a Redis Cluster all nodes but its owner turn a shard channel away.
-		if cluster.Redirected(reply).Kind == cluster.None {
-			err = cmp.Or(err, refusal(reply))
+		if cluster.Redirected(reply.frame).Kind == cluster.None {
+			err = cmp.Or(err, refusal(reply.frame))
 		}
 		l.pass(reply)
 	}
 	return l.lost()
 }
 
-func (l *line) pass(frame []byte) {
-	if message := resp.Elements(frame); len(message) >= 2 {
-		l.hear(message, frame)
+func (l *line) pass(reply received) {
+	defer reply.done()
+	if message := resp.Elements(reply.frame); len(message) >= 2 {
+		l.hear(message, reply.frame)
 	}
 }

@@ -125,7 +125,7 @@ func unanimous(results []wire.Result) []byte {
 // runPlanned carries out a request on a task.
 func (s *session) runPlanned(r request, c *wire.Command) {
 	r = r.clone()
-	run(c, func(ctx context.Context) []byte {
+	task := func(ctx context.Context) []byte {
 		return s.permitted(ctx, s.accessOf(r), func(permit wire.Permit) ([]byte, bool) {
 			p, err := s.plan(r, permit.Routes())
 			switch {
@@ -139,10 +139,16 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 				return p.merge(s.sendFlush(permit, r, p.parts)), false
 			case r.spec.Name == "script|kill" || r.spec.Name == "function|kill":
 				return p.merge(s.sendAside(ctx, permit.Routes(), p.parts)), false
+			case r.spec.Name == "keys":
+				return p.merge(s.sendKeys(permit, p.parts)), false
 			}
 			return p.merge(s.send(permit, p.parts)), false
 		})
-	})
+	}
+	if listsManyKeys(r) {
+		task = s.inListingTurn(task)
+	}
+	run(c, task)
 }
 
 // send sends parts over the shared links of the client's mode.

@@ -47,7 +47,7 @@ func (w *waiter) poll(permit wire.Permit) []byte {
 // tryOnce runs a blocking command without blocking, as a node does within
 // MULTI, and so on the shared links.
 func (w *waiter) tryOnce(permit wire.Permit, node int, frame []byte) []byte {
-	once := share{place: place{node: node}, body: frame, commands: 1}
+	once := share{place: place{node: node}, frames: [][]byte{frame}, commands: 1}
 	once.settle(permit.Send(wire.Request{Node: node, Mode: w.s.mode, Frame: once.frame(), ExtraReplies: 2})[0])
 	if reply := replyOf(once.next()); !resp.IsNull(reply) {
 		return reply

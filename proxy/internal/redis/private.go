@@ -22,9 +22,9 @@ type endpoint struct {
 // that a server's closing it is noticed before the next command is risked.
 type private struct {
 	endpoint
-	conn wire.Conn
+	conn wire.PrivateConn
 	// replies is closed when the connection ends.
-	replies chan []byte
+	replies chan received
 	closed  chan struct{}
 	close   func()
 	// id is the server's CLIENT ID for the connection: nil until asked for, and
@@ -33,12 +33,19 @@ type private struct {
 	confirmation acks.Confirmation
 }
 
+// received is a reply on a private connection. Whoever takes it calls done as soon
+// as the frame is counted or dropped, since other connections may wait for that.
+type received struct {
+	frame []byte
+	done  func()
+}
+
 func dial(ctx context.Context, peer wire.Peer, to endpoint) (*private, error) {
 	conn, err := peer.Dial(ctx, to.addr, to.mode)
 	if err != nil {
 		return nil, err
 	}
-	p := &private{endpoint: to, conn: conn, replies: make(chan []byte), closed: make(chan struct{})}
+	p := &private{endpoint: to, conn: conn, replies: make(chan received), closed: make(chan struct{})}
 	p.close = sync.OnceFunc(func() {
 		close(p.closed)
 		go func() { _ = conn.Close() }() // under TLS that writes, and a worker may be calling
@@ -51,13 +58,14 @@ func (p *private) read() {
 	defer close(p.replies)
 	defer p.close()
 	for {
-		reply, err := p.conn.Receive(shapePlain)
+		frame, done, err := p.conn.Await(shapePlain)
 		if err != nil {
 			return
 		}
 		select {
-		case p.replies <- reply:
+		case p.replies <- received{frame, done}:
 		case <-p.closed:
+			done()
 			return
 		}
 	}
@@ -82,7 +90,8 @@ func (p *private) call(ctx context.Context, timeout time.Duration, frame []byte,
 		if !open {
 			return wire.Result{Err: p.lost()}
 		}
-		result.Reply = append(result.Reply, reply...)
+		result.Reply = append(result.Reply, reply.frame...)
+		reply.done()
 	}
 	return result
 }

@@ -32,6 +32,7 @@ type subscriber struct {
 	// names holds each kind's subscriptions: true once confirmed to the client.
 	names  [len(topics)]map[string]bool
 	counts [len(topics)]int // of the confirmed
+	peaks  [len(topics)]int // of the names, for shrink
 	// leaving are the names that the nodes are being told to drop, which must
 	// not be renewed meanwhile.
 	leaving [len(topics)][]string
@@ -75,7 +76,7 @@ var subscriptionCommands = map[string]*struct {
 }
 
 // subscriptionOverhead is what holding a subscription costs beyond its name.
-const subscriptionOverhead = 64
+const subscriptionOverhead = 96
 
 func (sub *subscriber) active() bool { return sub != nil && sub.total.Load() > 0 }
 
@@ -120,7 +121,9 @@ func (sub *subscriber) join(ctx context.Context, t topic, names []string) error 
 	}
 	if err := sub.tell(ctx, t, topics[t].subscribe, added); err != nil {
 		sub.mu.Lock()
+		sub.peaks[t] = max(sub.peaks[t], len(sub.names[t]))
 		maps.DeleteFunc(sub.names[t], func(_ string, confirmed bool) bool { return !confirmed })
+		shrink(&sub.names[t], &sub.peaks[t])
 		sub.mu.Unlock()
 		if !sub.active() {
 			sub.mesh.close() // its connections may be what others lack
@@ -162,6 +165,7 @@ func (sub *subscriber) leave(ctx context.Context, t topic, names []string) {
 	for _, name := range names {
 		if sub.names[t][name] {
 			delete(sub.names[t], name)
+			shrink(&sub.names[t], &sub.peaks[t])
 			sub.count(t, name, -1)
 		}
 		frame = sub.appendConfirmation(frame, t, topics[t].unsubscribe, &name)
@@ -249,15 +253,20 @@ func (sub *subscriber) echo(addr string) bool {
 }
 
 // deliver passes a message on if the client is subscribed. The frame is an
-// array, which differs from a push only in its first byte.
+// array, which differs from a push only in its first byte. The payload is pushed as
+// a part by itself, because it is the same under every pattern and dialect.
 func (sub *subscriber) deliver(t topic, name, frame []byte) {
 	if d, _ := sub.s.listener(); d == resp.RESP3 {
 		frame[0] = '>'
 	}
+	count, payload := resp.Open(frame)
+	for range count - 1 {
+		_, payload = resp.Cut(payload)
+	}
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
 	if sub.names[t][string(name)] && (t != shards || string(name) != acks.Channel) {
-		sub.s.peer.Push(frame)
+		sub.s.peer.Push(frame[:len(frame)-len(payload)], payload)
 	}
 }
 

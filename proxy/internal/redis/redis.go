@@ -93,6 +93,15 @@ type poolState struct {
 	clients  directory
 	scripts  scriptCache
 	tracking hub
+
+	allowance allowance
+	undecided atomic.Int64 // bytes that wait in the subscribers' sieves
+	// listing is full while a command lists many keys.
+	listing chan struct{}
 }
 
-func newPoolState() any { return &poolState{idBase: rand.Uint64N(1<<13) << 40} }
+func newPoolState() any {
+	state := &poolState{idBase: rand.Uint64N(1<<13) << 40, listing: make(chan struct{}, 1)}
+	state.scripts.allowance = &state.allowance
+	return state
+}

@@ -62,7 +62,7 @@ func planScan(r request, routes *router.Routes) plan {
 		if err := problem(results...); err != nil {
 			return failure(err)
 		}
-		inner, keys, ok := readScan(results[0].Reply)
+		inner, array, ok := openScan(results[0].Reply)
 		if !ok {
 			return failure(errUnexpected)
 		}
@@ -75,15 +75,22 @@ func planScan(r request, routes *router.Routes) plan {
 		} else if unpackCursor(next.pack()) != next {
 			return failure(errorf("ERR SCAN covers at most %d nodes, with cursors below 2^%d", 1<<nodeBits, innerBits))
 		}
-		return appendList(redcon.AppendBulkUint(redcon.AppendArray(nil, 2), next.pack()), visible(routes, node, keys))
+		keys, count := keepVisible(routes, node, array)
+		return append(redcon.AppendArray(redcon.AppendBulkUint(redcon.AppendArray(nil, 2), next.pack()), count), keys...)
 	}}
 }
 
 func readScan(reply []byte) (next uint64, keys [][]byte, ok bool) {
+	next, array, ok := openScan(reply)
+	return next, resp.Elements(array), ok
+}
+
+// openScan returns a reply's cursor and its array of keys.
+func openScan(reply []byte) (next uint64, array []byte, ok bool) {
 	fields := resp.Elements(reply)
 	if len(fields) != 2 {
 		return 0, nil, false
 	}
 	next, err := strconv.ParseUint(string(resp.Text(fields[0])), 10, 64)
-	return next, resp.Elements(fields[1]), err == nil
+	return next, fields[1], err == nil
 }

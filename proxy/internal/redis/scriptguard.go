@@ -122,7 +122,7 @@ func (c *scriptCache) confine(r request, databases []int) (request, error) {
 	case known != nil:
 		if g = known.guarded.Load(); g == nil || !slices.Equal(g.databases, databases) {
 			g = guardScript([]byte(known.body), databases)
-			known.guarded.Store(g)
+			c.setGuarded(known, g)
 		}
 	case bySHA(r.spec):
 		return r, errNoScript

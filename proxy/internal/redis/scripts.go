@@ -25,6 +25,9 @@ type scriptCache struct {
 	bySHA  map[string]*script
 	byBody map[string]*script
 	size   int
+	// Past its allowance arbitrary scripts are forgotten, and their clients may get
+	// the NOSCRIPT that they must expect of any Redis.
+	allowance *allowance
 }
 
 type script struct {
@@ -34,13 +37,19 @@ type script struct {
 	guarded atomic.Pointer[guardedScript]
 }
 
-// Past maxScriptBytes arbitrary scripts are forgotten, and their clients may
-// get the NOSCRIPT that they must expect of any Redis.
 const (
-	maxScriptBytes = 16 << 20
-	scriptOverhead = 256
+	scriptOverhead = 384
 	shaLength      = 2 * sha1.Size
 )
+
+// cost is what the cache takes for the script.
+func (s *script) cost() int {
+	size := len(s.body) + scriptOverhead
+	if g := s.guarded.Load(); g != nil {
+		size += len(g.body)
+	}
+	return size
+}
 
 // evaluate forwards EVAL, EVALSHA and their read-only forms.
 func (s *session) evaluate(r request, c *wire.Command) {
@@ -130,7 +139,7 @@ func (c *scriptCache) named(sha []byte) *script {
 }
 
 func (c *scriptCache) add(body []byte) *script {
-	if len(body) > maxScriptBytes/4 {
+	if len(body) > c.allowance.scripts()/4 {
 		return nil
 	}
 	digest := sha1.Sum(body)
@@ -142,22 +151,39 @@ func (c *scriptCache) add(body []byte) *script {
 	} else if c.bySHA == nil {
 		c.bySHA, c.byBody = map[string]*script{}, map[string]*script{}
 	}
-	c.size += len(body) + scriptOverhead
+	c.size += added.cost()
+	c.trim()
+	c.bySHA[added.sha], c.byBody[added.body] = added, added
+	return added
+}
+
+// setGuarded gives a script its guarded form.
+func (c *scriptCache) setGuarded(known *script, g *guardedScript) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := known.cost()
+	known.guarded.Store(g)
+	if c.bySHA[known.sha] == known {
+		c.size += known.cost() - before
+		c.trim()
+	}
+}
+
+// trim needs the lock.
+func (c *scriptCache) trim() {
 	for _, old := range c.bySHA {
-		if c.size <= maxScriptBytes {
+		if c.size <= c.allowance.scripts() {
 			break
 		}
 		c.forget(old)
 	}
-	c.bySHA[added.sha], c.byBody[added.body] = added, added
-	return added
 }
 
 // forget needs the lock.
 func (c *scriptCache) forget(old *script) {
 	delete(c.bySHA, old.sha)
 	delete(c.byBody, old.body)
-	c.size -= len(old.body) + scriptOverhead
+	c.size -= old.cost()
 }
 
 // learn takes note of a server's reply. The memo is a SHA and an address.

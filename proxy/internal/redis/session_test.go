@@ -19,6 +19,8 @@ type idlePeer struct{ wire.Peer }
 func (idlePeer) ID() uint64   { return 1 }
 func (idlePeer) Addr() string { return "127.0.0.1:1" }
 
+func (idlePeer) Reserve(int) bool { return true }
+
 func testRoutes(t testing.TB, settings router.Settings) *router.Routes {
 	pool := router.Pool{Name: "p", Protocol: router.Redis, Settings: settings, Placement: router.Placement{
 		Distribution: ring.VirtualNodes, HashTag: "{}", VNodes: 16, Together: []string{"jobs:", "mail:out:"},

@@ -37,9 +37,12 @@ type notification struct {
 	name, frame []byte
 }
 
-// mostWaiting bounds the bytes that wait in a sieve. Past it they are judged by
-// the routes that it has.
+// mostWaiting bounds the bytes that wait in a sieve, and the pool's allowance those
+// in all of them. Past either, a sieve judges them by the routes that it has.
 const mostWaiting = 8 << 20
+
+// notificationOverhead is what a waiting notification takes beyond its frame.
+const notificationOverhead = 192
 
 var noticesRequest = resp.Request("SUBSCRIBE", lastcopy.Channel)
 
@@ -62,6 +65,8 @@ func (s *sieve) reach(routes *router.Routes) {
 		s.sift(n)
 	}
 }
+
+func (s *sieve) end() { s.takeWaiting() }
 
 func (s *sieve) hear(message [][]byte, frame []byte) {
 	t, isMessage := topicOf(resp.Text(message[0]))
@@ -92,7 +97,9 @@ func (s *sieve) sift(n notification) {
 		s.judge(n)
 	default:
 		s.waiting = append(s.waiting, n)
-		if s.waitingSize += len(n.frame); s.waitingSize > mostWaiting {
+		state, size := s.sub.s.state, cap(n.frame)+notificationOverhead
+		s.waitingSize += size
+		if int(state.undecided.Add(int64(size))) > state.allowance.undecided() || s.waitingSize > mostWaiting {
 			s.judgeWaiting()
 		}
 	}
@@ -127,6 +134,7 @@ func (s *sieve) judgeWaiting() {
 }
 
 func (s *sieve) takeWaiting() (waiting []notification) {
+	s.sub.s.state.undecided.Add(int64(-s.waitingSize))
 	waiting, s.waiting, s.waitingSize = s.waiting, nil, 0
 	return waiting
 }

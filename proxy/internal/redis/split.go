@@ -120,8 +120,9 @@ func (s *session) planSplit(r request, routes *router.Routes) plan {
 	for i, share := range shares {
 		p.parts[i].frame = appendPart(nil, r.args, r.spec.Stride(), share)
 	}
+	shape := splitShape(r.spec) // the merge must not keep the request's bytes
 	p.merge = func(results []wire.Result) []byte {
-		return appendMerged(nil, splitShape(r.spec), s.dialect(), &wire.Merge{PartOf: partOf, Parts: results})
+		return appendMerged(nil, shape, s.dialect(), &wire.Merge{PartOf: partOf, Parts: results})
 	}
 	return p
 }

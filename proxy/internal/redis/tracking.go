@@ -23,11 +23,26 @@ type tracker struct {
 	served bool
 	// keys are those that the client may have cached. The hub's lock guards them.
 	keys map[string]struct{}
+	peak int // of keys, for shrink
 
-	mu      sync.Mutex
-	holding bool
-	held    []byte
+	mu     sync.Mutex
+	pushes pushState
+	held   []byte
 }
+
+// pushState says what becomes of a tracker's invalidations.
+type pushState int
+
+const (
+	pushing pushState = iota
+	// holding keeps them until a task's reply has gone.
+	holding
+	// overflowed drops them, and has the client drop everything after that reply.
+	overflowed
+)
+
+// mostHeld bounds the bytes of the invalidations that wait for a task's reply.
+const mostHeld = 64 << 10
 
 type trackingOptions struct {
 	broadcast, optIn, optOut, noLoop bool
@@ -109,7 +124,7 @@ func (o *trackingOptions) follow(old *tracker) error {
 		o.prefixes = append(o.prefixes, old.prefixes...)
 	}
 	slices.Sort(o.prefixes)
-	o.prefixes = slices.Compact(o.prefixes)
+	o.prefixes = slices.Clone(slices.Compact(o.prefixes)) // without the room of the repeats
 	if len(o.prefixes) > maxPrefixes || slices.ContainsFunc(o.prefixes, func(p string) bool { return len(p) > maxLabel }) {
 		return errorf("ERR a client can track at most %d prefixes of %d bytes", maxPrefixes, maxLabel)
 	}
@@ -129,16 +144,27 @@ func (s *session) startTracking(ctx context.Context, o trackingOptions) []byte {
 	}
 	if s.tracker != nil {
 		hub.drop(s.tracker, t)
+		s.buffered.Add(-s.tracker.size())
 	}
 	s.tracker = t
+	s.buffered.Add(t.size())
 	return ok()
 }
 
 func (s *session) stopTracking() {
 	if s.tracker != nil {
 		s.state.tracking.drop(s.tracker, nil)
+		s.buffered.Add(-s.tracker.size())
 		s.tracker = nil
 	}
+}
+
+// size returns the bytes that the prefixes take.
+func (o *trackingOptions) size() (bytes int64) {
+	for _, prefix := range o.prefixes {
+		bytes += int64(len(prefix) + argumentOverhead)
+	}
+	return bytes
 }
 
 func (s *session) clientCaching(arg []byte, c *wire.Command) {
@@ -191,13 +217,16 @@ func (t *tracker) covers(key []byte) bool {
 func (t *tracker) ahead(task wire.Task) wire.Task {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.holding = true
+	t.pushes = holding
 	return func(ctx context.Context) []byte {
 		reply := task(ctx)
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.s.peer.Push(append(reply, t.held...))
-		t.holding, t.held = false, nil
+		if t.pushes == overflowed {
+			t.held = resp.RESP3.AppendNull(appendStrings(resp.RESP3.AppendPush(t.held, 2), "invalidate"))
+		}
+		t.s.peer.Push(reply, t.held)
+		t.pushes, t.held = pushing, nil
 		return nil
 	}
 }
@@ -208,7 +237,7 @@ func (t *tracker) invalidate(keys [][]byte) {
 	if t.redirect != 0 {
 		if target = t.s.state.clients.find(t.redirect); target == nil {
 			if d, _ := t.s.listener(); d == resp.RESP3 {
-				t.push(redcon.AppendUint(appendStrings(d.AppendPush(nil, 2), "tracking-redir-broken"), t.redirect))
+				t.push(redcon.AppendUint(appendStrings(d.AppendPush(nil, 2), "tracking-redir-broken"), t.redirect), nil)
 			}
 			return
 		}
@@ -220,21 +249,24 @@ func (t *tracker) invalidate(keys [][]byte) {
 	}
 	switch {
 	case d == resp.RESP3 && target == t.s:
-		t.push(append(appendStrings(d.AppendPush(nil, 2), "invalidate"), list...))
+		t.push(appendStrings(d.AppendPush(nil, 2), "invalidate"), list)
 	case d == resp.RESP3:
-		target.peer.Push(append(appendStrings(d.AppendPush(nil, 2), "invalidate"), list...))
+		target.peer.Push(appendStrings(d.AppendPush(nil, 2), "invalidate"), list)
 	case t.redirect != 0 && sub.active():
-		target.peer.Push(append(appendStrings(d.AppendPush(nil, 3), "message", invalidationChannel), list...))
+		target.peer.Push(appendStrings(d.AppendPush(nil, 3), "message", invalidationChannel), list)
 	}
 }
 
-func (t *tracker) push(frame []byte) {
+func (t *tracker) push(head, keys []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.holding {
-		t.held = append(t.held, frame...)
-	} else {
-		t.s.peer.Push(frame)
+	switch {
+	case t.pushes == pushing:
+		t.s.peer.Push(head, keys)
+	case len(t.held)+len(head)+len(keys) <= mostHeld:
+		t.held = append(append(t.held, head...), keys...)
+	default:
+		t.pushes = overflowed
 	}
 }
 

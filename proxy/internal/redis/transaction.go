@@ -17,8 +17,10 @@ import (
 // before EXEC, and then get their share in one piece.
 type transaction struct {
 	queue  []request
-	size   int
 	doomed bool // a command was refused
+	// size is the bytes that it holds. buffered of them count as the session's, and
+	// the rest are reserved.
+	size, buffered int
 }
 
 var (
@@ -31,10 +33,29 @@ const (
 	errSpansNodes       replyError = "CROSSSLOT the transaction's keys are on several nodes, and the pool has cross_node_multi: refuse"
 	errLeavesWatch      replyError = "CROSSSLOT with WATCH, all keys must be on one node; give them one hash tag, as in {user1}:a"
 	errNotInTransaction replyError = "ERR Command not allowed inside a transaction"
+	errNoRoom           replyError = "ERR the transaction is too large for the proxy's total_buffer limit; send fewer commands in it"
 )
 
-// What holding a request, and each of its arguments, costs beyond their bytes.
-const requestOverhead, argumentOverhead = 64, 24
+// What holding and planning a request, and each of its arguments, costs beyond their bytes.
+const requestOverhead, argumentOverhead = 192, 48
+
+// smallTransaction is the size up to which a transaction needs no reservation, so
+// that the large ones of other clients never have it refused.
+const smallTransaction = 64 << 10
+
+// resize counts the transaction as size bytes, if there is room for them.
+func (s *session) resize(size int) bool {
+	tx := s.tx
+	buffered := min(size, smallTransaction, s.state.allowance.limits().ClientBuffer/2)
+	if (size > buffered || tx.large()) && !s.peer.Reserve(size-buffered) {
+		return false
+	}
+	s.buffered.Add(int64(buffered - tx.buffered))
+	tx.size, tx.buffered = size, buffered
+	return true
+}
+
+func (tx *transaction) large() bool { return tx.size > tx.buffered }
 
 func (s *session) multi() error {
 	if s.tx != nil {
@@ -54,7 +75,7 @@ func (s *session) discard() error {
 
 func (s *session) endTransaction() {
 	if s.tx != nil {
-		s.buffered.Add(int64(-s.tx.size))
+		s.resize(0)
 		s.tx = nil
 	}
 	s.unwatch()
@@ -76,7 +97,8 @@ func (s *session) reject(spec *command.Spec, c *wire.Command, err error) {
 		s.endTransaction()
 		err = aborted(err)
 	} else if s.tx != nil {
-		s.tx.doomed = true
+		s.tx.doomed, s.tx.queue = true, nil
+		s.resize(0)
 	}
 	s.fail(c, err)
 }
@@ -90,10 +112,13 @@ func (s *session) enqueue(r request, c *wire.Command) {
 		s.reject(r.spec, c, err)
 		return
 	}
-	if c.Frame = queuedReply; !s.tx.doomed {
-		size := len(r.frame) + requestOverhead + argumentOverhead*len(r.args)
-		s.tx.queue, s.tx.size = append(s.tx.queue, r.clone()), s.tx.size+size
-		s.buffered.Add(int64(size))
+	switch {
+	case s.tx.doomed:
+		c.Frame = queuedReply
+	case s.resize(s.tx.size + len(r.frame) + requestOverhead + argumentOverhead*len(r.args)):
+		c.Frame, s.tx.queue = queuedReply, append(s.tx.queue, r.clone())
+	default:
+		s.reject(r.spec, c, errNoRoom)
 	}
 }
 
@@ -125,20 +150,25 @@ func (s *session) exec(c *wire.Command) {
 		s.fail(c, replyError("ERR EXEC without MULTI"))
 		return
 	}
-	s.endTransaction()
 	if tx.doomed {
+		s.endTransaction()
 		s.fail(c, errDoomed)
 		return
 	}
-	if watched == nil && tx.onOneKey() && s.codec.env.Routes.Pool.MayUse(int(s.mode.Database)) {
+	if watched == nil && !tx.large() && tx.onOneKey() && s.codec.env.Routes.Pool.MayUse(int(s.mode.Database)) {
+		s.endTransaction()
 		s.forwardTransaction(tx, c)
 		s.trackReads(tx)
 		return
 	}
-	task := func(ctx context.Context) []byte { return s.commit(ctx, tx, watched) }
+	task := func(ctx context.Context) []byte {
+		defer s.endTransaction() // it counts until then
+		return s.commit(ctx, tx, watched)
+	}
 	if s.tracker != nil {
 		task = s.tracker.ahead(task)
 		s.trackReads(tx)
+		s.tracker.asked = false
 	}
 	run(c, task)
 }
@@ -186,13 +216,18 @@ func execReply(replies []byte) []byte {
 // share is the part of a transaction that runs in one place.
 type share struct {
 	place
-	body     []byte
+	frames   [][]byte // of its commands, until frame has joined them
 	commands int
 	replies  [][]byte // not yet handed out
 	err      error
 }
 
-func (sh *share) frame() []byte { return slices.Concat(multiRequest, sh.body, execRequest) }
+// frame returns the share as one transaction, once.
+func (sh *share) frame() []byte {
+	frames := slices.Concat([][]byte{multiRequest}, sh.frames, [][]byte{execRequest})
+	sh.frames = nil
+	return slices.Concat(frames...)
+}
 
 // settle takes the node's replies to frame.
 func (sh *share) settle(result wire.Result) {
@@ -220,17 +255,23 @@ type batch struct {
 	byPlace map[place]*share
 }
 
+// planBatch fails if there is no room for what the nodes are to be sent. That can be
+// far more than was queued, as when each EVALSHA brings its script.
 func (s *session) planBatch(tx *transaction, routes *router.Routes) (*batch, error) {
-	b := &batch{byPlace: map[place]*share{}}
+	b, size := &batch{plans: make([]plan, 0, len(tx.queue)), byPlace: map[place]*share{}}, 0
 	for _, r := range tx.queue {
 		p, err := s.plan(r, routes)
 		if err != nil {
 			return nil, err
 		}
 		b.plans = append(b.plans, p)
-		for _, part := range p.parts {
+		for i, part := range p.parts {
 			sh := b.shareOf(part.place)
-			sh.body, sh.commands = append(sh.body, part.frame...), sh.commands+1
+			sh.frames, sh.commands = append(sh.frames, part.frame), sh.commands+1
+			p.parts[i].frame, size = nil, size+len(part.frame)
+		}
+		if size > tx.size && !s.resize(size) {
+			return nil, errNoRoom
 		}
 	}
 	return b, nil
@@ -250,21 +291,32 @@ func (b *batch) reply() []byte {
 	if len(b.shares) > 0 && !slices.ContainsFunc(b.shares, func(sh *share) bool { return sh.err == nil }) {
 		return failure(b.shares[0].err)
 	}
-	reply := redcon.AppendArray(nil, len(b.plans))
+	pieces := append(make([][]byte, 0, 1+len(b.plans)), redcon.AppendArray(nil, len(b.plans)))
 	for _, p := range b.plans {
 		results := make([]wire.Result, len(p.parts))
 		for i, part := range p.parts {
 			results[i] = b.byPlace[part.place].next()
 		}
-		reply = append(reply, p.merge(results)...)
+		pieces = append(pieces, p.merge(results))
 	}
-	return reply
+	return slices.Concat(pieces...)
 }
 
+// commit holds a transaction that writes twice at most: as its queue and the nodes'
+// frames, and then as those frames and the links' copies.
 func (s *session) commit(ctx context.Context, tx *transaction, watched *watch) []byte {
 	a := s.accessOf(tx.queue...)
 	if watched != nil {
 		a.Keys = append(a.Keys, watched.keys...)
+	}
+	if tx.large() {
+		for i, key := range a.Keys {
+			a.Keys[i] = bytes.Clone(key) // or it would keep its whole request
+		}
+	}
+	shape := shapePlain
+	if slices.ContainsFunc(tx.queue, func(r request) bool { return runsScript(r.spec) }) {
+		shape |= wire.Fenced
 	}
 	return s.permitted(ctx, a, func(permit wire.Permit) ([]byte, bool) {
 		routes := permit.Routes()
@@ -272,6 +324,9 @@ func (s *session) commit(ctx context.Context, tx *transaction, watched *watch) [
 			return s.dialect().AppendNullArray(nil), false
 		}
 		b, err := s.planBatch(tx, routes)
+		if a.Write {
+			tx.queue = nil // only reads are tried again
+		}
 		switch {
 		case err != nil:
 			return failure(aborted(err)), false
@@ -282,10 +337,7 @@ func (s *session) commit(ctx context.Context, tx *transaction, watched *watch) [
 		case len(b.shares) == 0:
 			return b.reply(), false
 		}
-		requests, shape := make([]wire.Request, len(b.shares)), shapePlain
-		if slices.ContainsFunc(tx.queue, func(r request) bool { return runsScript(r.spec) }) {
-			shape |= wire.Fenced
-		}
+		requests := make([]wire.Request, len(b.shares))
 		for i, sh := range b.shares {
 			requests[i] = wire.Request{Node: sh.node, Mode: s.mode, Frame: sh.frame(), ExtraReplies: sh.commands + 1, Shape: shape}
 		}

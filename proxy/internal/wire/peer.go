@@ -27,17 +27,39 @@ type Peer interface {
 	Admit(ctx context.Context, a Access) (Permit, error)
 	// Dial opens a connection of the caller's own to one of the pool's
 	// servers, with the handshake done. It fails fast if that is down.
-	Dial(ctx context.Context, addr string, mode ConnMode) (Conn, error)
+	Dial(ctx context.Context, addr string, mode ConnMode) (PrivateConn, error)
 	// Push sends the client a frame that answers no request, after the replies
 	// to all commands read so far; it does not wait for a running Task. The
-	// worker takes the frame over. A client that lets too many pile up is closed.
-	Push(frame []byte)
+	// frame is the parts together. They are copied, and a large part only once for
+	// all the clients that are pushed an equal one. Push never blocks: a client that
+	// lets too many frames pile up is closed.
+	Push(parts ...[]byte)
+	// Hold counts a large reply against total_buffer until release is called, once
+	// for all the clients that hold an equal one. The caller goes on with kept, which
+	// it must not change. Hold may block, so Session.Next must not call it.
+	Hold(reply []byte) (kept []byte, release func())
+	// Reserve sets how many bytes the session holds beside Session.Buffered, for one
+	// message that it is gathering. They count against total_buffer and not against
+	// client_buffer. If there is no room for more, it reports false and changes nothing.
+	// Calls must not overlap, and the last must be for 0.
+	Reserve(bytes int) bool
 	// Leaving is closed when the client has shut its side of the connection or
 	// the proxy is stopping. A task that may block without limit asks for it,
 	// and then gives up.
 	Leaving() <-chan struct{}
 	// Hangup closes the client's connection.
 	Hangup()
+}
+
+// PrivateConn is a connection that a session has to itself. One goroutine may Send
+// while another Awaits, and any may Close.
+type PrivateConn interface {
+	Send(frame []byte) error
+	// Await returns the next reply, and waits for its start without limit, until
+	// Close. Only so many large replies of one server are in memory uncounted, so the
+	// caller must soon Push, Hold or drop the reply, and then call done, once.
+	Await(shape Shape) (reply []byte, done func(), err error)
+	Close() error
 }
 
 // Access is what a task is about to touch. Keys must stay unchanged until the
