@@ -112,7 +112,7 @@ func (c *privateConn) Close() error {
 func (c *privateConn) Await(shape wire.Shape) (reply []byte, done func(), err error) {
 	proxy := c.server.pool.proxy
 	proxy.makeRoom()
-	var at *place
+	var at *gatePlace
 	allowed := 0
 	reply, err = c.receive(shape, func(size int) error {
 		config := c.server.config.Load()

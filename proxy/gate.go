@@ -16,11 +16,11 @@ type gate struct {
 	mu     sync.Mutex
 	width  int
 	used   int
-	places list.List // of *place
+	places list.List // of *gatePlace
 }
 
-// place is one reply's claim on a gate.
-type place struct {
+// gatePlace is one reply's claim on a gate.
+type gatePlace struct {
 	gate         *gate
 	element      *list.Element
 	held, wanted int
@@ -28,17 +28,17 @@ type place struct {
 }
 
 // enter gives a reply the last place, and sets the gate's width.
-func (g *gate) enter(width int) *place {
+func (g *gate) enter(width int) *gatePlace {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	p := &place{gate: g, granted: make(chan struct{}, 1)}
+	p := &gatePlace{gate: g, granted: make(chan struct{}, 1)}
 	p.element, g.width = g.places.PushBack(p), width
 	return p
 }
 
 // grow waits until the place holds size bytes, which is more than it does. It fails
 // if the channel is closed first.
-func (p *place) grow(size int, closed <-chan struct{}) error {
+func (p *gatePlace) grow(size int, closed <-chan struct{}) error {
 	g := p.gate
 	g.mu.Lock()
 	p.wanted = size
@@ -53,7 +53,7 @@ func (p *place) grow(size int, closed <-chan struct{}) error {
 }
 
 // leave gives the place up.
-func (p *place) leave() {
+func (p *gatePlace) leave() {
 	g := p.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -65,7 +65,7 @@ func (p *place) leave() {
 // grant needs the lock.
 func (g *gate) grant() {
 	for e := g.places.Front(); e != nil; e = e.Next() {
-		p := e.Value.(*place)
+		p := e.Value.(*gatePlace)
 		more := p.wanted - p.held
 		if more == 0 {
 			continue

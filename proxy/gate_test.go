@@ -9,7 +9,7 @@ func TestAGateServesInOrderAndAlwaysItsFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var g gate
 		closed := make(chan struct{})
-		ask := func(p *place, size int) (outcome chan error) {
+		ask := func(p *gatePlace, size int) (outcome chan error) {
 			outcome = make(chan error, 1)
 			go func() { outcome <- p.grow(size, closed) }()
 			return outcome

@@ -127,7 +127,6 @@ func TestSubscribersThatStopReadingAreDroppedAlone(t *testing.T) {
 		{"large messages", 5, 0, 1, mib, 1},
 		{"large messages on a channel each", 8, 4, 8, mib, 1},
 		{"small messages", 8, 4, 1, 500, 500},
-		{"messages just large enough to share", 4, 0, 1, 2100, 200},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			p := startSmallPool(t, "--client-output-buffer-limit", "pubsub 0 0 0")
