@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"ringproxy/proxy/internal/wire"
@@ -94,11 +95,14 @@ type privateConn struct {
 	closed chan struct{}
 	// release ends a wait at the gate, and counts the connection out.
 	release func()
+	// silentSince is when it began to wait for the server, or 0 while the server
+	// is waiting for the proxy.
+	silentSince atomic.Int64
 }
 
 func newPrivateConn(c *conn, s *server, countOut func()) *privateConn {
 	closed := make(chan struct{})
-	return &privateConn{c, s, closed, sync.OnceFunc(func() {
+	return &privateConn{conn: c, server: s, closed: closed, release: sync.OnceFunc(func() {
 		close(closed)
 		countOut()
 	})}
@@ -109,9 +113,18 @@ func (c *privateConn) Close() error {
 	return c.conn.Close()
 }
 
+func (c *privateConn) Silence() time.Duration {
+	if since := c.silentSince.Load(); since != 0 {
+		return clock() - instant(since)
+	}
+	return 0
+}
+
 func (c *privateConn) Await(shape wire.Shape) (reply []byte, done func(), err error) {
 	proxy := c.server.pool.proxy
 	proxy.makeRoom()
+	c.silentSince.Store(int64(clock()))
+	defer c.silentSince.Store(0)
 	var at *gatePlace
 	allowed := 0
 	reply, err = c.receive(shape, func(size int) error {
@@ -120,12 +133,14 @@ func (c *privateConn) Await(shape wire.Shape) (reply []byte, done func(), err er
 			at = c.server.gate.enter(int(proxy.totalBuffer.Load()) / gateShare / max(len(config.Nodes), 1))
 		}
 		if size > allowed {
+			c.silentSince.Store(0)
 			if err := at.grow(size, c.closed); err != nil {
 				return err
 			}
 			allowed = size
 			proxy.makeRoom()
 		}
+		c.silentSince.Store(int64(clock()))
 		return c.SetReadDeadline(time.Now().Add(max(config.WaitLimit(), leastPatience)))
 	})
 	switch {

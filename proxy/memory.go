@@ -143,7 +143,7 @@ func (w *worker) releaseWords(words int) {
 
 func (c *client) expel(setting string, limit int) {
 	c.worker.complain("closed a client: its requests and unread replies passed a limit",
-		"pool", c.home.pool.name, "client", c.peer.Addr(), "bytes", c.accounted, "limit", limit,
+		"pool", c.home.pool.name, "client", c.peer.Addr(), "bytes", c.accounted+c.sharedOutput(), "limit", limit,
 		"remedy", "have that client read its replies or send less at once, or raise limits."+setting)
 	c.home.counts.Expelled++
 	c.close()

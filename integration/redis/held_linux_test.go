@@ -1,7 +1,6 @@
 package redis
 
 import (
-	"crypto/sha1"
 	"fmt"
 	"io"
 	"slices"
@@ -305,6 +304,7 @@ func TestATransactionCountsWhileItRuns(t *testing.T) {
 	const values = 30
 	p := startSmallPool(t)
 	first, second := p.client(2), p.client(2)
+	sha := textsOf(second.Do("SCRIPT", "LOAD", "return 1 --"+numbered(0, mib)))[0]
 	first.Send(testbed.RESP("MULTI") + strings.Repeat(testbed.RESP("SET", p.keyOn(0, "k"), numbered(0, mib)), values))
 	first.Expect(ok + strings.Repeat("+QUEUED\r\n", values))
 	other := p.keyOn(1, "k")
@@ -313,20 +313,13 @@ func TestATransactionCountsWhileItRuns(t *testing.T) {
 	first.send("EXEC")
 	testbed.Eventually(t, "one node to run its share", func() bool { return p.nodes[1].Do("GET", other) == testbed.Bulk("ran") })
 
-	second.Send(testbed.RESP("MULTI") + testbed.RESP("SET", other, numbered(0, 8*mib)))
-	second.expect("+OK|-ERR the transaction is too large…")
+	// Each EVALSHA counts as its script, which is what a node is sent.
+	const calls = 10
+	scripts, queued := "MULTI|"+strings.Repeat("EVALSHA "+sha+" 1 "+other+"|", calls)+"EXEC", "+OK|"+strings.Repeat("+QUEUED|", calls)
+	second.check(scripts, queued+"-EXECABORT Transaction discarded because of: the transaction is too large…")
 	p.nodes[0].Thaw()
 	first.Expect(fmt.Sprintf("*%d\r\n", values+1) + strings.Repeat(ok, values+1))
-}
-
-func TestScriptsCountInATransactionThatNamesThem(t *testing.T) {
-	const calls = 400
-	c := startSmallPool(t).client(2)
-	body := "return 1 --" + numbered(0, mib)
-	c.Do("SCRIPT", "LOAD", body)
-	c.Send(testbed.RESP("MULTI") + strings.Repeat(testbed.RESP("EVALSHA", fmt.Sprintf("%x", sha1.Sum([]byte(body))), "0"), calls))
-	c.Expect(ok + strings.Repeat("+QUEUED\r\n", calls))
-	c.check("EXEC|PING", "-EXECABORT Transaction discarded because of: the transaction is too large…|+PONG")
+	second.check(scripts, queued+fmt.Sprint("*", calls)+strings.Repeat("|:1", calls))
 }
 
 func TestManyLargeTransactionsFitASmallHost(t *testing.T) {

@@ -97,7 +97,7 @@ type order struct {
 
 const (
 	firstRetry, slowestRetry = 20 * time.Millisecond, time.Second
-	// heartbeat is how often a connection is tested, and how long that may take.
+	// heartbeat is how often a connection is tested, and how long it may then be silent.
 	heartbeat = 5 * time.Second
 	// farewellWait is how long a change waits to hear an old primary out. One that
 	// is frozen must not delay its own replacement.
@@ -348,7 +348,7 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 
 // test is carryOut that closes a silent connection, which ends its replies.
 func (m *mesh) test(l *line, frame []byte) {
-	defer time.AfterFunc(heartbeat, l.close).Stop()
+	defer l.closeIfSilent(heartbeat)()
 	_ = m.carryOut(l, frame)
 }
 

@@ -73,6 +73,23 @@ func (p *private) read() {
 
 func (p *private) alive() bool { return !closed(p.closed) }
 
+// closeIfSilent closes the connection once the server has sent nothing for a whole
+// period, until stop is called. A reply that is behind many others may take longer.
+func (p *private) closeIfSilent(period time.Duration) (stop func()) {
+	stopped := make(chan struct{})
+	go func() {
+		for left := period; left > 0; left = period - p.conn.Silence() {
+			select {
+			case <-time.After(left):
+			case <-stopped:
+				return
+			}
+		}
+		p.close()
+	}()
+	return func() { close(stopped) }
+}
+
 // lost is the error for a connection that ended before its reply.
 func (p *private) lost() error {
 	return fmt.Errorf("node is %w: the connection was lost or timed out", wire.ErrUnavailable)

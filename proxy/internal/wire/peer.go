@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"ringproxy/router"
 )
@@ -59,6 +60,9 @@ type PrivateConn interface {
 	// Close. Only so many large replies of one server are in memory uncounted, so the
 	// caller must soon Push, Hold or drop the reply, and then call done, once.
 	Await(shape Shape) (reply []byte, done func(), err error)
+	// Silence returns for how long Await has been waiting for the server to send more.
+	// Time in which the proxy itself keeps it waiting does not count.
+	Silence() time.Duration
 	Close() error
 }
 
