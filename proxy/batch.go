@@ -203,6 +203,7 @@ func (h *workerPool) newBatch(kind batchKind, c *client) *batch {
 // recycle takes back a batch that has no call in flight, and is in no client's order.
 func (b *batch) recycle() {
 	w := b.home.worker
+	b.setRoomState(roomUnasked)
 	b.dropCalls()
 	b.requestBytes.release(&w.buffers)
 	b.wrapping.reset()

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"ringproxy/proxy/internal/netio"
@@ -65,7 +66,9 @@ type client struct {
 	lingering  bool
 	closed     bool
 
-	peer peer
+	peer     peer
+	pushes   pushes
+	reserved atomic.Int64 // through Peer.Reserve
 }
 
 func newClient(s *workerPool, addr netip.AddrPort) *client {
@@ -111,6 +114,7 @@ func (c *client) settle() {
 	if c.stalled != nil {
 		c.retryStalled()
 	}
+	c.passPushes()
 	c.resume()
 	if c.account(); c.closed {
 		return
@@ -191,6 +195,7 @@ func (c *client) close() {
 	}
 	c.abandonRequests()
 	c.dropInput()
+	c.dropPushes()
 	c.out.Discard(&w.buffers)
 	c.closeAccount()
 	c.home.clients--

@@ -72,6 +72,7 @@ func (b *batch) countDown() {
 // complete follows an attempt whose calls all have their outcomes.
 func (b *batch) complete() {
 	b.leaveTable()
+	b.setRoomState(roomUnasked)
 	switch {
 	case b.client.closed:
 		b.recycle()

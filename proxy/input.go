@@ -100,7 +100,7 @@ func (c *client) readSpace() (into []byte, inPlace bool) {
 // inputHeld returns the memory that the client's requests take, without their
 // replies.
 func (c *client) inputHeld() int {
-	return cap(c.in) + c.forwarded + c.pending*requestCost + c.sessionBytes
+	return cap(c.in) + c.forwarded + c.pending*requestCost + c.sessionHolds()
 }
 
 // owed returns how many more bytes an unfinished request has declared. A header

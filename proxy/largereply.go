@@ -61,6 +61,9 @@ type arrivingReply struct {
 func (b *batch) chooseFate(i int, a arrivingReply) fate {
 	c, w := b.client, b.home.worker
 	tooLarge := a.size > w.limits.LargestRequest()
+	if b.resend.roomState == roomReserved {
+		b.setRoomState(roomTaken)
+	}
 	switch {
 	case c == nil && tooLarge:
 		return refused
@@ -74,6 +77,7 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 		return gathered
 	}
 	c.passOn()
+	c.recount()
 	next := b == c.first && (b.kind != run || b.delivered == i)
 	wide := b.kind != run && b.request.Lookup && len(b.keys) > 1
 	total := b.held + b.arriving + a.growth // of a request that is not in a run
@@ -89,7 +93,7 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 			b.resend.sliceKeys = 1
 			return b.postpone(i, 0)
 		case tooLarge:
-		case farBehind, streams && !next, !(next && b.resend.insists) && !w.hasRoom(a.growth):
+		case farBehind, streams && !next, !(next && b.resend.roomState == roomTaken) && !w.hasRoom(a.growth):
 			return b.postpone(i, min(a.size, streamFrom))
 		}
 	}

@@ -29,10 +29,12 @@ type memory struct {
 	reported int // its share of room.buffered
 	// orphaned is how much of closed clients' requests may still wait on links.
 	orphaned int
-	trimmed  instant
-	garbage  int
-	line     line
-	watch    watch
+	// forcedRoom is when a read was last fetched without room.
+	forcedRoom instant
+	trimmed    instant
+	garbage    int
+	line       line
+	watch      watch
 }
 
 // holding is a client's part in the memory that all clients share.
@@ -91,10 +93,13 @@ func (c *client) recount() (held int) {
 	if c.closed {
 		return 0
 	}
-	held = c.unparsed() + c.forwarded + c.replyBacklog() + c.sessionBytes
-	c.charge(held + cap(c.in) - c.unparsed() + c.pending*requestCost)
-	return held
+	held = c.unparsed() + c.forwarded + c.stashed + c.arriving + c.ownOutput() + c.sessionBytes
+	c.charge(held + int(c.reserved.Load()) + cap(c.in) - c.unparsed() + c.pending*requestCost)
+	return held + c.sharedOutput()
 }
+
+// sessionHolds returns the memory that the client's session takes, with what it has reserved.
+func (c *client) sessionHolds() int { return c.sessionBytes + int(c.reserved.Load()) }
 
 // charge sets the memory that the client takes.
 func (c *client) charge(bytes int) {
@@ -122,6 +127,7 @@ func (c *client) account() {
 	if c.overdraws {
 		c.reviewOverdraft()
 	}
+	w.proxy.watchShared()
 	if held > lockedBuffer && c.cancelTask == nil && c.session.Locked() {
 		w.complain("closed a client that sent too much before giving the password", "pool", c.home.pool.name, "client", c.peer.Addr())
 		c.home.counts.Expelled++
@@ -175,7 +181,7 @@ func (w *worker) setOrphaned(bytes int) {
 
 func (c *client) expel(setting string, limit int) {
 	c.worker.complain("closed a client: its requests and unread replies passed a limit",
-		"pool", c.home.pool.name, "client", c.peer.Addr(), "bytes", c.accounted, "limit", limit,
+		"pool", c.home.pool.name, "client", c.peer.Addr(), "bytes", c.accounted+c.sharedOutput(), "limit", limit,
 		"remedy", "have that client read its replies or send less at once, or raise limits."+setting)
 	c.home.counts.Expelled++
 	c.close()

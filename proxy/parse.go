@@ -32,7 +32,7 @@ func (c *client) parse(in []byte) (used int) {
 }
 
 func (c *client) mayParse() bool {
-	return c.stalled == nil && c.cancelTask == nil && !c.quitting &&
+	return c.stalled == nil && c.cancelTask == nil && !c.quitting && len(c.pushes.waiting) == 0 &&
 		c.pending < c.window && c.forwarded < maxForwarded && c.out.Len()+c.stashed < maxUnread
 }
 
@@ -82,7 +82,7 @@ func (c *client) startCommand(in []byte) (used int) {
 		c.say(command.Frame)
 		return used
 	}
-	size, wide := used, 0
+	size, wide := max(used, len(command.Frame)), 0
 	switch keys := len(command.Keys); {
 	case command.Action == wire.Forward:
 	case keys <= keptKeys:

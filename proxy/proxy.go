@@ -78,6 +78,9 @@ type Proxy struct {
 	limits atomic.Pointer[router.Limits] // in force
 	// largestReply bounds a reply on a connection that no worker reads.
 	largestReply atomic.Int64
+	totalBuffer  atomic.Int64 // the limit, for goroutines other than the workers
+	reserved     atomic.Int64 // by all clients, through Peer.Reserve
+	shared       sharedStore
 
 	handshaker *netio.Handshaker
 
@@ -143,6 +146,7 @@ func (p *Proxy) Apply(table *router.Table) error {
 	}
 	limits := p.setLimits(&table.Topology)
 	p.largestReply.Store(int64(limits.LargestRequest()))
+	p.totalBuffer.Store(int64(limits.TotalBuffer))
 	p.admission.setLimit(limits.Clients, table, len(p.workers))
 	tables := make([]*poolTable, len(table.Pools))
 	for i, routes := range table.Pools {

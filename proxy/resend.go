@@ -2,16 +2,11 @@ package proxy
 
 import (
 	"errors"
-	"time"
 )
 
 // A read is sent again if its reply does not count, if its replica failed, if there was
 // no room for its reply, or if a wrapper asks. A write never is. Nor is a read that a
 // later write of its client may have overtaken.
-
-// roomPatience is how long a read waits for room before it is fetched regardless, and
-// the clients that hold most have to make room for it.
-const roomPatience = time.Second
 
 // resend is the state of a batch that takes more than one attempt.
 type resend struct {
@@ -21,10 +16,10 @@ type resend struct {
 	calls int
 	// blocksLater says that the batch is counted in client.resending.
 	blocksLater bool
-	// room is how many bytes of replies to wait for room for. insists says that the batch
-	// has waited long enough.
-	room    int
-	insists bool
+	// room is how many bytes to find room for before each attempt, and roomState how far
+	// that has come.
+	room      int
+	roomState roomState
 	// retriedEarly says that Retry came before Review had returned.
 	retriedEarly bool
 	// A lookup of many large values is fetched in slices of sliceKeys keys. The present
@@ -125,17 +120,14 @@ func (b *batch) discardReplies(err error) {
 
 // awaitResend sends the batch again once its client reads, and there is room.
 func (b *batch) awaitResend() {
-	c, w, r := b.client, b.home.worker, &b.resend
-	switch {
-	case c.out.Len() >= maxUnread:
+	c, w := b.client, b.home.worker
+	if c.out.Len() >= maxUnread {
+		b.setRoomState(roomUnasked)
 		b.since = w.now // and the client's reading settles it again
 		return
-	case r.room == 0 || w.hasRoom(r.room):
-	case w.now-b.since < roomPatience:
+	} else if !b.reserveRoom() {
 		c.wait()
 		return
-	default:
-		r.room, r.insists, b.since = 0, true, w.now
 	}
 	switch obstacle := b.sendAgain(); {
 	case obstacle == nil:
@@ -158,7 +150,7 @@ func (b *batch) sendAgain() (obstacle error) {
 	}
 	if b.kind != run {
 		if _, obstacle = b.admit(t); obstacle == nil {
-			r.calls, r.room = 0, 0
+			r.calls = 0
 			b.dispatch(t, &b.request.Command)
 		}
 		return obstacle
@@ -170,7 +162,7 @@ func (b *batch) sendAgain() (obstacle error) {
 		b.changeCalls(callSent, callToResend, chosen)
 		return obstacle
 	}
-	r.calls, r.room = r.calls-chosen, 0
+	r.calls -= chosen
 	b.dispatch(t, nil)
 	return nil
 }

@@ -99,7 +99,7 @@ func (c *client) mayOverdraw() bool {
 		}
 	}
 	if c.overdraws = p.overdraft.taken.CompareAndSwap(false, true); c.overdraws {
-		p.overdraft.session = c.sessionBytes
+		p.overdraft.session = c.sessionHolds()
 	}
 	return c.overdraws
 }
@@ -108,7 +108,7 @@ func (c *client) mayOverdraw() bool {
 // only more of its input can finish.
 func (c *client) midMessage() bool {
 	return c.unparsed() > smallInput && (c.incomplete || c.piling()) ||
-		c.sessionBytes > max(c.worker.proxy.overdraft.session, smallInput)
+		c.sessionHolds() > max(c.worker.proxy.overdraft.session, smallInput)
 }
 
 // reviewOverdraft ends the client's overdraft once the next client can have it

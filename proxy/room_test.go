@@ -57,8 +57,14 @@ func live(d time.Duration, each func(), workers ...*turns) {
 
 // answer has the first node give that reply to each request that it has been sent.
 func (b *turns) answer(reply string) {
-	b.nodes[0].socket.(*fakeSocket).writes = nil
-	b.reply(0, strings.Repeat(reply, b.nodes[0].exchanges.len()))
+	socket := b.nodes[0].socket.(*fakeSocket)
+	socket.writes = nil
+	for e := range b.nodes[0].exchanges.all {
+		for range e.calls {
+			socket.input += reply
+		}
+	}
+	b.reply(0, "")
 	b.nodes[0].heard, b.nodes[1].heard = b.now, b.now // so that they are not probed
 }
 

@@ -41,7 +41,7 @@ func (c *client) keepsRoom() bool {
 		return false
 	}
 	// A session may keep a modest amount for good, such as its subscriptions.
-	return c.incomplete || c.overdraws || c.sessionBytes > c.worker.limits.TotalBuffer/64
+	return c.incomplete || c.overdraws || c.sessionHolds() > c.worker.limits.TotalBuffer/64
 }
 
 // stride returns how many bytes the client must move for that to count as
