@@ -14,7 +14,7 @@ import (
 	"ringproxy/internal/cli"
 	"ringproxy/internal/keyspace"
 	"ringproxy/internal/tools/analyze"
-	"ringproxy/internal/tools/bulk"
+	"ringproxy/router"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 )
 
 func (a *app) analyzeCommand() *cobra.Command {
-	request := api.Read{Reading: keyspace.Reading{Largest: largestAnalyzed}}
+	request := api.Read{Reading: router.Reading{Largest: largestAnalyzed}}
 	cmd := &cobra.Command{
 		Use:   "analyze",
 		Short: "Show what a pool holds, by key prefix",
@@ -47,7 +47,7 @@ that never expires, and what cachekit's compact form would save on JSON values.`
 			request.Scope = scope(cmd, pool.Name)
 			var sample analyze.Sample
 			display := newDisplay(cmd.ErrOrStderr())
-			err = client.Read(cmd.Context(), request, func(part bulk.Items) error {
+			err = client.Read(cmd.Context(), request, func(part api.Items) error {
 				sample.Add(part)
 				display.listing(part.Progress)
 				return nil

@@ -13,7 +13,6 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
-	"ringproxy/internal/tools/plan"
 )
 
 // changeFlags are the flags that all changes share.
@@ -43,7 +42,7 @@ func (f *takeOverFlag) Set(text string) error {
 
 // changeCommand makes cmd plan, confirm, start and follow the change that
 // build returns for its arguments.
-func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.Change, error)) *cobra.Command {
+func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (api.Goal, error)) *cobra.Command {
 	var f changeFlags
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -67,11 +66,11 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.
 			return cli.Usagef("%v", err)
 		}
 		change := f.Change
-		if change.Change, err = build(args); err != nil {
+		if change.Goal, err = build(args); err != nil {
 			return err
 		}
 		change.MaxPauseMS, change.IfVersion = f.maxPause.Seconds()*1000, f.ifVersion
-		if change.Op != plan.Apply {
+		if change.Op != api.Apply {
 			pool, err := a.livePool(cmd, client)
 			if err != nil {
 				return err

@@ -9,7 +9,6 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
-	"ringproxy/internal/tools/plan"
 	"ringproxy/ring"
 )
 
@@ -25,11 +24,11 @@ func (a *app) addNodeCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVar(&weight, "weight", 1, "the node's share of the keys, relative to the others")
 	cmd.Flags().StringArrayVar(&replicas, "replica", nil, "`address` of a replica; may be repeated")
-	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+	return a.changeCommand(cmd, func(args []string) (api.Goal, error) {
 		if weight < 1 || weight > ring.MaxWeight {
-			return plan.Change{}, cli.Usagef("--weight is %d; use 1 to %d", weight, ring.MaxWeight)
+			return api.Goal{}, cli.Usagef("--weight is %d; use 1 to %d", weight, ring.MaxWeight)
 		}
-		return plan.Change{Op: plan.AddNode, Node: args[0], Addr: args[1], Weight: &weight, Replicas: replicas}, nil
+		return api.Goal{Op: api.AddNode, Node: args[0], Addr: args[1], Weight: &weight, Replicas: replicas}, nil
 	})
 }
 
@@ -41,8 +40,8 @@ func (a *app) removeNodeCommand() *cobra.Command {
   proxyctl remove-node c --cold --yes     # its server is dead`,
 		Args: cli.Args("NAME"),
 	}
-	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
-		return plan.Change{Op: plan.RemoveNode, Node: args[0]}, nil
+	return a.changeCommand(cmd, func(args []string) (api.Goal, error) {
+		return api.Goal{Op: api.RemoveNode, Node: args[0]}, nil
 	})
 }
 
@@ -58,8 +57,8 @@ move. The old server's replicas leave the pool with it.`,
 		Args: cli.Args("NAME", "ADDR"),
 	}
 	cmd.Flags().StringArrayVar(&replicas, "replica", nil, "`address` of a replica of the new server; may be repeated")
-	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
-		return plan.Change{Op: plan.ReplaceNode, Node: args[0], Addr: args[1], Replicas: replicas}, nil
+	return a.changeCommand(cmd, func(args []string) (api.Goal, error) {
+		return api.Goal{Op: api.ReplaceNode, Node: args[0], Addr: args[1], Replicas: replicas}, nil
 	})
 }
 
@@ -73,12 +72,12 @@ gives away all its keys and stays listed, so its server can be taken down.`,
   proxyctl set-weight c 0 --pool redis --dry-run`,
 		Args: cli.Args("NAME", "N"),
 	}
-	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+	return a.changeCommand(cmd, func(args []string) (api.Goal, error) {
 		weight, err := strconv.Atoi(args[1])
 		if err != nil || weight < 0 || weight > ring.MaxWeight {
-			return plan.Change{}, cli.Usagef("the weight is %q; use a whole number from 1 to %d, or 0 to drain the node", args[1], ring.MaxWeight)
+			return api.Goal{}, cli.Usagef("the weight is %q; use a whole number from 1 to %d, or 0 to drain the node", args[1], ring.MaxWeight)
 		}
-		return plan.Change{Op: plan.SetWeight, Node: args[0], Weight: &weight}, nil
+		return api.Goal{Op: api.SetWeight, Node: args[0], Weight: &weight}, nil
 	})
 }
 
@@ -93,11 +92,11 @@ func (a *app) setDistributionCommand() *cobra.Command {
 		Args:      cli.Args("DISTRIBUTION"),
 	}
 	cmd.Flags().StringVar(&hash, "hash", "", "`name` of the hash (default: the distribution's own)")
-	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+	return a.changeCommand(cmd, func(args []string) (api.Goal, error) {
 		if cobra.OnlyValidArgs(cmd, args) != nil {
-			return plan.Change{}, cli.Usagef("unknown distribution %q; %s", args[0], config.Suggest(args[0], cmd.ValidArgs))
+			return api.Goal{}, cli.Usagef("unknown distribution %q; %s", args[0], config.Suggest(args[0], cmd.ValidArgs))
 		}
-		return plan.Change{Op: plan.SetDistribution, Distribution: ring.Distribution(args[0]), Hash: hash}, nil
+		return api.Goal{Op: api.SetDistribution, Distribution: ring.Distribution(args[0]), Hash: hash}, nil
 	})
 }
 
@@ -111,13 +110,13 @@ pools change at once, and then keys move in each pool whose placement differs.`,
   proxyctl apply ringproxy.yaml --dry-run`,
 		Args: cli.Args("FILE"),
 	}
-	return a.changeCommand(cmd, func(args []string) (plan.Change, error) {
+	return a.changeCommand(cmd, func(args []string) (api.Goal, error) {
 		if err := a.refusePool(cmd); err != nil {
-			return plan.Change{}, err
+			return api.Goal{}, err
 		}
 		t, warnings, err := config.Load(args[0])
 		warn(cmd, warnings)
-		return plan.Change{Op: plan.Apply, Topology: &t}, err
+		return api.Goal{Op: api.Apply, Topology: &t}, err
 	})
 }
 

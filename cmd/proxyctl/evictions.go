@@ -108,7 +108,7 @@ func (a *app) liveTrace(cmd *cobra.Command, duration time.Duration) (t evictions
 	cmd.PrintErrf("sampling pool %s for %v\n", pool.Name, duration)
 	traced, err := client.Trace(cmd.Context(), api.Trace{Pool: pool.Name, Seconds: duration.Seconds()})
 	warnAll(cmd, traced.Warnings...)
-	return traced.Trace, err
+	return evictions.Trace(traced.KeyUses), err
 }
 
 func printEvictions(out io.Writer, r evictions.Report) {

@@ -12,7 +12,6 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
-	"ringproxy/internal/tools/bulk"
 )
 
 // This file has what the commands on a pool's data share.
@@ -79,7 +78,7 @@ func (d *display) end() {
 	}
 }
 
-func (d *display) listing(p bulk.Progress) {
+func (d *display) listing(p api.Progress) {
 	d.step(p.Listed, p.Total, fmt.Sprintf("node %s: %s listed", p.Node, humanize.Comma(p.Listed)))
 }
 

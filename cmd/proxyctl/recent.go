@@ -48,14 +48,14 @@ recent_keys. A read counts half as much with each day that passes.`,
 				return err
 			}
 			request := api.Recent{Scope: scope(cmd, pool.Name), Seconds: int64(math.Ceil(time.Duration(since).Seconds()))}
-			var entries []recent.Entry
+			var entries []api.RecentKey
 			var warnings []string
 			for parts := 1; request.Part < parts; request.Part++ {
 				part, err := client.Recent(cmd.Context(), request)
 				if err != nil {
 					return err
 				}
-				part.Keys = slices.DeleteFunc(part.Keys, func(e recent.Entry) bool { return !strings.HasPrefix(string(e.Key), prefix) })
+				part.Keys = slices.DeleteFunc(part.Keys, func(e api.RecentKey) bool { return !strings.HasPrefix(string(e.Key), prefix) })
 				parts, entries, warnings = part.Parts, append(entries, part.Keys...), append(warnings, part.Warnings...)
 			}
 			warnAll(cmd, slices.Compact(slices.Sorted(slices.Values(warnings)))...)
@@ -73,12 +73,12 @@ recent_keys. A read counts half as much with each day that passes.`,
 	return cmd
 }
 
-func (a *app) printRecent(cmd *cobra.Command, entries []recent.Entry, long bool) error {
+func (a *app) printRecent(cmd *cobra.Command, entries []api.RecentKey, long bool) error {
 	out, now, unprintable := bufio.NewWriter(cmd.OutOrStdout()), time.Now(), int64(0)
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	for _, e := range entries {
-		line := recentKey{Key: string(e.Key), Reads: math.Round(100*e.Heat(now)) / 100, Last: time.Unix(e.Last, 0).UTC()}
+		line := recentKey{Key: string(e.Key), Reads: math.Round(100*recent.Heat(e, now)) / 100, Last: time.Unix(e.Last, 0).UTC()}
 		if !utf8.Valid(e.Key) {
 			line.Key, line.Base64 = "", e.Key
 		}

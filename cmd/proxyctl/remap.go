@@ -77,6 +77,6 @@ func (a *app) remap(cmd *cobra.Command, f remapFlags) error {
 	if a.json {
 		return a.printJSON(cmd, report)
 	}
-	_, err = fmt.Fprint(cmd.OutOrStdout(), report)
+	_, err = fmt.Fprint(cmd.OutOrStdout(), remap.Text(report))
 	return err
 }

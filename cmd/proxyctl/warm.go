@@ -19,7 +19,6 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
-	"ringproxy/internal/tools/bulk"
 	"ringproxy/internal/tools/warm"
 	"ringproxy/router"
 )
@@ -143,7 +142,7 @@ func (w *warming) check(cmd *cobra.Command) error {
 
 // source takes a copy of the client, since it reads while the job writes.
 func (w *warming) source(cmd *cobra.Command, client api.Client, pool *router.Pool) (source warm.Source, err error) {
-	listed := func(p bulk.Progress) { w.done, w.total, w.node = p.Listed, p.Total, "node "+p.Node+": " }
+	listed := func(p api.Progress) { w.done, w.total, w.node = p.Listed, p.Total, "node "+p.Node+": " }
 	switch {
 	case w.fromPool == pool.Name && w.job.Scope.Database == nil:
 		return nil, cli.Usagef("--from-pool is the pool to fill; name that one with --pool")

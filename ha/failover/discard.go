@@ -6,8 +6,9 @@ import (
 	"slices"
 
 	"ringproxy/ha/internal/health"
+	"ringproxy/ha/owner"
 	"ringproxy/internal/erase"
-	"ringproxy/internal/intake"
+	"ringproxy/router"
 )
 
 // Discarding is a server that is set aside, as an operator must see it before it is erased.
@@ -17,12 +18,12 @@ type Discarding struct {
 	Primary, Why string
 	// Consent is to be sent back to agree. It is nil if the server needs none,
 	// because it is a replica already or is about to be attached.
-	Consent *erase.Consent
+	Consent *router.Consent
 }
 
 // Discard erases a server that is set aside, and makes it a replica. Without a
 // consent it only says what that would erase. pool may be "" for any.
-func (s *Service) Discard(ctx context.Context, pool, addr string, consent *erase.Consent) (Discarding, error) {
+func (s *Service) Discard(ctx context.Context, pool, addr string, consent *router.Consent) (Discarding, error) {
 	supervisor := s.leading.Load()
 	if supervisor == nil {
 		return Discarding{}, ErrNotLeader
@@ -45,7 +46,7 @@ func (s *Service) Discard(ctx context.Context, pool, addr string, consent *erase
 	return Discarding{}, fmt.Errorf("no node lists %q as a replica; proxyctl status lists the servers that are set aside", addr)
 }
 
-func (k *keeper) discard(ctx context.Context, addr string, consent *erase.Consent) (Discarding, error) {
+func (k *keeper) discard(ctx context.Context, addr string, consent *router.Consent) (Discarding, error) {
 	k.turn.Lock()
 	defer k.turn.Unlock()
 	s, v, err := k.lookForOrder(ctx)
@@ -63,7 +64,7 @@ func (k *keeper) discard(ctx context.Context, addr string, consent *erase.Consen
 	if result.Consent = new(found.Consent()); consent == nil {
 		return result, nil
 	}
-	if err := consent.Covers(found); err != nil {
+	if err := erase.CheckConsent(*consent, found); err != nil {
 		return result, err
 	}
 	// The survey of a large server takes a while, so the node is looked at again.
@@ -97,7 +98,7 @@ func surveyUnowned(ctx context.Context, s snapshot, addr string) (erase.Contents
 	if err != nil {
 		return found, err
 	}
-	return found, intake.VetUnused(ctx, s.topology.Cluster, s.pool, found)
+	return found, owner.VetServer(ctx, s.topology.Cluster, s.pool, found, true)
 }
 
 // discardable says what a server that is set aside holds, or "" if it is not set aside.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"ringproxy/internal/erase"
 	"ringproxy/router"
 )
 
@@ -34,7 +33,7 @@ type Request struct {
 	To      router.Placement   `json:"to"`
 	Options router.MoveOptions `json:"options"`
 	// Strays is the operator's agreement to lose those of the move's Plan.
-	Strays []erase.Consent `json:"strays,omitempty"`
+	Strays []router.Consent `json:"strays,omitempty"`
 	// Databases, unless nil, is the pool's setting as it will be when the move starts.
 	// It is for a plan or a check of a change that also edits the pool.
 	Databases *[]int `json:"databases,omitempty"`
@@ -57,7 +56,7 @@ type Plan struct {
 	Servers  []ServerPlan `json:"servers"`
 	Warnings []string     `json:"warnings,omitempty"`
 	// Strays fail the move, unless its Request agrees to their loss.
-	Strays []erase.Strays `json:"strays,omitempty"`
+	Strays []router.Strays `json:"strays,omitempty"`
 	// NoRoom is the refusal that the move would meet because its keys do not fit, if any.
 	NoRoom string `json:"no_room,omitempty"`
 }

@@ -62,7 +62,7 @@ func (c *copier) clean() (done bool, err error) {
 
 // agreeOnStrays fails unless the operator has agreed to lose every unexplained
 // stray.
-func (c *copier) agreeOnStrays() (map[string]erase.Consent, error) {
+func (c *copier) agreeOnStrays() (map[string]router.Consent, error) {
 	consents, err := c.strays.consents(c.pool.LastMove.Agreed)
 	if err != nil || len(consents) == 0 {
 		return nil, err
@@ -119,7 +119,7 @@ func (c *copier) surveyBatch(server keyspace.Server, batch keyspace.Batch) error
 	return c.claim(server, batch)
 }
 
-func (c *copier) cleanLittered(consents map[string]erase.Consent) error {
+func (c *copier) cleanLittered(consents map[string]router.Consent) error {
 	var total int64
 	var leftovers, strays []func() error
 	for _, addr := range c.surveyed {

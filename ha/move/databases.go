@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
 	"ringproxy/router"
 )
@@ -51,7 +50,7 @@ func (f *fleet) census(server keyspace.Server) (databases []int, keys int64, err
 func (f *fleet) countIn(server keyspace.Server, wanted func(database int) bool) (databases []int, keys int64, err error) {
 	counts, err := server.Count()
 	maps.DeleteFunc(counts, func(database int, _ int64) bool { return !wanted(database) || f.isBorrowed(database) })
-	return slices.Sorted(maps.Keys(counts)), erase.Counts(counts).Total(), err
+	return slices.Sorted(maps.Keys(counts)), router.KeyCounts(counts).Total(), err
 }
 
 func (f *fleet) takes(database int) bool {
@@ -69,12 +68,12 @@ func (f *fleet) isBorrowed(database int) bool {
 type scouting struct {
 	*walk
 	// unclaimed has, by address, the clients' keys in databases that the pool does not claim.
-	unclaimed map[string]erase.Counts
+	unclaimed map[string]router.KeyCounts
 }
 
 // scout returns a walk that must end before any other begins.
 func (f *fleet) scout() (*scouting, error) {
-	s := &scouting{unclaimed: map[string]erase.Counts{}}
+	s := &scouting{unclaimed: map[string]router.KeyCounts{}}
 	s.walk = f.walk(nil, s.look)
 	s.counted = true
 	if f.pool.Protocol != router.Redis {
@@ -85,7 +84,7 @@ func (f *fleet) scout() (*scouting, error) {
 		if len(unowned) > 0 {
 			f.borrowing.Lock()
 			defer f.borrowing.Unlock()
-			s.legs, s.unclaimed[addr] = append(s.legs, &leg{server: f.servers[addr], databases: unowned}), erase.Counts{}
+			s.legs, s.unclaimed[addr] = append(s.legs, &leg{server: f.servers[addr], databases: unowned}), router.KeyCounts{}
 		}
 		return err
 	})

@@ -49,7 +49,7 @@ type strayFinder struct {
 	owed  map[string][]owedSweep // by address
 
 	mu    sync.Mutex
-	found map[string]*erase.Strays // the unexplained, by address
+	found map[string]*router.Strays // the unexplained, by address
 }
 
 // owedSweep is one server's part of a router.Unswept.
@@ -66,7 +66,7 @@ func newStrayFinder(f *fleet, owed []router.Unswept, copied bool) (*strayFinder,
 		owed = nil
 	}
 	latest := f.progress.readings()
-	s := &strayFinder{fleet: f, copied: copied, owed: map[string][]owedSweep{}, found: map[string]*erase.Strays{}}
+	s := &strayFinder{fleet: f, copied: copied, owed: map[string][]owedSweep{}, found: map[string]*router.Strays{}}
 	// Once the operator's choice has been carried out, newer strays do not undo the move.
 	s.keeps = f.options.Strays == router.KeepStrays || f.options.Strays != "" && copied
 	for _, u := range owed {
@@ -85,7 +85,7 @@ func newStrayFinder(f *fleet, owed []router.Unswept, copied bool) (*strayFinder,
 
 // afterClean returns a finder for the listing that copies.
 func (s *strayFinder) afterClean() *strayFinder {
-	return &strayFinder{fleet: s.fleet, copied: true, keeps: s.fleet.options.Strays != "", owed: s.owed, found: map[string]*erase.Strays{}}
+	return &strayFinder{fleet: s.fleet, copied: true, keeps: s.fleet.options.Strays != "", owed: s.owed, found: map[string]*router.Strays{}}
 }
 
 // sift returns the moving keys of a giver's batch, by receiver, and counts its
@@ -158,7 +158,7 @@ func (s *strayFinder) count(addr string, database int, keys [][]byte) {
 	defer s.mu.Unlock()
 	found := s.found[addr]
 	if found == nil {
-		found = &erase.Strays{Pool: s.fleet.pool.Name, Consent: erase.Consent{Addr: addr, Identity: s.fleet.identities[addr], Keys: erase.Counts{}}}
+		found = &router.Strays{Pool: s.fleet.pool.Name, Consent: router.Consent{Addr: addr, Identity: s.fleet.identities[addr], Keys: router.KeyCounts{}}}
 		s.found[addr] = found
 	}
 	found.Keys[database] += int64(len(keys))
@@ -168,7 +168,7 @@ func (s *strayFinder) count(addr string, database int, keys [][]byte) {
 }
 
 // all returns what has been counted, in the order of the addresses.
-func (s *strayFinder) all() (list []erase.Strays) {
+func (s *strayFinder) all() (list []router.Strays) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, addr := range slices.Sorted(maps.Keys(s.found)) {
@@ -179,15 +179,15 @@ func (s *strayFinder) all() (list []erase.Strays) {
 
 // consents returns the operator's agreement for each server with unexplained
 // strays, by address. It refuses the move unless all of them are covered.
-func (s *strayFinder) consents(agreed []router.AgreedStrays) (map[string]erase.Consent, error) {
-	found, consents := s.all(), map[string]erase.Consent{}
+func (s *strayFinder) consents(agreed []router.AgreedStrays) (map[string]router.Consent, error) {
+	found, consents := s.all(), map[string]router.Consent{}
 	for _, strays := range found {
 		i := slices.IndexFunc(agreed, func(a router.AgreedStrays) bool { return a.Addr == strays.Addr })
 		if i < 0 {
 			return nil, refuseStrays(found, s.unagreed())
 		}
-		consent := erase.Consent{Addr: agreed[i].Addr, Identity: agreed[i].Identity, Keys: agreed[i].Keys}
-		if err := consent.Covers(erase.Contents{Addr: strays.Addr, Identity: strays.Identity, Keys: strays.Keys}); err != nil {
+		consent := router.Consent{Addr: agreed[i].Addr, Identity: agreed[i].Identity, Keys: agreed[i].Keys}
+		if err := erase.CheckConsent(consent, erase.Contents{Addr: strays.Addr, Identity: strays.Identity, Keys: strays.Keys}); err != nil {
 			return nil, refuseStrays(found, err)
 		}
 		consents[strays.Addr] = consent
@@ -203,7 +203,7 @@ func (s *strayFinder) unagreed() error {
 	return errors.New("nobody has agreed to lose or rehome them")
 }
 
-func refuseStrays(found []erase.Strays, why error) error {
+func refuseStrays(found []router.Strays, why error) error {
 	var lines []string
 	for _, strays := range found[:min(len(found), mostStrayServers)] {
 		lines = append(lines, strays.String())

@@ -12,14 +12,14 @@ import (
 )
 
 // strays returns those that a dry run shows.
-func (r *rig) strays(to router.Placement) []erase.Strays {
+func (r *rig) strays(to router.Placement) []router.Strays {
 	r.t.Helper()
 	plan, err := r.mover.Plan(r.t.Context(), Request{Pool: "cache", To: to, Options: router.MoveOptions{Cold: true}})
 	testbed.Must(r.t, err)
 	return plan.Strays
 }
 
-func (r *rig) startAgreed(to router.Placement, options router.MoveOptions, shown []erase.Strays) {
+func (r *rig) startAgreed(to router.Placement, options router.MoveOptions, shown []router.Strays) {
 	r.t.Helper()
 	options.MaxPause = testbed.Patience
 	options.Strays = cmp.Or(options.Strays, router.DeleteStrays)
@@ -42,7 +42,7 @@ func (r *rig) cross() router.Placement {
 	return right
 }
 
-func (r *rig) keysOn(s *testbed.Server) erase.Counts {
+func (r *rig) keysOn(s *testbed.Server) router.KeyCounts {
 	r.t.Helper()
 	found, err := erase.Survey(r.t.Context(), r.pool(), s.Addr)
 	testbed.Must(r.t, err)

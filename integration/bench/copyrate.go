@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"ringproxy/integration/testbed"
-	"ringproxy/internal/tools/plan"
+	"ringproxy/internal/admin/api"
 	"ringproxy/router"
 )
 
@@ -42,10 +42,10 @@ func startCopyRig(t testbed.T, protocol router.Protocol, release testbed.Release
 // includes listing the keys that stay.
 func (r *copyRig) measure(t testbed.T, kind int) {
 	spare := r.servers[3].Addr
-	change := []plan.Change{addSpare(spare), removeSpare, {Op: plan.ReplaceNode, Node: "a", Addr: spare}}[kind]
+	change := []api.Goal{addSpare(spare), removeSpare, {Op: api.ReplaceNode, Node: "a", Addr: spare}}[kind]
 	m, switched := makeMove(t, r.proxy, change)
 	r.rates[kind] = append(r.rates[kind], float64(m.KeysMoved)/switched.Seconds())
-	if change.Op == plan.ReplaceNode {
+	if change.Op == api.ReplaceNode {
 		r.servers[0], r.servers[3] = r.servers[3], r.servers[0]
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 
@@ -56,7 +55,7 @@ func measurePause(t testbed.T, protocol router.Protocol, rounds int) string {
 	var held float64
 	longest := longestWait(t, protocol, addrs, writesPerSecond, func() {
 		for range rounds {
-			for _, change := range []plan.Change{addSpare(servers[3].Addr), removeSpare} {
+			for _, change := range []api.Goal{addSpare(servers[3].Addr), removeSpare} {
 				m, _ := makeMove(t, cluster.Proxies[0], change)
 				held = max(held, m.LongestPauseMS)
 			}
@@ -129,14 +128,14 @@ func startMoveServers(t testbed.T, protocol router.Protocol, n int) []*testbed.S
 	return testbed.StartServers(t, protocol, n, "--maxmemory", "4gb", "--maxmemory-policy", "allkeys-lru")
 }
 
-func addSpare(addr string) plan.Change {
-	return plan.Change{Op: plan.AddNode, Node: "spare", Addr: addr}
+func addSpare(addr string) api.Goal {
+	return api.Goal{Op: api.AddNode, Node: "spare", Addr: addr}
 }
 
-var removeSpare = plan.Change{Op: plan.RemoveNode, Node: "spare"}
+var removeSpare = api.Goal{Op: api.RemoveNode, Node: "spare"}
 
 // makeMove returns a finished move, and how long it took to switch.
-func makeMove(t testbed.T, proxy *testbed.Proxy, change plan.Change) (m api.Move, switched time.Duration) {
+func makeMove(t testbed.T, proxy *testbed.Proxy, change api.Goal) (m api.Move, switched time.Duration) {
 	began := time.Now()
 	startMove(t, proxy, change)
 	awaitMove(t, proxy, func(m api.Move) bool { return m.Outcome != "" })
@@ -148,8 +147,8 @@ func adminOf(proxy *testbed.Proxy) *api.Client {
 	return &api.Client{Addrs: []string{proxy.Admin}, Patience: testbed.Patience}
 }
 
-func startMove(t testbed.T, proxy *testbed.Proxy, change plan.Change) {
-	_, err := adminOf(proxy).Change(context.Background(), api.Change{Change: change})
+func startMove(t testbed.T, proxy *testbed.Proxy, change api.Goal) {
+	_, err := adminOf(proxy).Change(context.Background(), api.Change{Goal: change})
 	testbed.Must(t, err)
 }
 

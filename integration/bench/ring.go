@@ -10,7 +10,6 @@ import (
 	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/devnode"
-	"ringproxy/internal/tools/plan"
 )
 
 const (
@@ -105,7 +104,7 @@ func measureRingMove(t testbed.T, nodes []string, rounds int) string {
 	w, proxy := newWaits(t, cluster.Addrs(movePool)...), cluster.Proxies[0]
 	var seconds []float64
 	for range rounds {
-		for _, change := range []plan.Change{addSpare(nodes[ringMoveNodes]), removeSpare} {
+		for _, change := range []api.Goal{addSpare(nodes[ringMoveNodes]), removeSpare} {
 			began := time.Now()
 			w.during("rebuild", func() {
 				startMove(t, proxy, change)

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"ringproxy/integration/testbed"
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
-	"ringproxy/internal/tools/plan"
 )
 
 func TestALockedOrDamagedDirectoryIsLeftAsItIs(t *testing.T) {
@@ -50,7 +50,7 @@ func TestSnapshotsCarryALateProxyAndARestart(t *testing.T) {
 	for seconds := 200; seconds > 50; seconds-- {
 		next, _, err := config.Parse("next.yaml", []byte(r.file(seconds)))
 		testbed.Must(t, err)
-		change, err := json.Marshal(plan.Change{Op: plan.Apply, Topology: &next})
+		change, err := json.Marshal(api.Goal{Op: api.Apply, Topology: &next})
 		testbed.Must(t, err)
 		testbed.Retry(t, "a change", func() error { return post(leader, "changes", change) })
 	}

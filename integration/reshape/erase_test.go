@@ -10,7 +10,6 @@ import (
 	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/erase"
-	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 
@@ -64,7 +63,7 @@ func precious(t *testing.T) *testbed.Server {
 
 const preciousKeys = "501 keys (database 0: 500, database 3: 1)"
 
-func keysOn(t *testing.T, s *testbed.Server) erase.Counts {
+func keysOn(t *testing.T, s *testbed.Server) router.KeyCounts {
 	t.Helper()
 	found, err := erase.Survey(t.Context(), &router.Pool{Protocol: s.Protocol}, s.Addr)
 	testbed.Must(t, err)
@@ -103,7 +102,7 @@ func TestKeysOfANewServerAreShownAndErasedOnlyWithConsent(t *testing.T) {
 			s.refused(with("--flush"), shown, "pass --yes")
 			expectText(t, s.MustCtl(with("--flush", "--dry-run")...), shown)
 			p := decode[api.Plan](t, s.MustCtl(with("--flush", "--dry-run", "--json")...))
-			if len(p.Erases) != 1 || p.Erases[0].Addr != x.Addr || !maps.Equal(p.Erases[0].Keys, erase.Counts{0: 500, 3: 1}) || !p.Destructive {
+			if len(p.Erases) != 1 || p.Erases[0].Addr != x.Addr || !maps.Equal(p.Erases[0].Keys, router.KeyCounts{0: 500, 3: 1}) || !p.Destructive {
 				t.Errorf("the plan is %+v", p)
 			}
 			expectIntact(t, x)
@@ -144,7 +143,7 @@ func TestTheAPIErasesOnlyWhatWasShown(t *testing.T) {
 	t.Parallel()
 	s, x := startSite(t), precious(t)
 	client := &api.Client{Addrs: []string{s.Admin}, Patience: testbed.Patience}
-	change := api.Change{Change: plan.Change{Op: plan.AddNode, Node: "d", Addr: x.Addr}, Flush: true}
+	change := api.Change{Goal: api.Goal{Op: api.AddNode, Node: "d", Addr: x.Addr}, Flush: true}
 	expectRefusal := func(code api.Code, words ...string) {
 		t.Helper()
 		_, err := client.Change(t.Context(), change)

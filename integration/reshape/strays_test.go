@@ -7,7 +7,6 @@ import (
 
 	"ringproxy/integration/testbed"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 
@@ -54,7 +53,7 @@ func TestStraysAreErasedOnlyAsShown(t *testing.T) {
 	s, r, _ := startMisled(t, testbed.Redis)
 	strays := int64(len(r.misses(s.Proxy)))
 	client := &api.Client{Addrs: []string{s.Admin}, Patience: testbed.Patience}
-	change := api.Change{Change: plan.Change{Op: plan.RemoveNode, Node: "b"}, Strays: "erase"}
+	change := api.Change{Goal: api.Goal{Op: api.RemoveNode, Node: "b"}, Strays: "erase"}
 	_, err := client.Change(t.Context(), change)
 	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != api.Invalid {
 		t.Errorf("another value: %v", err)

@@ -15,7 +15,6 @@ import (
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/move"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/erase"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
@@ -53,7 +52,7 @@ func (s *Server) makePlan(leader ha.Leader, c api.Change) (*plan.Plan, error) {
 	if c.Op == api.TidyStrays {
 		return planTidying(leader.Topology(), c)
 	}
-	return plan.Make(leader.Topology(), c.Change)
+	return plan.Make(leader.Topology(), c.Goal)
 }
 
 // planTidying plans a move to the placement that a pool has.
@@ -79,7 +78,7 @@ func moveRequest(p *plan.Plan, m plan.Move, c api.Change) move.Request {
 	if p.Edit != nil {
 		databases = &p.Edit.Pool(m.Pool).Databases
 	}
-	var agreed []erase.Consent
+	var agreed []router.Consent
 	for _, strays := range c.StrayKeys {
 		if c.ErasesStrays() && strays.Pool == m.Pool {
 			agreed = append(agreed, strays.Consent)

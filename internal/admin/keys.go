@@ -146,8 +146,8 @@ func (s *Server) purge(ctx context.Context, p api.Purge, emptyAll func(context.C
 		return refuse(api.Stale, "the topology has changed since the keys were counted (version %d, now %d); nothing was deleted", p.IfVersion, version)
 	}
 	last := api.Purged{Version: version}
-	report := func(part bulk.Purged) error {
-		last.Purged = part
+	report := func(part api.PurgeCounts) error {
+		last.PurgeCounts = part
 		return send(last)
 	}
 	keys := s.keys(pool, database, p.Prefix)
@@ -178,7 +178,7 @@ func (s *Server) purge(ctx context.Context, p api.Purge, emptyAll func(context.C
 	return errors.Join(err, send(last))
 }
 
-func (s *Server) read(ctx context.Context, r api.Read, send func(bulk.Items) error) error {
+func (s *Server) read(ctx context.Context, r api.Read, send func(api.Items) error) error {
 	pool, database, err := s.resolve(r.Scope)
 	if err != nil {
 		return err
@@ -186,7 +186,7 @@ func (s *Server) read(ctx context.Context, r api.Read, send func(bulk.Items) err
 		return refuse(api.Invalid, "sample cannot be negative, nor largest above %d", api.MaxValue)
 	}
 	start := time.Now()
-	return s.keys(pool, database, r.Prefix).Read(ctx, r.Reading, r.Sample, func(part bulk.Items) error {
+	return s.keys(pool, database, r.Prefix).Read(ctx, r.Reading, r.Sample, func(part api.Items) error {
 		// However long a part waits to be taken, its keys are not prolonged.
 		for i := range part.Items {
 			if item := &part.Items[i]; item.TTL > 0 {
@@ -209,17 +209,17 @@ func (s *Server) put(r *http.Request) (any, error) {
 	request, err := body[api.Put](r)
 	if err != nil {
 		return nil, err
-	} else if slices.ContainsFunc(request.Items, func(item keyspace.Item) bool { return item.TTL < 0 || item.Withheld }) {
+	} else if slices.ContainsFunc(request.Items, func(item router.Item) bool { return item.TTL < 0 || item.Withheld }) {
 		return nil, refuse(api.Invalid, "an item has a negative ttl_ms, or its value is withheld")
 	}
 	return s.withClient(r, request.Scope, len(request.Items), func(c keyspace.Client) (any, error) {
 		// A Redis pool closes the connection over such an item, which would fail the others.
 		limit := s.Cluster.Table().Topology.Limits.Effective().ValueSize
-		tooLarge := func(item keyspace.Item) bool { return max(len(item.Key), len(item.Value)) > limit }
+		tooLarge := func(item router.Item) bool { return max(len(item.Key), len(item.Value)) > limit }
 		outcomes, err := c.Put(slices.DeleteFunc(slices.Clone(request.Items), tooLarge), request.Overwrite)
 		for i, item := range request.Items {
 			if err == nil && tooLarge(item) {
-				outcomes = slices.Insert(outcomes, i, keyspace.Outcome{Error: "the value is over the proxy's limit, value_size"})
+				outcomes = slices.Insert(outcomes, i, router.PutOutcome{Error: "the value is over the proxy's limit, value_size"})
 			}
 		}
 		return outcomes, err

@@ -9,8 +9,7 @@ import (
 
 	"ringproxy/ha"
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/erase"
-	"ringproxy/internal/intake"
+	"ringproxy/internal/admin/intake"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
@@ -25,7 +24,7 @@ func review(ctx context.Context, leader ha.Leader, p *plan.Plan, c api.Change) (
 	loses := c.Cold && slices.ContainsFunc(p.Moves, func(m plan.Move) bool { return !m.Running })
 	return api.Plan{
 		Version: p.Version, Changes: append([]string{}, p.Summary...), Notes: slices.Concat(p.Notes, r.Notes),
-		Destructive: p.Destructive || loses || len(r.Erasures) > 0, Erases: r.Erasures, Checked: true,
+		Destructive: p.Destructive || loses || len(r.Erasures) > 0, Erases: r.Shown(), Checked: true,
 	}, r, nil
 }
 
@@ -48,7 +47,7 @@ func (s *Server) emptyNewcomers(ctx context.Context, leader ha.Leader, p *plan.P
 			return nil, err
 		}
 	}
-	var consents []erase.Consent
+	var consents []router.Consent
 	for _, e := range c.Erases {
 		consents = append(consents, e.Consent)
 	}
@@ -88,7 +87,7 @@ func (s *Server) vettingLeader(read func(*http.Request) (api.Change, error)) fun
 		if err := planned.Answer.VetLeader(c); err != nil {
 			return c, err
 		}
-		if c.Op != plan.Apply && len(c.Replicas) == 0 {
+		if c.Op != api.Apply && len(c.Replicas) == 0 {
 			return c, nil
 		}
 		live, anyVersion := s.Cluster.Topology(), c.Change

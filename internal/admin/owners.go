@@ -19,7 +19,7 @@ func (s *Server) readChange(r *http.Request) (api.Change, error) {
 	if err == nil && c.Topology != nil && s.Cluster.Table() != nil {
 		err = s.Cluster.CheckFormat(router.Topology{Pools: c.Topology.Pools})
 	}
-	if err == nil && c.Op == plan.SetWeight && c.Weight != nil && s.Cluster.Table() != nil {
+	if err == nil && c.Op == api.SetWeight && c.Weight != nil && s.Cluster.Table() != nil {
 		changed := router.Placement{Nodes: []router.Node{{Drained: *c.Weight == 0}}}
 		err = s.Cluster.CheckFormat(router.Topology{Pools: []router.Pool{{Name: c.Pool, Placement: changed}}})
 	}

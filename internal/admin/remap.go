@@ -51,7 +51,7 @@ func (s *Server) remap(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return api.RemapReport{Report: *report, Version: t.Version, Followed: shown}, nil
+	return api.RemapReport{Remapping: *report, Version: t.Version, Followed: shown}, nil
 }
 
 func remapNodes(pool *router.Pool, q api.Remap) ([]router.Node, error) {

@@ -107,16 +107,16 @@ func (s *Server) routeTraffic() {
 			ctx, cancel := context.WithTimeout(ctx, order.Duration+commitTimeout/2)
 			defer cancel()
 			all, warnings := traces(ctx, leader, order)
-			return api.Traced{Trace: evictions.Merge(all), Warnings: warnings}, nil
+			return api.Traced{KeyUses: api.KeyUses(evictions.Merge(all)), Warnings: warnings}, nil
 		}))
 }
 
-func (s *Server) recentPart(_ context.Context, p recentPart) ([]recent.Entry, error) {
+func (s *Server) recentPart(_ context.Context, p recentPart) ([]api.RecentKey, error) {
 	record := s.Recent.Record(p.Pool, p.Size)
 	if record == nil || p.Part < 0 || p.Part >= recent.Parts(p.Size) {
 		return nil, fmt.Errorf("it has no part %d of a record of %d keys", p.Part, p.Size)
 	}
-	return slices.DeleteFunc(record.Part(p.Part, time.Now().Unix()-p.Seconds), func(e recent.Entry) bool { return e.Database != p.Database }), nil
+	return slices.DeleteFunc(record.Part(p.Part, time.Now().Unix()-p.Seconds), func(e api.RecentKey) bool { return e.Database != p.Database }), nil
 }
 
 func (s *Server) trace(ctx context.Context, order traceOrder) (t evictions.Trace, err error) {
@@ -125,7 +125,7 @@ func (s *Server) trace(ctx context.Context, order traceOrder) (t evictions.Trace
 	stop := s.Keys.Tap(order.Pool, func(use stats.Use) {
 		mu.Lock()
 		defer mu.Unlock()
-		t.Add(use.Key, use.Database, use.Size, evictions.Event{At: uint32(time.Since(start).Microseconds()), Write: !use.Read}, order.Events)
+		t.Add(use.Key, use.Database, use.Size, api.KeyUse{At: uint32(time.Since(start).Microseconds()), Write: !use.Read}, order.Events)
 	})
 	select {
 	case <-time.After(order.Duration):

@@ -161,7 +161,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 	}
 	d.cluster.OnLead(mover.Lead)
 	d.vip = vip.New(d.cluster, d.Ready, d.reachesANode, d.log)
-	d.recent = recent.Keep(d.proxy, d.cluster.Watch, members.DataDir, d.log)
+	d.recent = recent.Keep(d.proxy.Tap, d.cluster.Watch, members.DataDir, d.log)
 	d.failover = failover.New(d.cluster, d.proxy, d.log)
 
 	d.admin = admin.New(admin.Config{

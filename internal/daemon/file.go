@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/admin/intake"
 	"ringproxy/internal/config"
-	"ringproxy/internal/intake"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
@@ -80,7 +80,7 @@ func (d *Daemon) replace(ctx context.Context, t router.Topology) error {
 
 // reportDifferences logs how the file differs from the stored topology.
 func (d *Daemon) reportDifferences(file router.Topology) {
-	p, err := plan.Make(d.cluster.Topology(), plan.Change{Op: plan.Apply, Topology: &file})
+	p, err := plan.Make(d.cluster.Topology(), api.Goal{Op: api.Apply, Topology: &file})
 	switch {
 	case err != nil:
 		d.log.Warn("the topology file differs from the stored topology, and could not be applied now", "error", err)

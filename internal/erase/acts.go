@@ -23,7 +23,7 @@ type Listed struct {
 
 func (l Listed) describe() (addr, name string) { return l.Server.Addr(), "delete" }
 
-func (l Listed) perform(_ context.Context, consent *Consent) (erased int64, err error) {
+func (l Listed) perform(_ context.Context, consent *router.Consent) (erased int64, err error) {
 	if consent != nil {
 		return 0, errPartial
 	}
@@ -67,7 +67,7 @@ type Selected struct {
 
 func (s Selected) describe() (addr, name string) { return s.Server.Addr(), "delete" }
 
-func (s Selected) perform(ctx context.Context, consent *Consent) (erased int64, err error) {
+func (s Selected) perform(ctx context.Context, consent *router.Consent) (erased int64, err error) {
 	if consent != nil {
 		return 0, errPartial
 	}
@@ -95,7 +95,7 @@ type Overwrite struct {
 
 func (o Overwrite) describe() (addr, name string) { return o.Addr, "overwrite" }
 
-func (o Overwrite) perform(ctx context.Context, consent *Consent) (int64, error) {
+func (o Overwrite) perform(ctx context.Context, consent *router.Consent) (int64, error) {
 	if consent != nil && (consent.Addr != o.Addr || outgrows(o.Keys, consent.Keys.Total())) {
 		return 0, fmt.Errorf("server %s, with %d keys, %w: that was %s with %v", o.Addr, o.Keys, ErrLapsed, consent.Addr, consent.Keys)
 	}

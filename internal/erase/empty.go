@@ -31,7 +31,7 @@ type Empty struct {
 
 func (e Empty) describe() (addr, name string) { return e.Addr, "empty" }
 
-func (e Empty) perform(ctx context.Context, consent *Consent) (erased int64, err error) {
+func (e Empty) perform(ctx context.Context, consent *router.Consent) (erased int64, err error) {
 	server, err := keyspace.Dial(ctx, e.Pool, e.Addr)
 	if err != nil {
 		return 0, err
@@ -39,7 +39,7 @@ func (e Empty) perform(ctx context.Context, consent *Consent) (erased int64, err
 	defer server.Close()
 	found, err := e.survey(server)
 	if err == nil && consent != nil {
-		err = consent.Covers(found)
+		err = CheckConsent(*consent, found)
 	}
 	if err != nil {
 		return 0, err

@@ -15,6 +15,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+
+	"ringproxy/router"
 )
 
 // ErrNoProof means that Do was given no reason to erase, and did nothing.
@@ -23,7 +25,7 @@ var ErrNoProof = errors.New("nothing shows that the keys may be erased")
 // Proof is why some keys may be erased. Do refuses the zero value.
 type Proof struct {
 	reason  string
-	consent *Consent
+	consent *router.Consent
 }
 
 // Worthless is the proof of a caller that has checked that nobody can want the
@@ -32,7 +34,7 @@ func Worthless(reason string) Proof { return Proof{reason: reason} }
 
 // Agreed is the proof that an operator has agreed. It holds only for the server
 // and the keys that were shown.
-func Agreed(consent Consent) Proof {
+func Agreed(consent router.Consent) Proof {
 	return Proof{reason: "an operator agreed to erase " + consent.Keys.String(), consent: &consent}
 }
 
@@ -42,7 +44,7 @@ type Act interface {
 	describe() (addr, name string)
 	// perform first checks the consent, unless that is nil. It returns how many
 	// keys it erased, even if it then failed.
-	perform(ctx context.Context, consent *Consent) (erased int64, err error)
+	perform(ctx context.Context, consent *router.Consent) (erased int64, err error)
 }
 
 // Do carries out an act if the proof holds for it. It logs one line, unless the

@@ -66,7 +66,7 @@ func (r *rig) empty(spared ...int) erase.Empty {
 	return erase.Empty{Pool: r.pool, Addr: r.Addr, Spared: spared}
 }
 
-func (r *rig) expectKeys(want erase.Counts) {
+func (r *rig) expectKeys(want router.KeyCounts) {
 	r.t.Helper()
 	if got := r.survey().Keys; !maps.Equal(got, want) {
 		r.t.Errorf("the server has %v, want %v", got, want)
@@ -90,10 +90,10 @@ func TestNothingIsErasedWithoutProof(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if err := r.do(erase.Agreed(erase.Consent{}), r.empty()); !errors.Is(err, erase.ErrLapsed) {
+	if err := r.do(erase.Agreed(router.Consent{}), r.empty()); !errors.Is(err, erase.ErrLapsed) {
 		t.Errorf("a blank consent: %v", err)
 	}
-	r.expectKeys(erase.Counts{0: 3})
+	r.expectKeys(router.KeyCounts{0: 3})
 }
 
 func TestConsentHoldsOnlyForWhatWasShown(t *testing.T) {
@@ -106,17 +106,17 @@ func TestConsentHoldsOnlyForWhatWasShown(t *testing.T) {
 		r.fill("more", 3)
 		elsewhere := r.survey().Consent()
 		elsewhere.Addr = "other:1"
-		for _, consent := range []erase.Consent{beforeRestart, beforeGain, elsewhere} {
+		for _, consent := range []router.Consent{beforeRestart, beforeGain, elsewhere} {
 			if err := r.do(erase.Agreed(consent), r.empty()); !errors.Is(err, erase.ErrLapsed) {
 				t.Errorf("%+v: %v", consent, err)
 			}
 		}
-		r.expectKeys(erase.Counts{0: 203})
+		r.expectKeys(router.KeyCounts{0: 203})
 
 		r.fill(router.MarkerKey("theirs", "p"), 1)
 		text, err := json.Marshal(r.survey().Consent())
 		testbed.Must(t, err)
-		var consent erase.Consent
+		var consent router.Consent
 		testbed.Must(t, json.Unmarshal(text, &consent))
 		r.fill("few", 2)
 		testbed.Must(t, r.do(erase.Agreed(consent), r.empty()))
@@ -135,12 +135,12 @@ func TestDatabasesAreCountedAndSparedOneByOne(t *testing.T) {
 	c.Do("SELECT", "3")
 	c.Do("EVAL", "for i = 1, 100500 do redis.call('SET', i, 1) end", "0")
 	c.Do("SET", router.MarkerKey("theirs", "p"), "v1 1")
-	r.expectKeys(erase.Counts{0: 500, 3: 100_500})
+	r.expectKeys(router.KeyCounts{0: 500, 3: 100_500})
 	if err := r.do(erase.Agreed(shown), r.empty()); !errors.Is(err, erase.ErrLapsed) {
 		t.Errorf("a database that was not shown: %v", err)
 	}
 	testbed.Must(t, r.do(erase.Agreed(shown), r.empty(3)))
-	r.expectKeys(erase.Counts{3: 100_500})
+	r.expectKeys(router.KeyCounts{3: 100_500})
 }
 
 func TestSelectedKeysGoBehindTheFenceAndAreLoggedOnce(t *testing.T) {
@@ -167,7 +167,7 @@ func TestSelectedKeysGoBehindTheFenceAndAreLoggedOnce(t *testing.T) {
 		}
 		act.Fence = erase.Unfenced()
 		testbed.Must(t, r.do(erase.Worthless("they are old"), act))
-		r.expectKeys(erase.Counts{0: 10})
+		r.expectKeys(router.KeyCounts{0: 10})
 		r.expectOneLine("keys=3000", "they are old")
 	})
 }
@@ -195,7 +195,7 @@ func TestAReplicaIsDetachedAndEmptiedEvenWithoutFlushCommands(t *testing.T) {
 	r.Do("REPLICAOF", "127.0.0.1", testbed.Port(primary.Addr))
 	testbed.Eventually(t, "the link", func() bool { return r.Stat("master_link_status") == "up" })
 	testbed.Must(t, r.do(erase.Agreed(r.survey().Consent()), r.empty()))
-	r.expectKeys(erase.Counts{})
+	r.expectKeys(router.KeyCounts{})
 	r.expectOneLine("keys=2")
 	primary.Dial().Exchange(testbed.RESP("DBSIZE"), ":2\r\n")
 }

@@ -25,12 +25,14 @@ type Contents struct {
 	// addresses exactly when they lead to one process.
 	Identity string
 	// Keys leaves out the reserved keys, which Reserved names by database.
-	Keys     Counts
+	Keys     router.KeyCounts
 	Reserved map[int][]string
 }
 
 // Consent returns what to show an operator before the keys are erased.
-func (c Contents) Consent() Consent { return Consent{Addr: c.Addr, Identity: c.Identity, Keys: c.Keys} }
+func (c Contents) Consent() router.Consent {
+	return router.Consent{Addr: c.Addr, Identity: c.Identity, Keys: c.Keys}
+}
 
 // Survey looks at the server at addr with a pool's login, in all databases but
 // the spared ones. It fails on a server that is still loading its data. It
@@ -50,7 +52,7 @@ func (e Empty) Survey(ctx context.Context) (Contents, error) {
 }
 
 func (e Empty) survey(server keyspace.Server) (found Contents, err error) {
-	found = Contents{Addr: server.Addr(), Keys: Counts{}, Reserved: map[int][]string{}}
+	found = Contents{Addr: server.Addr(), Keys: router.KeyCounts{}, Reserved: map[int][]string{}}
 	// A Redis that is loading refuses this, but would report too few keys.
 	if err := server.Ping(); err != nil {
 		return Contents{}, err

@@ -17,19 +17,10 @@ type Client interface {
 	// Has reports for each key whether it exists, unseen by the fill guard.
 	Has(keys [][]byte) ([]bool, error)
 	// Put stores items, and returns an Outcome for each.
-	Put(items []Item, overwrite bool) ([]Outcome, error)
+	Put(items []router.Item, overwrite bool) ([]router.PutOutcome, error)
 	// Remove deletes keys, and returns how many existed.
 	Remove(keys [][]byte) (int64, error)
 	Close()
-}
-
-// Outcome is what became of an item. The zero Outcome means that it was stored.
-type Outcome struct {
-	// Present means that the key had a value, and keeps it.
-	Present bool   `json:"present,omitempty"`
-	Error   string `json:"error,omitempty"`
-	// Temporary means that the error may pass.
-	Temporary bool `json:"temporary,omitempty"`
 }
 
 // NewClient connects to a proxy, and logs in to the pool. Its connections, of
@@ -59,7 +50,7 @@ func NewClient(ctx context.Context, connect func() (net.Conn, error), pool *rout
 	return &redisClient{&Redis{conn: c, selected: pool.Database}, database}, nil
 }
 
-var reserved = Outcome{Error: "keys that start with " + router.ReservedPrefix + " are reserved"}
+var reserved = router.PutOutcome{Error: "keys that start with " + router.ReservedPrefix + " are reserved"}
 
 // lastingRefusals are the errors of Redis that trying again does not cure.
 var lastingRefusals = []string{"OOM", "NOPERM", "ERR unknown", "ERR invalid"}
@@ -100,7 +91,7 @@ func (r *redisClient) Remove(keys [][]byte) (removed int64, err error) {
 	return removed, err
 }
 
-func (r *redisClient) Put(items []Item, overwrite bool) ([]Outcome, error) {
+func (r *redisClient) Put(items []router.Item, overwrite bool) ([]router.PutOutcome, error) {
 	var p protocol.Pipeline
 	for _, item := range items {
 		if item.Type != "" && item.Type != String {
@@ -121,7 +112,7 @@ func (r *redisClient) Put(items []Item, overwrite bool) ([]Outcome, error) {
 		p.AddBytes("SET", item.Key, args...)
 	}
 	replies, err := r.run(r.database, &p)
-	outcomes := make([]Outcome, len(replies))
+	outcomes := make([]router.PutOutcome, len(replies))
 	for i, answer := range replies {
 		switch {
 		case answer.Null() || answer.Says("BUSYKEY"):
@@ -131,7 +122,7 @@ func (r *redisClient) Put(items []Item, overwrite bool) ([]Outcome, error) {
 		case answer.Says("ERR DUMP payload") || answer.Says("ERR Bad data"):
 			outcomes[i].Error = fmt.Sprintf("the pool's server cannot read the source's DUMP of a %s: %s", items[i].Type, answer.Text)
 		case answer.Failed():
-			outcomes[i] = Outcome{Error: string(answer.Text), Temporary: !slices.ContainsFunc(lastingRefusals, answer.Says)}
+			outcomes[i] = router.PutOutcome{Error: string(answer.Text), Temporary: !slices.ContainsFunc(lastingRefusals, answer.Says)}
 		}
 	}
 	return outcomes, err

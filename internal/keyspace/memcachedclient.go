@@ -58,17 +58,17 @@ func encodable(key []byte) bool {
 }
 
 // unfit says why the pool cannot have a key, which then must not be sent.
-func (m *memcachedClient) unfit(key []byte) Outcome {
+func (m *memcachedClient) unfit(key []byte) router.PutOutcome {
 	const longestHashed = 8 << 10
 	switch {
 	case router.Reserved(key):
 		return reserved
 	case len(key) == 0 || len(key) > longestHashed || len(key) > router.LongestMemcachedKey && !m.pool.HashLongKeys:
-		return Outcome{Error: "a memcached key has 1 to 250 bytes; see long_keys"}
+		return router.PutOutcome{Error: "a memcached key has 1 to 250 bytes; see long_keys"}
 	case !protocol.PlainKey(key) && !encodable(key) && !m.takesBinary():
-		return Outcome{Error: "a memcached key with spaces has at most 186 bytes on nodes that have a password"}
+		return router.PutOutcome{Error: "a memcached key with spaces has at most 186 bytes on nodes that have a password"}
 	}
-	return Outcome{}
+	return router.PutOutcome{}
 }
 
 // runWithFallback sends the commands that first adds for each of n slots, and
@@ -157,7 +157,7 @@ func (m *memcachedClient) Remove(keys [][]byte) (removed int64, err error) {
 
 // Put asks first which keys are there, unless it may overwrite them, because a
 // refused addition counts as a use of the item, and with ms may delete it.
-func (m *memcachedClient) Put(items []Item, overwrite bool) (outcomes []Outcome, err error) {
+func (m *memcachedClient) Put(items []router.Item, overwrite bool) (outcomes []router.PutOutcome, err error) {
 	has := make([]bool, len(items))
 	if !overwrite {
 		keys := make([][]byte, len(items))
@@ -179,7 +179,7 @@ func (m *memcachedClient) Put(items []Item, overwrite bool) (outcomes []Outcome,
 			c.store(i, inBinary, write(i))
 		}
 	}
-	outcomes = make([]Outcome, len(items))
+	outcomes = make([]router.PutOutcome, len(items))
 	replies, err := m.runWithFallback(len(items), func(c *commands, i int) {
 		item := &items[i]
 		switch outcomes[i] = m.unfit(item.Key); {
@@ -196,7 +196,7 @@ func (m *memcachedClient) Put(items []Item, overwrite bool) (outcomes []Outcome,
 	}, withoutMeta)
 	for i := range replies {
 		if code := replies[i].Code; replies[i].Failed() {
-			outcomes[i] = Outcome{Error: code, Temporary: strings.HasPrefix(code, "SERVER_ERROR") && !strings.Contains(code, "too large")}
+			outcomes[i] = router.PutOutcome{Error: code, Temporary: strings.HasPrefix(code, "SERVER_ERROR") && !strings.Contains(code, "too large")}
 		} else if code == "NS" {
 			outcomes[i].Present = true
 		}

@@ -11,6 +11,7 @@ import (
 
 	"ringproxy/integration/testbed"
 	"ringproxy/internal/protocol"
+	"ringproxy/router"
 )
 
 // storeOdd gives each of testbed.OddKeys its own name as its value, the flags 7
@@ -24,11 +25,11 @@ func storeOdd(s *testbed.Server) []string {
 }
 
 // readListed reads a server's items as warm and analyze do, a batch of the listing at a time.
-func readListed(t *testing.T, server Server, want Reading) map[string]Item {
+func readListed(t *testing.T, server Server, want router.Reading) map[string]router.Item {
 	t.Helper()
-	found := map[string]Item{}
+	found := map[string]router.Item{}
 	eachBatch(t, server, func(batch Batch) {
-		testbed.Must(t, Read(server, 0, batch.Keys, want, func(items []Item) error {
+		testbed.Must(t, Read(server, 0, batch.Keys, want, func(items []router.Item) error {
 			for _, item := range items {
 				found[string(item.Key)] = item
 			}
@@ -50,7 +51,7 @@ func eachBatch(t *testing.T, server Server, visit func(Batch)) {
 
 func expectOdd(t *testing.T, server Server, names []string, ttl int64) {
 	t.Helper()
-	found := readListed(t, server, Reading{Largest: 1000})
+	found := readListed(t, server, router.Reading{Largest: 1000})
 	for _, name := range names {
 		item := found[name]
 		if string(item.Value) != "v"+base64.StdEncoding.EncodeToString([]byte(name)) || item.Flags != 7 || item.Base64 || item.TTL > 1000*(ttl+5) || item.TTL < 1000*(ttl-60) {
@@ -110,7 +111,7 @@ func TestAListedDeadlineNeverUndoesALaterOne(t *testing.T) {
 	batch, err := listing.Next()
 	testbed.Must(t, err)
 	mustCopy(t, from, to, string(batch.Keys[0]))
-	if ttl := readListed(t, to, Reading{})[name].TTL; ttl == 0 || ttl > 105_000 {
+	if ttl := readListed(t, to, router.Reading{})[name].TTL; ttl == 0 || ttl > 105_000 {
 		t.Errorf("the copy has %d ms left, want 100 s", ttl)
 	}
 }
@@ -154,7 +155,7 @@ func TestLookingLeavesMemcachedItemsAlone(t *testing.T) {
 	if after := cas(); after != before {
 		t.Errorf("Sizes changed %s to %s", before, after)
 	}
-	if items := readListed(t, server, Reading{Largest: 100}); len(items) != 1 || string(items["fresh"].Value) != "x" {
+	if items := readListed(t, server, router.Reading{Largest: 100}); len(items) != 1 || string(items["fresh"].Value) != "x" {
 		t.Errorf("read %v", items)
 	}
 	if after := cas(); after != before && testbed.MemcachedRelease(t) >= protocol.SinceChosenCAS {

@@ -165,12 +165,12 @@ func (m *memcached) Sizes(_ int, keys [][]byte) ([]int64, error) {
 	return sizes, err
 }
 
-func (m *memcached) describe(_ int, keys [][]byte) (items []Item, err error) {
+func (m *memcached) describe(_ int, keys [][]byte) (items []router.Item, err error) {
 	var asked [][]byte
 	for _, key := range keys {
 		// Without mg, reading the size would count as a use of the item.
 		if entry, listed := m.listed.peek(key); listed && entry.size != UnknownSize {
-			items = append(items, Item{Key: key, Type: String, Size: entry.size - itemOverhead})
+			items = append(items, router.Item{Key: key, Type: String, Size: entry.size - itemOverhead})
 		} else {
 			asked = append(asked, key)
 		}
@@ -178,15 +178,15 @@ func (m *memcached) describe(_ int, keys [][]byte) (items []Item, err error) {
 	heads, err := m.look(asked, sizeOnly)
 	for i := 0; i < len(asked) && err == nil; i++ {
 		if heads[i].Hit() && !heads[i].Stale {
-			items = append(items, Item{Key: asked[i], Type: String, Size: int64(len(asked[i])) + heads[i].Size})
+			items = append(items, router.Item{Key: asked[i], Type: String, Size: int64(len(asked[i])) + heads[i].Size})
 		}
 	}
 	return items, err
 }
 
 // fetch leaves out stale items, since an Item would pass for fresh.
-func (m *memcached) fetch(_ int, items []Item) (found []Item, err error) {
-	groups := map[detail][]Item{}
+func (m *memcached) fetch(_ int, items []router.Item) (found []router.Item, err error) {
+	groups := map[detail][]router.Item{}
 	for _, item := range items {
 		switch entry, listed := m.listed.peek(item.Key); {
 		case !item.Withheld:

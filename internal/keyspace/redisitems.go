@@ -4,11 +4,12 @@ import (
 	"cmp"
 
 	"ringproxy/internal/protocol"
+	"ringproxy/router"
 )
 
 // describe asks for sizes first, because MEMORY USAGE alone does not count a key
 // that has vanished as a miss.
-func (r *Redis) describe(database int, keys [][]byte) (items []Item, err error) {
+func (r *Redis) describe(database int, keys [][]byte) (items []router.Item, err error) {
 	measured, err := r.Sizes(database, keys)
 	if err != nil {
 		return nil, err
@@ -30,7 +31,7 @@ func (r *Redis) describe(database int, keys [][]byte) (items []Item, err error) 
 	}
 	for i, kind := range kinds {
 		// Where MEMORY is denied, only a string has a size before it is read.
-		switch item := (Item{Key: existing[i], Type: kind, Size: max(sizes[i], 0)}); kind {
+		switch item := (router.Item{Key: existing[i], Type: kind, Size: max(sizes[i], 0)}); kind {
 		case "none":
 		case String:
 			item.Size = guesses[i]
@@ -42,7 +43,7 @@ func (r *Redis) describe(database int, keys [][]byte) (items []Item, err error) 
 	return items, nil
 }
 
-func (r *Redis) fetch(database int, items []Item) (found []Item, err error) {
+func (r *Redis) fetch(database int, items []router.Item) (found []router.Item, err error) {
 	for len(items) > 0 {
 		budget, err := r.budget()
 		if err != nil {
@@ -57,14 +58,14 @@ func (r *Redis) fetch(database int, items []Item) (found []Item, err error) {
 	return found, nil
 }
 
-func fetchWeight(item Item) int64 {
+func fetchWeight(item router.Item) int64 {
 	if item.Withheld {
 		return argumentWeight(item.Key)
 	}
 	return argumentWeight(item.Key) + cmp.Or(item.Size, guessedCollection)
 }
 
-func (r *Redis) fetchRun(database int, items []Item) (found []Item, err error) {
+func (r *Redis) fetchRun(database int, items []router.Item) (found []router.Item, err error) {
 	var p protocol.Pipeline
 	for _, item := range items {
 		p.AddBytes("PTTL", item.Key) // first, so that no command waits behind the last value

@@ -7,11 +7,12 @@ import (
 	"testing"
 
 	"ringproxy/integration/testbed"
+	"ringproxy/router"
 )
 
-func readAll(t *testing.T, server Server, want Reading, names ...string) (items []Item) {
+func readAll(t *testing.T, server Server, want router.Reading, names ...string) (items []router.Item) {
 	t.Helper()
-	testbed.Must(t, Read(server, 0, keys(names...), want, func(some []Item) error {
+	testbed.Must(t, Read(server, 0, keys(names...), want, func(some []router.Item) error {
 		items = append(items, some...)
 		return nil
 	}))
@@ -36,9 +37,9 @@ func TestRedisLookingLeavesNoTrace(t *testing.T) {
 		drain(t, server.ours.List([]int{0}))
 		_, err := server.ours.Sizes(0, keys(withMissing...))
 		testbed.Must(t, err)
-		readAll(t, server.ours, Reading{Largest: -1}, withMissing...)
+		readAll(t, server.ours, router.Reading{Largest: -1}, withMissing...)
 		if server.ours.release.atLeast(7, 2) { // before which no value can be read unseen
-			readAll(t, server.ours, Reading{Largest: 8 << 20, Dumps: true}, withMissing...)
+			readAll(t, server.ours, router.Reading{Largest: 8 << 20, Dumps: true}, withMissing...)
 			mustCopy(t, server.ours, startFlavour(t, testbed.Redis7).ours, withMissing...)
 		}
 		if after, misses := frequencies(), server.stat("keyspace_misses"); !maps.Equal(after, before) || misses > 0 {
@@ -57,7 +58,7 @@ func TestRedisItemsArriveWholeOrAreReported(t *testing.T) {
 	eachFlavour(t, func(t *testing.T, flavour testbed.Flavour) {
 		source := startFlavour(t, flavour)
 		names := source.fillCommon()
-		items := readAll(t, source.ours, Reading{Largest: 8 << 20, Dumps: true}, names...)
+		items := readAll(t, source.ours, router.Reading{Largest: 8 << 20, Dumps: true}, names...)
 		if len(items) != len(names) {
 			t.Fatalf("read %d of %d keys", len(items), len(names))
 		}
@@ -68,7 +69,7 @@ func TestRedisItemsArriveWholeOrAreReported(t *testing.T) {
 			testbed.Must(t, err)
 			var stored []string
 			for i, outcome := range outcomes {
-				if outcome == (Outcome{}) {
+				if outcome == (router.PutOutcome{}) {
 					stored = append(stored, string(items[i].Key))
 				} else if other == flavour || items[i].Type == String || outcome.Temporary || !strings.Contains(outcome.Error, "cannot read the source's DUMP") {
 					t.Errorf("key %q to %s: %+v", items[i].Key, other, outcome)
@@ -87,7 +88,7 @@ func TestRedis8ItemsOfNewTypesArriveWhole(t *testing.T) {
 	source, target := startFlavour(t, testbed.Redis8), startFlavour(t, testbed.Redis8)
 	source.script("ARSET array 5 x y; VADD vectorset VALUES 2 1 2 e; HSET hash f v; HEXPIRE hash 1000 FIELDS 1 f; XADD stream IDMP p i * f v")
 	names := []string{"array", "vectorset", "hash", "stream"}
-	items := readAll(t, source.ours, Reading{Largest: bigKey, Dumps: true}, names...)
+	items := readAll(t, source.ours, router.Reading{Largest: bigKey, Dumps: true}, names...)
 	for _, item := range items {
 		if item.Type != string(item.Key) || item.Size == 0 {
 			t.Errorf("key %s is a %s of %d bytes", item.Key, item.Type, item.Size)

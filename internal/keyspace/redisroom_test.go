@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ringproxy/integration/testbed"
+	"ringproxy/router"
 )
 
 var withoutMemory = []string{"--user", "default", "on", "nopass", "~*", "+@all", "-memory"}
@@ -40,7 +41,7 @@ func TestRedisFullGiverEvictsNothing(t *testing.T) {
 			giver.leaveFree(120_000, "allkeys-lru")
 
 			listed, _ := drain(t, giver.ours.List([]int{0}))
-			read := readAll(t, giver.ours, Reading{Largest: bigKey}, names...)
+			read := readAll(t, giver.ours, router.Reading{Largest: bigKey}, names...)
 			var group errgroup.Group
 			for part := range slices.Chunk(names, tt.n/4) {
 				group.Go(func() error {

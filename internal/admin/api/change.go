@@ -3,15 +3,12 @@ package api
 import (
 	"fmt"
 
-	"ringproxy/internal/erase"
-	"ringproxy/internal/intake"
-	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 
 // Change asks for the topology to be changed. Its options apply to each move.
 type Change struct {
-	plan.Change
+	Goal
 	Cold        bool `json:"cold,omitempty"`
 	Flush       bool `json:"flush,omitempty"`
 	DropBigKeys bool `json:"drop_big_keys,omitempty"`
@@ -22,17 +19,17 @@ type Change struct {
 	Rate          int     `json:"rate,omitempty"`
 	// Erases is the operator's agreement to those of the change's Plan. Flush
 	// erases nothing without it.
-	Erases []intake.Erasure `json:"erases,omitempty"`
+	Erases []Erasure `json:"erases,omitempty"`
 	// Strays is what to do with any; without it, they stop a move.
 	Strays router.StrayAction `json:"strays,omitempty"`
 	// StrayKeys is the operator's agreement to those of the change's estimate.
 	// No stray is deleted or rehomed without it.
-	StrayKeys []erase.Strays `json:"stray_keys,omitempty"`
+	StrayKeys []router.Strays `json:"stray_keys,omitempty"`
 }
 
 // TidyStrays is a change that keeps a pool's placement, and does to the strays on
 // all its servers what Strays says.
-const TidyStrays plan.Op = "strays"
+const TidyStrays Op = "strays"
 
 // ErasesStrays reports whether the change needs StrayKeys.
 func (c Change) ErasesStrays() bool { return c.Strays.Erases() }
@@ -54,10 +51,10 @@ type Plan struct {
 	Notes       []string `json:"notes,omitempty"`
 	Destructive bool     `json:"destructive"`
 	// Erases has each server that is emptied first, and its keys.
-	Erases []intake.Erasure `json:"erases,omitempty"`
+	Erases []Erasure `json:"erases,omitempty"`
 	// StrayKeys, in a plan whose keys were counted, has the strays on its moves'
 	// servers. They stop a move unless the change agrees to delete or rehome them.
-	StrayKeys []erase.Strays `json:"stray_keys,omitempty"`
+	StrayKeys []router.Strays `json:"stray_keys,omitempty"`
 	// Checked means that the leader has looked at the new servers, which one of
 	// an earlier release does not.
 	Checked bool `json:"checked,omitempty"`
@@ -65,6 +62,22 @@ type Plan struct {
 	Estimates []Estimate `json:"estimates,omitempty"`
 	// Moves are those that the change has started or found running.
 	Moves []Move `json:"moves,omitempty"`
+}
+
+// Erasure is a server that must be emptied before a change is made.
+type Erasure struct {
+	router.Consent
+	// Replicas counts the servers that replicate it, and so lose the keys too.
+	Replicas int `json:"replicas,omitempty"`
+}
+
+// String returns the sentence that an operator agrees to.
+func (e Erasure) String() string {
+	text := fmt.Sprintf("server %s: erase %v", e.Addr, e.Keys)
+	if e.Replicas > 0 {
+		text += fmt.Sprintf(", on it and on its replicas (%d)", e.Replicas)
+	}
+	return text
 }
 
 // EarlierRelease says why a plan is not Checked.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"ringproxy/internal/erase"
+	"ringproxy/router"
 )
 
 // Discard asks for a server that is set aside to be erased and made a replica.
@@ -14,14 +14,14 @@ type Discard struct {
 	Addr string `json:"addr"`
 	// Erase is that of an earlier answer, sent back to agree to it. Without it,
 	// nothing is changed.
-	Erase *erase.Consent `json:"erase,omitempty"`
+	Erase *router.Consent `json:"erase,omitempty"`
 }
 
 // DiscardOutcome is what a Discard has done, or would do.
 type DiscardOutcome struct {
 	Outcome
 	// Erase is the server and its keys. It is missing if there is nothing to do.
-	Erase *erase.Consent `json:"erase,omitempty"`
+	Erase *router.Consent `json:"erase,omitempty"`
 }
 
 // Discard returns once the server has begun to copy its primary.

@@ -5,10 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"ringproxy/internal/keyspace"
-	"ringproxy/internal/observe/recent"
-	"ringproxy/internal/tools/bulk"
-	"ringproxy/internal/tools/evictions"
+	"ringproxy/router"
 )
 
 const (
@@ -35,9 +32,30 @@ type Purge struct {
 	IfVersion uint64 `json:"if_version,omitempty"`
 }
 
+// Progress is how far the listing of one node has come.
+type Progress struct {
+	Node string `json:"node"`
+	// Listed of about Total keys have been looked at, whatever their prefix.
+	Listed int64 `json:"listed"`
+	Total  int64 `json:"total"`
+}
+
+// Items is some of a node's keys with their values.
+type Items struct {
+	Progress
+	Items []router.Item `json:"items,omitempty"`
+}
+
+// PurgeCounts is a purge so far.
+type PurgeCounts struct {
+	Progress
+	// Keys counts those deleted, or in a dry run found, by node.
+	Keys map[string]int64 `json:"keys"`
+}
+
 // Purged is a part of the answer to a Purge.
 type Purged struct {
-	bulk.Purged
+	PurgeCounts
 	// Version is the topology's when the purge began.
 	Version  uint64   `json:"version"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -51,14 +69,14 @@ func (c *Client) Purge(ctx context.Context, p Purge, visit func(Purged) error) e
 // Read asks for keys with their values. Their TTLs count from the request.
 type Read struct {
 	Scope
-	keyspace.Reading
+	router.Reading
 	Prefix string `json:"prefix,omitempty"`
 	// Sample, unless 0, is about how many keys are wanted.
 	Sample int `json:"sample,omitempty"`
 }
 
 // Read passes the items to visit, node by node.
-func (c *Client) Read(ctx context.Context, r Read, visit func(bulk.Items) error) error {
+func (c *Client) Read(ctx context.Context, r Read, visit func(Items) error) error {
 	return stream(ctx, c, "keys/read", r, visit)
 }
 
@@ -77,12 +95,12 @@ func (c *Client) Has(ctx context.Context, h Has) (has []bool, err error) {
 // Put asks for items to be stored.
 type Put struct {
 	Scope
-	Items     []keyspace.Item `json:"items"`
-	Overwrite bool            `json:"overwrite,omitempty"`
+	Items     []router.Item `json:"items"`
+	Overwrite bool          `json:"overwrite,omitempty"`
 }
 
 // Put answers for each item.
-func (c *Client) Put(ctx context.Context, p Put) (outcomes []keyspace.Outcome, err error) {
+func (c *Client) Put(ctx context.Context, p Put) (outcomes []router.PutOutcome, err error) {
 	err = c.Call(ctx, ChangeTimeout, http.MethodPost, "keys/put", p, &outcomes)
 	return outcomes, err
 }
@@ -95,11 +113,21 @@ type Recent struct {
 	Part    int   `json:"part"`
 }
 
+// RecentKey is what is known of a key that clients have read.
+type RecentKey struct {
+	Key      []byte `json:"key"`
+	Database int    `json:"database,omitempty"`
+	// Reads is the count as of Last, with each read's weight halving daily.
+	Reads float64 `json:"reads"`
+	// Last is when the key was last read, in Unix seconds.
+	Last int64 `json:"last"`
+}
+
 // RecentKeys is one of Parts parts, which have no key in common.
 type RecentKeys struct {
-	Parts    int            `json:"parts"`
-	Keys     []recent.Entry `json:"keys"`
-	Warnings []string       `json:"warnings,omitempty"`
+	Parts    int         `json:"parts"`
+	Keys     []RecentKey `json:"keys"`
+	Warnings []string    `json:"warnings,omitempty"`
 }
 
 // Recent adds up the records of all proxies.
@@ -114,9 +142,29 @@ type Trace struct {
 	Seconds float64 `json:"seconds"`
 }
 
+// KeyUse is one use of a key.
+type KeyUse struct {
+	// Key is a hash, so a trace shows no names.
+	Key uint64 `json:"k"`
+	// At is in microseconds from the start.
+	At uint32 `json:"t,omitempty"`
+	// Size is the bytes of the key and its value.
+	Size uint32 `json:"s"`
+	// Write marks an event that only tells the size.
+	Write bool `json:"w,omitempty"`
+}
+
+// KeyUses is the uses of one key in every 2^Halvings.
+type KeyUses struct {
+	Events   []KeyUse `json:"events"`
+	Halvings int      `json:"halvings"`
+	// Reads counts those of all keys.
+	Reads int64 `json:"reads"`
+}
+
 // Traced is the traffic of all proxies.
 type Traced struct {
-	evictions.Trace
+	KeyUses
 	Warnings []string `json:"warnings,omitempty"`
 }
 

@@ -6,7 +6,7 @@ package api
 import (
 	"net/http"
 
-	"ringproxy/ring"
+	"ringproxy/router"
 )
 
 // About names the proxy that answered, and its version of ringproxy.
@@ -58,7 +58,7 @@ type Pool struct {
 	Hash         string `json:"hash"`
 	Nodes        []Node `json:"nodes"`
 	// Slots are those of a Redis Cluster, once the proxy has found them.
-	Slots []ring.SlotRange `json:"slots,omitempty"`
+	Slots []router.SlotRange `json:"slots,omitempty"`
 	// Move is the newest move, running or not.
 	Move *Move `json:"move,omitempty"`
 }

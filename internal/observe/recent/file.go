@@ -10,9 +10,11 @@ import (
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
+
+	"ringproxy/internal/admin/api"
 )
 
-// A file is JSON Lines: a header, then an Entry a line.
+// A file is JSON Lines: a header, then an api.RecentKey a line.
 type header struct {
 	Format int `json:"format"`
 }
@@ -56,7 +58,7 @@ func (r *Record) load(path string) error {
 		return fmt.Errorf("%s is not a record of format %d", path, format)
 	}
 	for {
-		var e Entry
+		var e api.RecentKey
 		if err := lines.Decode(&e); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {

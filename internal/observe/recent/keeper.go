@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"ringproxy/proxy"
+	"ringproxy/internal/admin/api"
 	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
@@ -17,9 +17,12 @@ import (
 // saveEvery is how much of a record a crash can lose.
 const saveEvery = time.Minute
 
+// Tap has a proxy pass each use of a pool's keys to see, until stop is called.
+type Tap func(pool string, see func(stats.Use)) (stop func())
+
 // Keeper has a Record for each pool that sets recent_keys.
 type Keeper struct {
-	tap func(pool string, see func(stats.Use)) (stop func())
+	tap Tap
 	dir string
 	log *slog.Logger
 
@@ -36,8 +39,8 @@ type kept struct {
 
 // Keep follows the tables that watch gives, until Close. Without a dir, the
 // records are only in memory.
-func Keep(p *proxy.Proxy, watch func() (*router.Table, <-chan struct{}), dir string, log *slog.Logger) *Keeper {
-	k := &Keeper{tap: p.Tap, dir: dir, log: log, kept: map[string]*kept{}, stop: make(chan struct{}), stopped: make(chan struct{})}
+func Keep(tap Tap, watch func() (*router.Table, <-chan struct{}), dir string, log *slog.Logger) *Keeper {
+	k := &Keeper{tap: tap, dir: dir, log: log, kept: map[string]*kept{}, stop: make(chan struct{}), stopped: make(chan struct{})}
 	go k.run(watch)
 	return k
 }
@@ -106,7 +109,7 @@ func (k *Keeper) follow(t *router.Topology) {
 		}
 		k.kept[pool.Name] = &kept{r, k.tap(pool.Name, func(use stats.Use) {
 			if use.Read {
-				r.Add(Entry{use.Key, use.Database, 1, time.Now().Unix()})
+				r.Add(api.RecentKey{Key: use.Key, Database: use.Database, Reads: 1, Last: time.Now().Unix()})
 			}
 		})}
 		k.restore(pool.Name, r, old)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"ringproxy/internal/admin/api"
 )
 
 const (
@@ -23,16 +25,6 @@ const (
 	// candidates is how many keys are compared to find one to forget.
 	candidates = 8
 )
-
-// Entry is what is known of a key.
-type Entry struct {
-	Key      []byte `json:"key"`
-	Database int    `json:"database,omitempty"`
-	// Reads is the count as of Last, with each read's weight halving daily.
-	Reads float64 `json:"reads"`
-	// Last is when the key was last read, in Unix seconds.
-	Last int64 `json:"last"`
-}
 
 type name struct {
 	key      string
@@ -58,7 +50,7 @@ func (h heat) plus(other heat) heat {
 }
 
 // Heat returns what the entry's reads count for now.
-func (e Entry) Heat(now time.Time) float64 { return heat{e.Reads, e.Last}.at(now.Unix()) }
+func Heat(e api.RecentKey, now time.Time) float64 { return heat{e.Reads, e.Last}.at(now.Unix()) }
 
 // Record is safe for concurrent use.
 type Record struct {
@@ -85,7 +77,7 @@ func New(size int) *Record {
 }
 
 // Add counts an entry's reads. It does not keep the key's bytes.
-func (r *Record) Add(e Entry) {
+func (r *Record) Add(e api.RecentKey) {
 	if len(e.Key) > LongestKey {
 		return
 	}
@@ -118,20 +110,20 @@ func (p *part) forgetOne(now int64) {
 }
 
 // Part returns the keys of one part that were last read at or after since.
-func (r *Record) Part(i int, since int64) (entries []Entry) {
+func (r *Record) Part(i int, since int64) (entries []api.RecentKey) {
 	p := &r.parts[i]
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for key, h := range p.keys {
 		if h.last >= since {
-			entries = append(entries, Entry{[]byte(key.key), key.database, h.reads, h.last})
+			entries = append(entries, api.RecentKey{Key: []byte(key.key), Database: key.database, Reads: h.reads, Last: h.last})
 		}
 	}
 	return entries
 }
 
 // Merge adds up the entries of each key, and returns them hottest first.
-func Merge(entries []Entry) []Entry {
+func Merge(entries []api.RecentKey) []api.RecentKey {
 	sums, now := make(map[name]heat, len(entries)), int64(0)
 	for _, e := range entries {
 		key := name{string(e.Key), e.Database}
@@ -147,9 +139,9 @@ func Merge(entries []Entry) []Entry {
 		ranking = append(ranking, ranked{key, h, h.at(now)})
 	}
 	slices.SortFunc(ranking, func(a, b ranked) int { return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(a.key, b.key)) })
-	merged := make([]Entry, len(ranking))
+	merged := make([]api.RecentKey, len(ranking))
 	for i, r := range ranking {
-		merged[i] = Entry{[]byte(r.key), r.database, r.reads, r.last}
+		merged[i] = api.RecentKey{Key: []byte(r.key), Database: r.database, Reads: r.reads, Last: r.last}
 	}
 	return merged
 }

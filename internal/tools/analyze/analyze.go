@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"ringproxy/internal/tools/bulk"
+	"ringproxy/internal/admin/api"
 )
 
 // biggestKeys is how many are named for each prefix.
@@ -16,12 +16,12 @@ const biggestKeys = 3
 // Sample gathers what a pool's nodes have sent.
 type Sample struct {
 	keys  []*key
-	nodes map[string]*bulk.Progress
+	nodes map[string]*api.Progress
 }
 
 type key struct {
 	name      string
-	node      *bulk.Progress
+	node      *api.Progress
 	size      int64
 	permanent bool
 	// json and compact are the value's two sizes, if it is JSON.
@@ -32,11 +32,11 @@ type key struct {
 func (k *key) weight() float64 { return max(float64(k.node.Total)/float64(max(k.node.Listed, 1)), 1) }
 
 // Add takes the next part.
-func (s *Sample) Add(part bulk.Items) {
+func (s *Sample) Add(part api.Items) {
 	if s.nodes == nil {
-		s.nodes = map[string]*bulk.Progress{}
+		s.nodes = map[string]*api.Progress{}
 	}
-	node := cmp.Or(s.nodes[part.Node], new(bulk.Progress))
+	node := cmp.Or(s.nodes[part.Node], new(api.Progress))
 	s.nodes[part.Node], *node = node, part.Progress
 	for _, item := range part.Items {
 		k := &key{name: string(item.Key), node: node, size: item.Size, permanent: item.TTL == 0}

@@ -5,15 +5,15 @@ import (
 	"maps"
 	"testing"
 
-	"ringproxy/internal/keyspace"
-	"ringproxy/internal/tools/bulk"
+	"ringproxy/internal/admin/api"
+	"ringproxy/router"
 )
 
 func TestKeysAreGroupedByFamilyAndScaledByNode(t *testing.T) {
-	part := bulk.Items{Progress: bulk.Progress{Node: "a", Listed: 700, Total: 7000}}
+	part := api.Items{Progress: api.Progress{Node: "a", Listed: 700, Total: 7000}}
 	for i := range 100 {
 		for _, format := range []string{"info_v1_%d_7", "info_v2_%d_7", "user:name%d:cart", "user:name%d:home", "{%d}:jobs", "20180401/views/%d", "%d"} {
-			part.Items = append(part.Items, keyspace.Item{Key: fmt.Appendf(nil, format, i), Size: 10})
+			part.Items = append(part.Items, router.Item{Key: fmt.Appendf(nil, format, i), Size: 10})
 		}
 	}
 	var s Sample

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/keyspace"
 	"ringproxy/ring"
 	"ringproxy/router"
@@ -25,17 +26,9 @@ type Keys struct {
 	Prefix []byte
 }
 
-// Progress is how far the listing of one node has come.
-type Progress struct {
-	Node string `json:"node"`
-	// Listed of about Total keys have been looked at, whatever their prefix.
-	Listed int64 `json:"listed"`
-	Total  int64 `json:"total"`
-}
-
 // batch is those of some listed keys that have the prefix and are in use.
 type batch struct {
-	Progress
+	api.Progress
 	server keyspace.Server
 	keys   [][]byte
 }
@@ -67,7 +60,7 @@ func (k Keys) listNode(ctx context.Context, routes *router.Routes, node, limit i
 	}
 	listing := server.List([]int{k.Database})
 	defer listing.Close()
-	b := batch{Progress{Node: pool.Nodes[node].Name, Total: counts[k.Database]}, server, nil}
+	b := batch{api.Progress{Node: pool.Nodes[node].Name, Total: counts[k.Database]}, server, nil}
 	for taken := 0; limit == 0 || taken < limit; {
 		listed, err := listing.Next()
 		if errors.Is(err, io.EOF) {
@@ -124,25 +117,19 @@ func (k Keys) moved(routes *router.Routes) bool {
 	return routes != nil && now != nil && !routes.SamePlaces(now.Pool)
 }
 
-// Items is some of a node's keys with their values.
-type Items struct {
-	Progress
-	Items []keyspace.Item `json:"items,omitempty"`
-}
-
 // Read passes the items to visit. With a sample above 0 it takes only about so
 // many, evenly from the nodes, which list their keys in the order of a hash.
-func (k Keys) Read(ctx context.Context, want keyspace.Reading, sample int, visit func(Items) error) error {
+func (k Keys) Read(ctx context.Context, want router.Reading, sample int, visit func(api.Items) error) error {
 	routes := k.Routes()
 	if routes != nil && sample > 0 {
 		sample = (sample-1)/len(router.Undrained(routes.Pool.Nodes)) + 1
 	}
 	err := k.list(ctx, routes, sample, func(b batch) error {
-		if err := visit(Items{Progress: b.Progress}); err != nil {
+		if err := visit(api.Items{Progress: b.Progress}); err != nil {
 			return err
 		}
-		return keyspace.Read(b.server, k.Database, b.keys, want, func(items []keyspace.Item) error {
-			return visit(Items{b.Progress, items})
+		return keyspace.Read(b.server, k.Database, b.keys, want, func(items []router.Item) error {
+			return visit(api.Items{Progress: b.Progress, Items: items})
 		})
 	})
 	if err == nil && k.moved(routes) {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
 	"ringproxy/ring"
@@ -18,16 +19,9 @@ import (
 // mostPasses bounds how often a purge starts over because keys have moved.
 const mostPasses = 5
 
-// Purged is a purge so far.
-type Purged struct {
-	Progress
-	// Keys counts those deleted, or in a dry run found, by node.
-	Keys map[string]int64 `json:"keys"`
-}
-
 // Purge deletes the keys through client, or without one only counts them. When
 // it returns nil, no key is left that was there throughout.
-func (k Keys) Purge(ctx context.Context, log *slog.Logger, client keyspace.Client, report func(Purged) error) error {
+func (k Keys) Purge(ctx context.Context, log *slog.Logger, client keyspace.Client, report func(api.PurgeCounts) error) error {
 	counts := map[string]int64{}
 	for range mostPasses {
 		routes := k.Routes()
@@ -37,9 +31,9 @@ func (k Keys) Purge(ctx context.Context, log *slog.Logger, client keyspace.Clien
 		if client == nil {
 			clear(counts)
 		}
-		err := k.pass(ctx, log, routes, client, func(progress Progress, keys int64) error {
+		err := k.pass(ctx, log, routes, client, func(progress api.Progress, keys int64) error {
 			counts[progress.Node] += keys
-			return report(Purged{progress, maps.Clone(counts)})
+			return report(api.PurgeCounts{Progress: progress, Keys: maps.Clone(counts)})
 		})
 		if err == nil && client != nil {
 			// A proxy answers only while its table is the newest.
@@ -53,7 +47,7 @@ func (k Keys) Purge(ctx context.Context, log *slog.Logger, client keyspace.Clien
 }
 
 // pass deletes or counts the keys once, and tells of each batch.
-func (k Keys) pass(ctx context.Context, log *slog.Logger, routes *router.Routes, client keyspace.Client, done func(Progress, int64) error) error {
+func (k Keys) pass(ctx context.Context, log *slog.Logger, routes *router.Routes, client keyspace.Client, done func(api.Progress, int64) error) error {
 	if client != nil && routes != nil && routes.Pool.Distribution == ring.Random {
 		return eachNode(ctx, routes, func(node int) error { return k.purgeNode(ctx, log, routes, node, done) })
 	}
@@ -68,7 +62,7 @@ func (k Keys) pass(ctx context.Context, log *slog.Logger, routes *router.Routes,
 
 // purgeNode deletes on the server itself, for a pool in which the proxy would pick
 // some other node. Keys never move there, so no fence is needed.
-func (k Keys) purgeNode(ctx context.Context, log *slog.Logger, routes *router.Routes, node int, done func(Progress, int64) error) error {
+func (k Keys) purgeNode(ctx context.Context, log *slog.Logger, routes *router.Routes, node int, done func(api.Progress, int64) error) error {
 	server, err := dial(ctx, routes, node)
 	if err != nil {
 		return err
@@ -78,7 +72,7 @@ func (k Keys) purgeNode(ctx context.Context, log *slog.Logger, routes *router.Ro
 	if err != nil {
 		return err
 	}
-	progress, deleted := Progress{Node: routes.Pool.Nodes[node].Name, Total: counts[k.Database]}, int64(0)
+	progress, deleted := api.Progress{Node: routes.Pool.Nodes[node].Name, Total: counts[k.Database]}, int64(0)
 	report := func() error {
 		defer func() { deleted = 0 }()
 		return done(progress, deleted)

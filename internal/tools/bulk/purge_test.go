@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"ringproxy/integration/testbed"
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
 	"ringproxy/internal/keyspace"
 	"ringproxy/internal/tools/bulk"
@@ -39,7 +40,7 @@ func TestPurgeListsAgainAfterASwitch(t *testing.T) {
 	receiver.Do("MSET", "v1_a", "x", "v2_a", "x")
 	routes, switched := routesTo(t, ring.VirtualNodes, swept), routesTo(t, ring.VirtualNodes, receiver)
 	keys := bulk.Keys{Routes: func() *router.Routes { return routes }, Prefix: []byte("v1_")}
-	testbed.Must(t, keys.Purge(t.Context(), slog.New(slog.DiscardHandler), clientOf(t, routes, receiver), func(bulk.Purged) error {
+	testbed.Must(t, keys.Purge(t.Context(), slog.New(slog.DiscardHandler), clientOf(t, routes, receiver), func(api.PurgeCounts) error {
 		routes = switched
 		return nil
 	}))
@@ -55,8 +56,8 @@ func TestPurgeFindsEveryCopyUnderRandom(t *testing.T) {
 	}
 	routes := routesTo(t, ring.Random, servers...)
 	keys := bulk.Keys{Routes: func() *router.Routes { return routes }, Prefix: []byte("k")}
-	var last bulk.Purged
-	testbed.Must(t, keys.Purge(t.Context(), slog.New(slog.DiscardHandler), clientOf(t, routes, servers[0]), func(p bulk.Purged) error {
+	var last api.PurgeCounts
+	testbed.Must(t, keys.Purge(t.Context(), slog.New(slog.DiscardHandler), clientOf(t, routes, servers[0]), func(p api.PurgeCounts) error {
 		last = p
 		return nil
 	}))

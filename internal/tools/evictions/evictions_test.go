@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/store"
 )
 
@@ -33,8 +34,8 @@ func TestASampleIsCloseToTheWholeAndNothingBeatsTheOptimum(t *testing.T) {
 	keys := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.05, 20, 10_000)
 	for range 40_000 {
 		key := strconv.AppendUint(nil, 100_000+keys.Uint64(), 10)
-		whole.Add(key, 0, 100, Event{}, math.MaxInt)
-		sample.Add(key, 0, 100, Event{}, 12_000)
+		whole.Add(key, 0, 100, api.KeyUse{}, math.MaxInt)
+		sample.Add(key, 0, 100, api.KeyUse{}, 12_000)
 	}
 	memories := []int64{256 << 10, 1 << 20}
 	exact, _ := Replay(whole, memories)

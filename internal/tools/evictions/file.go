@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/tools/remap"
 )
 
@@ -34,7 +35,7 @@ func ReadFile(r io.Reader, valueSize int, warn func(string)) (t Trace, err error
 			}
 		}
 		allLookSized = allLookSized && !sized && sizeAfterKey.Match(line)
-		t.Add(key, 0, size, Event{}, fileEvents)
+		t.Add(key, 0, size, api.KeyUse{}, fileEvents)
 	}
 	if allLookSized && t.Reads > 0 {
 		warn("every line ends in a number, which counts as part of the key; put a tab before it if it is a size")

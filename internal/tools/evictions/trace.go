@@ -11,40 +11,25 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+
+	"ringproxy/internal/admin/api"
 )
 
-// Event is one use of a key.
-type Event struct {
-	// Key is a hash, so a trace shows no names.
-	Key uint64 `json:"k"`
-	// At is in microseconds from the start.
-	At uint32 `json:"t,omitempty"`
-	// Size is the bytes of the key and its value.
-	Size uint32 `json:"s"`
-	// Write marks an event that only tells the size.
-	Write bool `json:"w,omitempty"`
-}
-
-// Trace is the uses of one key in every 2^Halvings.
-type Trace struct {
-	Events   []Event `json:"events"`
-	Halvings int     `json:"halvings"`
-	// Reads counts those of all keys.
-	Reads int64 `json:"reads"`
-}
+// Trace gathers the uses of keys in bounded memory.
+type Trace api.KeyUses
 
 // largestItem bounds the size of an event.
 const largestItem = 512 << 20
 
 // Add notes a use, and keeps at most limit events.
-func (t *Trace) Add(key []byte, database, valueSize int, e Event, limit int) {
+func (t *Trace) Add(key []byte, database, valueSize int, e api.KeyUse, limit int) {
 	const spread = 0x9e3779b97f4a7c15
 	e.Key, e.Size = xxhash.Sum64(key)+uint64(database)*spread, uint32(min(len(key)+valueSize, largestItem))
 	if !e.Write {
 		t.Reads++
 	}
 	// A third read in a row is a hit under every policy, and Reads has counted it.
-	repeats := func(earlier Event) bool {
+	repeats := func(earlier api.KeyUse) bool {
 		return earlier.Key == e.Key && earlier.Size == e.Size && earlier.Write == e.Write
 	}
 	if n := len(t.Events); !t.keeps(e) || n >= 2 && repeats(t.Events[n-1]) && repeats(t.Events[n-2]) {
@@ -55,11 +40,11 @@ func (t *Trace) Add(key []byte, database, valueSize int, e Event, limit int) {
 	}
 }
 
-func (t *Trace) keeps(e Event) bool { return bits.LeadingZeros64(e.Key) >= t.Halvings }
+func (t *Trace) keeps(e api.KeyUse) bool { return bits.LeadingZeros64(e.Key) >= t.Halvings }
 
 func (t *Trace) thin(halvings int) {
 	t.Halvings = halvings
-	t.Events = slices.DeleteFunc(t.Events, func(e Event) bool { return !t.keeps(e) })
+	t.Events = slices.DeleteFunc(t.Events, func(e api.KeyUse) bool { return !t.keeps(e) })
 }
 
 // Merge returns what one cache behind several proxies saw of their traces.
@@ -69,6 +54,6 @@ func Merge(traces []Trace) (merged Trace) {
 		merged.Halvings = max(merged.Halvings, t.Halvings)
 	}
 	merged.thin(merged.Halvings)
-	slices.SortStableFunc(merged.Events, func(a, b Event) int { return cmp.Compare(a.At, b.At) })
+	slices.SortStableFunc(merged.Events, func(a, b api.KeyUse) int { return cmp.Compare(a.At, b.At) })
 	return merged
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
@@ -27,7 +28,7 @@ func TestChangeOfDatabasesMovesNothingAndAsksIfItNarrows(t *testing.T) {
 		{[]int{0}, []int{0, 1}, "databases 0 -> 0,1", false},
 		{[]int{0}, nil, "databases 0 -> all", false},
 	} {
-		p, err := plan.Make(withDatabases(router.FormatStamps, tt.from), plan.Change{Op: plan.Apply, Topology: new(withDatabases(0, tt.to))})
+		p, err := plan.Make(withDatabases(router.FormatStamps, tt.from), api.Goal{Op: api.Apply, Topology: new(withDatabases(0, tt.to))})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -38,7 +39,7 @@ func TestChangeOfDatabasesMovesNothingAndAsksIfItNarrows(t *testing.T) {
 }
 
 func TestDatabasesWaitForEveryProxy(t *testing.T) {
-	_, err := plan.Make(withDatabases(0, nil), plan.Change{Op: plan.Apply, Topology: new(withDatabases(0, []int{0}))})
+	_, err := plan.Make(withDatabases(0, nil), api.Goal{Op: api.Apply, Topology: new(withDatabases(0, []int{0}))})
 	if err == nil || !strings.Contains(err.Error(), `"databases" needs every proxy`) {
 		t.Errorf("got %v", err)
 	}

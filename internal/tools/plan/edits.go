@@ -7,21 +7,22 @@ import (
 	"slices"
 	"strings"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
 
 // edits change a placement, or say in done why it needs no change.
-var edits = map[Op]func(p *router.Placement, c Change) (done string, err error){
-	AddNode:         addNode,
-	RemoveNode:      removeNode,
-	ReplaceNode:     replaceNode,
-	SetWeight:       setWeight,
-	SetDistribution: setDistribution,
+var edits = map[api.Op]func(p *router.Placement, c api.Goal) (done string, err error){
+	api.AddNode:         addNode,
+	api.RemoveNode:      removeNode,
+	api.ReplaceNode:     replaceNode,
+	api.SetWeight:       setWeight,
+	api.SetDistribution: setDistribution,
 }
 
-func addNode(p *router.Placement, c Change) (string, error) {
+func addNode(p *router.Placement, c api.Goal) (string, error) {
 	if c.Node == "" || c.Addr == "" {
 		return "", errors.New("add-node needs a name and an address")
 	}
@@ -44,7 +45,7 @@ func addNode(p *router.Placement, c Change) (string, error) {
 	}
 }
 
-func removeNode(p *router.Placement, c Change) (string, error) {
+func removeNode(p *router.Placement, c api.Goal) (string, error) {
 	switch {
 	case c.Node == "":
 		return "", errors.New("remove-node needs a name")
@@ -64,7 +65,7 @@ func removeNode(p *router.Placement, c Change) (string, error) {
 	return fmt.Sprintf("there is no node %s; the nodes are %s", c.Node, nodeNames(p)), nil
 }
 
-func replaceNode(p *router.Placement, c Change) (string, error) {
+func replaceNode(p *router.Placement, c api.Goal) (string, error) {
 	switch n := p.Node(c.Node); {
 	case n == nil:
 		return "", fmt.Errorf("there is no node %q; the nodes are %s", c.Node, nodeNames(p))
@@ -85,7 +86,7 @@ func replaceNode(p *router.Placement, c Change) (string, error) {
 	}
 }
 
-func setWeight(p *router.Placement, c Change) (string, error) {
+func setWeight(p *router.Placement, c api.Goal) (string, error) {
 	next := p.Clone()
 	switch n := next.Node(c.Node); {
 	case n == nil:
@@ -109,7 +110,7 @@ func ownsAllKeys(p *router.Placement, name string) bool {
 	return len(owners) == 1 && owners[0].Name == name
 }
 
-func setDistribution(p *router.Placement, c Change) (string, error) {
+func setDistribution(p *router.Placement, c api.Goal) (string, error) {
 	if !slices.Contains([]ring.Distribution{ring.VirtualNodes, ring.Modulo, ring.Ketama, ring.Slots}, c.Distribution) {
 		return "", fmt.Errorf("unknown distribution %q; use ring, modulo, ketama or slots", c.Distribution)
 	}

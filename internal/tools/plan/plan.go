@@ -1,7 +1,7 @@
 // Package plan turns what an operator asks for into the work that it takes. It
 // does no I/O and changes nothing that it is given:
 //
-//	p, err := plan.Make(live, plan.Change{Op: plan.AddNode, Node: "d", Addr: addr})
+//	p, err := plan.Make(live, api.Goal{Op: api.AddNode, Node: "d", Addr: addr})
 //	// Commit p.Edit, if there is one, then start each of p.Moves.
 //
 // A change describes a state to reach, so asking again for one that is finished
@@ -14,47 +14,12 @@ import (
 	"slices"
 	"strings"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
-	"ringproxy/ring"
 	"ringproxy/router"
 )
 
-// Op is a kind of change, named as proxyctl's command is.
-type Op string
-
-// The kinds of change.
-const (
-	AddNode         Op = "add-node"
-	RemoveNode      Op = "remove-node"
-	ReplaceNode     Op = "replace-node"
-	SetWeight       Op = "set-weight"
-	SetDistribution Op = "set-distribution"
-	Apply           Op = "apply"
-)
-
-// Change is an operator's request.
-type Change struct {
-	Op Op `json:"op"`
-	// Pool may be empty if there is only one.
-	Pool string `json:"pool,omitempty"`
-
-	Node     string   `json:"node,omitempty"`
-	Addr     string   `json:"addr,omitempty"`
-	Replicas []string `json:"replicas,omitempty"`
-	// Weight is required by SetWeight, where 0 drains the node. For AddNode, none or 0 means 1.
-	Weight *int `json:"weight,omitempty"`
-
-	Distribution ring.Distribution `json:"distribution,omitempty"`
-	Hash         string            `json:"hash,omitempty"`
-
-	// Topology is what Apply is to reach.
-	Topology *router.Topology `json:"topology,omitempty"`
-
-	// IfVersion, unless 0, refuses the change under any other topology version.
-	IfVersion uint64 `json:"if_version,omitempty"`
-}
-
-// Plan is the work that a Change takes.
+// Plan is the work that a change takes.
 type Plan struct {
 	// Version is that of the topology which the plan was made from.
 	Version uint64
@@ -87,7 +52,7 @@ var (
 )
 
 // Make plans a change to the live topology.
-func Make(live router.Topology, c Change) (*Plan, error) {
+func Make(live router.Topology, c api.Goal) (*Plan, error) {
 	p := &Plan{Version: live.Version}
 	want, err := p.wanted(live.Clone(), c)
 	if err != nil {
@@ -111,8 +76,8 @@ func (p *Plan) hasNewWork() bool {
 }
 
 // wanted returns the topology that a change asks for. It may modify t.
-func (p *Plan) wanted(t router.Topology, c Change) (router.Topology, error) {
-	if c.Op == Apply {
+func (p *Plan) wanted(t router.Topology, c api.Goal) (router.Topology, error) {
+	if c.Op == api.Apply {
 		if c.Topology == nil {
 			return t, errors.New(`apply needs a "topology"`)
 		}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
 	"ringproxy/internal/secret"
 	"ringproxy/ring"
@@ -28,14 +29,14 @@ func live() router.Topology {
 }
 
 // file returns the change that applies an export of live, edited.
-func file(edit func(t *router.Topology, p *router.Pool)) Change {
+func file(edit func(t *router.Topology, p *router.Pool)) api.Goal {
 	t := config.Masked(live())
 	t.Cluster, t.Version, t.Pools[0] = "", 0, fresh(t.Pools[0])
 	edit(&t, &t.Pools[0])
-	return Change{Op: Apply, Topology: &t}
+	return api.Goal{Op: api.Apply, Topology: &t}
 }
 
-func mustMake(t *testing.T, live router.Topology, c Change) *Plan {
+func mustMake(t *testing.T, live router.Topology, c api.Goal) *Plan {
 	t.Helper()
 	p, err := Make(live, c)
 	if err != nil {
@@ -56,16 +57,16 @@ func (p *Plan) result(live router.Topology) router.Topology {
 func TestPlans(t *testing.T) {
 	tests := []struct {
 		name        string
-		change      Change
+		change      api.Goal
 		summary     string
 		moves       int
 		destructive bool
 	}{
-		{"add", Change{Op: AddNode, Node: "c", Addr: "h:3"}, "pool p: add node c at h:3 with weight 1", 1, false},
-		{"remove", Change{Op: RemoveNode, Node: "b"}, "pool p: remove node b at h:2", 1, true},
-		{"replace", Change{Op: ReplaceNode, Node: "a", Addr: "h:3"}, "pool p: node a: server h:1 (replicas h:11) -> h:3", 1, true},
-		{"ketama takes its own hash", Change{Op: SetDistribution, Distribution: ring.Ketama}, "pool p: distribution ring -> ketama|pool p: hash xxhash -> fnv1a_64", 1, true},
-		{"only the hash", Change{Op: SetDistribution, Distribution: ring.VirtualNodes, Hash: "md5"}, "pool p: hash xxhash -> md5", 1, true},
+		{"add", api.Goal{Op: api.AddNode, Node: "c", Addr: "h:3"}, "pool p: add node c at h:3 with weight 1", 1, false},
+		{"remove", api.Goal{Op: api.RemoveNode, Node: "b"}, "pool p: remove node b at h:2", 1, true},
+		{"replace", api.Goal{Op: api.ReplaceNode, Node: "a", Addr: "h:3"}, "pool p: node a: server h:1 (replicas h:11) -> h:3", 1, true},
+		{"ketama takes its own hash", api.Goal{Op: api.SetDistribution, Distribution: ring.Ketama}, "pool p: distribution ring -> ketama|pool p: hash xxhash -> fnv1a_64", 1, true},
+		{"only the hash", api.Goal{Op: api.SetDistribution, Distribution: ring.VirtualNodes, Hash: "md5"}, "pool p: hash xxhash -> md5", 1, true},
 		{"an export", file(func(*router.Topology, *router.Pool) {}), "", 0, false},
 		{"nodes in another order", file(func(_ *router.Topology, p *router.Pool) { p.Nodes[0], p.Nodes[1] = p.Nodes[1], p.Nodes[0] }), "", 0, false},
 		{"defaults spelt out", file(func(_ *router.Topology, p *router.Pool) { p.Distribution, p.Hash, p.VNodes = "ring", "xxhash", 2048 }), "", 0, false},
@@ -99,23 +100,23 @@ func TestPlans(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	tests := []struct {
-		change Change
+		change api.Goal
 		want   string
 	}{
-		{Change{Op: "grow"}, `unknown op "grow"`},
-		{Change{Op: Apply}, `needs a "topology"`},
-		{Change{Op: RemoveNode, Pool: "q", Node: "a"}, `no pool "q"`},
-		{Change{Op: RemoveNode, Node: "h:2"}, `its node's name is "b"`},
-		{Change{Op: RemoveNode, Node: "b", IfVersion: 6}, "version 6, now 7"},
-		{Change{Op: AddNode, Node: "b", Addr: "h:3"}, "replace-node"},
-		{Change{Op: AddNode, Node: "b", Addr: "h:2", Weight: new(2)}, "another weight"},
-		{Change{Op: AddNode, Node: "c", Addr: "h:11"}, `belongs to node "a"`},
-		{Change{Op: AddNode, Node: "c", Addr: "h:3", Weight: new(-1)}, "weight"},
-		{Change{Op: ReplaceNode, Node: "z", Addr: "h:3"}, "the nodes are a, b"},
-		{Change{Op: ReplaceNode, Node: "a", Addr: "h:11"}, "proxyctl failover a"},
-		{Change{Op: ReplaceNode, Node: "a", Addr: "h:3", Replicas: []string{"h:1"}}, "until the move ends"},
-		{Change{Op: SetDistribution, Distribution: ring.Random}, "unknown distribution"},
-		{Change{Op: SetDistribution, Distribution: ring.Modulo, Hash: "sha9"}, "sha9"},
+		{api.Goal{Op: "grow"}, `unknown op "grow"`},
+		{api.Goal{Op: api.Apply}, `needs a "topology"`},
+		{api.Goal{Op: api.RemoveNode, Pool: "q", Node: "a"}, `no pool "q"`},
+		{api.Goal{Op: api.RemoveNode, Node: "h:2"}, `its node's name is "b"`},
+		{api.Goal{Op: api.RemoveNode, Node: "b", IfVersion: 6}, "version 6, now 7"},
+		{api.Goal{Op: api.AddNode, Node: "b", Addr: "h:3"}, "replace-node"},
+		{api.Goal{Op: api.AddNode, Node: "b", Addr: "h:2", Weight: new(2)}, "another weight"},
+		{api.Goal{Op: api.AddNode, Node: "c", Addr: "h:11"}, `belongs to node "a"`},
+		{api.Goal{Op: api.AddNode, Node: "c", Addr: "h:3", Weight: new(-1)}, "weight"},
+		{api.Goal{Op: api.ReplaceNode, Node: "z", Addr: "h:3"}, "the nodes are a, b"},
+		{api.Goal{Op: api.ReplaceNode, Node: "a", Addr: "h:11"}, "proxyctl failover a"},
+		{api.Goal{Op: api.ReplaceNode, Node: "a", Addr: "h:3", Replicas: []string{"h:1"}}, "until the move ends"},
+		{api.Goal{Op: api.SetDistribution, Distribution: ring.Random}, "unknown distribution"},
+		{api.Goal{Op: api.SetDistribution, Distribution: ring.Modulo, Hash: "sha9"}, "sha9"},
 		{file(func(_ *router.Topology, p *router.Pool) {
 			p.Protocol, p.Password, p.Nodes = router.Memcached, "", p.Nodes[1:]
 		}), "another name"},
@@ -138,16 +139,16 @@ func TestEditKeepsTheClustersState(t *testing.T) {
 }
 
 func TestWhileAMoveRuns(t *testing.T) {
-	add, moving := Change{Op: AddNode, Node: "c", Addr: "h:3", IfVersion: 7}, live()
+	add, moving := api.Goal{Op: api.AddNode, Node: "c", Addr: "h:3", IfVersion: 7}, live()
 	moving.Pools[0].Move = &router.Move{To: mustMake(t, moving, add).Moves[0].To}
 	moving.Pools[0].LastMove, moving.Version = &router.MoveRecord{Number: 1}, 8
 
 	if p := mustMake(t, moving, add); len(p.Moves) != 1 || !p.Moves[0].Running {
 		t.Errorf("a repeat plans %+v, not to wait for the move", p.Moves)
 	}
-	for _, c := range []Change{
-		{Op: RemoveNode, Node: "b"},
-		{Op: RemoveNode, Node: "c"},
+	for _, c := range []api.Goal{
+		{Op: api.RemoveNode, Node: "b"},
+		{Op: api.RemoveNode, Node: "c"},
 		file(func(*router.Topology, *router.Pool) {}),
 		file(func(_ *router.Topology, p *router.Pool) { p.Name, p.Password = "q", "" }),
 	} {
@@ -159,8 +160,8 @@ func TestWhileAMoveRuns(t *testing.T) {
 
 func TestANewNodeTakesSlotsAndNoOthersMove(t *testing.T) {
 	before := live()
-	before = mustMake(t, before, Change{Op: SetDistribution, Distribution: ring.Slots}).result(before)
-	after := mustMake(t, before, Change{Op: AddNode, Node: "c", Addr: "h:3"}).result(before)
+	before = mustMake(t, before, api.Goal{Op: api.SetDistribution, Distribution: ring.Slots}).result(before)
+	after := mustMake(t, before, api.Goal{Op: api.AddNode, Node: "c", Addr: "h:3"}).result(before)
 	from, _ := router.NewLocator(before.Pools[0].Placement)
 	to, _ := router.NewLocator(after.Pools[0].Placement)
 	for i := range 1000 {
@@ -170,7 +171,7 @@ func TestANewNodeTakesSlotsAndNoOthersMove(t *testing.T) {
 	}
 	withoutTable := after.Clone()
 	withoutTable.Pools[0].Slots = nil
-	if p := mustMake(t, after, Change{Op: Apply, Topology: &withoutTable}); p.hasNewWork() {
+	if p := mustMake(t, after, api.Goal{Op: api.Apply, Topology: &withoutTable}); p.hasNewWork() {
 		t.Errorf("a file without a slot table would %q", p.Summary)
 	}
 }
@@ -194,7 +195,7 @@ func TestEverySettingIsCompared(t *testing.T) {
 			default:
 				value.SetInt(5)
 			}
-			if p := new(Plan); p.reach(live(), want, Change{Op: Apply}) != nil || p.Edit == nil {
+			if p := new(Plan); p.reach(live(), want, api.Goal{Op: api.Apply}) != nil || p.Edit == nil {
 				t.Errorf("a change of %s goes unnoticed", field.Name)
 			}
 		}
@@ -208,7 +209,7 @@ func FuzzMake(f *testing.F) {
 	f.Add([]byte(`{"op":"add-node","node":"c","addr":"h:3","weight":2,"replicas":["h:4"]}`))
 	f.Add([]byte(`{"op":"set-distribution","distribution":"ketama","hash":"md5"}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var c Change
+		var c api.Goal
 		if json.Unmarshal(data, &c) != nil {
 			return
 		}

@@ -5,12 +5,13 @@ import (
 	"reflect"
 	"slices"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/router"
 )
 
 // reach fills in the work that takes live to want. What the cluster keeps for
 // itself, such as epochs and ejections, always comes from live.
-func (p *Plan) reach(live, want router.Topology, c Change) error {
+func (p *Plan) reach(live, want router.Topology, c api.Goal) error {
 	edit, edited := live.Clone(), false
 	edit.VIP, edit.Limits, edit.Pools = want.VIP, want.Limits, nil
 	for _, d := range differences(topologySettings, &live, &want) {
@@ -37,7 +38,7 @@ func (p *Plan) reach(live, want router.Topology, c Change) error {
 			continue
 		}
 		pool, changed, err := p.editPool(*old, &wanted)
-		if err == nil && (c.Op == Apply || c.Pool == "" || c.Pool == pool.Name) {
+		if err == nil && (c.Op == api.Apply || c.Pool == "" || c.Pool == pool.Name) {
 			err = p.movePool(&pool, wanted.Placement)
 		}
 		if err != nil {

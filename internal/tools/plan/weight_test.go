@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
@@ -22,7 +23,7 @@ func withDrainedNode(t *testing.T, distribution string) router.Topology {
 }
 
 func planRequest(t *testing.T, live router.Topology, request string) (*plan.Plan, error) {
-	var c plan.Change
+	var c api.Goal
 	if err := json.Unmarshal([]byte(request), &c); err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +84,7 @@ func TestNodeStaysDrainedThroughOtherChanges(t *testing.T) {
 	if err != nil || !p.Moves[0].To.Node("c").Drained {
 		t.Errorf("replace-node: %+v, %v", p, err)
 	}
-	if p, err = plan.Make(live, plan.Change{Op: plan.Apply, Topology: &live}); err != nil || p.Summary != nil {
+	if p, err = plan.Make(live, api.Goal{Op: api.Apply, Topology: &live}); err != nil || p.Summary != nil {
 		t.Errorf("apply of the same: %+v, %v", p, err)
 	}
 }

@@ -4,13 +4,14 @@ import (
 	"reflect"
 	"testing"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
 	"ringproxy/internal/tools/remap"
 	"ringproxy/router"
 )
 
 func TestDrainedNodeCountsForNothing(t *testing.T) {
-	measure := func(nodes ...router.Node) *remap.Report {
+	measure := func(nodes ...router.Node) *api.Remapping {
 		pool := config.NewPool("p", router.Redis, ":1", nodes...)
 		after, err := remap.Edit(&pool, []string{"d"}, nil, 1)
 		if err != nil {

@@ -8,56 +8,17 @@ import (
 	"fmt"
 	"slices"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
 
-// Report compares the distributions for one change. Shares run from 0 to 1.
-type Report struct {
-	Pool        string `json:"pool"`
-	NodesBefore int    `json:"nodes_before"`
-	NodesAfter  int    `json:"nodes_after"`
-	Keys        int    `json:"keys"`
-	// Least is the share that must move if every node is to hold exactly its
-	// weight's worth, before and after.
-	Least         float64  `json:"least"`
-	Distributions []Result `json:"distributions"`
-}
-
-// Result is what the change does under one distribution.
-type Result struct {
-	Distribution ring.Distribution `json:"distribution"`
-	Hash         string            `json:"hash"`
-	// Current marks the pool's own distribution.
-	Current bool    `json:"current"`
-	Moved   float64 `json:"moved"`
-	// Busiest is the highest Load of any node.
-	Busiest float64 `json:"busiest"`
-	Nodes   []Share `json:"nodes"`
-	// Paths has the keys that Measure was asked to follow.
-	Paths []Path `json:"paths,omitempty"`
-}
-
-// Path is the node of a key before and after the change.
-type Path struct {
-	From string `json:"from"`
-	To   string `json:"to"`
-}
-
-// Share is one node's part of the keys after the change.
-type Share struct {
-	Name  string  `json:"name"`
-	Share float64 `json:"share"`
-	// Load is Share over the share that the node's weight calls for.
-	Load float64 `json:"load"`
-}
-
 // Measure reports on giving a pool other nodes. The pool's own distribution
 // keeps its settings and comes first; the others have their defaults, and are
 // left out if the pool's weights are too large for them. Each result has a Path
 // for each key in follow. Drained nodes are left out.
-func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte) (*Report, error) {
+func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte) (*api.Remapping, error) {
 	had, nodes := router.Undrained(pool.Nodes), router.Undrained(nodes)
 	var trials []*trial
 	for _, d := range []ring.Distribution{ring.VirtualNodes, ring.Ketama, ring.Slots, ring.Modulo} {
@@ -72,7 +33,7 @@ func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte
 		}
 	}
 
-	report := &Report{Pool: pool.Name, NodesBefore: len(had), NodesAfter: len(nodes), Least: least(had, nodes)}
+	report := &api.Remapping{Pool: pool.Name, NodesBefore: len(had), NodesAfter: len(nodes), Least: least(had, nodes)}
 	for key, err := range keys {
 		if err != nil {
 			return nil, err
@@ -91,7 +52,7 @@ func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte
 		result.Current = result.Distribution == pool.Distribution
 		for _, key := range follow {
 			key = pool.StoredKey(key)
-			result.Paths = append(result.Paths, Path{t.from.Nodes[t.before.Owner(key)].Name, t.to.Nodes[t.after.Owner(key)].Name})
+			result.Paths = append(result.Paths, api.KeyPath{From: t.from.Nodes[t.before.Owner(key)].Name, To: t.to.Nodes[t.after.Owner(key)].Name})
 		}
 		report.Distributions = append(report.Distributions, result)
 	}
@@ -125,12 +86,12 @@ func (t *trial) count(key []byte) {
 	}
 }
 
-func (t *trial) result(keys int) Result {
-	r := Result{Distribution: t.to.Distribution, Hash: t.to.Hash, Moved: float64(t.moved) / float64(keys)}
+func (t *trial) result(keys int) api.RemapResult {
+	r := api.RemapResult{Distribution: t.to.Distribution, Hash: t.to.Hash, Moved: float64(t.moved) / float64(keys)}
 	fair := fairShares(t.to.Nodes)
 	for i, n := range t.to.Nodes {
 		share := float64(t.held[i]) / float64(keys)
-		r.Nodes = append(r.Nodes, Share{n.Name, share, share / fair[n.Name]})
+		r.Nodes = append(r.Nodes, api.NodeShare{Name: n.Name, Share: share, Load: share / fair[n.Name]})
 		r.Busiest = max(r.Busiest, share/fair[n.Name])
 	}
 	return r

@@ -7,12 +7,14 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"ringproxy/internal/admin/api"
 )
 
 const barWidth = 30
 
-// String lays the report out for a terminal.
-func (r *Report) String() string {
+// Text lays a report out for a terminal.
+func Text(r *api.Remapping) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Pool %s, from %d to %d nodes, measured on %s keys.\n\n", r.Pool, r.NodesBefore, r.NodesAfter, humanize.Comma(int64(r.Keys)))
 	fmt.Fprintf(&b, "%-16s  %-13s  %7s  %6s\n", "DISTRIBUTION", "HASH", "BUSIEST", "MOVED")
@@ -20,7 +22,7 @@ func (r *Report) String() string {
 	fmt.Fprintf(&b, row, "least possible", "", 1.0, 100*r.Least, bar(r.Least))
 	var tallest float64
 	for _, d := range r.Distributions {
-		fmt.Fprintf(&b, row, d.title(), d.Hash, d.Busiest, 100*d.Moved, bar(d.Moved))
+		fmt.Fprintf(&b, row, title(d), d.Hash, d.Busiest, 100*d.Moved, bar(d.Moved))
 		for _, n := range d.Nodes {
 			tallest = max(tallest, n.Share)
 		}
@@ -28,7 +30,7 @@ func (r *Report) String() string {
 
 	b.WriteString("\nEach node's keys afterwards, and that over its fair share:\n")
 	for _, d := range r.Distributions {
-		fmt.Fprintf(&b, "\n%s\n", d.title())
+		fmt.Fprintf(&b, "\n%s\n", title(d))
 		width := 0
 		for _, n := range d.Nodes {
 			width = max(width, utf8.RuneCountInString(n.Name))
@@ -40,7 +42,7 @@ func (r *Report) String() string {
 	return b.String()
 }
 
-func (r *Result) title() string {
+func title(r api.RemapResult) string {
 	if r.Current {
 		return string(r.Distribution) + " (current)"
 	}

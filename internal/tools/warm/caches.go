@@ -19,9 +19,9 @@ import (
 	"ringproxy/router"
 )
 
-var everything = keyspace.Reading{Largest: api.MaxValue, Dumps: true}
+var everything = router.Reading{Largest: api.MaxValue, Dumps: true}
 
-func emitAll(items []keyspace.Item, since time.Time, emit func(Entry) error) error {
+func emitAll(items []router.Item, since time.Time, emit func(Entry) error) error {
 	for _, item := range items {
 		if err := emit(Entry{Item: item, Since: since}); err != nil {
 			return err
@@ -32,10 +32,10 @@ func emitAll(items []keyspace.Item, since time.Time, emit func(Entry) error) err
 
 // FromPool is a Source of the keys with a prefix in a pool that the client's
 // proxies serve. progress hears how far the listing has come.
-func FromPool(client *api.Client, pool, prefix string, progress func(bulk.Progress)) Source {
+func FromPool(client *api.Client, pool, prefix string, progress func(api.Progress)) Source {
 	return func(ctx context.Context, emit func(Entry) error) error {
 		start := time.Now()
-		return client.Read(ctx, api.Read{Scope: api.Scope{Pool: pool}, Reading: everything, Prefix: prefix}, func(part bulk.Items) error {
+		return client.Read(ctx, api.Read{Scope: api.Scope{Pool: pool}, Reading: everything, Prefix: prefix}, func(part api.Items) error {
 			progress(part.Progress)
 			return emitAll(part.Items, start, emit)
 		})
@@ -53,7 +53,7 @@ type Server struct {
 
 // FromServer is FromPool for one server, which speaks the given protocol unless
 // its URL names another.
-func FromServer(server Server, protocol router.Protocol, prefix string, progress func(bulk.Progress)) (Source, error) {
+func FromServer(server Server, protocol router.Protocol, prefix string, progress func(api.Progress)) (Source, error) {
 	pool, err := server.pool(protocol)
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func FromServer(server Server, protocol router.Protocol, prefix string, progress
 		if err := reach(ctx, &pool); err != nil {
 			return err
 		}
-		return keys.Read(ctx, everything, 0, func(part bulk.Items) error {
+		return keys.Read(ctx, everything, 0, func(part api.Items) error {
 			progress(part.Progress)
 			return emitAll(part.Items, time.Now(), emit)
 		})

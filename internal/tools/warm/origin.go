@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/keyspace"
 	"ringproxy/internal/tools/remap"
+	"ringproxy/router"
 )
 
 const (
@@ -91,7 +91,7 @@ func Keys(list remap.Keys, prefix string) (source Source, count int64, err error
 	}
 	return func(_ context.Context, emit func(Entry) error) (err error) {
 		for i := 0; i < len(keys) && err == nil; i++ {
-			err = emit(Entry{Item: keyspace.Item{Key: keys[i]}})
+			err = emit(Entry{Item: router.Item{Key: keys[i]}})
 		}
 		return err
 	}, int64(len(keys)), nil

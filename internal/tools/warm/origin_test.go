@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/keyspace"
 	"ringproxy/internal/tools/remap"
+	"ringproxy/router"
 )
 
 // service answers requests without a socket.
@@ -33,8 +33,8 @@ func (fullPool) Has(_ context.Context, question api.Has) (has []bool, _ error) {
 	return has, nil
 }
 
-func (fullPool) Put(_ context.Context, put api.Put) ([]keyspace.Outcome, error) {
-	return make([]keyspace.Outcome, len(put.Items)), nil
+func (fullPool) Put(_ context.Context, put api.Put) ([]router.PutOutcome, error) {
+	return make([]router.PutOutcome, len(put.Items)), nil
 }
 
 func (s service) warm(t *testing.T, keys ...string) (Summary, error) {

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/keyspace"
+	"ringproxy/router"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 
 // Entry is an item on its way to the pool, or why there is none.
 type Entry struct {
-	keyspace.Item
+	router.Item
 	// Since is when the item's TTL began to run, or zero if that is on arrival.
 	Since time.Time
 	// Line is where a file has it.
@@ -46,7 +46,7 @@ type Source func(ctx context.Context, emit func(Entry) error) error
 // Pool is where the values go. api.Client is one.
 type Pool interface {
 	Has(context.Context, api.Has) ([]bool, error)
-	Put(context.Context, api.Put) ([]keyspace.Outcome, error)
+	Put(context.Context, api.Put) ([]router.PutOutcome, error)
 }
 
 // Job is one warm-up.
@@ -185,7 +185,7 @@ func (r *run) store(ctx context.Context, todo []Entry) error {
 }
 
 // unexpired returns the entries that have time left, and their items as of now.
-func (r *run) unexpired(entries []Entry) (live []Entry, items []keyspace.Item) {
+func (r *run) unexpired(entries []Entry) (live []Entry, items []router.Item) {
 	for _, e := range entries {
 		item := e.Item
 		if item.TTL > 0 && !e.Since.IsZero() {
@@ -201,7 +201,7 @@ func (r *run) unexpired(entries []Entry) (live []Entry, items []keyspace.Item) {
 }
 
 // count returns the entries to try again.
-func (r *run) count(entries []Entry, outcomes []keyspace.Outcome) (again []Entry) {
+func (r *run) count(entries []Entry, outcomes []router.PutOutcome) (again []Entry) {
 	for i, outcome := range outcomes[:min(len(outcomes), len(entries))] {
 		switch e := entries[i]; {
 		case outcome.Temporary:

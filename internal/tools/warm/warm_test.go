@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/keyspace"
 	"ringproxy/router"
 )
 
@@ -19,10 +18,10 @@ type downPool struct {
 	puts  []api.Put
 }
 
-func (p *downPool) Put(_ context.Context, put api.Put) (outcomes []keyspace.Outcome, _ error) {
+func (p *downPool) Put(_ context.Context, put api.Put) (outcomes []router.PutOutcome, _ error) {
 	p.times, p.puts = append(p.times, time.Now()), append(p.puts, put)
 	for range put.Items {
-		outcomes = append(outcomes, keyspace.Outcome{Error: "down", Temporary: true})
+		outcomes = append(outcomes, router.PutOutcome{Error: "down", Temporary: true})
 	}
 	return outcomes, nil
 }
@@ -31,7 +30,7 @@ func TestRetriesBackOffAndDoNotProlongKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool, start := new(downPool), time.Now()
 		s, err := Job{Pool: pool, Rate: 1000, Retries: 6, Progress: func(Summary) {}}.Run(t.Context(), func(_ context.Context, emit func(Entry) error) error {
-			return emitAll([]keyspace.Item{{Key: []byte("a"), TTL: 60_000}, {Key: []byte("brief"), TTL: 20}}, start, emit)
+			return emitAll([]router.Item{{Key: []byte("a"), TTL: 60_000}, {Key: []byte("brief"), TTL: 20}}, start, emit)
 		})
 		if err != nil || s.Failed != 1 || s.Absent != 1 || len(pool.times) != 7 {
 			t.Fatalf("got %+v and %v after %d tries", s, err, len(pool.times))

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"ringproxy/ha/owner"
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/backend"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/keyspace"
@@ -57,7 +59,7 @@ func (c *check) review(ctx context.Context, n plan.Newcomer) (Review, error) {
 		err = fmt.Errorf("server %s has just restarted; try again", n.Addr)
 	}
 	if err == nil {
-		err = c.vetOwners(ctx, n.Pool, found)
+		err = owner.VetServer(ctx, c.cluster, n.Pool, found, c.TakeOver)
 	}
 	if err == nil {
 		err = c.vetMarkers(found)
@@ -70,7 +72,8 @@ func (c *check) review(ctx context.Context, n plan.Newcomer) (Review, error) {
 	case !c.Flush:
 		return Review{}, fmt.Errorf("server %s is not empty: it has %v; check the address, or pass --flush to erase them", n.Addr, found.Keys)
 	}
-	return Review{Erasures: []Erasure{{Consent: found.Consent(), Replicas: int(info.Int("connected_slaves")), act: empty}}}, nil
+	shown := api.Erasure{Consent: found.Consent(), Replicas: int(info.Int("connected_slaves"))}
+	return Review{Erasures: []Erasure{{Erasure: shown, act: empty}}}, nil
 }
 
 func unchecked(n plan.Newcomer, why string) Review {

@@ -4,7 +4,7 @@
 // operator has agreed to that very list:
 //
 //	review, err := intake.Check(ctx, live, p.Newcomers, intake.Options{Flush: true})
-//	// Show review.Erasures; the operator sends them back as consents.
+//	// Show review.Shown(); the operator sends them back as consents.
 //	err = review.Erase(ctx, log, consents)
 package intake
 
@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/erase"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
@@ -34,22 +35,10 @@ type Options struct {
 	TakeOver bool
 }
 
-// Erasure is a server that must be emptied before the change is made.
+// Erasure is what an operator is shown of a server that must be emptied, and the act that empties it.
 type Erasure struct {
-	erase.Consent
-	// Replicas counts the servers that replicate it, and so lose the keys too.
-	Replicas int `json:"replicas,omitempty"`
-
+	api.Erasure
 	act erase.Empty
-}
-
-// String returns the sentence that an operator agrees to.
-func (e Erasure) String() string {
-	text := fmt.Sprintf("server %s: erase %v", e.Addr, e.Keys)
-	if e.Replicas > 0 {
-		text += fmt.Sprintf(", on it and on its replicas (%d)", e.Replicas)
-	}
-	return text
 }
 
 // Review is what a change would do to its newcomers.
@@ -57,6 +46,14 @@ type Review struct {
 	Erasures []Erasure
 	// Notes say what could not be checked.
 	Notes []string
+}
+
+// Shown returns the erasures as a plan lists them.
+func (r Review) Shown() (shown []api.Erasure) {
+	for _, e := range r.Erasures {
+		shown = append(shown, e.Erasure)
+	}
+	return shown
 }
 
 // Check fails if a newcomer cannot be let in. It erases nothing.
@@ -91,7 +88,7 @@ func Check(ctx context.Context, live router.Topology, newcomers []plan.Newcomer,
 
 // Erase empties the servers, provided that there is a consent for every one. It
 // returns those that it emptied, even if it then failed.
-func (r Review) Erase(ctx context.Context, log *slog.Logger, consents []erase.Consent) (emptied []string, err error) {
+func (r Review) Erase(ctx context.Context, log *slog.Logger, consents []router.Consent) (emptied []string, err error) {
 	proofs := make([]erase.Proof, len(r.Erasures))
 	for i, e := range r.Erasures {
 		if proofs[i], err = r.proof(e, consents); err != nil {
@@ -107,13 +104,13 @@ func (r Review) Erase(ctx context.Context, log *slog.Logger, consents []erase.Co
 	return emptied, nil
 }
 
-func (r Review) proof(e Erasure, consents []erase.Consent) (erase.Proof, error) {
+func (r Review) proof(e Erasure, consents []router.Consent) (erase.Proof, error) {
 	var lapsed error
 	for _, consent := range consents {
 		if consent.Addr != e.Addr {
 			continue
 		}
-		if lapsed = consent.Covers(erase.Contents{Addr: e.Addr, Identity: e.Identity, Keys: e.Keys}); lapsed == nil {
+		if lapsed = erase.CheckConsent(consent, erase.Contents{Addr: e.Addr, Identity: e.Identity, Keys: e.Keys}); lapsed == nil {
 			return erase.Agreed(consent), nil
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"ringproxy/integration/testbed"
+	"ringproxy/internal/admin/intake"
 	"ringproxy/internal/config"
 	"ringproxy/internal/erase"
-	"ringproxy/internal/intake"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
@@ -26,11 +26,11 @@ func TestFlushOfANewPrimarySparesWhatIsNotThePools(t *testing.T) {
 	for _, tt := range []struct {
 		name            string
 		own, neighbours []int
-		erased, left    erase.Counts
+		erased, left    router.KeyCounts
 		refusal         string
 	}{
-		{name: "its own list", own: []int{0, 1}, erased: erase.Counts{1: 1}, left: erase.Counts{3: 1, 5: 1}},
-		{name: "a neighbour's list", neighbours: []int{2, 3}, erased: erase.Counts{1: 1, 5: 1}, left: erase.Counts{3: 1}},
+		{name: "its own list", own: []int{0, 1}, erased: router.KeyCounts{1: 1}, left: router.KeyCounts{3: 1, 5: 1}},
+		{name: "a neighbour's list", neighbours: []int{2, 3}, erased: router.KeyCounts{1: 1, 5: 1}, left: router.KeyCounts{3: 1}},
 		{name: "both have a database", own: []int{1, 3}, neighbours: []int{2, 3}, refusal: "would share a database"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -52,7 +52,7 @@ func TestFlushOfANewPrimarySparesWhatIsNotThePools(t *testing.T) {
 			if err != nil || len(review.Erasures) != 1 || !maps.Equal(review.Erasures[0].Keys, tt.erased) {
 				t.Fatalf("got %v, %v; want to erase %v", review.Erasures, err, tt.erased)
 			}
-			_, err = review.Erase(t.Context(), slog.New(slog.DiscardHandler), []erase.Consent{review.Erasures[0].Consent})
+			_, err = review.Erase(t.Context(), slog.New(slog.DiscardHandler), []router.Consent{review.Erasures[0].Consent})
 			testbed.Must(t, err)
 			if found, err := erase.Survey(t.Context(), &pool, node.Addr); err != nil || !maps.Equal(found.Keys, tt.left) {
 				t.Errorf("left %v, %v; want %v", found.Keys, err, tt.left)
