@@ -52,7 +52,7 @@ func follow(cmd *cobra.Command, client *api.Client, m api.Move) (api.Move, error
 		next, err := client.Move(ctx, m.Pool)
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
-		} else if err != nil && time.Since(heard) < electionPatience {
+		} else if err != nil && time.Since(heard) < electionWaitLimit {
 			continue // the proxy may be restarting
 		}
 		if err != nil {

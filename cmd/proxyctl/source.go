@@ -15,12 +15,12 @@ import (
 	"ringproxy/router"
 )
 
-// electionPatience is how long a command waits for the proxies to have a leader.
-const electionPatience = 10 * time.Second
+// electionWaitLimit is how long a command waits for the proxies to have a leader.
+const electionWaitLimit = 10 * time.Second
 
 // client returns a client for the proxies that the flags name.
 func (a *app) client() (*api.Client, error) {
-	client := &api.Client{Patience: electionPatience}
+	client := &api.Client{LeaderWait: electionWaitLimit}
 	for _, addr := range a.addrs {
 		addr = strings.TrimSpace(addr)
 		if _, _, err := net.SplitHostPort(addr); err != nil && !strings.Contains(addr, "://") {

@@ -107,7 +107,7 @@ func (a *app) watch(ctx context.Context, client *api.Client, interval time.Durat
 	defer fmt.Print(leaveScreen)
 	resized := make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
-	client.Patience = 0
+	client.LeaderWait = 0
 	for notice, ticks := "", time.Tick(interval); ; {
 		_, height, _ := term.GetSize(int(os.Stdout.Fd()))
 		fmt.Print(cursorHome, eraseLine, strings.Join(fitView(view, notice, height), "\r\n"+eraseLine), eraseBelow)

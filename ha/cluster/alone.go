@@ -22,7 +22,7 @@ func (c *Cluster) startAlone(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.view.adopt(first); err != nil {
+	if err := c.local.adopt(first); err != nil {
 		return err
 	}
 	a := &alone{c, make(chan struct{}, 1)}
@@ -48,13 +48,13 @@ func (a *alone) Commit(ctx context.Context, change func(*router.Topology) error)
 		return router.Topology{}, err
 	}
 	defer done()
-	old := a.view.now().known
+	old := a.local.now().known
 	next, err := old.changed(change)
 	if err != nil {
 		return router.Topology{}, err
 	}
 	next.Former = nil // there is nobody to fence
-	table, err := a.view.compile(next)
+	table, err := a.local.compile(next)
 	if err != nil {
 		return router.Topology{}, err
 	}
@@ -64,7 +64,7 @@ func (a *alone) Commit(ctx context.Context, change func(*router.Topology) error)
 	if err := a.config.Proxy.Apply(table); err != nil {
 		return router.Topology{}, errors.Join(err, a.save(old))
 	}
-	a.view.publish(&sight{known: next, table: table})
+	a.local.publish(&servedState{known: next, table: table})
 	return next.Topology.Clone(), nil
 }
 

@@ -12,9 +12,9 @@ const (
 	beatInterval = 200 * time.Millisecond
 	// silentAfter is how long a member may take over a beat.
 	silentAfter = time.Second
-	// connectPatience is allowed instead where a call needs a new connection. On
+	// connectWaitLimit is allowed instead where a call needs a new connection. On
 	// an overloaded host, handshakes that are cut short only add to the load.
-	connectPatience = 4 * time.Second
+	connectWaitLimit = 4 * time.Second
 )
 
 // follower is what the leader knows of one member at one address. The leader
@@ -138,11 +138,11 @@ func (l *leader) keepBeating(f *follower) {
 func (l *leader) beat(f *follower) (again bool) {
 	sent := time.Now()
 	b := l.compose(f)
-	patience := silentAfter
+	waitLimit := silentAfter
 	if b.Participant == "" {
-		patience = connectPatience
+		waitLimit = connectWaitLimit
 	}
-	ctx, cancel := context.WithTimeout(f.ctx, patience)
+	ctx, cancel := context.WithTimeout(f.ctx, waitLimit)
 	defer cancel()
 	var e echo
 	var err error

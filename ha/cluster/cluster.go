@@ -50,7 +50,7 @@ type Cluster struct {
 	log         *slog.Logger
 	id          string
 	participant string
-	view        *view
+	local       *localState
 	dir         *dataDir   // nil in memory
 	peers       *peer.Node // nil without Config.Peer
 	// newestFormat is router.NewestFormat, but in tests of upgrades.
@@ -109,7 +109,7 @@ func New(config Config) (_ *Cluster, err error) {
 		return nil, err
 	}
 	c.participant = c.id + "/" + nonce()
-	c.view = newView(config.Proxy, router.Options{Participant: c.participant, Leased: c.peers != nil})
+	c.local = newLocalState(config.Proxy, router.Options{Participant: c.participant, Leased: c.peers != nil})
 	c.HandleLeader(methodRemove, c.answerRemove)
 	return c, nil
 }
@@ -229,8 +229,8 @@ func (c *Cluster) Table() *router.Table {
 
 // Watch returns Table, and a channel that is closed when there is a newer one.
 func (c *Cluster) Watch() (*router.Table, <-chan struct{}) {
-	changed := c.view.tableChanged.wait()
-	return c.view.now().table, changed
+	changed := c.local.tableChanged.wait()
+	return c.local.now().table, changed
 }
 
 // Topology returns a copy of the topology that the proxy serves.

@@ -47,8 +47,8 @@ type echo struct {
 
 func (m *member) answerBeat(_ context.Context, b beat) (echo, error) {
 	m.shutOutOlder(b.State)
-	before := m.view.now()
-	if err := m.view.adopt(b.State); err != nil && (before.err == nil || before.err.Error() != err.Error()) {
+	before := m.local.now()
+	if err := m.local.adopt(b.State); err != nil && (before.err == nil || before.err.Error() != err.Error()) {
 		m.log.Error("cannot serve the cluster's topology; retrying", "error", err)
 	}
 	if b.Roster != nil {
@@ -57,7 +57,7 @@ func (m *member) answerBeat(_ context.Context, b beat) (echo, error) {
 	if b.Participant == m.participant {
 		m.takeLease(b.Serial, m.born.Add(b.Until))
 	}
-	now := m.view.now()
+	now := m.local.now()
 	e := echo{
 		Participant: m.participant, Stamp: time.Since(m.born),
 		Term: m.raft.CurrentTerm(), LastIndex: m.raft.LastIndex(),
@@ -77,10 +77,10 @@ type drain struct {
 // answerDrain returns this participant once nothing of the pool is in flight
 // from before the state, and a restart would not take it back to before either.
 func (m *member) answerDrain(ctx context.Context, d drain) (string, error) {
-	if err := m.view.changed.until(ctx, func() bool { return m.view.now().known.serial() >= d.Serial }); err != nil {
+	if err := m.local.changed.until(ctx, func() bool { return m.local.now().known.serial() >= d.Serial }); err != nil {
 		return "", err
 	}
-	now := m.view.now()
+	now := m.local.now()
 	if now.err != nil {
 		return "", now.err
 	}
@@ -168,7 +168,7 @@ func (m *member) hastenElection() {
 }
 
 func (m *member) announce(to raft.ServerAddress) {
-	ctx, cancel := context.WithTimeout(m.ctx, connectPatience)
+	ctx, cancel := context.WithTimeout(m.ctx, connectWaitLimit)
 	defer cancel()
 	var removed bool
 	err := m.peers.Call(ctx, target(to), methodAnnounce, announcement{m.name, m.advertised(), m.newestFormat}, &removed)

@@ -102,7 +102,7 @@ func (l *leader) catchUp() error {
 		return err
 	}
 	newest := m.machine.state.Load()
-	if known := m.view.now().known; known.serial() > newest.serial() {
+	if known := m.local.now().known; known.serial() > newest.serial() {
 		if err := l.replicate(newest, known); err != nil {
 			return err
 		}

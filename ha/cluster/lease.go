@@ -62,7 +62,7 @@ func (m *member) extendLease(pool *router.Pool, until time.Time) {
 // takeLease accepts a leader's word that the state with that serial may be
 // served until the given time.
 func (m *member) takeLease(serial uint64, until time.Time) {
-	now := m.view.now()
+	now := m.local.now()
 	if now.table == nil || now.known.Serial != serial {
 		return
 	}
@@ -102,7 +102,7 @@ func (m *member) leaseByMarkers() {
 			continue
 		}
 		next = markerRetry
-		markers.keepOnly(m.view.now().known)
+		markers.keepOnly(m.local.now().known)
 		for _, routes := range table.Pools {
 			pool := routes.Pool
 			if !m.wantsMarkers(pool) {
@@ -119,7 +119,7 @@ func (m *member) leaseByMarkers() {
 }
 
 func (m *member) wantsMarkers(pool *router.Pool) (wanted bool) {
-	if newest := m.view.now().known.Topology.Pool(pool.Name); newest == nil || newest.Epoch != pool.Epoch {
+	if newest := m.local.now().known.Topology.Pool(pool.Name); newest == nil || newest.Epoch != pool.Epoch {
 		return false
 	}
 	m.updateLease(pool, func(lease *poolLease) {

@@ -182,7 +182,7 @@ func TestServersThatLeftThePoolFenceToo(t *testing.T) {
 	if cut.fake.serves(old) {
 		t.Error("the proxy still serves from the old server")
 	}
-	testbed.Eventually(t, "the old server to be forgotten", func() bool { return len(others[0].view.now().known.Former) == 0 })
+	testbed.Eventually(t, "the old server to be forgotten", func() bool { return len(others[0].local.now().known.Former) == 0 })
 }
 
 func TestFenceKeepsTheFirstPostThatCoversAnEpoch(t *testing.T) {

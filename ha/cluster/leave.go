@@ -94,7 +94,7 @@ func (c *Cluster) answerRemove(ctx context.Context, leading ha.Leader, decode fu
 
 func (l *leader) remove(id string) (found bool, err error) {
 	// A new leader may still be connecting to a proxy, which is no sign that it is silent.
-	calling, cancel := context.WithTimeout(l.ctx, connectPatience)
+	calling, cancel := context.WithTimeout(l.ctx, connectWaitLimit)
 	defer cancel()
 	l.awaitRollCall(calling)
 	l.reshape.Lock()

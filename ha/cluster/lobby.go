@@ -18,10 +18,10 @@ import (
 const (
 	lobbyPoll = 100 * time.Millisecond
 	// joinTimeout bounds one attempt to join.
-	joinTimeout = 4 * connectPatience
+	joinTimeout = 4 * connectWaitLimit
 	// pledgeTime is how long a proxy waits for the founder that it has backed.
 	// It leaves that one time to count its backers and be met again.
-	pledgeTime = 3 * connectPatience
+	pledgeTime = 3 * connectWaitLimit
 	// lobbyReminder is how often a proxy says what it is waiting for.
 	lobbyReminder = 10 * time.Second
 )
@@ -153,7 +153,7 @@ func (b *lobby) enter(ctx context.Context) error {
 }
 
 func (b *lobby) found(first *state) error {
-	if err := b.view.adopt(first); err != nil {
+	if err := b.local.adopt(first); err != nil {
 		return err
 	}
 	return b.enlist(func(r *record) { r.Lineage, r.Founder, r.State = nonce(), true, first })
@@ -201,7 +201,7 @@ func (b *lobby) try(ctx context.Context) error {
 
 // meet returns the other proxies that answer, and why some do not.
 func (b *lobby) meet(ctx context.Context) ([]card, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectPatience)
+	ctx, cancel := context.WithTimeout(ctx, connectWaitLimit)
 	defer cancel()
 	cards, failures := make([]card, len(b.config.Join)), make([]error, len(b.config.Join))
 	var calls sync.WaitGroup
@@ -269,7 +269,7 @@ func (b *lobby) tryFounding(ctx context.Context, others []card, absent error) er
 	} else if err != nil {
 		return hopeless{err}
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectPatience)
+	ctx, cancel := context.WithTimeout(ctx, connectWaitLimit)
 	defer cancel()
 	backed, _ := b.answerPledge(ctx, self)
 	backers := 1

@@ -57,7 +57,7 @@ func (c *Cluster) startMember(ctx context.Context) error {
 	}
 	stored := c.dir.read()
 	c.shutOutOlder(stored.State)
-	if err := c.view.adopt(stored.State); err != nil {
+	if err := c.local.adopt(stored.State); err != nil {
 		return err
 	}
 	m, err := c.startRaft(stored)
@@ -157,10 +157,10 @@ func (m *member) replicatesTo(at raft.ServerAddress) bool {
 // awaitWelcome waits for a new member's first topology, and then briefly for
 // its lease and its vote, so that a proxy that has started can be counted on.
 func (m *member) awaitWelcome(ctx context.Context) error {
-	if err := m.view.changed.until(ctx, func() bool { return m.view.now().known != nil }); err != nil {
+	if err := m.local.changed.until(ctx, func() bool { return m.local.now().known != nil }); err != nil {
 		return err
 	}
-	if err := m.view.now().err; err != nil {
+	if err := m.local.now().err; err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(2 * leaseTime); time.Now().Before(deadline); {
@@ -192,12 +192,12 @@ func (m *member) followLeadership() {
 	}
 }
 
-// saveStates keeps the data directory up with the view, off the path that
+// saveStates keeps the data directory up with the local state, off the path that
 // releases held requests.
 func (m *member) saveStates() {
 	failing := false
-	for m.view.changed.until(m.ctx, func() bool { return m.view.now().known.serial() > m.dir.read().State.serial() }) == nil {
-		err := m.dir.update(func(r *record) { r.State = m.view.now().known })
+	for m.local.changed.until(m.ctx, func() bool { return m.local.now().known.serial() > m.dir.read().State.serial() }) == nil {
+		err := m.dir.update(func(r *record) { r.State = m.local.now().known })
 		if err != nil && !failing {
 			m.log.Error("cannot save the topology, so changes wait for this proxy's lease to end", "error", err,
 				"remedy", "check the free space and the permissions of its --data-dir")

@@ -203,7 +203,7 @@ func (l *leader) admit(a announcement) (refusal string, err error) {
 
 // reach checks that a proxy is at an address at this moment.
 func (l *leader) reach(name raft.ServerID, addr string) error {
-	ctx, cancel := context.WithTimeout(l.ctx, connectPatience)
+	ctx, cancel := context.WithTimeout(l.ctx, connectWaitLimit)
 	defer cancel()
 	defer l.m.peers.Forget(peer.Target{Addr: addr})
 	var there card

@@ -12,8 +12,8 @@ const (
 	// slowToBuild is the number of points from which rings take a noticeable
 	// part of a lease to build. A ring of 64 nodes has as many.
 	slowToBuild = 1 << 17
-	// preparePatience bounds the wait for the members to build them.
-	preparePatience = 5 * time.Second
+	// prepareWaitLimit bounds the wait for the members to build them.
+	prepareWaitLimit = 5 * time.Second
 )
 
 // prepare has the members build the large rings of a state before it is
@@ -21,11 +21,11 @@ const (
 // member that was still building would pause its requests. One that fails here
 // builds its rings then.
 func (l *leader) prepare(next *state) error {
-	table, err := l.m.view.prepare(next.Topology)
+	table, err := l.m.local.prepare(next.Topology)
 	if err != nil || table.Built < slowToBuild {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(l.ctx, preparePatience)
+	ctx, cancel := context.WithTimeout(l.ctx, prepareWaitLimit)
 	defer cancel()
 	var calls sync.WaitGroup
 	defer calls.Wait()
@@ -40,15 +40,15 @@ func (l *leader) prepare(next *state) error {
 }
 
 func (m *member) answerPrepare(_ context.Context, t router.Topology) (struct{}, error) {
-	_, err := m.view.prepare(t)
+	_, err := m.local.prepare(t)
 	return struct{}{}, err
 }
 
 // prepare compiles a topology that may be committed next, and keeps its rings.
-func (v *view) prepare(t router.Topology) (*router.Table, error) {
-	options := v.options
-	options.Previous = v.now().table
+func (l *localState) prepare(t router.Topology) (*router.Table, error) {
+	options := l.options
+	options.Previous = l.now().table
 	table, err := router.Compile(t, options)
-	v.prepared.Store(table)
+	l.prepared.Store(table)
 	return table, err
 }

@@ -24,7 +24,7 @@ func TestPreparedRingsAreNotBuiltAgain(t *testing.T) {
 		{"another in its place", withNodes(2, "a", "c"), 2 * ring.DefaultVNodes},
 		{"a later one", withNodes(3, "a"), ring.DefaultVNodes},
 	} {
-		v := newView(nil, router.Options{})
+		v := newLocalState(nil, router.Options{})
 		if _, err := v.prepare(withNodes(2, "a", "b").Topology); err != nil {
 			t.Fatal(err)
 		}

@@ -88,8 +88,8 @@ func (s *settling) blocker(now time.Time) (*follower, time.Duration) {
 			return f, leaseTime
 		}
 		// One that answers is given time to, even if it could do no harm.
-		if patience := s.began.Add(leaseTime); f.inTouch() && patience.After(harmless) {
-			harmless = patience
+		if leaseEnd := s.began.Add(leaseTime); f.inTouch() && leaseEnd.After(harmless) {
+			harmless = leaseEnd
 		}
 		if harmless.After(now) {
 			return f, min(harmless.Sub(now), beatInterval)

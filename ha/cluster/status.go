@@ -51,7 +51,7 @@ type ProxyStatus struct {
 // Current reports whether the proxy serves the newest topology, on the word of
 // a leader within the last second. One that stands alone always does.
 func (c *Cluster) Current() bool {
-	now := c.view.now()
+	now := c.local.now()
 	if now.table == nil || now.err != nil || c.ctx.Err() != nil {
 		return false
 	}
@@ -103,7 +103,7 @@ func (c *Cluster) Peers() (addrs []string, changed <-chan struct{}) {
 
 // Status asks nobody: a follower has what the leader's last beat told it.
 func (c *Cluster) Status() Status {
-	now := c.view.now()
+	now := c.local.now()
 	self := ProxyStatus{ID: c.id, Voter: c.peers == nil, InTouch: true, Format: c.newestFormat}
 	self.Version, self.Error = now.served()
 	status := Status{ID: c.id, Version: self.Version, Leader: c.Leader(), Current: c.Current(), Proxies: []ProxyStatus{self}}
@@ -144,7 +144,7 @@ func (c *Cluster) Status() Status {
 func byID(a, b ProxyStatus) int { return cmp.Compare(a.ID, b.ID) }
 
 // served returns the version being served, and why it is not the newest.
-func (s *sight) served() (version uint64, problem string) {
+func (s *servedState) served() (version uint64, problem string) {
 	if s.table != nil {
 		version = s.table.Topology.Version
 	}

@@ -17,8 +17,8 @@ import (
 const (
 	keptSnapshots = 2
 	snapshotsDir  = "snapshots"
-	// lockPatience bounds the wait for a file that some other program has open.
-	lockPatience = time.Second
+	// lockWaitLimit bounds the wait for a file that some other program has open.
+	lockWaitLimit = time.Second
 )
 
 // store is Raft's log, votes and snapshots.
@@ -30,7 +30,7 @@ type store struct {
 func (d *dataDir) openLog(readOnly bool) (*raftboltdb.BoltStore, error) {
 	log, err := raftboltdb.New(raftboltdb.Options{
 		Path:        d.file(raftFile),
-		BoltOptions: &bbolt.Options{Timeout: lockPatience, ReadOnly: readOnly, PreLoadFreelist: true},
+		BoltOptions: &bbolt.Options{Timeout: lockWaitLimit, ReadOnly: readOnly, PreLoadFreelist: true},
 	})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, errLogLocked

@@ -69,8 +69,8 @@ func (c *Cluster) shutOutOlder(s *state) {
 // CheckFormat refuses, with ErrOldFormat, a topology that has a setting which
 // the cluster's format lacks. Every commit is checked so.
 func (c *Cluster) CheckFormat(t router.Topology) error {
-	// A leader's own view may be a moment behind the state that t was made from.
-	format := max(c.view.now().known.format(), t.Format)
+	// A leader's own state may be a moment behind the state that t was made from.
+	format := max(c.local.now().known.format(), t.Format)
 	for _, pool := range t.Pools {
 		if setting, needs := pool.NewestSetting(); needs > format {
 			return fmt.Errorf("pool %q cannot have %s yet: %w; %s", pool.Name, setting, ErrOldFormat, FormatAwaits(c.Leader(), c.Status().Proxies))

@@ -93,7 +93,7 @@ func (k *keeper) discard(ctx context.Context, addr string, consent *router.Conse
 }
 
 // surveyUnowned counts a server's keys, and fails if a running cluster other than this one uses it.
-func surveyUnowned(ctx context.Context, s snapshot, addr string) (erase.Contents, error) {
+func surveyUnowned(ctx context.Context, s nodeVersion, addr string) (erase.Contents, error) {
 	found, err := erase.Survey(ctx, s.pool, addr)
 	if err != nil {
 		return found, err

@@ -41,7 +41,7 @@ func (o *outage) expect(proxies []string) {
 	o.unknown = o.unknown || slices.ContainsFunc(proxies, func(p string) bool { return !slices.Contains(o.proxies, p) })
 }
 
-func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
+func (k *keeper) eject(ctx context.Context, s nodeVersion, v view) (err error) {
 	if k.unfenced { // find out if that has changed, before raising the epoch again
 		if err := k.exclude(ctx); err != nil {
 			return err
@@ -64,7 +64,7 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 	o := &outage{began: time.Now(), proxies: k.leader.Participants(), runID: v.Servers[v.Addr].RunID}
 	unseen := !v.Servers[v.Addr].Seen
 	o.unknown = unseen
-	s, err = k.publish(ctx, s, func(s snapshot, r *record) error {
+	s, err = k.publish(ctx, s, func(s nodeVersion, r *record) error {
 		if s.pool.LastMove.Running() {
 			return errChanged
 		}
@@ -86,7 +86,7 @@ func (k *keeper) eject(ctx context.Context, s snapshot, v view) (err error) {
 // searchStandIns deletes the copies that a proxy which ran before this cluster may
 // have left behind. It returns once the ejection may go ahead, and finish then waits
 // for the rest of the search. A stand-in that may be only slow holds it up.
-func (k *keeper) searchStandIns(ctx context.Context, s snapshot) (finish func(), _ error) {
+func (k *keeper) searchStandIns(ctx context.Context, s nodeVersion) (finish func(), _ error) {
 	inDoubt := func(n router.Node) bool {
 		return n.Name != k.node && !n.Ejected && !n.Drained && k.monitor.State(k.pool, n.Addr).InDoubt
 	}
@@ -133,7 +133,7 @@ func (k *keeper) exclude(ctx context.Context) error {
 
 // readmit deletes from the node whatever its stand-ins have replaced, and gives
 // it its keys back. Requests wait only while the last few are deleted.
-func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
+func (k *keeper) readmit(ctx context.Context, s nodeVersion, v view) (err error) {
 	o := k.outage
 	o.unknown = o.unknown || o.epoch != s.pool.Epoch || o.runID != v.Servers[v.Addr].RunID
 	if err := k.freshen(ctx, s); err != nil {
@@ -156,7 +156,7 @@ func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
 		return errChanged // it must be emptied, and not while requests wait
 	}
 	during := s
-	s, err = k.publish(ctx, s, func(s snapshot, r *record) error {
+	s, err = k.publish(ctx, s, func(s nodeVersion, r *record) error {
 		if s.pool.LastMove.Running() {
 			return errChanged
 		}
@@ -182,7 +182,7 @@ func (k *keeper) readmit(ctx context.Context, s snapshot, v view) (err error) {
 	return k.sweep(ctx, s, copies)
 }
 
-func emptiedOnReturn(s snapshot) router.Loss {
+func emptiedOnReturn(s nodeVersion) router.Loss {
 	return router.Loss{
 		Pool: s.pool.Name, ID: "return of " + s.node.Name, At: time.Now(),
 		What:   fmt.Sprintf("node %s (%s) came back from an ejection emptied, because the keys written meanwhile were not all known", s.node.Name, s.node.Addr),
@@ -191,7 +191,7 @@ func emptiedOnReturn(s snapshot) router.Loss {
 }
 
 // freshen deletes from an ejected node the keys written so far, or else all.
-func (k *keeper) freshen(ctx context.Context, s snapshot) error {
+func (k *keeper) freshen(ctx context.Context, s nodeVersion) error {
 	err := k.catchUpOnNotes(ctx, s)
 	if err == nil && k.outage.unknown {
 		err = k.emptyEjected(ctx, s)
@@ -202,7 +202,7 @@ func (k *keeper) freshen(ctx context.Context, s snapshot) error {
 	return nil
 }
 
-func (k *keeper) catchUpOnNotes(ctx context.Context, s snapshot) error {
+func (k *keeper) catchUpOnNotes(ctx context.Context, s nodeVersion) error {
 	o := k.outage
 	asking, cancel := context.WithTimeout(ctx, notesWait)
 	defer cancel()
@@ -224,13 +224,13 @@ func (k *keeper) catchUpOnNotes(ctx context.Context, s snapshot) error {
 
 // sweep deletes the stand-ins' copies of the keys of a node that is back: the
 // given ones, by the stand-in's name, or else all that a search finds.
-func (k *keeper) sweep(ctx context.Context, s snapshot, copies map[string][]router.NotedKey) error {
+func (k *keeper) sweep(ctx context.Context, s nodeVersion, copies map[string][]router.NotedKey) error {
 	if err := k.purgeStandIns(ctx, s, copies); err != nil {
 		return fmt.Errorf("delete the stand-ins' copies, without which the node is not ejected again: %w", err)
 	}
 	epoch := s.pool.Epoch
 	k.sweptAt = &epoch
-	_, err := k.commit(ctx, s, func(_ snapshot, r *record) error {
+	_, err := k.commit(ctx, s, func(_ nodeVersion, r *record) error {
 		r.Returned = slices.DeleteFunc(r.Returned, func(name string) bool { return name == k.node })
 		return nil
 	})

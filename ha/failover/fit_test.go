@@ -14,7 +14,7 @@ func TestFitTellsLeftoversFromAnotherProgramsKeys(t *testing.T) {
 		for i, weight := range weights {
 			pool.Nodes = append(pool.Nodes, router.Node{Name: fmt.Sprint(i), Addr: fmt.Sprint("h:", i+1), Weight: weight, Ejected: i == ejected})
 		}
-		routes, err := snapshot{pool: pool}.routes()
+		routes, err := nodeVersion{pool: pool}.routes()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -19,7 +19,7 @@ const (
 )
 
 // failOver installs the heir of a primary that has died, restarted or been swapped.
-func (k *keeper) failOver(ctx context.Context, s snapshot, v view, d decision) (err error) {
+func (k *keeper) failOver(ctx context.Context, s nodeVersion, v view, d decision) (err error) {
 	if v.Sync && d.Heir != v.Addr && !v.unjudged() {
 		// No proxy may still use the old primary once the new one takes writes.
 		if _, err = k.hold(ctx, s); err != nil {
@@ -48,11 +48,11 @@ func (k *keeper) failOver(ctx context.Context, s snapshot, v view, d decision) (
 // install makes a decision's heir the primary. Requests are held from when it is
 // on record until it has its stamp, so that no write lands under another
 // generation's, and until the servers that share its data have had time to follow.
-func (k *keeper) install(ctx context.Context, s snapshot, v view, d decision) error {
+func (k *keeper) install(ctx context.Context, s nodeVersion, v view, d decision) error {
 	was := v.Servers[d.Heir].Info
 	if was.Follows != "" && !d.Fork {
 		// A leader that finds the promotion half done must not take it for someone else's.
-		if _, err := k.commit(ctx, s, func(_ snapshot, r *record) error {
+		if _, err := k.commit(ctx, s, func(_ nodeVersion, r *record) error {
 			r.Promoting[d.Heir] = was.RunID
 			return nil
 		}); err != nil {
@@ -67,7 +67,7 @@ func (k *keeper) install(ctx context.Context, s snapshot, v view, d decision) er
 	if s.node.Drained {
 		lost = "" // it had none of the pool's keys
 	}
-	s, err = k.commit(ctx, s, func(s snapshot, r *record) error {
+	s, err = k.commit(ctx, s, func(s nodeVersion, r *record) error {
 		r.install(s.node, d.Heir, heir, generation)
 		s.node.Held = true
 		s.pool.Epoch++
@@ -85,7 +85,7 @@ func (k *keeper) install(ctx context.Context, s snapshot, v view, d decision) er
 	_ = k.stamp(ctx, s, d.Heir, generation, heir) // the next round tries again, and reports a failure
 	linked := k.relink(ctx, s, v, heir, d.Level)
 	now := k.view(s)
-	s, err = k.publish(ctx, s, func(s snapshot, r *record) error {
+	s, err = k.publish(ctx, s, func(s nodeVersion, r *record) error {
 		r.relinked(s.node, now, linked)
 		return nil
 	})
@@ -97,7 +97,7 @@ func (k *keeper) install(ctx context.Context, s snapshot, v view, d decision) er
 }
 
 // emancipate makes a server stop following any other, and returns it as it then is.
-func (k *keeper) emancipate(ctx context.Context, s snapshot, addr string, was health.Info) (health.Info, error) {
+func (k *keeper) emancipate(ctx context.Context, s nodeVersion, addr string, was health.Info) (health.Info, error) {
 	if was.Follows != "" {
 		if err := order(ctx, s.pool, addr, was, stopFollowing); err != nil {
 			return was, err
@@ -121,7 +121,7 @@ func emancipated(was, now health.Info) bool {
 // relink attaches the servers that were in step with the heir before its
 // promotion, and returns those that have caught up within relinkWait. With
 // lacksNothing, the heir is known to have the other pools' writes too.
-func (k *keeper) relink(ctx context.Context, s snapshot, before view, heir health.Info, lacksNothing bool) (linked []string) {
+func (k *keeper) relink(ctx context.Context, s nodeVersion, before view, heir health.Info, lacksNothing bool) (linked []string) {
 	k.monitor.Refresh(ctx, k.pool, s.node.Addr)
 	v := k.view(s)
 	kin, awaited := v.kin(heir)

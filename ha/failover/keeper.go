@@ -47,7 +47,7 @@ type keeper struct {
 	committed uint64     // the version of its last commit
 	// unstored is the evidence, for as long as the topology's format has no room for it.
 	unstored                 evidence
-	guard                    guard
+	login                    replicationLogin
 	stamper                  stamper
 	warnedOfFile             map[string]string // by address, the run_id of each replica that was started as one
 	stuckOn                  string            // why the node was last logged to be stuck
@@ -61,17 +61,17 @@ type keeper struct {
 	sweptAt *uint64
 }
 
-// snapshot is a node within one version of the topology.
-type snapshot struct {
+// nodeVersion is a node within one version of the topology.
+type nodeVersion struct {
 	topology *router.Topology
 	pool     *router.Pool
 	node     *router.Node
 }
 
-func (s snapshot) record() record { return recordOf(s.topology, s.pool.Name) }
+func (s nodeVersion) record() record { return recordOf(s.topology, s.pool.Name) }
 
-func (k *keeper) find(t *router.Topology) (snapshot, error) {
-	s := snapshot{topology: t, pool: t.Pool(k.pool)}
+func (k *keeper) find(t *router.Topology) (nodeVersion, error) {
+	s := nodeVersion{topology: t, pool: t.Pool(k.pool)}
 	switch {
 	case s.pool != nil && !k.arriving:
 		s.node = s.pool.Node(k.node)
@@ -85,7 +85,7 @@ func (k *keeper) find(t *router.Topology) (snapshot, error) {
 }
 
 // tend does what the node needs. s may be a little out of date.
-func (k *keeper) tend(ctx context.Context, s snapshot) {
+func (k *keeper) tend(ctx context.Context, s nodeVersion) {
 	if s.topology.Version < k.committed {
 		return // it is from before this keeper's own last change
 	}
@@ -111,7 +111,7 @@ func (k *keeper) tend(ctx context.Context, s snapshot) {
 	}
 }
 
-func (k *keeper) view(s snapshot) view {
+func (k *keeper) view(s nodeVersion) view {
 	r := k.recordOf(s)
 	if k.arriving {
 		r = record{}
@@ -128,14 +128,14 @@ func (k *keeper) view(s snapshot) view {
 			v.Servers[addr] = server{Agreed: health.Down, twin: err}
 		}
 	}
-	if k.guard.primary == tenure(v.primary().Info) {
-		v.Invited = k.guard.invited
+	if k.login.primary == tenure(v.primary().Info) {
+		v.Invited = k.login.invited
 	}
 	return v
 }
 
 // recordOf returns the pool's record, with the evidence that has not been stored yet.
-func (k *keeper) recordOf(s snapshot) record {
+func (k *keeper) recordOf(s nodeVersion) record {
 	r := s.record()
 	maps.Copy(r.Generations, k.unstored.Generations)
 	maps.Copy(r.Diskless, k.unstored.Diskless)
@@ -148,7 +148,7 @@ func (k *keeper) recordOf(s snapshot) record {
 
 // look returns the node as it is now. The primary is probed last, so that if
 // it answers, a replica's broken link was not caused by its death.
-func (k *keeper) look(ctx context.Context) (snapshot, view, error) {
+func (k *keeper) look(ctx context.Context) (nodeVersion, view, error) {
 	s, err := k.find(new(k.leader.Topology()))
 	if err != nil {
 		return s, view{}, err
@@ -169,7 +169,7 @@ func (k *keeper) look(ctx context.Context) (snapshot, view, error) {
 
 // lookForOrder is look for an operator's order, which is given only once. So it asks
 // silent servers again, and waits a little for one that may be only slow.
-func (k *keeper) lookForOrder(ctx context.Context) (s snapshot, v view, err error) {
+func (k *keeper) lookForOrder(ctx context.Context) (s nodeVersion, v view, err error) {
 	for deadline := time.Now().Add(slowServerWait); ; time.Sleep(slowServerPause) {
 		if s, err = k.find(new(k.leader.Topology())); err != nil {
 			return s, v, err
@@ -195,7 +195,7 @@ func (k *keeper) probeWhere(ctx context.Context, addrs []string, needed func(hea
 }
 
 // commit changes the node, unless its servers are no longer those of was.
-func (k *keeper) commit(ctx context.Context, was snapshot, change func(snapshot, *record) error) (snapshot, error) {
+func (k *keeper) commit(ctx context.Context, was nodeVersion, change func(nodeVersion, *record) error) (nodeVersion, error) {
 	var unstored evidence
 	committed, err := k.leader.Commit(ctx, func(t *router.Topology) error {
 		s, err := k.find(t)
@@ -226,8 +226,8 @@ func (k *keeper) settle(ctx context.Context, wait time.Duration) ([]string, erro
 }
 
 // hold makes the node's requests wait. It is in force once settled.
-func (k *keeper) hold(ctx context.Context, s snapshot) (snapshot, error) {
-	return k.commit(ctx, s, func(s snapshot, _ *record) error {
+func (k *keeper) hold(ctx context.Context, s nodeVersion) (nodeVersion, error) {
+	return k.commit(ctx, s, func(s nodeVersion, _ *record) error {
 		s.node.Held = true
 		s.pool.Epoch++
 		return nil
@@ -235,7 +235,7 @@ func (k *keeper) hold(ctx context.Context, s snapshot) (snapshot, error) {
 }
 
 // release ends a hold that an action, of this leader or an earlier one, has left.
-func (k *keeper) release(ctx context.Context, s snapshot) error {
+func (k *keeper) release(ctx context.Context, s nodeVersion) error {
 	if !s.node.Held && k.committed <= s.topology.Version {
 		return nil
 	}
@@ -243,13 +243,13 @@ func (k *keeper) release(ctx context.Context, s snapshot) error {
 	if err != nil || !s.node.Held {
 		return err
 	}
-	_, err = k.publish(ctx, s, func(snapshot, *record) error { return nil })
+	_, err = k.publish(ctx, s, func(nodeVersion, *record) error { return nil })
 	return err
 }
 
 // publish commits a change under a new epoch, which ends any hold.
-func (k *keeper) publish(ctx context.Context, was snapshot, change func(snapshot, *record) error) (snapshot, error) {
-	s, err := k.commit(ctx, was, func(s snapshot, r *record) error {
+func (k *keeper) publish(ctx context.Context, was nodeVersion, change func(nodeVersion, *record) error) (nodeVersion, error) {
+	s, err := k.commit(ctx, was, func(s nodeVersion, r *record) error {
 		s.node.Held = false
 		s.pool.Epoch++
 		return change(s, r)

@@ -66,7 +66,7 @@ func run(ctx context.Context, conn *backend.Conn, commands ...[]string) error {
 }
 
 // shelter keeps Redis from overwriting, by itself, the servers that are set aside.
-func (k *keeper) shelter(ctx context.Context, s snapshot, v view, aside []finding) (err error) {
+func (k *keeper) shelter(ctx context.Context, s nodeVersion, v view, aside []finding) (err error) {
 	for _, addr := range v.exposed(aside) {
 		if err = k.confirm(ctx, s); err == nil {
 			err = order(ctx, s.pool, addr, v.Servers[addr].Info, stopFollowing)
@@ -81,13 +81,13 @@ func (k *keeper) shelter(ctx context.Context, s snapshot, v view, aside []findin
 }
 
 // confirm proves by a commit that this proxy still leads, and so knows the primary.
-func (k *keeper) confirm(ctx context.Context, s snapshot) error {
-	_, err := k.commit(ctx, s, func(snapshot, *record) error { return nil })
+func (k *keeper) confirm(ctx context.Context, s nodeVersion) error {
+	_, err := k.commit(ctx, s, func(nodeVersion, *record) error { return nil })
 	return err
 }
 
 // attach overwrites the servers whose keys have been shown to be worthless.
-func (k *keeper) attach(ctx context.Context, s snapshot, v view, proved []finding) error {
+func (k *keeper) attach(ctx context.Context, s nodeVersion, v view, proved []finding) error {
 	if len(proved) == 0 {
 		return nil
 	}
@@ -99,7 +99,7 @@ func (k *keeper) attach(ctx context.Context, s snapshot, v view, proved []findin
 }
 
 // overwrite makes servers replicas of a sound primary, which costs them their own keys.
-func (k *keeper) overwrite(ctx context.Context, s snapshot, v view, proofs map[string]erase.Proof) error {
+func (k *keeper) overwrite(ctx context.Context, s nodeVersion, v view, proofs map[string]erase.Proof) error {
 	ctx, cancel := context.WithTimeout(ctx, orderWait)
 	defer cancel()
 	if err := k.confirm(ctx, s); err != nil {
@@ -125,7 +125,7 @@ func (k *keeper) overwrite(ctx context.Context, s snapshot, v view, proofs map[s
 			if err != nil {
 				errs = errors.Join(errs, fmt.Errorf("make %s a replica of %s: %w", addr, v.Addr, err))
 			} else {
-				k.guard.invite(addr, r.RunID)
+				k.login.invite(addr, r.RunID)
 			}
 		})
 	}
@@ -149,7 +149,7 @@ func (k *keeper) follow(ctx context.Context, pool *router.Pool, addr string, jud
 		return errors.New("it has taken writes since it was examined")
 	}
 	// Where a server does not allow the user, replication goes on as configured.
-	if err := run(ctx, conn, k.guard.commands(judged)...); err != nil && !backend.Refused(err) {
+	if err := run(ctx, conn, k.login.commands(judged)...); err != nil && !backend.Refused(err) {
 		return err
 	}
 	return run(ctx, conn, []string{"REPLICAOF", host, port})

@@ -15,7 +15,7 @@ import (
 	"ringproxy/router"
 )
 
-func (s snapshot) routes() (*router.Routes, error) {
+func (s nodeVersion) routes() (*router.Routes, error) {
 	table, err := router.Compile(router.Topology{Pools: []router.Pool{*s.pool}}, router.Options{})
 	if err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func (s snapshot) routes() (*router.Routes, error) {
 }
 
 // byStandIn groups keys by the name of the node that serves them.
-func byStandIn(s snapshot, keys []router.NotedKey) (map[string][]router.NotedKey, error) {
+func byStandIn(s nodeVersion, keys []router.NotedKey) (map[string][]router.NotedKey, error) {
 	routes, err := s.routes()
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func byStandIn(s snapshot, keys []router.NotedKey) (map[string][]router.NotedKey
 
 // purgeStandIns deletes copies of the node's keys from the others. It leaves
 // out the ejected ones, which are emptied before they return, and the drained.
-func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[string][]router.NotedKey) error {
+func (k *keeper) purgeStandIns(ctx context.Context, s nodeVersion, copies map[string][]router.NotedKey) error {
 	routes, err := s.routes()
 	if err != nil {
 		return err
@@ -68,7 +68,7 @@ func (k *keeper) purgeStandIns(ctx context.Context, s snapshot, copies map[strin
 	return errors.Join(errs...)
 }
 
-func (k *keeper) deleteKeys(ctx context.Context, s snapshot, addr string, proof erase.Proof, keys []router.NotedKey) error {
+func (k *keeper) deleteKeys(ctx context.Context, s nodeVersion, addr string, proof erase.Proof, keys []router.NotedKey) error {
 	if len(keys) == 0 {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (k *keeper) deleteKeys(ctx context.Context, s snapshot, addr string, proof 
 
 // learnDatabases puts on record where stand-ins have been written, so that this
 // outlasts the leader and the proxies' notes.
-func (k *keeper) learnDatabases(ctx context.Context, s snapshot) (snapshot, error) {
+func (k *keeper) learnDatabases(ctx context.Context, s nodeVersion) (nodeVersion, error) {
 	if s.pool.Protocol != router.Redis {
 		return s, nil
 	}
@@ -99,7 +99,7 @@ func (k *keeper) learnDatabases(ctx context.Context, s snapshot) (snapshot, erro
 	if len(news) == 0 {
 		return s, nil
 	}
-	return k.commit(ctx, s, func(_ snapshot, r *record) error {
+	return k.commit(ctx, s, func(_ nodeVersion, r *record) error {
 		r.Databases = distinct(append(r.Databases, news...))
 		return nil
 	})
@@ -108,7 +108,7 @@ func (k *keeper) learnDatabases(ctx context.Context, s snapshot) (snapshot, erro
 func distinct(databases []int) []int { return slices.Compact(slices.Sorted(slices.Values(databases))) }
 
 // neighbours returns the other pools on a server.
-func (s snapshot) neighbours(addr string) (*router.Table, error) {
+func (s nodeVersion) neighbours(addr string) (*router.Table, error) {
 	pools := slices.DeleteFunc(slices.Clone(s.topology.Pools), func(p router.Pool) bool {
 		return p.Name == s.pool.Name || !slices.ContainsFunc(p.Nodes, func(n router.Node) bool { return n.Addr == addr })
 	})
@@ -118,7 +118,7 @@ func (s snapshot) neighbours(addr string) (*router.Table, error) {
 // deleteWhere searches only the databases that the pool is known to use, since
 // the others may be someone else's, and spares what may be a neighbour's key. It
 // completes the sample, and fails with errMisfit if that does not pass.
-func (k *keeper) deleteWhere(ctx context.Context, s snapshot, addr string, proof erase.Proof, sample fit, doomed func(key []byte) bool) error {
+func (k *keeper) deleteWhere(ctx context.Context, s nodeVersion, addr string, proof erase.Proof, sample fit, doomed func(key []byte) bool) error {
 	if s.pool.Distribution == ring.Random {
 		return nil // a key has no owner, so no copy of it is the right one
 	}
@@ -165,7 +165,7 @@ func claims(pools *router.Table, addr string, database int, key []byte) (claimed
 
 // fence stops deletions once the keys may have other owners than in s, or the
 // server has heard from a later leader.
-func (k *keeper) fence(s snapshot) keyspace.Fence {
+func (k *keeper) fence(s nodeVersion) keyspace.Fence {
 	return keyspace.Fence{Key: router.MarkerKey(s.topology.Cluster, k.pool), Check: func(_ string, value []byte) error {
 		now, err := k.find(new(k.leader.Topology()))
 		if err != nil || now.pool.LastMove.Running() || !reflect.DeepEqual(places(now.pool), places(s.pool)) {
@@ -191,7 +191,7 @@ func places(pool *router.Pool) router.Placement {
 // and those of any node that it may stand in for. The pool has been serving them
 // from other servers, so none of the values here can be trusted. That holds only if
 // the address has not come to lead to a server that is in use.
-func (k *keeper) emptyEjected(ctx context.Context, s snapshot) error {
+func (k *keeper) emptyEjected(ctx context.Context, s nodeVersion) error {
 	members := []erase.Member{{Pool: s.pool, Addr: s.node.Addr}}
 	for i := range s.topology.Pools {
 		pool := &s.topology.Pools[i]

@@ -64,7 +64,7 @@ func decideRehash(pool *router.Pool, v view, strays bool, out time.Duration) reh
 }
 
 // rehash carries out the decision about the node's ejection.
-func (k *keeper) rehash(ctx context.Context, s snapshot) (err error) {
+func (k *keeper) rehash(ctx context.Context, s nodeVersion) (err error) {
 	if s.node.Ejected {
 		if s, err = k.learnDatabases(ctx, s); err != nil {
 			return err
@@ -98,7 +98,7 @@ func (k *keeper) rehash(ctx context.Context, s snapshot) (err error) {
 	return err
 }
 
-func (k *keeper) nextRehash(s snapshot) rehashStep {
+func (k *keeper) nextRehash(s nodeVersion) rehashStep {
 	var out time.Duration
 	if !s.node.Ejected {
 		k.outage = nil

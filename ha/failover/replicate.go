@@ -18,7 +18,7 @@ const (
 )
 
 // replicate carries out the decision about a node with replicas.
-func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
+func (k *keeper) replicate(ctx context.Context, s nodeVersion) (err error) {
 	v := k.view(s)
 	d := decide(v)
 	if k.needsFreshLook(v, d) {
@@ -41,7 +41,7 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 	case d.Kind == install:
 		return k.failOver(ctx, s, v, d)
 	case v.awaitsFirstLook():
-		_, err = k.commit(ctx, s, func(s snapshot, r *record) error {
+		_, err = k.commit(ctx, s, func(s nodeVersion, r *record) error {
 			r.RunIDs[s.node.Addr] = unseen
 			return nil
 		})
@@ -50,11 +50,11 @@ func (k *keeper) replicate(ctx context.Context, s snapshot) (err error) {
 }
 
 // recordForks keeps what a fork's own restart would hide.
-func (k *keeper) recordForks(ctx context.Context, s snapshot, forks map[string]string) error {
+func (k *keeper) recordForks(ctx context.Context, s nodeVersion, forks map[string]string) error {
 	if len(forks) == 0 {
 		return nil
 	}
-	_, err := k.commit(ctx, s, func(_ snapshot, r *record) error {
+	_, err := k.commit(ctx, s, func(_ nodeVersion, r *record) error {
 		maps.Copy(r.Strayed, forks)
 		return nil
 	})
@@ -82,7 +82,7 @@ func (k *keeper) needsFreshLook(v view, d decision) bool {
 }
 
 // keepUp sees to a node whose primary is sound.
-func (k *keeper) keepUp(ctx context.Context, s snapshot, v view, d decision) (err error) {
+func (k *keeper) keepUp(ctx context.Context, s nodeVersion, v view, d decision) (err error) {
 	if !k.arriving && d.amends(v) {
 		if s, err = k.account(ctx, s, v, d.upkeep); err != nil {
 			return err
@@ -116,7 +116,7 @@ func (k *keeper) keepUp(ctx context.Context, s snapshot, v view, d decision) (er
 
 // admit lets the joining replicas be promoted, once every proxy waits for them
 // and they have what was written before that. Otherwise a later round does.
-func (k *keeper) admit(ctx context.Context, s snapshot) error {
+func (k *keeper) admit(ctx context.Context, s nodeVersion) error {
 	r := s.record()
 	joining := slices.DeleteFunc(r.Joining, func(addr string) bool {
 		return !slices.Contains(s.node.InSync, addr) || loose(k.monitor.State(k.pool, addr))
@@ -137,7 +137,7 @@ func (k *keeper) admit(ctx context.Context, s snapshot) error {
 	if len(level) == 0 {
 		return errPausing
 	}
-	_, err := k.commit(ctx, s, func(_ snapshot, r *record) error {
+	_, err := k.commit(ctx, s, func(_ nodeVersion, r *record) error {
 		r.Joining = slices.DeleteFunc(r.Joining, func(addr string) bool { return slices.Contains(level, addr) })
 		return nil
 	})
@@ -152,7 +152,7 @@ func levelWith(primary health.State) func(health.State) bool {
 }
 
 // account commits the node's processes, and which replicas are in sync.
-func (k *keeper) account(ctx context.Context, s snapshot, v view, u upkeep) (snapshot, error) {
+func (k *keeper) account(ctx context.Context, s nodeVersion, v view, u upkeep) (nodeVersion, error) {
 	for _, addr := range s.node.Replicas {
 		switch was, is := slices.Contains(s.node.InSync, addr), slices.Contains(u.InSync, addr); {
 		case was && !is:
@@ -161,7 +161,7 @@ func (k *keeper) account(ctx context.Context, s snapshot, v view, u upkeep) (sna
 			k.log.Info("replica is in sync", "replica", addr)
 		}
 	}
-	change := func(s snapshot, r *record) error {
+	change := func(s nodeVersion, r *record) error {
 		r.account(s.node, v, u)
 		return nil
 	}

@@ -62,7 +62,7 @@ func (s *Service) Report(pool *router.Pool, node *router.Node) (r Report) {
 }
 
 // describe publishes the report of a decision, and logs what has come to need an operator.
-func (k *keeper) describe(s snapshot, v view, d decision) {
+func (k *keeper) describe(s nodeVersion, v view, d decision) {
 	old, r := k.report.Load(), v.report(d)
 	if d.Kind != sound && d.Kind != handOver { // they stay so while the primary is in doubt
 		r.SetAside = slices.DeleteFunc(slices.Clone(old.SetAside), func(addr string) bool { return !slices.Contains(v.Replicas, addr) })

@@ -15,7 +15,7 @@ import (
 )
 
 // sharers returns the nodes with replicas that list a server, in every pool but one.
-func sharers(t *router.Topology, but, addr string) (nodes []snapshot) {
+func sharers(t *router.Topology, but, addr string) (nodes []nodeVersion) {
 	for i := range t.Pools {
 		pool := &t.Pools[i]
 		if pool.Name == but || pool.Protocol != router.Redis {
@@ -23,7 +23,7 @@ func sharers(t *router.Topology, but, addr string) (nodes []snapshot) {
 		}
 		for j := range pool.Nodes {
 			if n := &pool.Nodes[j]; len(n.Replicas) > 0 && (n.Addr == addr || slices.Contains(n.Replicas, addr)) {
-				nodes = append(nodes, snapshot{t, pool, n})
+				nodes = append(nodes, nodeVersion{t, pool, n})
 			}
 		}
 	}
@@ -31,7 +31,7 @@ func sharers(t *router.Topology, but, addr string) (nodes []snapshot) {
 }
 
 // keepersOf returns the keeper of each node.
-func (s *supervisor) keepersOf(nodes []snapshot) (keepers []*keeper) {
+func (s *supervisor) keepersOf(nodes []nodeVersion) (keepers []*keeper) {
 	for _, n := range nodes {
 		keepers = append(keepers, s.keeper(n.pool.Name, n.node.Name, false))
 	}
@@ -59,7 +59,7 @@ func (k *keeper) unopposed(ctx context.Context, proved []finding) (agreed []find
 	topology := k.leader.Topology()
 	for _, f := range proved {
 		others := sharers(&topology, k.pool, f.Addr)
-		if i := slices.IndexFunc(others, func(other snapshot) bool { return k.neededBy(ctx, other, f.Addr) }); i >= 0 {
+		if i := slices.IndexFunc(others, func(other nodeVersion) bool { return k.neededBy(ctx, other, f.Addr) }); i >= 0 {
 			errs = errors.Join(errs, fmt.Errorf("%s is not made a replica, since it may have the only copy of writes to pool %q", f.Addr, others[i].pool.Name))
 		} else {
 			agreed = append(agreed, f)
@@ -69,7 +69,7 @@ func (k *keeper) unopposed(ctx context.Context, proved []finding) (agreed []find
 }
 
 // neededBy reports whether a server is the primary in another pool, or may have data that the one there lacks.
-func (k *keeper) neededBy(ctx context.Context, other snapshot, addr string) bool {
+func (k *keeper) neededBy(ctx context.Context, other nodeVersion, addr string) bool {
 	v := newView(other.topology, other.pool, other.node, other.record())
 	switch {
 	case addr == v.Addr:

@@ -15,7 +15,7 @@ import (
 type simLeader struct {
 	seen     map[string]server
 	failures map[string]int
-	guard    guard
+	login    replicationLogin
 }
 
 func (l *simLeader) forget() { *l = simLeader{seen: map[string]server{}, failures: map[string]int{}} }
@@ -63,8 +63,8 @@ func (s *sim) view() view {
 	for _, r := range s.servers {
 		v.Servers[r.addr] = s.leader.seen[r.addr]
 	}
-	if s.leader.guard.primary == tenure(v.primary().Info) {
-		v.Invited = s.leader.guard.invited
+	if s.leader.login.primary == tenure(v.primary().Info) {
+		v.Invited = s.leader.login.invited
 	}
 	return v
 }
@@ -219,7 +219,7 @@ func (s *sim) attach(v view, aside, proved []finding) {
 		}
 		s.at(addr).stopFollowing()
 	}
-	g, p := &s.leader.guard, s.reach(v, v.Addr)
+	g, p := &s.leader.login, s.reach(v, v.Addr)
 	g.follow(v)
 	if p == nil {
 		return

@@ -75,7 +75,7 @@ func (w *stamper) hangUp() {
 // stamp keeps a primary's stamp current, once every proxy knows of stamps: an
 // earlier release, as leader, would promote a replica without a new generation.
 // It reports only that the server forbids stamps. Its other troubles show elsewhere.
-func (k *keeper) stamp(ctx context.Context, s snapshot, addr string, g *stamp.Stamp, primary health.Info) error {
+func (k *keeper) stamp(ctx context.Context, s nodeVersion, addr string, g *stamp.Stamp, primary health.Info) error {
 	if s.topology.Format < router.FormatStamps {
 		return nil
 	}

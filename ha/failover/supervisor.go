@@ -90,7 +90,7 @@ func (s *supervisor) takeStock(ctx context.Context, working *sync.WaitGroup) (al
 			}
 			working.Go(func() {
 				defer k.turn.Unlock()
-				k.tend(ctx, snapshot{&topology, pool, node})
+				k.tend(ctx, nodeVersion{&topology, pool, node})
 			})
 		}
 	}

@@ -100,14 +100,14 @@ func (k *keeper) switchOver(ctx context.Context, request Request, others []*keep
 
 // handOver holds the node, in the pools of the others too, and installs an heir once that has
 // every write. With force it goes ahead regardless, and an old primary that has more is set aside.
-func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force bool, others []*keeper) (err error) {
+func (k *keeper) handOver(ctx context.Context, s nodeVersion, d decision, force bool, others []*keeper) (err error) {
 	if s, err = k.hold(ctx, s); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, k.release(ctx, s)) }()
 	apart := "" // a pool whose writes the heir may lack, however level it is with this one's primary
 	for _, other := range others {
-		var held snapshot
+		var held nodeVersion
 		if held, err = other.find(s.topology); err == nil {
 			held, err = other.hold(ctx, held)
 		}
@@ -149,7 +149,7 @@ func (k *keeper) handOver(ctx context.Context, s snapshot, d decision, force boo
 	return err
 }
 
-func (k *keeper) promote(ctx context.Context, s snapshot, v view, d decision) error {
+func (k *keeper) promote(ctx context.Context, s nodeVersion, v view, d decision) error {
 	err := k.install(ctx, s, v, d)
 	if err == nil {
 		k.log.Info("promoted a new primary", "primary", d.Heir, "was", v.Addr, "reason", d.Why)
@@ -204,7 +204,7 @@ func chooseHeir(v view, request Request) (decision, error) {
 }
 
 // catchUp returns once a replica has every write of a node that is held, in the pools of the others too.
-func (k *keeper) catchUp(ctx context.Context, s snapshot, replica string, others []*keeper) error {
+func (k *keeper) catchUp(ctx context.Context, s nodeVersion, replica string, others []*keeper) error {
 	for _, held := range append(others, k) {
 		if _, err := held.settle(ctx, settleWait); err != nil {
 			return fmt.Errorf("the proxies did not finish their requests to node %q in time (%v); nothing has changed", held.node, err)

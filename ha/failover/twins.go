@@ -29,7 +29,7 @@ type census struct {
 // twinError fails if a listed replica is another of the node's servers under
 // another address or, by the last census, some other node's primary. Such a twin
 // is left alone, since attaching it would erase that node's keys.
-func (k *keeper) twinError(s snapshot, v view, addr string) error {
+func (k *keeper) twinError(s nodeVersion, v view, addr string) error {
 	r := v.Servers[addr].State
 	if r.Answers && r.RunID == "" {
 		return fmt.Errorf("replica %s gives no run_id, so it may be a proxy and not a server", addr)
@@ -53,7 +53,7 @@ func (k *keeper) twinError(s snapshot, v view, addr string) error {
 func loose(r health.State) bool { return r.Answers && r.Follows == "" }
 
 // viewWithoutTwins takes a new census if a replica might be a twin.
-func (k *keeper) viewWithoutTwins(ctx context.Context, s snapshot) view {
+func (k *keeper) viewWithoutTwins(ctx context.Context, s nodeVersion) view {
 	k.census = census{}
 	v := k.view(s)
 	if !slices.ContainsFunc(v.Replicas, func(addr string) bool { return loose(v.Servers[addr].State) }) {

@@ -181,7 +181,7 @@ func (c *copier) proveLitter(addr string) erase.Proof {
 func (c *copier) selectLitter(addr string, databases []int, kind standing) erase.Selected {
 	fence := c.strict
 	if !slices.Contains(c.receivers, addr) { // and perhaps too full to be marked
-		fence = c.fence(c.guard(false))
+		fence = c.fence(c.epochCheck(false))
 	}
 	return erase.Selected{
 		Server: c.servers[addr], Fence: fence, Databases: databases,

@@ -51,8 +51,8 @@ type copier struct {
 	metered        time.Time
 	flushes        map[string]int64 // by address
 
-	limiter      *rate.Limiter // nil without a limit
-	linkPatience time.Duration
+	limiter       *rate.Limiter // nil without a limit
+	linkWaitLimit time.Duration
 
 	mu       sync.Mutex // for the goroutines of one walk or round
 	big      []bigKey   // not yet reported
@@ -69,9 +69,9 @@ func openCopier(ctx context.Context, job job, w realWorld) (*copier, error) {
 	if err := f.muster(); err != nil {
 		return nil, err
 	}
-	guard := f.guard(true)
-	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(guard), dropped: keySet{}, postponed: keySet{}, littered: map[string]bool{}, flushes: map[string]int64{}}
-	c.linkPatience, c.turns, c.growths = w.linkPatience, w.turns, map[pair]growth{}
+	epochs := f.epochCheck(true)
+	c := &copier{fleet: f, redisExtras: newRedisExtras(f.pool), strict: f.fence(epochs), dropped: keySet{}, postponed: keySet{}, littered: map[string]bool{}, flushes: map[string]int64{}}
+	c.linkWaitLimit, c.turns, c.growths = w.linkWaitLimit, w.turns, map[pair]growth{}
 	if err := c.openRooms(); err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func openCopier(ctx context.Context, job job, w realWorld) (*copier, error) {
 	c.copying = f.walk(f.reached(f.givers), c.copyBatch)
 	// From here on no batch of an earlier attempt can land, so that none can
 	// slip in behind the listing that cleans a receiver.
-	if err := guard.raise(f.receivers...); err != nil {
+	if err := epochs.raise(f.receivers...); err != nil {
 		return nil, cmp.Or(c.vetFull(), err)
 	}
 	if err := c.vetFlushes(); err != nil {

@@ -9,14 +9,14 @@ import (
 	"ringproxy/router"
 )
 
-// guard returns the guard of the fleet's job.
-func (f *fleet) guard(strict bool) *guard {
-	return &guard{job: f.job, strict: strict, mark: f.mark}
+// epochCheck returns the epochCheck of the fleet's job.
+func (f *fleet) epochCheck(strict bool) *epochCheck {
+	return &epochCheck{job: f.job, strict: strict, mark: f.mark}
 }
 
-// fence returns a fence that a guard keeps.
-func (f *fleet) fence(g *guard) keyspace.Fence {
-	return keyspace.Fence{Key: f.markerKey(), Check: g.check}
+// fence returns a fence that an epochCheck keeps.
+func (f *fleet) fence(e *epochCheck) keyspace.Fence {
+	return keyspace.Fence{Key: f.markerKey(), Check: e.check}
 }
 
 func (f *fleet) markerKey() string { return router.MarkerKey(f.job.topology.Cluster, f.pool.Name) }
@@ -66,5 +66,5 @@ func (f *fleet) claim(server keyspace.Server, batch keyspace.Batch) error {
 // unmark deletes reserved keys from the pool's database.
 func (f *fleet) unmark(server keyspace.Server, reason string, keys ...[]byte) error {
 	return erase.Do(f.ctx, f.job.log, erase.Worthless(reason),
-		erase.Listed{Server: server, Fence: f.fence(f.guard(false)), Keys: map[int][][]byte{f.pool.Database: keys}})
+		erase.Listed{Server: server, Fence: f.fence(f.epochCheck(false)), Keys: map[int][][]byte{f.pool.Database: keys}})
 }

@@ -6,7 +6,7 @@
 //	go mover.Lead(ctx, leader)           // for each term of leadership
 //	status, err := mover.Start(ctx, move.Request{Pool: "sessions", To: placement})
 //
-// The decisions are in procedure.go, attempt.go, hold.go and guard.go, which do
+// The decisions are in procedure.go, attempt.go, hold.go and epochcheck.go, which do
 // no I/O of their own and run unchanged in a simulation. clean.go, copier.go,
 // replicas.go and sweep.go do the work on real servers. strays.go and databases.go
 // find the keys that are not the move's to erase. forecast.go and room.go see that
@@ -37,9 +37,9 @@ type notesRequest struct {
 type Mover struct {
 	proxy ha.Proxy
 	log   *slog.Logger
-	// These are defaultLinkPatience and defaultQuickKeys, but in tests.
-	linkPatience time.Duration
-	quickKeys    int64
+	// These are defaultLinkWaitLimit and defaultQuickKeys, but in tests.
+	linkWaitLimit time.Duration
+	quickKeys     int64
 
 	mu   sync.Mutex
 	term *term // nil unless leading
@@ -47,10 +47,10 @@ type Mover struct {
 
 // term is one leadership and the moves that run in it.
 type term struct {
-	ctx          context.Context
-	leader       ha.Leader
-	log          *slog.Logger
-	linkPatience time.Duration
+	ctx           context.Context
+	leader        ha.Leader
+	log           *slog.Logger
+	linkWaitLimit time.Duration
 
 	changing sync.Mutex // Start and Abort take turns
 	mu       sync.Mutex
@@ -71,7 +71,7 @@ func New(proxy ha.Proxy, log *slog.Logger) *Mover {
 	if log == nil {
 		log = slog.Default()
 	}
-	return &Mover{proxy: proxy, log: log, linkPatience: defaultLinkPatience, quickKeys: defaultQuickKeys}
+	return &Mover{proxy: proxy, log: log, linkWaitLimit: defaultLinkWaitLimit, quickKeys: defaultQuickKeys}
 }
 
 // Handlers returns what every proxy must answer to ha.Leader.Call, by method.
@@ -88,7 +88,7 @@ func (m *Mover) Handlers() map[string]ha.Handler {
 // Lead takes over the moves that an earlier leader left unfinished, and accepts
 // new ones. It returns when ctx has ended and the moves have stopped.
 func (m *Mover) Lead(ctx context.Context, leader ha.Leader) {
-	t := &term{ctx: ctx, leader: boundedLeader{leader}, log: m.log, linkPatience: m.linkPatience, runs: map[string]*run{}}
+	t := &term{ctx: ctx, leader: boundedLeader{leader}, log: m.log, linkWaitLimit: m.linkWaitLimit, runs: map[string]*run{}}
 	for _, pool := range leader.Topology().Pools {
 		if pool.LastMove.Running() {
 			t.launch(&pool, true)
@@ -232,7 +232,7 @@ func (t *term) launch(pool *router.Pool, inherited bool) {
 	t.runs[pool.Name] = r
 	t.mu.Unlock()
 	p := &procedure{
-		leader: t.leader, world: realWorld{r.progress, t.linkPatience, &t.turns}, progress: r.progress,
+		leader: t.leader, world: realWorld{r.progress, t.linkWaitLimit, &t.turns}, progress: r.progress,
 		log: t.log.With("pool", pool.Name), pool: pool.Name, number: r.number,
 	}
 	go func() {

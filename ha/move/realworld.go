@@ -11,9 +11,9 @@ import (
 
 // realWorld is the system's clock and real servers.
 type realWorld struct {
-	progress     *progress
-	linkPatience time.Duration
-	turns        *turns
+	progress      *progress
+	linkWaitLimit time.Duration
+	turns         *turns
 }
 
 func (realWorld) now() time.Time { return time.Now() }
@@ -50,22 +50,22 @@ func (w realWorld) sweep(ctx context.Context, job job, tally *swept) error {
 // How long the cluster may take. Settle may have to wait out a lease, and for
 // requests in flight in a pool that gives them no timeout.
 const (
-	commitPatience = 10 * time.Second
-	settlePatience = 15 * time.Second
-	callPatience   = 3 * time.Second
+	commitWaitLimit = 10 * time.Second
+	settleWaitLimit = 15 * time.Second
+	callWaitLimit   = 3 * time.Second
 )
 
 // boundedLeader puts a bound on every wait for the cluster.
 type boundedLeader struct{ ha.Leader }
 
 func (l boundedLeader) Commit(ctx context.Context, change func(*router.Topology) error) (router.Topology, error) {
-	ctx, cancel := context.WithTimeout(ctx, commitPatience)
+	ctx, cancel := context.WithTimeout(ctx, commitWaitLimit)
 	defer cancel()
 	return l.Leader.Commit(ctx, change)
 }
 
 func (l boundedLeader) Settle(ctx context.Context, pool string) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, settlePatience)
+	ctx, cancel := context.WithTimeout(ctx, settleWaitLimit)
 	defer cancel()
 	acknowledged, err := l.Leader.Settle(ctx, pool)
 	if err != nil {
@@ -75,7 +75,7 @@ func (l boundedLeader) Settle(ctx context.Context, pool string) ([]string, error
 }
 
 func (l boundedLeader) Call(ctx context.Context, participant, method string, request, response any) error {
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, callWaitLimit)
 	defer cancel()
 	return l.Leader.Call(ctx, participant, method, request, response)
 }

@@ -16,8 +16,8 @@ const mostStreams = 1 << 18
 // redisExtras is what a move of a Redis pool attends to besides plain keys. In
 // a memcached pool it stays empty.
 type redisExtras struct {
-	followers map[string]*keyspace.Follower // by giver
-	streams   keySet
+	feeds   map[string]*keyspace.ChangeFeed // by giver
+	streams keySet
 	// databases holds each one in which a receiver may have a copy.
 	databases map[int]bool
 	// replicas has nil for one that is not waited for.
@@ -27,7 +27,7 @@ type redisExtras struct {
 
 func newRedisExtras(pool *router.Pool) redisExtras {
 	return redisExtras{
-		followers: map[string]*keyspace.Follower{}, streams: keySet{},
+		feeds: map[string]*keyspace.ChangeFeed{}, streams: keySet{},
 		databases: map[int]bool{pool.Database: true}, replicas: map[string]*replica{}, linking: map[string]*linking{},
 	}
 }
@@ -39,12 +39,12 @@ func (c *copier) followGivers() error {
 		return nil
 	}
 	return onEach(c.givers, func(addr string) error {
-		follower, err := keyspace.Follow(c.ctx, c.pool, addr, func(key []byte) bool { return c.destination(addr, key) != "" })
+		feed, err := keyspace.Follow(c.ctx, c.pool, addr, func(key []byte) bool { return c.destination(addr, key) != "" })
 		switch {
 		case err == nil:
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			c.followers[addr] = follower
+			c.feeds[addr] = feed
 		case !errors.Is(err, keyspace.ErrCannotFollow):
 			return err
 		case c.servers[addr].(*keyspace.Redis).RunsScripts():
@@ -55,8 +55,8 @@ func (c *copier) followGivers() error {
 }
 
 func (c *copier) changed(keys keySet) error {
-	return onEach(slices.Collect(maps.Keys(c.followers)), func(addr string) error {
-		names, lost, err := c.followers[addr].Take()
+	return onEach(slices.Collect(maps.Keys(c.feeds)), func(addr string) error {
+		names, lost, err := c.feeds[addr].Take()
 		if lost {
 			return interruption{fmt.Errorf("server %s was flushed, or changed more keys than could be noted", addr)}
 		}

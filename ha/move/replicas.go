@@ -15,10 +15,10 @@ import (
 )
 
 const (
-	// defaultLinkPatience is how long a replica may go without a sign of getting
+	// defaultLinkWaitLimit is how long a replica may go without a sign of getting
 	// its first copy, and longestLink how long that copy may take.
-	defaultLinkPatience = 15 * time.Second
-	longestLink         = 30 * time.Minute
+	defaultLinkWaitLimit = 15 * time.Second
+	longestLink          = 30 * time.Minute
 	// mostFullCopies for each replica show that one cannot load what it is sent.
 	mostFullCopies = 3
 	// linkPoll is the pause between two looks at the replicas.
@@ -138,7 +138,7 @@ func (c *copier) checkLink(node router.Node, primary protocol.Info, addr string)
 	switch {
 	case time.Since(wait.began) > longestLink:
 		return false, fmt.Errorf("has not finished its first copy in %v", longestLink)
-	case time.Since(wait.lastSign) > c.linkPatience:
+	case time.Since(wait.lastSign) > c.linkWaitLimit:
 		return false, cause
 	}
 	return false, nil

@@ -20,9 +20,9 @@ func newReplicaRig(t *testing.T, sync bool) (r *rig, to router.Placement, replic
 	return r, to, replica
 }
 
-func (r *rig) setLinkPatience(d time.Duration) {
+func (r *rig) setLinkWaitLimit(d time.Duration) {
 	r.resign()
-	r.mover.linkPatience = d
+	r.mover.linkWaitLimit = d
 	r.lead()
 }
 
@@ -59,7 +59,7 @@ func TestASlowFirstCopyIsWaitedFor(t *testing.T) {
 	for name, sync := range map[string]bool{"sync": true, "async": false} {
 		t.Run(name, func(t *testing.T) {
 			r, to, replica := newReplicaRig(t, sync)
-			r.setLinkPatience(time.Second)
+			r.setLinkWaitLimit(time.Second)
 			r.servers[3].Do("CONFIG", "SET", "repl-diskless-sync-delay", "3")
 			replica.Do("REPLICAOF", "127.0.0.1", testbed.Port(r.servers[3].Addr))
 			r.start(to, router.MoveOptions{})
@@ -71,7 +71,7 @@ func TestASlowFirstCopyIsWaitedFor(t *testing.T) {
 
 func TestAReplicaThatNeverLinksFailsTheMoveWithTheCause(t *testing.T) {
 	r, to, replica := newReplicaRig(t, true)
-	r.setLinkPatience(0)
+	r.setLinkWaitLimit(0)
 	expectFailure := func(to router.Placement, cause string) {
 		t.Helper()
 		r.start(to, router.MoveOptions{})
@@ -92,7 +92,7 @@ func TestAReplicaThatNeverLinksFailsTheMoveWithTheCause(t *testing.T) {
 
 func TestUnderAsyncOnlyALevelReplicaIsEnlisted(t *testing.T) {
 	r, to, replica := newReplicaRig(t, false)
-	r.setLinkPatience(0)
+	r.setLinkWaitLimit(0)
 	to.Nodes[3].Replicas = append(to.Nodes[3].Replicas, testbed.StartRedis(t).Addr, testbed.FreeAddr(t))
 	replica.Do("REPLICAOF", "127.0.0.1", testbed.Port(r.servers[3].Addr))
 	testbed.Eventually(t, "the link", func() bool { return replica.Stat("master_link_status") == "up" })

@@ -8,14 +8,14 @@ import (
 	"ringproxy/router"
 )
 
-// freeingPatience is the longest wait for a server to free what was deleted.
-const freeingPatience = 5 * time.Second
+// freeingWaitLimit is the longest wait for a server to free what was deleted.
+const freeingWaitLimit = 5 * time.Second
 
 // settledMemory is readMemory, once a server with a limit has freed what was deleted.
 func (f *fleet) settledMemory(addr string) (keyspace.Memory, error) {
 	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
 		memory, err := f.readMemory(addr)
-		if err != nil || !memory.Freeing || memory.Limit == 0 || time.Since(began) > freeingPatience {
+		if err != nil || !memory.Freeing || memory.Limit == 0 || time.Since(began) > freeingWaitLimit {
 			return memory, err
 		}
 	}

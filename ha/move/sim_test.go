@@ -1,6 +1,6 @@
 package move
 
-// The simulation runs the real procedure and guard against a model of three
+// The simulation runs the real procedure and epochCheck against a model of three
 // proxies, their clients and their servers. A seed decides the whole schedule:
 // which message arrives next, and who is killed, frozen or cut off, and when.
 

@@ -71,7 +71,7 @@ type simFleet struct {
 	ctx     context.Context
 	pool    *router.Pool
 	other   router.Placement
-	guard   *guard
+	epochs  *epochCheck
 	boots   map[string]int
 	heard   map[string]int // how much of each giver's log
 	pending []string       // keys that the listing has yet to reach
@@ -79,7 +79,7 @@ type simFleet struct {
 
 func (s *sim) connect(ctx context.Context, job job, other router.Placement, strict bool) *simFleet {
 	f := &simFleet{sim: s, ctx: ctx, pool: job.pool, other: other, boots: map[string]int{}, heard: map[string]int{}, pending: simKeys}
-	f.guard = &guard{job: job, strict: strict, mark: func(addr string) error {
+	f.epochs = &epochCheck{job: job, strict: strict, mark: func(addr string) error {
 		server, err := f.reach(addr)
 		if err == nil {
 			server.raise(job.pool.Epoch)
@@ -94,7 +94,7 @@ func (s *sim) connect(ctx context.Context, job job, other router.Placement, stri
 
 func (s *sim) open(ctx context.Context, job job) (servers, error) {
 	f := s.connect(ctx, job, job.pool.Move.To, true)
-	return f, f.guard.raise(addrs(&f.other)...)
+	return f, f.epochs.raise(addrs(&f.other)...)
 }
 
 func (s *sim) sweep(ctx context.Context, job job, _ *swept) error {
@@ -124,7 +124,7 @@ func (f *simFleet) put(addr, name string, version int) error {
 			value = []byte(marker.Format(server.marker))
 		}
 		if f.keeps(fenceBatches) {
-			if err = f.guard.check(addr, value); errors.Is(err, keyspace.ErrRecheck) {
+			if err = f.epochs.check(addr, value); errors.Is(err, keyspace.ErrRecheck) {
 				continue
 			}
 		}

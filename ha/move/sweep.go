@@ -35,7 +35,7 @@ func sweep(ctx context.Context, job job, shown *progress, tally *swept) error {
 	if !leftKeys(record) { // so whatever is on the pool's own servers was there before
 		holders = slices.DeleteFunc(slices.Clone(holders), func(addr string) bool { return !f.joining(addr) })
 	}
-	s := &sweeper{fleet: f, lax: f.fence(f.guard(false)), shown: shown, tally: tally}
+	s := &sweeper{fleet: f, lax: f.fence(f.epochCheck(false)), shown: shown, tally: tally}
 	defer s.readLast()
 	return s.run(holders)
 }

@@ -11,9 +11,9 @@ import (
 	"ringproxy/router"
 )
 
-// leavePatience is how long the leader tries to take its record off a server
+// leaveWaitLimit is how long the leader tries to take its record off a server
 // that has left the topology.
-const leavePatience = time.Minute
+const leaveWaitLimit = time.Minute
 
 // The times between glances at a record that may vanish.
 const (
@@ -78,7 +78,7 @@ func (k *keeper) assign(t *router.Topology, peers []string) {
 		if p.left.IsZero() {
 			p.left, p.due, p.conflict = time.Now(), time.Time{}, nil
 		}
-		if !p.written || time.Since(p.left) > leavePatience {
+		if !p.written || time.Since(p.left) > leaveWaitLimit {
 			p.hangUp()
 			delete(k.posts, at)
 		}

@@ -144,7 +144,7 @@ func makeMove(t testbed.T, proxy *testbed.Proxy, change api.Goal) (m api.Move, s
 }
 
 func adminOf(proxy *testbed.Proxy) *api.Client {
-	return &api.Client{Addrs: []string{proxy.Admin}, Patience: testbed.Patience}
+	return &api.Client{Addrs: []string{proxy.Admin}, LeaderWait: testbed.Patience}
 }
 
 func startMove(t testbed.T, proxy *testbed.Proxy, change api.Goal) {

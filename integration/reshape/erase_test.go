@@ -142,7 +142,7 @@ func TestAWarmMoveSaysWhatIsOnTheServersThatLeave(t *testing.T) {
 func TestTheAPIErasesOnlyWhatWasShown(t *testing.T) {
 	t.Parallel()
 	s, x := startSite(t), precious(t)
-	client := &api.Client{Addrs: []string{s.Admin}, Patience: testbed.Patience}
+	client := &api.Client{Addrs: []string{s.Admin}, LeaderWait: testbed.Patience}
 	change := api.Change{Goal: api.Goal{Op: api.AddNode, Node: "d", Addr: x.Addr}, Flush: true}
 	expectRefusal := func(code api.Code, words ...string) {
 		t.Helper()

@@ -52,7 +52,7 @@ func TestStraysAreErasedOnlyAsShown(t *testing.T) {
 	t.Parallel()
 	s, r, _ := startMisled(t, testbed.Redis)
 	strays := int64(len(r.misses(s.Proxy)))
-	client := &api.Client{Addrs: []string{s.Admin}, Patience: testbed.Patience}
+	client := &api.Client{Addrs: []string{s.Admin}, LeaderWait: testbed.Patience}
 	change := api.Change{Goal: api.Goal{Op: api.RemoveNode, Node: "b"}, Strays: "erase"}
 	_, err := client.Change(t.Context(), change)
 	if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Code != api.Invalid {

@@ -127,7 +127,7 @@ func (s *Server) Close() { s.survey.Close() }
 // Handler returns the handler for a listener, whose address decides what a
 // request must prove.
 func (s *Server) Handler(listener net.Addr) http.Handler {
-	guard := newGuard(listener, s.SecretFile)
+	access := newAccessPolicy(listener, s.SecretFile)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -135,7 +135,7 @@ func (s *Server) Handler(listener net.Addr) http.Handler {
 			s.ready(w)
 			return
 		}
-		switch err := guard.check(r); {
+		switch err := access.check(r); {
 		case dashboard.Has(r) && (err == nil || classify(err).Code == api.Unauthorized):
 			dashboard.Serve(w, r, err != nil)
 		case err != nil:

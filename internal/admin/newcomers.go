@@ -90,7 +90,7 @@ func (s *Server) vettingLeader(read func(*http.Request) (api.Change, error)) fun
 		if c.Op != api.Apply && len(c.Replicas) == 0 {
 			return c, nil
 		}
-		live, anyVersion := s.Cluster.Topology(), c.Change
+		live, anyVersion := s.Cluster.Topology(), c.Goal
 		anyVersion.IfVersion = 0 // the leader's may be a little later
 		p, err := plan.Make(live, anyVersion)
 		if err == nil {

@@ -170,7 +170,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 		Meter: live.NewMeter(d.proxy.Stats), Events: d.events.Events,
-		Metrics: metrics.Handler(func() metrics.Snapshot { return d.snapshot(mover) }, d.log),
+		Metrics: metrics.Handler(func() metrics.Scrape { return d.scrape(mover) }, d.log),
 	})
 	if d.listener != nil {
 		d.web = serveHTTP(d.listener, d.admin.Handler(d.listener.Addr()), d.log)

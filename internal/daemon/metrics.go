@@ -9,9 +9,9 @@ import (
 	"ringproxy/internal/observe/metrics"
 )
 
-// snapshot gathers what /metrics reports. It asks no other proxy.
-func (d *Daemon) snapshot(mover *move.Mover) metrics.Snapshot {
-	s := metrics.Snapshot{
+// scrape gathers what /metrics reports. It asks no other proxy.
+func (d *Daemon) scrape(mover *move.Mover) metrics.Scrape {
+	s := metrics.Scrape{
 		Release: cli.Version(), Ready: d.Ready(), Rejected: d.rejected.Load() != nil,
 		HoldsVIP: cluster.ProxyID(d.vip.Holder()) == d.cluster.ID(),
 		Stats:    d.proxy.Stats(), Cluster: d.cluster.Status(), Moves: map[string]move.Status{}, Usage: d.admin.Usage,

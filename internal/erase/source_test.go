@@ -16,9 +16,9 @@ import (
 )
 
 // exempt are this package, the one that sends its deletions, the embedded server,
-// the tests' tools, and the file that withdraws the cluster's own owner record.
+// the tests, and the file that withdraws the cluster's own owner record.
 // The request path, which passes on what clients send, is not searched.
-var exempt = regexp.MustCompile(`^internal/(erase|keyspace|node|testbed)/|^ha/owner/server\.go$|_test\.go$`)
+var exempt = regexp.MustCompile(`^internal/(erase|keyspace|devnode)/|^ha/owner/server\.go$|_test\.go$`)
 
 var erasingCommand = regexp.MustCompile(`(?i)^(DEL|UNLINK|FLUSHDB|FLUSHALL|SWAPDB|SLAVEOF|flush_all\b.*|md)\s*$`)
 

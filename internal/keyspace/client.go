@@ -32,7 +32,7 @@ func NewClient(ctx context.Context, connect func() (net.Conn, error), pool *rout
 			return nil, err
 		}
 		// A request may wait for a move's pause, and then for its node.
-		return newConn(ctx, socket, "of pool "+pool.Name, 2*pool.WaitLimit()+leastPatience), nil
+		return newConn(ctx, socket, "of pool "+pool.Name, 2*pool.WaitLimit()+leastWaitLimit), nil
 	}
 	c, err := open(ctx)
 	if err != nil {

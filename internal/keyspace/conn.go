@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// leastPatience is the least time for which a server may be silent.
-	leastPatience = 3 * time.Second
+	// leastWaitLimit is the least time for which a server may be silent.
+	leastWaitLimit = 3 * time.Second
 	// keepAlive is under the shortest idle timeout that a server can be given.
 	keepAlive = 400 * time.Millisecond
 	// longestLine bounds a reply's line.
@@ -52,18 +52,18 @@ func dial(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
 }
 
 func dialAnonymously(ctx context.Context, pool *router.Pool, addr string) (*conn, error) {
-	patience := max(pool.WaitLimit(), leastPatience)
-	dialing, cancel := context.WithTimeout(ctx, patience)
+	waitLimit := max(pool.WaitLimit(), leastWaitLimit)
+	dialing, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	socket, err := backend.Dial(dialing, &pool.Settings, addr)
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", addr, err)
 	}
-	return newConn(ctx, socket, addr, patience), nil
+	return newConn(ctx, socket, addr, waitLimit), nil
 }
 
-func newConn(ctx context.Context, socket net.Conn, addr string, patience time.Duration) *conn {
-	c := &conn{addr: addr, socket: patientConn{socket, patience}}
+func newConn(ctx context.Context, socket net.Conn, addr string, waitLimit time.Duration) *conn {
+	c := &conn{addr: addr, socket: patientConn{socket, waitLimit}}
 	c.in = bufio.NewReaderSize(c.socket, longestLine)
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
@@ -138,11 +138,11 @@ func (c *conn) keepOpen(ping func() error) {
 // patientConn fails when the other side makes no progress for a while.
 type patientConn struct {
 	net.Conn
-	patience time.Duration
+	waitLimit time.Duration
 }
 
 func (p patientConn) Read(b []byte) (int, error) {
-	if err := p.SetReadDeadline(time.Now().Add(p.patience)); err != nil {
+	if err := p.SetReadDeadline(time.Now().Add(p.waitLimit)); err != nil {
 		return 0, err
 	}
 	return p.Conn.Read(b)
@@ -151,7 +151,7 @@ func (p patientConn) Read(b []byte) (int, error) {
 func (p patientConn) writeAll(b []byte) error {
 	for len(b) > 0 {
 		// A server that takes a large request in is not silent.
-		if err := p.SetDeadline(time.Now().Add(p.patience)); err != nil {
+		if err := p.SetDeadline(time.Now().Add(p.waitLimit)); err != nil {
 			return err
 		}
 		n, err := p.Write(b[:min(len(b), writePiece)])

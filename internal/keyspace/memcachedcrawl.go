@@ -18,16 +18,16 @@ import (
 )
 
 const (
-	// crawlerPatience is how long a listing waits for the server's one crawler.
-	crawlerPatience = 2 * time.Minute
+	// crawlerWaitLimit is how long a listing waits for the server's one crawler.
+	crawlerWaitLimit = 2 * time.Minute
 	// A listing by LRU ends after quietWalks in a row that find no key which the
 	// earlier ones missed, and fails after mostWalks.
 	quietWalks, mostWalks = 2, 20
 	// maintainerRounds is the statistic that rises as the LRU maintainer begins a
 	// round. On an idle server it sleeps for up to a second between them.
 	maintainerRounds = "lru_maintainer_juggles"
-	// maintainerPatience is how long one listing waits for those rounds in all.
-	maintainerPatience = 5 * time.Second
+	// maintainerWaitLimit is how long one listing waits for those rounds in all.
+	maintainerWaitLimit = 5 * time.Second
 )
 
 var errCrawlerBusy = errors.New("its LRU crawler stays busy")
@@ -115,7 +115,7 @@ func (m *memcached) crawl(ctx context.Context, visit func(dumpEntry) error) erro
 func (m *memcached) crawlLRUs(ctx context.Context, visit func(dumpEntry) error) error {
 	seed, seen := maphash.MakeSeed(), map[uint64]struct{}{}
 	var newest uint64 // the highest CAS value of the first walk
-	patience := maintainerPatience
+	waitLimit := maintainerWaitLimit
 	for walk, quiet := 0, 0; walk < mostWalks; walk++ {
 		before, err := m.report("stats")
 		if err != nil {
@@ -156,10 +156,10 @@ func (m *memcached) crawlLRUs(ctx context.Context, visit func(dumpEntry) error) 
 		// Writes can hide a gap in the count, so the first wait does not depend on one.
 		if walk == 0 || found+expired < lasted {
 			start := time.Now()
-			if err := m.awaitMaintainer(ctx, after, start.Add(patience)); err != nil {
+			if err := m.awaitMaintainer(ctx, after, start.Add(waitLimit)); err != nil {
 				return err
 			}
-			patience -= time.Since(start)
+			waitLimit -= time.Since(start)
 		}
 	}
 	return fmt.Errorf("server %s is memcached %v, which leaves keys that are in use out of a listing, and some were still missing after %d passes; "+
@@ -208,7 +208,7 @@ func (m *memcached) metadump(ctx context.Context, walk string, visit func(dumpEn
 		if errors.Is(err, net.ErrClosed) && m.ctx.Err() != nil {
 			return cmp.Or(m.Ping(), err) // the first connection failed, and knows why
 		}
-		if !errors.Is(err, errCrawlerBusy) || time.Since(start) > crawlerPatience {
+		if !errors.Is(err, errCrawlerBusy) || time.Since(start) > crawlerWaitLimit {
 			return err
 		}
 	}

@@ -129,19 +129,19 @@ func TestRedisDeletesWhileFull(t *testing.T) {
 func TestFollowerHearsUndeclaredWrites(t *testing.T) {
 	t.Parallel()
 	server, pool := testbed.StartRedis(t), &router.Pool{Protocol: router.Redis}
-	follower, err := Follow(t.Context(), pool, server.Addr, func(key []byte) bool { return key[0] != 'x' })
+	feed, err := Follow(t.Context(), pool, server.Addr, func(key []byte) bool { return key[0] != 'x' })
 	testbed.Must(t, err)
 	client := server.Dial()
 	for i := range 200 {
 		name := fmt.Sprint("k", i)
 		client.Do("EVAL", "redis.call('MSET', ARGV[1], 1, 'x', 1, ARGV[2], 1)", "0", name, testMarker)
-		heard, lost, err := follower.Take()
+		heard, lost, err := feed.Take()
 		if _, ok := heard[name]; !ok || len(heard) != 1 || lost || err != nil {
 			t.Fatalf("after a write to %s: %v, lost %v, %v", name, heard, lost, err)
 		}
 	}
 	client.Do("FLUSHDB")
-	if _, lost, err := follower.Take(); !lost || err != nil {
+	if _, lost, err := feed.Take(); !lost || err != nil {
 		t.Errorf("after a flush: lost %v, %v", lost, err)
 	}
 	client.Do("ACL", "SETUSER", "default", "-client")

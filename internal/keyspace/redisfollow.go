@@ -9,15 +9,15 @@ import (
 	"ringproxy/router"
 )
 
-// mostFollowedBytes bounds the keys that a Follower holds between two Takes.
+// mostFollowedBytes bounds the keys that a ChangeFeed holds between two Takes.
 const mostFollowedBytes = 64 << 20
 
 // ErrCannotFollow means that a server does not offer CLIENT TRACKING.
 var ErrCannotFollow = errors.New("does not offer CLIENT TRACKING")
 
-// Follower hears from a Redis of every key that changes on it, whoever changes
+// ChangeFeed hears from a Redis of every key that changes on it, whoever changes
 // it. Redis names neither the key's database nor changes to consumer groups.
-type Follower struct {
+type ChangeFeed struct {
 	server *Redis
 	wanted func(key []byte) bool
 
@@ -29,12 +29,12 @@ type Follower struct {
 }
 
 // Follow starts to follow the wanted keys of a server, until ctx ends.
-func Follow(ctx context.Context, pool *router.Pool, addr string, wanted func(key []byte) bool) (*Follower, error) {
+func Follow(ctx context.Context, pool *router.Pool, addr string, wanted func(key []byte) bool) (*ChangeFeed, error) {
 	server, err := DialRedis(ctx, pool, addr)
 	if err != nil {
 		return nil, err
 	}
-	f := &Follower{server: server, wanted: wanted, keys: map[string]struct{}{}}
+	f := &ChangeFeed{server: server, wanted: wanted, keys: map[string]struct{}{}}
 	server.mu.Lock()
 	server.onPush = f.hear
 	server.mu.Unlock()
@@ -50,7 +50,7 @@ func Follow(ctx context.Context, pool *router.Pool, addr string, wanted func(key
 	return f, nil
 }
 
-func (f *Follower) hear(push protocol.Reply) {
+func (f *ChangeFeed) hear(push protocol.Reply) {
 	if string(push.Item(0).Text) != "invalidate" {
 		return
 	}
@@ -69,7 +69,7 @@ func (f *Follower) hear(push protocol.Reply) {
 
 // Take returns, and forgets, the keys that changed before the call. lost means
 // that the server was flushed, or that there were too many.
-func (f *Follower) Take() (keys map[string]struct{}, lost bool, err error) {
+func (f *ChangeFeed) Take() (keys map[string]struct{}, lost bool, err error) {
 	// Redis announces changes at the end of a turn of its event loop, so they
 	// can follow the first reply but not the second.
 	for range 2 {

@@ -24,7 +24,7 @@ func (r *Redis) AwaitReplica(replica *Redis) error {
 		return err
 	}
 	want := primary.Int("master_repl_offset")
-	for best, advanced := int64(0), time.Now(); time.Since(advanced) < r.socket.patience; time.Sleep(time.Millisecond) {
+	for best, advanced := int64(0), time.Now(); time.Since(advanced) < r.socket.waitLimit; time.Sleep(time.Millisecond) {
 		info, err := replica.info("replication")
 		if err != nil {
 			return err

@@ -66,7 +66,7 @@ func (r *Redis) budget() (int64, error) {
 // awaitFreeing waits, for a few seconds at most, until the server has freed the
 // keys that it frees in the background.
 func (r *Redis) awaitFreeing() error {
-	for deadline := time.Now().Add(leastPatience); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(leastWaitLimit); ; time.Sleep(5 * time.Millisecond) {
 		info, err := r.info("memory")
 		if err != nil || info.Int("lazyfree_pending_objects") == 0 || time.Now().After(deadline) {
 			return err

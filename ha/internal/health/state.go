@@ -103,12 +103,12 @@ func (s State) after(p probe, pool *router.Pool, primary Info) State {
 		s.failures = 0
 	}
 	limit := cmp.Or(pool.FailureLimit, defaultFailureLimit)
-	patience := time.Duration(limit) * pool.WaitLimit()
+	waitLimit := time.Duration(limit) * pool.WaitLimit()
 	if pool.Protocol == router.Redis {
-		patience = max(patience, slowestCommand)
+		waitLimit = max(waitLimit, slowestCommand)
 	}
 	switch s.Error = p.err.Error(); {
-	case s.failures >= limit && (s.Verdict == Down || !busy(p.err) || p.ended.Sub(s.silent) >= patience):
+	case s.failures >= limit && (s.Verdict == Down || !busy(p.err) || p.ended.Sub(s.silent) >= waitLimit):
 		s.Verdict = Down
 	case s.Steady >= lagLimit:
 		s.Verdict = Absent

@@ -41,9 +41,9 @@ type Client struct {
 	Addrs []string
 	// Secrets are tried in turn as the bearer token.
 	Secrets []string
-	// Patience is how long to keep trying while proxies answer that they have
+	// LeaderWait is how long to keep trying while proxies answer that they have
 	// no leader.
-	Patience time.Duration
+	LeaderWait time.Duration
 
 	current int
 }
@@ -121,7 +121,7 @@ func (c *Client) Call(ctx context.Context, timeout time.Duration, method, path s
 			return err
 		}
 	}
-	for giveUp := time.Now().Add(c.Patience); ; time.Sleep(retryAfter) {
+	for giveUp := time.Now().Add(c.LeaderWait); ; time.Sleep(retryAfter) {
 		var failures []string
 		answered := false
 		for range c.Addrs {

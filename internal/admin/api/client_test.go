@@ -48,12 +48,12 @@ func TestClient(t *testing.T) {
 		failure string
 	}{
 		{"passes a proxy that is cut off", Client{Addrs: []string{always(Unavailable), always("")}}, ""},
-		{"waits out an election", Client{Addrs: []string{electing}, Patience: time.Minute}, ""},
+		{"waits out an election", Client{Addrs: []string{electing}, LeaderWait: time.Minute}, ""},
 		{"gives up when its patience ends", Client{Addrs: []string{always(Unavailable)}}, "it is unavailable"},
 		{"takes a refusal as final", Client{Addrs: []string{always(Busy), always("")}}, "it is busy"},
 		{"tries each secret", Client{Addrs: []string{guarded}, Secrets: []string{"new", "old"}}, ""},
 		{"runs out of secrets", Client{Addrs: []string{guarded}, Secrets: []string{"new"}}, "it is unauthorized"},
-		{"recognizes some other server", Client{Addrs: []string{other.URL}, Patience: time.Hour}, "not that of an admin API: 404"},
+		{"recognizes some other server", Client{Addrs: []string{other.URL}, LeaderWait: time.Hour}, "not that of an admin API: 404"},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {

@@ -28,8 +28,8 @@ const (
 	scrapeTimeout = 10 * time.Second
 )
 
-// Snapshot is all that one scrape reports.
-type Snapshot struct {
+// Scrape is all that one scrape reports.
+type Scrape struct {
 	Release string
 	Ready   bool
 	// HoldsVIP means nothing unless the topology has a VIP.
@@ -46,7 +46,7 @@ type Snapshot struct {
 }
 
 // Handler answers scrapes, calling source once for each.
-func Handler(source func() Snapshot, log *slog.Logger) http.Handler {
+func Handler(source func() Scrape, log *slog.Logger) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector(source), collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -56,7 +56,7 @@ func Handler(source func() Snapshot, log *slog.Logger) http.Handler {
 	})
 }
 
-type collector func() Snapshot
+type collector func() Scrape
 
 func (collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, f := range families {

@@ -22,7 +22,7 @@ func scrapeEverything(t *testing.T) string {
 	const pool, node = "p", "a\"\n\\"
 	figures := stats.Node{Name: node}
 	figures.Latency.Buckets[0], figures.Latency.Buckets[2], figures.Latency.Buckets[18] = 1, 2, 4
-	snapshot := Snapshot{
+	scrape := Scrape{
 		Stats:   stats.Proxy{Pools: []stats.Pool{{Name: pool, Nodes: []stats.Node{figures}}}},
 		Cluster: cluster.Status{ID: "p1", Leader: "p1", Proxies: []cluster.ProxyStatus{{ID: "p1"}}},
 		Topology: router.Topology{VIP: &router.VIP{}, Pools: []router.Pool{{
@@ -34,7 +34,7 @@ func scrapeEverything(t *testing.T) string {
 		},
 	}
 	response := httptest.NewRecorder()
-	Handler(func() Snapshot { return snapshot }, slog.Default()).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	Handler(func() Scrape { return scrape }, slog.Default()).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	if got := strings.Count(response.Body.String(), "# TYPE ringproxy_"); got != len(families) {
 		t.Fatalf("%d of %d families are in:\n%s", got, len(families), response.Body)
 	}

@@ -11,7 +11,7 @@ var (
 	vipHeld  = gauge("vip_held", "1 if this proxy holds the VIP. Absent without a VIP.")
 )
 
-func (out sink) process(s *Snapshot) {
+func (out sink) process(s *Scrape) {
 	put(out, info, 1, s.Cluster.ID, s.Cluster.Cluster, s.Release)
 	put(out, ready, bit(s.Ready))
 	put(out, buffered, s.Stats.BufferedBytes)
@@ -32,7 +32,7 @@ var (
 	inTouch   = gauge("raft_member_in_touch", "1 if the leader hears from the member. Only the leader reports it.", "member")
 )
 
-func (out sink) cluster(s *Snapshot) {
+func (out sink) cluster(s *Scrape) {
 	c := &s.Cluster
 	leads, voting := c.Leader == c.ID, 0
 	put(out, version, c.Version)

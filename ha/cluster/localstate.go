@@ -9,39 +9,39 @@ import (
 	"ringproxy/router"
 )
 
-// view is what this proxy knows and serves. It only moves forward.
-type view struct {
+// localState is what this proxy knows and serves. It only moves forward.
+type localState struct {
 	proxy   ha.Proxy
 	options router.Options
 
 	adopting     sync.Mutex
-	latest       atomic.Pointer[sight]
+	latest       atomic.Pointer[servedState]
 	prepared     atomic.Pointer[router.Table] // for a topology that may come next
 	changed      signal
 	tableChanged signal
 }
 
-// sight is a view at one moment.
-type sight struct {
+// servedState is a localState at one moment.
+type servedState struct {
 	known *state        // the newest committed state heard of
 	table *router.Table // what the proxy serves
 	err   error         // why table is older than known
 }
 
-func newView(proxy ha.Proxy, options router.Options) *view {
-	v := &view{proxy: proxy, options: options}
-	v.latest.Store(new(sight))
-	return v
+func newLocalState(proxy ha.Proxy, options router.Options) *localState {
+	l := &localState{proxy: proxy, options: options}
+	l.latest.Store(new(servedState))
+	return l
 }
 
-func (v *view) now() *sight { return v.latest.Load() }
+func (l *localState) now() *servedState { return l.latest.Load() }
 
 // compile returns the table for a state, without serving it.
-func (v *view) compile(s *state) (*router.Table, error) {
-	options := v.options
-	options.Previous = v.now().table
-	if p := v.prepared.Load(); p != nil && p.Topology.Version <= s.Topology.Version {
-		v.prepared.CompareAndSwap(p, nil)
+func (l *localState) compile(s *state) (*router.Table, error) {
+	options := l.options
+	options.Previous = l.now().table
+	if p := l.prepared.Load(); p != nil && p.Topology.Version <= s.Topology.Version {
+		l.prepared.CompareAndSwap(p, nil)
 		if p.Topology.Version == s.Topology.Version {
 			options.Previous = p
 		}
@@ -51,10 +51,10 @@ func (v *view) compile(s *state) (*router.Table, error) {
 
 // adopt serves a committed state unless a newer one is known. If the newest
 // could not be served before, it tries again; s may be nil for that.
-func (v *view) adopt(s *state) error {
-	v.adopting.Lock()
-	defer v.adopting.Unlock()
-	old := v.now()
+func (l *localState) adopt(s *state) error {
+	l.adopting.Lock()
+	defer l.adopting.Unlock()
+	old := l.now()
 	if s.serial() <= old.known.serial() {
 		if old.err == nil {
 			return nil
@@ -62,23 +62,23 @@ func (v *view) adopt(s *state) error {
 		s = old.known
 	}
 	if old.table != nil && old.table.Topology.Version == s.Topology.Version {
-		v.publish(&sight{known: s, table: old.table})
+		l.publish(&servedState{known: s, table: old.table})
 		return nil
 	}
-	table, err := v.compile(s)
+	table, err := l.compile(s)
 	if err == nil {
-		err = v.proxy.Apply(table)
+		err = l.proxy.Apply(table)
 	}
 	if err != nil {
 		table, err = old.table, fmt.Errorf("serve topology version %d: %w", s.Topology.Version, err)
 	}
-	v.publish(&sight{s, table, err})
+	l.publish(&servedState{s, table, err})
 	return err
 }
 
-func (v *view) publish(next *sight) {
-	if old := v.latest.Swap(next); old.table != next.table {
-		v.tableChanged.fire()
+func (l *localState) publish(next *servedState) {
+	if old := l.latest.Swap(next); old.table != next.table {
+		l.tableChanged.fire()
 	}
-	v.changed.fire()
+	l.changed.fire()
 }

@@ -10,9 +10,9 @@ import (
 
 var errDeposed = errors.New("its epoch marker is from a later leader")
 
-// guard decides by a server's marker whether a batch of one job may land there.
+// epochCheck decides by a server's marker whether a batch of one job may land there.
 // It is safe for concurrent use.
-type guard struct {
+type epochCheck struct {
 	job job
 	// strict insists on a marker of the job's own, which also stops the batches
 	// of earlier jobs. Otherwise it is enough that there is no later one, so that
@@ -27,57 +27,57 @@ type guard struct {
 }
 
 // check is keyspace.Fence.Check.
-func (g *guard) check(addr string, value []byte) error {
+func (e *epochCheck) check(addr string, value []byte) error {
 	epoch, missing := marker.Parse(string(value))
-	if err := g.admit(epoch); err != nil {
+	if err := e.admit(epoch); err != nil {
 		return err
 	}
-	if missing == nil && (epoch >= g.job.pool.Epoch || !g.strict) {
+	if missing == nil && (epoch >= e.job.pool.Epoch || !e.strict) {
 		return nil
 	}
 	// What is missing may be a later leader's marker, evicted.
-	if err := g.confirm(); err != nil {
+	if err := e.confirm(); err != nil {
 		return err
 	}
-	switch err := g.raise(addr); {
+	switch err := e.raise(addr); {
 	case err == nil:
 		return keyspace.ErrRecheck
-	case g.strict:
+	case e.strict:
 		return err
 	default:
-		return g.admit(0)
+		return e.admit(0)
 	}
 }
 
 // raise marks servers. The leadership is confirmed afterwards, since a leader
 // deposed just before would otherwise go on to trust its own marker.
-func (g *guard) raise(addrs ...string) error {
+func (e *epochCheck) raise(addrs ...string) error {
 	for _, addr := range addrs {
-		if err := g.mark(addr); err != nil {
+		if err := e.mark(addr); err != nil {
 			return err
 		}
 	}
-	return g.confirm()
+	return e.confirm()
 }
 
-func (g *guard) confirm() error {
-	err := g.job.confirm()
+func (e *epochCheck) confirm() error {
+	err := e.job.confirm()
 	if err != nil {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.lapsed = err
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.lapsed = err
 	}
 	return err
 }
 
 // admit fails if the job has lapsed, or an epoch is beyond any of its own.
-func (g *guard) admit(epoch uint64) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.lapsed == nil && epoch > max(g.newest, g.job.pool.Epoch) {
-		if g.newest, g.lapsed = g.job.epoch(); g.lapsed == nil && epoch > g.newest {
+func (e *epochCheck) admit(epoch uint64) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.lapsed == nil && epoch > max(e.newest, e.job.pool.Epoch) {
+		if e.newest, e.lapsed = e.job.epoch(); e.lapsed == nil && epoch > e.newest {
 			return errDeposed
 		}
 	}
-	return g.lapsed
+	return e.lapsed
 }

@@ -11,16 +11,16 @@ import (
 	"ringproxy/internal/admin/api"
 )
 
-func TestGuard(t *testing.T) {
+func TestAccessPolicy(t *testing.T) {
 	secrets := filepath.Join(t.TempDir(), "secret")
 	if err := os.WriteFile(secrets, []byte("\ufeffnew\r\nold\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	loopback, everywhere := &net.TCPAddr{IP: net.IPv6loopback}, &net.TCPAddr{IP: net.IPv4zero}
-	local, remote := newGuard(loopback, secrets), newGuard(everywhere, secrets)
+	local, remote := newAccessPolicy(loopback, secrets), newAccessPolicy(everywhere, secrets)
 	tests := []struct {
 		name                 string
-		guard                guard
+		access               accessPolicy
 		method, host, header string
 		want                 api.Code
 	}{
@@ -38,7 +38,7 @@ func TestGuard(t *testing.T) {
 		{"with an empty one", remote, "GET", "cache.example", "Authorization: Bearer ", api.Unauthorized},
 		{"with the new secret", remote, "POST", "cache.example", "Authorization: Bearer new", ""},
 		{"with the old secret", remote, "POST", "cache.example", "Authorization: bearer old", ""},
-		{"off loopback with no secret to match", newGuard(everywhere, ""), "GET", "localhost", "Authorization: Bearer ", api.Forbidden},
+		{"off loopback with no secret to match", newAccessPolicy(everywhere, ""), "GET", "localhost", "Authorization: Bearer ", api.Forbidden},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
@@ -47,7 +47,7 @@ func TestGuard(t *testing.T) {
 				r.Header.Set(name, value)
 			}
 			var got api.Code
-			if err := tt.guard.check(r); err != nil {
+			if err := tt.access.check(r); err != nil {
 				got = classify(err).Code
 			}
 			if got != tt.want {

@@ -24,8 +24,8 @@ const (
 	guardRetry      = 2 * time.Second
 )
 
-// guard is the state of replicationUser for one primary.
-type guard struct {
+// replicationLogin is the state of replicationUser for one primary.
+type replicationLogin struct {
 	primary  string // what names its time in that role
 	password string
 	// invited has, by address, the run_id of each replica that may copy the primary.
@@ -44,68 +44,68 @@ type guard struct {
 func tenure(primary health.Info) string { return primary.RunID + primary.Previous }
 
 // follow starts afresh for a new primary, and invites the replicas that have its data already.
-func (g *guard) follow(v view) {
+func (l *replicationLogin) follow(v view) {
 	primary := v.primary()
-	if g.primary != tenure(primary.Info) {
-		*g = guard{primary: tenure(primary.Info), warned: g.warned}
+	if l.primary != tenure(primary.Info) {
+		*l = replicationLogin{primary: tenure(primary.Info), warned: l.warned}
 	}
 	for _, addr := range v.Replicas {
 		if r := v.Servers[addr]; r.Answers && r.Linked && r.Follows == v.Addr && r.History == primary.History {
-			g.invite(addr, r.RunID)
+			l.invite(addr, r.RunID)
 		}
 	}
 }
 
-func (g *guard) invite(addr, runID string) {
-	if g.invited == nil {
-		g.invited = map[string]string{}
+func (l *replicationLogin) invite(addr, runID string) {
+	if l.invited == nil {
+		l.invited = map[string]string{}
 	}
-	g.invited[addr] = runID
+	l.invited[addr] = runID
 }
 
 // commands returns those that let a server log in to the primary, and take its
 // place. There are none unless the primary has the user.
-func (g *guard) commands(server health.Info) [][]string {
-	if !g.armed {
+func (l *replicationLogin) commands(server health.Info) [][]string {
+	if !l.armed {
 		return nil
 	}
-	commands := [][]string{g.user(), {"CONFIG", "SET", "masterauth", g.password}, {"CONFIG", "SET", "masteruser", replicationUser}}
+	commands := [][]string{l.user(), {"CONFIG", "SET", "masterauth", l.password}, {"CONFIG", "SET", "masteruser", replicationUser}}
 	if !server.Persistent { // or it would load the file of its first copy at every start
 		commands = append(commands, []string{"CONFIG", "SET", "rdb-del-sync-files", "yes"})
 	}
 	return commands
 }
 
-func (g *guard) user() []string {
-	return []string{"ACL", "SETUSER", replicationUser, "reset", "on", "+psync", "+sync", "+replconf", "+ping", ">" + g.password}
+func (l *replicationLogin) user() []string {
+	return []string{"ACL", "SETUSER", replicationUser, "reset", "on", "+psync", "+sync", "+replconf", "+ping", ">" + l.password}
 }
 
 // protect sets up replicationUser on a sound primary, and on the replicas that
 // copy it. Where a server does not allow that, replication goes on as configured.
-func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
+func (k *keeper) protect(ctx context.Context, s nodeVersion, v view) {
 	passwords, err := secret.Resolve(s.pool.BackendPassword)
 	if err != nil {
 		return // then no server answers
 	}
-	g, primary := &k.guard, v.primary()
-	g.follow(v)
-	g.freed = nil
+	l, primary := &k.login, v.primary()
+	l.follow(v)
+	l.freed = nil
 	unlinked := false
 	for _, addr := range v.Replicas {
 		r := v.Servers[addr]
-		unlinked = unlinked || r.Answers && !r.Linked && g.invited[addr] == r.RunID // as after ACL LOAD
+		unlinked = unlinked || r.Answers && !r.Linked && l.invited[addr] == r.RunID // as after ACL LOAD
 	}
-	if password := replicationPassword(passwords, primary.Info); password != g.password || (unlinked || !g.armed) && time.Since(g.at) > guardRetry {
-		g.password, g.given, g.at = password, map[string]string{}, time.Now()
-		err = order(ctx, s.pool, v.Addr, primary.Info, g.user())
-		g.armed = err == nil
+	if password := replicationPassword(passwords, primary.Info); password != l.password || (unlinked || !l.armed) && time.Since(l.at) > guardRetry {
+		l.password, l.given, l.at = password, map[string]string{}, time.Now()
+		err = order(ctx, s.pool, v.Addr, primary.Info, l.user())
+		l.armed = err == nil
 		k.warnUnguarded(v.Addr, err)
 	}
 	for _, addr := range health.Servers(s.node) {
 		r := v.Servers[addr]
-		if g.armed && r.Answers && g.given[addr] != r.RunID && (addr == v.Addr || r.Follows == v.Addr && g.invited[addr] == r.RunID) {
-			if err := order(ctx, s.pool, addr, r.Info, g.commands(r.Info)...); err == nil || backend.Refused(err) {
-				g.given[addr] = r.RunID
+		if l.armed && r.Answers && l.given[addr] != r.RunID && (addr == v.Addr || r.Follows == v.Addr && l.invited[addr] == r.RunID) {
+			if err := order(ctx, s.pool, addr, r.Info, l.commands(r.Info)...); err == nil || backend.Refused(err) {
+				l.given[addr] = r.RunID
 				k.warnUnguarded(addr, err)
 			}
 		}
@@ -114,15 +114,15 @@ func (k *keeper) protect(ctx context.Context, s snapshot, v view) {
 
 // standDown has the servers log in to each other as the pool does, since Sentinel
 // does not make replicationUser anew on a primary that restarts.
-func (k *keeper) standDown(ctx context.Context, s snapshot, v view) {
-	g := &k.guard
-	if g.freed == nil {
-		*g = guard{warned: g.warned, freed: map[string]string{}}
+func (k *keeper) standDown(ctx context.Context, s nodeVersion, v view) {
+	l := &k.login
+	if l.freed == nil {
+		*l = replicationLogin{warned: l.warned, freed: map[string]string{}}
 	}
 	for _, addr := range health.Servers(s.node) {
-		if r := v.Servers[addr]; r.Answers && g.freed[addr] != r.RunID {
+		if r := v.Servers[addr]; r.Answers && l.freed[addr] != r.RunID {
 			if err := restoreLogin(ctx, s.pool, addr, r.Info); err == nil || backend.Refused(err) {
-				g.freed[addr] = r.RunID
+				l.freed[addr] = r.RunID
 			}
 		}
 	}
@@ -144,8 +144,8 @@ func restoreLogin(ctx context.Context, pool *router.Pool, addr string, server he
 }
 
 func (k *keeper) warnUnguarded(addr string, err error) {
-	if backend.Refused(err) && !k.guard.warned {
-		k.guard.warned = true
+	if backend.Refused(err) && !k.login.warned {
+		k.login.warned = true
 		k.log.Warn("a primary that restarts within a second could empty its replicas; allow ACL SETUSER and CONFIG SET to rule that out",
 			"error", fmt.Errorf("%s: %w", addr, err))
 	}
