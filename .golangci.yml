@@ -47,34 +47,239 @@ linters:
         - name: superfluous-else
         - name: unreachable-code
 
-    # Imports point one way: cmd, then proxy and ha, then router, then ring.
-    # Tests may import anything.
+    # Imports point one way:
+    #
+    #   cmd
+    #   internal/{admin,cli,config,daemon,devnode,observe,tools}
+    #   proxy and ha, which do not import each other
+    #   internal/{acks,backend,certs,erase,keyspace,lastcopy,protocol,secret,store}
+    #   router
+    #   ring
+    #
+    # Each rule lists all that its files may import of ours, and a file must pass every
+    # rule that names it. An entry that ends in $ is one package, and one that ends in /
+    # is all those under it. Tests may import anything.
     depguard:
       rules:
-        ring:
-          files: ["${base-path}/ring/**", "!$test"]
-          deny:
-            - {pkg: ringproxy/, desc: ring imports nothing of ours}
+        # A new package outside these folders can import nothing of ours, and no list below lets it be imported.
+        unplaced:
+          files:
+            - "$all"
+            - "!${base-path}/{cachekit,ring,router}/*.go"
+            - "!${base-path}/{cmd/proxyctl,cmd/ringproxy,ha,integration,proxy}/**"
+            - "!${base-path}/internal/{acks,backend,certs,erase,keyspace,lastcopy,protocol,secret,store}/*.go"
+            - "!${base-path}/internal/{admin,cli,config,daemon,devnode,observe,tools}/**"
+            - "!$test"
+          deny: [{pkg: ringproxy/, desc: "give this package a layer in .golangci.yml"}]
+        public:
+          files:
+            - "${base-path}/{cachekit,ring}/*.go"
+            - "!$test"
+          deny: [{pkg: ringproxy/, desc: "ring and cachekit import nothing of ours"}]
         router:
-          files: ["${base-path}/router/**", "!$test"]
+          files:
+            - "${base-path}/router/*.go"
+            - "!$test"
           list-mode: lax
-          allow: [ringproxy/ring]
-          deny:
-            - {pkg: ringproxy/, desc: router imports only ring}
-        proxy:
-          files: ["${base-path}/proxy/**", "!$test"]
-          deny:
-            - {pkg: ringproxy/ha/, desc: the request path knows only the interface in package ha}
+          allow: [ringproxy/ring$]
+          deny: [{pkg: ringproxy/, desc: "router imports only ring"}]
+        plain-types:
+          files:
+            - "${base-path}/proxy/stats/**"
+            - "${base-path}/internal/admin/api/**"
+            - "!$test"
+          list-mode: lax
+          allow: [ringproxy/router$]
+          deny: [{pkg: ringproxy/, desc: "packages of plain types import only router"}]
+        below:
+          files:
+            - "${base-path}/internal/{acks,backend,certs,erase,keyspace,lastcopy,protocol,secret,store}/*.go"
+            - "${base-path}/ha/**"
+            - "${base-path}/proxy/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - ringproxy/ha$
+            - ringproxy/ha/
+            - ringproxy/internal/acks$
+            - ringproxy/internal/backend$
+            - ringproxy/internal/certs$
+            - ringproxy/internal/erase$
+            - ringproxy/internal/keyspace$
+            - ringproxy/internal/lastcopy$
+            - ringproxy/internal/protocol$
+            - ringproxy/internal/secret$
+            - ringproxy/internal/store$
+            - ringproxy/proxy/
+            - ringproxy/ring$
+            - ringproxy/router$
+          deny: [{pkg: ringproxy/, desc: "this lies below the package that it imports"}]
+        # These three narrow the rule "below", which says what they get of internal/.
+        leaves:
+          files:
+            - "${base-path}/internal/{acks,backend,certs,erase,keyspace,lastcopy,protocol,secret,store}/*.go"
+            - "!$test"
+          list-mode: lax
+          allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router$]
+          deny: [{pkg: ringproxy/, desc: "the leaves lie below proxy and ha"}]
         ha:
-          files: ["${base-path}/ha/**", "!$test"]
-          deny:
-            - {pkg: ringproxy/proxy, desc: ha reaches the request path only through ha.Proxy}
-        core:
-          files: ["${base-path}/proxy/**", "${base-path}/ha/**", "!$test"]
-          deny:
-            - {pkg: ringproxy/internal/admin, desc: proxy and ha import only the leaves of internal}
-            - {pkg: ringproxy/internal/daemon, desc: proxy and ha import only the leaves of internal}
-            - {pkg: ringproxy/internal/cli, desc: proxy and ha import only the leaves of internal}
+          files:
+            - "${base-path}/ha/**"
+            - "!$test"
+          list-mode: lax
+          allow: [ringproxy/ha$, ringproxy/ha/, ringproxy/internal/, ringproxy/ring$, ringproxy/router$]
+          deny: [{pkg: ringproxy/, desc: "ha reaches the request path only through ha.Proxy"}]
+        proxy:
+          files:
+            - "${base-path}/proxy/**"
+            - "!$test"
+          list-mode: lax
+          allow: [ringproxy/internal/, ringproxy/proxy/, ringproxy/ring$, ringproxy/router$]
+          deny: [{pkg: ringproxy/, desc: "the request path knows nothing of ha"}]
+        sockets:
+          files:
+            - "${base-path}/proxy/internal/netio/**"
+            - "!$test"
+          list-mode: lax
+          allow: [ringproxy/internal/]
+          deny: [{pkg: ringproxy/, desc: "netio knows no protocol, route or topology"}]
+        wire:
+          files:
+            - "${base-path}/proxy/internal/wire/**"
+            - "!$test"
+          list-mode: lax
+          allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router$]
+          deny: [{pkg: ringproxy/, desc: "wire lies below the protocols and the routes"}]
+        redis:
+          files:
+            - "${base-path}/proxy/internal/redis/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - ringproxy/internal/
+            - ringproxy/proxy/internal/redis$
+            - ringproxy/proxy/internal/redis/
+            - ringproxy/proxy/internal/wire$
+            - ringproxy/proxy/stats$
+            - ringproxy/ring$
+            - ringproxy/router$
+          deny: [{pkg: ringproxy/, desc: "a protocol knows no route, socket or other protocol"}]
+        memcached:
+          files:
+            - "${base-path}/proxy/internal/memcached/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - ringproxy/internal/
+            - ringproxy/proxy/internal/memcached$
+            - ringproxy/proxy/internal/memcached/
+            - ringproxy/proxy/internal/wire$
+            - ringproxy/proxy/stats$
+            - ringproxy/ring$
+            - ringproxy/router$
+          deny: [{pkg: ringproxy/, desc: "a protocol knows no route, socket or other protocol"}]
+        routes:
+          files:
+            - "${base-path}/proxy/internal/route/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - ringproxy/internal/
+            - ringproxy/proxy/internal/redis$
+            - ringproxy/proxy/internal/redis/
+            - ringproxy/proxy/internal/route$
+            - ringproxy/proxy/internal/route/
+            - ringproxy/proxy/internal/wire$
+            - ringproxy/proxy/stats$
+            - ringproxy/ring$
+            - ringproxy/router$
+          deny: [{pkg: ringproxy/, desc: "a route knows no worker and no socket"}]
+        unplaced-in-proxy:
+          files:
+            - "${base-path}/proxy/*/**"
+            - "!${base-path}/proxy/stats/**"
+            - "!${base-path}/proxy/internal/{memcached,netio,redis,route,wire}/**"
+            - "!$test"
+          list-mode: lax
+          allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router$]
+          deny: [{pkg: ringproxy/, desc: "give this package a rule in .golangci.yml"}]
+        above:
+          files:
+            - "${base-path}/cmd/**"
+            - "${base-path}/internal/{admin,cli,config,daemon,devnode,observe,tools}/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - ringproxy/cachekit$
+            - ringproxy/ha$
+            - ringproxy/ha/
+            - ringproxy/internal/acks$
+            - ringproxy/internal/admin$
+            - ringproxy/internal/admin/
+            - ringproxy/internal/backend$
+            - ringproxy/internal/certs$
+            - ringproxy/internal/cli$
+            - ringproxy/internal/config$
+            - ringproxy/internal/daemon$
+            - ringproxy/internal/devnode$
+            - ringproxy/internal/erase$
+            - ringproxy/internal/keyspace$
+            - ringproxy/internal/lastcopy$
+            - ringproxy/internal/observe/
+            - ringproxy/internal/protocol$
+            - ringproxy/internal/secret$
+            - ringproxy/internal/store$
+            - ringproxy/internal/tools/
+            - ringproxy/proxy$
+            - ringproxy/proxy/stats$
+            - ringproxy/ring$
+            - ringproxy/router$
+          deny: [{pkg: ringproxy/, desc: "give the imported package a layer in .golangci.yml"}]
+        # Only the daemon and its command put the request path together.
+        engine:
+          files:
+            - "${base-path}/internal/{admin,cli,config,daemon,devnode,observe,tools}/**"
+            - "!${base-path}/internal/daemon/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - ringproxy/cachekit$
+            - ringproxy/ha$
+            - ringproxy/ha/
+            - ringproxy/internal/
+            - ringproxy/proxy/stats$
+            - ringproxy/ring$
+            - ringproxy/router$
+          deny: [{pkg: ringproxy/, desc: "only the daemon imports proxy; read its figures from proxy/stats"}]
+        # These are all the packages above the leaves that proxyctl may link, so that it links no engine.
+        proxyctl:
+          files:
+            - "${base-path}/cmd/proxyctl/**"
+            - "${base-path}/internal/{cli,config,observe/recent,tools}/**"
+            - "!$test"
+          list-mode: lax
+          allow:
+            - ringproxy/cachekit$
+            - ringproxy/internal/acks$
+            - ringproxy/internal/admin/api$
+            - ringproxy/internal/backend$
+            - ringproxy/internal/certs$
+            - ringproxy/internal/cli$
+            - ringproxy/internal/config$
+            - ringproxy/internal/erase$
+            - ringproxy/internal/keyspace$
+            - ringproxy/internal/lastcopy$
+            - ringproxy/internal/observe/recent$
+            - ringproxy/internal/protocol$
+            - ringproxy/internal/secret$
+            - ringproxy/internal/store$
+            - ringproxy/internal/tools/
+            - ringproxy/proxy/stats$
+            - ringproxy/ring$
+            - ringproxy/router$
+          deny: [{pkg: ringproxy/, desc: "proxyctl links nothing of ha, and of proxy only its stats"}]
+
+        # These keep libraries in their places.
         readers:
           files: ["${base-path}/ha/**", "${base-path}/proxy/**", "${base-path}/internal/erase/**", "!$test"]
           deny:
@@ -84,11 +289,6 @@ linters:
           files: ["$all", "!${base-path}/ha/**", "!$test"]
           deny:
             - {pkg: github.com/hashicorp/raft, desc: the Raft library stays inside ha}
-        product:
-          files: ["$all", "!${base-path}/integration/**", "!${base-path}/integration/testbed/**", "!$test"]
-          deny:
-            - {pkg: ringproxy/integration/testbed, desc: testbed is for tests and benchmarks}
-            - {pkg: ringproxy/integration, desc: integration is for tests and benchmarks}
 
   exclusions:
     presets:
