@@ -1,6 +1,7 @@
 // Ringproxy is a proxy that spreads keys over Redis or memcached servers. It
 // logs to stderr, and exits with 0 after a clean stop, 1 on failure and 2 on
-// bad usage.
+// bad usage. With RINGPROXY_SYSEXITS=1, bad usage gives 64 and an invalid
+// topology file 78, so that a supervisor can tell them from a crash.
 package main
 
 import (

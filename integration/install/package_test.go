@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -66,6 +65,7 @@ func TestPackages(t *testing.T) {
 		expectText(t, read(t, root, "usr/share/fish/vendor_completions.d/ringproxy.fish"), "complete -c ringproxy")
 		expectText(t, read(t, root, "usr/share/doc/ringproxy/docs/cluster.md"), "ringproxy recover")
 		testUnit(t, root)
+		testRestarts(t, read(t, root, "usr/lib/systemd/system/ringproxy.service"), filepath.Join(root, "usr/bin/ringproxy"))
 
 		edited := read(t, root, "etc/ringproxy/ringproxy.yaml")
 		dpkg("--install", built(".deb"))
@@ -88,9 +88,6 @@ func testUnit(t *testing.T, root string) {
 	}
 	run(t, "systemd-analyze", "security", "--offline=true", "--threshold=25", path)
 
-	setting := func(text, name string) string {
-		return regexp.MustCompile(`(?m)^` + name + `="?([^"\n]*)`).FindStringSubmatch(text)[1]
-	}
 	flags := setting(under.Replace(read(t, strings.TrimPrefix(setting(unit, "EnvironmentFile"), "-"))), "RINGPROXY_FLAGS")
 	command := strings.Fields(strings.Replace(setting(unit, "ExecStart"), "$RINGPROXY_FLAGS", flags, 1))
 

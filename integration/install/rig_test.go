@@ -8,6 +8,7 @@ package install
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -26,6 +27,14 @@ func read(t *testing.T, path ...string) string {
 	text, err := os.ReadFile(filepath.Join(path...))
 	testbed.Must(t, err)
 	return string(text)
+}
+
+// setting returns the value that a unit or its environment file gives to a name, or "".
+func setting(text, name string) string {
+	if found := regexp.MustCompile(`(?m)^` + name + `="?([^"\n]*)`).FindStringSubmatch(text); found != nil {
+		return found[1]
+	}
+	return ""
 }
 
 func expectText(t *testing.T, got string, wants ...string) {

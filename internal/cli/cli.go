@@ -5,27 +5,11 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
 )
-
-// The exit statuses.
-const (
-	ExitDone   = 0
-	ExitFailed = 1
-	ExitUsage  = 2
-)
-
-// usageError marks a mistake in the command line.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-// Usagef returns an error that makes Main exit with ExitUsage.
-func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 // Args accepts exactly the named arguments, and says which one is missing.
 func Args(names ...string) cobra.PositionalArgs {
@@ -62,10 +46,10 @@ func Main(root *cobra.Command) int {
 		root.PrintErrln(strings.TrimSpace(suggestions))
 	}
 	if _, usage := errors.AsType[usageError](err); started && !usage {
-		return ExitFailed
+		return failureStatus(err)
 	}
 	root.PrintErrf("Run \"%s --help\" for usage.\n", cmd.CommandPath())
-	return ExitUsage
+	return usageStatus()
 }
 
 // onStart makes every command of a tree call f before its RunE.

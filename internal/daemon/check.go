@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"ringproxy/internal/certs"
+	"ringproxy/internal/cli"
 	"ringproxy/internal/secret"
 	"ringproxy/router"
 )
@@ -20,7 +21,7 @@ func (d *Daemon) checkStarted() error {
 		switch {
 		case t.Pool(name) != nil:
 		case d.config.fileIsTruth():
-			return fmt.Errorf("--listen names pool %q, which %s does not have", name, d.config.File)
+			return cli.Misconfigured(fmt.Errorf("--listen names pool %q, which %s does not have", name, d.config.File))
 		default: // the pool may have been removed, or be about to be added
 			d.log.Warn("--listen names a pool that the cluster does not have", "pool", name)
 		}

@@ -2,12 +2,14 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/admin/intake"
+	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
@@ -29,7 +31,12 @@ func (d *Daemon) loadAtStart() (*router.Topology, error) {
 		d.log.Warn("cannot use the topology file; starting from the data directory", "error", err)
 		return nil, nil
 	} else if len(stored) == 0 && err == nil {
-		err = config.Inherit(&t, router.Topology{}) // refuses a masked password
+		if err := config.Inherit(&t, router.Topology{}); err != nil { // refuses a masked password
+			return nil, cli.Misconfigured(err)
+		}
+	}
+	if _, invalid := errors.AsType[config.Problems](err); invalid {
+		return nil, cli.Misconfigured(err)
 	}
 	return &t, err
 }
