@@ -22,7 +22,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 # The linter caches findings with their full paths. From another checkout's cache, they miss the exclusions by path.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
-.PHONY: build run install dist test lint cross bench chaos test-failover test-moves test-servers soak fuzz clean help
+.PHONY: build run install dist check test lint cross bench chaos test-failover test-moves test-servers soak fuzz clean help
 
 build: ## build bin/ringproxy and bin/proxyctl
 	$(BUILD) -ldflags '-w -X ringproxy/internal/cli.version=$(VERSION)' -o "$(BIN)/" ./cmd/...
@@ -38,7 +38,13 @@ dist: ## build archives, .deb and .rpm packages for TARGETS in dist/
 	@scripts/install-deps.sh dist
 	@scripts/dist.sh "$(VERSION)" "$(DIST)" $(TARGETS)
 
-test: ## run all tests against real servers, installing those if they are missing
+# The unit tests are those that sit beside their package: all but those under integration/.
+check: ## run the Go linter and the unit tests, in about a minute
+	@scripts/install-deps.sh check
+	GOFLAGS="$(RACE_FLAGS) -race" golangci-lint run $(PACKAGES)
+	go test -vet=off -p 4 $(ARGS) $$(go list $(PACKAGES) | grep -v '^ringproxy/integration/')
+
+test: ## run all tests against real servers, fetching those if they are missing
 	@scripts/install-deps.sh test
 	GOFLAGS="$(RACE_FLAGS)" go test -race -vet=off $(ARGS) $(PACKAGES)
 

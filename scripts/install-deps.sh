@@ -1,26 +1,41 @@
 #!/usr/bin/env bash
-# Installs the programs that a make target needs and cannot find, saying so first.
-# Usage: scripts/install-deps.sh [test | lint | servers | flavours | releases | dist | RELEASE]...    (default: test)
+# Gets the programs that a make target needs and cannot find, saying so first. It never adds a service to
+# the machine: servers and tools go in .tools, and only a missing compiler or interpreter is installed.
+# Usage: scripts/install-deps.sh [test | lint | check | servers | flavours | releases | dist | RELEASE]...    (default: test)
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
 PATH=$tools/bin:$PATH
 golangci_version=2.12.2
-missing=()
+# Debian packages to unpack, as PROGRAM=PACKAGE, and packages or formulae to install.
+to_unpack=()
+to_install=()
 clients=false
 
 have() { command -v "$1" >/dev/null; }
 
 # need PROGRAM DEBIAN-PACKAGE HOMEBREW-FORMULA; "-" where macOS does without.
 need() {
-  local package=$2
-  if [[ $OSTYPE == darwin* ]]; then package=$3; fi
-  if [[ $package != - ]] && ! have "$1"; then missing+=("$package"); fi
+  if have "$1"; then return; fi
+  if [[ $OSTYPE != darwin* ]]; then
+    to_unpack+=("$1=$2")
+  elif [[ $3 != - ]]; then
+    to_install+=("$3")
+  fi
+}
+
+# need_language PROGRAM DEBIAN-PACKAGE HOMEBREW-FORMULA is need for what cannot run from another folder.
+need_language() {
+  if [[ $OSTYPE == darwin* ]]; then
+    need "$@"
+  elif ! have "$1"; then
+    to_install+=("$2")
+  fi
 }
 
 need_servers() {
-  need "${RINGPROXY_TEST_REDIS:-redis-server}" redis-server redis
-  need "${RINGPROXY_TEST_MEMCACHED:-memcached}" memcached memcached
+  [[ -n ${RINGPROXY_TEST_REDIS:-} ]] || need redis-server redis-server redis
+  [[ -n ${RINGPROXY_TEST_MEMCACHED:-} ]] || need memcached memcached memcached
   need nutcracker nutcracker -
   need ip iproute2 -
   need nft nftables -
@@ -28,40 +43,37 @@ need_servers() {
 
 # The race detector needs a C compiler, whose package only recommends the headers.
 need_race() {
-  if [[ $OSTYPE != darwin* ]] && ! gcc -E - <<<'#include <stdlib.h>' >/dev/null 2>&1; then missing+=(gcc libc6-dev); fi
+  if [[ $OSTYPE != darwin* ]] && ! gcc -E - <<<'#include <stdlib.h>' >/dev/null 2>&1; then to_install+=(gcc libc6-dev); fi
 }
 
 # What scripts/clients.sh builds on.
 need_clients() {
   clients=true
-  need npm npm node
-  need ruby ruby ruby
+  need_language npm npm node
+  need_language ruby ruby ruby
   if [[ $OSTYPE != darwin* ]]; then
-    ruby -r dalli -r minitest -e '' 2>/dev/null || missing+=(ruby-dalli ruby-minitest)
-    have micromamba || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+    ruby -r dalli -r minitest -e '' 2>/dev/null || to_install+=(ruby-dalli ruby-minitest)
+    have micromamba || python3 -c 'import ensurepip' 2>/dev/null || to_install+=(python3-venv)
   fi
 }
 
-as_root() {
-  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
-}
-
-install_packages() {
+get_packages() {
+  if ((${#to_install[@]} + ${#to_unpack[@]} == 0)); then return; fi
   if [[ $OSTYPE == darwin* ]] && have brew; then
-    echo "Installing with Homebrew: $*"
-    brew install "$@"
+    echo "Installing with Homebrew, which starts no service: ${to_install[*]}"
+    brew install "${to_install[@]}"
   elif have apt-get; then
-    echo "Installing with apt-get, as root: $*"
-    echo "A server's package may also start it as a service, which the tests do not use."
-    as_root apt-get update -qq
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@"
+    if ((${#to_install[@]})); then "$(dirname "$0")/debian.sh" install "${to_install[@]}"; fi
+    if ((${#to_unpack[@]})); then "$(dirname "$0")/debian.sh" unpack "${to_unpack[@]}"; fi
   else
-    echo "Found neither apt-get nor Homebrew. Install these and try again: $*" >&2
+    echo "Found neither apt-get nor Homebrew. Install these and try again: ${to_install[*]:-} ${to_unpack[*]%%=*}" >&2
     exit 1
   fi
 }
 
-install_golangci_lint() {
+need_golangci_lint() {
+  # Version 1, which cannot read our settings, has no such command.
+  if golangci-lint formatters --no-config >/dev/null 2>&1; then return; fi
   echo "Installing golangci-lint $golangci_version in $tools"
   mkdir -p "$tools/bin"
   if have micromamba; then
@@ -115,12 +127,16 @@ for target in "${@:-test}"; do
       need_flavours
       need_race
       need redis-benchmark redis-tools redis
+      need redis-cli redis-tools redis
       need memccapable libmemcached-tools libmemcached
       need dpkg-deb dpkg -
       need rpmbuild rpm -
+      need rpm rpm -
+      need rpm2archive rpm2cpio -
       need systemd-analyze systemd -
+      need systemd-sysusers systemd -
       need promtool prometheus prometheus
-      need "${RINGPROXY_TEST_CHROMIUM:-chromium}" chromium -
+      [[ -n ${RINGPROXY_TEST_CHROMIUM:-} ]] || need chromium chromium -
       need_clients
       ;;
     dist)
@@ -145,17 +161,22 @@ for target in "${@:-test}"; do
     lint)
       need_race
       need shellcheck shellcheck shellcheck
-      need rubocop rubocop -
+      need_language rubocop rubocop -
       need_clients
-      # Version 1, which cannot read our settings, has no such command.
-      golangci-lint formatters --no-config >/dev/null 2>&1 || install_golangci_lint
+      need_golangci_lint
+      ;;
+    check)
+      need_servers
+      need_flavours
+      need_race
+      need_golangci_lint
       ;;
     *)
-      echo "usage: $0 [test | lint | servers | flavours | releases | dist | RELEASE]..." >&2
+      echo "usage: $0 [test | lint | check | servers | flavours | releases | dist | RELEASE]..." >&2
       exit 2
       ;;
   esac
 done
 
-if ((${#missing[@]})); then install_packages "${missing[@]}"; fi
+get_packages
 if $clients; then "$(dirname "$0")/clients.sh" install; fi
