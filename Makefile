@@ -39,9 +39,9 @@ dist: ## build archives, .deb and .rpm packages for TARGETS in dist/
 	@scripts/dist.sh "$(VERSION)" "$(DIST)" $(TARGETS)
 
 # The unit tests are those that sit beside their package: all but those under integration/.
-check: ## run the Go linter and the unit tests, in about a minute
+check: ## run the Go linter and the unit tests, without the race detector
 	@scripts/install-deps.sh check
-	GOFLAGS="$(RACE_FLAGS) -race" golangci-lint run $(PACKAGES)
+	golangci-lint run $(PACKAGES)
 	go test -vet=off -p 4 $(ARGS) $$(go list $(PACKAGES) | grep -v '^ringproxy/integration/')
 
 test: ## run all tests against real servers, fetching those if they are missing

@@ -168,7 +168,6 @@ for target in "${@:-test}"; do
     check)
       need_servers
       need_flavours
-      need_race
       need_golangci_lint
       ;;
     *)
