@@ -164,7 +164,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 	}
 	d.cluster.OnLead(mover.Lead)
 	d.vip = vip.New(d.cluster, d.Ready, d.reachesANode, d.log)
-	d.recent = recent.Keep(d.proxy, d.cluster.Watch, members.DataDir, d.log)
+	d.recent = recent.Keep(d.proxy.Tap, d.cluster.Watch, members.DataDir, d.log)
 	d.failover = failover.New(d.cluster, d.proxy, d.log)
 
 	d.admin = admin.New(admin.Config{
@@ -173,7 +173,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 		Meter: live.NewMeter(d.proxy.Stats), Events: d.events.Events,
-		Metrics: metrics.Handler(func() metrics.Snapshot { return d.snapshot(mover) }, d.log),
+		Metrics: metrics.Handler(func() metrics.Scrape { return d.scrape(mover) }, d.log),
 	})
 	if d.listener != nil {
 		d.web = serveHTTP(d.listener, d.admin.Handler(d.listener.Addr()), d.log)
