@@ -220,7 +220,7 @@ func (l *link) flush() {
 	if l.joiner != nil && !l.closed {
 		l.queue(l.joiner.Joined())
 	}
-	if l.socket == nil || l.closed || l.congested {
+	if l.socket == nil || l.closed || l.congested || l.server.down() {
 		l.dirty = false
 		return
 	}
@@ -251,14 +251,17 @@ func (l *link) check(late bool) {
 		} else if timeout == 0 && l.home.pool.draining.Load() > 0 {
 			timeout = drainTimeout
 		}
-		deadline := max(first.sent, l.heard) + timeout
-		if _, blocks := first.to.(*replicaReport); blocks {
+		deadline := l.server.deadline(l, first.sent, l.heard, w.now, timeout)
+		if _, blocks := first.to.(*replicaReport); blocks && deadline != 0 {
 			deadline += acks.LongestBlock
+		}
+		if l.unsent() {
+			l.markDirty() // its server may have been down at the last flush
 		}
 		switch {
 		case l.replicaLost():
 			l.abandon(errTimeout)
-		case l.socket == nil || timeout == 0 || w.now <= deadline:
+		case l.socket == nil || deadline == 0 || w.now <= deadline:
 		case late && l.graceEnd < deadline:
 			l.graceEnd = w.now + lateGrace
 		case w.now >= l.graceEnd:
@@ -321,7 +324,7 @@ func (l *link) fail(cause error) {
 		l.counters.LinkTimeouts++
 	case errors.Is(cause, io.EOF):
 		l.counters.LinkEOFs++
-	case !errors.Is(cause, errOutdated):
+	case !errors.Is(cause, errOutdated) && !errors.As(cause, new(stillDown)):
 		l.counters.LinkErrors++
 	}
 	if !errors.Is(cause, wire.ErrUnavailable) {

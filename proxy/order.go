@@ -56,6 +56,11 @@ func (c *client) proceed(r *request, command *wire.Command) (proceeded bool, obs
 		}
 		return alone, nil
 	}
+	if max(r.size, len(command.Frame)) >= wire.LargeRequest {
+		if step := r.vetSize(command); step != sizeAccepted {
+			return step == sizeRefused, nil
+		}
+	}
 	v := c.home.table
 	if v.pool.cluster != nil {
 		return c.proceedInCluster(r, command)

@@ -61,6 +61,8 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 	b := &batch{results: make([]wire.Result, len(requests)), remaining: len(requests), done: make(chan struct{})}
 	if p.left {
 		return b.fail(errOutdated)
+	} else if err := p.vetSizes(requests); err != nil {
+		return b.fail(err)
 	} else if p.access.Write {
 		b.poolTable, b.withheld = p.poolTable, make(chan bool, 1)
 	}
@@ -68,7 +70,7 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 		for i, request := range requests {
 			s := p.servers[p.routes.Pool.Nodes[request.Node].Addr]
 			b.results[i].Server = s.addr
-			if failure := s.failure.Load(); failure != nil {
+			if failure := s.refusal(); failure != nil {
 				b.replied(int32(i), reply{err: failure})
 				continue
 			}

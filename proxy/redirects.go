@@ -102,7 +102,9 @@ func (f *follower) send(addr string, request wire.Request, write, asking bool) w
 	w, to := f.home.worker, f.home.pool.current.Load().servers[addr]
 	if to == nil {
 		return wire.Result{Err: errOutdated}
-	} else if failure := to.failure.Load(); failure != nil {
+	} else if err := to.vetFrame(request.Frame); err != nil {
+		return wire.Result{Err: err}
+	} else if failure := to.refusal(); failure != nil {
 		return wire.Result{Err: failure}
 	}
 	if asking {

@@ -41,6 +41,7 @@ type request struct {
 	// endsBatch marks the last of the requests that were parsed together.
 	endsBatch bool
 	guarded   *guarded
+	sizeCheck *sizeCheck // nil unless it is large
 }
 
 func (w *worker) newRequest(c *client) *request {

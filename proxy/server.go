@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/time/rate"
 
 	"ringproxy/internal/backend"
 	"ringproxy/proxy/internal/wire"
@@ -21,10 +25,22 @@ const (
 	// strayWriteGrace is how long a server that answers again gets to finish
 	// what had reached it on a link that it cannot be told to close.
 	strayWriteGrace = 250 * time.Millisecond
+
+	// longWait is how long requests wait for a server that is down to show that it
+	// has come back. Steady traffic must not be slowed by that much, so there are only
+	// longWaitBurst of those in a row, and then one in each longWaitInterval. The other
+	// requests for a silent server wait for shortWait, in which a reply that is already
+	// on its way is noticed.
+	longWait         = 150 * time.Millisecond
+	longWaitBurst    = 3
+	longWaitInterval = 3 * time.Second
+	shortWait        = 2 * time.Millisecond
 )
 
-// server is what the workers share of one address: whether it is down. While
-// it is, requests fail at once, and one goroutine tries to bring it back.
+// server is what the workers share of one address: whether it is down. While it is,
+// one goroutine tries to bring it back. A request that arrives then waits a moment
+// for the server to answer. If it does, the request waits for the rest of the
+// recovery, and otherwise it fails without having been sent.
 type server struct {
 	pool   *pool
 	addr   string
@@ -32,6 +48,10 @@ type server struct {
 	// failure is nil unless the server is down.
 	failure atomic.Pointer[outage]
 	reached atomic.Bool
+	// recovered is the instant at which the last outage ended.
+	recovered atomic.Int64
+	silence   silence
+	sizes     sizes
 	// trusted lets a replica serve reads.
 	trusted lease
 	// vouched is a run_id that may be served besides the one on record.
@@ -45,6 +65,31 @@ type server struct {
 	// strays identifies the links that were given up with writes unanswered. A
 	// later write must not overtake those.
 	strays []string
+	// symptom is how the server behaves, while it is down.
+	symptom symptom
+	// wait is nil unless requests are waiting for the server to come back.
+	wait      *wait
+	longWaits *rate.Limiter
+}
+
+// symptom is how a server that is down responds to a new connection.
+type symptom int
+
+const (
+	// silent: not at all, as when it is frozen or cut off.
+	silent symptom = iota
+	// absent: its host refuses, which is so cheap to learn that every request may ask.
+	absent
+	// unfit: with some other failure, such as that it is loading its data.
+	unfit
+	// answering: properly, and it will be up once its strays are evicted.
+	answering
+)
+
+// wait is a time in which requests queue for a server that is down.
+type wait struct {
+	began instant
+	over  chan struct{}
 }
 
 // outage is why a server cannot be used.
@@ -63,10 +108,17 @@ func (o *outage) Error() string {
 
 func (o *outage) Unwrap() error { return wire.ErrUnavailable }
 
+// stillDown fails a link for which no connection was tried, so that none was lost.
+type stillDown struct{ *outage }
+
 var errTimeout = errors.New("timed out")
 
+func timedOut(err error) bool {
+	return errors.Is(err, errTimeout) || errors.Is(err, os.ErrDeadlineExceeded)
+}
+
 func newServer(p *pool, config *router.Pool, addr string) *server {
-	s := &server{pool: p, addr: addr, hurry: make(chan struct{}, 1)}
+	s := &server{pool: p, addr: addr, hurry: make(chan struct{}, 1), longWaits: rate.NewLimiter(rate.Every(longWaitInterval), longWaitBurst)}
 	s.config.Store(config)
 	s.ctx, s.retire = context.WithCancel(context.Background())
 	return s
@@ -95,10 +147,13 @@ func (s *server) status() router.NodeStatus {
 	return router.NodeStatus{Addr: s.addr, Up: true}
 }
 
-// connect opens a connection that is ready for the mode, within the pool's
-// patience. A failure marks the server down, unless it may be the mode's own,
+// connect opens a connection that is ready for the mode, once the server is up.
+// A failure marks the server down, unless it may be the mode's own,
 // such as a database that does not exist.
 func (s *server) connect(ctx context.Context, mode wire.ConnMode) (*conn, error) {
+	if err := s.awaitRecovery(ctx); err != nil {
+		return nil, err
+	}
 	c, err := s.dial(ctx, mode)
 	var refusal modeRefusal
 	switch {
@@ -117,12 +172,19 @@ type modeRefusal struct{ error }
 
 func (r modeRefusal) Unwrap() error { return r.error }
 
+// dial opens a connection that is ready for the mode, whether or not the server is down.
 func (s *server) dial(ctx context.Context, mode wire.ConnMode) (*conn, error) {
+	return s.dialWithin(ctx, mode, s.config.Load().WaitLimit())
+}
+
+func (s *server) dialWithin(ctx context.Context, mode wire.ConnMode, limit time.Duration) (*conn, error) {
 	config := s.config.Load()
-	ctx, cancel := context.WithTimeout(ctx, config.WaitLimit())
+	ctx, cancel := s.whileAnswering(ctx, limit)
 	defer cancel()
 	socket, err := backend.Dial(ctx, &config.Settings, s.addr)
-	if err != nil {
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() || err != nil && errors.Is(context.Cause(ctx), errTimeout) {
+		return nil, fmt.Errorf("%w while connecting", errTimeout)
+	} else if err != nil {
 		return nil, err
 	}
 	c := &conn{Conn: socket, scanner: s.pool.protocol.NewScanner(mode), limit: int(s.pool.proxy.largestReply.Load())}
@@ -145,69 +207,220 @@ func (s *server) dial(ctx context.Context, mode wire.ConnMode) (*conn, error) {
 	return c, nil
 }
 
+// down reports whether the server has failed and is not yet back. Nothing may be
+// written to its links meanwhile, since it could be overtaken by a stray write.
+func (s *server) down() bool { return s.failure.Load() != nil }
+
+// refusal returns nil if a request may take a link to the server, or else the error
+// with which it fails at once. While the server is down, nil starts a wait for its
+// return, so a caller that has no request to send asks down instead.
+func (s *server) refusal() error {
+	if !s.down() {
+		return nil
+	}
+	return s.refuseOrWait()
+}
+
+func (s *server) refuseOrWait() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	failure := s.failure.Load()
+	if failure == nil || s.wait != nil {
+		return nil
+	}
+	s.retrySoon()
+	switch {
+	case s.ctx.Err() != nil:
+		return failure
+	case s.symptom == absent || s.longWaits.Allow():
+		s.startWait(longWait)
+	case s.symptom == silent:
+		s.startWait(shortWait)
+	default:
+		return failure
+	}
+	return nil
+}
+
+// startWait has requests wait for the server, for at most limit unless it answers.
+// It needs s.mu.
+func (s *server) startWait(limit time.Duration) {
+	w := &wait{began: clock(), over: make(chan struct{})}
+	s.wait = w
+	time.AfterFunc(limit, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.wait == w && s.symptom != answering {
+			s.symptom = silent
+			s.endWait()
+		}
+	})
+}
+
+// endWait lets the waiting requests go on, or fail if the server is still down. It
+// needs s.mu.
+func (s *server) endWait() {
+	if s.wait != nil {
+		close(s.wait.over)
+		s.wait = nil
+	}
+}
+
+// awaited reports whether requests are waiting for the server to come back.
+func (s *server) awaited() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.wait != nil
+}
+
+// awaitRecovery sits out the wait that refusal may have started, and returns nil if
+// the server is up after it.
+func (s *server) awaitRecovery(ctx context.Context) error {
+	s.mu.Lock()
+	w := s.wait
+	s.mu.Unlock()
+	if w != nil {
+		select {
+		case <-w.over:
+		case <-ctx.Done():
+		}
+	}
+	if failure := s.failure.Load(); failure != nil {
+		return stillDown{failure}
+	}
+	return nil
+}
+
+// admit is refusal and awaitRecovery together, for a caller that may block.
+func (s *server) admit(ctx context.Context) error {
+	if err := s.refusal(); err != nil {
+		return err
+	}
+	return s.awaitRecovery(ctx)
+}
+
 // markDown starts an outage, or adds strays to the one under way.
 func (s *server) markDown(cause error, strays []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.strays = append(s.strays, strays...)
 	if s.failure.Swap(&outage{s.addr, cause}) == nil && s.ctx.Err() == nil {
+		s.symptom = s.symptomOf(cause)
 		s.pool.proxy.log.Warn("node is down", "pool", s.pool.name, "addr", s.addr, "error", cause)
-		go s.bringBack()
+		go s.bringBack(cause)
 	}
 }
 
-func (s *server) bringBack() {
+func (s *server) symptomOf(cause error) symptom {
+	host, _, _ := net.SplitHostPort(s.addr)
+	needsLookup := router.Network(s.addr) == "tcp" && net.ParseIP(host) == nil
+	switch {
+	case timedOut(cause):
+		return silent
+	case !needsLookup && (errors.Is(cause, syscall.ECONNREFUSED) || errors.Is(cause, syscall.ENOENT)):
+		return absent
+	}
+	return unfit
+}
+
+// bringBack tries the server until it is up or retired. The attempts grow rarer,
+// unless requests are asking for it.
+func (s *server) bringBack(err error) {
 	delays := backoff.NewExponentialBackOff()
 	delays.InitialInterval, delays.MaxInterval = firstRetry, longestRetry
-	for !s.revive() {
+	for {
+		began := clock()
+		if err = s.revive(timedOut(err)); err == nil {
+			s.pool.proxy.log.Info("node is up", "pool", s.pool.name, "addr", s.addr)
+			return
+		}
+		least := firstRetry
+		if s.stillFailing(err, began) == absent {
+			least = shortWait
+		}
 		select {
-		case <-time.After(delays.NextBackOff()):
+		case <-time.After(began + delays.NextBackOff() - clock()):
 		case <-s.hurry:
 		case <-s.ctx.Done():
+		}
+		if !sleep(s.ctx, began+least-clock()) {
 			return
 		}
 	}
-	s.pool.proxy.log.Info("node is up", "pool", s.pool.name, "addr", s.addr)
 }
 
-// revive ends the outage if the server answers and no stray write can land.
-func (s *server) revive() bool {
-	config := s.config.Load()
-	c, err := s.dial(s.ctx, defaultMode(config))
-	if err == nil {
-		defer func() { _ = c.Close() }()
-		err = s.checkFit(c, config)
-	}
-	if err != nil {
-		s.failure.Store(&outage{s.addr, err})
-		return false
-	}
+// stillFailing records an attempt that has failed. That ends a wait, unless the wait
+// began after the attempt and so is owed another.
+func (s *server) stillFailing(cause error, began instant) symptom {
 	s.mu.Lock()
-	strays := s.strays
-	s.strays = nil
-	s.mu.Unlock()
+	defer s.mu.Unlock()
+	s.failure.Store(&outage{s.addr, cause})
+	if s.symptom == answering || s.wait != nil && s.wait.began <= began {
+		s.endWait()
+	}
+	s.symptom = s.symptomOf(cause)
+	return s.symptom
+}
+
+// revive ends the outage if the server answers and no stray write can land. Requests
+// wait for that from the moment that it answers.
+func (s *server) revive(wasSilent bool) error {
+	config := s.config.Load()
+	// A frozen server's queue of connections must not fill up, however short the timeout.
+	limit := max(config.WaitLimit(), router.DefaultTimeout)
+	if wasSilent && !s.hostAnswers(min(limit, router.SlowestCommand)) {
+		return errHostSilent
+	}
+	c, err := s.dialWithin(s.ctx, defaultMode(config), limit)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = c.Close() }()
+	for {
+		strays := s.takeStraysOrRecover()
+		if strays == nil {
+			return nil
+		}
+		if err := s.evict(c, strays, limit); err != nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.strays = append(s.strays, strays...)
+			return err
+		}
+	}
+}
+
+// takeStraysOrRecover is for a server that answers. If there are no strays, it ends
+// the outage and returns nil.
+func (s *server) takeStraysOrRecover() (strays []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if strays, s.strays = s.strays, nil; strays != nil {
+		if s.symptom = answering; s.wait == nil {
+			s.startWait(longWait)
+		}
+		return strays
+	}
+	s.reached.Store(true)
+	s.recovered.Store(int64(clock()))
+	s.failure.Store(nil)
+	s.endWait()
+	return nil
+}
+
+// evict returns nil once no write on the stray links can land. If the server cannot be
+// told to close one, it gets some time, and must still be answering after that.
+func (s *server) evict(c *conn, strays []string, limit time.Duration) error {
+	_ = c.SetDeadline(time.Now().Add(limit + strayWriteGrace))
 	certain := true
 	for _, identity := range strays {
 		certain = s.pool.protocol.Evict(c, identity) && certain
 	}
-	if !certain {
-		time.Sleep(strayWriteGrace)
+	if certain {
+		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.strays) > 0 {
-		return false
-	}
-	s.reached.Store(true)
-	s.failure.Store(nil)
-	return true
-}
-
-// checkFit probes a connection, since the kernel accepts them for a frozen
-// server and a handshake may have nothing to ask.
-func (s *server) checkFit(c *conn, config *router.Pool) error {
-	_ = c.SetDeadline(time.Now().Add(config.WaitLimit()))
-	frame, shape := s.pool.protocol.Probe(defaultMode(config))
+	time.Sleep(strayWriteGrace)
+	frame, shape := s.pool.protocol.Probe(defaultMode(s.config.Load()))
 	if err := c.Send(frame); err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (p *peer) Dial(ctx context.Context, addr string, mode wire.ConnMode) (wire.
 	if s == nil {
 		return nil, errOutdated
 	}
-	if failure := s.failure.Load(); failure != nil {
+	if failure := s.admit(ctx); failure != nil {
 		return nil, failure
 	}
 	release, err := s.pool.proxy.admission.takePrivate()
@@ -93,7 +93,7 @@ func (p *peer) Dial(ctx context.Context, addr string, mode wire.ConnMode) (wire.
 	// for those to find it down.
 	c, err := s.dial(ctx, mode)
 	if err == nil {
-		return privateConn{c, release}, nil
+		return privateConn{c, s, release}, nil
 	}
 	release()
 	if ctx.Err() == nil {
@@ -107,6 +107,7 @@ func (p *peer) Dial(ctx context.Context, addr string, mode wire.ConnMode) (wire.
 
 type privateConn struct {
 	*conn
+	server  *server
 	release func()
 }
 

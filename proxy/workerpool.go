@@ -92,8 +92,10 @@ func (s *workerPool) sweep() {
 	w := s.worker
 	if w == w.proxy.workers[0] {
 		// These links' probes find a failure, and feed Status, before any client asks.
-		for node := range s.table.primaries {
-			_, _ = s.table.link(node, s.table.mode)
+		for node, p := range s.table.primaries {
+			if !p.server.down() {
+				_, _ = s.table.link(node, s.table.mode)
+			}
 		}
 	}
 	s.sample.wane(w.now)
@@ -109,8 +111,8 @@ func (v *workerTable) leave() {
 // link returns the link to a node's primary, unless that is down.
 func (v *workerTable) link(node int, mode wire.ConnMode) (*link, error) {
 	p := &v.primaries[node]
-	if failure := p.server.failure.Load(); failure != nil {
-		return nil, failure
+	if err := p.server.refusal(); err != nil {
+		return nil, err
 	}
 	if l := p.link; l == nil || l.closed || l.mode != mode {
 		p.link = v.home.worker.link(v.home, p.server, mode)

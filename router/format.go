@@ -7,7 +7,8 @@ type Format int
 
 const (
 	// FormatStamps brought stamps, owner records, Settings.PromoteAny,
-	// Settings.Databases and Node.Drained. A topology from before it has no Format.
+	// Settings.Databases, Settings.TimeoutUnstated and Node.Drained. A topology from
+	// before it has no Format.
 	FormatStamps Format = 2
 	// NewestFormat is the newest that this release knows.
 	NewestFormat = FormatStamps
@@ -30,6 +31,8 @@ func (s *Settings) NewestSetting() (setting string, needs Format) {
 		return "promote: any", FormatStamps
 	case len(s.Databases) > 0:
 		return "databases", FormatStamps
+	case s.TimeoutUnstated:
+		return "timeout_unstated", FormatStamps
 	}
 	return "", 0
 }

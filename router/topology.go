@@ -116,8 +116,12 @@ type Node struct {
 // except that a new Redis pool has SyncReplication.
 type Settings struct {
 	// Timeout bounds a request's wait for a node; 0 means no bound.
-	Timeout  time.Duration `json:"timeout"`
-	Database int           `json:"database,omitempty"`
+	Timeout time.Duration `json:"timeout"`
+	// TimeoutUnstated marks the default Timeout of a Redis pool. Unlike a stated one,
+	// it gives way to what the proxy can tell of why a server is silent.
+	TimeoutUnstated bool `json:"timeout_unstated,omitempty"`
+
+	Database int `json:"database,omitempty"`
 	// Databases are those that a Redis pool owns, in order, and include Database.
 	// Without them it owns all but those of other pools on the same servers.
 	Databases []int `json:"databases,omitempty"`
@@ -176,18 +180,6 @@ type Move struct {
 	// Participants are the proxies whose notes will be collected. Any other
 	// proxy holds its writes to moving keys.
 	Participants []string `json:"participants,omitempty"`
-}
-
-// DefaultTimeout is the Timeout of a pool that states none. It also bounds
-// connecting, probes and held requests in a pool whose Timeout is 0.
-const DefaultTimeout = time.Second
-
-// WaitLimit returns the bound on waits that must have one.
-func (s *Settings) WaitLimit() time.Duration {
-	if s.Timeout == 0 {
-		return DefaultTimeout
-	}
-	return s.Timeout
 }
 
 // MayUse reports whether Databases leave a database to the pool.

@@ -83,6 +83,7 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (plan.
 				return err
 			}
 			config.InheritReplication(change.Topology, running)
+			config.KeepOldTimeout(change.Topology, running)
 		}
 		if f.dryRun {
 			return a.dryRun(cmd, client, change)

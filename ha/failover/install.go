@@ -132,7 +132,7 @@ func (k *keeper) relink(ctx context.Context, s snapshot, before view, heir healt
 		return nil // the next round tries again, or says why it cannot
 	}
 	if before.Addr != v.Addr && before.primary().Answers {
-		_, _ = k.settle(ctx, max(relinkWait, s.pool.WaitLimit()/2)) // its subscribers move before it is demoted
+		_, _ = k.settle(ctx, max(relinkWait, s.pool.BriefLimit()/2)) // its subscribers move before it is demoted
 	}
 	if kin != nil {
 		if k.protect(ctx, s, v); k.attach(ctx, s, v, kin) != nil {

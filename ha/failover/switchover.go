@@ -212,10 +212,10 @@ func (k *keeper) catchUp(ctx context.Context, s snapshot, replica string, others
 	}
 	k.monitor.Refresh(ctx, k.pool, s.node.Addr)
 	primary := k.monitor.State(k.pool, s.node.Addr)
-	ctx, cancel := context.WithTimeout(ctx, s.pool.WaitLimit()/2) // held requests must not time out
+	ctx, cancel := context.WithTimeout(ctx, s.pool.BriefLimit()/2) // held requests must not time out
 	defer cancel()
 	if !primary.Answers || !k.await(ctx, replica, levelWith(primary)) {
-		return fmt.Errorf("replica %s did not catch up within %v; nothing has changed", replica, s.pool.WaitLimit()/2)
+		return fmt.Errorf("replica %s did not catch up within %v; nothing has changed", replica, s.pool.BriefLimit()/2)
 	}
 	return nil
 }

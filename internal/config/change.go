@@ -13,7 +13,8 @@ import (
 // NewPool returns a pool as a file with nothing optional in it would give it.
 func NewPool(name string, protocol router.Protocol, listen string, nodes ...router.Node) router.Pool {
 	p := router.Pool{Name: name, Protocol: protocol, Listen: listen}
-	p.Nodes, p.Distribution, p.HashTag, p.Timeout = nodes, defaultDistribution(protocol), defaultHashTag(protocol), router.DefaultTimeout
+	p.Nodes, p.Distribution, p.HashTag = nodes, defaultDistribution(protocol), defaultHashTag(protocol)
+	p.UseDefaultTimeout()
 	fillDefaults(&p.Placement)
 	defaultReplication(&p)
 	return p
@@ -98,6 +99,7 @@ func Masked(t router.Topology) router.Topology {
 // the replication. It refuses a setting that the running cluster cannot store.
 func Inherit(next *router.Topology, running router.Topology) error {
 	InheritReplication(next, running)
+	KeepOldTimeout(next, running)
 	for i := range next.Pools {
 		p := &next.Pools[i]
 		old := cmp.Or(running.Pool(p.Name), &router.Pool{})
@@ -133,6 +135,20 @@ func InheritReplication(next *router.Topology, running router.Topology) {
 			p.SyncReplication = old.SyncReplication
 		}
 		p.ReplicationUnstated = false
+	}
+}
+
+// KeepOldTimeout gives each pool whose file does not mention `timeout` the default of
+// the earlier release, for as long as a proxy of the running cluster may be of that
+// release. Call it before sending a file's topology to a proxy.
+func KeepOldTimeout(next *router.Topology, running router.Topology) {
+	if running.Cluster == "" || running.Format >= router.FormatStamps {
+		return
+	}
+	for i := range next.Pools {
+		if p := &next.Pools[i]; p.TimeoutUnstated {
+			p.Timeout, p.TimeoutUnstated = router.DefaultTimeout, false
+		}
 	}
 }
 

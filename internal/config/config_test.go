@@ -55,7 +55,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, got.Placement, router.Placement{
 		Nodes: []router.Node{node}, Distribution: ring.VirtualNodes, Hash: "xxhash", HashTag: "{}", VNodes: 2048,
 	})
-	equal(t, got.Settings, router.Settings{Timeout: time.Second, SyncReplication: true})
+	equal(t, got.Settings, router.Settings{Timeout: 6 * time.Second, TimeoutUnstated: true, SyncReplication: true})
 	equal(t, got, config.NewPool("cache", router.Redis, "127.0.0.1:6380", node))
 	equal(t, parse(t, strings.Replace(minimal, "redis", "memcached", 1)).Pools[0].HashTag, "")
 	equal(t, parse(t, minimal+"    distribution: ketama").Pools[0].Hash, "fnv1a_64")

@@ -43,6 +43,9 @@ func exportPool(p router.Pool) *yaml.Node {
 	defaults := NewPool("", p.Protocol, "")
 	defaults.Placement = WithDistribution(defaults.Placement, p.Distribution, "")
 	defaults.Distribution = defaultDistribution(p.Protocol)
+	if defaults.TimeoutUnstated && !p.TimeoutUnstated {
+		defaults.Timeout = -1 // a stated timeout differs from the default even if it is as long
+	}
 	if hasReplicas(&p) {
 		// State it either way, since applying a file without it changes nothing.
 		defaults.SyncReplication = !p.SyncReplication

@@ -26,7 +26,7 @@ func TestRulesAreReadAndExported(t *testing.T) {
 		{Prefix: "p:", FillGuard: 2 * time.Second, NearCache: 100 * time.Millisecond, TTLJitter: 0.07},
 		{Prefix: "p:jobs:"}, {Prefix: "p:stock:"},
 	})
-	equal(t, pool.Settings, router.Settings{Timeout: time.Second, SyncReplication: true, NearCacheMemory: 1 << 20, NearCacheEviction: "clock", RecentKeys: 5000})
+	equal(t, pool.Settings, router.Settings{Timeout: 6 * time.Second, TimeoutUnstated: true, SyncReplication: true, NearCacheMemory: 1 << 20, NearCacheEviction: "clock", RecentKeys: 5000})
 
 	for _, want := range []router.Topology{topology, parse(t, minimal+`    rules: [{prefix: "", ttl_jitter: 0.5%}]`)} {
 		exported, err := config.Export(want)

@@ -86,7 +86,7 @@ func readTopology(top value) (t router.Topology) {
 
 func readPool(v value) router.Pool {
 	p := router.Pool{Name: v.name}
-	p.Distribution, p.Timeout = ring.VirtualNodes, router.DefaultTimeout
+	p.Distribution = ring.VirtualNodes
 	v.name = "pool " + quote(p.Name)
 	found := v.read(slices.Concat(listenerFields(&p), settingFields(&p), []field{
 		nested("nodes", func(v value) {
@@ -100,6 +100,9 @@ func readPool(v value) router.Pool {
 		nested("backend_tls", func(v value) { p.BackendTLS = readTLS(v) }),
 	})...)
 
+	if _, set := found["timeout"]; !set {
+		p.UseDefaultTimeout()
+	}
 	if _, set := found["hash_tag"]; !set {
 		p.HashTag = defaultHashTag(p.Protocol)
 	}

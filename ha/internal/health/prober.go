@@ -12,6 +12,7 @@ import (
 type prober struct {
 	addr string
 	inspector
+	witness witness
 }
 
 func (p *prober) probe(ctx context.Context, at place, wait time.Duration) probe {
@@ -23,7 +24,10 @@ func (p *prober) probe(ctx context.Context, at place, wait time.Duration) probe 
 		// That a connection was closed does not mean that the server is gone.
 		outcome.info, outcome.err = p.ask(ctx, at)
 	}
-	outcome.ended = time.Now()
+	if !busy(outcome.err) {
+		p.witness.dismiss()
+	}
+	outcome.ended, outcome.heard = time.Now(), p.witness.lastHeard()
 	return outcome
 }
 
@@ -33,18 +37,29 @@ func (p *prober) ask(ctx context.Context, at place) (info Info, err error) {
 			return info, err
 		}
 	}
-	if at.pool.Protocol == router.Redis && len(at.node.Replicas) > 0 {
-		info, err = p.inspect(ctx, at.pool.Database, p.addr == at.node.Addr)
+	if at.pool.Protocol == router.Redis {
+		info, err = p.witness.ask(ctx, &p.inspector, func(ctx context.Context, in *inspector) (Info, error) {
+			if len(at.node.Replicas) == 0 {
+				return Identify(ctx, in.conn)
+			}
+			return in.inspect(ctx, at.pool.Database, p.addr == at.node.Addr)
+		})
 	} else {
 		info, err = Identify(ctx, p.conn)
 	}
 	if err != nil {
-		p.hangUp()
+		p.disconnect()
 	}
 	return info, err
 }
 
+// hangUp closes all of the prober's connections.
 func (p *prober) hangUp() {
+	p.witness.dismiss()
+	p.disconnect()
+}
+
+func (p *prober) disconnect() {
 	if p.conn != nil {
 		p.conn.Close()
 		p.inspector = inspector{}

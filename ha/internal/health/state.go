@@ -13,9 +13,6 @@ import (
 
 const (
 	defaultFailureLimit = 3
-	// slowestCommand is how long a Redis may accept connections and yet say
-	// nothing. It is past the 5 s after which a script makes it answer BUSY.
-	slowestCommand = 6 * time.Second
 	// lagLimit is how far a replica may trail its primary.
 	lagLimit = 2 * time.Second
 	// sentinelLinger outlasts the gaps in which a Sentinel reconnects.
@@ -63,7 +60,7 @@ type State struct {
 	since    time.Time // the start of Steady
 	probed   time.Time // when the last probe began
 	failures int       // in a row, refusals aside
-	silent   time.Time // when the first of those began
+	silent   time.Time // when the first of those began, or the witness last heard the server
 	goal     int64     // an offset of the primary's that the replica is to reach
 	goalSet  time.Time
 	owing    int64 // the Offset that is next to be Owed
@@ -76,6 +73,8 @@ type probe struct {
 	began, ended time.Time
 	info         Info
 	err          error
+	// heard is when the server last answered the prober's witness.
+	heard time.Time
 }
 
 // after returns the state that follows a probe. primary is what is known of the
@@ -99,13 +98,16 @@ func (s State) after(p probe, pool *router.Pool, primary Info) State {
 	if s.failures == 0 {
 		s.silent = p.began
 	}
+	if p.heard.After(s.silent) {
+		s.silent = p.heard
+	}
 	if s.failures++; backend.Refused(p.err) {
 		s.failures = 0
 	}
 	limit := cmp.Or(pool.FailureLimit, defaultFailureLimit)
-	patience := time.Duration(limit) * pool.WaitLimit()
+	patience := time.Duration(limit) * pool.BriefLimit()
 	if pool.Protocol == router.Redis {
-		patience = max(patience, slowestCommand)
+		patience = max(patience, router.SlowestCommand)
 	}
 	switch s.Error = p.err.Error(); {
 	case s.failures >= limit && (s.Verdict == Down || !busy(p.err) || p.ended.Sub(s.silent) >= patience):

@@ -35,7 +35,7 @@ var topologySettings = []setting[router.Topology]{
 var poolSettings = []setting[router.Pool]{
 	{"listen", func(p *router.Pool) any { return p.Listen }},
 	{"listen_mode", func(p *router.Pool) any { return fmt.Sprintf("%#o", p.ListenMode) }},
-	{"timeout", func(p *router.Pool) any { return p.Timeout }},
+	{"timeout", func(p *router.Pool) any { return p.Timeout.String() + either(p.TimeoutUnstated, " by default", "") }},
 	{"database", func(p *router.Pool) any { return p.Database }},
 	{"databases", func(p *router.Pool) any { return cmp.Or(numbers(p.Databases), "all") }},
 	{"on_failure", func(p *router.Pool) any { return either(p.Rehash, "rehash", "fail") }},

@@ -16,6 +16,9 @@ import (
 var (
 	pingRequest       = resp.Request("PING")
 	serverInfoRequest = resp.Request("INFO", "server")
+	// noEvictRequest exempts a connection from maxmemory-clients, under which one client's
+	// large request or reply would close a link that others share. It may be refused.
+	noEvictRequest = resp.Request("CLIENT", "NO-EVICT", "ON")
 )
 
 func selectRequest(database int) []byte { return resp.Request("SELECT", strconv.Itoa(database)) }
@@ -26,7 +29,7 @@ func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, mode wire.ConnMod
 	if err := logIn(conn, pool); err != nil {
 		return "", err
 	}
-	frames := [][]byte{pingRequest, resp.Request("CLIENT", "INFO"), serverInfoRequest}
+	frames := [][]byte{pingRequest, resp.Request("CLIENT", "INFO"), serverInfoRequest, noEvictRequest}
 	steps := []string{}
 	if resp.Dialect(mode.Dialect) == resp.RESP3 {
 		frames, steps = append(frames, resp.Request("HELLO", "3")), append(steps, "switch to RESP3")
@@ -42,7 +45,7 @@ func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, mode wire.ConnMod
 	if err := p.Unfit(pong); err != nil {
 		return "", err
 	}
-	for i, reply := range replies[3:] {
+	for i, reply := range replies[4:] {
 		if resp.IsError(reply) {
 			return "", fmt.Errorf("%s: %s", steps[i], resp.Text(reply))
 		}

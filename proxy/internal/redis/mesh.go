@@ -129,7 +129,7 @@ func (m *mesh) keepUp(routes *router.Routes, superseded <-chan struct{}, release
 		if m.audience.sifts() && !before.SamePlaces(routes.Pool) {
 			m.hearOut()
 		}
-		m.awaitHandovers(routes.Pool.WaitLimit() / 2) // held requests must not time out
+		m.awaitHandovers(routes.Pool.BriefLimit() / 2) // held requests must not time out
 		releaseOld()
 		if frame := m.audience.renewal(); frame != nil {
 			_ = m.tell(m.ctx, frame) // a server that misses this is greeted anew

@@ -73,6 +73,11 @@ func (p *private) lost() error {
 // call sends a frame and returns its n replies together. Unless they all come
 // in time, it closes the connection.
 func (p *private) call(ctx context.Context, timeout time.Duration, frame []byte, n int) (result wire.Result) {
+	if vetter, ok := p.conn.(wire.Vetter); ok {
+		if err := vetter.Vet(frame); err != nil {
+			return wire.Result{Err: err}
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, p.close)()
