@@ -226,9 +226,9 @@ func (l *link) flush() {
 	}
 	l.askReplicas()
 	l.dirty = false
-	n, err := l.out.Flush(&l.worker.buffers, l.socket)
+	n, congested, err := l.write()
 	l.written += int64(n)
-	l.congested = l.out.Len() > 0
+	l.congested = congested
 	if err != nil {
 		l.fail(err)
 	}

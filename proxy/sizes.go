@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"ringproxy/proxy/internal/netio"
 	"ringproxy/proxy/internal/wire"
 )
 
@@ -242,4 +243,39 @@ func (t *poolTable) demandsOf(command *wire.Command) (d demands) {
 		}
 	}
 	return d
+}
+
+// mostBehindWait is how many bytes a link writes behind an unanswered question about
+// replicas. The question blocks the connection, and Redis holds all that follows it
+// against its limit on input, which may be as low as twice this.
+const mostBehindWait = 512 << 10
+
+// write writes once what the link has queued, as far as its server has room for it.
+// It reports whether the socket took less than it was offered.
+func (l *link) write() (n int, congested bool, err error) {
+	offered, socket := l.out.Len(), l.socket
+	if state := &l.replication; state.asking {
+		if room := int(state.askedUpTo + mostBehindWait - l.written); room <= 0 {
+			return 0, false, nil
+		} else if room < offered {
+			offered, socket = room, cappedSocket{socket, room}
+		}
+	}
+	n, err = l.out.Flush(&l.worker.buffers, socket)
+	return n, n < offered, err
+}
+
+// cappedSocket writes no more than room bytes at a time.
+type cappedSocket struct {
+	netio.Socket
+	room int
+}
+
+func (s cappedSocket) Write(pieces [][]byte) (int, error) {
+	var capped [][]byte
+	for i := 0; i < len(pieces) && s.room > 0; i++ {
+		n := min(len(pieces[i]), s.room)
+		capped, s.room = append(capped, pieces[i][:n]), s.room-n
+	}
+	return s.Socket.Write(capped)
 }

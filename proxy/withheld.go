@@ -20,6 +20,8 @@ type replication struct {
 	// covered is how many of the writes the confirmation is about.
 	covered int
 	asking  bool
+	// askedUpTo is link.queued after the last question.
+	askedUpTo int64
 	// resting keeps the next question for the next sweep.
 	resting bool
 	// needed caches whether writes must wait under routes.
@@ -83,6 +85,7 @@ func (l *link) askReplicas() {
 	_, shape := l.home.pool.protocol.Probe(l.mode)
 	state.asking = true
 	l.send(frame, &exchange{to: (*replicaReport)(l), shape: shape, extra: int32(replies - 1), own: true})
+	state.askedUpTo = l.queued
 	l.worker.keepText(frame)
 }
 

@@ -118,11 +118,18 @@ func TestRequestsBehindAWaitStayWithinTheNodesLimit(t *testing.T) {
 	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{group}, patient)), "--workers", "1")
 	p.AwaitWhole()
 	group[0].Do("CONFIG", "SET", inputLimit, "1mb")
+	var clients []*testbed.Conn
+	for range 40 {
+		clients = append(clients, p.Dial(pool))
+	}
+	set := resp("SET", "k", strings.Repeat("x", 200000))
 	group[1].Freeze()
-	const requests = 60
-	c := p.Dial(pool)
-	c.Send(resp("SET", "k", "first") + strings.Repeat(resp("SET", "k", strings.Repeat("x", 100000)), requests-1))
+	for _, c := range clients {
+		c.Send(set)
+	}
 	group[1].Thaw()
-	c.Expect(strings.Repeat("+OK\r\n", requests))
+	for _, c := range clients {
+		c.Expect("+OK\r\n")
+	}
 	expectNoLostLink(t, p)
 }
