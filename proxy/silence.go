@@ -42,7 +42,9 @@ type silence struct {
 	runs                   map[backlog]scriptRun
 	runEnded, excusedUntil instant
 	// knocked is when the host was last tried, and hostGone the same if it did not answer.
-	knocked, hostGone instant
+	// If it did, it is not tried before hostTrusted, since connections that a busy server
+	// has yet to accept could fill its queue and make it look gone.
+	knocked, hostGone, hostTrusted instant
 }
 
 // scriptRun is what a sweep saw of a silent link.
@@ -135,12 +137,15 @@ func (s *server) lenientDeadline(since, now instant, limit time.Duration) instan
 	switch {
 	case known.hostGone > since:
 		return known.hostGone
-	case now-since >= noticeableSilence && known.knocked <= since:
+	case now-since >= noticeableSilence && known.knocked <= since && now >= known.hostTrusted:
 		known.knocked = now
 		go func() {
-			if !s.hostAnswers(router.DefaultTimeout - noticeableSilence) {
-				known.mu.Lock()
-				defer known.mu.Unlock()
+			answers := s.hostAnswers(router.DefaultTimeout - noticeableSilence)
+			known.mu.Lock()
+			defer known.mu.Unlock()
+			if answers {
+				known.hostTrusted = now + longestScript
+			} else {
 				known.hostGone = max(known.hostGone, now)
 			}
 		}()
