@@ -208,7 +208,7 @@ func (r *request) vetSize(command *wire.Command) sizeStep {
 		if len(d) == 0 {
 			return sizeAccepted
 		}
-		check := &sizeCheck{table: table}
+		check := &sizeCheck{table: table, step: sizePending}
 		r.sizeCheck = check
 		go func() {
 			refusal := d.vet()

@@ -55,7 +55,7 @@ func sleep(t *testing.T, server *testbed.Server, d time.Duration) {
 	server.Dial().Send(resp("DEBUG", "SLEEP", fmt.Sprint(d.Seconds())))
 	testbed.Eventually(t, "the server to fall silent", func() bool {
 		witness.Send(resp("PING"))
-		_ = witness.Conn.SetReadDeadline(time.Now().Add(200 * time.Millisecond))
+		_ = witness.SetReadDeadline(time.Now().Add(200 * time.Millisecond))
 		_, err := witness.Conn.Read(make([]byte, 64))
 		return err != nil
 	})
