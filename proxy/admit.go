@@ -18,8 +18,9 @@ const (
 	errUnreplicated wire.Unavailable = "the replicas did not confirm the write"
 )
 
-// errBehind is the obstacle of a request that must wait for its client's earlier ones.
-// It has no time limit, and no client sees it.
+// errBehind is the obstacle of a request that must wait for its client's earlier ones,
+// or for a question to its servers. Those have time limits of their own, so it has none,
+// and no client sees it.
 var errBehind = errors.New("earlier requests are in flight")
 
 // admit checks an access to keys, for a worker or a task. It returns how many of the
@@ -98,19 +99,26 @@ func (b *batch) proceed(command *wire.Command) (obstacle error) {
 		c.run(b, command.Task, command.TaskArgs)
 		return nil
 	}
-	// A lease, a wrapper or a lack of room may have a read sent again. The batch keeps
-	// the command only once that is settled, but the wrappers need its ticket now.
-	b.request.Ticket = command.Ticket
-	switch _, obstacle = b.admit(t); {
-	case obstacle == nil:
-		b.keep(command, !command.Write || command.Lookup || t.resendsWrites())
-		b.dispatch(t, command)
-	case errors.Is(obstacle, wire.ErrReserved):
-		b.keep(command, false)
-		b.fail(obstacle)
-	default:
-		return obstacle
+	var refusal error
+	if b.size >= wire.LargeRequest {
+		if refusal = b.vetSize(command); errors.Is(refusal, errBehind) {
+			return refusal
+		}
 	}
+	if refusal == nil {
+		b.request.Ticket = command.Ticket // for the wrappers
+		if _, refusal = b.admit(t); refusal != nil && !errors.Is(refusal, wire.ErrReserved) {
+			return refusal
+		}
+	}
+	if refusal != nil {
+		b.keep(command, false)
+		b.fail(refusal)
+		return nil
+	}
+	// A lease, a wrapper or a lack of room may have a read or a lookup sent again.
+	b.keep(command, !command.Write || command.Lookup || t.resendsWrites())
+	b.dispatch(t, command)
 	return nil
 }
 

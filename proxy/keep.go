@@ -17,6 +17,8 @@ type keptCommand struct {
 	words [][]byte
 	// wide is how many keys are counted by reserveWords.
 	wide int
+	// sizeCheck is nil unless the request is large.
+	sizeCheck *sizeCheck
 }
 
 // keepRun makes a call of each plain request, which follow one another in in. With

@@ -82,8 +82,10 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 	wide := b.kind != run && b.request.Lookup && len(b.keys) > 1
 	total := b.held + b.arriving + a.growth // of a request that is not in a run
 	streams := a.size > streamFrom && !wide && b.mayStream(i)
+	// More than this might never be free, and a stream needs no more.
+	mostRoom := w.limits.TotalBuffer / 4
 	if streams {
-		tooLarge, a.growth = false, min(a.growth, streamFrom)
+		tooLarge, mostRoom = false, min(mostRoom, streamFrom)
 	}
 
 	if repeatable := (!b.calls[i].write || wide || b.resend.sliced()) && !b.overtaken(i); repeatable {
@@ -93,8 +95,8 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 			b.resend.sliceKeys = 1
 			return b.postpone(i, 0)
 		case tooLarge:
-		case farBehind, streams && !next, !(next && b.resend.roomState == roomTaken) && !w.hasRoom(a.growth):
-			return b.postpone(i, min(a.size, streamFrom))
+		case farBehind, streams && !next, !(next && b.resend.roomState == roomTaken) && !w.hasRoom(min(a.growth, mostRoom)):
+			return b.postpone(i, min(a.size, mostRoom))
 		}
 	}
 	switch {
@@ -218,11 +220,4 @@ func (b *batch) deliverSlice(m *wire.Merge) (ended bool) {
 		b.finish()
 	}
 	return ended
-}
-
-func (s *server) refusal() error {
-	if failure := s.failure.Load(); failure != nil {
-		return failure
-	}
-	return nil
 }

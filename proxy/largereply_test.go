@@ -136,6 +136,7 @@ func TestALookupOfManyLargeValuesIsFetchedInSlices(t *testing.T) {
 				if failing {
 					fetched = b.client.first.resend.sliceStart
 					b.nodes[1].server.failure.Store(&outage{"b", wire.ErrFull})
+					b.nodes[1].server.retire() // so that nothing waits for its return
 				}
 				b.reading(true)
 				serve()

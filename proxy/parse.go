@@ -2,9 +2,9 @@ package proxy
 
 import "ringproxy/proxy/internal/wire"
 
-// longestRunBytes is the most input in one run. A request that is larger has a batch
-// to itself.
-const longestRunBytes = maxForwarded / 2
+// longestRunBytes is the most input in one run. A larger request has a batch to itself,
+// since its size must be checked.
+const longestRunBytes = wire.LargeRequest - 1
 
 // parse starts each request of in, as far as the client may go ahead, and
 // returns the bytes used.

@@ -60,6 +60,8 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 		return nil
 	} else if p.tenure != usingTable {
 		return failures(len(requests), errOutdated)
+	} else if err := p.vetSizes(requests); err != nil {
+		return failures(len(requests), err)
 	}
 	w, reports := p.home.worker, make(chan errandReport, 2)
 	w.loop.Post(func() { p.dispatch(requests, reports) })

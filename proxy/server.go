@@ -4,27 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/time/rate"
 
 	"ringproxy/internal/backend"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
-const (
-	firstRetry   = 20 * time.Millisecond
-	longestRetry = 600 * time.Millisecond
-	// strayWriteGrace is how long a server that answers again gets to finish
-	// what had reached it on a link that it cannot be told to close.
-	strayWriteGrace = 250 * time.Millisecond
-)
-
-// server is what the workers share of one address: whether it is down. While
-// it is, requests fail at once, and one goroutine tries to bring it back.
+// server is what the workers share of one address: whether it is down. While it is,
+// one goroutine tries to bring it back. A request that arrives then waits a moment
+// for the server to answer. If it does, the request waits for the rest of the
+// recovery, and otherwise it fails without having been sent.
 type server struct {
 	pool   *pool
 	addr   string
@@ -32,6 +28,10 @@ type server struct {
 	// failure is nil unless the server is down.
 	failure atomic.Pointer[outage]
 	reached atomic.Bool
+	// recovered is the instant at which the last outage ended.
+	recovered atomic.Int64
+	silence   silence
+	sizes     sizes
 	// trusted lets a replica serve reads.
 	trusted lease
 	// vouched is a run_id that may be served besides the one on record.
@@ -46,6 +46,11 @@ type server struct {
 	// strays identifies the links that were given up with writes unanswered. A
 	// later write must not overtake those.
 	strays []string
+	// symptom is how the server behaves, while it is down.
+	symptom symptom
+	// wait is nil unless requests are waiting for the server to come back.
+	wait      *wait
+	longWaits *rate.Limiter
 }
 
 // outage is why a server cannot be used.
@@ -64,10 +69,17 @@ func (o *outage) Error() string {
 
 func (o *outage) Unwrap() error { return wire.ErrUnavailable }
 
+// stillDown fails a link for which no connection was tried, so that none was lost.
+type stillDown struct{ *outage }
+
 var errTimeout = errors.New("timed out")
 
+func timedOut(err error) bool {
+	return errors.Is(err, errTimeout) || errors.Is(err, os.ErrDeadlineExceeded)
+}
+
 func newServer(p *pool, config *router.Pool, addr string) *server {
-	s := &server{pool: p, addr: addr, hurry: make(chan struct{}, 1)}
+	s := &server{pool: p, addr: addr, hurry: make(chan struct{}, 1), longWaits: rate.NewLimiter(rate.Every(longWaitInterval), longWaitBurst)}
 	s.config.Store(config)
 	s.ctx, s.retire = context.WithCancel(context.Background())
 	return s
@@ -96,10 +108,13 @@ func (s *server) status() router.NodeStatus {
 	return router.NodeStatus{Addr: s.addr, Up: true}
 }
 
-// connect opens a connection that is ready for the mode, within the pool's
-// patience. A failure marks the server down, unless it may be the mode's own,
+// connect opens a connection that is ready for the mode, once the server is up.
+// A failure marks the server down, unless it may be the mode's own,
 // such as a database that does not exist.
 func (s *server) connect(ctx context.Context, mode wire.ConnMode) (*conn, error) {
+	if err := s.awaitRecovery(ctx); err != nil {
+		return nil, err
+	}
 	c, err := s.dial(ctx, mode)
 	var refusal modeRefusal
 	switch {
@@ -118,12 +133,19 @@ type modeRefusal struct{ error }
 
 func (r modeRefusal) Unwrap() error { return r.error }
 
+// dial opens a connection that is ready for the mode, whether or not the server is down.
 func (s *server) dial(ctx context.Context, mode wire.ConnMode) (*conn, error) {
+	return s.dialWithin(ctx, mode, s.config.Load().WaitLimit())
+}
+
+func (s *server) dialWithin(ctx context.Context, mode wire.ConnMode, limit time.Duration) (*conn, error) {
 	config := s.config.Load()
-	ctx, cancel := context.WithTimeout(ctx, config.WaitLimit())
+	ctx, cancel := s.whileAnswering(ctx, limit)
 	defer cancel()
 	socket, err := backend.Dial(ctx, &config.Settings, s.addr)
-	if err != nil {
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() || err != nil && errors.Is(context.Cause(ctx), errTimeout) {
+		return nil, fmt.Errorf("%w while connecting", errTimeout)
+	} else if err != nil {
 		return nil, err
 	}
 	c := &conn{Conn: socket, scanner: s.pool.protocol.NewScanner(mode), limit: int(s.pool.proxy.largestReply.Load())}
@@ -144,77 +166,4 @@ func (s *server) dial(ctx context.Context, mode wire.ConnMode) (*conn, error) {
 		return nil, errRestarted
 	}
 	return c, nil
-}
-
-// markDown starts an outage, or adds strays to the one under way.
-func (s *server) markDown(cause error, strays []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.strays = append(s.strays, strays...)
-	if s.failure.Swap(&outage{s.addr, cause}) == nil && s.ctx.Err() == nil {
-		s.pool.proxy.log.Warn("node is down", "pool", s.pool.name, "addr", s.addr, "error", cause)
-		go s.bringBack()
-	}
-}
-
-func (s *server) bringBack() {
-	delays := backoff.NewExponentialBackOff()
-	delays.InitialInterval, delays.MaxInterval = firstRetry, longestRetry
-	for !s.revive() {
-		select {
-		case <-time.After(delays.NextBackOff()):
-		case <-s.hurry:
-		case <-s.ctx.Done():
-			return
-		}
-	}
-	s.pool.proxy.log.Info("node is up", "pool", s.pool.name, "addr", s.addr)
-}
-
-// revive ends the outage if the server answers and no stray write can land.
-func (s *server) revive() bool {
-	config := s.config.Load()
-	c, err := s.dial(s.ctx, defaultMode(config))
-	if err == nil {
-		defer func() { _ = c.Close() }()
-		err = s.checkFit(c, config)
-	}
-	if err != nil {
-		s.failure.Store(&outage{s.addr, err})
-		return false
-	}
-	s.mu.Lock()
-	strays := s.strays
-	s.strays = nil
-	s.mu.Unlock()
-	certain := true
-	for _, identity := range strays {
-		certain = s.pool.protocol.Evict(c, identity) && certain
-	}
-	if !certain {
-		time.Sleep(strayWriteGrace)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.strays) > 0 {
-		return false
-	}
-	s.reached.Store(true)
-	s.failure.Store(nil)
-	return true
-}
-
-// checkFit probes a connection, since the kernel accepts them for a frozen
-// server and a handshake may have nothing to ask.
-func (s *server) checkFit(c *conn, config *router.Pool) error {
-	_ = c.SetDeadline(time.Now().Add(config.WaitLimit()))
-	frame, shape := s.pool.protocol.Probe(defaultMode(config))
-	if err := c.Send(frame); err != nil {
-		return err
-	}
-	reply, err := c.Receive(shape)
-	if err != nil {
-		return err
-	}
-	return s.pool.protocol.Unfit(reply)
 }

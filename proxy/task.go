@@ -81,7 +81,7 @@ func (p *peer) Dial(ctx context.Context, addr string, mode wire.ConnMode) (wire.
 	if s == nil {
 		return nil, errOutdated
 	}
-	if failure := s.failure.Load(); failure != nil {
+	if failure := s.admit(ctx); failure != nil {
 		return nil, failure
 	}
 	release, err := s.pool.proxy.admission.takePrivate()

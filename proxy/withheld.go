@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ringproxy/internal/acks"
+	"ringproxy/proxy/internal/netio"
 	"ringproxy/router"
 )
 
@@ -20,6 +21,8 @@ type replication struct {
 	// covered is how many of the writes the confirmation is about.
 	covered int
 	asking  bool
+	// askedUpTo is link.queued after the last question.
+	askedUpTo int64
 	// resting keeps the next question for the next sweep.
 	resting bool
 	// needed caches whether writes must wait under routes.
@@ -79,7 +82,7 @@ func (l *link) askReplicas() {
 	b := l.home.newOwnBatch(replicaQuestion, shape, l.replicasReported)
 	b.calls[0].extraReplies = int32(replies - 1)
 	l.send(b, 0, frame)
-	l.worker.text = frame
+	state.askedUpTo, l.worker.text = l.queued, frame
 }
 
 // replicasReported takes the outcome of a question.
@@ -171,4 +174,39 @@ func (l *link) releaseWithheld(n int, err error) {
 
 func busy(reply []byte) bool {
 	return bytes.HasPrefix(reply, []byte("-BUSY ")) && bytes.Contains(reply, []byte(" is busy running a "))
+}
+
+// mostBehindWait is how many bytes a link writes behind an unanswered question about
+// replicas. The question blocks the connection, and Redis holds all that follows it
+// against its limit on input, which may be as low as twice this.
+const mostBehindWait = 512 << 10
+
+// write writes once what the link has queued, as far as its server has room for it.
+// It reports whether the socket took less than it was offered.
+func (l *link) write() (n int, congested bool, err error) {
+	offered, socket := l.out.Len(), l.socket
+	if state := &l.replication; state.asking {
+		if room := int(state.askedUpTo + mostBehindWait - l.written); room <= 0 {
+			return 0, false, nil
+		} else if room < offered {
+			offered, socket = room, cappedSocket{socket, room}
+		}
+	}
+	n, err = l.out.Flush(&l.worker.buffers, socket)
+	return n, n < offered, err
+}
+
+// cappedSocket writes no more than room bytes at a time.
+type cappedSocket struct {
+	netio.Socket
+	room int
+}
+
+func (s cappedSocket) Write(pieces [][]byte) (int, error) {
+	var capped [][]byte
+	for i := 0; i < len(pieces) && s.room > 0; i++ {
+		n := min(len(pieces[i]), s.room)
+		capped, s.room = append(capped, pieces[i][:n]), s.room-n
+	}
+	return s.Socket.Write(capped)
 }

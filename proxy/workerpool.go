@@ -107,7 +107,7 @@ func (h *workerPool) sweep() {
 	if w == w.proxy.workers[0] {
 		// These links' probes find a failure, and feed Status, before any client asks.
 		for _, primary := range h.table.primaries {
-			if primary.server.failure.Load() == nil {
+			if !primary.server.down() {
 				h.link(primary.server, defaultMode(h.table.routes.Pool))
 			}
 		}

@@ -44,7 +44,7 @@ func (t *poolTable) resendsWrites() bool { return t.pool.cluster != nil }
 
 func (t *workerTable) replicaUsable(addr string) bool {
 	s := t.servers[addr]
-	return s.trusted.covers(t.home.worker.now) && s.failure.Load() == nil
+	return s.trusted.covers(t.home.worker.now) && !s.down()
 }
 
 // TrustReplica lets the replica at addr serve reads until the given time.

@@ -82,6 +82,7 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (api.G
 				return err
 			}
 			config.InheritReplication(change.Topology, running)
+			config.KeepOldTimeout(change.Topology, running)
 		}
 		if f.dryRun {
 			return a.dryRun(cmd, client, change)

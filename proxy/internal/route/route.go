@@ -69,6 +69,9 @@ type Host interface {
 	After(d time.Duration, f func()) (stop func())
 	// Ask sends a wrapper's own call through the worker's present Route.
 	Ask(c *Call)
+	// Vet tells then, perhaps at once, whether a server would refuse a frame for its size.
+	// Admission has asked that only of the server that a call goes to first.
+	Vet(addr string, frame []byte, then func(refusal error))
 	// Counts returns the worker's counters for the pool.
 	Counts() *stats.PoolCounts
 }

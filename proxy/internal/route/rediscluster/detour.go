@@ -127,7 +127,13 @@ func (j *journey) send(d *detour, addr string, asking bool) {
 		d.outcome = o
 		j.follow(d)
 	}))
-	j.Route.Send(c)
+	j.host.Vet(addr, frame, func(refusal error) {
+		if refusal != nil {
+			c.Reply(route.Outcome{Err: refusal})
+		} else {
+			j.Route.Send(c)
+		}
+	})
 }
 
 // sendEach carries out a detour one key at a time, which a slot allows in the middle

@@ -9,6 +9,7 @@ import (
 	"ringproxy/integration/testbed"
 	"ringproxy/proxy/internal/route"
 	"ringproxy/proxy/internal/route/routetest"
+	"ringproxy/proxy/internal/wire"
 )
 
 const (
@@ -95,6 +96,17 @@ func TestAServerThatIsNotListedIsNeverContacted(t *testing.T) {
 	r.Start(write)
 	r.expect("a:1", "SET", "-MOVED 1 stranger:1\r\n")
 	if r.Pass(2 * timeout); len(r.Sent) != 0 || !errors.Is(write.Outcomes[0].Err, errUnsettled) {
+		t.Errorf("%d calls were sent, and the outcome is %v", len(r.Sent), write.Outcomes)
+	}
+}
+
+func TestARequestIsNotTakenToANodeThatWouldRefuseItsSize(t *testing.T) {
+	r := start(t)
+	r.Refusals = map[string]error{"b:1": wire.ErrOverLimit}
+	write := routetest.Write(r.client, "SET", "k")
+	r.Start(write)
+	r.expect("a:1", "SET", "-ASK 1 b:1\r\n")
+	if len(r.Sent) != 0 || !errors.Is(write.Outcomes[0].Err, wire.ErrOverLimit) {
 		t.Errorf("%d calls were sent, and the outcome is %v", len(r.Sent), write.Outcomes)
 	}
 }

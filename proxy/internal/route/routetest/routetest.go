@@ -23,6 +23,8 @@ type Worker struct {
 	Sent []*route.Call
 	// Writes are those that Wrote was told of.
 	Writes []route.Write
+	// Refusals has what Vet says of each server.
+	Refusals map[string]error
 
 	t      testing.TB
 	routes *router.Routes
@@ -67,6 +69,9 @@ func (w *Worker) Counts() *stats.PoolCounts { return &w.counts }
 
 // Ask is for route.Host.
 func (w *Worker) Ask(c *route.Call) { w.Route.Send(c) }
+
+// Vet is for route.Host.
+func (w *Worker) Vet(addr string, _ []byte, then func(refusal error)) { then(w.Refusals[addr]) }
 
 // After is for route.Host. Only Pass runs the timers.
 func (w *Worker) After(d time.Duration, f func()) (stop func()) {
