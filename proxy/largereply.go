@@ -83,7 +83,7 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 	total := b.held + b.arriving + a.growth // of a request that is not in a run
 	streams := a.size > streamFrom && !wide && b.mayStream(i)
 	// More than this might never be free, and a stream needs no more.
-	mostRoom := w.limits.TotalBuffer / 4
+	mostRoom := min(w.limits.TotalBuffer/4, w.limits.LargestRequest())
 	if streams {
 		tooLarge, mostRoom = false, min(mostRoom, streamFrom)
 	}

@@ -57,7 +57,7 @@ func (b *batch) reserveRoom() bool {
 		return false
 	}
 	b.setRoomState(roomReserved)
-	b.since = w.now
+	b.since, b.client.largest = w.now, max(b.client.largest, r.room)
 	b.client.recount()
 	return true
 }

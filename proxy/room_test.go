@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,12 +45,24 @@ func (b *turns) readAll() {
 	}
 }
 
+// awaitSizeChecks returns once no large request waits for a question to its node, which
+// is absent and so refuses nothing.
+func (b *turns) awaitSizeChecks() {
+	for c := range b.clients {
+		for c.stalled != nil && c.stalled.request.sizeCheck != nil && errors.Is(c.stalled.request.sizeCheck.obstacle, errBehind) {
+			b.loop.Wait(testbed.Patience)
+			b.loop.Dispatch()
+		}
+	}
+}
+
 // live runs the workers for a while, and calls each before every sweep.
 func live(d time.Duration, each func(), workers ...*turns) {
 	for range d / busySweep {
 		each()
 		for _, b := range workers {
 			b.readAll()
+			b.awaitSizeChecks()
 			b.pass(busySweep)
 		}
 	}

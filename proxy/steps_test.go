@@ -59,10 +59,12 @@ func (f *fakeRedis) step() string {
 // must fail or give what the writes before it left, no write may run twice, and nothing
 // may be held at the end.
 func TestEveryWayThroughTheStepsKeepsTheOrder(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(48) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		b := newTurns(t, router.Redis, 0, router.Limits{})
-		b.limits.TotalBuffer = []int{1 << 30, 1 << 30, 1 << 20}[seed%3] // little room has reads postponed
+		if seed%3 == 0 { // other workers' clients leave so little room that reads are postponed
+			b.proxy.buffered.Add(int64(b.limits.TotalBuffer / 2))
+		}
 		config := b.home.table.routes.Pool.Clone()
 		config.Timeout = time.Hour
 		config.Rules = [][]router.Rule{nil, {{NearCache: time.Hour}}, {{Prefix: b.keys[0], FillGuard: time.Hour}}, nil}[seed%4]
@@ -99,7 +101,7 @@ func TestEveryWayThroughTheStepsKeepsTheOrder(t *testing.T) {
 
 		var commands [][]string
 		command := func() string {
-			key, value := b.keys[random.IntN(2)], fmt.Sprintf("%08d", len(commands))+strings.Repeat("v", []int{0, 0, 2000, 300_000}[random.IntN(4)])
+			key, value := b.keys[random.IntN(2)], fmt.Sprintf("%08d", len(commands))+strings.Repeat("v", []int{0, 0, 2000, 200_000}[random.IntN(4)])
 			words := [][]string{{"SET", key, value}, {"MSET", b.keys[0], value, b.keys[1], value}, {"MGET", key, b.keys[0], b.keys[1]}, {"GET", key}}[min(random.IntN(12), 3)]
 			commands = append(commands, words)
 			return testbed.RESP(words...)

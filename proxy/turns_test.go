@@ -115,6 +115,9 @@ func (b *turns) arrive(socket netio.Socket, h netio.Handler, bytes string) {
 	s := socket.(*fakeSocket)
 	for s.input += bytes; s.input != "" && !s.closed; b.flush() {
 		h.Readable()
+		if c, ok := h.(*client); ok && c.queuedAt != 0 {
+			panic("the client waits for room; use connect and readAll")
+		}
 	}
 }
 
