@@ -118,6 +118,8 @@ type batch struct {
 
 	// request is the command of a single, a split or a task.
 	request keptCommand
+	// servers has where each call was last routed to, except in a run.
+	servers []*server
 	// partOf gives the call of each key of a split.
 	partOf []int32
 }
@@ -142,11 +144,9 @@ const (
 
 // call is one frame for one server, and then its outcome.
 type call struct {
-	// frame is set in a run, except for a write that has been sent.
-	frame  []byte
-	reply  reply
-	server *server // that it was last routed to
-	size   int     // of the frame
+	reply reply
+	// start is where a run has the frame in its copy of the input, and size is the frame's.
+	start, size uint32
 	// next is the following call of the same exchange.
 	next int32
 	// extraReplies come before the last one.
@@ -227,6 +227,7 @@ func (b *batch) dropCalls() {
 		w.drop(&b.calls[i].reply)
 	}
 	clear(b.calls)
+	b.servers = clearedOrNil(b.servers)
 	b.calls, b.noted, b.final, b.delivered = b.calls[:0], 0, 0, 0
 	b.replyBytes.release(&w.buffers)
 	b.charge(-b.held)
@@ -239,7 +240,15 @@ func (b *batch) addCall() *call {
 		b.calls = append(b.calls, call{})
 	}
 	b.calls = b.calls[:n+1] // dropCalls has cleared it
+	b.servers = append(b.servers, nil)
 	return &b.calls[n]
+}
+
+// routed records the server of a call.
+func (b *batch) routed(i int, to *server) {
+	if b.kind != run {
+		b.servers[i] = to
+	}
 }
 
 // charge counts n more bytes of replies as held for the client.

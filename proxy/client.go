@@ -97,6 +97,9 @@ func (c *client) settle() {
 	if c.closed {
 		return
 	}
+	if c.first != nil && c.first.state == answered {
+		c.passOn()
+	}
 	if c.out.Len()+c.stashed > 0 && c.gathering() {
 		c.wait()
 	} else if c.passOn(); !c.congested && c.out.Len() > 0 {

@@ -22,18 +22,25 @@ func (b *batch) record(i int, r *reply) {
 		b.countDown()
 		return
 	}
-	switch size := len(r.bytes); {
+	kept := r.bytes
+	switch size := len(kept); {
 	case r.owned:
 	case size > smallReply:
 		w.own(r)
+		kept = r.bytes
 	default:
-		if !b.replyBytes.fits(r.bytes) { // then expect the other calls' replies to be alike
+		if !b.replyBytes.fits(kept) { // then expect the other calls' replies to be alike
 			b.replyBytes.reserve(&w.buffers, min(b.unanswered, longestRun)*size)
 		}
-		r.bytes = b.replyBytes.add(r.bytes)
+		kept = b.replyBytes.add(kept)
 	}
-	c.reply, c.state = *r, callAnswered
-	b.charge(len(r.bytes))
+	// Field by field: a copy of the whole would stall on the narrow stores before it.
+	c.reply.bytes, c.reply.owned, c.state = kept, r.owned, callAnswered
+	if r.err != nil {
+		c.reply.err, c.reply.unsure = r.err, r.unsure
+	}
+	c.reply.refused, c.reply.found, c.reply.missing = r.refused, r.found, r.missing
+	b.charge(len(kept))
 	if b.kind == run && i == b.delivered && b.unanswered > 1 {
 		b.client.markDirty() // which may pass the reply on ahead of the rest
 	}
@@ -221,7 +228,7 @@ func (b *batch) word() {
 		text = h.codec.AppendMerged(text, ticket, b.merge())
 		h.worker.merge.Parts = clearedOrNil(h.worker.merge.Parts)
 	} else {
-		ticket.Server = b.calls[0].server.addr
+		ticket.Server = b.servers[0].addr
 		text = h.codec.AppendRewritten(text, ticket, b.calls[0].reply.bytes)
 	}
 	b.replaceCalls(reply{bytes: text, owned: true})
@@ -239,7 +246,7 @@ func (b *batch) merge() *wire.Merge {
 	m.Keys, m.PartOf, m.Parts = b.keys, b.partOf, m.Parts[:0]
 	for i := range b.calls {
 		c := &b.calls[i]
-		m.Parts = append(m.Parts, wire.Result{Reply: c.reply.bytes, Err: c.reply.err, Server: c.server.addr})
+		m.Parts = append(m.Parts, wire.Result{Reply: c.reply.bytes, Err: c.reply.err, Server: b.servers[i].addr})
 	}
 	if b.failed() {
 		b.home.counts.Failures++
@@ -290,14 +297,12 @@ func (b *batch) failCall(i int, err error) {
 	c.reply, c.state = reply{err: err}, callAnswered
 }
 
-// finish makes the batch's replies final, and passes on those that are next in order.
+// finish makes the batch's replies final. They are passed on when the client settles, so
+// that one buffer, still in the processor's cache, serves each client in turn.
 func (b *batch) finish() {
 	c := b.client
 	b.state, b.final = answered, len(b.calls)
 	c.forwarded -= b.size
 	b.unblockLater()
 	c.markDirty()
-	if b == c.first {
-		c.passOn()
-	}
 }

@@ -38,9 +38,7 @@ func (c *client) enqueue(b *batch, size int) {
 	c.numbered += uint64(n)
 	c.pending += n
 	c.forwarded += size
-	if b.kind != run {
-		c.largest = max(c.largest, size)
-	}
+	c.largest = max(c.largest, size)
 }
 
 // say sends the client a frame after the replies to its earlier requests.

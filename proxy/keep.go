@@ -6,9 +6,9 @@ import (
 	"ringproxy/proxy/internal/wire"
 )
 
-// A client's input is gone after the read that brought it. So a batch copies what it
-// may need later: every key, and the frames that may be sent later or again. A write
-// goes from the input to its link, and is copied nowhere else.
+// A client's input is gone after the read that brought it, so a batch copies what it may
+// need later. A run is small, and is copied in one piece. Of any other request it keeps
+// the keys, and the frame only if that may be sent later or again.
 
 // keptCommand is as much of a command as its batch will need.
 type keptCommand struct {
@@ -21,53 +21,24 @@ type keptCommand struct {
 	sizeCheck *sizeCheck
 }
 
-// keepRun makes a call of each plain request, which follow one another in in. With
-// writes, it copies those too.
-func (b *batch) keepRun(in []byte, requests []wire.Plain, writes bool) {
-	// copiedWhole is the size up to which one copy of everything is cheaper than choosing.
-	const copiedWhole = 4 << 10
-	buffers, size := &b.home.worker.buffers, int(requests[len(requests)-1].End)
-	whole := writes || size <= copiedWhole
-	if whole {
-		b.requestBytes.reserve(buffers, size)
-		in = b.requestBytes.add(in[:size])
-	} else {
-		b.requestBytes.reserve(buffers, keptOfRun(requests))
-	}
-	b.calls, b.runKeys = slices.Grow(b.calls, len(requests))[:len(requests)], slices.Grow(b.runKeys[:0], len(requests))[:len(requests)]
-	b.keys = b.runKeys
-	var start uint32
+// keepRun makes a call of each plain request, which follow one another in in.
+func (b *batch) keepRun(in []byte, requests []wire.Plain) {
+	n := len(requests)
+	in = in[:requests[n-1].End]
+	b.requestBytes.reserve(&b.home.worker.buffers, len(in))
+	in = b.requestBytes.add(in)
+	calls, keys := slices.Grow(b.calls, n)[:n], slices.Grow(b.runKeys[:0], n)[:n]
+	start, writes := uint32(0), false
 	for i := range requests {
-		r, c := &requests[i], &b.calls[i]
-		frame, key := in[start:r.End], in[r.KeyStart:r.KeyEnd]
-		switch {
-		case whole:
-		case r.Write:
-			key = b.requestBytes.add(key)
-		default:
-			frame = b.requestBytes.add(frame)
-			key = frame[r.KeyStart-start : r.KeyEnd-start]
-		}
-		c.frame, c.shape, c.write, b.keys[i], start = frame, r.Shape, r.Write, key, r.End
-		b.writes = b.writes || r.Write
+		r, c := &requests[i], &calls[i]
+		keys[i] = in[r.KeyStart:r.KeyEnd]
+		c.start, c.size, c.shape, c.write = start, r.End-start, r.Shape, r.Write
 		if r.Lookup {
 			c.lookups = 1
 		}
+		start, writes = r.End, writes || r.Write
 	}
-}
-
-// keptOfRun returns the bytes in the reads' frames and the writes' keys.
-func keptOfRun(requests []wire.Plain) (size int) {
-	var start uint32
-	for _, r := range requests {
-		if r.Write {
-			size += int(r.KeyEnd - r.KeyStart)
-		} else {
-			size += int(r.End - start)
-		}
-		start = r.End
-	}
-	return size
+	b.calls, b.keys, b.runKeys, b.writes = calls, keys, keys, writes
 }
 
 // keep copies what the reply will need of a command: its ticket and its keys.
@@ -93,26 +64,37 @@ func (b *batch) keep(from *wire.Command, whole bool) {
 	}
 	b.requestBytes.reserve(&b.home.worker.buffers, max(size, 1))
 	to.Frame, to.Memo = b.requestBytes.add(frame), b.requestBytes.add(from.Memo)
-	to.words = slices.Grow(to.words[:0], len(from.Keys)+len(args))
-	b.keepWords(from.Keys, frame)
-	b.keepWords(args, frame)
-	to.Keys, to.Args = to.words[:len(from.Keys)], to.words[len(from.Keys):]
+	keys, all := len(from.Keys), len(from.Keys)+len(args)
+	to.words = slices.Grow(to.words[:0], all)[:all]
+	to.Keys, to.Args = to.words[:keys], to.words[keys:]
+	b.keepWords(to.Keys, from.Keys, frame)
+	b.keepWords(to.Args, args, frame)
 	b.keys = to.Keys
 }
 
-// keepWords adds a copy of each word to the request's. Most lie in the frame, whose
-// copy then serves for them too.
-func (b *batch) keepWords(words [][]byte, frame []byte) {
-	copies, copiedFrame := b.request.words, b.request.Frame
-	for _, word := range words {
-		start := cap(frame) - cap(word)
-		if end := start + len(word); start >= 0 && start < end && end <= len(frame) && &frame[start] == &word[0] {
-			copies = append(copies, copiedFrame[start:end:end])
-		} else {
-			copies = append(copies, b.store(word))
+// keepWords fills copies with a copy of each word. Most lie in the frame, whose copy then
+// serves for them too.
+func (b *batch) keepWords(copies, words [][]byte, frame []byte) {
+	for i := 0; i < len(words); i++ {
+		if i += findInFrame(copies[i:], words[i:], frame, b.request.Frame); i < len(words) {
+			copies[i] = b.store(words[i])
 		}
 	}
-	b.request.words = copies
+}
+
+// findInFrame points copies at the places in copied that the words have in frame. It
+// returns how many it found, before the first that is not in the frame.
+func findInFrame(copies, words [][]byte, frame, copied []byte) int {
+	copies = copies[:len(words)]
+	for i := range words {
+		start := cap(frame) - cap(words[i])
+		end := start + len(words[i])
+		if start < 0 || start >= end || end > len(frame) || &frame[start] != &words[i][0] {
+			return i
+		}
+		copies[i] = copied[start:end:end]
+	}
+	return len(words)
 }
 
 // store returns a copy of p that lasts as long as the batch.

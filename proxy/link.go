@@ -227,7 +227,8 @@ func (l *link) fail(cause error) {
 		l.socket.Reset()
 	}
 	l.out.Discard(&w.buffers)
-	w.buffers.Put(l.takeArrival().bytes)
+	w.buffers.Put(l.arrival.bytes)
+	l.endArrival()
 	switch {
 	case errors.Is(cause, errTimeout):
 		l.counters.LinkTimeouts++
@@ -241,7 +242,9 @@ func (l *link) fail(cause error) {
 	}
 	l.releaseWithheld(len(l.replication.writes), cause)
 	for l.exchanges.len() > 0 {
-		b, i := l.popCall()
+		e := l.exchanges.first()
+		b, i := e.batch, int(e.first)
+		l.dropCall()
 		if b.counted() {
 			l.counters.Failures++
 		}

@@ -20,9 +20,10 @@ type pace struct {
 	latency time.Duration // of all those replies
 }
 
-func (p *pace) replied(took time.Duration) {
-	p.replies++
-	p.latency += took
+// replied counts n replies that each took so long.
+func (p *pace) replied(took time.Duration, n int) {
+	p.replies += n
+	p.latency += took * time.Duration(n)
 }
 
 // adjust sets the turn to a share of what the nodes take anyway, provided

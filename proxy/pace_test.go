@@ -22,7 +22,7 @@ func TestPacing(t *testing.T) {
 	for _, tt := range tests {
 		p := pace{turn: longestTurn, events: tt.events}
 		for range tt.replies {
-			p.replied(tt.latency)
+			p.replied(tt.latency, 1)
 		}
 		if p.adjust(busySweep); p != (pace{turn: tt.want}) {
 			t.Errorf("%s: got %+v, want a turn of %v and no counts", tt.name, p, tt.want)
@@ -36,7 +36,7 @@ func TestPacingDoesNotFeedOnItself(t *testing.T) {
 	p := pace{turn: longestTurn}
 	for range 20 {
 		p.events = 5000
-		p.replied(node + p.turn)
+		p.replied(node + p.turn, 1)
 		p.adjust(busySweep)
 	}
 	if p.turn == 0 || p.turn > node+time.Microsecond {

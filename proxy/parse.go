@@ -3,8 +3,8 @@ package proxy
 import "ringproxy/proxy/internal/wire"
 
 // longestRunBytes is the most input in one run. A larger request has a batch to itself,
-// since its size must be checked.
-const longestRunBytes = wire.LargeRequest - 1
+// which spares it a copy, and has its size checked if need be.
+const longestRunBytes = 32 << 10
 
 // parse starts each request of in, as far as the client may go ahead, and
 // returns the bytes used.
@@ -48,7 +48,7 @@ func (c *client) startRun(in []byte) (used int) {
 	}
 	b := c.home.newBatch(run, c)
 	b.mode = mode
-	b.keepRun(in, requests[:n], t.resendsWrites())
+	b.keepRun(in, requests[:n])
 	admitted, _ := b.admit(t)
 	c.runShortfall = 0
 	if admitted < n {

@@ -117,7 +117,7 @@ func (b *batch) takeResults() []wire.Result {
 	results := make([]wire.Result, len(b.calls))
 	for i := range b.calls {
 		c := &b.calls[i]
-		results[i] = wire.Result{Reply: c.reply.bytes, Err: c.reply.err, Server: c.server.addr}
+		results[i] = wire.Result{Reply: c.reply.bytes, Err: c.reply.err, Server: b.servers[i].addr}
 		if !c.reply.owned {
 			results[i].Reply = bytes.Clone(c.reply.bytes)
 		}

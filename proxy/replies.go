@@ -94,48 +94,63 @@ func (l *link) readValue() bool {
 
 // scan hands each whole reply to its batch, and returns what the scanner must see again.
 func (l *link) scan(in []byte) (rest []byte, err error) {
-	for len(in) > 0 && !l.closed {
+	for more := true; more && len(in) > 0 && !l.closed; {
 		if l.exchanges.len() == 0 {
 			return nil, errUnasked
 		}
-		e := l.exchanges.first()
-		c, sent := &e.batch.calls[e.first], e.sent
+		if in, more, err = l.scanExchange(in); err != nil {
+			return nil, err
+		}
+	}
+	return in, nil
+}
+
+// scanExchange is scan for the first exchange alone. It reports whether that has ended.
+func (l *link) scanExchange(in []byte) (rest []byte, ended bool, err error) {
+	e := l.exchanges.first()
+	b, sent, counted, replies := e.batch, e.sent, e.batch.counted(), 0
+	for !ended && len(in) > 0 && !l.closed {
+		i := int(l.exchanges.first().first) // the queue may have moved
+		c := &b.calls[i]
 		n, done, err := l.scanner.Scan(in, c.sentShape)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		r := reply{bytes: in[:n]}
 		in = in[n:]
 		if !done {
 			l.gather(r.bytes)
 			break
-		}
-		if l.arrival.replies < c.extraReplies {
+		} else if l.arrival.replies < c.extraReplies {
 			l.gather(r.bytes)
 			l.scanner.Outcome(0)
 			l.arrival.replies++
 			continue
 		}
-		var ending []byte
-		if l.joiner != nil {
-			ending = l.joiner.Ending()
+		if l.arrival.size > 0 || n > smallReply || l.joiner != nil {
+			n = l.finishReply(&r)
 		}
-		size := n
-		if l.arrival.size > 0 || n > smallReply {
-			size = l.endArrival(&r, ending)
-		} else if ending != nil {
-			l.worker.text = append(append(l.worker.text[:0], r.bytes...), ending...)
-			r.bytes, size = l.worker.text, n+len(ending)
+		var missing int
+		missing, r.refused = l.scanner.Outcome(int(c.lookups))
+		if counted {
+			l.counters.count(c, &r, n, missing)
+			if replies == 0 && l.worker.now-sent >= stats.SlowRequest {
+				l.noteSlow(b, i, sent, n)
+			}
+			replies++
 		}
-		b, i := l.popCall()
-		l.count(b, i, &r, size, sent)
+		ended = l.dropCall()
 		if c.write && l.mustWithhold() {
 			l.withhold(b, i, &r)
 		} else {
 			b.replied(i, &r)
 		}
 	}
-	return in, nil
+	if took := l.worker.now - sent; replies > 0 {
+		l.worker.pace.replied(took, replies)
+		l.counters.Latency.Observe(took, replies)
+	}
+	return in, ended, nil
 }
 
 // gather takes a piece of the reply to the first call.
@@ -169,46 +184,42 @@ func (l *link) gather(piece []byte) {
 	a.bytes = nil
 }
 
-// endArrival takes the last piece of a reply, in r, and what that lacks. It leaves the
-// whole outcome in r, and returns the reply's size.
-func (l *link) endArrival(r *reply, ending []byte) (size int) {
+// finishReply takes the last piece of a reply, in r. It leaves the whole outcome there,
+// and returns the reply's size.
+func (l *link) finishReply(r *reply) (size int) {
+	var ending []byte
+	if l.joiner != nil {
+		ending = l.joiner.Ending()
+	}
+	if w := l.worker; l.arrival.size == 0 && len(r.bytes) <= smallReply {
+		if ending != nil {
+			w.text = append(append(w.text[:0], r.bytes...), ending...)
+			r.bytes = w.text
+		}
+		return len(r.bytes)
+	}
 	l.gather(r.bytes)
 	if ending != nil {
 		l.gather(ending)
 	}
-	a := l.takeArrival()
-	*r = reply{bytes: a.bytes, owned: a.bytes != nil, err: a.fate.err()}
-	return a.size
+	a := &l.arrival
+	r.bytes, r.owned, r.err, size = a.bytes, a.bytes != nil, a.fate.err(), a.size
+	l.endArrival()
+	return size
 }
 
-// takeArrival returns what has come for the first call, which is no longer charged for it.
-func (l *link) takeArrival() arrival {
-	a := l.arrival
+// endArrival forgets what has come for the first call, which is no longer charged for it.
+func (l *link) endArrival() {
+	if charged := l.arrival.charged; charged > 0 {
+		l.exchanges.first().batch.chargeArriving(-charged)
+	}
 	l.arrival = arrival{}
-	if a.charged > 0 {
-		l.exchanges.first().batch.chargeArriving(-a.charged)
-	}
-	return a
 }
 
-// count adds the reply that has just been scanned to the statistics, and says in it
-// what the scanner saw.
-func (l *link) count(b *batch, i int, r *reply, size int, sent instant) {
-	c := &b.calls[i]
-	lookups := int(c.lookups)
-	var missing int
-	missing, r.refused = l.scanner.Outcome(lookups)
-	if !b.counted() {
-		return
-	}
-	t, took := l.counters, l.worker.now-sent
-	l.worker.pace.replied(took)
+// count adds a call's reply to the statistics, and says in it whether the keys were found.
+func (t *nodeCounters) count(c *call, r *reply, size, missing int) {
 	t.ReplyBytes += uint64(size)
-	t.Latency.Observe(took, 1)
-	if took >= stats.SlowRequest {
-		l.noteSlow(b, i, sent, size)
-	}
-	switch {
+	switch lookups := int(c.lookups); {
 	case r.refused && !c.onReplica:
 		t.ErrorReplies++
 	case !r.refused && lookups > 0 && r.err == nil:

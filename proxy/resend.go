@@ -53,7 +53,7 @@ func (b *batch) unblockLater() {
 }
 
 func (b *batch) markForResend(i int) {
-	b.calls[i].state = callToResend
+	b.calls[i].reply, b.calls[i].state = reply{}, callToResend
 	b.resend.calls++
 	b.blockLater()
 }

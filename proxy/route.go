@@ -43,7 +43,7 @@ func (b *batch) dispatch(t *workerTable, command *wire.Command) {
 // routeRun sends the calls of a run that await it: all at first, and later those
 // that sendAgain has chosen.
 func (b *batch) routeRun(nodes []int32) {
-	c := b.client
+	c, frames := b.client, b.requestBytes.open
 	for i := len(b.calls) - 1; b.writes && i >= 0; i-- {
 		if b.calls[i].write {
 			c.lastWrite = b.number + uint64(i)
@@ -53,12 +53,7 @@ func (b *batch) routeRun(nodes []int32) {
 	for i := range b.calls {
 		switch call := &b.calls[i]; call.state {
 		case callSent:
-			frame := call.frame
-			if call.write {
-				call.frame = nil
-			}
-			c.largest = max(c.largest, len(frame))
-			b.forward(i, int(nodes[i]), frame, b.keys[i:i+1])
+			b.forward(i, int(nodes[i]), frames[call.start:call.start+call.size], b.keys[i:i+1])
 		case callUnwanted: // since a wrapper's answer to an earlier one found no room
 			b.markForResend(i)
 		}

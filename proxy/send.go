@@ -23,7 +23,7 @@ type exchange struct {
 
 // direct sends a call to a server on the worker's link, unless the server is down.
 func (b *batch) direct(i int, to *destination, mode wire.ConnMode, frame []byte) {
-	b.calls[i].server = to.server
+	b.routed(i, to.server)
 	if err := to.server.refusal(); err != nil {
 		if b.counted() {
 			to.counters.Requests++
@@ -58,7 +58,7 @@ func (l *link) send(b *batch, i int, frame []byte) {
 		l.queue(frame)
 		end = l.queued
 	}
-	c.sentShape, c.size = shape, len(frame)
+	c.sentShape, c.size = shape, uint32(len(frame))
 	if b.counted() {
 		l.toReplica = c.onReplica
 		l.counters.Requests++
@@ -68,7 +68,9 @@ func (l *link) send(b *batch, i int, frame []byte) {
 		b.calls[e.last].next = int32(i)
 		e.last, e.end = int32(i), end
 	} else {
-		*l.exchanges.add() = exchange{b, int32(i), int32(i), l.worker.now, end}
+		// Field by field: a copy of the whole would stall on the narrow stores before it.
+		e = l.exchanges.add()
+		e.batch, e.first, e.last, e.sent, e.end = b, int32(i), int32(i), l.worker.now, end
 	}
 	l.markDirty()
 	if c.shape&wire.Fenced != 0 {
@@ -96,16 +98,15 @@ func (h *workerPool) newOwnBatch(kind batchKind, shape wire.Shape, then func(*ba
 	return b
 }
 
-// popCall removes the call whose reply is next from the link, and returns it.
-func (l *link) popCall() (b *batch, i int) {
+// dropCall removes the call whose reply is next, and reports whether that ends its exchange.
+func (l *link) dropCall() (last bool) {
 	e := l.exchanges.first()
-	b, i = e.batch, int(e.first)
 	if e.first == e.last {
 		l.exchanges.drop()
-	} else {
-		e.first = b.calls[i].next
+		return true
 	}
-	return b, i
+	e.first = e.batch.calls[e.first].next
+	return false
 }
 
 // calls yields the exchange's calls that await their replies, in order.

@@ -67,7 +67,7 @@ func (s *workerPool) report(figures *stats.Pool, nodes map[string]*stats.Node) {
 		for e := range l.exchanges.all {
 			for c := range e.calls {
 				node.InFlight++
-				node.InFlightBytes += c.size
+				node.InFlightBytes += int(c.size)
 				if e.end > l.written {
 					node.Unsent++
 				}

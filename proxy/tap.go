@@ -39,7 +39,7 @@ func (h *workerPool) observe(b *batch) {
 		c := &b.calls[i]
 		keys, size, write, lookup := b.keys, b.size, b.request.Write, b.request.Lookup
 		if b.kind == run {
-			keys, size, write, lookup = b.keys[i:i+1], c.size, c.write, c.lookups > 0
+			keys, size, write, lookup = b.keys[i:i+1], int(c.size), c.write, c.lookups > 0
 		}
 		h.sample.skip--
 		if h.sample.skip < 0 {

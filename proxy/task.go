@@ -20,6 +20,7 @@ func (c *client) run(b *batch, task wire.Task, words int) {
 	}
 	c.sessionBytes += b.size // the task has a copy of its request
 	b.finish()
+	c.passOn()
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancelTask = cancel
 	go func() {

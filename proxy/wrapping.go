@@ -99,7 +99,7 @@ func (b *batch) wrap(i, node int, frame []byte, keys [][]byte) *route.Call {
 	} else {
 		r.Keys = b.keys // which were in the client's input when it was offered
 	}
-	own.server = b.table.primaries[node].server
+	b.routed(i, b.table.primaries[node].server)
 	c := &w.calls[i]
 	c.Request, c.Frame, c.Keys, c.Node, c.Carrier, c.Index = r, frame, keys, node, b, i
 	c.Shape, c.ExtraReplies, c.Write = own.shape, int(own.extraReplies), own.write

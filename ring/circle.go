@@ -3,6 +3,7 @@ package ring
 import (
 	"math"
 	"math/bits"
+	"slices"
 )
 
 // point is a position in its high half and a node in its low half, so that
@@ -73,8 +74,14 @@ func sortPoints(points []point) {
 	}
 }
 
-func (c *circle) owner(position uint32) int {
-	i := c.buckets[min(position>>c.shift, uint32(len(c.buckets)-1))]
+func (c *circle) owner(position uint32) int { return c.ownerFrom(c.start(position), position) }
+
+// start returns the index of the point at which to start looking for a position.
+func (c *circle) start(position uint32) uint32 {
+	return c.buckets[min(position>>c.shift, uint32(len(c.buckets)-1))]
+}
+
+func (c *circle) ownerFrom(i, position uint32) int {
 	// The first two steps have no branch to guess wrong, and a third is rare.
 	i += c.points[i].before(position)
 	i += c.points[i].before(position)
@@ -82,4 +89,21 @@ func (c *circle) owner(position uint32) int {
 		i++
 	}
 	return c.points[i].node()
+}
+
+// replaceByOwners replaces each position by its owner. It takes each step for many
+// positions before the next, so that their cache misses overlap.
+func (c *circle) replaceByOwners(positions []int32) {
+	var starts [32]uint32
+	for some := range slices.Chunk(positions, len(starts)) {
+		for i, position := range some {
+			starts[i] = c.start(uint32(position))
+		}
+		for i, position := range some {
+			starts[i] += c.points[starts[i]].before(uint32(position))
+		}
+		for i, position := range some {
+			some[i] = int32(c.ownerFrom(starts[i], uint32(position)))
+		}
+	}
 }

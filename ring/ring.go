@@ -177,9 +177,7 @@ func (r *Ring) AppendOwners(owners []int32, keys [][]byte) []int32 {
 	for i, key := range keys {
 		added[i] = int32(r.position(key))
 	}
-	for i, position := range added {
-		added[i] = int32(r.circle.owner(uint32(position)))
-	}
+	r.circle.replaceByOwners(added)
 	return owners
 }
 

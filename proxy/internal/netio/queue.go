@@ -49,6 +49,19 @@ func (q *Queue) Own() int { return q.size - q.Borrowed() + len(q.loans)*loanCost
 // Append adds a copy of p.
 func (q *Queue) Append(b *Buffers, p []byte) {
 	q.size += len(p)
+	if n := len(q.pieces); n > 0 {
+		last := &q.pieces[n-1]
+		if start := len(*last); len(p) <= cap(*last)-start {
+			*last = (*last)[:start+len(p)]
+			copy((*last)[start:], p)
+			return
+		}
+	}
+	q.appendPieces(b, p)
+}
+
+// appendPieces is Append for bytes that do not fit the last piece.
+func (q *Queue) appendPieces(b *Buffers, p []byte) {
 	least := max(firstPiece, q.usual)
 	if n := len(q.pieces); n > 0 {
 		last := &q.pieces[n-1]

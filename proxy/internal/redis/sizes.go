@@ -60,7 +60,7 @@ func (protocol) Measure(frame []byte) wire.Size {
 }
 
 func (protocol) MeasureKey(c *wire.Command, key int) wire.Size {
-	longest, stride := 0, (len(c.Args)-1)/len(c.Keys)
+	longest, stride := len(c.Keys[key]), (len(c.Args)-1)/len(c.Keys)
 	for _, argument := range c.Args[1+key*stride:][:stride] {
 		longest = max(longest, len(argument))
 	}

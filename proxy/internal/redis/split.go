@@ -19,10 +19,15 @@ func (s *session) split(r request, c *wire.Command) {
 		return
 	}
 	k := s.codec
-	k.keys = r.spec.AppendKeys(slices.Grow(k.keys[:0], len(r.args)), r.args)
-	c.Action, c.Frame, c.Keys, c.Args, c.Shape = wire.Split, r.frame, k.keys, r.args, splitShape(r.spec)
+	c.Action, c.Frame, c.Keys, c.Args, c.Shape = wire.Split, r.frame, r.args[1:], r.args, splitShape(r.spec)
+	if r.spec.Stride() > 1 {
+		k.keys = r.spec.AppendKeys(slices.Grow(k.keys[:0], len(r.args)), r.args)
+		c.Keys = k.keys
+	}
 	if len(c.Keys) == 1 {
 		c.Action = wire.Forward
+	} else if r.spec.Lookup {
+		c.Args = r.args[:1] // the rest are its keys, which the worker need not keep twice
 	}
 	s.describe(c, r.spec)
 }
@@ -46,14 +51,18 @@ func splitShape(spec *command.Spec) wire.Shape {
 }
 
 func (k *codec) AppendPart(dst []byte, c *wire.Command, keys []int32) []byte {
-	return appendPart(dst, c.Args, (len(c.Args)-1)/len(c.Keys), keys)
+	if len(c.Args) == 1 {
+		return appendPart(dst, c.Args[0], c.Keys, 1, keys)
+	}
+	return appendPart(dst, c.Args[0], c.Args[1:], (len(c.Args)-1)/len(c.Keys), keys)
 }
 
-func appendPart(dst []byte, args [][]byte, stride int, keys []int32) []byte {
-	dst = redcon.AppendBulk(redcon.AppendArray(dst, 1+stride*len(keys)), args[0])
+// appendPart appends the command name for some keys, each of which has stride of the args.
+func appendPart(dst, name []byte, args [][]byte, stride int, keys []int32) []byte {
+	dst = redcon.AppendBulk(redcon.AppendArray(dst, 1+stride*len(keys)), name)
 	for _, key := range keys {
-		for _, arg := range args[1+int(key)*stride:][:stride] {
-			dst = resp.AppendBulk(dst, arg)
+		for i := int(key) * stride; i < int(key+1)*stride; i++ {
+			dst = resp.AppendBulk(dst, args[i])
 		}
 	}
 	return dst
@@ -106,8 +115,13 @@ func appendValues(dst []byte, d resp.Dialect, m *wire.Merge) []byte {
 		_, m.Parts[i].Reply = resp.Open(m.Parts[i].Reply)
 	}
 	for _, i := range m.PartOf {
+		rest := &m.Parts[i].Reply
+		if size := resp.ShortBulk(*rest); size > 0 {
+			dst, *rest = append(dst, (*rest)[:size]...), (*rest)[size:]
+			continue
+		}
 		var value []byte
-		if value, m.Parts[i].Reply = resp.Cut(m.Parts[i].Reply); value == nil {
+		if value, *rest = resp.Cut(*rest); value == nil {
 			dst = d.AppendNull(dst)
 		}
 		dst = append(dst, value...)
@@ -142,7 +156,7 @@ func (s *session) planSplit(r request, routes *router.Routes) plan {
 		partOf, shares[n] = append(partOf, int32(n)), append(shares[n], int32(i))
 	}
 	for i, share := range shares {
-		p.parts[i].frame = appendPart(nil, r.args, r.spec.Stride(), share)
+		p.parts[i].frame = appendPart(nil, r.args[0], r.args[1:], r.spec.Stride(), share)
 	}
 	shape := splitShape(r.spec) // the merge must not keep the request's bytes
 	p.merge = func(results []wire.Result) []byte {

@@ -1,5 +1,8 @@
 package resp
 
+// mostOutlined keeps a long request, which seldom has just one key, from being read twice.
+const mostOutlined = 32
+
 // Outline says where the first two words of a request lie, and where it ends. Most
 // requests can be routed by that much.
 type Outline struct {
@@ -8,7 +11,7 @@ type Outline struct {
 }
 
 // Read outlines the request at in[at:]. It reports false unless that is a whole array
-// of two or more words which Parser.Array would accept.
+// of two to mostOutlined words which Parser.Array would accept.
 func (o *Outline) Read(in []byte, at int, limits *Limits) bool {
 	start, words := at, 0
 	if h := in[at:]; len(h) < 4 || h[0] != '*' {
@@ -18,7 +21,7 @@ func (o *Outline) Read(in []byte, at int, limits *Limits) bool {
 	} else {
 		words, at = header(in, at+1)
 	}
-	if at <= 0 || words < 2 || words > limits.Arguments {
+	if at <= 0 || words < 2 || words > min(limits.Arguments, mostOutlined) {
 		return false
 	}
 	for word := range words {

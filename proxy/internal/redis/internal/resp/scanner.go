@@ -51,6 +51,13 @@ func (s *Scanner) Scan(in []byte) (n int, done bool, err error) {
 				return n, false, nil
 			}
 		}
+		for s.owed > 0 { // most values are short strings, whole in what has been read
+			size := ShortBulk(in[n:])
+			if size == 0 {
+				break
+			}
+			n, s.owed = n+size, s.owed-1
+		}
 		if s.owed == 0 || n == len(in) {
 			return n, s.owed == 0, nil
 		}

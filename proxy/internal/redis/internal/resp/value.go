@@ -23,6 +23,26 @@ func Cut(in []byte) (value, rest []byte) {
 	return nil, nil
 }
 
+// ShortBulk returns the size of the bulk string at the start of in, framing included, if
+// it has under 10,000 bytes and is whole. For anything else it returns 0.
+func ShortBulk(in []byte) int {
+	if len(in) < 8 || in[0] != '$' {
+		return 0
+	}
+	size, at := int(in[1]-'0'), 2
+	if size > 9 {
+		return 0
+	}
+	for ; at < 5 && in[at]-'0' <= 9 && size > 0; at++ {
+		size = size*10 + int(in[at]-'0')
+	}
+	end := at + size + 2
+	if end+2 > len(in) || string(in[at:at+2]) != "\r\n" || string(in[end:end+2]) != "\r\n" {
+		return 0
+	}
+	return end + 2
+}
+
 // Values returns each of the values that follow one another in in.
 func Values(in []byte) (values [][]byte) {
 	for value, rest := Cut(in); value != nil; value, rest = Cut(rest) {
@@ -104,9 +124,14 @@ func Request(words ...string) []byte {
 
 // AppendBulk is redcon.AppendBulk, and faster for the lengths that keys have.
 func AppendBulk(dst, text []byte) []byte {
-	if n := len(text); n >= 10 && n < 100 {
-		dst = append(dst, '$', '0'+byte(n/10), '0'+byte(n%10), '\r', '\n')
-		return append(append(dst, text...), '\r', '\n')
+	const framing = len("$10\r\n\r\n")
+	if n, start := len(text), len(dst); n >= 10 && n < 100 && cap(dst)-start >= n+framing {
+		dst = dst[:start+n+framing]
+		bulk := dst[start:]
+		bulk[0], bulk[1], bulk[2], bulk[3], bulk[4] = '$', '0'+byte(n/10), '0'+byte(n%10), '\r', '\n'
+		bulk[n+5], bulk[n+6] = '\r', '\n'
+		copy(bulk[5:], text)
+		return dst
 	}
 	return redcon.AppendBulk(dst, text)
 }
