@@ -41,5 +41,8 @@ func (a *arena) release(buffers *netio.Buffers) {
 	for _, p := range a.full {
 		buffers.Put(p)
 	}
-	a.open, a.full = nil, clearedOrNil(a.full)
+	a.open = nil
+	if len(a.full) > 0 {
+		a.full = clearedOrNil(a.full)
+	}
 }

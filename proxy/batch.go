@@ -108,6 +108,9 @@ type batch struct {
 
 	// requestBytes and replyBytes hold the frames, keys and small replies.
 	requestBytes, replyBytes arena
+	// firstCall and firstKeys are the room of a batch of one, which then needs no other.
+	firstCall [1]call
+	firstKeys [1][]byte
 	resend                   resend
 	wrapping                 wrapping
 	// then is called in place of complete, for a batch with no client.
@@ -194,6 +197,7 @@ func (h *workerPool) newBatch(kind batchKind, c *client) *batch {
 	b := w.unused
 	if b == nil {
 		b = new(batch)
+		b.calls, b.runKeys = b.firstCall[:0], b.firstKeys[:0]
 	}
 	w.unused, b.next = b.next, nil
 	b.home, b.client, b.kind = h, c, kind
@@ -227,7 +231,9 @@ func (b *batch) dropCalls() {
 		w.drop(&b.calls[i].reply)
 	}
 	clear(b.calls)
-	b.servers = clearedOrNil(b.servers)
+	if b.kind != run {
+		b.servers = clearedOrNil(b.servers)
+	}
 	b.calls, b.noted, b.final, b.delivered = b.calls[:0], 0, 0, 0
 	b.replyBytes.release(&w.buffers)
 	b.charge(-b.held)
