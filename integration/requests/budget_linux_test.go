@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"ringproxy/integration/testbed"
+	"ringproxy/router"
 )
 
 const smallHost = 256 * mib
@@ -232,9 +232,18 @@ func loadManyScripts(s *stack) {
 func nameOneValueOften(s *stack) {
 	key := s.keyOn(nodeC)
 	s.store(s.dial(), key, filler(900_000))
-	c := s.dial()
+	c, hit := s.dial(), strings.TrimSuffix(s.hit(key, filler(900_000)), "END\r\n")
+	before := s.proxy.PeakMemory()
 	c.Send(s.getMany(slices.Repeat([]string{key}, 300)...))
-	_, _ = io.ReadFull(c, make([]byte, 1)) // the start of the reply, or the end of the client
+	c.Expect(hit)
+	clientBuffer := router.Limits{}.Within(smallHost).ClientBuffer
+	if grown := s.proxy.PeakMemory() - before; grown > clientBuffer {
+		s.t.Errorf("the proxy has grown by %d MiB", grown/mib)
+	}
+	for range 299 { // which come once the client reads
+		c.Expect(hit)
+	}
+	c.Expect("END\r\n")
 }
 
 func TestTheBudgetFollowsEachLimit(t *testing.T) {
