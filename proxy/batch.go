@@ -111,8 +111,8 @@ type batch struct {
 	// firstCall and firstKeys are the room of a batch of one, which then needs no other.
 	firstCall [1]call
 	firstKeys [1][]byte
-	resend                   resend
-	wrapping                 wrapping
+	resend    resend
+	wrapping  wrapping
 	// then is called in place of complete, for a batch with no client.
 	then func(*batch)
 	// onExecuted is called once, if all unanswered calls of an errand are executed

@@ -28,12 +28,27 @@ const (
 	lingerTime = 500 * time.Millisecond
 )
 
+// phase says how near a client is to its end. It only ever rises.
+type phase uint8
+
+const (
+	serving phase = iota
+	// finishing is to be closed when it is between requests, as the proxy is stopping.
+	finishing
+	// quitting is to be closed after the requests already parsed.
+	quitting
+	// lingering has had all its replies, and a moment to read them.
+	lingering
+	gone
+)
+
 // client is one connection. Between requests it holds no buffer.
 type client struct {
 	worker  *worker
 	home    *workerPool
 	socket  netio.Socket
 	session wire.Session
+	phase   phase
 
 	in     []byte // input that could not be used as it arrived
 	parsed int    // and how much of that has been since
@@ -61,10 +76,6 @@ type client struct {
 	paused     bool
 	incomplete bool // in ends in part of a request, and has nothing else
 	inputOver  bool // by the client's doing
-	finishing  bool // to be closed when it is between requests
-	quitting   bool // to be closed after the requests already parsed
-	lingering  bool
-	closed     bool
 
 	peer     peer
 	pushes   pushes
@@ -76,6 +87,16 @@ func newClient(s *workerPool, addr netip.AddrPort) *client {
 	c.peer.client, c.peer.addr, c.peer.id = c, addr, s.worker.proxy.admission.lastID.Add(1)
 	return c
 }
+
+func (c *client) enter(next phase) { c.phase = max(c.phase, next) }
+
+// parsesNoMore reports whether the client's further input is ignored.
+func (c *client) parsesNoMore() bool { return c.phase >= quitting }
+
+func (c *client) closed() bool { return c.phase == gone }
+
+// leaving reports that the client will send nothing more.
+func (c *client) leaving() bool { return c.phase != serving || c.inputOver }
 
 func (c *client) markDirty() {
 	if !c.dirty {
@@ -94,7 +115,7 @@ func (c *client) Writable() {
 // decides whether to read more.
 func (c *client) settle() {
 	c.dirty = false
-	if c.closed {
+	if c.closed() {
 		return
 	}
 	if c.first != nil && c.first.state == answered {
@@ -119,10 +140,10 @@ func (c *client) settle() {
 	}
 	c.passPushes()
 	c.resume()
-	if c.account(); c.closed {
+	if c.account(); c.closed() {
 		return
 	}
-	if c.quitting || c.inputOver || c.finishing {
+	if c.leaving() {
 		c.windDown()
 		return
 	}
@@ -148,7 +169,7 @@ func (c *client) finish() {
 	if !c.paused {
 		c.Readable()
 	}
-	c.finishing = true
+	c.enter(finishing)
 	c.peer.leave()
 	c.markDirty()
 }
@@ -156,18 +177,18 @@ func (c *client) finish() {
 // windDown closes the client when nothing more is owed to it.
 func (c *client) windDown() {
 	w := c.worker
-	if c.finishing && c.in == nil {
-		c.quitting = true
+	if c.phase == finishing && c.in == nil {
+		c.enter(quitting)
 	}
-	c.pause(c.inputOver || !c.quitting && c.pushesBack())
-	moreToParse := !c.quitting && (!c.inputOver || c.in != nil && !c.incomplete)
+	c.pause(c.inputOver || !c.parsesNoMore() && c.pushesBack())
+	moreToParse := !c.parsesNoMore() && (!c.inputOver || c.in != nil && !c.incomplete)
 	switch {
 	case moreToParse || c.pending > 0 || c.cancelTask != nil || c.out.Len() > 0:
-	case c.inputOver || c.lingering && w.now >= c.lingerEnd:
+	case c.inputOver || c.phase == lingering && w.now >= c.lingerEnd:
 		c.close()
 	default:
-		if !c.lingering {
-			c.lingering, c.lingerEnd = true, w.now+lingerTime
+		if c.phase != lingering {
+			c.phase, c.lingerEnd = lingering, w.now+lingerTime
 			c.socket.CloseWrite()
 		}
 		c.wait()
@@ -184,11 +205,11 @@ func (c *client) wait() {
 
 // close ends the connection at once. Requests in flight run their course.
 func (c *client) close() {
-	if c.closed {
+	if c.closed() {
 		return
 	}
 	w := c.worker
-	c.closed, c.quitting = true, true
+	c.phase = gone
 	c.socket.Close()
 	c.peer.leave()
 	if c.cancelTask != nil {

@@ -81,7 +81,7 @@ func (b *batch) complete() {
 	b.leaveTable()
 	b.setRoomState(roomUnasked)
 	switch {
-	case b.client.closed:
+	case b.client.closed():
 		b.recycle()
 	case b.tenure == leftUnleased && b.hasReplies():
 		b.park(awaitingLease)

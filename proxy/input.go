@@ -51,10 +51,10 @@ func (c *client) Readable() {
 	case err != nil:
 		c.home.counts.ClientErrors++
 		c.close()
-	case c.quitting:
+	case c.parsesNoMore():
 	case c.in == nil:
 		// The usual case: whole requests, used where they lie.
-		if used := c.parseInTurn(into[:n]); used < n && !c.closed {
+		if used := c.parseInTurn(into[:n]); used < n && !c.closed() {
 			c.in = w.buffers.Copy(into[used:n])
 		}
 		c.markDirty()
@@ -82,7 +82,7 @@ func (c *client) readSpace() (into []byte, inPlace bool) {
 	free := w.limits.TotalBuffer/2 - w.used()
 	most := min(max(free/readShares, smallInput), len(w.input))
 	spare := cap(c.in) - len(c.in)
-	if c.quitting || free >= most && max(c.unparsed(), spare) < readAhead {
+	if c.parsesNoMore() || free >= most && max(c.unparsed(), spare) < readAhead {
 		return w.input[:most], false
 	}
 	owed := c.owed()
@@ -114,7 +114,7 @@ func (c *client) owed() int {
 }
 
 func (c *client) forecast(in []byte) (size, words int) {
-	if session, ok := c.session.(wire.Forecaster); ok && c.cancelTask == nil && !c.quitting {
+	if session, ok := c.session.(wire.Forecaster); ok && c.cancelTask == nil && !c.parsesNoMore() {
 		return session.Forecast(in)
 	}
 	return 0, 0
@@ -153,7 +153,7 @@ func (c *client) resume() {
 	used := c.parseInTurn(c.in[c.parsed:])
 	c.parsed += used
 	switch left := c.unparsed(); {
-	case left == 0 || c.quitting:
+	case left == 0 || c.parsesNoMore():
 		c.dropInput()
 	case used > 0 && left <= cap(c.in)/4 && (cap(c.in) > 2*readSize || !c.worker.hasRoom(0)):
 		c.moveInput(left)

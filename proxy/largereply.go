@@ -18,8 +18,6 @@ const (
 	largestAllowance = 32 << 20
 	// streamFrom is the size beyond which a reply is streamed, if it can be.
 	streamFrom = 8 << 20
-	// sliceBytes is the size of reply that a slice aims for.
-	sliceBytes = maxUnread
 )
 
 // fate is what becomes of a reply that is arriving.
@@ -60,58 +58,85 @@ type arrivingReply struct {
 // being gathered turns out to be larger.
 func (b *batch) chooseFate(i int, a arrivingReply) fate {
 	c, w := b.client, b.home.worker
-	tooLarge := a.size > w.limits.LargestRequest()
 	if b.resend.roomState == roomReserved {
 		b.setRoomState(roomTaken)
 	}
 	switch {
-	case c == nil && tooLarge:
+	case c == nil && a.size > w.limits.LargestRequest(), c != nil && c.closed() && b.calls[i].write:
 		return refused
 	case c == nil:
 		return gathered
-	case c.closed && !b.calls[i].write, b.calls[i].state == callUnwanted:
+	case c.closed(), b.calls[i].state == callUnwanted:
 		return postponed
-	case c.closed:
-		return refused
 	case c.replyBacklog()+a.growth <= maxUnread:
 		return gathered
 	}
 	c.passOn()
 	c.recount()
-	next := b == c.first && (b.kind != run || b.delivered == i)
-	wide := b.kind != run && b.request.Lookup && len(b.keys) > 1
-	total := b.held + b.arriving + a.growth // of a request that is not in a run
-	streams := a.size > streamFrom && !wide && b.mayStream(i)
-	// More than this might never be free, and a stream needs no more.
-	mostRoom := min(w.limits.TotalBuffer/4, w.limits.LargestRequest())
-	if streams {
-		tooLarge, mostRoom = false, min(mostRoom, streamFrom)
+	if b.kind != run && b.request.Lookup && len(b.keys) > 1 {
+		return b.chooseFateOfValues(i, a)
 	}
-
-	if repeatable := (!b.calls[i].write || wide || b.resend.sliced()) && !b.overtaken(i); repeatable {
-		farBehind := c.replyBacklog()+a.growth > w.replyAllowance() && (!next || c.out.Len() >= maxUnread)
-		switch {
-		case wide && total > w.replyAllowance()/2:
-			b.resend.sliceKeys = 1
-			return b.postpone(i, 0)
-		case tooLarge:
-		case farBehind, streams && !next, !(next && b.resend.roomState == roomTaken) && !w.hasRoom(min(a.growth, mostRoom)):
-			return b.postpone(i, min(a.size, mostRoom))
-		}
-	}
+	streams := a.size > streamFrom && b.mayStream(i)
 	switch {
-	case streams && next && b.table.lease.covers(w.now):
+	case !streams && a.size > w.limits.LargestRequest():
+		return refused
+	case streams && b.repeatable(i) && (!b.nextOut(i) || b.lacksRoom(i, streamFrom)):
+		return b.postpone(i, streamFrom)
+	case streams && b.nextOut(i) && b.table.lease.covers(w.now):
 		b.calls[i].state = callStreaming
 		return streamed
-	case a.size > w.limits.LargestRequest(), wide && total-a.value > max(w.limits.ClientBuffer, w.replyAllowance()):
+	case a.size > w.limits.LargestRequest():
 		return refused
+	case b.repeatable(i) && b.lacksRoom(i, a.growth):
+		return b.postpone(i, a.size)
 	}
 	c.largest = max(c.largest, a.size)
-	if wide {
-		c.largest = max(c.largest, total)
-	}
 	return gathered
 }
+
+// chooseFateOfValues is chooseFate for a lookup of several keys, whose replies count together.
+func (b *batch) chooseFateOfValues(i int, a arrivingReply) fate {
+	c, w := b.client, b.home.worker
+	total := b.held + b.arriving + a.growth
+	switch repeatable := b.repeatable(i); {
+	case repeatable && total > w.replyAllowance()/2:
+		b.resend.sliceKeys = 1
+		return b.postpone(i, 0)
+	case repeatable && b.lacksRoom(i, a.growth):
+		return b.postpone(i, total)
+	case a.size > w.limits.LargestRequest(), total-a.value > max(w.limits.ClientBuffer, w.replyAllowance()):
+		return refused
+	}
+	c.largest = max(c.largest, total)
+	return gathered
+}
+
+// repeatable reports whether a call may be sent again. So may a lookup of several keys
+// that also sets their expiry.
+func (b *batch) repeatable(i int) bool {
+	return (!b.calls[i].write || b.request.Lookup && len(b.request.Keys) > 1) && !b.overtaken(i)
+}
+
+// nextOut reports whether the client is owed no reply before that of a call.
+func (b *batch) nextOut(i int) bool {
+	return b == b.client.first && (b.kind != run || b.delivered == i)
+}
+
+// lacksRoom reports whether n more bytes of a call's reply are better fetched later,
+// because the client is far behind or the proxy is short of room.
+func (b *batch) lacksRoom(i, n int) bool {
+	c, w, next := b.client, b.home.worker, b.nextOut(i)
+	switch {
+	case c.replyBacklog()+n > w.replyAllowance() && (!next || c.out.Len() >= maxUnread):
+		return true
+	case next && b.resend.roomState == roomTaken:
+		return false
+	}
+	return !w.hasRoom(min(n, w.mostRoom()))
+}
+
+// mostRoom returns the most room that one reply waits for, since more might never be free.
+func (w *worker) mostRoom() int { return min(w.limits.TotalBuffer/4, w.limits.LargestRequest()) }
 
 // replyBacklog returns the bytes of replies that the proxy holds for the client.
 func (c *client) replyBacklog() int { return c.out.Len() + c.stashed + c.arriving }
@@ -119,7 +144,7 @@ func (c *client) replyBacklog() int { return c.out.Len() + c.stashed + c.arrivin
 // chargeArriving counts n more bytes of replies that links are gathering for the batch.
 func (b *batch) chargeArriving(n int) {
 	b.arriving += n
-	if c := b.client; c != nil && !c.closed {
+	if c := b.client; c != nil && !c.closed() {
 		c.arriving += n
 		c.markDirty()
 	}
@@ -128,11 +153,8 @@ func (b *batch) chargeArriving(n int) {
 // postpone drops the reply to a read, which waits for so much room. The client's later
 // reads in flight are dropped too, or they could show an older state than this one will.
 func (b *batch) postpone(i, room int) fate {
-	c := b.client
-	b.resend.room = room
-	if room > 0 {
-		c.fitWindow(0, room)
-	}
+	b.resend.room = min(room, b.home.worker.mostRoom())
+	b.client.fitWindow(0, b.resend.room)
 	if b.kind != run {
 		i = 0
 	}
@@ -160,7 +182,7 @@ func (b *batch) mayStream(i int) bool {
 func (b *batch) stream(piece *reply, size int) {
 	c, w := b.client, b.home.worker
 	switch {
-	case c.closed:
+	case c.closed():
 		w.drop(piece)
 		return
 	case piece.owned:
@@ -176,48 +198,10 @@ func (b *batch) stream(piece *reply, size int) {
 // endStream follows the last piece. The client has part of a reply if the link failed,
 // and nothing can follow that.
 func (b *batch) endStream(i int, r *reply) {
-	if c := b.client; r.err != nil && !c.closed {
+	if c := b.client; r.err != nil && !c.closed() {
 		c.home.counts.Failures++
 		c.close()
 	}
 	// The lease held when the server made the reply, so nothing can take it back.
 	b.final = i + 1
-}
-
-// concludeSlice passes on the values of a slice, and has the next one fetched. The
-// batch is first in its client's order.
-func (b *batch) concludeSlice() {
-	r, size := &b.resend, b.held
-	if ended := b.deliverSlice(b.merge()); ended {
-		return
-	}
-	fetched := len(b.keys)
-	r.sliceStart += fetched
-	r.sliceKeys = min(max(fetched*sliceBytes/max(size, 1), 1), 2*fetched, keptKeys)
-	b.blockLater()
-	b.park(awaitingResend)
-}
-
-// failSlices ends a sliced reply with err, in place of the keys that remain.
-func (b *batch) failSlices(err error) {
-	b.keys = b.request.Keys[b.resend.sliceStart:]
-	b.home.counts.Failures++
-	b.deliverSlice(&wire.Merge{Keys: b.keys, PartOf: make([]int32, len(b.keys)), Parts: []wire.Result{{Err: err}}})
-}
-
-// deliverSlice reports whether the reply has ended, and the batch with it.
-func (b *batch) deliverSlice(m *wire.Merge) (ended bool) {
-	c, h, start := b.client, b.home, b.resend.sliceStart
-	buffers := &h.worker.buffers
-	slice := wire.Slice{Merge: m, Before: start, After: len(b.request.Keys) - start - len(b.keys)}
-	text, ended := h.codec.AppendSlice(buffers.Get(b.roomToWord()), &b.request.Ticket, slice)
-	m.Parts = clearedOrNil(m.Parts)
-	c.largest, c.due = max(c.largest, len(text)), true
-	c.out.Adopt(buffers, text)
-	if ended {
-		b.keys = b.request.Keys
-		b.replaceCalls(reply{})
-		b.finish()
-	}
-	return ended
 }

@@ -41,8 +41,8 @@ func (b *turns) expectOutput(t *testing.T, want string) {
 
 func (b *turns) expectNothingHeld(t *testing.T) {
 	t.Helper()
-	if c := b.client; c.closed || c.recount() != 0 || c.pending != 0 || c.resending != 0 || b.home.table.users != 1 {
-		t.Errorf("closed %t, with %d bytes, %d requests and %d resends; the table has %d users", c.closed, c.recount(), c.pending, c.resending, b.home.table.users)
+	if c := b.client; c.closed() || c.recount() != 0 || c.pending != 0 || c.resending != 0 || b.home.table.users != 1 {
+		t.Errorf("closed %t, with %d bytes, %d requests and %d resends; the table has %d users", c.closed(), c.recount(), c.pending, c.resending, b.home.table.users)
 	}
 }
 
@@ -66,7 +66,7 @@ func TestReadsAreFetchedAsTheirClientReads(t *testing.T) {
 	b.request(strings.Repeat(b.get(0), reads))
 	serve()
 	b.request(testbed.RESP("SET", b.keys[1], "v"))
-	if held := b.client.recount(); b.client.closed || held > smallBuffer.ClientBuffer || serve() > 0 || b.asked(1) != "" {
+	if held := b.client.recount(); b.client.closed() || held > smallBuffer.ClientBuffer || serve() > 0 || b.asked(1) != "" {
 		t.Fatalf("a client that does not read holds %d bytes, was closed, or had more sent", held)
 	}
 	for b.reading(true); serve() > 0; {
@@ -118,7 +118,7 @@ func TestALookupOfManyLargeValuesIsFetchedInSlices(t *testing.T) {
 					for busy := true; busy; {
 						busy = false
 						for node, key := range b.keys {
-							if b.settleAll(); !b.nodes[node].closed {
+							if b.settleAll(); b.nodes[node].state != linkClosed {
 								if n := strings.Count(b.asked(node), key); n > 0 {
 									busy = true
 									b.reply(node, reply(key, n))
@@ -129,7 +129,7 @@ func TestALookupOfManyLargeValuesIsFetchedInSlices(t *testing.T) {
 				}
 				b.reading(false)
 				b.request(request)
-				if serve(); b.client.closed || b.client.recount() > smallBuffer.ClientBuffer {
+				if serve(); b.client.closed() || b.client.recount() > smallBuffer.ClientBuffer {
 					t.Fatalf("a client that does not read holds %d bytes, or was closed", b.client.recount())
 				}
 				fetched := keys
@@ -176,7 +176,7 @@ func TestAVeryLargeReplyIsStreamed(t *testing.T) {
 	b.request(b.get(0))
 	b.reply(0, reply[:readSize])
 	b.nodes[0].fail(errTimeout)
-	if !b.client.closed {
+	if !b.client.closed() {
 		t.Error("a client that has half of a reply is still connected")
 	}
 }
@@ -189,7 +189,7 @@ func TestAClientThatDoesNotReadAStreamIsClosedAlone(t *testing.T) {
 	b.newcomer()
 	b.request(b.get(0))
 	b.reply(0, testbed.Bulk(strings.Repeat("v", 2*streamFrom))+":1\r\n")
-	if b.expectOutput(t, ":1\r\n"); !idle.closed {
+	if b.expectOutput(t, ":1\r\n"); !idle.closed() {
 		t.Errorf("the client that does not read holds %d bytes", idle.recount())
 	}
 }

@@ -25,13 +25,24 @@ const lateGrace = 50 * time.Millisecond
 // waits for its requests, which a frozen server would otherwise block for good.
 const drainTimeout = 5 * time.Second
 
+// linkState says whether a link has a socket.
+type linkState uint8
+
+const (
+	// linkConnecting queues what it is sent.
+	linkConnecting linkState = iota
+	linkOpen
+	linkClosed
+)
+
 // link is a worker's pipelined connection to one server. It is used once: after
 // a failure, the next request makes another.
 type link struct {
 	linkKey
 	worker   *worker
 	home     *workerPool
-	socket   netio.Socket // nil while connecting
+	state    linkState
+	socket   netio.Socket
 	identity string
 	scanner  wire.Scanner
 	joiner   wire.Joiner // the scanner, if it is one
@@ -51,7 +62,6 @@ type link struct {
 	replication      replication
 	dirty, congested bool
 	toReplica        bool // the last of the clients' requests was a read for a replica
-	closed           bool
 }
 
 type linkKey struct {
@@ -79,8 +89,9 @@ func (h *workerPool) link(to *server, mode wire.ConnMode) *link {
 func (l *link) connected(c *conn, err error) {
 	switch {
 	case err != nil:
-	case l.closed:
+	case l.state == linkClosed:
 		_ = c.Close()
+		return
 	default:
 		l.identity, l.scanner, l.heard = c.identity, c.scanner, l.worker.now
 		l.joiner, _ = c.scanner.(wire.Joiner)
@@ -92,10 +103,10 @@ func (l *link) connected(c *conn, err error) {
 		l.socket, err = l.worker.loop.Attach(c.Conn, l)
 	}
 	if err != nil {
-		l.socket = nil
 		l.fail(err)
 		return
 	}
+	l.state = linkOpen
 	if l.superseded() {
 		l.abandon(errRestarted)
 		return
@@ -121,10 +132,10 @@ func (l *link) Writable() {
 }
 
 func (l *link) flush() {
-	if l.joiner != nil && !l.closed {
+	if l.joiner != nil && l.state != linkClosed {
 		l.queue(l.joiner.Joined())
 	}
-	if l.socket == nil || l.closed || l.congested || l.server.down() {
+	if l.state != linkOpen || l.congested || l.server.down() {
 		l.dirty = false
 		return
 	}
@@ -165,7 +176,7 @@ func (l *link) check(late bool) {
 		switch {
 		case l.replicaLost():
 			l.abandon(errTimeout)
-		case l.socket == nil || deadline == 0 || w.now <= deadline:
+		case l.state == linkConnecting || deadline == 0 || w.now <= deadline:
 		case late && l.graceEnd < deadline:
 			l.graceEnd = w.now + lateGrace
 		case w.now >= l.graceEnd:
@@ -174,7 +185,7 @@ func (l *link) check(late bool) {
 		return
 	}
 	switch {
-	case l.socket == nil || len(l.replication.writes) > 0:
+	case l.state == linkConnecting || len(l.replication.writes) > 0:
 	case l.server.ctx.Err() != nil:
 		l.fail(errOutdated)
 	case w.now-l.heard >= probeInterval:
@@ -217,13 +228,13 @@ func (l *link) abandon(cause error) {
 
 // fail closes the link and fails all that waits on it.
 func (l *link) fail(cause error) {
-	if l.closed {
+	if l.state == linkClosed {
 		return
 	}
-	w := l.worker
-	l.closed, w.active = true, true
+	w, wasOpen := l.worker, l.state == linkOpen
+	l.state, w.active = linkClosed, true
 	delete(w.links, l.linkKey)
-	if l.socket != nil {
+	if wasOpen {
 		l.socket.Reset()
 	}
 	l.out.Discard(&w.buffers)
@@ -248,6 +259,6 @@ func (l *link) fail(cause error) {
 		if b.counted() {
 			l.counters.Failures++
 		}
-		b.replied(i, &reply{err: cause, unsure: l.socket != nil})
+		b.replied(i, &reply{err: cause, unsure: wasOpen})
 	}
 }

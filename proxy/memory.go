@@ -90,7 +90,7 @@ func (w *worker) report() int {
 // recount brings the worker's sum up to date with the memory that the client
 // takes. It returns the bytes in use there, which client_buffer limits.
 func (c *client) recount() (held int) {
-	if c.closed {
+	if c.closed() {
 		return 0
 	}
 	held = c.unparsed() + c.forwarded + c.stashed + c.arriving + c.ownOutput() + c.sessionBytes
@@ -113,7 +113,7 @@ func (c *client) charge(bytes int) {
 // countInput follows a read. One turn may read from many clients, and so take in
 // far more than total_buffer before the next sweep.
 func (c *client) countInput() {
-	if w := c.worker; !c.closed {
+	if w := c.worker; !c.closed() {
 		if c.recount(); (w.buffered-w.reported)*len(w.proxy.workers) >= w.limits.TotalBuffer/totalSteps {
 			w.limitTotal()
 		}

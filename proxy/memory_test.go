@@ -20,7 +20,7 @@ func TestWideRequestsAreLimitedTogetherUntilTheyEnd(t *testing.T) {
 	b.limits.TotalBuffer = keys * wordCost / 2
 	nulls := fmt.Sprintf("*%d\r\n%s", keys, strings.Repeat("$-1\r\n", keys))
 	b.request(b.wide("MGET", keys))
-	if b.client.closed {
+	if b.client.closed() {
 		t.Fatal("one request did not fit")
 	}
 	b.client.close()
@@ -31,7 +31,7 @@ func TestWideRequestsAreLimitedTogetherUntilTheyEnd(t *testing.T) {
 		}
 		b.proxy.refusedAt -= lastingAfter // it has waited for the first in vain
 		b.pass(0)
-		if !c.closed {
+		if !c.closed() {
 			t.Errorf("%.40q was let in beside the first", request)
 		}
 	}

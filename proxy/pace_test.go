@@ -36,7 +36,7 @@ func TestPacingDoesNotFeedOnItself(t *testing.T) {
 	p := pace{turn: longestTurn}
 	for range 20 {
 		p.events = 5000
-		p.replied(node + p.turn, 1)
+		p.replied(node+p.turn, 1)
 		p.adjust(busySweep)
 	}
 	if p.turn == 0 || p.turn > node+time.Microsecond {

@@ -25,14 +25,14 @@ func (c *client) parse(in []byte) (used int) {
 	if used > 0 && c.last != nil {
 		c.last.endsRead = true
 	}
-	if c.cancelTask == nil && !c.closed {
+	if c.cancelTask == nil && !c.closed() {
 		c.sessionBytes = c.session.Buffered()
 	}
 	return used
 }
 
 func (c *client) mayParse() bool {
-	return c.stalled == nil && c.cancelTask == nil && !c.quitting && len(c.pushes.waiting) == 0 &&
+	return c.stalled == nil && c.cancelTask == nil && !c.parsesNoMore() && len(c.pushes.waiting) == 0 &&
 		c.pending < c.window && c.forwarded < maxForwarded && c.out.Len()+c.stashed < maxUnread
 }
 
@@ -77,7 +77,10 @@ func (c *client) startCommand(in []byte) (used int) {
 		return 0
 	}
 	c.home.counts.Commands++
-	c.largest, c.quitting = max(c.largest, used), command.Close
+	c.largest = max(c.largest, used)
+	if command.Close {
+		c.enter(quitting)
+	}
 	if command.Action == wire.Answer {
 		c.say(command.Frame)
 		return used

@@ -227,7 +227,7 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 		for _, w := range p.workers {
 			w.loop.Post(func() {
 				for c := range w.clients {
-					if !c.lingering {
+					if c.phase != lingering {
 						cutShort.Store(true)
 					}
 					c.close()

@@ -89,7 +89,7 @@ func (c *client) takeMail() {
 	c.worker.proxy.shared.mailed.Add(int64(-size))
 	largest = max(largest, c.largest) // say would take all the frames for one
 	switch {
-	case c.closed, c.quitting && c.cancelTask == nil: // a task may push its reply
+	case c.closed(), c.parsesNoMore() && c.cancelTask == nil: // a task may push its reply
 		returnShared(mail)
 		return
 	case len(box.waiting) == 0 && mail[0].shared == nil && c.pending < c.window:

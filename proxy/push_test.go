@@ -38,12 +38,12 @@ func TestSharedBytesCountOnceInAllAndInFullForEachClient(t *testing.T) {
 	for i := range fit {
 		b.push(strings.Repeat(string(rune('a'+i)), size), clients...)
 	}
-	if all := int(b.proxy.shared.size.Load()) + b.buffered; all < fit*size || all > (fit+1)*size || b.client.closed {
-		t.Fatalf("%d bytes are counted, and closed is %t", all, b.client.closed)
+	if all := int(b.proxy.shared.size.Load()) + b.buffered; all < fit*size || all > (fit+1)*size || b.client.closed() {
+		t.Fatalf("%d bytes are counted, and closed is %t", all, b.client.closed())
 	}
 	b.push(strings.Repeat("z", size), clients...)
-	if shared := b.proxy.shared.size.Load(); !b.client.closed || shared != 0 || len(b.proxy.shared.byHash) != 0 {
-		t.Errorf("past client_buffer, closed is %t and %d bytes are shared", b.client.closed, shared)
+	if shared := b.proxy.shared.size.Load(); !b.client.closed() || shared != 0 || len(b.proxy.shared.byHash) != 0 {
+		t.Errorf("past client_buffer, closed is %t and %d bytes are shared", b.client.closed(), shared)
 	}
 }
 

@@ -94,7 +94,7 @@ func (l *link) readValue() bool {
 
 // scan hands each whole reply to its batch, and returns what the scanner must see again.
 func (l *link) scan(in []byte) (rest []byte, err error) {
-	for more := true; more && len(in) > 0 && !l.closed; {
+	for more := true; more && len(in) > 0 && l.state != linkClosed; {
 		if l.exchanges.len() == 0 {
 			return nil, errUnasked
 		}
@@ -109,7 +109,7 @@ func (l *link) scan(in []byte) (rest []byte, err error) {
 func (l *link) scanExchange(in []byte) (rest []byte, ended bool, err error) {
 	e := l.exchanges.first()
 	b, sent, counted, replies := e.batch, e.sent, e.batch.counted(), 0
-	for !ended && len(in) > 0 && !l.closed {
+	for !ended && len(in) > 0 && l.state != linkClosed {
 		i := int(l.exchanges.first().first) // the queue may have moved
 		c := &b.calls[i]
 		n, done, err := l.scanner.Scan(in, c.sentShape)

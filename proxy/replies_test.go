@@ -151,7 +151,7 @@ func TestALargeValueThatEndsWronglyFailsTheLink(t *testing.T) {
 	b := newTurns(t, router.Redis, 0, router.Limits{})
 	b.request(b.get(0))
 	b.reply(0, strings.TrimSuffix(testbed.Bulk(strings.Repeat("v", 2*readSize)), "\r\n")+"vv\r\n")
-	if got := b.written(); len(got) != 1 || !strings.HasPrefix(got[0], "-ERR") || !b.nodes[0].closed {
-		t.Errorf("the client got %.60q, and the link's closing is %t", got, b.nodes[0].closed)
+	if got := b.written(); len(got) != 1 || !strings.HasPrefix(got[0], "-ERR") || b.nodes[0].state != linkClosed {
+		t.Errorf("the client got %.60q, and the link's closing is %t", got, b.nodes[0].state == linkClosed)
 	}
 }

@@ -194,7 +194,7 @@ func (b *batch) Retry() {
 	switch {
 	case b.state != heldByRoute:
 		b.resend.retriedEarly = true
-	case b.client.closed:
+	case b.client.closed():
 		b.recycle()
 	case b.overtaken(0):
 		b.fail(errOutdated)

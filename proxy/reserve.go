@@ -19,7 +19,7 @@ func (p *peer) Reserve(bytes int) bool {
 // reportFreed tells the other workers at once that the client holds less. Until the
 // next sweep, they would otherwise close the client that takes up the room.
 func (c *client) reportFreed() {
-	if !c.closed {
+	if !c.closed() {
 		c.recount()
 	}
 	c.worker.report()

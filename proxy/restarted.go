@@ -37,7 +37,7 @@ func (s *server) restarted(identity string) bool {
 // server, leads to another than the one that is now.
 func (l *link) superseded() bool {
 	required := l.home.table.routes.RunIDs[l.server.addr]
-	return l.socket != nil && !strings.HasSuffix(l.identity, required) && l.server.restarted(l.identity)
+	return l.state == linkOpen && !strings.HasSuffix(l.identity, required) && l.server.restarted(l.identity)
 }
 
 // TrustPrimary lets a restarted primary be served although the table has another

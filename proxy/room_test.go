@@ -21,7 +21,7 @@ func newScarceTurns(t *testing.T, protocol router.Protocol) *turns {
 	return b
 }
 
-func isClosed(c *client) bool { return c.closed }
+func isClosed(c *client) bool { return c.closed() }
 
 func socketOf(c *client) *fakeSocket { return c.socket.(*fakeSocket) }
 
@@ -134,8 +134,8 @@ func TestLargeRequestsTakeTurnsAndAllSucceed(t *testing.T) {
 				b.answer(tt.reply)
 			}, a, b)
 			for i, c := range clients {
-				if got := strings.Join(socketOf(c).writes, ""); got != tt.reply || c.closed {
-					t.Fatalf("client %d got %q; closed: %v", i, got, c.closed)
+				if got := strings.Join(socketOf(c).writes, ""); got != tt.reply || c.closed() {
+					t.Fatalf("client %d got %q; closed: %v", i, got, c.closed())
 				}
 			}
 			a.expectNothingCounted(t)
@@ -209,11 +209,11 @@ func TestOnlyClientsThatMakeNoProgressAreClosedForRoom(t *testing.T) {
 	}, a, b)
 	for name, c := range map[string]*client{"slow": slow, "whole": whole} {
 		if got := socketOf(c).writes; !slices.Equal(got, []string{"+OK\r\n"}) {
-			t.Errorf("the %s client got %q; closed: %v", name, got, c.closed)
+			t.Errorf("the %s client got %q; closed: %v", name, got, c.closed())
 		}
 	}
-	if !slices.ContainsFunc(stalled, isClosed) || modest.closed {
-		t.Errorf("a stalled client is closed: %v; one that holds little: %v", slices.ContainsFunc(stalled, isClosed), modest.closed)
+	if !slices.ContainsFunc(stalled, isClosed) || modest.closed() {
+		t.Errorf("a stalled client is closed: %v; one that holds little: %v", slices.ContainsFunc(stalled, isClosed), modest.closed())
 	}
 }
 
@@ -221,7 +221,7 @@ func TestAStalledClientStaysWhileNobodyWaits(t *testing.T) {
 	b := newScarceTurns(t, router.Redis)
 	request := b.set(scarce)
 	c := b.connect(request[:len(request)-10])
-	if live(3*stallLimit, func() { b.answer("") }, b); c.closed {
+	if live(3*stallLimit, func() { b.answer("") }, b); c.closed() {
 		t.Error("it was closed")
 	}
 }
@@ -250,8 +250,8 @@ func TestUnreadRepliesCloseTheirClientAndNotAnotherWorkersSender(t *testing.T) {
 	b.report()
 	a.pass(busySweep)
 	b.pass(busySweep)
-	if sender.closed || !deaf.closed {
-		t.Errorf("the sender is closed: %v; the client that does not read: %v", sender.closed, deaf.closed)
+	if sender.closed() || !deaf.closed() {
+		t.Errorf("the sender is closed: %v; the client that does not read: %v", sender.closed(), deaf.closed())
 	}
 }
 

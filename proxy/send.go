@@ -32,7 +32,7 @@ func (b *batch) direct(i int, to *destination, mode wire.ConnMode, frame []byte)
 		b.replied(i, &reply{err: err})
 		return
 	}
-	if l := to.link; l == nil || l.closed || l.mode != mode {
+	if l := to.link; l == nil || l.state == linkClosed || l.mode != mode {
 		to.link = b.home.link(to.server, mode)
 	}
 	to.link.send(b, i, frame)

@@ -176,7 +176,7 @@ func (p *Proxy) shedForShared() {
 		}
 		c := h.client
 		c.worker.call(func() {
-			if !c.closed {
+			if !c.closed() {
 				c.expel("total_buffer", limit)
 				c.worker.report()
 			}

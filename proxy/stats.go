@@ -60,7 +60,7 @@ func (s *workerPool) report(figures *stats.Pool, nodes map[string]*stats.Node) {
 		if l.home != s || node == nil {
 			continue
 		}
-		if l.socket != nil {
+		if l.state == linkOpen {
 			node.Links++
 		}
 		node.UnsentBytes += l.out.Len()

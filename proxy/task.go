@@ -36,7 +36,7 @@ func (c *client) run(b *batch, task wire.Task, words int) {
 func (c *client) taskDone(frame []byte) {
 	c.cancelTask = nil
 	c.peer.blocks.Store(false)
-	if c.closed {
+	if c.closed() {
 		c.session.Close()
 		return
 	}

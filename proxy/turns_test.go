@@ -87,7 +87,7 @@ func newTurns(t *testing.T, protocol router.Protocol, dialect uint8, limits rout
 		key := linkKey{primary.server, defaultMode(routes.Pool)}
 		key.mode.Dialect = dialect
 		b.nodes[i] = &link{linkKey: key, worker: w, home: s, counters: primary.counters,
-			socket: new(fakeSocket), scanner: pool.protocol.NewScanner(key.mode)}
+			state: linkOpen, socket: new(fakeSocket), scanner: pool.protocol.NewScanner(key.mode)}
 		b.nodes[i].joiner, _ = b.nodes[i].scanner.(wire.Joiner)
 		w.links[key] = b.nodes[i]
 	}

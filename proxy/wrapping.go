@@ -69,9 +69,6 @@ func (b *batch) offer(t *workerTable, n int, behind bool) (admitted int) {
 	return n
 }
 
-// leaving reports that the client will send nothing more.
-func (c *client) leaving() bool { return c.closed || c.inputOver || c.finishing }
-
 // keepPart returns the frame and keys of a split's call, in forms that last.
 func (b *batch) keepPart(frame []byte, indexes []int32) ([]byte, [][]byte) {
 	w := &b.wrapping

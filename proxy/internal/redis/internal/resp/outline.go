@@ -13,7 +13,8 @@ type Outline struct {
 // Read outlines the request at in[at:]. It reports false unless that is a whole array
 // of two to mostOutlined words which Parser.Array would accept.
 func (o *Outline) Read(in []byte, at int, limits *Limits) bool {
-	start, words := at, 0
+	start := at
+	var words int
 	if h := in[at:]; len(h) < 4 || h[0] != '*' {
 		return false
 	} else if h[1]-'0' <= 9 && h[2] == '\r' && h[3] == '\n' {
