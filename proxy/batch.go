@@ -262,6 +262,8 @@ func (b *batch) charge(n int) {
 	b.held += n
 	if b.client != nil {
 		b.client.stashed += n
+	} else {
+		b.home.worker.errandBytes += n
 	}
 }
 

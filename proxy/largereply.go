@@ -62,7 +62,7 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 		b.setRoomState(roomTaken)
 	}
 	switch {
-	case c == nil && a.size > w.limits.LargestRequest(), c != nil && c.closed() && b.calls[i].write:
+	case c == nil && !w.errandFits(a), c != nil && c.closed() && b.calls[i].write:
 		return refused
 	case c == nil:
 		return gathered
@@ -92,6 +92,14 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 	}
 	c.largest = max(c.largest, a.size)
 	return gathered
+}
+
+// errandFits reports whether a task's reply may be gathered. Tasks cannot fetch a reply
+// again, and each may wait for a slow node with the other nodes' replies in hand.
+func (w *worker) errandFits(a arrivingReply) bool {
+	largest := w.limits.LargestRequest()
+	together := max(largest, w.limits.TotalBuffer/2/len(w.proxy.workers))
+	return a.size <= largeValue || a.size <= largest && w.errandBytes+a.growth <= together
 }
 
 // chooseFateOfValues is chooseFate for a lookup of several keys, whose replies count together.
@@ -144,7 +152,9 @@ func (c *client) replyBacklog() int { return c.out.Len() + c.stashed + c.arrivin
 // chargeArriving counts n more bytes of replies that links are gathering for the batch.
 func (b *batch) chargeArriving(n int) {
 	b.arriving += n
-	if c := b.client; c != nil && !c.closed() {
+	if c := b.client; c == nil {
+		b.home.worker.errandBytes += n
+	} else if !c.closed() {
 		c.arriving += n
 		c.markDirty()
 	}

@@ -29,6 +29,8 @@ type memory struct {
 	reported int // its share of room.buffered
 	// orphaned is how much of closed clients' requests may still wait on links.
 	orphaned int
+	// errandBytes counts the replies that are being gathered for tasks.
+	errandBytes int
 	// forcedRoom is when a read was last fetched without room.
 	forcedRoom instant
 	trimmed    instant
