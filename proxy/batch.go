@@ -263,7 +263,7 @@ func (b *batch) charge(n int) {
 	if b.client != nil {
 		b.client.stashed += n
 	} else {
-		b.home.worker.errandBytes += n
+		b.home.worker.buffered += n
 	}
 }
 

@@ -65,6 +65,9 @@ type client struct {
 	sessionBytes int
 	largest      int // the largest message since the client held nothing
 	holding
+	reading reading
+	// taskBytes counts the large replies that the running task has been given.
+	taskBytes int
 
 	cancelTask context.CancelFunc // nil unless a task runs
 	lingerEnd  instant
@@ -133,6 +136,7 @@ func (c *client) settle() {
 		c.moved += n
 		c.congested = c.out.Len() > 0
 		c.due = c.congested
+		c.reading.took(n, !c.congested, c.worker.now)
 	}
 	c.unpark()
 	if c.stalled != nil {

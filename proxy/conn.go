@@ -126,7 +126,7 @@ func (c *privateConn) Await(shape wire.Shape) (reply []byte, done func(), err er
 	c.silentSince.Store(int64(clock()))
 	defer c.silentSince.Store(0)
 	var at *gatePlace
-	allowed := 0
+	allowed, room := 0, privateRoom{proxy: proxy}
 	reply, err = c.receive(shape, func(size int) error {
 		config := c.server.config.Load()
 		if at == nil {
@@ -135,6 +135,8 @@ func (c *privateConn) Await(shape wire.Shape) (reply []byte, done func(), err er
 		if size > allowed {
 			c.silentSince.Store(0)
 			if err := at.grow(size, c.closed); err != nil {
+				return err
+			} else if err := room.grow(size, c.closed); err != nil {
 				return err
 			}
 			allowed = size
@@ -148,8 +150,9 @@ func (c *privateConn) Await(shape wire.Shape) (reply []byte, done func(), err er
 		return reply, func() {}, err
 	case err != nil:
 		at.leave()
+		room.release()
 		return nil, func() {}, err
 	}
 	_ = c.SetReadDeadline(time.Time{}) // a closed connection fails the next read
-	return reply, at.leave, nil
+	return reply, func() { at.leave(); room.release() }, nil
 }

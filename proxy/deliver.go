@@ -30,6 +30,7 @@ type order struct {
 func (c *client) enqueue(b *batch, size int) {
 	if c.first == nil {
 		c.first = b
+		c.reading.took(0, !c.congested, c.worker.now)
 	} else {
 		c.last.next = b
 	}

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"fmt"
+
 	"ringproxy/proxy/internal/route"
 	"ringproxy/proxy/internal/wire"
 )
@@ -12,6 +14,8 @@ import (
 //     of room. The read is sent again when the client has caught up.
 //   - A lookup of many keys with large values is fetched a slice of keys at a time.
 //   - Any other very large reply is streamed: passed on piece by piece as it arrives.
+//
+// holdup.go has what is done for a reply that cannot be fetched again.
 
 const (
 	// largestAllowance is the most bytes of replies that are fetched ahead of a client.
@@ -28,14 +32,20 @@ const (
 	streamed              // to its client
 	postponed             // and so dropped, to be fetched again
 	refused               // and so dropped, with wire.ErrTooLarge
+	undecided             // until its link has waited for room
 )
 
+// errRanTooLarge keeps a client from taking the loss of a write's reply for a failure of the write.
+var errRanTooLarge = fmt.Errorf("the command was carried out, but its %w", wire.ErrTooLarge)
+
 // err returns the error that takes the place of a reply that is dropped.
-func (f fate) err() error {
-	switch f {
-	case postponed:
+func (f fate) err(write bool) error {
+	switch {
+	case f == postponed:
 		return route.ErrAgain
-	case refused:
+	case f == refused && write:
+		return errRanTooLarge
+	case f == refused:
 		return wire.ErrTooLarge
 	}
 	return nil
@@ -52,6 +62,10 @@ type arrivingReply struct {
 	size, growth int
 	// value is how many of them are the value that is arriving, if that is known.
 	value int
+	// asked is when its call was sent.
+	asked instant
+	// withheld says that it must wait for replicas before the client has any of it.
+	withheld bool
 }
 
 // chooseFate decides on the reply to a call. It is asked again whenever a reply that is
@@ -62,13 +76,17 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 		b.setRoomState(roomTaken)
 	}
 	switch {
-	case c == nil && !w.errandFits(a), c != nil && c.closed() && b.calls[i].write:
+	case c == nil && a.size <= largeValue:
+		return gathered
+	case c == nil && b.held+b.arriving+a.growth > w.limits.LargestRequest():
 		return refused
 	case c == nil:
-		return gathered
+		return b.gatherIfRoom(a)
+	case c.closed() && b.calls[i].write:
+		return refused
 	case c.closed(), b.calls[i].state == callUnwanted:
 		return postponed
-	case c.replyBacklog()+a.growth <= maxUnread:
+	case c.replyBacklog()+a.growth <= maxUnread && (a.size <= largeValue || w.hasRoom(a.growth)):
 		return gathered
 	}
 	c.passOn()
@@ -76,37 +94,30 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 	if b.kind != run && b.request.Lookup && len(b.keys) > 1 {
 		return b.chooseFateOfValues(i, a)
 	}
-	streams := a.size > streamFrom && b.mayStream(i)
+	streams, repeatable := a.size > streamFrom && b.mayStream(i) && !a.withheld, b.repeatable(i)
 	switch {
-	case !streams && a.size > w.limits.LargestRequest():
-		return refused
-	case streams && b.repeatable(i) && (!b.nextOut(i) || b.lacksRoom(i, streamFrom)):
+	case streams && repeatable && (!b.nextOut(i) || b.lacksRoom(i, streamFrom)):
 		return b.postpone(i, streamFrom)
 	case streams && b.nextOut(i) && b.table.lease.covers(w.now):
 		b.calls[i].state = callStreaming
 		return streamed
 	case a.size > w.limits.LargestRequest():
 		return refused
-	case b.repeatable(i) && b.lacksRoom(i, a.growth):
+	case repeatable && b.lacksRoom(i, a.growth):
 		return b.postpone(i, a.size)
 	}
 	c.largest = max(c.largest, a.size)
+	if !repeatable {
+		return b.gatherIfRoom(a)
+	}
 	return gathered
-}
-
-// errandFits reports whether a task's reply may be gathered. Tasks cannot fetch a reply
-// again, and each may wait for a slow node with the other nodes' replies in hand.
-func (w *worker) errandFits(a arrivingReply) bool {
-	largest := w.limits.LargestRequest()
-	together := max(largest, w.limits.TotalBuffer/2/len(w.proxy.workers))
-	return a.size <= largeValue || a.size <= largest && w.errandBytes+a.growth <= together
 }
 
 // chooseFateOfValues is chooseFate for a lookup of several keys, whose replies count together.
 func (b *batch) chooseFateOfValues(i int, a arrivingReply) fate {
 	c, w := b.client, b.home.worker
-	total := b.held + b.arriving + a.growth
-	switch repeatable := b.repeatable(i); {
+	total, repeatable := b.held+b.arriving+a.growth, b.repeatable(i)
+	switch {
 	case repeatable && total > w.replyAllowance()/2:
 		b.resend.sliceKeys = 1
 		return b.postpone(i, 0)
@@ -116,6 +127,20 @@ func (b *batch) chooseFateOfValues(i int, a arrivingReply) fate {
 		return refused
 	}
 	c.largest = max(c.largest, total)
+	if !repeatable {
+		return b.gatherIfRoom(a)
+	}
+	return gathered
+}
+
+// gatherIfRoom decides on a reply that can be neither fetched again nor streamed.
+func (b *batch) gatherIfRoom(a arrivingReply) fate {
+	switch {
+	case b.holdsUp(a):
+		return undecided
+	case a.size > maxUnread && !b.home.worker.fitsWithin(4, a.growth):
+		return refused
+	}
 	return gathered
 }
 
@@ -152,11 +177,16 @@ func (c *client) replyBacklog() int { return c.out.Len() + c.stashed + c.arrivin
 // chargeArriving counts n more bytes of replies that links are gathering for the batch.
 func (b *batch) chargeArriving(n int) {
 	b.arriving += n
+	w := b.home.worker
 	if c := b.client; c == nil {
-		b.home.worker.errandBytes += n
+		w.buffered += n
 	} else if !c.closed() {
 		c.arriving += n
+		c.recount()
 		c.markDirty()
+	}
+	if n > largeValue {
+		w.report() // before another worker takes the same room
 	}
 }
 
@@ -181,11 +211,11 @@ func (b *batch) postpone(i, room int) fate {
 	return postponed
 }
 
-// mayStream reports whether the client is to get a call's reply as it is, and nothing
-// needs to happen first.
+// mayStream reports whether the client is to get a call's reply as it is. A write is noted
+// in the turn in which its last piece arrives, and so before the client has that.
 func (b *batch) mayStream(i int) bool {
 	c := &b.calls[i]
-	return !c.write && c.extraReplies == 0 && (b.kind == run || b.kind == single && !b.request.Rewrite)
+	return c.extraReplies == 0 && (b.kind == run || b.kind == single && !b.request.Rewrite)
 }
 
 // stream passes on a piece of a reply, which is known to have size bytes.
@@ -202,6 +232,7 @@ func (b *batch) stream(piece *reply, size int) {
 	}
 	c.fitWindow(0, min(size, w.limits.LargestRequest()))
 	c.due = true
+	c.recount()
 	c.markDirty()
 }
 
@@ -214,4 +245,8 @@ func (b *batch) endStream(i int, r *reply) {
 	}
 	// The lease held when the server made the reply, so nothing can take it back.
 	b.final = i + 1
+	if b.calls[i].write {
+		b.calls[i].reply.unsure = r.unsure
+		b.noteWrites(b.final)
+	}
 }

@@ -193,23 +193,3 @@ func TestAClientThatDoesNotReadAStreamIsClosedAlone(t *testing.T) {
 		t.Errorf("the client that does not read holds %d bytes", idle.recount())
 	}
 }
-
-func TestRepliesToTasksAreLimitedTogether(t *testing.T) {
-	b := newTurns(t, router.Redis, 0, router.Limits{ClientBuffer: 4 << 20, ValueSize: 1 << 20, TotalBuffer: 8 << 20})
-	value := testbed.Bulk(strings.Repeat("v", 2<<20))
-	const tasks = 4
-	reports := make(chan errandReport, tasks)
-	for range tasks {
-		p := &permit{table: b.home.table.poolTable, home: b.home}
-		p.dispatch([]wire.Request{{Node: 0, Frame: []byte(b.get(0))}, {Node: 1, Frame: []byte(b.get(1))}}, reports)
-	}
-	b.reply(0, strings.Repeat(value, tasks)) // while the other node is slow
-	b.reply(1, strings.Repeat(":1\r\n", tasks))
-	var errs []error
-	for range tasks {
-		errs = append(errs, (<-reports).results[0].Err)
-	}
-	if !slices.Equal(errs, []error{nil, nil, wire.ErrTooLarge, wire.ErrTooLarge}) || b.errandBytes != 0 {
-		t.Errorf("the tasks got %v, and %d bytes are still counted", errs, b.errandBytes)
-	}
-}

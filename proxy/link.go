@@ -61,6 +61,7 @@ type link struct {
 	graceEnd         instant
 	replication      replication
 	dirty, congested bool
+	heldUp           bool // it is left unread, for lack of room for a reply
 	toReplica        bool // the last of the clients' requests was a read for a replica
 }
 
@@ -157,6 +158,9 @@ func (l *link) check(late bool) {
 		return
 	}
 	w, config := l.worker, l.server.config.Load()
+	if l.heldUp {
+		l.reconsiderHoldUp()
+	}
 	l.checkWithheld()
 	if l.exchanges.len() > 0 {
 		w.active = true
@@ -240,6 +244,7 @@ func (l *link) fail(cause error) {
 	l.out.Discard(&w.buffers)
 	w.buffers.Put(l.arrival.bytes)
 	l.endArrival()
+	l.endHoldUp()
 	switch {
 	case errors.Is(cause, errTimeout):
 		l.counters.LinkTimeouts++

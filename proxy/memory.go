@@ -25,12 +25,10 @@ const (
 // memory is a worker's buffers, and its account of what clients hold in them.
 type memory struct {
 	buffers  netio.Buffers
-	buffered int // the sum of its clients' accounted bytes, and orphaned
+	buffered int // the sum of its clients' accounted bytes, orphaned, and the replies for tasks
 	reported int // its share of room.buffered
 	// orphaned is how much of closed clients' requests may still wait on links.
 	orphaned int
-	// errandBytes counts the replies that are being gathered for tasks.
-	errandBytes int
 	// forcedRoom is when a read was last fetched without room.
 	forcedRoom instant
 	trimmed    instant

@@ -17,6 +17,7 @@ import (
 type permit struct {
 	table  *poolTable
 	home   *workerPool
+	client *client
 	access wire.Access
 	tenure tenure
 	// unsure says that a call which failed may have reached its server.
@@ -29,7 +30,7 @@ func (p *peer) Admit(ctx context.Context, a wire.Access) (wire.Permit, error) {
 		t, now := home.pool.acquire(), clock()
 		_, obstacle := t.admit(now, a.Keys, a.Write, a.All)
 		if obstacle == nil {
-			return &permit{table: t, home: home, access: a}, nil
+			return &permit{table: t, home: home, client: p.client, access: a}, nil
 		}
 		t.release()
 		if errors.Is(obstacle, wire.ErrReserved) || now-start >= t.routes.Pool.WaitLimit() {
@@ -91,7 +92,10 @@ func failures(n int, err error) []wire.Result {
 func (p *permit) dispatch(requests []wire.Request, reports chan<- errandReport) {
 	b := p.home.newBatch(errand, nil)
 	b.table, b.unanswered = p.home.bind(p.table), 1
-	b.then = func(b *batch) { reports <- errandReport{b.takeResults(), b.unsure()} }
+	b.then = func(b *batch) {
+		p.client.chargeTask(b.held)
+		reports <- errandReport{b.takeResults(), b.unsure()}
+	}
 	if p.access.Write {
 		b.onExecuted = func(b *batch) { reports <- errandReport{unsure: b.unsure()} }
 	}

@@ -75,7 +75,12 @@ func (l *link) read(into []byte) int {
 }
 
 func (l *link) owesLargeValue() bool {
-	return l.arrival.bytes != nil && len(l.unscanned) == 0 && l.scanner.Owed() >= largeValue
+	a := &l.arrival
+	if a.bytes == nil || len(l.unscanned) > 0 {
+		return false
+	}
+	owed := l.scanner.Owed()
+	return owed >= largeValue && a.size+owed <= a.charged
 }
 
 // readValue reads all but the end of a large value, which it leaves to scan,
@@ -128,7 +133,7 @@ func (l *link) scanExchange(in []byte) (rest []byte, ended bool, err error) {
 			continue
 		}
 		if l.arrival.size > 0 || n > smallReply || l.joiner != nil {
-			n = l.finishReply(&r)
+			n = l.finishReply(c, &r)
 		}
 		var missing int
 		missing, r.refused = l.scanner.Outcome(int(c.lookups))
@@ -159,17 +164,24 @@ func (l *link) gather(piece []byte) {
 	b, i, owed := e.batch, int(e.first), l.scanner.Owed()
 	a.size += len(piece)
 	known := a.size + owed
-	if growth := known - a.charged; a.fate == gathered && growth > 0 {
-		a.fate = b.chooseFate(i, arrivingReply{size: known, growth: growth, value: len(piece) + owed})
-		if a.fate != gathered {
-			growth = -a.charged
+	news := arrivingReply{size: known, growth: known - a.charged, value: len(piece) + owed, asked: e.sent}
+	if a.fate == gathered && news.growth > 0 {
+		news.withheld = b.calls[i].write && l.mustWithhold()
+		a.fate = b.chooseFate(i, news)
+		charge := 0
+		switch a.fate {
+		case undecided: // so only what has come is kept, and the question is put again
+			a.fate, charge, owed = gathered, a.size, 0
+			l.holdUp()
+		case gathered:
+			charge = known
 		}
-		a.charged += growth
-		b.chargeArriving(growth)
+		b.chargeArriving(charge - a.charged)
+		a.charged = charge
 	}
 	switch a.fate {
 	case gathered:
-		if len(piece) > 0 {
+		if len(piece)+owed > 0 {
 			a.bytes = append(buffers.Grow(a.bytes, len(piece)+owed+trailer), piece...)
 		}
 		return
@@ -178,6 +190,10 @@ func (l *link) gather(piece []byte) {
 			b.stream(&reply{bytes: a.bytes, owned: true}, known)
 		}
 		b.stream(&reply{bytes: piece}, known)
+		news.growth = len(piece)
+		if !b.client.closed() && b.holdsUp(news) {
+			l.holdUp()
+		}
 	default:
 		buffers.Put(a.bytes)
 	}
@@ -186,7 +202,7 @@ func (l *link) gather(piece []byte) {
 
 // finishReply takes the last piece of a reply, in r. It leaves the whole outcome there,
 // and returns the reply's size.
-func (l *link) finishReply(r *reply) (size int) {
+func (l *link) finishReply(c *call, r *reply) (size int) {
 	var ending []byte
 	if l.joiner != nil {
 		ending = l.joiner.Ending()
@@ -203,7 +219,7 @@ func (l *link) finishReply(r *reply) (size int) {
 		l.gather(ending)
 	}
 	a := &l.arrival
-	r.bytes, r.owned, r.err, size = a.bytes, a.bytes != nil, a.fate.err(), a.size
+	r.bytes, r.owned, r.err, size = a.bytes, a.bytes != nil, a.fate.err(c.write), a.size
 	l.endArrival()
 	return size
 }

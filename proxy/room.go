@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -15,7 +16,12 @@ import (
 type room struct {
 	buffered atomic.Int64 // bytes held for clients, as each worker last reported
 	orphaned atomic.Int64 // how much of that was for clients that have closed
-	queued   atomic.Int64 // clients in the workers' lines
+	queued   atomic.Int64 // clients in the workers' lines, and replies that wait for room
+
+	// privateReplies counts the large replies that private connections are reading, and
+	// privateOverdraft is held by the one that does so without room.
+	privateReplies   atomic.Int64
+	privateOverdraft sync.Mutex
 
 	overdraft overdraft
 	wideRequests

@@ -33,7 +33,18 @@ func (c *client) run(b *batch, task wire.Task, words int) {
 	}()
 }
 
+// chargeTask counts replies that the running task is given, and the copy that it makes of
+// them, until it ends.
+func (c *client) chargeTask(replyBytes int) {
+	if replyBytes > largeValue && c.cancelTask != nil {
+		c.taskBytes += 2 * replyBytes
+		c.worker.buffered += 2 * replyBytes
+	}
+}
+
 func (c *client) taskDone(frame []byte) {
+	c.worker.buffered -= c.taskBytes
+	c.taskBytes = 0
 	c.cancelTask = nil
 	c.peer.blocks.Store(false)
 	if c.closed() {
@@ -41,7 +52,12 @@ func (c *client) taskDone(frame []byte) {
 		return
 	}
 	c.sessionBytes = c.session.Buffered()
-	c.say(frame)
+	if c.first == nil && len(frame) > largeValue { // which is the worker's now, and worth no copy
+		c.out.Adopt(&c.worker.buffers, frame)
+		c.largest = max(c.largest, len(frame))
+	} else {
+		c.say(frame)
+	}
 	c.markDirty()
 }
 

@@ -136,11 +136,11 @@ func (b *batch) Replied(c *route.Call, o route.Outcome) {
 	case size > 0 && size == len(w.lent) && &o.Reply[0] == &w.lent[0]:
 		r.owned, w.lent = true, nil
 	case size > smallReply: // which no link has found room for
-		if fate := b.chooseFate(c.Index, arrivingReply{size, size, size}); fate != gathered {
+		if fate := b.chooseFate(c.Index, arrivingReply{size: size, growth: size, value: size}); fate != gathered && fate != undecided {
 			if fate == streamed {
 				b.stream(&r, size)
 			}
-			r = reply{err: fate.err()}
+			r = reply{err: fate.err(c.Write)}
 		}
 	}
 	b.record(c.Index, &r)

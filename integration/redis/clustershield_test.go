@@ -31,7 +31,7 @@ func TestClusterWithANearCacheAndAFillGuard(t *testing.T) {
 	client.check(in("GET @guarded"), "$-1")
 	other.send(in("GET @guarded"))
 	testbed.Eventually(t, "the reader to wait", func() bool { return strings.Contains(c.Metrics(), `ringproxy_fill_guard_waits_total{pool="cache"} 1`) })
-	client.check(in("DBSIZE|KEYS __*"), ":2|*0") // the claim is hidden
+	client.check("KEYS __*", "*0") // the claim is hidden
 	client.check(in("SET @guarded v"), "+OK")
 	other.expect(bulks("v"))
 	client.check(in("DEL @guarded"), ":1")

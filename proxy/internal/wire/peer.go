@@ -130,7 +130,7 @@ var (
 	// ErrReserved: a key starts with router.ReservedPrefix.
 	ErrReserved = errors.New("keys that start with " + router.ReservedPrefix + " are reserved")
 	// ErrTooLarge: the reply is larger than the proxy may buffer.
-	ErrTooLarge = errors.New("reply is too large for the proxy's client_buffer limit")
+	ErrTooLarge = errors.New("reply is too large for the proxy's buffer limits")
 	// ErrFull is wrapped when the proxy or a server takes no more connections,
 	// although the shared links may be well.
 	ErrFull = errors.New("no room for another connection")

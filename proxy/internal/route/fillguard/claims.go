@@ -2,18 +2,39 @@ package fillguard
 
 import (
 	"fmt"
+	"strconv"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
+	"ringproxy/ring"
 	"ringproxy/router"
 )
 
 // claimName returns the reserved key that holds the claim on a key. Proxies of
-// adjacent releases must agree on it.
-func claimName(key []byte, database int) string {
-	return fmt.Sprintf("%sfill:%d:%x", router.ReservedPrefix, database, xxhash.Sum64(key))
+// adjacent releases must agree on it. In a Redis Cluster it has the key's slot, so that
+// no other node's trouble delays a reader.
+func claimName(pool *router.Pool, key []byte, database int) string {
+	name := fmt.Sprintf("%sfill:%d:%x", router.ReservedPrefix, database, xxhash.Sum64(key))
+	if pool.Protocol == router.RedisCluster {
+		return fmt.Sprintf("%s{%d}", name, slotTags()[ring.Slot(key)])
+	}
+	return name
 }
+
+// slotTags has, for each slot, the least positive number whose digits hash to it.
+var slotTags = sync.OnceValue(func() (tags *[ring.SlotCount]int32) {
+	tags = new([ring.SlotCount]int32)
+	var digits []byte
+	for n, missing := int32(1), ring.SlotCount; missing > 0; n++ {
+		digits = strconv.AppendInt(digits[:0], int64(n), 10)
+		if tag := &tags[ring.Slot(digits)]; *tag == 0 {
+			*tag = n
+			missing--
+		}
+	}
+	return tags
+})
 
 // Claims are those that one proxy has made in one pool. All its workers share them.
 // The zero value is empty.

@@ -89,7 +89,7 @@ func (w *wrapper) Replied(c *route.Call, o route.Outcome) {
 		state := route.Get[reader](&r.State)
 		state.missing = append(state.missing, key)
 	} else if route.Find[reader](&r.State) != nil {
-		w.guard.letReadersGo(claimName(key, int(r.Mode.Database)))
+		w.guard.letReadersGo(claimName(w.routes.Pool, key, int(r.Mode.Database)))
 	}
 	c.Reply(o)
 }
@@ -112,12 +112,12 @@ func (w *wrapper) Review(r *route.Request) bool {
 		g.host.Counts().FillLoads++
 		for _, key := range state.missing {
 			if !isClaimed(key) {
-				g.claim(claimName(key, database), bytes.Clone(key), r.Client.ID, func(bool) {})
+				g.claim(claimName(w.routes.Pool, key, database), bytes.Clone(key), r.Client.ID, func(bool) {})
 			}
 		}
 	default:
 		state.contestedKey = bytes.Clone(slices.MinFunc(state.missing, bytes.Compare))
-		state.claim = claimName(state.contestedKey, database)
+		state.claim = claimName(w.routes.Pool, state.contestedKey, database)
 		g.claim(state.claim, state.contestedKey, r.Client.ID, func(won bool) { g.contested(r, state, won) })
 		return false
 	}
@@ -130,7 +130,7 @@ func (w *wrapper) Wrote(write route.Write) {
 	w.Route.Wrote(write)
 	for _, key := range write.Keys {
 		if w.routes.Rule(key).FillGuard > 0 {
-			w.guard.release(claimName(key, write.Database), key)
+			w.guard.release(claimName(w.routes.Pool, key, write.Database), key)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"ringproxy/proxy/internal/route"
 	"ringproxy/proxy/internal/route/routetest"
 	"ringproxy/proxy/internal/wire"
+	"ringproxy/ring"
 	"ringproxy/router"
 )
 
@@ -121,5 +122,14 @@ func TestAGuardedReadGoesAloneAndNoWritePassesIt(t *testing.T) {
 	r.Start(routetest.Read(c, "GET", "k").Following())
 	if r.Start(routetest.Write(c, "SET", "k").Following()) || !r.Start(routetest.Read(c, "GET", "other").Following()) {
 		t.Error("only reads may follow a guarded read")
+	}
+}
+
+func TestInARedisClusterAClaimHasItsKeysSlot(t *testing.T) {
+	pool := &router.Pool{Protocol: router.RedisCluster}
+	for _, key := range []string{"", "k", "{t}k", "a}b{", "{}x"} {
+		if name := claimName(pool, []byte(key), 0); ring.Slot([]byte(name)) != ring.Slot([]byte(key)) || !router.Reserved([]byte(name)) {
+			t.Errorf("the claim on %q is %q", key, name)
+		}
 	}
 }

@@ -80,9 +80,6 @@ func (w *wrapper) Send(call *route.Call) {
 	r := call.Request
 	c := route.Get[client](&r.Client.State)
 	c.flying++
-	if r.Own { // a reserved key lives in its own slot, whichever key it is about
-		call.Node = w.host.Routes().Owner(call.Keys[0])
-	}
 	if len(call.Keys) > 0 && !r.Channel {
 		slot := ring.Slot(call.Keys[0])
 		c.keyed.add(slot)
