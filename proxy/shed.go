@@ -69,6 +69,11 @@ func (w *worker) watchClients() {
 	var stalled []*client
 	held := 0
 	for c := range w.clients {
+		if c.peer.blocks.Load() && c.unparsed() <= smallInput {
+			// Its request has arrived, and may wait for good. The next client has its turn.
+			c.granted = 0
+			c.endOverdraft()
+		}
 		if !c.keepsRoom() || c.moved > c.stride() {
 			c.moved, c.idle = 0, 0
 			continue

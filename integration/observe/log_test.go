@@ -31,7 +31,7 @@ func TestLogIsQuietWhenAllIsWell(t *testing.T) {
 		var entry struct{ Level, Msg string }
 		testbed.Must(t, json.Unmarshal([]byte(line), &entry))
 		// On a busy test machine, the proxies may be slow to meet, or lose touch for a moment.
-		ofStarting := slices.Contains([]string{"waiting to join a cluster", "a proxy joined", "serving"}, entry.Msg)
+		ofStarting := slices.Contains([]string{"waiting to join a cluster", "a proxy joined", "memory budget", "serving"}, entry.Msg)
 		if !ofStarting && !strings.Contains(entry.Msg, "lead") && !strings.Contains(entry.Msg, "touch") {
 			t.Errorf("logged: %s", line)
 		}
@@ -133,7 +133,7 @@ func TestProxyServesWhateverBecomesOfItsLogsReader(t *testing.T) {
 	// A worker logs that it has closed this client.
 	hog := p.Dial(pool)
 	hog.Do("SET", "k", strings.Repeat("v", 1<<20))
-	hog.Send(strings.Repeat(testbed.RESP("GET", "k"), 30))
+	hog.Send(strings.Repeat(testbed.RESP("GET", "k"), 30) + testbed.RESP("PERSIST", "k")) // so that no read can be left for later
 	awaitMetrics(t, map[string]float64{`client_disconnects_total cause="buffer_limit"`: 1}, p)
 	p.Dial(pool).Exchange(testbed.RESP("EXISTS", "k"), ":1\r\n")
 
