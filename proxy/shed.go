@@ -33,7 +33,7 @@ type watch struct {
 // for a node does not.
 func (c *client) keepsRoom() bool {
 	switch {
-	case c.accounted <= 2*smallInput && !c.overdraws:
+	case c.footprint() <= 2*smallInput && !c.overdraws:
 		return false
 	case c.congested, c.peer.blocks.Load() && c.unparsed() > smallInput:
 		return true
@@ -46,7 +46,7 @@ func (c *client) keepsRoom() bool {
 
 // stride returns how many bytes the client must move for that to count as
 // progress, so that a trickle does not.
-func (c *client) stride() int { return min(c.accounted/128, readAhead) }
+func (c *client) stride() int { return min(c.footprint()/128, readAhead) }
 
 // watchClients times the clients that make no progress while room is short, and
 // closes them if that has lasted too long and others are waiting.
@@ -80,14 +80,14 @@ func (w *worker) watchClients() {
 		}
 		c.idle += passed
 		if othersWait := queued > 1 || queued == 1 && c.queuedAt == 0; othersWait && c.idle >= limit {
-			stalled, held = append(stalled, c), held+c.accounted
+			stalled, held = append(stalled, c), held+c.footprint()
 		}
 	}
 	// Those that hold too little to be in anyone's way may stay.
 	harmless := w.limits.TotalBuffer / 16 / len(w.proxy.workers)
 	for _, c := range largestFirst(stalled, (*client).footprint) {
 		if held > harmless || c.overdraws {
-			held -= c.accounted
+			held -= c.footprint()
 			w.watch.hurryUntil = w.now + hurryTime
 			c.expel("total_buffer", w.limits.TotalBuffer)
 		}
@@ -142,7 +142,9 @@ func (w *worker) shed(keep int, weight func(*client) int) {
 	}
 }
 
-func (c *client) footprint() int { return c.accounted }
+// footprint returns the memory that the client takes, or keeps from being freed.
+func (c *client) footprint() int { return c.accounted + c.sharedOutput() }
+
 func (c *client) ungranted() int { return c.accounted - c.granted }
 
 func largestFirst(clients []*client, weight func(*client) int) []*client {

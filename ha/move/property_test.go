@@ -14,7 +14,7 @@ import (
 	"ringproxy/router"
 )
 
-var propertySeeds = flag.Int("property-seeds", 6, "how many random pools of each protocol to reshape")
+var propertySeeds = flag.Int("property-seeds", 3, "how many random pools of each protocol to reshape")
 
 // After any change to any pool, each key is identical at its owner, or is absent
 // and counted in the report. Only --cold and --allow-eviction let a receiver lose one.

@@ -45,6 +45,7 @@ func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
 	check(0)
 
 	g := generator{Rand: rand.New(rand.NewPCG(1, 0))}
+	var sent []string
 	for round := range 450 {
 		var requests strings.Builder
 		for range 4 {
@@ -56,8 +57,13 @@ func TestDamagedRequestsLeaveLinksInStep(t *testing.T) {
 		_ = conn.Conn.(interface{ CloseWrite() error }).CloseWrite()
 		_, _ = io.Copy(io.Discard, conn)
 		_ = conn.Close()
-		if check(round); !noLinkLost.MatchString(proxy.Metrics()) {
-			t.Fatalf("a link was lost after %q", requests.String())
+		check(round)
+		sent = append(sent, requests.String())
+		if len(sent) == 25 { // the counts stay, and reading them costs more than a round
+			if !noLinkLost.MatchString(proxy.Metrics()) {
+				t.Fatalf("a link was lost after one of %q", sent)
+			}
+			sent = nil
 		}
 	}
 }

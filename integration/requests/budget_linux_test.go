@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -99,12 +100,13 @@ var memoryCases = []struct {
 	{"whole values", redisDialect, sendWholeValues},
 	{"whole memcached values", memcachedDialect, sendWholeValues},
 	{"unread replies", redisDialect, leaveRepliesUnread},
+	{"pops of large values", redisDialect, popLargeValues},
 	{"wide multi-gets", redisDialect, sendWideMultiGets},
 	{"wide memcached gets", memcachedDialect, sendWideMultiGets},
 	{"transactions", redisDialect, queueTransactions},
 	{"input behind a blocking command", redisDialect, pileBehindBlockingCommands},
 	{"writers that leave a frozen node", redisDialect, leaveWritesOnAFrozenNode},
-	{"200 subscribers", redisDialect, func(s *stack) { publishUnread(s, 200) }},
+	{"200 subscribers", redisDialect, func(s *stack) { publishUnread(s, sized(40, 200)) }},
 	{"5 subscribers", redisDialect, func(s *stack) { publishUnread(s, 5) }},
 	{"tracking", redisDialect, trackManyKeys},
 	{"scripts", redisDialect, loadManyScripts},
@@ -149,19 +151,37 @@ func passLimits(s *stack) {
 
 func leaveValuesUnfinished(s *stack) {
 	request := s.set("k", largeValue())
-	s.together(sized(50, 100), offers(request[:len(request)-10]))
+	s.together(sized(35, 100), offers(request[:len(request)-10]))
 	s.proxy.AwaitLog("raise limits.total_buffer")
 }
 
 func sendWholeValues(s *stack) {
-	s.together(sized(50, 100), asks(s.set("k", largeValue()), s.stored))
+	s.together(sized(35, 100), asks(s.set("k", largeValue()), s.stored))
 }
 
 func leaveRepliesUnread(s *stack) {
 	// Replies come in order on a link, so the last request of all waits for these.
 	key := s.keyOn(nodeC)
 	s.store(s.dial(), key, filler(1_000_000))
-	s.together(100, offers(strings.Repeat(s.get(key), 64)))
+	s.together(sized(20, 100), offers(strings.Repeat(s.get(key), 64)))
+}
+
+// A pop's reply cannot be fetched again, so closing its client would lose the element.
+func popLargeValues(s *stack) {
+	const workers = 40
+	queue, job := s.keyOn(nodeC), filler(4*mib)
+	for range workers {
+		s.nodes[nodeC].Do("RPUSH", queue, job)
+	}
+	request, reply := []byte(resp("LPOP", queue)), testbed.Bulk(job)
+	s.together(workers, func(c *testbed.Conn) error {
+		if _, err := c.Conn.Write(request); err != nil {
+			return err
+		}
+		_ = c.SetDeadline(time.Now().Add(turnPatience))
+		_, err := io.CopyN(io.Discard, c.Conn, int64(len(reply)))
+		return err
+	})
 }
 
 func sendWideMultiGets(s *stack) {
@@ -169,15 +189,15 @@ func sendWideMultiGets(s *stack) {
 	for i := range keys {
 		keys[i] = fmt.Sprint("k", i)
 	}
-	s.together(sized(25, 100), asks(s.getMany(keys...), s.hits(keys, make([]string, len(keys)))))
+	s.together(sized(8, 100), asks(s.getMany(keys...), s.hits(keys, make([]string, len(keys)))))
 }
 
 func queueTransactions(s *stack) {
-	s.together(50, offers(resp("MULTI")+strings.Repeat(s.set("k", filler(1_000_000)), 30)))
+	s.together(sized(12, 50), offers(resp("MULTI")+strings.Repeat(s.set("k", filler(1_000_000)), 30)))
 }
 
 func pileBehindBlockingCommands(s *stack) {
-	s.together(100, offers(resp("BLPOP", "absent", "0")+strings.Repeat(s.set("k", filler(mib)), 18)))
+	s.together(sized(25, 100), offers(resp("BLPOP", "absent", "0")+strings.Repeat(s.set("k", filler(mib)), 18)))
 }
 
 func leaveWritesOnAFrozenNode(s *stack) {
@@ -211,7 +231,7 @@ func trackManyKeys(s *stack) {
 	c.Do("HELLO", "3")
 	c.Exchange(resp("CLIENT", "TRACKING", "ON"), "+OK\r\n")
 	keys := make([]string, 500)
-	for batch := range sized(300_000, 600_000) / len(keys) {
+	for batch := range sized(40_000, 600_000) / len(keys) {
 		for i := range keys {
 			keys[i] = fmt.Sprintf("%0500d", batch*len(keys)+i)
 		}

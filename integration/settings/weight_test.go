@@ -205,6 +205,7 @@ func TestDrainedNodeWithAReplicaMayBeTakenDown(t *testing.T) {
 	p.AwaitWhole()
 	change(p, "set-weight", "b", "1")
 	check()
+	p.AwaitWhole() // the restarted replica may still have been copying
 	if problems := p.Status().Problems; len(problems) > 0 {
 		t.Errorf("the restart of a drained node is trouble: %+v", problems)
 	}
