@@ -309,7 +309,7 @@ func TestATransactionCountsWhileItRuns(t *testing.T) {
 	first.Expect(ok + strings.Repeat("+QUEUED\r\n", values))
 	other := p.keyOn(1, "k")
 	first.check("SET "+other+" ran", "+QUEUED")
-	p.nodes[0].MustDo("CLIENT", "PAUSE", "25000", "WRITE") // it still tells its limits
+	equal(t, "the pause", p.nodes[0].Do("CLIENT", "PAUSE", "25000", "WRITE"), ok) // it still tells its limits
 	first.send("EXEC")
 	testbed.Eventually(t, "one node to run its share", func() bool { return p.nodes[1].Do("GET", other) == testbed.Bulk("ran") })
 
@@ -317,7 +317,7 @@ func TestATransactionCountsWhileItRuns(t *testing.T) {
 	const calls = 10
 	scripts, queued := "MULTI|"+strings.Repeat("EVALSHA "+sha+" 1 "+other+"|", calls)+"EXEC", "+OK|"+strings.Repeat("+QUEUED|", calls)
 	second.check(scripts, queued+"-EXECABORT Transaction discarded because of: the transaction is too large…")
-	p.nodes[0].MustDo("CLIENT", "UNPAUSE")
+	p.nodes[0].Do("CLIENT", "UNPAUSE")
 	first.Expect(fmt.Sprintf("*%d\r\n", values+1) + strings.Repeat(ok, values+1))
 	second.check(scripts, queued+fmt.Sprint("*", calls)+strings.Repeat("|:1", calls))
 }

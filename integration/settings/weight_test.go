@@ -3,6 +3,7 @@ package settings_test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -205,7 +206,9 @@ func TestDrainedNodeWithAReplicaMayBeTakenDown(t *testing.T) {
 	p.AwaitWhole()
 	change(p, "set-weight", "b", "1")
 	check()
-	p.AwaitWhole() // the restarted replica may still have been copying
+	testbed.Eventually(t, "the restarted replica to finish copying", func() bool {
+		return !strings.Contains(p.MustCtl("status"), "has not finished copying")
+	})
 	if problems := p.Status().Problems; len(problems) > 0 {
 		t.Errorf("the restart of a drained node is trouble: %+v", problems)
 	}
