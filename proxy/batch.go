@@ -108,11 +108,12 @@ type batch struct {
 
 	// requestBytes and replyBytes hold the frames, keys and small replies.
 	requestBytes, replyBytes arena
-	// firstCall and firstKeys are the room of a batch of one, which then needs no other.
-	firstCall [1]call
-	firstKeys [1][]byte
-	resend    resend
-	wrapping  wrapping
+	// These are the room of a batch of one, which then needs no other.
+	firstCall   [1]call
+	firstKeys   [1][]byte
+	firstServer [1]*server
+	resend      resend
+	wrapping    wrapping
 	// then is called in place of complete, for a batch with no client.
 	then func(*batch)
 	// onExecuted is called once, if all unanswered calls of an errand are executed
@@ -197,7 +198,7 @@ func (h *workerPool) newBatch(kind batchKind, c *client) *batch {
 	b := w.unused
 	if b == nil {
 		b = new(batch)
-		b.calls, b.runKeys = b.firstCall[:0], b.firstKeys[:0]
+		b.calls, b.runKeys, b.request.words, b.servers = b.firstCall[:0], b.firstKeys[:0], b.firstKeys[:0], b.firstServer[:0]
 	}
 	w.unused, b.next = b.next, nil
 	b.home, b.client, b.kind = h, c, kind

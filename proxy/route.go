@@ -69,19 +69,20 @@ func (b *batch) routeRequest(command *wire.Command, nodes []int32) {
 	if t.resendsWrites() || !b.writes {
 		command = &b.request.Command // whose frame lasts
 	}
+	mayGoWhole := command.Frame != nil && !b.resend.sliced()
+	if mayGoWhole && len(nodes) == 1 {
+		b.routeWhole(command, int(nodes[0]))
+		return
+	}
 	g := h.worker.takeGrouping()
 	defer h.worker.returnGrouping(g)
 	b.partOf = g.sort(b, nodes, b.partOf[:0])
-	whole := len(g.parts) == 1 && command.Frame != nil && !b.resend.sliced()
 	switch {
-	case whole:
-		b.kind = single
-		b.addCallFor(command, len(b.keys)).extraReplies = int32(command.ExtraReplies)
-		b.forward(0, g.parts[0].node, command.Frame, b.keys)
+	case mayGoWhole && len(g.parts) == 1:
+		b.routeWhole(command, g.parts[0].node)
 		return
 	case command.Action != wire.Split:
-		b.addCall().state = callAnswered
-		b.calls[0].reply.err = wire.ErrCrossNode
+		b.replaceCalls(reply{err: wire.ErrCrossNode})
 		return
 	}
 	b.kind = split
@@ -99,6 +100,13 @@ func (b *batch) routeRequest(command *wire.Command, nodes []int32) {
 		}
 		b.forward(i, p.node, frame, keys)
 	}
+}
+
+// routeWhole sends a request as it is.
+func (b *batch) routeWhole(command *wire.Command, node int) {
+	b.kind = single
+	b.addCallFor(command, len(b.keys)).extraReplies = int32(command.ExtraReplies)
+	b.forward(0, node, command.Frame, b.keys)
 }
 
 func (b *batch) addCallFor(command *wire.Command, keys int) *call {

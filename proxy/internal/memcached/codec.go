@@ -23,6 +23,9 @@ type codec struct {
 	decoded []byte
 	frame   []byte
 	memo    []byte
+	// These are for reading a request without changing its client's session.
+	trialSession session
+	trialCommand wire.Command
 }
 
 func (k *codec) NewSession(peer wire.Peer) wire.Session {

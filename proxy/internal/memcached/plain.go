@@ -1,6 +1,7 @@
 package memcached
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 
@@ -65,22 +66,43 @@ func (r *common) readSet(in []byte, limits *router.Limits) bool {
 		hasPrefix(in[lineEnd:], crlf) && terminated(in[:r.size])
 }
 
-// NextPlain takes the common requests whose replies need no change.
+// NextPlain takes the common requests and the meta commands whose replies need no change.
 func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnMode) {
 	if s.dialect != textDialect || !s.admitted || s.need+s.searched+s.discard > 0 {
 		return 0, textMode
 	}
 	var r common
-	for at := 0; n < len(run) && r.read(in[at:], &s.env.Limits); n, at = n+1, at+r.size {
-		write := r.shape == shapeStatus
-		if r.shape&^kindBits != 0 || write && s.env.Routes.Jitters {
+	for at := 0; n < len(run); n, at = n+1, at+r.size {
+		p := &run[n]
+		if r.read(in[at:], &s.env.Limits) {
+			p.Write, p.Lookup = r.shape == shapeStatus, r.shape == shapeValues
+		} else if !s.readPlainMeta(in[at:], &r, p) {
 			break
 		}
-		p := &run[n]
-		p.KeyStart, p.KeyEnd, p.End = uint32(at+r.keyStart), uint32(at+r.keyEnd), uint32(at+r.size)
-		p.Shape, p.Write, p.Lookup = r.shape, write, !write
+		if r.shape&^kindBits != 0 || p.Write && s.env.Routes.Jitters {
+			break
+		}
+		p.KeyStart, p.KeyEnd, p.End, p.Shape = uint32(at+r.keyStart), uint32(at+r.keyEnd), uint32(at+r.size), r.shape
 	}
 	return n, textMode
+}
+
+// readPlainMeta reports whether in starts with a meta command that would be forwarded as
+// it came. If so, it describes that in r, and says in p what it does.
+func (s *session) readPlainMeta(in []byte, r *common, p *wire.Plain) bool {
+	const keyStart = len("mg ")
+	if len(in) <= keyStart || in[0] != 'm' || in[2] != ' ' {
+		return false
+	}
+	trial, c := &s.trialSession, &s.trialCommand
+	*trial, *c = session{codec: s.codec, dialect: textDialect, admitted: true}, wire.Command{}
+	size := trial.nextLine(in, c)
+	if size == 0 || c.Action != wire.Forward || c.Memo != nil || !bytes.Equal(c.Frame, in[:size]) || !bytes.HasPrefix(in[keyStart:], c.Keys[0]) {
+		return false
+	}
+	r.keyStart, r.keyEnd, r.size, r.shape = keyStart, keyStart+len(c.Keys[0]), size, c.Shape
+	p.Write, p.Lookup = c.Write, c.Lookup
+	return true
 }
 
 // nextCommon is Next for a common request. It returns 0 for any other.

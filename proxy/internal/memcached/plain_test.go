@@ -32,10 +32,10 @@ func FuzzPlainRequests(f *testing.F) {
 	})
 }
 
-func TestNeighbouringGetsAndSetsArePlain(t *testing.T) {
+func TestNeighbouringReadsAndWritesArePlain(t *testing.T) {
 	s := newCodec(t, router.Settings{}).NewSession(nil)
 	s.Next([]byte(lines("version|")), new(wire.Command)) // which settles the dialect
-	two := lines("get a|set b 0 0 1|v|")
+	two := lines("mg a v|set b 0 0 1|v|")
 	in, run := []byte(two+lines("gets a|")+two), make([]wire.Plain, 8)
 	if n, _ := s.NextPlain(in, run); n != 2 || int(run[1].End) != len(two) || string(in[run[1].KeyStart:run[1].KeyEnd]) != "b" {
 		t.Errorf("got %+v", run[:n])
