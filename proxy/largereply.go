@@ -86,7 +86,7 @@ func (b *batch) chooseFate(i int, a arrivingReply) fate {
 		return refused
 	case c.closed(), b.calls[i].state == callUnwanted:
 		return postponed
-	case c.replyBacklog()+a.growth <= maxUnread && (a.size <= largeValue || w.hasRoom(a.growth)):
+	case c.replyBacklog()+a.growth <= maxUnread && (a.size <= largeValue || w.fitsWithin(3, a.growth)):
 		return gathered
 	}
 	c.passOn()

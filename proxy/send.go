@@ -32,10 +32,15 @@ func (b *batch) direct(i int, to *destination, mode wire.ConnMode, frame []byte)
 		b.replied(i, &reply{err: err})
 		return
 	}
-	if l := to.link; l == nil || l.state == linkClosed || l.mode != mode {
-		to.link = b.home.link(to.server, mode)
+	to.linkFor(b.home, mode).send(b, i, frame)
+}
+
+// linkFor returns the worker's link to the server, which starts to connect if it is new.
+func (d *destination) linkFor(h *workerPool, mode wire.ConnMode) *link {
+	if l := d.link; l == nil || l.state == linkClosed || l.mode != mode {
+		d.link = h.link(d.server, mode)
 	}
-	to.link.send(b, i, frame)
+	return d.link
 }
 
 // counted reports whether the batch's calls are in the statistics of their nodes.

@@ -106,9 +106,10 @@ func (h *workerPool) sweep() {
 	w := h.worker
 	if w == w.proxy.workers[0] {
 		// These links' probes find a failure, and feed Status, before any client asks.
-		for _, primary := range h.table.primaries {
-			if !primary.server.down() {
-				h.link(primary.server, defaultMode(h.table.routes.Pool))
+		mode := defaultMode(h.table.routes.Pool)
+		for i := range h.table.primaries {
+			if primary := &h.table.primaries[i]; !primary.server.down() {
+				primary.linkFor(h, mode)
 			}
 		}
 	}
