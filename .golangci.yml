@@ -52,7 +52,7 @@ linters:
     #   cmd
     #   internal/{admin,cli,config,daemon,devnode,observe,tools}
     #   proxy and ha, which do not import each other
-    #   internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store}
+    #   internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}
     #   router
     #   ring
     #
@@ -67,7 +67,7 @@ linters:
             - "$all"
             - "!${base-path}/{cachekit,ring,router}/*.go"
             - "!${base-path}/{cmd/proxyctl,cmd/ringproxy,ha,integration,proxy}/**"
-            - "!${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store}/*.go"
+            - "!${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}/*.go"
             - "!${base-path}/internal/{admin,cli,config,daemon,devnode,observe,tools}/**"
             - "!$test"
           deny: [{pkg: ringproxy/, desc: "give this package a layer in .golangci.yml"}]
@@ -93,7 +93,7 @@ linters:
           deny: [{pkg: ringproxy/, desc: "packages of plain types import only router"}]
         below:
           files:
-            - "${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store}/*.go"
+            - "${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}/*.go"
             - "${base-path}/ha/**"
             - "${base-path}/proxy/**"
             - "!$test"
@@ -112,6 +112,7 @@ linters:
             - ringproxy/internal/protocol$
             - ringproxy/internal/secret$
             - ringproxy/internal/store$
+            - ringproxy/internal/txn$
             - ringproxy/proxy/
             - ringproxy/ring$
             - ringproxy/router$
@@ -119,7 +120,7 @@ linters:
         # These three narrow the rule "below", which says what they get of internal/.
         leaves:
           files:
-            - "${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store}/*.go"
+            - "${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}/*.go"
             - "!$test"
           list-mode: lax
           allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router$]

@@ -9,8 +9,8 @@ type Format int
 
 const (
 	// FormatStamps brought stamps, owner records, Settings.PromoteAny,
-	// Settings.Databases, Settings.TimeoutUnstated, Node.Drained, and the near cache and
-	// fill guard of a Redis Cluster. A topology from before it has no Format.
+	// Settings.Databases, Settings.TimeoutUnstated, Settings.AtomicCrossNode, Pool.LockRound,
+	// Node.Drained, and the near cache and fill guard of a Redis Cluster. A topology from before it has no Format.
 	FormatStamps Format = 2
 	// NewestFormat is the newest that this release knows.
 	NewestFormat = FormatStamps
@@ -36,6 +36,8 @@ func (s *Settings) NewestSetting() (setting string, needs Format) {
 		return "promote: any", FormatStamps
 	case len(s.Databases) > 0:
 		return "databases", FormatStamps
+	case s.AtomicCrossNode:
+		return "cross_node_multi: atomic", FormatStamps
 	case s.TimeoutUnstated:
 		return "timeout_unstated", FormatStamps
 	}

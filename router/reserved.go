@@ -40,6 +40,10 @@ func OwnerCluster(record []byte) string {
 // StampKey has, on a primary with replicas, the stamp of its data.
 const StampKey = ReservedPrefix + "stamp"
 
+// JournalKey is a hash in the pool's database, with the fence and the records of the
+// transactions that span nodes. It exists once the pool has had one.
+const JournalKey = ReservedPrefix + "journal"
+
 // LastingKeys returns the reserved keys that the pool keeps in its database with
 // no expiry. A client's flush leaves them. There are none outside a cluster.
 func (r *Routes) LastingKeys() []string {

@@ -44,6 +44,7 @@ type Routes struct {
 	live     []int    // the node index of each stand-in
 	outsider bool     // this proxy takes no part in the move
 	stable   bool
+	spread   bool
 	built    int // its share of Table.Built
 }
 
@@ -83,6 +84,7 @@ func compilePool(p *Pool, opts Options) (r *Routes, err error) {
 	if err := r.chooseStandIns(); err != nil {
 		return nil, err
 	}
+	r.spread = p.Move != nil || len(Undrained(p.Nodes)) > 1
 	r.stable = p.Move == nil && !slices.ContainsFunc(p.Nodes, func(n Node) bool { return !n.Drained && (n.Ejected || n.Held) })
 	return r, nil
 }

@@ -73,6 +73,9 @@ type Pool struct {
 
 	// Epoch rises with every change of who may serve a key.
 	Epoch uint64 `json:"epoch"`
+	// LockRound is 0 until the pool's keys are first locked, and rises whenever locks are to
+	// be granted without some proxy. One that has not learnt the round's locks serves nothing.
+	LockRound uint64 `json:"lock_round,omitempty"`
 	// Move is the change of placement under way, if any.
 	Move *Move `json:"move,omitempty"`
 	// LastMove is the record of that move, or else of the one before.
@@ -138,6 +141,7 @@ type Settings struct {
 	PromoteAny           bool `json:"promote_any,omitempty"`             // promote: any
 	ReadFromReplicas     bool `json:"read_from_replicas,omitempty"`      // read_from: replicas
 	RefuseCrossNodeMulti bool `json:"refuse_cross_node_multi,omitempty"` // cross_node_multi: refuse
+	AtomicCrossNode      bool `json:"atomic_cross_node,omitempty"`       // cross_node_multi: atomic
 	HashLongKeys         bool `json:"hash_long_keys,omitempty"`          // long_keys: hash
 
 	// NearCacheMemory and NearCacheEviction are the size in bytes and the policy

@@ -87,8 +87,8 @@ func (s *state) changed(change func(*router.Topology) error) (*state, error) {
 	return s.followedBy(t), nil
 }
 
-// followedBy returns the next state. It has the same format, no pool's epoch
-// falls in it, and a pool whose servers differ has a new one.
+// followedBy returns the next state. It has the same format, no pool's epoch or
+// round of locks falls in it, and a pool whose servers differ has a new one.
 func (s *state) followedBy(t router.Topology) *state {
 	next := &state{Serial: s.Serial + 1, Topology: t.Clone(), TopEpoch: s.TopEpoch, Former: make(map[string][]serverSet)}
 	next.Topology.Cluster, next.Topology.Version = s.Topology.Cluster, s.Topology.Version+1
@@ -97,7 +97,7 @@ func (s *state) followedBy(t router.Topology) *state {
 		pool := &next.Topology.Pools[i]
 		least, former := s.TopEpoch+1, s.Former[pool.Name]
 		if old := s.Topology.Pool(pool.Name); old != nil {
-			least = old.Epoch
+			least, pool.LockRound = old.Epoch, max(pool.LockRound, old.LockRound)
 			if servers := serversOf(old); !servers.equal(serversOf(pool)) {
 				least++
 				former = append(slices.Clip(former), servers)

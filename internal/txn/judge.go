@@ -1,0 +1,158 @@
+package txn
+
+import (
+	"maps"
+	"slices"
+)
+
+// Verdict says what an attempt that nobody runs needs next.
+type Verdict uint8
+
+// The verdicts.
+const (
+	// Wait is for a node whose journal could not be read.
+	Wait Verdict = iota
+	// Apply runs the pending steps of a committed round.
+	Apply
+	// Resume goes on with an open request.
+	Resume
+	// Forget removes the entries of an attempt that is whole, had no effect, or is Broken.
+	Forget
+)
+
+// Case is what the journals show of one attempt.
+type Case struct {
+	ID      string
+	Verdict Verdict
+	// Scope is what must stay locked on the nodes that were read.
+	Scope Scope
+	// Missing names the nodes that Wait is for.
+	Missing []string
+	// Broken names the nodes that have left the pool or lost their journals, so that
+	// Forget may give up a part of the request.
+	Broken []string
+
+	entries map[string]*entry // by node
+	// latest is the mark of the highest round, which is on the node marked.
+	latest  *mark
+	marked  string
+	members []string // nil unless the request was opened
+}
+
+// Judge returns a Case for each attempt in the journals, in the order of their IDs.
+// serving names the pool's nodes, and journals has those that could be read behind a
+// fence that none of the attempts has.
+func Judge(serving []string, journals map[string]Journal) []Case {
+	newcomers, byID := findNewcomers(journals), map[string]*Case{}
+	for _, node := range slices.Sorted(maps.Keys(journals)) {
+		for id, e := range journals[node].entries {
+			if byID[id] == nil {
+				byID[id] = &Case{ID: id, entries: map[string]*entry{}}
+			}
+			if newcomers[node] {
+				e = new(entry) // so that it is only removed
+			}
+			byID[id].add(node, e)
+		}
+	}
+	missing := func(node string) bool {
+		_, read := journals[node]
+		return !read && slices.Contains(serving, node)
+	}
+	lost := func(node string) bool {
+		return !slices.Contains(serving, node) || newcomers[node] || !missing(node) && journals[node].Fence == ""
+	}
+	cases := make([]Case, 0, len(byID))
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		byID[id].decide(missing, lost)
+		cases = append(cases, *byID[id])
+	}
+	return cases
+}
+
+// findNewcomers returns the nodes that the latest fence left out, as when they were
+// ejected. The pool has gone on without whatever they have recorded.
+func findNewcomers(journals map[string]Journal) map[string]bool {
+	var latest Journal
+	for _, node := range slices.Sorted(maps.Keys(journals)) {
+		if j := journals[node]; j.members != nil && FenceNumber(j.Fence) > FenceNumber(latest.Fence) {
+			latest = j
+		}
+	}
+	newcomers := map[string]bool{}
+	for node := range journals {
+		newcomers[node] = latest.members != nil && !slices.Contains(latest.members, node)
+	}
+	return newcomers
+}
+
+func (c *Case) add(node string, e *entry) {
+	c.entries[node] = e
+	if e.intent != nil {
+		c.Scope, c.members = c.Scope.With(e.intent.Scope), e.intent.Members
+	}
+	if e.pending != nil {
+		c.Scope = c.Scope.With(e.pending.Scope)
+	}
+	if e.mark != nil {
+		if c.Scope = c.Scope.With(e.mark.Scope); c.latest == nil || e.mark.Round > c.latest.Round {
+			c.latest, c.marked = e.mark, node
+		}
+	}
+}
+
+func (c *Case) decide(missing, lost func(node string) bool) {
+	closed := c.latest != nil && !c.latest.Open
+	// concerned are the nodes that may know more than has been read.
+	concerned := slices.Clone(c.members)
+	if c.latest != nil {
+		concerned = append(concerned, c.latest.Writers...)
+	}
+	for _, e := range c.entries {
+		if e.pending != nil {
+			concerned = append(concerned, e.pending.Home)
+		}
+	}
+	slices.Sort(concerned)
+	for _, node := range slices.Compact(concerned) {
+		e := c.entries[node]
+		switch {
+		case missing(node):
+			c.Missing = append(c.Missing, node)
+		case closed && !slices.Contains(c.latest.Writers, node):
+		case lost(node), !closed && c.latest != nil && (e == nil || e.intent == nil):
+			c.Broken = append(c.Broken, node)
+		}
+	}
+
+	switch {
+	case len(c.due()) > 0:
+		c.Verdict = Apply
+	case c.Missing != nil:
+		c.Verdict = Wait
+		if closed {
+			c.Scope = Scope{}
+		}
+	case c.latest != nil && !closed && c.Broken == nil:
+		c.Verdict = Resume
+	default:
+		c.Verdict = Forget
+		if c.latest == nil || closed {
+			c.Scope = Scope{}
+		}
+	}
+}
+
+// due returns the nodes whose pending step belongs to the latest mark.
+func (c *Case) due() (nodes []string) {
+	if c.latest == nil {
+		return nil
+	}
+	for _, node := range c.latest.Writers {
+		// A pending step on the marked node is from an attempt at that round which failed.
+		if e := c.entries[node]; node != c.marked && e != nil && e.pending != nil && e.pending.Round == c.latest.Round {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,63 @@
+package router
+
+import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"ringproxy/ring"
+)
+
+// Family returns what decides the key's node: its `together` prefix, its hash tag, or
+// else the key itself. grouped is false in the last case.
+func (p *Placement) Family(key []byte) (name []byte, grouped bool) {
+	longest := -1
+	for _, prefix := range p.Together {
+		if len(prefix) > longest && hasPrefix(key, prefix) {
+			longest = len(prefix)
+		}
+	}
+	if longest >= 0 {
+		return key[:longest], true
+	}
+	name = ring.Tag(key, p.Tag())
+	return name, len(name) < len(key)
+}
+
+// Tag returns the two characters that enclose a hash tag, or "" if keys have none.
+func (p *Placement) Tag() string {
+	if p.Distribution == ring.Slots {
+		return "{}"
+	}
+	return p.HashTag
+}
+
+// AppendLockNames appends the name under which the key is locked, which its whole family
+// shares. During a move it may have a second, since proxies switch at different moments.
+func (r *Routes) AppendLockNames(names []uint64, key []byte) []uint64 {
+	family, _ := r.Pool.Family(key)
+	name := xxhash.Sum64(family)
+	names = append(names, name)
+	if move := r.Pool.Move; move != nil {
+		family, _ = move.To.Family(key)
+		if next := xxhash.Sum64(family); next != name {
+			names = append(names, next)
+		}
+	}
+	return names
+}
+
+// Spread reports whether the pool's keys are on several nodes, or are changing node.
+func (r *Routes) Spread() bool { return r.spread }
+
+// Atomic reports whether a request may need locks to act on several nodes as on one.
+func (r *Routes) Atomic() bool { return r.spread && r.Pool.AtomicCrossNode }
+
+// Outsider reports whether a move under way collects no notes from this proxy.
+func (r *Routes) Outsider() bool { return r.outsider }
+
+// SameOwners reports whether both routes give every key the node of the same name.
+func (r *Routes) SameOwners(other *Routes) bool {
+	return samePlaces(&r.Pool.Placement, &other.Pool.Placement) && r.Pool.Database == other.Pool.Database &&
+		slices.EqualFunc(r.Pool.Nodes, other.Pool.Nodes, func(a, b Node) bool { return a.Ejected == b.Ejected })
+}
