@@ -24,8 +24,8 @@ const (
 var errBehind = errors.New("earlier requests are in flight")
 
 // admit checks an access to keys, for a worker or a task. It returns how many of the
-// keys may go, from the first, and why the rest may not. wire.ErrReserved is final,
-// and any other obstacle may pass.
+// keys may go, from the first, and why the rest may not. A worker then asks
+// unlocked, and a task enters a visit.
 func (t *poolTable) admit(now instant, keys [][]byte, write, all bool) (admitted int, obstacle error) {
 	admitted = len(keys)
 	for i, key := range keys {
@@ -48,6 +48,11 @@ func (t *poolTable) admit(now instant, keys [][]byte, write, all bool) (admitted
 		}
 	}
 	return admitted, obstacle
+}
+
+// final reports whether a request should fail at once, and not wait for the obstacle to pass.
+func final(obstacle error) bool {
+	return errors.Is(obstacle, wire.ErrReserved) || errors.As(obstacle, new(*outage))
 }
 
 func (t *poolTable) whyHeld() error {
@@ -74,6 +79,11 @@ func (b *batch) admit(t *workerTable) (admitted int, obstacle error) {
 		return 0, errBehind
 	}
 	admitted, obstacle = t.admit(c.worker.now, b.keys, b.writes, false)
+	if t.locks.active.Load() {
+		if n, locked := t.unlocked(b.keys[:admitted]); locked != nil && !final(obstacle) || n < admitted && b.kind == run {
+			admitted, obstacle = n, locked
+		}
+	}
 	if b.kind != run {
 		admitted = 1
 		if obstacle != nil {
@@ -107,7 +117,7 @@ func (b *batch) proceed(command *wire.Command) (obstacle error) {
 	}
 	if refusal == nil {
 		b.request.Ticket = command.Ticket // for the wrappers
-		if _, refusal = b.admit(t); refusal != nil && !errors.Is(refusal, wire.ErrReserved) {
+		if _, refusal = b.admit(t); refusal != nil && !final(refusal) {
 			return refusal
 		}
 	}

@@ -114,6 +114,8 @@ type batch struct {
 	firstServer [1]*server
 	resend      resend
 	wrapping    wrapping
+	// drains are the locks that wait for the batch to leave its table.
+	drains []*lockDrain
 	// then is called in place of complete, for a batch with no client.
 	then func(*batch)
 	// onExecuted is called once, if all unanswered calls of an errand are executed
@@ -161,6 +163,8 @@ type call struct {
 	shape, sentShape wire.Shape
 	state            callState
 	write, onReplica bool
+	// withheld says that the reply has waited for replicas.
+	withheld bool
 }
 
 // reply is the outcome of a call.

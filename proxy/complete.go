@@ -101,6 +101,10 @@ func (b *batch) leaveTable() {
 		b.client.writing--
 	}
 	b.tenure = t.tenureAt(b.home.worker.now)
+	b.home.worker.inFlight--
+	if b.drains != nil {
+		b.endDrains()
+	}
 	t.leave()
 }
 

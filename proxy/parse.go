@@ -101,7 +101,13 @@ func (c *client) startCommand(in []byte) (used int) {
 	}
 	b.mode, b.writes, b.keys, b.request.wide = command.Mode, command.Write, command.Keys, wide
 	c.enqueue(b, size)
-	if obstacle := b.proceed(command); obstacle != nil {
+	obstacle := b.proceed(command)
+	if obstacle != nil && command.Tentative {
+		c.session.(wire.Rerouter).Reroute(command)
+		b.kind = task
+		obstacle = b.proceed(command)
+	}
+	if obstacle != nil {
 		b.keep(command, true)
 		c.stall(b, obstacle)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"ringproxy/proxy/internal/route"
@@ -17,32 +18,96 @@ import (
 type permit struct {
 	table  *poolTable
 	home   *workerPool
-	client *client
+	client *client // nil for the proxy's own work
 	access wire.Access
-	tenure tenure
+	visit  *visit // nil unless a lock must wait for the permit
+	// written is what Wrote was given.
+	written []wire.Access
+	tenure  tenure
 	// unsure says that a call which failed may have reached its server.
 	unsure bool
 }
 
 func (p *peer) Admit(ctx context.Context, a wire.Access) (wire.Permit, error) {
-	home, start := p.client.home, clock()
-	for {
-		t, now := home.pool.acquire(), clock()
-		_, obstacle := t.admit(now, a.Keys, a.Write, a.All)
+	return p.client.home.admitTask(ctx, p.client, a)
+}
+
+// admitTask waits for a permit. c is nil for work that has no client.
+func (h *workerPool) admitTask(ctx context.Context, c *client, a wire.Access) (wire.Permit, error) {
+	for start := clock(); ; {
+		p := &permit{table: h.pool.acquire(), home: h, client: c, access: a}
+		obstacle := p.enter()
 		if obstacle == nil {
-			return &permit{table: t, home: home, client: p.client, access: a}, nil
+			return p, nil
 		}
-		t.release()
-		if errors.Is(obstacle, wire.ErrReserved) || now-start >= t.routes.Pool.WaitLimit() {
-			return nil, obstacle
+		deadline := start + p.table.routes.Pool.WaitLimit()
+		waited := !final(obstacle) && clock() < deadline
+		if waited && p.visit != nil {
+			if p.awaitTurn(ctx, deadline) {
+				return p, nil
+			}
 		}
-		select {
-		case <-t.superseded:
-		case <-time.After(busySweep):
-		case <-ctx.Done():
+		p.exit()
+		if !waited || ctx.Err() != nil {
 			return nil, obstacle
+		} else if p.visit == nil {
+			select {
+			case <-p.table.superseded:
+			case <-time.After(busySweep):
+			case <-ctx.Done():
+			}
 		}
 	}
+}
+
+// enter returns what is in the way of the permit. If that is a lock, it has a queued visit.
+func (p *permit) enter() (obstacle error) {
+	t, a := p.table, p.access
+	if a.Role == wire.Finishing {
+		if !t.lease.covers(clock()) {
+			return errNoLease
+		}
+		return nil
+	}
+	if _, obstacle = t.admit(clock(), a.Keys, a.Write, a.All); obstacle == nil && a.Role == wire.Visiting && (len(a.Keys) > 0 || a.All) {
+		p.visit, obstacle = t.locks.enter(t, a)
+	}
+	return obstacle
+}
+
+// awaitTurn reports whether a queued visit has begun, with the lease still in force.
+func (p *permit) awaitTurn(ctx context.Context, deadline instant) bool {
+	select {
+	case <-p.visit.begun:
+		return p.table.lease.covers(clock())
+	case <-p.table.superseded:
+	case <-time.After(min(deadline-clock(), idleSweep)): // after which its node may be down
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (p *permit) exit() {
+	if p.visit != nil {
+		p.table.locks.exit(p.visit)
+	}
+	p.table.release()
+}
+
+func (p *permit) Wanted() <-chan struct{} {
+	if p.visit == nil {
+		return nil
+	}
+	return p.visit.wanted
+}
+
+func (p *permit) Wrote(a wire.Access) { p.written = append(p.written, a) }
+
+func (p *permit) Down(node int) error {
+	if failure := p.table.servers[p.table.routes.Pool.Nodes[node].Addr].failure.Load(); failure != nil {
+		return failure
+	}
+	return nil
 }
 
 func (p *permit) Routes() *router.Routes { return p.table.routes }
@@ -60,9 +125,9 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 	if len(requests) == 0 {
 		return nil
 	} else if p.tenure != usingTable {
-		return failures(len(requests), errOutdated)
+		return unsent(len(requests), errOutdated)
 	} else if err := p.vetSizes(requests); err != nil {
-		return failures(len(requests), err)
+		return unsent(len(requests), err)
 	}
 	w, reports := p.home.worker, make(chan errandReport, 2)
 	w.loop.Post(func() { p.dispatch(requests, reports) })
@@ -75,25 +140,26 @@ func (p *permit) Send(requests ...wire.Request) []wire.Result {
 			}
 			p.leave(false)
 		case <-w.stopped:
-			return failures(len(requests), wire.Unavailable(errStopping.Error()))
+			return slices.Repeat([]wire.Result{{Err: wire.Unavailable(errStopping.Error())}}, len(requests))
 		}
 	}
 }
 
-func failures(n int, err error) []wire.Result {
-	results := make([]wire.Result, n)
-	for i := range results {
-		results[i].Err = err
-	}
-	return results
+func unsent(n int, err error) []wire.Result {
+	return slices.Repeat([]wire.Result{{Err: err, Unsent: true}}, n)
 }
 
 // dispatch sends the requests as an errand. It runs on the worker.
 func (p *permit) dispatch(requests []wire.Request, reports chan<- errandReport) {
 	b := p.home.newBatch(errand, nil)
 	b.table, b.unanswered = p.home.bind(p.table), 1
+	if p.client == nil {
+		b.kind = chore
+	}
 	b.then = func(b *batch) {
-		p.client.chargeTask(b.held)
+		if p.client != nil {
+			p.client.chargeTask(b.held)
+		}
 		reports <- errandReport{b.takeResults(), b.unsure()}
 	}
 	if p.access.Write {
@@ -122,6 +188,7 @@ func (b *batch) takeResults() []wire.Result {
 	for i := range b.calls {
 		c := &b.calls[i]
 		results[i] = wire.Result{Reply: c.reply.bytes, Err: c.reply.err, Server: b.servers[i].addr}
+		results[i].Unsent = errors.Is(c.reply.err, wire.ErrUnavailable) && !c.reply.unsure && !c.withheld
 		if !c.reply.owned {
 			results[i].Reply = bytes.Clone(c.reply.bytes)
 		}
@@ -137,11 +204,18 @@ func (p *permit) leave(unsure bool) {
 	if p.tenure != usingTable {
 		return
 	}
-	if h := p.home; p.access.Write && h.pool.current.Load().watchesWrites() {
-		h.worker.call(func() { h.wrote(p.access, unsure || p.unsure) })
+	if p.access.Write && p.access.Role == wire.Visiting {
+		p.Wrote(p.access)
+	}
+	if h := p.home; p.written != nil && h.pool.current.Load().watchesWrites() {
+		h.worker.call(func() {
+			for _, a := range p.written {
+				h.wrote(a, unsure || p.unsure)
+			}
+		})
 	}
 	p.tenure = p.table.tenureAt(clock())
-	p.table.release()
+	p.exit()
 }
 
 func (p *permit) Release(unsure bool) error {

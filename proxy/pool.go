@@ -27,6 +27,8 @@ type pool struct {
 	cluster  *discovery // nil unless the nodes are a Redis Cluster
 	current  atomic.Pointer[poolTable]
 	draining atomic.Int32 // how many wait in drain
+	// firstHome is the first worker's part, which carries the work that has no client.
+	firstHome atomic.Pointer[workerPool]
 
 	mu    sync.Mutex
 	older []*poolTable // superseded, and perhaps still in use
@@ -38,6 +40,7 @@ type poolTable struct {
 	routes     *router.Routes
 	servers    map[string]*server // by address
 	lease      *lease             // nil if none is needed
+	locks      *keyLocks
 	near       *nearcache.Cache
 	superseded chan struct{}
 
@@ -71,7 +74,7 @@ func (p *pool) advance(routes *router.Routes) *poolTable {
 	}
 	previous := p.current.Load()
 	s := &poolTable{
-		pool: p, routes: routes, servers: make(map[string]*server),
+		pool: p, routes: routes, servers: make(map[string]*server), locks: p.proxy.locksOf(p.name),
 		superseded: make(chan struct{}), drained: make(chan struct{}),
 	}
 	if previous != nil {
@@ -94,6 +97,7 @@ func (p *pool) advance(routes *router.Routes) *poolTable {
 		}
 	}
 	p.notes.follow(routes.Pool)
+	s.locks.follow(routes, p.proxy.locker != nil && routes.MayHaveLocks())
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

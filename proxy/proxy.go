@@ -13,7 +13,7 @@
 //	         parse.go   admit.go          route.go           send.go
 //	client ─▶ batch ──▶ admit ──────────▶ route ───────────▶ send ──▶ link ─▶ server
 //	                    lease, holds,     direct, or the                        │
-//	                    client's order    table's wrappers                      │
+//	                    locks, order      table's wrappers                      │
 //	                      ▲                                                     │
 //	                      └─ a read may go again (resend.go) ─┐                 ▼
 //	client ◀─ deliver ◀─────────────────────────────────── complete ◀──────── scan
@@ -37,6 +37,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"ringproxy/internal/txn"
 	"ringproxy/proxy/internal/netio"
 	"ringproxy/router"
 )
@@ -70,6 +71,9 @@ type Proxy struct {
 	workers []*worker
 	running sync.WaitGroup
 	leases  leases
+	// locker is nil unless UseLocker was called. keyLocks has a *keyLocks by the pool's name.
+	locker   txn.Locker
+	keyLocks sync.Map
 
 	pools     atomic.Pointer[map[string]*pool]
 	stopping  atomic.Bool

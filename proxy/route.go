@@ -17,6 +17,7 @@ func (b *batch) dispatch(t *workerTable, command *wire.Command) {
 	c, w := b.client, b.home.worker
 	b.table, b.state, b.tenure = t, inFlight, usingTable
 	t.users++
+	w.inFlight++
 	if b.resend.attempts == 0 {
 		c.path = path{t, b.mode}
 	}

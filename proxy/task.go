@@ -143,3 +143,8 @@ func (p *peer) leave() {
 	}
 	p.left = true
 }
+
+func (p *peer) Ahead() (bytes int) {
+	p.client.worker.call(func() { bytes = p.client.unparsed() })
+	return bytes
+}

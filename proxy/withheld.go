@@ -55,6 +55,7 @@ func (l *link) mustWithhold() bool {
 
 func (l *link) withhold(b *batch, i int, r *reply) {
 	l.worker.own(r)
+	b.calls[i].withheld = true
 	l.replication.writes = append(l.replication.writes, withheld{b, i, *r, l.worker.now})
 	l.markDirty()
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -52,6 +53,10 @@ type worker struct {
 	unused *batch
 	taps   []*tap
 
+	// serving is false only between turns, and only if no client's batch is in flight.
+	serving  atomic.Bool
+	inFlight int
+
 	pace      pace
 	swept     instant
 	active    bool // something has happened, or was waiting, since the last sweep
@@ -77,6 +82,9 @@ func (w *worker) run() {
 		}
 		w.pace.behind = false
 		w.pace.events += w.loop.Wait(w.longestWait())
+		if w.inFlight == 0 {
+			w.serving.Store(true)
+		}
 		w.now = clock()
 		began = w.now
 		// A sweep comes after the sockets are read, since they may hold replies.
@@ -86,6 +94,9 @@ func (w *worker) run() {
 			w.sweep()
 		}
 		w.flush()
+		if w.inFlight == 0 {
+			w.serving.Store(false)
+		}
 	}
 	w.loop.Close()
 	for _, l := range w.links {

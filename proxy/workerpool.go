@@ -44,6 +44,9 @@ func newWorkerPool(w *worker, table *poolTable) *workerPool {
 	h.guard = fillguard.New(h, h.pool.protocol, &h.pool.claims)
 	h.advance(table)
 	h.codec = h.pool.protocol.NewCodec(&h.env)
+	if w == w.proxy.workers[0] {
+		h.pool.firstHome.Store(h)
+	}
 	return h
 }
 

@@ -61,3 +61,9 @@ func (r *Routes) SameOwners(other *Routes) bool {
 	return samePlaces(&r.Pool.Placement, &other.Pool.Placement) && r.Pool.Database == other.Pool.Database &&
 		slices.EqualFunc(r.Pool.Nodes, other.Pool.Nodes, func(a, b Node) bool { return a.Ejected == b.Ejected })
 }
+
+// MayHaveLocks reports whether keys may be locked, or a request may be unfinished on the
+// nodes. A proxy that stands alone may have no memory of an earlier one's LockRound.
+func (r *Routes) MayHaveLocks() bool {
+	return r.Pool.Protocol == Redis && (r.Pool.LockRound != 0 || !r.Leased && r.Atomic())
+}

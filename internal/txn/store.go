@@ -18,7 +18,9 @@ type Store interface {
 // Command is one request to a server, with one reply.
 type Command struct {
 	Database int
-	Frame    []byte
+	// Dialect is the protocol's version for the reply. A step's commands all have the same.
+	Dialect uint8
+	Frame   []byte
 }
 
 // Step is what one node does at one moment.

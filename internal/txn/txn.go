@@ -2,7 +2,7 @@
 // once, whichever proxy dies. It does no I/O, and knows no Redis: a Store carries its
 // operations to the nodes, and a Lock keeps other requests away from its keys.
 //
-//	t, err := txn.Begin(ctx, store, locker.Request(pool, scope), scope, limit)
+//	t, err := txn.Begin(ctx, store, locker.Request(pool, scope), scope, limit, limit)
 //	replies, err := t.Write(txn.Write{Steps: steps, Last: true})
 //	litter, err := t.End()
 //
@@ -70,15 +70,16 @@ type Txn struct {
 }
 
 // Begin waits for a lock that has just been requested. It fails with ErrAgain if the
-// store's routes are replaced meanwhile, and has then released the lock.
-func Begin(ctx context.Context, store Store, lock Lock, scope Scope, limit time.Duration) (*Txn, error) {
-	t := &Txn{ctx: ctx, store: store, lock: lock, limit: limit, scope: scope}
+// store's routes are replaced meanwhile, and has then released the lock. firstLimit bounds
+// this wait, and limit each later one.
+func Begin(ctx context.Context, store Store, lock Lock, scope Scope, firstLimit, limit time.Duration) (*Txn, error) {
+	t := &Txn{ctx: ctx, store: store, lock: lock, limit: firstLimit, scope: scope}
 	fence, err := t.await()
 	if err != nil {
 		lock.Release()
 		return nil, err
 	}
-	t.fence = fence
+	t.fence, t.limit = fence, limit
 	return t, nil
 }
 
@@ -149,6 +150,17 @@ func (t *Txn) fail(err error) error {
 		t.failure = fmt.Errorf("%w; %w", err, ErrUnfinished)
 	}
 	return t.failure
+}
+
+// Fail ends the attempt for a reason of the caller's, unless it has ended, and returns Err.
+func (t *Txn) Fail(err error) error {
+	if denial, ok := errors.AsType[Denial](err); ok {
+		err = denial.error
+	}
+	if t.failure != nil {
+		return t.failure
+	}
+	return t.fail(err)
 }
 
 // do carries out operations. After the commit it gets past a new fence or new routes, and

@@ -65,10 +65,7 @@ func (t *Txn) Open(request []byte, members []string, checks ...Step) (full bool,
 		ops = append(ops, Op{Kind: Check, Node: step.Node, Commands: step.Commands})
 	}
 	outcomes, err := t.do(ops...)
-	if denial, ok := errors.AsType[Denial](err); ok {
-		err = t.fail(denial.error)
-	}
-	return slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.Full }), err
+	return slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.Full }), t.Fail(err)
 }
 
 // Write is steps that take effect together, each on a node of its own.

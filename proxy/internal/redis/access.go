@@ -16,7 +16,7 @@ func (s *session) accessOf(requests ...request) wire.Access {
 		a.Write = a.Write || r.spec.Write
 		switch r.spec.Route {
 		case command.Keyed, command.Split, command.Script, command.Blocking:
-			keys, _ := r.appendPlaces(nil, routes.Pool) // planning reports the error
+			keys, _ := r.appendPlaces(nil, routes) // planning reports the error
 			a.Keys = append(a.Keys, keys...)
 			if database, ok := r.spec.Destination(r.args); ok && !slices.Contains(a.Elsewhere, database) {
 				a.Elsewhere = append(a.Elsewhere, database)

@@ -25,6 +25,9 @@ func (a *allowance) scripts() int { return min(a.limits().TotalBuffer/8, 16<<20)
 // undecided is the most bytes of keyspace events that wait for the end of a hold.
 func (a *allowance) undecided() int { return a.limits().TotalBuffer / 8 }
 
+// borrowed is the most bytes of values that one command may copy between nodes.
+func (a *allowance) borrowed() int { return min(a.limits().TotalBuffer/16, 64<<20) }
+
 // shrink follows a deletion from a map, and replaces the map once it is down to half
 // of its peak. A map keeps the room of its peak, which nothing would count.
 func shrink[V any](m *map[string]V, peak *int) {

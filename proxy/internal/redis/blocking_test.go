@@ -50,3 +50,7 @@ func TestAReadThatOutlastsItsRoutesAndItsTimeoutKeepsItsError(t *testing.T) {
 		t.Errorf("got %q, want %q", got, wrongType)
 	}
 }
+
+func (restlessPermit) Down(int) error          { return nil }
+func (restlessPermit) Wanted() <-chan struct{} { return nil }
+func (restlessPermit) Wrote(wire.Access)       {}

@@ -57,7 +57,7 @@ const redirectPause = 10 * time.Millisecond
 // watchPastRedirects repeats a WATCH until the slot has settled. If it does not in
 // time the watch is broken, as by a conflicting write.
 func (s *session) watchPastRedirects(ctx context.Context, key []byte, try func() []byte) []byte {
-	first := s.watch.conn == nil // a later WATCH cannot take the earlier keys along
+	first := s.watch.sentries == nil // a later WATCH cannot take the earlier keys along
 	for start := time.Now(); ; time.Sleep(redirectPause) {
 		reply := try()
 		if cluster.Redirected(reply).Kind == cluster.None {

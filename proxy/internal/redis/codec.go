@@ -21,6 +21,8 @@ type codec struct {
 	out        []byte // an answer, or a request of the proxy's making
 	memo       []byte
 	jittered   []byte // a request with a shorter expiry
+	// last is the request that was last dispatched, as the client sent it.
+	last request
 	// bulky says that the scratch space may be large, or point into a large buffer.
 	bulky bool
 }

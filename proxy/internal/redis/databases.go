@@ -5,11 +5,7 @@ package redis
 // since the setting may change while it is queued or blocked.
 
 import (
-	"slices"
-	"strconv"
-
 	"ringproxy/proxy/internal/redis/internal/command"
-	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
@@ -62,69 +58,4 @@ func checkAccess(pool *router.Pool, a wire.Access) error {
 		return nil
 	}
 	return checkUse(pool, a.Database)
-}
-
-// flushListedScript is flushScript for FLUSHALL in a pool with `databases`. Its
-// arguments are the database of KEYS, FLUSHALL's option or "", and the databases.
-// A listed one that the server lacks has nothing to flush.
-const flushListedScript = `
-redis.call('SELECT', ARGV[1])
-local values = {}
-for i, key in ipairs(KEYS) do
-	values[i] = redis.call('GET', key)
-end
-local flush = {'FLUSHDB', ARGV[2] ~= '' and ARGV[2] or nil}
-for i = 3, #ARGV do
-	if not redis.pcall('SELECT', ARGV[i]).err then
-		redis.call(unpack(flush))
-	end
-end
-redis.call('SELECT', ARGV[1])
-for i, key in ipairs(KEYS) do
-	if values[i] then
-		redis.call('SET', key, values[i])
-	end
-end
-return redis.status_reply('OK')`
-
-// flushesListed reports whether r is a FLUSHALL that must spare some databases.
-func flushesListed(r request, routes *router.Routes) bool {
-	return r.spec.Name == "flushall" && len(routes.Pool.Databases) > 0
-}
-
-func planFlushListed(r request, routes *router.Routes) plan {
-	if !validFlush(r.args[1:]) {
-		return settled(failure(errSyntax))
-	}
-	var kept []string
-	if routes.Marker != "" {
-		kept = routes.LastingKeys()
-	}
-	option := ""
-	if len(r.args) > 1 {
-		option = string(r.args[1])
-	}
-	words := slices.Concat([]string{"EVAL", flushListedScript, strconv.Itoa(len(kept))}, kept, []string{strconv.Itoa(routes.Pool.Database), option})
-	for _, database := range routes.Pool.Databases {
-		words = append(words, strconv.Itoa(database))
-	}
-	return plan{toEveryNode(routes, resp.Request(words...)), unanimous}
-}
-
-// sendFlushListed sends the parts of planFlushListed, and then a FLUSHDB for each
-// database to any node that cannot run scripts. The leader restores its keys there.
-func (s *session) sendFlushListed(permit wire.Permit, r request, parts []part) []wire.Result {
-	results := s.send(permit, parts)
-	frame := resp.AppendRequest(nil, append([][]byte{[]byte("FLUSHDB")}, r.args[1:]...)...)
-	for i, result := range results {
-		if !resp.IsError(result.Reply) {
-			continue
-		}
-		var flushes []wire.Request
-		for _, database := range permit.Routes().Pool.Databases {
-			flushes = append(flushes, wire.Request{Node: parts[i].node, Mode: wire.ConnMode{Database: uint16(database)}, Frame: frame})
-		}
-		results[i] = wire.Result{Reply: unanimous(permit.Send(flushes...))}
-	}
-	return results
 }

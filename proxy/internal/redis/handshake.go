@@ -29,7 +29,8 @@ func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, mode wire.ConnMod
 	if err := logIn(conn, pool); err != nil {
 		return "", err
 	}
-	frames := [][]byte{pingRequest, resp.Request("CLIENT", "INFO"), serverInfoRequest, noEvictRequest}
+	frames := [][]byte{pingRequest, resp.Request("CLIENT", "INFO"), serverInfoRequest, noEvictRequest,
+		resp.Request("CLIENT", "SETNAME", connectionName(pool, processName))}
 	steps := []string{}
 	if resp.Dialect(mode.Dialect) == resp.RESP3 {
 		frames, steps = append(frames, resp.Request("HELLO", "3")), append(steps, "switch to RESP3")
@@ -45,7 +46,7 @@ func (p protocol) Handshake(conn wire.Conn, pool *router.Pool, mode wire.ConnMod
 	if err := p.Unfit(pong); err != nil {
 		return "", err
 	}
-	for i, reply := range replies[4:] {
+	for i, reply := range replies[len(frames)-len(steps):] {
 		if resp.IsError(reply) {
 			return "", fmt.Errorf("%s: %s", steps[i], resp.Text(reply))
 		}
@@ -94,7 +95,12 @@ func clientField(reply []byte, name string) string {
 	if resp.IsError(reply) {
 		return ""
 	}
-	for field := range strings.FieldsSeq(string(resp.Text(reply))) {
+	return fieldOf(string(resp.Text(reply)), name)
+}
+
+// fieldOf returns one field of a line of CLIENT LIST.
+func fieldOf(line, name string) string {
+	for field := range strings.FieldsSeq(line) {
 		if value, ok := strings.CutPrefix(field, name+"="); ok {
 			return value
 		}

@@ -67,12 +67,12 @@ func planKeys(r request, routes *router.Routes) plan {
 }
 
 // markerCounts asks each node whether the client's database holds the marker,
-// the owner records and the stamp, if the pool has them.
+// the owner records, the stamp and the journal, if the pool has them.
 func markerCounts(routes *router.Routes) []part {
 	if routes.Marker == "" {
 		return nil
 	}
-	return toEveryNode(routes, resp.Request(append([]string{"EXISTS", router.RivalKey}, routes.LastingKeys()...)...))
+	return toEveryNode(routes, resp.Request(append([]string{"EXISTS", router.RivalKey, router.JournalKey}, routes.LastingKeys()...)...))
 }
 
 func planSize(r request, routes *router.Routes) plan {
@@ -143,58 +143,4 @@ func planRandomKey(r request, routes *router.Routes, d resp.Dialect) plan {
 		}
 		return d.AppendNull(nil)
 	}}
-}
-
-// flushScript flushes and puts KEYS back in one step, so that an older marker can
-// never replace a newer one, and so that the stamp shows the flush to be later than
-// any other copy of the data. Its arguments are the database of KEYS, the client's,
-// and the flush command.
-const flushScript = `
-redis.call('SELECT', ARGV[1])
-local values = {}
-for i, key in ipairs(KEYS) do
-	values[i] = redis.call('GET', key)
-end
-redis.call('SELECT', ARGV[2])
-local reply = redis.call(unpack(ARGV, 3))
-redis.call('SELECT', ARGV[1])
-for i, key in ipairs(KEYS) do
-	if values[i] then
-		redis.call('SET', key, values[i])
-	end
-end
-return reply`
-
-// validFlush checks the options of FLUSHDB, FLUSHALL or SCRIPT FLUSH.
-func validFlush(options [][]byte) bool {
-	return len(options) == 0 || len(options) == 1 && (resp.Is(options[0], "sync") || resp.Is(options[0], "async"))
-}
-
-func planFlush(r request, routes *router.Routes, database int) plan {
-	if !validFlush(r.args[1:]) {
-		return settled(failure(errSyntax))
-	}
-	frame := r.frame
-	if routes.Marker != "" {
-		kept := routes.LastingKeys()
-		words := slices.Concat([]string{"EVAL", flushScript, strconv.Itoa(len(kept))}, kept,
-			[]string{strconv.Itoa(routes.Pool.Database), strconv.Itoa(database)})
-		for _, arg := range r.args {
-			words = append(words, string(arg))
-		}
-		frame = resp.Request(words...)
-	}
-	return plan{toEveryNode(routes, frame), unanimous}
-}
-
-// sendFlush sends the parts of a flush, and then the client's own command to
-// any node that cannot run scripts. The leader restores its keys there.
-func (s *session) sendFlush(permit wire.Permit, r request, parts []part) []wire.Result {
-	results := s.send(permit, parts)
-	for i, result := range results {
-		if permit.Routes().Marker != "" && resp.IsError(result.Reply) {
-			results[i] = s.send(permit, []part{{parts[i].place, r.frame}})[0]
-		}
-	}
-	return results
 }

@@ -69,7 +69,7 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	case command.EveryNode:
 		return s.planEverywhere(r, routes), nil
 	}
-	keys, err := r.appendPlaces(nil, routes.Pool)
+	keys, err := r.appendPlaces(nil, routes)
 	if err != nil {
 		return plan{}, err
 	}
@@ -96,9 +96,6 @@ func (s *session) planEverywhere(r request, routes *router.Routes) plan {
 	case "randomkey":
 		return planRandomKey(r, routes, s.dialect())
 	case "flushdb", "flushall":
-		if flushesListed(r, routes) {
-			return planFlushListed(r, routes)
-		}
 		return planFlush(r, routes, int(s.mode.Database))
 	case "info":
 		return s.planInfo(r, routes)
@@ -126,16 +123,16 @@ func unanimous(results []wire.Result) []byte {
 func (s *session) runPlanned(r request, c *wire.Command) {
 	r = r.clone()
 	task := func(ctx context.Context) []byte {
-		return s.permitted(ctx, s.accessOf(r), func(permit wire.Permit) ([]byte, bool) {
+		return s.carryOut(ctx, &job{queue: []request{r}}, s.accessOf(r), func(permit wire.Permit) ([]byte, bool) {
 			p, err := s.plan(r, permit.Routes())
 			switch {
 			case err != nil:
 				return failure(err), false
 			case r.spec.Route == command.AnyNode:
 				return p.merge([]wire.Result{s.askAny(permit, r.frame)}), false
-			case flushesListed(r, permit.Routes()):
-				return p.merge(s.sendFlushListed(permit, r, p.parts)), false
-			case r.spec.Name == "flushdb" || r.spec.Name == "flushall":
+			case runsScript(r.spec) && len(p.parts) == 1:
+				return p.merge(permit.Send(wire.Request{Node: p.parts[0].node, Mode: s.mode, Frame: p.parts[0].frame, Shape: wire.Fenced})), false
+			case isFlush(r.spec):
 				return p.merge(s.sendFlush(permit, r, p.parts)), false
 			case r.spec.Name == "script|kill" || r.spec.Name == "function|kill":
 				return p.merge(s.sendAside(ctx, permit.Routes(), p.parts)), false
@@ -147,8 +144,18 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 	}
 	if listsManyKeys(r) {
 		task = s.inListingTurn(task)
+	} else if s.tracker != nil && touchesKeys(r.spec) {
+		task = s.tracker.ahead(task)
+		s.trackReads(r)
 	}
 	run(c, task)
+}
+
+// Reroute has a task decide, under the routes of its time, how to run the last request.
+func (s *session) Reroute(c *wire.Command) {
+	r := s.codec.last
+	*c = wire.Command{TaskArgs: len(r.args)}
+	s.runPlanned(r, c)
 }
 
 // send sends parts over the shared links of the client's mode.

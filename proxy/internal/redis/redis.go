@@ -2,11 +2,12 @@
 // request in full before any of it is forwarded, and never lets a command that
 // blocks or changes a connection's state onto a shared link.
 //
-// A request takes one of four paths, chosen by its row in the command table:
+// A request takes one of five paths, chosen by its row in the command table:
 //
 //	forward   the client's own bytes, on the worker       session.go, split.go
 //	answer    the proxy's reply, on the worker            local.go, client.go
 //	plan      requests to several nodes, then a merge     plan.go, transaction.go
+//	cross     steps on several nodes, under locks          crossing.go
 //	private   a connection of the client's own            blocking.go, watch.go, mesh.go
 //
 // The way in is Protocol.
@@ -93,6 +94,7 @@ type poolState struct {
 	clients  directory
 	scripts  scriptCache
 	tracking hub
+	litter   litterBin
 
 	allowance allowance
 	undecided atomic.Int64 // bytes that wait in the subscribers' sieves

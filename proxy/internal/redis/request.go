@@ -8,7 +8,6 @@ import (
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/redis/internal/keyevent"
 	"ringproxy/proxy/internal/redis/internal/resp"
-	"ringproxy/ring"
 	"ringproxy/router"
 )
 
@@ -58,7 +57,7 @@ func (r *request) resolve() error {
 // that runs the request: its keys, and a stand-in for each pattern of keys. A
 // request without any, such as a script that declares none, is placed like the
 // empty key.
-func (r request) appendPlaces(keys [][]byte, pool *router.Pool) ([][]byte, error) {
+func (r request) appendPlaces(keys [][]byte, routes *router.Routes) ([][]byte, error) {
 	if r.spec.Name == "publish" {
 		// Subscribers take a notification only from the node of its key.
 		if event, ok := keyevent.Parse(r.args[1], r.args[2]); ok {
@@ -67,10 +66,11 @@ func (r request) appendPlaces(keys [][]byte, pool *router.Pool) ([][]byte, error
 	}
 	keys = r.spec.AppendKeys(keys, r.args)
 	for _, prefix := range r.spec.Prefixes(r.args) {
-		if !decidesNode(pool, string(prefix)) {
+		if decidesNode(routes.Pool, string(prefix)) {
+			keys = append(keys, prefix)
+		} else if routes.Spread() || clustered(routes) {
 			return keys, errLoosePattern
 		}
-		keys = append(keys, prefix)
 	}
 	if len(keys) == 0 {
 		keys = append(keys, []byte{})
@@ -87,10 +87,7 @@ func decidesNode(pool *router.Pool, prefix string) bool {
 	if slices.ContainsFunc(pool.Together, func(p string) bool { return strings.HasPrefix(prefix, p) }) {
 		return true
 	}
-	tag := pool.HashTag
-	if pool.Distribution == ring.Slots {
-		tag = "{}"
-	}
+	tag := pool.Tag()
 	if len(tag) != 2 {
 		return false
 	}
@@ -103,4 +100,9 @@ func decidesNode(pool *router.Pool, prefix string) bool {
 func ownerOf(routes *router.Routes, keys [][]byte) (node int, shared bool) {
 	first := placeOf(routes, keys[0])
 	return first.node, !slices.ContainsFunc(keys[1:], func(key []byte) bool { return placeOf(routes, key) != first })
+}
+
+func onOneNode(routes *router.Routes, keys [][]byte) bool {
+	_, shared := ownerOf(routes, keys)
+	return shared
 }

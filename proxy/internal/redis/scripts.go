@@ -60,7 +60,9 @@ func (s *session) evaluate(r request, c *wire.Command) {
 		s.fail(c, err)
 		return
 	}
-	s.forward(r, c)
+	if s.forward(r, c); c.Action != wire.Forward {
+		return
+	}
 	addr := routes.Pool.Nodes[routes.Owner(c.Keys[0])].Addr
 	known, present := cache.find(r, addr)
 	if known == nil {

@@ -83,7 +83,11 @@ func (s *session) dispatch(r request, c *wire.Command) {
 		c.Close = true // a web page is making a browser talk to us
 		return
 	}
+	if s.watch != nil {
+		s.passWatch(r)
+	}
 	err := r.resolve()
+	s.codec.last = r
 	if err == nil {
 		err = s.allowed(r.spec)
 	}
@@ -149,11 +153,18 @@ func (s *session) route(r request, c *wire.Command) {
 func (s *session) forward(r request, c *wire.Command) {
 	k := s.codec
 	var err error
-	if k.keys, err = r.appendPlaces(k.keys[:0], k.env.Routes.Pool); err != nil {
+	routes := k.env.Routes
+	k.keys, err = r.appendPlaces(k.keys[:0], routes)
+	_, elsewhere := r.spec.Destination(r.args)
+	switch {
+	case routes.Atomic() && (err != nil || len(k.keys) > 1 && !onOneNode(routes, k.keys)):
+		s.runPlanned(k.last, c)
+	case err != nil:
 		s.fail(c, err)
-	} else if _, ok := r.spec.Destination(r.args); ok {
+	case elsewhere:
 		s.runPlanned(r, c)
-	} else {
+	default:
+		c.Tentative = routes.Pool.AtomicCrossNode && (len(k.keys) > 1 || runsScript(r.spec)) || r.spec.Prefixes(r.args) != nil
 		c.Action, c.Frame, c.Keys, c.Channel = wire.Forward, r.frame, k.keys, r.spec.Name == "publish"
 		s.describe(c, r.spec)
 		if r.spec.Cursor {

@@ -133,11 +133,14 @@ func (s *session) queueable(r request) (err error) {
 			return errNotInTransaction
 		}
 	case command.Keyed, command.Split, command.Script, command.Blocking:
-		if k.keys, err = r.appendPlaces(k.keys[:0], k.env.Routes.Pool); err != nil {
-			return err
-		} else if slices.ContainsFunc(k.keys, router.Reserved) {
+		routes := k.env.Routes
+		switch k.keys, err = r.appendPlaces(k.keys[:0], routes); {
+		case slices.ContainsFunc(k.keys, router.Reserved):
 			return wire.ErrReserved
-		} else if _, shared := ownerOf(k.env.Routes, k.keys); !shared && r.spec.Route != command.Split {
+		case routes.Atomic():
+		case err != nil:
+			return err
+		case r.spec.Route != command.Split && !onOneNode(routes, k.keys):
 			return errCrossSlot
 		}
 	}
@@ -150,6 +153,9 @@ func (s *session) exec(c *wire.Command) {
 		s.fail(c, replyError("ERR EXEC without MULTI"))
 		return
 	}
+	if watched != nil && watched.sentries == nil && !watched.broken {
+		watched = nil // no WATCH has succeeded
+	}
 	if tx.doomed {
 		s.endTransaction()
 		s.fail(c, errDoomed)
@@ -158,7 +164,7 @@ func (s *session) exec(c *wire.Command) {
 	if watched == nil && !tx.large() && tx.onOneKey() && s.codec.env.Routes.Pool.MayUse(int(s.mode.Database)) {
 		s.endTransaction()
 		s.forwardTransaction(tx, c)
-		s.trackReads(tx)
+		s.trackReads(tx.queue...)
 		return
 	}
 	task := func(ctx context.Context) []byte {
@@ -167,14 +173,14 @@ func (s *session) exec(c *wire.Command) {
 	}
 	if s.tracker != nil {
 		task = s.tracker.ahead(task)
-		s.trackReads(tx)
+		s.trackReads(tx.queue...)
 		s.tracker.asked = false
 	}
 	run(c, task)
 }
 
-func (s *session) trackReads(tx *transaction) {
-	for _, r := range tx.queue {
+func (s *session) trackReads(requests ...request) {
+	for _, r := range requests {
 		if s.tracker.follows(r.spec) {
 			s.tracker.remember(r.spec.AppendKeys(nil, r.args))
 		}
@@ -218,6 +224,7 @@ type share struct {
 	place
 	frames   [][]byte // of its commands, until frame has joined them
 	commands int
+	writes   bool
 	replies  [][]byte // not yet handed out
 	err      error
 }
@@ -257,9 +264,9 @@ type batch struct {
 
 // planBatch fails if there is no room for what the nodes are to be sent. That can be
 // far more than was queued, as when each EVALSHA brings its script.
-func (s *session) planBatch(tx *transaction, routes *router.Routes) (*batch, error) {
-	b, size := &batch{plans: make([]plan, 0, len(tx.queue)), byPlace: map[place]*share{}}, 0
-	for _, r := range tx.queue {
+func (s *session) planBatch(queue []request, routes *router.Routes) (*batch, error) {
+	b, size := &batch{plans: make([]plan, 0, len(queue)), byPlace: map[place]*share{}}, 0
+	for _, r := range queue {
 		p, err := s.plan(r, routes)
 		if err != nil {
 			return nil, err
@@ -267,10 +274,10 @@ func (s *session) planBatch(tx *transaction, routes *router.Routes) (*batch, err
 		b.plans = append(b.plans, p)
 		for i, part := range p.parts {
 			sh := b.shareOf(part.place)
-			sh.frames, sh.commands = append(sh.frames, part.frame), sh.commands+1
+			sh.frames, sh.commands, sh.writes = append(sh.frames, part.frame), sh.commands+1, sh.writes || r.spec.Write
 			p.parts[i].frame, size = nil, size+len(part.frame)
 		}
-		if size > tx.size && !s.resize(size) {
+		if s.tx != nil && size > s.tx.size && !s.resize(size) {
 			return nil, errNoRoom
 		}
 	}
@@ -291,7 +298,12 @@ func (b *batch) reply() []byte {
 	if len(b.shares) > 0 && !slices.ContainsFunc(b.shares, func(sh *share) bool { return sh.err == nil }) {
 		return failure(b.shares[0].err)
 	}
-	pieces := append(make([][]byte, 0, 1+len(b.plans)), redcon.AppendArray(nil, len(b.plans)))
+	return slices.Concat(slices.Insert(b.replies(), 0, redcon.AppendArray(nil, len(b.plans)))...)
+}
+
+// replies returns the reply to each command, once.
+func (b *batch) replies() [][]byte {
+	pieces := make([][]byte, 0, 1+len(b.plans))
 	for _, p := range b.plans {
 		results := make([]wire.Result, len(p.parts))
 		for i, part := range p.parts {
@@ -299,16 +311,14 @@ func (b *batch) reply() []byte {
 		}
 		pieces = append(pieces, p.merge(results))
 	}
-	return slices.Concat(pieces...)
+	return pieces
 }
 
 // commit holds a transaction that writes twice at most: as its queue and the nodes'
 // frames, and then as those frames and the links' copies.
 func (s *session) commit(ctx context.Context, tx *transaction, watched *watch) []byte {
 	a := s.accessOf(tx.queue...)
-	if watched != nil {
-		a.Keys = append(a.Keys, watched.keys...)
-	}
+	a.Keys = append(a.Keys, watched.allKeys()...)
 	if tx.large() {
 		for i, key := range a.Keys {
 			a.Keys[i] = bytes.Clone(key) // or it would keep its whole request
@@ -318,14 +328,15 @@ func (s *session) commit(ctx context.Context, tx *transaction, watched *watch) [
 	if slices.ContainsFunc(tx.queue, func(r request) bool { return runsScript(r.spec) }) {
 		shape |= wire.Fenced
 	}
-	return s.permitted(ctx, a, func(permit wire.Permit) ([]byte, bool) {
+	j := &job{queue: tx.queue, multi: true, watched: watched}
+	return s.carryOut(ctx, j, a, func(permit wire.Permit) ([]byte, bool) {
 		routes := permit.Routes()
 		if watched != nil && !watched.holds(routes) {
 			return s.dialect().AppendNullArray(nil), false
 		}
-		b, err := s.planBatch(tx, routes)
+		b, err := s.planBatch(tx.queue, routes)
 		if a.Write {
-			tx.queue = nil // only reads are tried again
+			tx.queue, j.queue = nil, nil // only reads are tried again
 		}
 		switch {
 		case err != nil:

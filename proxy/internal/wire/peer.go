@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"ringproxy/internal/txn"
 	"ringproxy/router"
 )
 
@@ -24,8 +25,17 @@ type Peer interface {
 	// when they come, and that change of topology waits for one call of release.
 	Follow() (superseded <-chan struct{}, release func())
 	// Admit waits, up to the pool's timeout, until the access is allowed: the
-	// proxy has a lease and none of the keys is held.
+	// proxy has a lease and none of the keys is held or locked.
 	Admit(ctx context.Context, a Access) (Permit, error)
+	// Lock asks the leader for keys, on behalf of a permit that is Locking.
+	Lock(scope txn.Scope) (txn.Lock, error)
+	// Crossed counts a request that took locks, by the prefixes of its keys.
+	Crossed(keys [][]byte)
+	// Pool returns the client's pool.
+	Pool() Pool
+	// Ahead returns how many bytes the client has sent behind the running Task's command.
+	// It may block, so Session.Next must not call it.
+	Ahead() int
 	// Dial opens a connection of the caller's own to one of the pool's
 	// servers, with the handshake done. It fails fast if that is down.
 	Dial(ctx context.Context, addr string, mode ConnMode) (PrivateConn, error)
@@ -52,6 +62,21 @@ type Peer interface {
 	Hangup()
 }
 
+// Pool is a handle for work that has no client. It is safe for concurrent use.
+type Pool interface {
+	Admitter
+	// Shared and Limits are as in Env.
+	Shared() *Shared
+	Limits() router.Limits
+	// Locked returns a number that changes each time that the whole pool is locked.
+	Locked() uint64
+}
+
+// Admitter is a Peer or a Pool.
+type Admitter interface {
+	Admit(ctx context.Context, a Access) (Permit, error)
+}
+
 // PrivateConn is a connection that a session has to itself. One goroutine may Send
 // while another Awaits, and any may Close.
 type PrivateConn interface {
@@ -75,8 +100,21 @@ type Access struct {
 	Elsewhere []int
 	Write     bool
 	// All covers every key of the pool. With Write it restarts a move.
-	All bool
+	All  bool
+	Role Role
 }
+
+// Role says how an access stands to the locks on keys.
+type Role uint8
+
+const (
+	// Visiting waits for locks, and they wait for it.
+	Visiting Role = iota
+	// Locking takes its own locks. Only what it gives to Permit.Wrote is noted.
+	Locking
+	// Finishing is Locking for a request that has been committed. It waits for no hold.
+	Finishing
+)
 
 // Permit lets a task use the nodes of one set of routes. A change of topology
 // waits for it, so it must be released soon after Superseded is closed.
@@ -84,6 +122,12 @@ type Permit interface {
 	Routes() *router.Routes
 	// Superseded is closed when the pool has newer routes.
 	Superseded() <-chan struct{}
+	// Wanted is closed when a lock waits for the permit, which must then be released soon.
+	Wanted() <-chan struct{}
+	// Down returns why a node is known to be down, or nil.
+	Down(node int) error
+	// Wrote adds to what Release notes as written.
+	Wrote(a Access)
 	// Send sends requests over the shared links, in order, and waits for all
 	// of their outcomes, which the caller owns.
 	Send(requests ...Request) []Result

@@ -122,6 +122,12 @@ type Session interface {
 	Close()
 }
 
+// Rerouter is a Session that has Tentative commands.
+type Rerouter interface {
+	// Reroute makes a Run of the command that Next has just described.
+	Reroute(c *Command)
+}
+
 // Plain describes a request that names one key, is forwarded as it came, and whose one
 // reply is passed back as it comes. Most requests are plain.
 type Plain struct {
@@ -166,6 +172,9 @@ type Command struct {
 	Task Task
 	// TaskArgs is how many arguments the task holds.
 	TaskArgs int
+	// Tentative marks a Forward that is right only under the present routes. If it cannot
+	// go at once, the session is asked as a Rerouter.
+	Tentative bool
 	// Close ends the connection after this command's reply.
 	Close bool
 	Ticket
@@ -212,6 +221,8 @@ type Slice struct {
 type Result struct {
 	Reply []byte
 	Err   error
+	// Unsent says that a task's request has failed without reaching its node.
+	Unsent bool
 	// Server is the address that replied to a part of a Split command.
 	Server string
 }

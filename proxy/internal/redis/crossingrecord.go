@@ -1,0 +1,103 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"ringproxy/internal/txn"
+	"ringproxy/proxy/internal/redis/internal/command"
+	"ringproxy/proxy/internal/redis/internal/journal"
+	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
+)
+
+// A job that writes more than once is recorded on the nodes, so that the leader can finish
+// it. Later releases read these types, so never rename a field.
+
+// recordedJob is txn.Record.Request.
+type recordedJob struct {
+	Database uint16
+	Dialect  uint8
+	// Frames has one for each request of the job. It is empty for one that changes nothing.
+	Frames [][]byte
+}
+
+// recordedPlace is txn.Record.Note.
+type recordedPlace struct {
+	// At is the request to go on with. If that is a script which has begun, Script is its note.
+	At     int
+	Begun  bool
+	Script []byte
+}
+
+func (x *crossing) record() []byte {
+	r := recordedJob{x.s.mode.Database, x.s.mode.Dialect, make([][]byte, len(x.queue))}
+	for i, request := range x.queue {
+		if x.writes[i] {
+			r.Frames[i] = x.s.state.scripts.selfContained(request)
+		}
+	}
+	data, _ := msgpack.Marshal(r) // plain data always encodes
+	return data
+}
+
+// note returns the place at a request, within which script is unless that is nil.
+func (x *crossing) note(at int, script *[]byte) []byte {
+	if !x.txn.Opened() {
+		return nil
+	}
+	place := recordedPlace{At: at, Begun: script != nil}
+	if script != nil {
+		place.Script = *script
+	}
+	data, _ := msgpack.Marshal(place) // plain data always encodes
+	return data
+}
+
+// OpenJournals returns a way to the journals on a pool's nodes, and what resumes the
+// requests that are recorded there by the same way.
+func OpenJournals(ctx context.Context, pool wire.Pool) (txn.Store, txn.Resumer, error) {
+	permit, err := pool.Admit(ctx, journal.Finishing)
+	if err != nil {
+		return nil, nil, err
+	}
+	store := journal.Open(pool, permit)
+	return store, func(t *txn.Txn, r txn.Record) {
+		state := pool.Shared().Get(newPoolState).(*poolState)
+		state.allowance.follow(pool.Limits())
+		if err := resume(&session{state: state}, store, t, r); err != nil {
+			_ = t.Fail(err) // which End returns
+		}
+	}, nil
+}
+
+func resume(s *session, store *journal.Store, t *txn.Txn, r txn.Record) error {
+	var recorded recordedJob
+	var place recordedPlace
+	if err := errors.Join(msgpack.Unmarshal(r.Request, &recorded), msgpack.Unmarshal(r.Note, &place)); err != nil {
+		return fmt.Errorf("its record cannot be read: %w", err)
+	}
+	s.mode = wire.ConnMode{Database: recorded.Database, Dialect: recorded.Dialect}
+	j := &job{multi: true}
+	for _, frame := range recorded.Frames {
+		if len(frame) == 0 {
+			frame = pingRequest
+		}
+		args := resp.Arguments(nil, frame)
+		request := request{command.Lookup(args[0]), args, frame}
+		if err := request.resolve(); err != nil {
+			return err
+		}
+		j.queue = append(j.queue, request)
+	}
+	x := &crossing{s: s, store: store, txn: t, job: j, outline: s.outline(j, store.Routes()), at: place.At}
+	var from *resumption
+	if place.Begun {
+		from = &resumption{place.Script, r.Kept}
+	}
+	_, err := x.runFrom(from)
+	return err
+}

@@ -1,0 +1,58 @@
+package redis
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strconv"
+	"strings"
+
+	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
+	"ringproxy/router"
+)
+
+// A proxy names its connections, so that one which stands alone can tell whether others
+// use its servers. They would know nothing of its locks.
+
+const connectionPrefix = "ringproxy-"
+
+// processName tells this process's connections from those of any other.
+var processName = strings.ToLower(rand.Text()[:10])
+
+func connectionName(pool *router.Pool, process string) string {
+	return connectionPrefix + strconv.Itoa(pool.Database) + "-" + process
+}
+
+// liveliestIdle is the most seconds for which a running proxy leaves its links silent, with
+// room to spare. The connections of a host that has crashed stay listed for minutes.
+const liveliestIdle = 5
+
+// FindRival returns the address of another process that serves the pool's database on one
+// of the nodes, or "". It sees none on a server that denies CLIENT LIST.
+func FindRival(ctx context.Context, pool wire.Pool, nodes []string) string {
+	permit, err := pool.Admit(ctx, wire.Access{Role: wire.Finishing})
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = permit.Release(false) }() // the answers hold under any topology
+	config := permit.Routes().Pool
+	var requests []wire.Request
+	for i, node := range config.Nodes {
+		if slices.Contains(nodes, node.Name) {
+			requests = append(requests, wire.Request{
+				Node: i, Mode: wire.ConnMode{Database: uint16(config.Database)}, Frame: resp.Request("CLIENT", "LIST", "TYPE", "normal"),
+			})
+		}
+	}
+	for _, result := range permit.Send(requests...) {
+		for line := range strings.Lines(string(resp.Text(result.Reply))) {
+			name := fieldOf(line, "name")
+			idle, _ := strconv.Atoi(fieldOf(line, "idle"))
+			if strings.HasPrefix(name, connectionName(config, "")) && name != connectionName(config, processName) && idle <= liveliestIdle {
+				return fieldOf(line, "addr")
+			}
+		}
+	}
+	return ""
+}
