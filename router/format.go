@@ -9,8 +9,8 @@ type Format int
 
 const (
 	// FormatStamps brought stamps, owner records, Settings.PromoteAny,
-	// Settings.Databases, Settings.TimeoutUnstated, Settings.AtomicCrossNode, Pool.LockRound,
-	// Node.Drained, and the near cache and fill guard of a Redis Cluster. A topology from before it has no Format.
+	// Settings.Databases, Settings.TimeoutUnstated, Settings.AtomicCrossNode, Settings.SplitChosen,
+	// Pool.LockRound, Node.Drained, and the near cache and fill guard of a Redis Cluster. A topology from before it has no Format.
 	FormatStamps Format = 2
 	// NewestFormat is the newest that this release knows.
 	NewestFormat = FormatStamps
@@ -38,6 +38,8 @@ func (s *Settings) NewestSetting() (setting string, needs Format) {
 		return "databases", FormatStamps
 	case s.AtomicCrossNode:
 		return "cross_node_multi: atomic", FormatStamps
+	case s.SplitChosen:
+		return "split_chosen", FormatStamps
 	case s.TimeoutUnstated:
 		return "timeout_unstated", FormatStamps
 	}

@@ -70,6 +70,8 @@ type Pool struct {
 	// ReplicationUnstated marks a Redis pool whose file does not mention
 	// `replication`, so that a running pool keeps its own. It is never stored.
 	ReplicationUnstated bool `json:"-"`
+	// CrossNodeUnstated is the same for `cross_node_multi`.
+	CrossNodeUnstated bool `json:"-"`
 
 	// Epoch rises with every change of who may serve a key.
 	Epoch uint64 `json:"epoch"`
@@ -116,7 +118,7 @@ type Node struct {
 }
 
 // Settings are a pool's options. The zero value of each switch is its default,
-// except that a new Redis pool has SyncReplication.
+// except that a new Redis pool has SyncReplication, and for Pool.CrossNode.
 type Settings struct {
 	// Timeout bounds a request's wait for a node; 0 means no bound.
 	Timeout time.Duration `json:"timeout"`
@@ -142,6 +144,7 @@ type Settings struct {
 	ReadFromReplicas     bool `json:"read_from_replicas,omitempty"`      // read_from: replicas
 	RefuseCrossNodeMulti bool `json:"refuse_cross_node_multi,omitempty"` // cross_node_multi: refuse
 	AtomicCrossNode      bool `json:"atomic_cross_node,omitempty"`       // cross_node_multi: atomic
+	SplitChosen          bool `json:"split_chosen,omitempty"`            // cross_node_multi: split, rather than split-inherited
 	HashLongKeys         bool `json:"hash_long_keys,omitempty"`          // long_keys: hash
 
 	// NearCacheMemory and NearCacheEviction are the size in bytes and the policy

@@ -81,7 +81,7 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (api.G
 			if err != nil {
 				return err
 			}
-			config.InheritReplication(change.Topology, running)
+			config.InheritUnstated(change.Topology, running)
 			config.KeepOldTimeout(change.Topology, running)
 		}
 		if f.dryRun {

@@ -17,6 +17,7 @@ func NewPool(name string, protocol router.Protocol, listen string, nodes ...rout
 	p.UseDefaultTimeout()
 	fillDefaults(&p.Placement)
 	defaultReplication(&p)
+	defaultCrossNode(&p)
 	return p
 }
 
@@ -95,10 +96,11 @@ func Masked(t router.Topology) router.Topology {
 }
 
 // Inherit completes a topology that is to replace a running one with what a
-// file may leave out: the passwords that Export masked, the slot table and
-// the replication. It refuses a setting that the running cluster cannot store.
+// file may leave out: the passwords that Export masked, the slot table, the
+// replication and cross_node_multi. It refuses a setting that the running cluster cannot store.
 func Inherit(next *router.Topology, running router.Topology) error {
-	InheritReplication(next, running)
+	keepUnknownCrossNode(next, &running)
+	InheritUnstated(next, running)
 	KeepOldTimeout(next, running)
 	for i := range next.Pools {
 		p := &next.Pools[i]
@@ -125,16 +127,17 @@ func CheckFormat(next, running router.Topology) error {
 	return nil
 }
 
-// InheritReplication gives each pool whose file does not mention `replication`
-// that of the running pool. JSON does not show which pools those are, so call it
+// InheritUnstated gives each pool whose file does not mention `replication` or
+// `cross_node_multi` that of the running pool. JSON does not show which pools those are, so call it
 // before sending a file's topology to a proxy.
-func InheritReplication(next *router.Topology, running router.Topology) {
+func InheritUnstated(next *router.Topology, running router.Topology) {
 	for i := range next.Pools {
 		p := &next.Pools[i]
 		if old := running.Pool(p.Name); p.ReplicationUnstated && old != nil && old.Protocol == p.Protocol {
 			p.SyncReplication = old.SyncReplication
 		}
 		p.ReplicationUnstated = false
+		inheritCrossNode(p, &running)
 	}
 }
 
@@ -142,7 +145,7 @@ func InheritReplication(next *router.Topology, running router.Topology) {
 // the earlier release, for as long as a proxy of the running cluster may be of that
 // release. Call it before sending a file's topology to a proxy.
 func KeepOldTimeout(next *router.Topology, running router.Topology) {
-	if running.Cluster == "" || running.Format >= router.FormatStamps {
+	if !mayHaveOlderProxies(&running) {
 		return
 	}
 	for i := range next.Pools {
@@ -150,6 +153,10 @@ func KeepOldTimeout(next *router.Topology, running router.Topology) {
 			p.Timeout, p.TimeoutUnstated = router.DefaultTimeout, false
 		}
 	}
+}
+
+func mayHaveOlderProxies(running *router.Topology) bool {
+	return running.Cluster != "" && running.Format < router.FormatStamps
 }
 
 func unmask(password *string, running string) (ok bool) {

@@ -42,6 +42,7 @@ func (in *inspector) pool(at path, p *router.Pool) {
 	if !slices.ContainsFunc(in.findings[before:], func(f finding) bool { return !f.warning }) {
 		in.compiles(at, &p.Placement)
 	}
+	in.crossNode(at.key("cross_node_multi"), p)
 	in.failures(at, p)
 	in.credentials(at, p)
 }
@@ -55,7 +56,7 @@ func (in *inspector) memcached(at path, p *router.Pool) {
 	}
 	for key, set := range map[string]bool{
 		"database": p.Database != 0, "databases": len(p.Databases) > 0, "replication": p.SyncReplication, "promote": p.PromoteAny,
-		"read_from": p.ReadFromReplicas, "cross_node_multi": p.RefuseCrossNodeMulti,
+		"read_from": p.ReadFromReplicas, "cross_node_multi": p.CrossNode() != router.CrossNodeSplit,
 	} {
 		if set {
 			in.fail(at.key(key), "%s is for Redis pools; remove it", key)

@@ -55,7 +55,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, got.Placement, router.Placement{
 		Nodes: []router.Node{node}, Distribution: ring.VirtualNodes, Hash: "xxhash", HashTag: "{}", VNodes: 2048,
 	})
-	equal(t, got.Settings, router.Settings{Timeout: 6 * time.Second, TimeoutUnstated: true, SyncReplication: true})
+	equal(t, got.Settings, router.Settings{Timeout: 6 * time.Second, TimeoutUnstated: true, SyncReplication: true, AtomicCrossNode: true})
 	equal(t, got, config.NewPool("cache", router.Redis, "127.0.0.1:6380", node))
 	equal(t, parse(t, strings.Replace(minimal, "redis", "memcached", 1)).Pools[0].HashTag, "")
 	equal(t, parse(t, minimal+"    distribution: ketama").Pools[0].Hash, "fnv1a_64")
@@ -123,7 +123,7 @@ func TestExportWritesTheFileBack(t *testing.T) {
 
 func TestLiteralPasswordsAreMaskedAndInherited(t *testing.T) {
 	running := parse(t, minimal+"    password: hunter2\n    backend_password: hunter3")
-	config.InheritReplication(&running, router.Topology{})
+	config.InheritUnstated(&running, router.Topology{})
 	file, err := config.Export(running)
 	if err != nil || strings.Contains(string(file), "hunter") {
 		t.Fatalf("error %v, file:\n%s", err, file)
@@ -233,8 +233,8 @@ func FuzzParse(f *testing.F) {
 			t.Fatal(err)
 		}
 		again := parse(t, string(file))
-		config.InheritReplication(&again, router.Topology{})
-		config.InheritReplication(&topology, router.Topology{})
+		config.InheritUnstated(&again, router.Topology{})
+		config.InheritUnstated(&topology, router.Topology{})
 		equal(t, again, config.Masked(topology))
 	})
 }

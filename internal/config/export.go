@@ -25,7 +25,7 @@ func Export(t router.Topology) ([]byte, error) {
 	}
 	pools := newMapping(0)
 	for _, p := range t.Pools {
-		pools.set(p.Name, exportPool(p))
+		pools.set(p.Name, exportPool(p, exportedCrossNode(&p, &t)))
 	}
 	top.set("pools", pools.Node)
 
@@ -38,7 +38,7 @@ func Export(t router.Topology) ([]byte, error) {
 	return file.Bytes(), nil
 }
 
-func exportPool(p router.Pool) *yaml.Node {
+func exportPool(p router.Pool, crossNode router.CrossNode) *yaml.Node {
 	fillDefaults(&p.Placement)
 	defaults := NewPool("", p.Protocol, "")
 	defaults.Placement = WithDistribution(defaults.Placement, p.Distribution, "")
@@ -50,6 +50,10 @@ func exportPool(p router.Pool) *yaml.Node {
 		// State it either way, since applying a file without it changes nothing.
 		defaults.SyncReplication = !p.SyncReplication
 	}
+	var usualCrossNode router.CrossNode // none, so that it too is stated either way
+	if p.Protocol == router.Memcached {
+		usualCrossNode = crossNode
+	}
 
 	slots := map[string][]string{}
 	for _, r := range p.Slots {
@@ -57,7 +61,7 @@ func exportPool(p router.Pool) *yaml.Node {
 	}
 	pool := newMapping(0).changed(listenerFields(&p), listenerFields(&router.Pool{}))
 	pool.set("nodes", list(0, p.Nodes, func(n router.Node) *yaml.Node { return exportNode(n, slots[n.Name]) }))
-	pool.changed(settingFields(&p), settingFields(&defaults))
+	pool.changed(settingFields(&p, &crossNode), settingFields(&defaults, &usualCrossNode))
 	if len(p.Databases) > 0 {
 		pool.set("databases", list(yaml.FlowStyle, p.Databases, leaf))
 	}

@@ -94,6 +94,8 @@ func readNutcrackerPool(v value) router.Pool {
 	if redis {
 		p.Protocol, p.BackendPassword = router.Redis, p.Password
 		defaultReplication(&p)
+		p.SetCrossNode(router.CrossNodeSplit)
+		p.CrossNodeUnstated = true
 	}
 	switch auth := found["redis_auth"]; {
 	case p.Password == "":

@@ -55,7 +55,7 @@ a:
 	}
 	equal(t, topology.Pools[0].Settings, router.Settings{
 		Timeout: 400 * time.Millisecond, Database: 2, Rehash: true, FailureLimit: 2, RetryTimeout: 2 * time.Second,
-		Password: "0123", BackendPassword: "0123", SyncReplication: true,
+		Password: "0123", BackendPassword: "0123", SyncReplication: true, SplitChosen: true,
 	})
 	equal(t, topology.Pools[0].HashTag, "")
 	var named []string

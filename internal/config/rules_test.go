@@ -26,13 +26,14 @@ func TestRulesAreReadAndExported(t *testing.T) {
 		{Prefix: "p:", FillGuard: 2 * time.Second, NearCache: 100 * time.Millisecond, TTLJitter: 0.07},
 		{Prefix: "p:jobs:"}, {Prefix: "p:stock:"},
 	})
-	equal(t, pool.Settings, router.Settings{Timeout: 6 * time.Second, TimeoutUnstated: true, SyncReplication: true, NearCacheMemory: 1 << 20, NearCacheEviction: "clock", RecentKeys: 5000})
+	equal(t, pool.Settings, router.Settings{Timeout: 6 * time.Second, TimeoutUnstated: true, SyncReplication: true, AtomicCrossNode: true, NearCacheMemory: 1 << 20, NearCacheEviction: "clock", RecentKeys: 5000})
 
 	for _, want := range []router.Topology{topology, parse(t, minimal+`    rules: [{prefix: "", ttl_jitter: 0.5%}]`)} {
 		exported, err := config.Export(want)
 		if err != nil {
 			t.Fatal(err)
 		}
+		want.Pools[0].CrossNodeUnstated = false // an export states it
 		equal(t, parse(t, string(exported)), want)
 	}
 }

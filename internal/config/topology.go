@@ -33,7 +33,7 @@ func listenerFields(p *router.Pool) []field {
 	}
 }
 
-func settingFields(p *router.Pool) []field {
+func settingFields(p *router.Pool, crossNode *router.CrossNode) []field {
 	return []field{
 		choice("distribution", &p.Distribution, distributions...),
 		number("vnodes", &p.VNodes, 1),
@@ -48,7 +48,7 @@ func settingFields(p *router.Pool) []field {
 		toggle("replication", &p.SyncReplication, "async", "sync"),
 		toggle("promote", &p.PromoteAny, "current", "any"),
 		toggle("read_from", &p.ReadFromReplicas, "primary", "replicas"),
-		toggle("cross_node_multi", &p.RefuseCrossNodeMulti, "split", "refuse"),
+		crossNodeField(crossNode),
 		toggle("long_keys", &p.HashLongKeys, "refuse", "hash"),
 		size("near_cache_memory", &p.NearCacheMemory),
 		choice("near_cache_eviction", &p.NearCacheEviction, store.Policies()...),
@@ -88,7 +88,8 @@ func readPool(v value) router.Pool {
 	p := router.Pool{Name: v.name}
 	p.Distribution = ring.VirtualNodes
 	v.name = "pool " + quote(p.Name)
-	found := v.read(slices.Concat(listenerFields(&p), settingFields(&p), []field{
+	var crossNode router.CrossNode
+	found := v.read(slices.Concat(listenerFields(&p), settingFields(&p, &crossNode), []field{
 		nested("nodes", func(v value) {
 			for _, item := range v.items() {
 				readNode(item, &p.Placement)
@@ -111,6 +112,11 @@ func readPool(v value) router.Pool {
 	}
 	if _, set := found["replication"]; !set {
 		defaultReplication(&p)
+	}
+	if crossNode == "" {
+		defaultCrossNode(&p)
+	} else {
+		p.SetCrossNode(crossNode)
 	}
 	fillDefaults(&p.Placement)
 	slices.SortFunc(p.Slots, func(a, b ring.SlotRange) int { return a.First - b.First })

@@ -24,6 +24,7 @@ type DevPool struct {
 // on any free ports if firstPort is 0.
 func StartDevPool(protocol router.Protocol, listen string, firstPort int) (*DevPool, error) {
 	p := &DevPool{Pool: config.NewPool(string(protocol), protocol, listen)}
+	p.SetCrossNode(router.CrossNodeSplit) // the embedded nodes have no EVAL, which atomic needs
 	for i, name := range []string{"a", "b", "c", ""} {
 		n, err := startNode(protocol, firstPort+min(firstPort, i))
 		if err != nil {

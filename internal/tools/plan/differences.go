@@ -45,7 +45,7 @@ var poolSettings = []setting[router.Pool]{
 	{"replication", func(p *router.Pool) any { return either(p.SyncReplication, "sync", "async") }},
 	{"promote", func(p *router.Pool) any { return either(p.PromoteAny, "any", "current") }},
 	{"read_from", func(p *router.Pool) any { return either(p.ReadFromReplicas, "replicas", "primary") }},
-	{"cross_node_multi", func(p *router.Pool) any { return either(p.RefuseCrossNodeMulti, "refuse", "split") }},
+	{"cross_node_multi", func(p *router.Pool) any { return p.CrossNode() }},
 	{"long_keys", func(p *router.Pool) any { return either(p.HashLongKeys, "hash", "refuse") }},
 	{"rules", func(p *router.Pool) any { return ruleTexts(p.Rules) }},
 	{"near_cache_memory", func(p *router.Pool) any { return p.NearCacheLimit() }},

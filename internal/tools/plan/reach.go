@@ -60,7 +60,7 @@ func busy(pool string) error {
 
 // fresh returns a pool without any state of a cluster.
 func fresh(pool router.Pool) router.Pool {
-	pool.Epoch, pool.Move, pool.LastMove = 0, nil, nil
+	pool.Epoch, pool.LockRound, pool.Move, pool.LastMove = 0, 0, nil, nil
 	for i, n := range pool.Nodes {
 		pool.Nodes[i] = router.Node{Name: n.Name, Addr: n.Addr, Weight: n.Weight, Drained: n.Drained, Replicas: n.Replicas}
 	}
