@@ -2,23 +2,19 @@ package router
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
 
 	"ringproxy/ring"
 )
 
-// Family returns what decides the key's node: its `together` prefix, its hash tag, or
-// else the key itself. grouped is false in the last case.
+// Family returns what decides the key's node: the Anchor of its `together` prefix, its hash
+// tag, or else the key itself. grouped is false in the last case. Nobody may change name.
 func (p *Placement) Family(key []byte) (name []byte, grouped bool) {
-	longest := -1
-	for _, prefix := range p.Together {
-		if len(prefix) > longest && hasPrefix(key, prefix) {
-			longest = len(prefix)
-		}
-	}
-	if longest >= 0 {
-		return key[:longest], true
+	if prefix, found := p.TogetherRule(key); found {
+		anchor := p.Anchor(prefix)
+		return unsafe.Slice(unsafe.StringData(anchor), len(anchor)), true // a copy would cost each request an allocation
 	}
 	name = ring.Tag(key, p.Tag())
 	return name, len(name) < len(key)

@@ -10,7 +10,8 @@ type Format int
 const (
 	// FormatStamps brought stamps, owner records, Settings.PromoteAny,
 	// Settings.Databases, Settings.TimeoutUnstated, Settings.AtomicCrossNode, Settings.SplitChosen,
-	// Pool.LockRound, Node.Drained, and the near cache and fill guard of a Redis Cluster. A topology from before it has no Format.
+	// Pool.LockRound, Placement.TogetherWith, Node.Drained, and the near cache and fill guard of a
+	// Redis Cluster. A topology from before it has no Format.
 	FormatStamps Format = 2
 	// NewestFormat is the newest that this release knows.
 	NewestFormat = FormatStamps
@@ -21,6 +22,9 @@ const (
 func (p *Pool) NewestSetting() (setting string, needs Format) {
 	if p.anyDrained() || p.Move != nil && p.Move.To.anyDrained() {
 		return "weight: 0", FormatStamps
+	}
+	if len(p.TogetherWith) > 0 || p.Move != nil && len(p.Move.To.TogetherWith) > 0 {
+		return "together_with", FormatStamps
 	}
 	if p.Protocol == RedisCluster && slices.ContainsFunc(p.Rules, func(r Rule) bool { return r.NearCache > 0 || r.FillGuard > 0 }) {
 		return "near_cache or fill_guard with redis-cluster", FormatStamps

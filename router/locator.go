@@ -39,7 +39,7 @@ func NewLocator(p Placement) (*Locator, error) {
 		}
 	}
 	for _, prefix := range p.Together {
-		l.together = append(l.together, group{prefix, l.hashed([]byte(prefix))})
+		l.together = append(l.together, group{prefix, l.hashed([]byte(p.Anchor(prefix)))})
 	}
 	slices.SortFunc(l.together, func(a, b group) int { return len(b.prefix) - len(a.prefix) })
 	return l, nil
@@ -78,6 +78,6 @@ func hasPrefix(key []byte, prefix string) bool {
 // samePlaces reports whether two placements compile to the same Locator.
 func samePlaces(a, b *Placement) bool {
 	return a.Distribution == b.Distribution && a.Hash == b.Hash && a.HashTag == b.HashTag &&
-		a.VNodes == b.VNodes && slices.Equal(a.Slots, b.Slots) && slices.Equal(a.Together, b.Together) &&
+		a.VNodes == b.VNodes && slices.Equal(a.Slots, b.Slots) && a.SameTogether(b) &&
 		slices.EqualFunc(a.Nodes, b.Nodes, func(x, y Node) bool { return x.Name == y.Name && x.EffectiveWeight() == y.EffectiveWeight() })
 }

@@ -15,7 +15,10 @@ const standInVNodes = 160
 // disturbs only the keys that stand in on that node, or come to.
 func (r *Routes) chooseStandIns() (err error) {
 	pool := r.Pool
-	others := Placement{Distribution: ring.VirtualNodes, VNodes: standInVNodes, HashTag: pool.Tag(), Together: pool.Together}
+	others := Placement{
+		Distribution: ring.VirtualNodes, VNodes: standInVNodes,
+		HashTag: pool.Tag(), Together: pool.Together, TogetherWith: pool.TogetherWith,
+	}
 	for i, n := range pool.Nodes {
 		if !n.Ejected && !n.Drained {
 			r.live = append(r.live, i)

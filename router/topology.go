@@ -95,6 +95,8 @@ type Placement struct {
 	// Together lists key prefixes whose keys all go where the prefix itself
 	// would. The longest match wins.
 	Together []string `json:"together,omitempty"`
+	// TogetherWith gives some of those prefixes the place of another, which has no entry itself.
+	TogetherWith map[string]string `json:"together_with,omitempty"`
 }
 
 // Node is a share of a pool's keys and the server that has them. Placement
@@ -269,6 +271,7 @@ func (p Pool) Clone() Pool {
 // Clone returns a copy that shares no memory with p.
 func (p Placement) Clone() Placement {
 	p.Nodes, p.Slots, p.Together = slices.Clone(p.Nodes), slices.Clone(p.Slots), slices.Clone(p.Together)
+	p.TogetherWith = maps.Clone(p.TogetherWith)
 	for i := range p.Nodes {
 		n := &p.Nodes[i]
 		n.Replicas, n.InSync = slices.Clone(n.Replicas), slices.Clone(n.InSync)

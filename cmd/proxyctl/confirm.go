@@ -27,7 +27,7 @@ func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes boo
 	}
 	var counted api.Plan
 	// Nothing is erased for a move that would then be refused.
-	if err == nil && (change.ErasesStrays() || len(p.Erases) > 0 || change.Cold && !yes) {
+	if err == nil && (change.ErasesStrays() || len(p.Erases) > 0 || !yes && (change.Cold || change.Op == api.Together && p.Destructive)) {
 		counted, err = client.Estimate(cmd.Context(), *change)
 	}
 	if err == nil {
@@ -49,6 +49,9 @@ func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes boo
 	lines := slices.Concat(p.Notes, p.Changes, erasures(p, *change))
 	if change.Cold {
 		lines = append(lines, coldLosses(counted.Estimates)...)
+	}
+	if change.Op == api.Together {
+		lines = append(lines, gatherings(counted.Estimates)...)
 	}
 	change.IfVersion = p.Version
 	if err := agree(cmd, strings.Join(lines, "\n")); err != nil || !change.Cold {
@@ -98,6 +101,17 @@ func coldLosses(estimates []api.Estimate) (lines []string) {
 		}
 	}
 	return append(lines, "nothing is copied, so any key written from now on that changes server is lost too")
+}
+
+// gatherings say how many keys a together rule takes from their nodes, and what speaks against it.
+func gatherings(estimates []api.Estimate) (lines []string) {
+	for _, e := range estimates {
+		lines = append(lines, fmt.Sprintf("pool %s: %s would change node, of %s", e.Pool, keys(e.Moving), keys(e.Keys)))
+		for _, warning := range e.Warnings {
+			lines = append(lines, fmt.Sprintf("pool %s: warning: %s", e.Pool, warning))
+		}
+	}
+	return lines
 }
 
 // strayFates say what each action does to the strays that were shown.

@@ -43,7 +43,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		a.validateCommand(), a.locateCommand(), a.remapCommand(), a.statusCommand(), a.topCommand(), a.exportCommand(),
 		a.addNodeCommand(), a.removeNodeCommand(), a.replaceNodeCommand(), a.setWeightCommand(), a.setDistributionCommand(),
-		a.applyCommand(), a.abortCommand(), a.failoverCommand(), a.discardCommand(), a.removeProxyCommand(),
+		a.togetherCommand(), a.apartCommand(), a.applyCommand(), a.abortCommand(), a.failoverCommand(), a.discardCommand(), a.removeProxyCommand(),
 		a.straysCommand(), a.purgeCommand(), a.warmCommand(), a.recentCommand(), a.analyzeCommand(), a.keyCommand(), a.evictionsCommand(),
 	)
 	return root

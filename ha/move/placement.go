@@ -90,7 +90,7 @@ func roles(from, to *router.Placement) (givers, receivers []string) {
 
 func sameRules(a, b *router.Placement) bool {
 	return a.Distribution == b.Distribution && a.Hash == b.Hash && a.HashTag == b.HashTag && a.VNodes == b.VNodes &&
-		slices.Equal(a.Slots, b.Slots) && slices.Equal(a.Together, b.Together)
+		slices.Equal(a.Slots, b.Slots) && a.SameTogether(b)
 }
 
 func addrs(p *router.Placement) []string {

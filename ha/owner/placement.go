@@ -21,6 +21,9 @@ func digest(pool *router.Pool) string {
 	distribution := cmp.Or(p.Distribution, ring.VirtualNodes)
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q %q %q %q\n", distribution, cmp.Or(p.Hash, ring.DefaultHash(distribution)), p.HashTag, slices.Sorted(slices.Values(p.Together)))
+	if len(p.TogetherWith) > 0 {
+		fmt.Fprintf(sum, "%q\n", p.TogetherWith) // fmt sorts a map
+	}
 	for _, n := range p.Nodes {
 		fmt.Fprintf(sum, "%q %d %q\n", n.Name, cmp.Or(n.Weight, 1), slices.Sorted(slices.Values(servers(&n))))
 	}

@@ -127,6 +127,9 @@ func (s *Server) estimate(ctx context.Context, leader ha.Leader, c api.Change) (
 			estimate.Uncounted = estimate.Uncounted || server.Unreachable
 			estimate.Servers = append(estimate.Servers, api.ServerEstimate(server))
 		}
+		if c.Op == api.Together {
+			estimate.Warnings = append(estimate.Warnings, lopsided(estimate)...)
+		}
 		result.Estimates, result.StrayKeys = append(result.Estimates, estimate), append(result.StrayKeys, counted.Strays...)
 	}
 	result.Destructive = result.Destructive || len(result.StrayKeys) > 0

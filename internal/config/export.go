@@ -67,7 +67,7 @@ func exportPool(p router.Pool, crossNode router.CrossNode) *yaml.Node {
 	}
 	pool.setTLS("tls", p.TLS)
 	pool.setTLS("backend_tls", p.BackendTLS)
-	if rules := joinRules(p.Together, p.Rules); len(rules) > 0 {
+	if rules := joinRules(&p.Placement, p.Rules); len(rules) > 0 {
 		pool.set("rules", list(0, rules, exportRule))
 	}
 	return pool.Node

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -27,6 +28,7 @@ const (
 type fileRule struct {
 	router.Rule
 	together bool
+	with     string // together_with, which implies together
 }
 
 // ruleFields are those beside prefix and together.
@@ -51,23 +53,29 @@ func formatPercent(share float64) any { return fmt.Sprintf("%.6g%%", 100*share) 
 
 func shields(r router.Rule) bool { return r != router.Rule{Prefix: r.Prefix} }
 
-// readRules returns the prefixes whose keys stay together, and the rules that
+// readRules gives p the prefixes whose keys stay together, and returns the rules that
 // shield keys or exempt them from a shorter prefix's shielding.
-func readRules(v value) (together []string, rules []router.Rule) {
+func readRules(v value, p *router.Placement) (rules []router.Rule) {
 	items := v.items()
 	if len(items) > maxRules {
 		v.fail("there are %d rules; the limit is %d", len(items), maxRules)
-		return nil, nil
+		return nil
 	}
 	before := len(v.reader.errors)
 	all := make([]fileRule, len(items))
 	for i, item := range items {
 		r, before := &all[i], len(v.reader.errors)
-		_, named := item.read(append(ruleFields(&r.Rule), text("prefix", &r.Prefix), boolean("together", &r.together))...)["prefix"]
+		found := item.read(append(ruleFields(&r.Rule), text("prefix", &r.Prefix), boolean("together", &r.together), text("together_with", &r.with))...)
+		_, named := found["prefix"]
+		_, stated := found["together"]
+		_, follows := found["together_with"]
+		r.together = r.together || follows && !stated
 		switch err := checkRule(r.Rule); {
 		case len(v.reader.errors) > before:
 		case !named || r.together && r.Prefix == "":
 			item.fail(`a rule needs a prefix, such as "jobs:"`)
+		case follows && (r.with == "" || !r.together):
+			item.fail(`together_with needs the prefix of another rule, and cannot go with "together: false"`)
 		case slices.ContainsFunc(all[:i], func(other fileRule) bool { return other.Prefix == r.Prefix }):
 			item.fail("two rules have the prefix %s; make them one", quote(r.Prefix))
 		case err != nil:
@@ -77,7 +85,7 @@ func readRules(v value) (together []string, rules []router.Rule) {
 		}
 	}
 	if len(v.reader.errors) > before {
-		return nil, nil
+		return nil
 	}
 	for i, r := range all {
 		matters := slices.ContainsFunc(all, func(other fileRule) bool {
@@ -86,23 +94,29 @@ func readRules(v value) (together []string, rules []router.Rule) {
 		if matters {
 			rules = append(rules, r.Rule)
 		}
+		if r.with != "" {
+			if p.TogetherWith == nil {
+				p.TogetherWith = map[string]string{}
+			}
+			p.TogetherWith[r.Prefix] = r.with
+		}
 		if r.together {
-			together = append(together, r.Prefix)
+			p.Together = append(p.Together, r.Prefix)
 		} else if !matters {
 			items[i].fail("the rule for %s does nothing; add fill_guard, near_cache, ttl_jitter or together, or remove it", quote(r.Prefix))
 		}
 	}
-	return together, rules
+	return rules
 }
 
 // joinRules undoes readRules, and keeps the order of both lists.
-func joinRules(together []string, rules []router.Rule) (joined []fileRule) {
-	waiting := together
+func joinRules(p *router.Placement, rules []router.Rule) (joined []fileRule) {
+	waiting := p.Together
 	placeOnly := func() {
 		for ; len(waiting) > 0; waiting = waiting[1:] {
 			has := func(r router.Rule) bool { return r.Prefix == waiting[0] }
 			if i := slices.IndexFunc(rules, has); i < 0 {
-				joined = append(joined, fileRule{router.Rule{Prefix: waiting[0]}, true})
+				joined = append(joined, fileRule{router.Rule{Prefix: waiting[0]}, true, p.TogetherWith[waiting[0]]})
 			} else if !slices.ContainsFunc(joined, func(r fileRule) bool { return has(r.Rule) }) {
 				return
 			}
@@ -110,7 +124,7 @@ func joinRules(together []string, rules []router.Rule) (joined []fileRule) {
 	}
 	for _, r := range rules {
 		placeOnly()
-		joined = append(joined, fileRule{r, slices.Contains(together, r.Prefix)})
+		joined = append(joined, fileRule{r, slices.Contains(p.Together, r.Prefix), p.TogetherWith[r.Prefix]})
 	}
 	placeOnly()
 	return joined
@@ -118,7 +132,9 @@ func joinRules(together []string, rules []router.Rule) (joined []fileRule) {
 
 func exportRule(r fileRule) *yaml.Node {
 	rule := newMapping(yaml.FlowStyle).set("prefix", leaf(r.Prefix)).changed(ruleFields(&r.Rule), ruleFields(&router.Rule{}))
-	if r.together {
+	if r.with != "" {
+		rule.set("together_with", leaf(r.with))
+	} else if r.together {
 		rule.set("together", leaf(true))
 	}
 	return rule.Node
@@ -137,17 +153,28 @@ func checkRule(r router.Rule) error {
 	return nil
 }
 
-// rules checks a topology that did not come through readRules.
+// rules checks what readRules leaves out, and the rest too for a topology that did not come through it.
 func (in *inspector) rules(at path, p *router.Pool) {
-	if n := max(len(p.Together), len(p.Rules)); n > maxRules {
+	if n := max(len(p.Together), len(p.TogetherWith), len(p.Rules)); n > maxRules {
 		in.fail(at, "there are %d rules; the limit is %d", n, maxRules)
 		return
+	}
+	if n := len(joinRules(&p.Placement, p.Rules)); n > maxRules { // as many as an export would have
+		in.fail(at, "there are %d rules; the limit is %d", n, maxRules)
 	}
 	for i, prefix := range p.Together {
 		if prefix == "" {
 			in.fail(at, `a rule needs a prefix, such as "jobs:"`)
 		} else if slices.Contains(p.Together[:i], prefix) {
 			in.fail(at, "two rules have the prefix %s; make them one", quote(prefix))
+		}
+	}
+	for _, prefix := range slices.Sorted(maps.Keys(p.TogetherWith)) {
+		anchor := p.TogetherWith[prefix]
+		if _, follows := p.TogetherWith[anchor]; follows || !slices.Contains(p.Together, anchor) {
+			in.fail(at, `the rule for %s has together_with %s; name the prefix of another rule, which has "together: true"`, quote(prefix), quote(anchor))
+		} else if !slices.Contains(p.Together, prefix) {
+			in.fail(at, "together_with has the prefix %s, which together lacks; list it in both", quote(prefix))
 		}
 	}
 	for i, r := range p.Rules {

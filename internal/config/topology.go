@@ -96,7 +96,7 @@ func readPool(v value) router.Pool {
 			}
 		}),
 		nested("databases", func(v value) { p.Databases = readDatabases(v) }),
-		nested("rules", func(v value) { p.Together, p.Rules = readRules(v) }),
+		nested("rules", func(v value) { p.Rules = readRules(v, &p.Placement) }),
 		nested("tls", func(v value) { p.TLS = readTLS(v) }),
 		nested("backend_tls", func(v value) { p.BackendTLS = readTLS(v) }),
 	})...)

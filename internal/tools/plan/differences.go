@@ -62,7 +62,7 @@ var methodSettings = []setting[router.Placement]{
 	{"distribution", func(p *router.Placement) any { return p.Distribution }},
 	{"hash", func(p *router.Placement) any { return p.Hash }},
 	{"hash_tag", func(p *router.Placement) any { return p.HashTag }},
-	{"together", func(p *router.Placement) any { return slices.Sorted(slices.Values(p.Together)) }},
+	{"together", func(p *router.Placement) any { return togetherTexts(p) }},
 }
 
 // ruleTexts is sorted, since the order of rules means nothing.

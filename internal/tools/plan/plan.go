@@ -89,12 +89,19 @@ func (p *Plan) wanted(t router.Topology, c api.Goal) (router.Topology, error) {
 		return want, err
 	}
 	edit, known := edits[c.Op]
-	if !known {
-		return t, fmt.Errorf("unknown op %q; use add-node, remove-node, replace-node, set-weight, set-distribution or apply", c.Op)
+	regroups := c.Op == api.Together || c.Op == api.Apart
+	if !known && !regroups {
+		return t, fmt.Errorf("unknown op %q; use add-node, remove-node, replace-node, set-weight, set-distribution, together, apart or apply", c.Op)
 	}
 	pool, err := Pool(&t, c.Pool)
 	if err != nil {
 		return t, err
+	}
+	if regroups {
+		if err := p.regroup(pool, c); err != nil {
+			return t, fmt.Errorf("pool %q: %w", pool.Name, err)
+		}
+		return t, config.CheckFormat(t, t)
 	}
 	if err := pool.OwnsNodes(); err != nil {
 		return t, err

@@ -41,6 +41,9 @@ func (c cursor) pack() uint64 {
 // its keys differently.
 func layoutOf(pool *router.Pool) uint64 {
 	text := fmt.Appendf(nil, "%q %q %q %d %v %q", pool.Distribution, pool.Hash, pool.HashTag, pool.VNodes, pool.Slots, pool.Together)
+	if len(pool.TogetherWith) > 0 { // without it, a cursor is also valid on a proxy of the previous release
+		text = fmt.Appendf(text, " %q", pool.TogetherWith)
+	}
 	for _, n := range router.Undrained(pool.Nodes) {
 		text = fmt.Appendf(text, " %q %q %d %t", n.Name, n.Addr, n.Weight, n.Ejected)
 	}
