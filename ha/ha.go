@@ -6,6 +6,7 @@ package ha
 import (
 	"context"
 	"errors"
+	"net"
 	"time"
 
 	"ringproxy/router"
@@ -64,6 +65,21 @@ type Leader interface {
 	// Call runs a Handler on one participant, which may be this proxy. It fails
 	// if that process is gone. request and response travel as JSON.
 	Call(ctx context.Context, participant, method string, request, response any) error
+}
+
+// Chair is a Leader that can also keep a stream of its own to each proxy.
+type Chair interface {
+	Leader
+	// Alone reports that the proxy has no peers, and can have none.
+	Alone() bool
+	// Term is higher for each later leader.
+	Term() uint64
+	// Confirm returns nil only if this proxy still led at some time after the call began.
+	Confirm(ctx context.Context) error
+	// Members returns the id of each proxy of the cluster, whether or not it is in touch.
+	Members() []string
+	// Dial opens a stream to another of them.
+	Dial(ctx context.Context, member string) (net.Conn, error)
 }
 
 // Handler answers Leader.Call on every proxy. decode reads the request.

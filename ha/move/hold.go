@@ -20,6 +20,9 @@ const (
 	mostStalls    = 8
 	// mostHolds that had to be released fail the move.
 	mostHolds = 6
+
+	transactionWaitLimit     = 5 * time.Second
+	coldTransactionWaitLimit = 200 * time.Millisecond
 )
 
 // errHoldAgain means that Hold did not lead to Switch, and that all is in order.
@@ -104,6 +107,9 @@ func (a *attempt) awaitLinks(ctx context.Context) (*router.Pool, error) {
 
 // hold stops all use of the moving keys, copies the last of them and switches.
 func (a *attempt) hold(ctx context.Context) error {
+	if err := a.awaitTransactions(ctx); err != nil { // so that the pause need not wait for a recovery
+		return err
+	}
 	a.progress.enter(Hold, a.world.now())
 	a.progress.pause(a.world.now())
 	held, err := a.setHold(ctx, true)
@@ -118,6 +124,9 @@ func (a *attempt) hold(ctx context.Context) error {
 		if !a.options.Cold && !slices.Contains(acknowledged, name) {
 			return proxyTrouble(name, "stopped answering") // and may have writes in flight
 		}
+	}
+	if err := a.awaitTransactions(ctx); err != nil {
+		return err
 	}
 	pauseAt(ctx, Hold)
 
@@ -137,6 +146,25 @@ func (a *attempt) hold(ctx context.Context) error {
 		return a.release(ctx)
 	}
 	return err
+}
+
+// awaitTransactions waits for the requests that span nodes and have begun. Each goes on
+// with the owners that it began with. A cold move, which is how a node that is gone for
+// good is removed, waits only briefly, and gives up that node's share.
+func (a *attempt) awaitTransactions(ctx context.Context) error {
+	if a.quiet == nil {
+		return nil
+	}
+	limit := transactionWaitLimit
+	if a.options.Cold {
+		limit = coldTransactionWaitLimit
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if err := a.quiet(ctx, a.pool); err != nil && !a.options.Cold {
+		return interruption{err}
+	}
+	return nil
 }
 
 func (a *attempt) setHold(ctx context.Context, hold bool) (*router.Pool, error) {

@@ -40,6 +40,7 @@ type Mover struct {
 	// These are defaultLinkWaitLimit and defaultQuickKeys, but in tests.
 	linkWaitLimit time.Duration
 	quickKeys     int64
+	quiet         Quiet
 
 	mu   sync.Mutex
 	term *term // nil unless leading
@@ -51,6 +52,7 @@ type term struct {
 	leader        ha.Leader
 	log           *slog.Logger
 	linkWaitLimit time.Duration
+	quiet         Quiet
 
 	changing sync.Mutex // Start and Abort take turns
 	mu       sync.Mutex
@@ -74,6 +76,13 @@ func New(proxy ha.Proxy, log *slog.Logger) *Mover {
 	return &Mover{proxy: proxy, log: log, linkWaitLimit: defaultLinkWaitLimit, quickKeys: defaultQuickKeys}
 }
 
+// Quiet returns once each request that spans the pool's nodes, and has begun, is whole or dropped.
+type Quiet func(ctx context.Context, pool string) error
+
+// AwaitTransactions keeps keys from changing node in the middle of such a request. It
+// must be called before Lead.
+func (m *Mover) AwaitTransactions(quiet Quiet) { m.quiet = quiet }
+
 // Handlers returns what every proxy must answer to ha.Leader.Call, by method.
 func (m *Mover) Handlers() map[string]ha.Handler {
 	return map[string]ha.Handler{notesMethod: func(_ context.Context, decode func(any) error) (any, error) {
@@ -88,7 +97,7 @@ func (m *Mover) Handlers() map[string]ha.Handler {
 // Lead takes over the moves that an earlier leader left unfinished, and accepts
 // new ones. It returns when ctx has ended and the moves have stopped.
 func (m *Mover) Lead(ctx context.Context, leader ha.Leader) {
-	t := &term{ctx: ctx, leader: boundedLeader{leader}, log: m.log, linkWaitLimit: m.linkWaitLimit, runs: map[string]*run{}}
+	t := &term{ctx: ctx, leader: boundedLeader{leader}, log: m.log, linkWaitLimit: m.linkWaitLimit, quiet: m.quiet, runs: map[string]*run{}}
 	for _, pool := range leader.Topology().Pools {
 		if pool.LastMove.Running() {
 			t.launch(&pool, true)
@@ -233,7 +242,7 @@ func (t *term) launch(pool *router.Pool, inherited bool) {
 	t.mu.Unlock()
 	p := &procedure{
 		leader: t.leader, world: realWorld{r.progress, t.linkWaitLimit, &t.turns}, progress: r.progress,
-		log: t.log.With("pool", pool.Name), pool: pool.Name, number: r.number,
+		log: t.log.With("pool", pool.Name), pool: pool.Name, number: r.number, quiet: t.quiet,
 	}
 	go func() {
 		defer close(r.done)

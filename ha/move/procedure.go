@@ -52,6 +52,7 @@ type procedure struct {
 	log      *slog.Logger
 	pool     string
 	number   uint64
+	quiet    Quiet // nil if no request can span nodes
 
 	// unsure holds the keys with a write that may land at any time. It outlives
 	// an attempt, as such a write can.

@@ -22,6 +22,7 @@ import (
 
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/failover"
+	"ringproxy/ha/lock"
 	"ringproxy/ha/move"
 	"ringproxy/ha/owner"
 	"ringproxy/ha/vip"
@@ -39,6 +40,7 @@ const (
 	// spareProcs keep Raft and the admin API running while every worker is busy.
 	spareProcs = 2
 
+	yieldTimeout      = time.Second
 	handOverTimeout   = 3 * time.Second
 	drainTimeout      = 10 * time.Second
 	lastAnswerTimeout = time.Second
@@ -81,6 +83,7 @@ type Daemon struct {
 	proxy    *proxy.Proxy
 	cluster  *cluster.Cluster
 	failover *failover.Service
+	locks    *lock.Service
 	owners   *owner.Service
 	recent   *recent.Keeper
 	vip      *vip.Keeper
@@ -158,7 +161,12 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		return err
 	}
 	d.owners = owner.New(d.cluster, owner.Config{DataDir: members.DataDir, TakeOver: d.config.TakeOver, Logger: d.log})
+	d.locks = lock.New(d.cluster, d.proxy, d.log)
+	d.proxy.UseLocker(d.locks)
+	d.cluster.HandleStream(d.locks.Serve)
+	d.cluster.OnChair(d.locks.Lead)
 	mover := move.New(d.proxy, d.log)
+	mover.AwaitTransactions(d.locks.Quiet)
 	for method, handler := range mover.Handlers() {
 		d.cluster.Handle(method, handler)
 	}
@@ -256,13 +264,24 @@ func (d *Daemon) stop() error {
 	d.serving.Store(false)
 	delay := time.After(d.config.ShutdownDelay)
 	d.vip.HandOver()
+	d.handOver()
+	<-delay
+	return d.close()
+}
+
+// handOver lets the requests that hold locks end first, so that the next leader need
+// interrupt none.
+func (d *Daemon) handOver() {
+	if d.config.Cluster.Peer != "" {
+		ctx, cancel := context.WithTimeout(context.Background(), yieldTimeout)
+		defer cancel()
+		defer d.locks.Yield(ctx)()
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
 	defer cancel()
 	if err := d.cluster.HandOver(ctx); err != nil {
 		d.log.Warn("cannot hand over the leadership; the others will elect a leader", "error", err)
 	}
-	<-delay
-	return d.close()
 }
 
 // close ends the parts that exist. The cluster outlasts the request path,
@@ -274,6 +293,9 @@ func (d *Daemon) close() (err error) {
 		if err := d.proxy.Shutdown(ctx); err != nil {
 			d.log.Warn("closed clients that were still waiting", "after", drainTimeout, "error", err)
 		}
+	}
+	if d.locks != nil {
+		d.locks.Close()
 	}
 	if d.vip != nil {
 		d.vip.Close()

@@ -104,5 +104,8 @@ func (d *Daemon) problems() (problems []api.Problem) {
 	for _, c := range d.owners.Conflicts() {
 		problems = append(problems, api.Problem{Kind: api.SecondOwner, Problem: c.Problem, Remedy: c.Remedy})
 	}
+	for _, t := range d.locks.Troubles() {
+		problems = append(problems, api.Problem{Kind: api.Transactions, Problem: fmt.Sprintf("Pool %s: %s.", t.Pool, t.Problem), Remedy: t.Remedy})
+	}
 	return problems
 }

@@ -14,7 +14,7 @@ const (
 	// FenceField holds a number that rises with each leader's fence, a space, and a text
 	// that no other fence has.
 	FenceField = "fence"
-	// membersField lists the nodes that served keys when a leader last set the fence.
+	// membersField has the roll of the last fence that a leader set.
 	membersField = "members"
 )
 
@@ -28,6 +28,12 @@ const (
 )
 
 var parts = []string{intentPart, requestPart, pendingPart, markPart, keptPart}
+
+// roll lists the nodes that served keys when the fence of that number was set.
+type roll struct {
+	Number  uint64
+	Members []string
+}
 
 // intent says that an open request may use the node.
 type intent struct {
@@ -70,7 +76,7 @@ type entry struct {
 // Journal is a node's journal, as it was read.
 type Journal struct {
 	Fence   string
-	members []string
+	roll    roll
 	entries map[string]*entry
 }
 
@@ -91,7 +97,7 @@ func (j *Journal) add(f Field) error {
 		j.Fence = string(f.Value)
 		return nil
 	case membersField:
-		return msgpack.Unmarshal(f.Value, &j.members)
+		return msgpack.Unmarshal(f.Value, &j.roll)
 	}
 	id, _, _ := strings.Cut(f.Name, "/")
 	if j.entries[id] == nil {
@@ -132,7 +138,18 @@ func Head(node string) Op {
 func Raise(node, seen, fence string, members []string) Op {
 	op := Op{Kind: Change, Node: node, Fence: seen, Set: []Field{{FenceField, []byte(fence)}}}
 	if members != nil {
-		op.Set = append(op.Set, Field{membersField, encode(members)})
+		op.Set = append(op.Set, Field{membersField, encode(roll{FenceNumber(fence), members})})
+	}
+	return op
+}
+
+// Wipe returns the operation that deletes the entries among a journal's fields.
+func Wipe(node, fence string, fields []Field) Op {
+	op := Op{Kind: Change, Node: node, Fence: fence}
+	for _, f := range fields {
+		if f.Name != FenceField && f.Name != membersField {
+			op.Fields = append(op.Fields, f.Name)
+		}
 	}
 	return op
 }

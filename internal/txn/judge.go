@@ -41,16 +41,13 @@ type Case struct {
 
 // Judge returns a Case for each attempt in the journals, in the order of their IDs.
 // serving names the pool's nodes, and journals has those that could be read behind a
-// fence that none of the attempts has.
-func Judge(serving []string, journals map[string]Journal) []Case {
-	newcomers, byID := findNewcomers(journals), map[string]*Case{}
+// fence that none of the attempts has. renewed has those that had lost their journals.
+func Judge(serving []string, journals map[string]Journal, renewed map[string]bool) []Case {
+	byID := map[string]*Case{}
 	for _, node := range slices.Sorted(maps.Keys(journals)) {
 		for id, e := range journals[node].entries {
 			if byID[id] == nil {
 				byID[id] = &Case{ID: id, entries: map[string]*entry{}}
-			}
-			if newcomers[node] {
-				e = new(entry) // so that it is only removed
 			}
 			byID[id].add(node, e)
 		}
@@ -59,9 +56,7 @@ func Judge(serving []string, journals map[string]Journal) []Case {
 		_, read := journals[node]
 		return !read && slices.Contains(serving, node)
 	}
-	lost := func(node string) bool {
-		return !slices.Contains(serving, node) || newcomers[node] || !missing(node) && journals[node].Fence == ""
-	}
+	lost := func(node string) bool { return !slices.Contains(serving, node) || renewed[node] }
 	cases := make([]Case, 0, len(byID))
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
 		byID[id].decide(missing, lost)
@@ -70,21 +65,24 @@ func Judge(serving []string, journals map[string]Journal) []Case {
 	return cases
 }
 
-// findNewcomers returns the nodes that the latest fence left out, as when they were
-// ejected. The pool has gone on without whatever they have recorded.
-func findNewcomers(journals map[string]Journal) map[string]bool {
-	var latest Journal
-	for _, node := range slices.Sorted(maps.Keys(journals)) {
-		if j := journals[node]; j.members != nil && FenceNumber(j.Fence) > FenceNumber(latest.Fence) {
-			latest = j
+// Newcomers returns the nodes that the latest fence left out, as when they were ejected.
+// The pool has gone on without whatever they have recorded, so that must be wiped.
+func Newcomers(heads map[string]Journal) map[string]bool {
+	var latest roll
+	for _, node := range slices.Sorted(maps.Keys(heads)) {
+		if r := heads[node].roll; r.Number > latest.Number {
+			latest = r
 		}
 	}
 	newcomers := map[string]bool{}
-	for node := range journals {
-		newcomers[node] = latest.members != nil && !slices.Contains(latest.members, node)
+	for node := range heads {
+		newcomers[node] = latest.Members != nil && !slices.Contains(latest.Members, node)
 	}
 	return newcomers
 }
+
+// Dismiss is for an attempt that is known to have ended well, whatever has been read of it.
+func (c *Case) Dismiss() { c.Verdict, c.Scope, c.Missing, c.Broken = Forget, Scope{}, nil, nil }
 
 func (c *Case) add(node string, e *entry) {
 	c.entries[node] = e

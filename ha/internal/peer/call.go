@@ -37,7 +37,7 @@ func (n *Node) CallAfresh(ctx context.Context, to Target, method string, in, out
 
 func (n *Node) call(ctx context.Context, c *conn, to Target, method string, in, out any) (err error) {
 	if c == nil {
-		if c, err = n.dial(ctx, to, false); err != nil {
+		if c, err = n.dial(ctx, to, greeting{}); err != nil {
 			return fmt.Errorf("%w at %s: %w", ErrUnreachable, to.Addr, err)
 		}
 	}

@@ -27,6 +27,8 @@ type greeting struct {
 	Member  string `json:"member,omitempty"`
 	// Raft hands the rest of the connection to Raft.
 	Raft bool `json:"raft,omitempty"`
+	// Leader hands it to the handler of the leader's stream. It came with VersionStamps.
+	Leader bool `json:"leader,omitempty"`
 }
 
 // welcome answers a greeting.
@@ -35,7 +37,7 @@ type welcome struct {
 	Refusal string `json:"refusal,omitempty"`
 }
 
-func (g *greeting) stranger() bool { return g.Cluster == "" && g.Member == "" && !g.Raft }
+func (g *greeting) stranger() bool { return g.Cluster == "" && g.Member == "" && !g.Raft && !g.Leader }
 
 func (g *greeting) answer(self *identity, required int) welcome {
 	version := min(g.Newest, newestVersion)
@@ -56,11 +58,11 @@ func (g *greeting) answer(self *identity, required int) welcome {
 	return welcome{Version: version}
 }
 
-// dial returns a connection that the target has welcomed.
-func (n *Node) dial(ctx context.Context, to Target, forRaft bool) (*conn, error) {
+// dial returns a connection that the target has welcomed. hello need only say what it is for.
+func (n *Node) dial(ctx context.Context, to Target, hello greeting) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	hello := greeting{Oldest: oldestVersion, Newest: newestVersion, Member: to.Member, Raft: forRaft}
+	hello.Oldest, hello.Newest, hello.Member = oldestVersion, newestVersion, to.Member
 	if to.Member != "" {
 		hello.Cluster = n.identity.Load().cluster
 	}
@@ -85,7 +87,7 @@ func (n *Node) dial(ctx context.Context, to Target, forRaft bool) (*conn, error)
 	})
 	// Raft's entries say their format, so one that an older release cannot read
 	// stops it with the advice to upgrade. A call would be misread instead.
-	if err == nil && !forRaft && !hello.stranger() {
+	if err == nil && !hello.Raft && !hello.stranger() {
 		err = n.holdToVersion(c, answer.Version)
 	}
 	if err != nil {

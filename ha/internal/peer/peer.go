@@ -68,6 +68,8 @@ type Node struct {
 	required atomic.Int64 // the oldest version that members may speak
 	methods  map[string]method
 	streams  chan net.Conn // accepted for Raft
+	// leaderStream is nil unless HandleLeaderStream was called.
+	leaderStream func(net.Conn)
 
 	ctx     context.Context // ends at Close
 	stop    context.CancelFunc

@@ -207,7 +207,7 @@ func TestListenRefusesUnsafeSettings(t *testing.T) {
 }
 
 func FuzzGreeting(f *testing.F) {
-	seed, err := encodeFrame(greeting{1, 1, "c1", "b", true})
+	seed, err := encodeFrame(greeting{1, 1, "c1", "b", true, false})
 	testbed.Must(f, err)
 	f.Add(seed)
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))

@@ -54,6 +54,8 @@ func (n *Node) serve(socket net.Conn) {
 		n.refusals.Do(func() { n.log.Warn("refused a caller on the peer address", "from", socket.RemoteAddr(), "error", err) })
 	case err != nil:
 		n.log.Debug("dropped a caller on the peer address", "from", socket.RemoteAddr(), "error", err)
+	case hello.Leader && n.leaderStream != nil:
+		n.leaderStream(c)
 	case hello.Raft:
 		select {
 		case n.streams <- c:

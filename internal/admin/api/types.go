@@ -114,6 +114,8 @@ const (
 	Replica ProblemKind = "replica"
 	// SecondOwner is a pool whose servers another cluster uses too.
 	SecondOwner ProblemKind = "second-owner"
+	// Transactions is a pool whose requests that span nodes are refused, unfinished or given up.
+	Transactions ProblemKind = "transactions"
 )
 
 // Outcome answers a request that may find its work already done.

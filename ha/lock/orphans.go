@@ -1,0 +1,232 @@
+package lock
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"ringproxy/internal/txn"
+)
+
+// orphan is an attempt that its proxy will not finish.
+type orphan struct {
+	txn.Case
+	claim *claim // nil if it keeps no keys locked
+	since time.Time
+	// busy says that the leader is working on it. version rises when that ends, and so
+	// dates what was read before.
+	busy    bool
+	version int
+	// failure is why the last try failed, and retry when the next is due.
+	failure error
+	retry   time.Time
+}
+
+// orphanage is the part of an order that is about recovery.
+type orphanage struct {
+	orphans map[string]*orphan
+	// unread names the nodes that are locked whole, since their journals may show more.
+	unread      []string
+	unreadID    string
+	unreadSince time.Time
+	// broken has the latest requests of which a part may have been given up.
+	broken []brokenRequest
+}
+
+type brokenRequest struct {
+	nodes []string
+	at    time.Time
+}
+
+// findings is what the leader has read of a pool's journals.
+type findings struct {
+	round   uint64
+	serving []string
+	// fence is on every node in journals. unfenced says why each other node lacks it.
+	fence    string
+	journals map[string]txn.Journal
+	unfenced map[string]error
+	// blank has the nodes of unfenced that showed no entries, and renewed those of journals
+	// that had no earlier fence, or none that counts.
+	blank, renewed map[string]bool
+	rival          string
+
+	// As of before the reading, disowned has the claims with no holder, and idle the version
+	// of each orphan that the leader was not working on.
+	disowned []*claim
+	idle     map[string]int
+	// review says that the fence is an old one, so that others are still writing.
+	review bool
+}
+
+// beforeReading notes what a reading that is about to begin will be able to settle.
+func (o *order) beforeReading(f *findings) {
+	f.idle = map[string]int{}
+	for id, orphan := range o.orphans {
+		if !orphan.busy {
+			f.idle[id] = orphan.version
+		}
+	}
+	for _, c := range o.sorted() {
+		if c.owner == nil && c.granted && !strings.HasPrefix(c.id, orphanPrefix) && !f.review {
+			f.disowned = append(f.disowned, c)
+		}
+	}
+}
+
+// orphanPrefix starts the names of the leader's own locks.
+const orphanPrefix = "orphan-"
+
+// adopt makes the locks follow the journals. New locks are sent before those that they
+// replace are lifted.
+func (o *order) adopt(f findings) {
+	for _, c := range f.disowned {
+		o.orphans[c.id], f.idle[c.id] = &orphan{since: time.Now()}, 0
+	}
+	doubtful := !o.known || len(o.orphans) > 0
+	var unread []string
+	for _, node := range slices.Sorted(maps.Keys(f.unfenced)) {
+		if !f.blank[node] && (doubtful || slices.Contains(o.unread, node)) {
+			unread = append(unread, node)
+		}
+	}
+
+	cases := map[string]txn.Case{}
+	for _, c := range txn.Judge(f.serving, f.journals, f.renewed) {
+		if o.orphans[c.ID] == nil && o.claims[c.ID] == nil && !f.review {
+			// An attempt that this leader has seen end has left only litter.
+			if strings.HasPrefix(c.ID, o.leader.name) {
+				c.Dismiss()
+			}
+			o.orphans[c.ID], f.idle[c.ID] = &orphan{since: time.Now()}, 0
+		}
+		cases[c.ID] = c
+	}
+	replaced := slices.Clone(f.disowned)
+	for _, id := range slices.Sorted(maps.Keys(f.idle)) {
+		orphan := o.orphans[id]
+		if orphan == nil || orphan.busy || orphan.version != f.idle[id] {
+			continue
+		}
+		c, found := cases[id]
+		if orphan.Case = c; !found && len(f.unfenced) == 0 {
+			delete(o.orphans, id)
+		}
+		if old := orphan.claim; old == nil || !reflect.DeepEqual(old.held, c.Scope.With(txn.Scope{})) {
+			if orphan.claim = o.lockForOrphan(c); old != nil {
+				replaced = append(replaced, old)
+			}
+		}
+	}
+	o.lockUnread(unread)
+	for _, c := range replaced {
+		o.remove(c)
+	}
+}
+
+// lockForOrphan need wait for no proxy. Each has had those keys locked all along, or has
+// served nothing since.
+func (o *order) lockForOrphan(c txn.Case) *claim {
+	if c.Scope.Empty() && c.Verdict != txn.Resume {
+		return nil
+	}
+	lock := &claim{id: orphanPrefix + o.leader.nextName(), granted: true}
+	o.claims[lock.id] = lock
+	o.queue.force(lock, c.Scope)
+	o.tell(message{Kind: shut, Pool: o.pool, ID: lock.id, Scope: new(lock.held)})
+	return lock
+}
+
+// tell sends a change of locks to the proxies, unless they are yet to be told of all.
+func (o *order) tell(m message) {
+	for _, s := range o.leader.sessions {
+		if o.known {
+			s.send(m)
+		}
+	}
+}
+
+func (o *order) lockUnread(nodes []string) {
+	if slices.Equal(nodes, o.unread) {
+		return
+	}
+	old, oldID := o.unread, o.unreadID
+	o.unread, o.unreadID = nodes, orphanPrefix+o.leader.nextName()
+	if nodes != nil {
+		o.tell(message{Kind: shut, Pool: o.pool, ID: o.unreadID, Scope: &txn.Scope{Nodes: nodes}})
+	}
+	if old != nil {
+		o.tell(message{Kind: lift, Pool: o.pool, ID: oldID})
+	} else {
+		o.unreadSince = time.Now()
+	}
+}
+
+// due returns the orphans to work on now, and marks them busy.
+func (o *order) due() (due []*orphan) {
+	for _, id := range slices.Sorted(maps.Keys(o.orphans)) {
+		if orphan := o.orphans[id]; !orphan.busy && orphan.Verdict != txn.Wait && !time.Now().Before(orphan.retry) {
+			if orphan.busy = true; orphan.claim != nil {
+				orphan.claim.answers = make(chan txn.Answer, 1)
+			}
+			due = append(due, orphan)
+		}
+	}
+	return due
+}
+
+// retryPause is the wait after a failure to finish an orphan.
+const retryPause = 250 * time.Millisecond
+
+// worked follows the leader's work on an orphan. needsFence says that some of that may yet land.
+func (o *order) worked(orphan *orphan, failure error, needsFence bool) {
+	verdict := orphan.Verdict
+	orphan.busy, orphan.version, orphan.failure, orphan.Verdict = false, orphan.version+1, failure, txn.Wait
+	if c := orphan.claim; c != nil {
+		c.answers, c.awaited = nil, nil
+		o.shut(o.queue.withdraw(c))
+	}
+	switch {
+	case failure != nil:
+		orphan.retry, o.stale = time.Now().Add(retryPause), o.stale || needsFence
+	case verdict == txn.Forget:
+		delete(o.orphans, orphan.ID)
+		if orphan.claim != nil {
+			o.remove(orphan.claim)
+		}
+		if orphan.Broken != nil {
+			const kept = 16
+			o.broken = append(o.broken[max(len(o.broken)-kept, 0):], brokenRequest{orphan.Broken, time.Now()})
+		}
+		o.leader.progress()
+	}
+	o.reconsider()
+}
+
+// recoveryLock is an orphan's lock, as a resumed request sees it.
+type recoveryLock struct {
+	order   *order
+	id      string
+	claim   *claim
+	answers chan txn.Answer
+}
+
+func (r recoveryLock) ID() string                 { return r.id }
+func (r recoveryLock) Answers() <-chan txn.Answer { return r.answers }
+
+func (r recoveryLock) Extend(more txn.Scope, _ bool) {
+	o := r.order
+	o.leader.mu.Lock()
+	defer o.leader.mu.Unlock()
+	o.shut(o.queue.ask(r.claim, more))
+	o.reconsider()
+}
+
+// Renew refuses, since the journals must be read again behind any other fence.
+func (r recoveryLock) Renew(string, string) { r.answers <- txn.Answer{Err: txn.ErrFenced} }
+
+// Release and Abandon leave the lock until the journals show that the request is whole.
+func (recoveryLock) Release() {}
+func (recoveryLock) Abandon() {}

@@ -1,0 +1,77 @@
+package lock
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"ringproxy/internal/txn"
+)
+
+const (
+	// stuckAfter is how long recovery may take before it is reported.
+	stuckAfter = 2 * time.Second
+	// brokenShown is how long a request that was given up is reported.
+	brokenShown = time.Hour
+)
+
+// Trouble is something about a pool's locks that an operator should know.
+type Trouble struct{ Pool, Problem, Remedy string }
+
+// Troubles returns nothing unless this proxy leads.
+func (s *Service) Troubles() (all []Trouble) {
+	l := s.leading.Load()
+	if l == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, pool := range slices.Sorted(maps.Keys(l.orders)) {
+		if s.routes(pool) != nil {
+			all = append(all, l.orders[pool].troubles()...)
+		}
+	}
+	return all
+}
+
+func (o *order) troubles() (all []Trouble) {
+	add := func(remedy, format string, args ...any) {
+		all = append(all, Trouble{o.pool, fmt.Sprintf(format, args...), remedy})
+	}
+	if o.refusal != nil {
+		add("Make the proxies one cluster, or set cross_node_multi: split. This is looked at again with each such request.",
+			"requests that span nodes are refused: %s", strings.Split(o.refusal.Error(), ";")[0])
+	}
+	stuck, why := 0, ""
+	for _, id := range slices.Sorted(maps.Keys(o.orphans)) {
+		if orphan := o.orphans[id]; orphan.claim != nil && time.Since(orphan.since) > stuckAfter {
+			if stuck++; orphan.failure != nil && (orphan.Verdict != txn.Wait || orphan.Missing == nil) {
+				why = orphan.failure.Error()
+			} else if orphan.Missing != nil {
+				why = "the leader cannot read node " + strings.Join(orphan.Missing, ", ")
+			}
+		}
+	}
+	const remedy = "Bring the node back, or give it room. If it is gone for good, proxyctl remove-node --cold gives up its share."
+	if stuck > 0 {
+		add(remedy, "%d requests that span nodes are unfinished, and their keys are locked: %s", stuck, why)
+	}
+	if o.unread != nil && o.fence != "" && time.Since(o.unreadSince) > stuckAfter {
+		add(remedy, "the keys of node %s are not served until the leader has checked it for unfinished requests", strings.Join(o.unread, ", "))
+	}
+	var nodes []string
+	given := 0
+	for _, b := range o.broken {
+		if time.Since(b.at) < brokenShown {
+			given, nodes = given+1, append(nodes, b.nodes...)
+		}
+	}
+	if slices.Sort(nodes); given > 0 {
+		add("Check what the application keeps in step across keys. This is listed for an hour.",
+			"at least %d requests that span nodes may have taken effect in part, since node %s left the pool or lost its data meanwhile",
+			given, strings.Join(slices.Compact(nodes), ", "))
+	}
+	return all
+}

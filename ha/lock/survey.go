@@ -1,0 +1,196 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"ringproxy/internal/txn"
+)
+
+// firstAnswerLimit is how long a node may take over the first question of a reading. One
+// that is slower is read later, and holds up no other.
+const firstAnswerLimit = 300 * time.Millisecond
+
+var errSlow = errors.New("it did not answer in time")
+
+// surveyor asks each of a pool's nodes on a goroutine of its own.
+type surveyor struct {
+	proxy Proxy
+	pool  string
+	// asking has the nodes whose last question is still unanswered.
+	asking sync.Map
+}
+
+// nodes names those that serve keys.
+func (s *surveyor) nodes(ctx context.Context) ([]string, error) {
+	store, _, err := s.proxy.Journals(ctx, s.pool)
+	if err != nil {
+		return nil, err
+	}
+	return store.Nodes(), store.Close()
+}
+
+// answer is a node's outcomes, or why it has none.
+type answer struct {
+	node     string
+	outcomes []txn.Outcome
+	err      error
+}
+
+// ask calls question for each node. With a limit, it waits no longer for the answers.
+func (s *surveyor) ask(ctx context.Context, nodes []string, limit time.Duration, question func(txn.Store, string) []txn.Outcome) map[string]answer {
+	answers, arrived, asked := map[string]answer{}, make(chan answer, len(nodes)), 0
+	for _, node := range nodes {
+		answers[node] = answer{node: node, err: errSlow}
+		if _, busy := s.asking.LoadOrStore(node, true); busy {
+			continue
+		}
+		asked++
+		go func() {
+			a := answer{node: node}
+			store, _, err := s.proxy.Journals(ctx, s.pool)
+			if a.err = err; err == nil {
+				a.outcomes = question(store, node)
+				a.err = store.Close()
+			}
+			s.asking.Delete(node)
+			arrived <- a
+		}()
+	}
+	var timeout <-chan time.Time
+	if limit > 0 {
+		timeout = time.After(limit)
+	}
+	for range asked {
+		select {
+		case a := <-arrived:
+			answers[a.node] = a
+		case <-timeout:
+			return answers
+		case <-ctx.Done():
+			return answers
+		}
+	}
+	return answers
+}
+
+// head is a node's fence, and whether that can be replaced.
+type head struct {
+	txn.Journal
+	// unreadable and unwritable are nil if all is well.
+	unreadable, unwritable error
+}
+
+// heads reads the nodes' fences. A server that will never say has no journal. With
+// writing, it also asks whether each would take a write.
+func (s *surveyor) heads(ctx context.Context, nodes []string, writing bool) map[string]head {
+	heads := map[string]head{}
+	answers := s.ask(ctx, nodes, firstAnswerLimit, func(store txn.Store, node string) []txn.Outcome {
+		outcomes := store.Do(txn.Head(node))
+		if writing && outcomes[0].Status == txn.Done {
+			outcomes = append(outcomes, store.Do(txn.Op{Kind: txn.Check, Node: node})...)
+		}
+		return outcomes
+	})
+	for node, a := range answers {
+		h := head{unreadable: a.err}
+		if a.err == nil {
+			if last := a.outcomes[len(a.outcomes)-1]; last.Status != txn.Done {
+				h.unwritable = explain(node, last)
+			}
+			if a.outcomes[0].Status != txn.Denied {
+				h.Journal, h.unreadable = journalOf(a.outcomes[0])
+			}
+		}
+		if h.unreadable != nil {
+			h.unreadable = fmt.Errorf("node %s is unavailable: %w", node, h.unreadable)
+		}
+		heads[node] = h
+	}
+	return heads
+}
+
+func journalOf(o txn.Outcome) (txn.Journal, error) {
+	if err := o.Failure(); err != nil {
+		return txn.Journal{}, err
+	}
+	return txn.ReadJournal(o.Fields)
+}
+
+// denial is a node's lasting refusal to take a fence.
+type denial struct{ error }
+
+// explain words a node's refusal to take a fence.
+func explain(node string, o txn.Outcome) error {
+	if o.Status == txn.Denied {
+		return denial{fmt.Errorf("node %s refuses a command that cross_node_multi: atomic needs (%w); "+
+			"allow EVAL, MULTI, WATCH and the hash commands on keys that start with __ringproxy:, or set cross_node_multi: split", node, o.Err)}
+	}
+	return fmt.Errorf("node %s cannot take a write: %w", node, o.Failure())
+}
+
+// errOvertaken means that someone else replaced a fence meanwhile.
+var errOvertaken = errors.New("a node's fence was replaced meanwhile")
+
+// fenceAndRead replaces the fences that were seen with f.fence, and reads the journals
+// behind it. It leaves alone those that have it. members is as in txn.Raise, and with it
+// the entries of nodes that the last fence left out are removed.
+func (s *surveyor) fenceAndRead(ctx context.Context, heads map[string]head, members []string, f *findings) error {
+	f.journals, f.unfenced, f.blank, f.renewed = map[string]txn.Journal{}, map[string]error{}, map[string]bool{}, map[string]bool{}
+	var readable []string
+	seen := map[string]txn.Journal{}
+	for node, h := range heads {
+		if f.unfenced[node] = h.unreadable; h.unreadable == nil {
+			readable, seen[node] = append(readable, node), h.Journal
+		}
+	}
+	newcomers := txn.Newcomers(seen)
+	answers := s.ask(ctx, readable, 0, func(store txn.Store, node string) []txn.Outcome {
+		raised := txn.Outcome{}
+		switch h := heads[node]; {
+		case h.Fence == f.fence:
+		case h.unwritable != nil:
+			raised = txn.Outcome{Status: txn.Refused}
+		default:
+			raised = store.Do(txn.Raise(node, h.Fence, f.fence, members))[0]
+		}
+		read := store.Do(txn.Op{Kind: txn.Inspect, Node: node})[0]
+		if raised.Status == txn.Done && read.Status == txn.Done && newcomers[node] && members != nil {
+			read = store.Do(txn.Wipe(node, f.fence, read.Fields))[0]
+		}
+		return []txn.Outcome{raised, read}
+	})
+	for node, a := range answers {
+		if f.unfenced[node] = a.err; a.err != nil {
+			continue
+		}
+		raised, read := a.outcomes[0], a.outcomes[1]
+		journal, err := journalOf(read)
+		switch {
+		case raised.Status == txn.Fenced:
+			return errOvertaken
+		case raised.Status != txn.Done:
+			f.blank[node] = raised.Status != txn.Unknown && (read.Status == txn.Denied || err == nil && journal.Empty())
+			if f.unfenced[node] = heads[node].unwritable; f.unfenced[node] == nil {
+				f.unfenced[node] = explain(node, raised)
+			}
+		case err != nil:
+			f.unfenced[node] = fmt.Errorf("node %s is unavailable: %w", node, err)
+		default:
+			delete(f.unfenced, node)
+			f.journals[node], f.renewed[node] = journal, newcomers[node] || heads[node].Fence == ""
+		}
+	}
+	return nil
+}
+
+// highest returns the highest number among the nodes' fences.
+func highest(heads map[string]head) (number uint64) {
+	for _, h := range heads {
+		number = max(number, txn.FenceNumber(h.Fence))
+	}
+	return number
+}
