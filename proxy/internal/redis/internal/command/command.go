@@ -23,6 +23,8 @@ type Spec struct {
 	Arity int
 	// Write is true unless the command certainly changes nothing.
 	Write bool
+	// Grows marks a command that a server refuses when it is out of memory.
+	Grows bool
 	// Simple marks a Keyed command whose one key is its first argument, and
 	// that needs no other care.
 	Simple bool

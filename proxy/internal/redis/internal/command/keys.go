@@ -23,6 +23,14 @@ var firstArgument = layout{first: 1, last: 1, step: 1}
 // Stride returns how many arguments each key of a Split command takes up.
 func (s *Spec) Stride() int { return s.keys.step }
 
+// Positions describes where the keys are, for code that cannot call AppendKeys. Every
+// step'th argument from first to last is one, unless first is 0, and a negative last counts
+// from the end. If count is not 0, that argument says how many more follow it. regular is
+// false for a command that names keys among its options.
+func (s *Spec) Positions() (first, last, step, count int, regular bool) {
+	return s.keys.first, s.keys.last, s.keys.step, s.keys.count, !s.keys.irregular
+}
+
 // AppendKeys appends the keys of a request whose arity is right. If the request
 // is malformed it may find none; a node then rejects it without touching any.
 func (s *Spec) AppendKeys(keys, args [][]byte) [][]byte {

@@ -82,6 +82,9 @@ func appendRows(rows []string, commands []any) []string {
 		if slices.Contains(c[flags].([]any), "write") {
 			row += ", Write: true"
 		}
+		if slices.Contains(c[flags].([]any), "denyoom") {
+			row += ", Grows: true"
+		}
 		if !slices.Contains(c[flags].([]any), "admin") { // which, without keys, is refused
 			row += layout(c[keySpecs].([]any))
 		}
