@@ -4,10 +4,16 @@
 //
 //	plan, err := across.Make(pool, request)
 //	reply := plan.Reply.Of(write(plan.Steps))
+//
+// Steps cannot be rolled back, so whatever could make one fail is found out beforehand.
+// A value that is needed on another node is copied there under a reserved name, and the
+// step that makes a copy also deletes it.
 package across
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 
 	"ringproxy/internal/txn"
 	"ringproxy/proxy/internal/redis/internal/command"
@@ -34,6 +40,8 @@ type Request struct {
 	Dialect  resp.Dialect
 	// MostBorrowed bounds the bytes of values that may be copied between nodes.
 	MostBorrowed int
+	// Scripted says that a script made the call.
+	Scripted bool
 }
 
 // Plan is what remains to be done for a command.
@@ -43,16 +51,57 @@ type Plan struct {
 	Reply Reply
 }
 
-// Reply says how the client's reply follows from those to a plan's steps. It is plain
-// data, since a script's record may hold it.
-type Reply struct {
-	Fixed []byte
+// planners has every command that may name several keys. Those that borrow are in recipes.
+var planners = map[string]func(*planner) (Plan, error){
+	"mget": (*planner).getEach, "exists": (*planner).countEach, "touch": (*planner).countEach,
+	"del": (*planner).deleteEach, "unlink": (*planner).deleteEach,
+	"mset": (*planner).setEach, "msetnx": (*planner).setEach, "msetex": (*planner).setEachExpiring,
+
+	"rename": (*planner).rename, "renamenx": (*planner).rename, "copy": (*planner).copyKey,
+
+	"lmove": (*planner).moveElement, "blmove": (*planner).moveElement, "smove": (*planner).moveMember,
+	"rpoplpush": (*planner).moveElement, "brpoplpush": (*planner).moveElement,
+
+	"blpop": (*planner).popOne, "brpop": (*planner).popOne, "bzpopmin": (*planner).popOne, "bzpopmax": (*planner).popOne,
+	"lmpop": (*planner).popMany, "blmpop": (*planner).popMany, "zmpop": (*planner).popMany, "bzmpop": (*planner).popMany,
+
+	"xread": (*planner).readStreams, "xreadgroup": (*planner).readGroups,
+
+	"sort": (*planner).sort, "sort_ro": (*planner).sort,
 }
 
-// Of returns the client's reply.
-func (r Reply) Of([]txn.Replies) []byte { return r.Fixed }
+// Make plans a command. An error that a lone Redis would give is the plan's reply. A
+// blocking command answers as it does inside MULTI, and has no steps if it finds nothing.
+func Make(pool Pool, r Request) (Plan, error) {
+	p := &planner{Pool: pool, Request: r, places: r.Spec.KeyPlaces(r.Args)}
+	plan, err := p.choose()(p)
+	if denial, denied := errors.AsType[txn.Denial](err); denied && p.isUnknown(denial.Error()) {
+		err = p.unknown()
+	}
+	if reply, answered := errors.AsType[answer](err); answered {
+		return fixed(reply), nil
+	}
+	return plan, err
+}
 
-// Make plans a command. An error that a lone Redis would give is the plan's reply.
-func Make(Pool, Request) (Plan, error) {
-	return Plan{}, errors.New("the command cannot span nodes")
+func (p *planner) choose() func(*planner) (Plan, error) {
+	name := p.Spec.Name
+	elsewhere := func(key []byte) bool { return p.Owner(key) != p.Owner(p.key(0)) }
+	switch _, borrows := recipes[name]; {
+	case len(p.places) == 0:
+	case p.Spec.Route != command.Blocking && p.Spec.Prefixes(p.Args) == nil && !slices.ContainsFunc(p.keys(), elsewhere):
+		return (*planner).asItIs
+	case planners[name] != nil:
+		return planners[name]
+	case borrows:
+		return (*planner).borrow
+	}
+	return func(*planner) (Plan, error) { return Plan{}, fmt.Errorf("'%s' cannot span nodes", name) }
+}
+
+// asItIs plans a command that one node can run.
+func (p *planner) asItIs() (Plan, error) {
+	b := p.clientBatch()
+	at := b.add(p.Owner(p.key(0)), p.Args)
+	return Plan{b.steps, Reply{From: []Place{at}}}, nil
 }
