@@ -28,6 +28,9 @@ func (a *allowance) undecided() int { return a.limits().TotalBuffer / 8 }
 // borrowed is the most bytes of values that one command may copy between nodes.
 func (a *allowance) borrowed() int { return min(a.limits().TotalBuffer/16, 64<<20) }
 
+// scriptLog is the most bytes of results that a replayed script may carry between nodes.
+func (a *allowance) scriptLog() int { return min(a.borrowed(), a.limits().ValueSize/2) }
+
 // shrink follows a deletion from a map, and replaces the map once it is down to half
 // of its peak. A map keeps the room of its peak, which nothing would count.
 func shrink[V any](m *map[string]V, peak *int) {

@@ -5,6 +5,7 @@ import (
 
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/redis/internal/script"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
@@ -88,8 +89,10 @@ func (k *codec) AppendRewritten(dst []byte, t *wire.Ticket, reply []byte) []byte
 	case shapeElementScan:
 		return k.appendElementScan(dst, t, reply)
 	}
-	k.env.Shared.Get(newPoolState).(*poolState).scripts.learn(t.Memo, reply)
-	return append(dst, reply...)
+	if len(t.Memo) > 0 {
+		k.env.Shared.Get(newPoolState).(*poolState).scripts.learn(t.Memo, reply)
+	}
+	return append(dst, script.Restore(reply)...)
 }
 
 func (k *codec) AppendFailure(dst []byte, t *wire.Ticket, err error) []byte {

@@ -29,10 +29,11 @@ type crossing struct {
 // carryOut returns the reply to a job. unlocked makes it if the job needs no locks under
 // a permit's routes, and reports whether a write on a private connection may yet land.
 func (s *session) carryOut(ctx context.Context, j *job, a wire.Access, unlocked func(wire.Permit) ([]byte, bool)) []byte {
+	s.findCallees(ctx, j)
 	if routes, _ := s.peer.Routes(); !s.needsLocks(j, routes) {
 		crosses := false
 		reply := s.permitted(ctx, a, func(permit wire.Permit) ([]byte, bool) {
-			if crosses = permit.Routes() != routes && s.needsLocks(j, permit.Routes()); crosses {
+			if crosses = permit.Routes() != routes && s.needsLocks(j, permit.Routes()) || s.doubtsLibraries(j, permit.Routes()); crosses {
 				return nil, false
 			}
 			return unlocked(permit)

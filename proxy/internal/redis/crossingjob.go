@@ -50,6 +50,9 @@ func (s *session) outline(j *job, routes *router.Routes) *outline {
 		switch r.spec.Route {
 		case command.Keyed, command.Split, command.Script, command.Blocking:
 			keys, loose := r.appendPlaces(nil, routes)
+			if r.callee != nil && r.callee.code == nil {
+				keys = keys[:1] // one node refuses it
+			}
 			o.keys = append(o.keys, keys...)
 			if runsScript(r.spec) {
 				if needs := s.needsOf(r, routes); needs.replay {

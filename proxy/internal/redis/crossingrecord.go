@@ -23,6 +23,8 @@ type recordedJob struct {
 	Dialect  uint8
 	// Frames has one for each request of the job. It is empty for one that changes nothing.
 	Frames [][]byte
+	// Functions has what each FCALL among them runs, by its place.
+	Functions map[int]recordedFunction
 }
 
 // recordedPlace is txn.Record.Note.
@@ -34,7 +36,7 @@ type recordedPlace struct {
 }
 
 func (x *crossing) record() []byte {
-	r := recordedJob{x.s.mode.Database, x.s.mode.Dialect, make([][]byte, len(x.queue))}
+	r := recordedJob{x.s.mode.Database, x.s.mode.Dialect, make([][]byte, len(x.queue)), x.recordFunctions()}
 	for i, request := range x.queue {
 		if x.writes[i] {
 			r.Frames[i] = x.s.state.scripts.selfContained(request)
@@ -82,14 +84,19 @@ func resume(s *session, store *journal.Store, t *txn.Txn, r txn.Record) error {
 	}
 	s.mode = wire.ConnMode{Database: recorded.Database, Dialect: recorded.Dialect}
 	j := &job{multi: true}
-	for _, frame := range recorded.Frames {
+	for i, frame := range recorded.Frames {
 		if len(frame) == 0 {
 			frame = pingRequest
 		}
 		args := resp.Arguments(nil, frame)
-		request := request{command.Lookup(args[0]), args, frame}
+		request := request{spec: command.Lookup(args[0]), args: args, frame: frame}
 		if err := request.resolve(); err != nil {
 			return err
+		}
+		if f, found := recorded.Functions[i]; found {
+			request.callee = f.callee()
+		} else if request.spec.Route == command.Script {
+			request.callee = s.state.scripts.calleeOf(request)
 		}
 		j.queue = append(j.queue, request)
 	}

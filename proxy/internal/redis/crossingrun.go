@@ -18,6 +18,9 @@ import (
 // runJob does all that the job asks of the nodes, and returns what words its reply. That
 // also runs the commands which the proxy answers, so it is called only once the job stands.
 func (x *crossing) runJob(ctx context.Context) (reply func() []byte, err error) {
+	if err := x.confirmFunctions(); err != nil {
+		return nil, err
+	}
 	if x.watched != nil {
 		if intact, err := x.watchIntact(ctx); err != nil || !intact {
 			return func() []byte { return x.s.dialect().AppendNullArray(nil) }, err
@@ -165,7 +168,7 @@ func (x *crossing) plan(r request, mode wire.ConnMode) (across.Plan, error) {
 	}
 	return across.Make(x, across.Request{
 		Spec: r.spec, Args: r.args, Database: int(mode.Database), Dialect: resp.Dialect(mode.Dialect),
-		MostBorrowed: x.s.state.allowance.borrowed(),
+		MostBorrowed: x.s.state.allowance.borrowed(), Scripted: runsScript(x.queue[x.at].spec),
 	})
 }
 

@@ -33,8 +33,10 @@ func (protocol) Fence(number uint64) ([]byte, wire.Shape) {
 }
 
 func runsScript(spec *command.Spec) bool {
-	return spec.Route == command.Script || strings.HasPrefix(spec.Name, "fcall")
+	return spec.Route == command.Script || callsFunction(spec)
 }
+
+func callsFunction(spec *command.Spec) bool { return strings.HasPrefix(spec.Name, "fcall") }
 
 // fenceScanner finds the ends of the fences on one connection.
 type fenceScanner struct {

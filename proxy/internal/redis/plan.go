@@ -69,6 +69,9 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	case command.EveryNode:
 		return s.planEverywhere(r, routes), nil
 	}
+	if r.callee != nil && r.callee.code == nil { // any node can refuse it
+		return s.planScript(r, routes, placeOf(routes, firstPlace(r, routes))), nil
+	}
 	keys, err := r.appendPlaces(nil, routes)
 	if err != nil {
 		return plan{}, err
@@ -79,10 +82,10 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	if r.spec.Cursor {
 		return planElementScan(r, routes, placeOf(routes, keys[0])), nil
 	}
-	if r, err = s.state.scripts.confine(r, routes.Pool.Databases); err != nil {
-		return settled(failure(err)), nil
+	if runsScript(r.spec) {
+		return s.planScript(r, routes, placeOf(routes, keys[0])), nil
 	}
-	return toNode(placeOf(routes, keys[0]), s.state.scripts.selfContained(r)), nil
+	return toNode(placeOf(routes, keys[0]), r.frame), nil
 }
 
 func (s *session) planEverywhere(r request, routes *router.Routes) plan {
@@ -107,6 +110,8 @@ func (s *session) planEverywhere(r request, routes *router.Routes) plan {
 		return s.state.scripts.planFlush(r, routes)
 	case "script|kill", "function|kill":
 		return plan{toEveryNode(routes, r.frame), mergeKills}
+	case "function|load", "function|delete", "function|flush", "function|restore":
+		return s.state.libraries.planChange(r, routes)
 	}
 	return plan{toEveryNode(routes, r.frame), unanimous}
 }
@@ -123,8 +128,9 @@ func unanimous(results []wire.Result) []byte {
 func (s *session) runPlanned(r request, c *wire.Command) {
 	r = r.clone()
 	task := func(ctx context.Context) []byte {
-		return s.carryOut(ctx, &job{queue: []request{r}}, s.accessOf(r), func(permit wire.Permit) ([]byte, bool) {
-			p, err := s.plan(r, permit.Routes())
+		j := &job{queue: []request{r}}
+		return s.carryOut(ctx, j, s.accessOf(r), func(permit wire.Permit) ([]byte, bool) {
+			p, err := s.plan(j.queue[0], permit.Routes())
 			switch {
 			case err != nil:
 				return failure(err), false

@@ -91,10 +91,11 @@ type poolState struct {
 	// databases is how many databases the nodes are known to have.
 	databases atomic.Int64
 
-	clients  directory
-	scripts  scriptCache
-	tracking hub
-	litter   litterBin
+	clients   directory
+	scripts   scriptCache
+	libraries libraryCache
+	tracking  hub
+	litter    litterBin
 
 	allowance allowance
 	undecided atomic.Int64 // bytes that wait in the subscribers' sieves

@@ -16,12 +16,14 @@ type request struct {
 	spec  *command.Spec
 	args  [][]byte
 	frame []byte
+	// callee is the script or function that it runs, once that has been looked up.
+	callee *callee
 }
 
 // clone returns a copy that a task may keep.
 func (r request) clone() request {
 	frame := bytes.Clone(r.frame)
-	return request{r.spec, resp.Arguments(make([][]byte, 0, len(r.args)), frame), frame}
+	return request{spec: r.spec, args: resp.Arguments(make([][]byte, 0, len(r.args)), frame), frame: frame}
 }
 
 // quoteLimit is how much of a client's words an error repeats.

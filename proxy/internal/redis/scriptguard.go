@@ -1,159 +1,180 @@
 package redis
 
-// In a pool with `databases`, a script that might leave its database is sent with a
-// guard in front, which checks each call in the node's own Lua. The guard stops
-// mistakes. A script that sets out to get round it, as through _G, can.
+// A script runs in one of three ways. It is sent as it is, if it can do no harm on the node
+// of its keys. It is sent with a guard, which checks each call in the node's own Lua, if
+// it must be kept to a family of keys or to the pool's `databases`. Or else it is replayed.
 
 import (
 	"bytes"
-	"crypto/sha1"
-	"encoding/hex"
-	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
-	"ringproxy/proxy/internal/redis/internal/command"
-	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/redis/internal/script"
+	"ringproxy/proxy/internal/wire"
+	"ringproxy/router"
 )
 
-const errNoScript replyError = "NOSCRIPT No matching script. Please use EVAL."
-
-// leavingCommands are those by which a script can reach another database.
-var leavingCommands = []string{"select", "move", "copy", "swapdb", "flushall"}
-
-// guardSource shadows `redis`, and Valkey's `server`, for the script that follows.
-// It becomes one line, so that errors give the script's own line numbers. Its
-// verb takes the fields of a table that has each allowed database as a key.
-var guardSource = strings.Join(strings.Fields(`
-local redis = (function(real, allowed)
-	local function outside(database)
-		if not allowed[tostring(database)] then
-			return 'database ' .. tostring(database) .. " is not among the pool's databases"
-		end
-	end
-	local function objection(name, ...)
-		name = type(name) == 'string' and string.upper(name)
-		if name == 'SELECT' then
-			return outside((...))
-		elseif name == 'MOVE' then
-			return outside((select(2, ...)))
-		elseif name == 'SWAPDB' or name == 'FLUSHALL' then
-			return name .. " would reach beyond the pool's databases from a script"
-		elseif name == 'COPY' then
-			local args = {...}
-			for i = 3, #args - 1 do
-				local why = string.upper(tostring(args[i])) == 'DB' and outside(args[i + 1])
-				if why then return why end
-			end
-		end
-	end
-	return setmetatable({
-		call = function(...)
-			local why = objection(...)
-			if why then error(why, 0) end
-			return real.call(...)
-		end,
-		pcall = function(...)
-			local why = objection(...)
-			if why then return {err = 'ERR ' .. why} end
-			return real.pcall(...)
-		end
-	}, {__index = real})
-end)(redis, {%s});
-local server = redis;`), " ")
-
-// literalCall matches a call, or a pcall, that spells out its command.
-var literalCall = regexp.MustCompile(`\.p?call\s*\(\s*['"]([\w.]+)['"]\s*[,)]`)
-
-// literalCommands returns the command of each literalCall, in lower case.
-func literalCommands(source []byte) (names []string) {
-	for _, match := range literalCall.FindAllSubmatch(source, -1) {
-		names = append(names, strings.ToLower(string(match[1])))
-	}
-	return names
+// placesScripts reports whether a script must be kept from keys that are not on its node.
+func placesScripts(routes *router.Routes) bool {
+	return routes.Atomic() || routes.Pool.RefuseCrossNodeMulti && (routes.Spread() || clustered(routes))
 }
 
-// staysPut reports whether each "call" in a script spells out a command that keeps
-// to its database.
-func staysPut(body []byte) bool {
-	names := literalCommands(body)
-	return len(names) == bytes.Count(body, []byte("call")) &&
-		!slices.ContainsFunc(names, func(name string) bool {
-			return slices.Contains(leavingCommands, name) || strings.Contains(name, "call")
-		})
+// inspectsScripts reports whether the proxy must have read a script before it may run.
+func inspectsScripts(routes *router.Routes) bool {
+	return placesScripts(routes) || len(routes.Pool.Databases) > 0
 }
 
-// guardedScript is a script as it is sent under one list of databases.
-type guardedScript struct {
-	databases []int
-	// body and sha are nil if the script needs no guard.
-	body, sha []byte
+// scriptNeeds is what a script or a function asks of an atomic pool.
+type scriptNeeds struct {
+	// replay is false if it runs on one node as any other command does, though perhaps guarded.
+	replay bool
+	// writes is false if it certainly writes nothing.
+	writes bool
+	// undeclared is false if it certainly uses only the keys that it declares.
+	undeclared bool
 }
 
-func guardScript(body []byte, databases []int) *guardedScript {
-	g := &guardedScript{databases: databases}
-	if staysPut(body) {
-		return g
+// needsOf sorts a request for which runsScript is true. It must not block.
+func (s *session) needsOf(r request, routes *router.Routes) scriptNeeds {
+	c := r.callee
+	switch {
+	case !routes.Atomic(), !countsKeysRightly(r):
+		return scriptNeeds{writes: r.spec.Write}
+	case c == nil: // it is looked up under the locks
+		return scriptNeeds{replay: true, writes: r.spec.Write, undeclared: true}
+	case c.code == nil:
+		return scriptNeeds{}
 	}
-	var allowed []byte
-	for _, database := range databases {
-		allowed = fmt.Appendf(allowed, "['%d']=true,", database)
+	needs := scriptNeeds{writes: !c.readOnly(r) && !c.facts.ReadOnly, undeclared: !c.facts.Proved}
+	if !c.facts.Proved {
+		needs.replay = c.facts.SpansKeyspace || familyOf(r, routes) == nil
+	} else if n := r.args[2]; len(n) > 1 || n[0] > '1' {
+		needs.replay = !onOneNode(routes, r.spec.AppendKeys(nil, r.args))
 	}
-	start := 0
-	if bytes.HasPrefix(body, []byte("#!")) { // which must stay the first line
-		start = bytes.IndexByte(body, '\n') + 1
-	}
-	g.body = slices.Concat(body[:start], fmt.Appendf(nil, guardSource, allowed), body[start:])
-	digest := sha1.Sum(g.body)
-	g.sha = hex.AppendEncode(nil, digest[:])
-	return g
+	return needs
 }
 
-// confine returns the request that runs r's script within some databases, or r if
-// there are none or it runs no script. A script that only the nodes know cannot be
-// checked, so the client is asked for it.
-func (c *scriptCache) confine(r request, databases []int) (request, error) {
-	if len(databases) == 0 || r.spec.Route != command.Script {
-		return r, nil
+// familyOf returns the hash tag or `together` family that has all of a script's declared
+// keys, or nil.
+func familyOf(r request, routes *router.Routes) *script.Family {
+	pool, keys := &routes.Pool.Placement, r.spec.AppendKeys(nil, r.args)
+	if len(keys) == 0 {
+		return nil
 	}
-	var g *guardedScript
-	switch known, _ := c.find(r, ""); {
-	case known != nil:
-		if g = known.guarded.Load(); g == nil || !slices.Equal(g.databases, databases) {
-			g = guardScript([]byte(known.body), databases)
-			c.setGuarded(known, g)
+	// While the rules change, a family may be on two nodes.
+	if move := routes.Pool.Move; move != nil && routes.Atomic() && (!pool.SameTogether(&move.To) || pool.Tag() != move.To.Tag()) {
+		return nil
+	}
+	name, _ := pool.Family(keys[0])
+	f := &script.Family{Name: string(name)}
+	if f.Inside, f.Outside = pool.FamilyPrefixes(name); f.Inside == nil {
+		f.Brackets = pool.Tag()
+	}
+	for _, key := range keys {
+		other, grouped := pool.Family(key)
+		if _, ruled := pool.TogetherRule(key); !grouped || ruled != (f.Inside != nil) || !bytes.Equal(other, name) {
+			return nil
 		}
-	case bySHA(r.spec):
-		return r, errNoScript
-	default:
-		g = guardScript(r.args[1], databases)
 	}
-	if g.body == nil {
-		return r, nil
+	return f
+}
+
+// gatherKeys ends a refusal with what would let the script run.
+const gatherKeys = "put all its keys under one hash tag, as in {user1}:a, or one rule of proxyctl together PREFIX..."
+
+const (
+	errUnproved replyError = "CROSSSLOT the script may use keys that it does not declare, and the pool has cross_node_multi: refuse; " +
+		gatherKeys + ", and declare one of them"
+	errWriteFlag replyError = "ERR Can not execute a script with write flag using *_ro command."
+)
+
+var errUnlisted = wire.Unavailable("the function's library is changing, and the function has not run")
+
+// unshimmable is the refusal of a script that can run only as it is.
+func unshimmable(why string) error {
+	return errorf("ERR the script %s, and has not run; such a script may use only the keys that it declares, "+
+		"in calls that spell out their commands, and you must %s", why, gatherKeys)
+}
+
+// confine returns the request by which one node runs r, for which runsScript is true and
+// which needs no replay. The reply to a guarded one needs script.Restore.
+func (s *session) confine(r request, routes *router.Routes) (sent request, guarded bool, err error) {
+	function, places := callsFunction(r.spec), placesScripts(routes)
+	if !places && (function || !inspectsScripts(routes)) || !countsKeysRightly(r) {
+		return r, false, nil
+	} else if r.callee == nil && !function {
+		r.callee = s.state.scripts.calleeOf(r)
 	}
-	// The guarded form is cached as a script of its own, once it has been sent whole.
-	c.mu.RLock()
-	name, script := "evalsha", g.sha
-	if !bySHA(r.spec) || c.named(g.sha) == nil {
-		name, script = "eval", g.body
+	c := r.callee
+	switch {
+	case c == nil:
+		return r, false, errUnlisted
+	case c.failure != nil:
+		return r, false, c.failure
+	case c.code == nil:
+		return withoutScript(r), false, nil
+	case c.facts.Proved, !places && c.facts.StaysInDatabase:
+		return r, false, nil
 	}
-	c.mu.RUnlock()
+	guard := script.Guard{Subject: c.subject(r, routes)}
+	if places {
+		if guard.Family = familyOf(r, routes); guard.Family == nil {
+			return r, false, errUnproved
+		} else if c.Unguardable != "" {
+			return r, false, unshimmable(c.Unguardable)
+		}
+	}
+	form, name := c.guarded(), "eval"
+	body := form.Body
+	switch cache := &s.state.scripts; {
+	case function && len(c.flagNames) > 0:
+		body = "#!lua flags=" + strings.Join(c.flagNames, ",") + body
+	case function:
+		body = "#!lua" + body
+	case !bySHA(r.spec):
+		cache.find(r, "") // so that the client's EVALSHA finds it
+	case cache.keeps(form):
+		name, body = "evalsha", form.SHA
+	}
 	if !r.spec.Write {
 		name += "_ro"
 	}
-	args := slices.Concat([][]byte{[]byte(name), script}, r.args[2:])
-	return request{command.Lookup(args[0]), args, resp.AppendRequest(nil, args...)}, nil
+	return rewritten([]byte(name), []byte(body), r.args[2:], guard.Encode()), true, nil
 }
 
-// copyOption matches the option by which COPY names another database.
-var copyOption = regexp.MustCompile(`(?i)['"]db['"]`)
+// keeps has the cache take a form as a script of its own, and reports whether it has.
+func (c *scriptCache) keeps(form *script.Form) bool {
+	c.mu.RLock()
+	known := c.bySHA[form.SHA]
+	c.mu.RUnlock()
+	return known != nil || c.add(form.Body) != nil
+}
+
+// planScript plans a script or a function that one node runs.
+func (s *session) planScript(r request, routes *router.Routes, at place) plan {
+	r, guarded, err := s.confine(r, routes)
+	if err != nil {
+		return settled(failure(err))
+	}
+	p := toNode(at, s.state.scripts.selfContained(r))
+	if guarded {
+		p.merge = func(results []wire.Result) []byte { return script.Restore(replyOf(results[0])) }
+	}
+	return p
+}
+
+var (
+	// literalCall matches a call, or a pcall, that spells out its command.
+	literalCall = regexp.MustCompile(`\.p?call\s*\(\s*['"]([\w.]+)['"]\s*[,)]`)
+	// copyOption matches the option by which COPY names another database.
+	copyOption = regexp.MustCompile(`(?i)['"]db['"]`)
+)
 
 // checkLibrary refuses a library of functions that spells out a call to another
-// database. A library stays on the nodes when the setting changes, so it gets no guard.
+// database. A function that needs neither a family's guard nor a replay runs as it is.
 func checkLibrary(source []byte) error {
-	for _, name := range literalCommands(source) {
-		if slices.Contains(leavingCommands, name) && (name != "copy" || copyOption.Match(source)) {
+	for _, match := range literalCall.FindAllSubmatch(source, -1) {
+		if name := strings.ToLower(string(match[1])); script.LeavesDatabase(name) && (name != "copy" || copyOption.Match(source)) {
 			return errorf("ERR the library calls %s, which a function cannot be trusted to keep within the pool's databases; use EVAL", strings.ToUpper(name))
 		}
 	}

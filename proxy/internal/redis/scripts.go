@@ -3,7 +3,6 @@ package redis
 import (
 	"bytes"
 	"crypto/sha1"
-	"encoding/hex"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/redis/internal/script"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
@@ -22,19 +22,21 @@ import (
 // script follows its keys to any node, however late that node came.
 type scriptCache struct {
 	mu     sync.RWMutex
-	bySHA  map[string]*script
-	byBody map[string]*script
+	bySHA  map[string]*cachedScript
+	byBody map[string]*cachedScript
 	size   int
 	// Past its allowance arbitrary scripts are forgotten, and their clients may get
 	// the NOSCRIPT that they must expect of any Redis.
 	allowance *allowance
 }
 
-type script struct {
+type cachedScript struct {
 	sha, body string
 	on        []string // addresses of the servers that have run it
-	// guarded is its form under the pool's databases, once that has been needed.
-	guarded atomic.Pointer[guardedScript]
+	// cost is what the cache takes for it. Like on, it needs the cache's lock.
+	cost int
+	// callee is set once the script has been read.
+	callee atomic.Pointer[callee]
 }
 
 const (
@@ -42,26 +44,32 @@ const (
 	shaLength      = 2 * sha1.Size
 )
 
-// cost is what the cache takes for the script.
-func (s *script) cost() int {
-	size := len(s.body) + scriptOverhead
-	if g := s.guarded.Load(); g != nil {
-		size += len(g.body)
-	}
-	return size
-}
-
-// evaluate forwards EVAL, EVALSHA and their read-only forms.
+// evaluate forwards EVAL, EVALSHA, FCALL and their read-only forms, if one node can run them.
 func (s *session) evaluate(r request, c *wire.Command) {
 	k, cache := s.codec, &s.state.scripts
 	routes := k.env.Routes
-	r, err := cache.confine(r, routes.Pool.Databases)
+	if r.spec.Route == command.Script && inspectsScripts(routes) {
+		r.callee = cache.calleeOf(r)
+	} else if placesScripts(routes) {
+		if r.callee = s.state.libraries.find(r, routes, s.peer.Pool().Locked()); r.callee == nil {
+			s.runPlanned(r, c)
+			return
+		}
+	}
+	if s.needsOf(r, routes).replay {
+		s.runPlanned(r, c)
+		return
+	}
+	r, guarded, err := s.confine(r, routes)
 	if err != nil {
 		s.fail(c, err)
 		return
 	}
-	if s.forward(r, c); c.Action != wire.Forward {
+	if s.forward(r, c); c.Action != wire.Forward || r.spec.Route != command.Script {
 		return
+	}
+	if guarded {
+		c.Shape, c.Rewrite, c.Memo = shapeScript, true, nil
 	}
 	addr := routes.Pool.Nodes[routes.Owner(c.Keys[0])].Addr
 	known, present := cache.find(r, addr)
@@ -97,17 +105,57 @@ func appendEval(dst []byte, r request, body string) []byte {
 // selfContained returns a frame for r that needs no script on its node, if
 // the script is known.
 func (c *scriptCache) selfContained(r request) []byte {
-	if r.spec.Route == command.Script {
-		if known, _ := c.find(r, ""); known != nil && bySHA(r.spec) {
-			return appendEval(nil, r, known.body)
-		}
+	if r.spec.Route != command.Script {
+		return r.frame
+	}
+	switch known, _ := c.find(r, ""); {
+	case !bySHA(r.spec):
+	case r.callee != nil && r.callee.code != nil:
+		return appendEval(nil, r, r.callee.text)
+	case r.callee != nil && countsKeysRightly(r):
+		return withoutScript(r).frame
+	case known != nil:
+		return appendEval(nil, r, known.body)
 	}
 	return r.frame
 }
 
+// calleeOf returns the script of an EVAL, which it remembers, or of an EVALSHA.
+func (c *scriptCache) calleeOf(r request) *callee {
+	switch known, _ := c.find(r, ""); {
+	case known != nil:
+		return c.read(known)
+	case bySHA(r.spec):
+		return unknownScript
+	}
+	return newScript(string(r.args[1]), nil)
+}
+
+// read reads a script the first time that it is needed.
+func (c *scriptCache) read(known *cachedScript) *callee {
+	if known.callee.Load() == nil {
+		read := newScript(known.body, func(bytes int) { c.grow(known, bytes) })
+		if known.callee.CompareAndSwap(nil, read) {
+			c.grow(known, read.Size())
+		}
+	}
+	return known.callee.Load()
+}
+
+// remembered returns the script of that SHA, or unknownScript.
+func (c *scriptCache) remembered(sha []byte) *callee {
+	c.mu.RLock()
+	known := c.named(sha)
+	c.mu.RUnlock()
+	if known == nil {
+		return unknownScript
+	}
+	return c.read(known)
+}
+
 // find returns the script of an EVALSHA or an EVAL, which it remembers, and
 // whether the server at addr has it.
-func (c *scriptCache) find(r request, addr string) (known *script, present bool) {
+func (c *scriptCache) find(r request, addr string) (known *cachedScript, present bool) {
 	c.mu.RLock()
 	if bySHA(r.spec) {
 		known = c.named(r.args[1])
@@ -117,7 +165,7 @@ func (c *scriptCache) find(r request, addr string) (known *script, present bool)
 	present = known != nil && slices.Contains(known.on, addr)
 	c.mu.RUnlock()
 	if known == nil && !bySHA(r.spec) && countsKeysRightly(r) {
-		known = c.add(r.args[1])
+		known = c.add(string(r.args[1]))
 	}
 	return known, present
 }
@@ -129,7 +177,7 @@ func countsKeysRightly(r request) bool {
 }
 
 // named needs the lock.
-func (c *scriptCache) named(sha []byte) *script {
+func (c *scriptCache) named(sha []byte) *cachedScript {
 	var lower [shaLength]byte
 	if len(sha) != len(lower) {
 		return nil
@@ -140,33 +188,30 @@ func (c *scriptCache) named(sha []byte) *script {
 	return c.bySHA[string(lower[:])]
 }
 
-func (c *scriptCache) add(body []byte) *script {
+func (c *scriptCache) add(body string) *cachedScript {
 	if len(body) > c.allowance.scripts()/4 {
 		return nil
 	}
-	digest := sha1.Sum(body)
-	added := &script{sha: hex.EncodeToString(digest[:]), body: string(body)}
+	added := &cachedScript{sha: script.SHA(body), body: body, cost: len(body) + scriptOverhead}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if known := c.bySHA[added.sha]; known != nil {
 		return known
 	} else if c.bySHA == nil {
-		c.bySHA, c.byBody = map[string]*script{}, map[string]*script{}
+		c.bySHA, c.byBody = map[string]*cachedScript{}, map[string]*cachedScript{}
 	}
-	c.size += added.cost()
+	c.size += added.cost
 	c.trim()
 	c.bySHA[added.sha], c.byBody[added.body] = added, added
 	return added
 }
 
-// setGuarded gives a script its guarded form.
-func (c *scriptCache) setGuarded(known *script, g *guardedScript) {
+// grow counts what has been made of a script.
+func (c *scriptCache) grow(known *cachedScript, bytes int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	before := known.cost()
-	known.guarded.Store(g)
 	if c.bySHA[known.sha] == known {
-		c.size += known.cost() - before
+		known.cost, c.size = known.cost+bytes, c.size+bytes
 		c.trim()
 	}
 }
@@ -182,10 +227,10 @@ func (c *scriptCache) trim() {
 }
 
 // forget needs the lock.
-func (c *scriptCache) forget(old *script) {
+func (c *scriptCache) forget(old *cachedScript) {
 	delete(c.bySHA, old.sha)
 	delete(c.byBody, old.body)
-	c.size -= old.cost()
+	c.size -= old.cost
 }
 
 // learn takes note of a server's reply. The memo is a SHA and an address.
@@ -212,7 +257,7 @@ func (c *scriptCache) learn(memo, reply []byte) {
 // planLoad succeeds if any node takes the script, since the others get it when
 // they need it.
 func (c *scriptCache) planLoad(r request, routes *router.Routes) plan {
-	added := c.add(r.args[2])
+	added := c.add(string(r.args[2]))
 	return plan{toEveryNode(routes, r.frame), func(results []wire.Result) []byte {
 		if added == nil {
 			return unanimous(results)
@@ -235,10 +280,10 @@ func (c *scriptCache) planFlush(r request, routes *router.Routes) plan {
 }
 
 // planExists counts a script as there if the proxy or every node has it. In a
-// pool with `databases` only the proxy counts, as it does for EVALSHA.
+// pool that inspects scripts only the proxy counts, as it does for EVALSHA.
 func (c *scriptCache) planExists(r request, routes *router.Routes) plan {
 	var cached []bool
-	confined := len(routes.Pool.Databases) > 0
+	confined := inspectsScripts(routes)
 	c.mu.RLock()
 	for _, sha := range r.args[2:] {
 		cached = append(cached, c.named(sha) != nil)

@@ -64,7 +64,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 		}
 		return n
 	}
-	s.dispatch(request{spec, k.args, frame}, c)
+	s.dispatch(request{spec: spec, args: k.args, frame: frame}, c)
 	return n
 }
 
@@ -133,7 +133,11 @@ func (s *session) allowed(spec *command.Spec) error {
 func (s *session) route(r request, c *wire.Command) {
 	switch r.spec.Route {
 	case command.Keyed:
-		s.forward(r, c)
+		if callsFunction(r.spec) {
+			s.evaluate(r, c)
+		} else {
+			s.forward(r, c)
+		}
 	case command.Split:
 		s.split(r, c)
 	case command.Script:

@@ -1,0 +1,78 @@
+-- The guard lets a script use the keys of one family, and the pool's databases.
+local family = orders.family
+local inside, outside = family and family.inside or {}, family and family.outside or {}
+if not family then shadows.getfenv = rawget(globals, 'getfenv') end
+
+-- longest returns the length of the longest of some prefixes that a key starts with.
+local function longest(prefixes, key)
+	local length = 0
+	for i = 1, #prefixes do
+		local prefix = prefixes[i]
+		if #prefix > length and sub(key, 1, #prefix) == prefix then length = #prefix end
+	end
+	return length
+end
+
+local opening, closing
+if family and family.brackets then opening, closing = sub(family.brackets, 1, 1), sub(family.brackets, 2, 2) end
+local function tagOf(key)
+	local from = find(key, opening, 1, true)
+	local to = from and find(key, closing, from + 1, true)
+	return to and sub(key, from + 1, to - 1)
+end
+
+local members = {}
+local function belongs(key)
+	if find(key, RESERVED_PREFIX, 1, true) == 1 then return false end
+	if opening then
+		members[key] = tagOf(key) == family.name and longest(outside, key) == 0
+	else
+		members[key] = longest(inside, key) > longest(outside, key)
+	end
+	return members[key]
+end
+
+-- covers reports whether every key that starts in some way belongs.
+local function covers(start)
+	for _, prefix in ipairs(outside) do
+		if sub(prefix, 1, #start) == start then return false end
+	end
+	return belongs(start)
+end
+
+local function stray(what)
+	local name = opening and 'the hash tag ' .. opening .. family.name .. closing or 'the together rule ' .. family.name
+	return 'CROSSSLOT the script declares only keys under ' .. name .. ', and so may not use ' .. what ..
+		'; put all its keys under one hash tag, or one rule of proxyctl together PREFIX...'
+end
+
+local function refusal(...)
+	local name, key = ...
+	local row = rows[name]
+	if row and row.kind == 'o' and (not family or members[key]) then return nil end
+	local keys, patterns
+	row, keys, patterns = survey({...}, select('#', ...), not family)
+	if row == false then return keys end
+	if not row or not family then return nil end
+	if row.kind == 'a' then return stray(string.upper(row.name)) end
+	for i = 1, #keys do
+		if not belongs(keys[i]) then return stray("the key '" .. sub(keys[i], 1, 128) .. "'") end
+	end
+	for _, start in ipairs(patterns or {}) do
+		if not covers(start) then return stray("the pattern '" .. sub(start, 1, 128) .. "*'") end
+	end
+end
+
+local function caller(raises)
+	return function(...)
+		local why, result = refusal(...)
+		if why then result = failure(why) else result = real.pcall(...) end
+		if type(result) ~= 'table' then return result end
+		return (settle(result, raises))
+	end
+end
+api.call, api.pcall = caller(true), caller(false)
+
+local ok, result = run(bind)
+if not ok then fail(result, 'n') end
+return result

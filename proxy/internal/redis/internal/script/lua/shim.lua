@@ -1,0 +1,237 @@
+-- What every shim needs. Before it come `commands`, which has the rows of commands.go, and
+-- either `code` or `bind`, which takes the shadowed globals and returns the client's code.
+local real, globals = redis, _G
+local orders = cmsgpack.unpack(table.remove(ARGV))
+local type, select, unpack, pcall, error = type, select, unpack, pcall, error
+local find, sub, lower = string.find, string.sub, string.lower
+-- Before Redis 7, redis.call raises a string and not a table.
+local modern = rawget(real, 'REDIS_VERSION_NUM') ~= nil
+
+-- placeOf returns the chunk and line of the code so many calls above its caller. As in
+-- Redis, a function of C's is passed over.
+local function placeOf(level)
+	for above = level + 3, level + 6 do
+		local _, place = pcall(error, '', above)
+		if place ~= '' then return '@' .. sub(place, 1, -3) end
+	end
+	return '@user_script:1'
+end
+
+-- raise fails the call that the client's code has made, so many calls above its own caller.
+local raisedHere, raisedFor
+local function raise(value, level)
+	raisedFor = placeOf(level + 1)
+	raisedHere = placeOf(0) error(value, 0)
+end
+
+-- failure returns what redis.pcall gives for an error.
+local function failure(text)
+	return {err = text, ignore_error_stats_update = modern or nil}
+end
+
+-- settle returns a call's result to the client's code, which called settle's caller. That
+-- must not be a tail call.
+local function settle(result, raises)
+	if type(result) ~= 'table' or not result.err then return result end
+	if not modern then
+		local line = string.match(placeOf(2), '%d+$')
+		result.err = string.gsub(result.err, '^@user_script: %d+:', '@user_script: ' .. line .. ':')
+	end
+	if raises then raise(modern and result or result.err, 2) end
+	return result
+end
+
+-- textOf returns an argument as the server would print it, which differs among releases.
+local function textOf(value)
+	if type(value) ~= 'number' then return value end
+	local text = real.pcall('ECHO', value)
+	return type(text) == 'string' and text or string.format('%.17g', value)
+end
+
+local rows = {}
+local function rowOf(name)
+	local row = rows[name]
+	if row then return row end
+	local lowered = lower(name)
+	local _, at = find(commands, ' ' .. lowered .. '=', 1, true)
+	if not at or find(lowered, ' ', 1, true) then return nil end
+	local first, last, step, count = string.byte(commands, at + 3, at + 6)
+	row = {
+		name = lowered, kind = sub(commands, at + 1, at + 1), effect = sub(commands, at + 2, at + 2),
+		first = first - 109, last = last - 109, step = step - 109, count = count - 109
+	}
+	rows[name] = row
+	return row
+end
+
+-- irregularKeys returns the keys of a command that names some among its options, and the
+-- fixed start of each pattern by which it reads others.
+local function irregularKeys(name, args, n)
+	local function word(i) return lower(textOf(args[i])) end
+	if name == 'xread' or name == 'xreadgroup' then
+		local i = 2
+		while i < n and word(i) ~= 'streams' do
+			i = i + (word(i) == 'group' and 3 or word(i) == 'noack' and 1 or 2)
+		end
+		return {unpack(args, i + 1, i + math.floor((n - i) / 2))}
+	end
+	local keys, patterns, sorts = {args[2]}, nil, sub(name, 1, 4) == 'sort'
+	local i = sorts and 3 or name == 'georadius' and 7 or 6
+	while i < n do
+		local option = word(i)
+		if option == 'store' or option == 'storedist' then
+			i = i + 1
+			keys[#keys + 1] = args[i]
+		elseif sorts and (option == 'by' or option == 'get') then
+			i = i + 1
+			local pattern = textOf(args[i])
+			local star = find(pattern, '*', 1, true)
+			if star then
+				patterns = patterns or {}
+				patterns[#patterns + 1] = sub(pattern, 1, star - 1)
+			end
+		end
+		i = i + 1
+	end
+	return keys, patterns
+end
+
+local function regularKeys(row, args, n)
+	local keys = {}
+	if row.first > 0 then
+		for i = row.first + 1, row.last < 0 and n + row.last + 1 or row.last + 1, row.step do keys[#keys + 1] = args[i] end
+	end
+	local count = row.count > 0 and tonumber(args[row.count + 1])
+	if count then
+		for i = row.count + 2, math.min(n, row.count + 1 + count * row.step), row.step do keys[#keys + 1] = args[i] end
+	end
+	return keys
+end
+
+-- databasesOf returns those that a call names beside its own, as the server would read them.
+local function databasesOf(name, args, n)
+	local named = {}
+	if name == 'select' or name == 'move' then
+		named[1] = textOf(args[name == 'move' and 3 or 2])
+	elseif name == 'copy' then
+		for i = 4, n - 1 do
+			if lower(args[i]) == 'db' then named[#named + 1] = textOf(args[i + 1]) end
+		end
+	end
+	return named
+end
+
+local function has(numbers, text)
+	for _, number in ipairs(numbers) do
+		if tostring(number) == text then return true end
+	end
+	return false
+end
+
+-- objection returns why a call would leave the pool's databases, if it would.
+local function objection(name, args, n)
+	if not orders.databases then return nil end
+	if name == 'swapdb' or name == 'flushall' then
+		return 'ERR ' .. string.upper(name) .. " would reach beyond the pool's databases from a script"
+	end
+	for _, database in ipairs(databasesOf(name, args, n)) do
+		if not has(orders.databases, database) then
+			return 'ERR database ' .. database .. " is not among the pool's databases"
+		end
+	end
+end
+
+-- takes reports whether the server would let a script call a command.
+local function takes(name)
+	local info = real.pcall('COMMAND', 'INFO', name)
+	if info.err then return true end
+	if not info[1] then return false end
+	local flags = info[1][3]
+	for key, flag in pairs(flags.set or flags) do
+		if (flags.set and key or flag).ok == 'noscript' then return false end
+	end
+	return true
+end
+
+-- survey returns the row of a call, its keys, and the starts of its patterns. It returns
+-- nothing for a call that the server will refuse, and false and a reason for one that the
+-- shim must refuse. With anyKeys, a command need not be known.
+local function survey(args, n, anyKeys)
+	for i = 1, n do
+		local kind = type(args[i])
+		if kind ~= 'string' and kind ~= 'number' then return nil end
+	end
+	if type(args[1]) ~= 'string' then return nil end
+	local row, name = rowOf(args[1]), args[1]
+	if row and row.kind == 'c' then
+		name = name .. '|' .. (args[2] or '')
+		row = rowOf(name)
+	end
+	local why = orders.databases and objection(lower(name), args, n)
+	if why then return false, why end
+	if not row then
+		if anyKeys or not takes(name) then return nil end
+		return false, "ERR ringproxy cannot tell which keys '" .. sub(name, 1, 64) .. "' uses, so a script may not call it"
+	end
+	if row.kind == 'n' or row.kind == 'a' then return row, {} end
+	local keys, patterns
+	if row.kind == 'i' then keys, patterns = irregularKeys(row.name, args, n) else keys = regularKeys(row, args, n) end
+	for i = 1, #keys do keys[i] = textOf(keys[i]) end
+	return row, keys, patterns
+end
+
+-- api takes the place of `redis`, once it has been given call and pcall.
+local api = setmetatable({}, {__index = real})
+local shadows = {
+	redis = api, server = api, pcall = pcall, xpcall = xpcall, coroutine = coroutine, pairs = pairs,
+	getmetatable = getmetatable, setmetatable = setmetatable, rawset = rawset
+}
+if not rawget(globals, 'server') then
+	shadows.server = setmetatable({}, {__index = function()
+		raise(sub(placeOf(1), 2) .. ": Script attempted to access nonexistent global variable 'server'", 1)
+	end})
+end
+
+-- within gives a function such as `bind` the shadowed globals, in the order of forms.go.
+local function within(bind)
+	local s = shadows
+	return bind(s.redis, s.server, s.pcall, s.xpcall, s.coroutine, s.pairs, s._G, s.loadstring, s.load, s.getfenv,
+		s.getmetatable, s.setmetatable, s.rawset)
+end
+
+-- run runs the client's code, and returns what xpcall does under the server's own handler.
+local function run(bind)
+	local handler = rawget(globals, '__redis__err__handler') or function(value) return value end
+	if not orders.isFunction then return xpcall(within(bind), handler) end
+	local callback
+	api.register_function = function(name, registered)
+		if type(name) == 'table' then name, registered = name.function_name, name.callback end
+		if name == orders.name then callback = registered end
+	end
+	local loaded, why = xpcall(within(bind), handler)
+	if not loaded then return false, why end
+	api.register_function = nil
+	return xpcall(function() return (callback(KEYS, ARGV)) end, handler)
+end
+
+-- fail ends the script with an error that `run` has caught. See Restore in forms.go.
+local function fail(caught, effect)
+	local place, message = '', caught
+	if type(caught) == 'table' then
+		message = caught.err
+		if type(message) ~= 'string' and type(message) ~= 'number' then message = 'ERR unknown error' end
+		if caught.source and caught.line then place = caught.source .. ':' .. caught.line end
+		if place == raisedHere then place = raisedFor end
+	elseif modern then
+		message = 'ERR ' .. tostring(caught)
+	else
+		place, message = '-', tostring(caught)
+		if raisedHere and sub(message, 1, #raisedHere + 1) == raisedHere .. ':' then
+			message = raisedFor .. sub(message, #raisedHere + 1)
+		end
+	end
+	message = string.gsub(string.match(message, '^%Z*'), '[\r\n]+$', '')
+	local text = table.concat({'ERR ' .. RESERVED_PREFIX, effect, orders.name, (string.gsub(place, '%c', ' ')), message, ''}, '\1')
+	text = string.gsub(text, '[\r\n]', ' ')
+	error(modern and {err = text} or text, 0)
+end
