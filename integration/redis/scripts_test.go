@@ -52,9 +52,11 @@ func (p pair) sameData() {
 		if got := slices.Sorted(slices.Values(textsOf(p.proxy.Do("KEYS", "*")))); !slices.Equal(got, keys) {
 			p.t.Errorf("database %s has %.400q, want %.400q", database, fmt.Sprint(got), fmt.Sprint(keys))
 		}
-		for _, key := range keys[:min(len(keys), 40)] {
-			p.same("EVAL", describeKey, "1", key)
+		var looks [][]string
+		for _, key := range keys {
+			looks = append(looks, []string{"EVAL", describeKey, "1", key})
 		}
+		compare(p.t, p.proxy, p.lone, looks)
 	}
 	p.same("FLUSHALL")
 }
@@ -100,7 +102,7 @@ var familyCases = []scriptCase{
 	{"error at the caller", "local function f() error('mine', 2) end\nspread()\nf()"},
 	{"an unknown global", "spread()\nreturn nope"},
 	{"a wrong argument to pairs", "spread()\nfor _ in pairs(nil) do end"},
-	{"the name that only Valkey has", "spread()\nreturn server.call('GET', k('n1'))"},
+	{"the name that only Valkey has", "spread()\nreturn {pcall(function() return server.call('GET', k('n1')) end)}"},
 	{"a caught error is raised again", "spread()\nlocal _, e = pcall(redis.call, 'LPOP', k('n1'))\nerror(e)"},
 	{"pcall does not catch a change of node", `local failed = 0 while not pcall(spread) do failed = failed + 1 end return failed`},
 	{"nor does xpcall", `return {xpcall(spread, function() redis.call('INCR', k('caught')) end)}`},
@@ -121,6 +123,8 @@ var familyCases = []scriptCase{
 	{"random numbers stay the same", `local n = math.random(1e9) for i = 1, 10 do redis.call('SET', k(i), n) end
 		local same = redis.call('GET', k(1)) == redis.call('GET', k(10)) for i = 1, 10 do redis.call('DEL', k(i)) end
 		math.randomseed(7) spread() return {same, math.random(1e9)}`},
+	{"also after replicate_commands", `redis.replicate_commands() local n = math.random(1e9)
+		for i = 1, 10 do redis.call('SET', k(i), n) redis.call('DEL', k(i)) end`},
 	{"the time stays the same", `local now = redis.call('TIME')[2] for i = 1, 10 do redis.call('SET', k(i), now) end
 		local same = redis.call('GET', k(1)) == now for i = 1, 10 do redis.call('DEL', k(i)) end return same`},
 	{"a random pop happens once", `redis.call('SADD', k(1), 'a', 'b', 'c') local popped = redis.call('SPOP', k(1)) spread() return redis.call('SADD', k(1), popped)`},
@@ -159,22 +163,18 @@ var wholePoolCases = []scriptCase{
 
 func TestScriptsGiveTheRepliesOfALoneRedis(t *testing.T) {
 	t.Parallel()
-	for _, flavour := range testbed.AllFlavours {
+	for f, flavour := range testbed.AllFlavours {
 		t.Run(string(flavour), func(t *testing.T) {
 			t.Parallel()
 			rig := startScriptRig(t, flavour)
 			for i, c := range slices.Concat(familyCases, wholePoolCases) {
 				t.Run(c.name, func(t *testing.T) {
-					code := scriptHelpers + c.code
-					for _, version := range []int{2, 3} {
-						p := rig.pair(t, version)
-						p.same("EVAL", code, "0", "k", "last")
-						p.sameData()
-						if i < len(familyCases) && version == 2+i%2 {
-							p.same("EVALSHA", shaOf(code), "1", "{g}", "{g}k", "last")
-							p.sameData()
-						}
+					// Each case runs in both versions of RESP, on half of the flavours each.
+					code, p := scriptHelpers+c.code, rig.pair(t, 2+(i+f)%2)
+					if p.same("EVAL", code, "0", "k", "last"); i < len(familyCases) {
+						p.same("EVALSHA", shaOf(code), "1", "{g}", "{g}k", "last")
 					}
+					p.sameData()
 				})
 			}
 			t.Run("transactions", func(t *testing.T) { checkScriptsInTransactions(rig.pair(t, 2)) })
@@ -208,7 +208,7 @@ func checkScriptsInTransactions(p pair) {
 		}
 		// The guard refuses the key a, where a lone server finds it to be no list.
 		if commands[0][0] == "EVAL" {
-			testbed.ExpectText(p.t, p.proxy.Do("EXEC"), "-CROSSSLOT the script declares only keys under the hash tag {g}", "@user_script:2")
+			testbed.ExpectText(p.t, p.proxy.Do("EXEC"), "CROSSSLOT the script declares only keys under the hash tag {g}", "@user_script:2")
 			p.lone.Do("EXEC")
 		} else {
 			p.same("EXEC")

@@ -37,8 +37,14 @@ shadows.pairs = function(...)
 	return pairs(subject)
 end
 
--- Redis 6 starts every script from the same seed.
-if usesRandom and modern then math.randomseed(orders.seed) end
+-- Redis 6 starts every script from the seed 0, and picks another in replicate_commands.
+if usesRandom then math.randomseed(modern and orders.seed or 0) end
+if not modern then
+	api.replicate_commands = function()
+		math.randomseed(orders.seed)
+		return true
+	end
+end
 
 local held = {}
 for _, key in ipairs(orders.keys or {}) do held[key] = true end
