@@ -1,6 +1,7 @@
 package lock
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -293,6 +294,12 @@ func (o *order) conclude(f findings) {
 	if f.rival != "" {
 		o.refusal = fmt.Errorf("another ringproxy (%s) uses this pool's servers, and would not heed this one's locks; "+
 			"make them one cluster, or set cross_node_multi: split", f.rival)
+	}
+	// A step's guard is a script, and would not stop the step on a node that runs none.
+	for _, node := range slices.Sorted(maps.Keys(f.unfenced)) {
+		if o.refusal == nil && errors.As(f.unfenced[node], new(denial)) {
+			o.refusal = f.unfenced[node]
+		}
 	}
 	o.queue.pause(true)
 	o.adopt(f)

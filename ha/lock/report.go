@@ -41,8 +41,7 @@ func (o *order) troubles() (all []Trouble) {
 		all = append(all, Trouble{o.pool, fmt.Sprintf(format, args...), remedy})
 	}
 	if o.refusal != nil {
-		add("Make the proxies one cluster, or set cross_node_multi: split. This is looked at again with each such request.",
-			"requests that span nodes are refused: %s", strings.Split(o.refusal.Error(), ";")[0])
+		add("Do as it says. The next such request then clears this.", "requests that span nodes are refused: %v", o.refusal)
 	}
 	stuck, why := 0, ""
 	for _, id := range slices.Sorted(maps.Keys(o.orphans)) {
