@@ -19,6 +19,8 @@ import (
 const (
 	// leaderPatience is how long a proxy waits for a leader to list the locks.
 	leaderPatience = 1500 * time.Millisecond
+	// sessionPatience is that wait if a leader is in touch.
+	sessionPatience = 5 * time.Second
 	// ownFenceMark is in the fences that such a proxy sets.
 	ownFenceMark = " own:"
 )
@@ -74,20 +76,25 @@ func (m *member) readingDue(pool *router.Pool) (_ ownReading, due bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	known := m.pool(pool.Name)
-	told := m.link != nil && known.reset == m.link
-	switch {
-	case told, slices.Contains(known.rounds, pool.LockRound) && len(known.shut) == 0:
+	// A new fence would undo the work of a leader that is about to list the locks, so one
+	// that has a session gets longer, and is only overruled to serve at all.
+	learnt, patience := slices.Contains(known.rounds, pool.LockRound), leaderPatience
+	if m.link != nil {
+		patience = sessionPatience
+	}
+	if learnt && (m.link != nil || len(known.shut) == 0) || m.link != nil && known.reset == m.link {
 		known.behindSince = time.Time{}
 		return ownReading{}, false
-	case known.behindSince.IsZero():
-		known.behindSince = time.Now()
 	}
 	if known.round != pool.LockRound {
-		known.ownReading = ownReading{behindSince: known.behindSince, round: pool.LockRound}
+		known.ownReading = ownReading{round: pool.LockRound}
+	}
+	if known.behindSince.IsZero() {
+		known.behindSince = time.Now()
 	}
 	reading := known.ownReading
 	reading.fenced = maps.Clone(reading.fenced)
-	return reading, time.Since(known.behindSince) >= leaderPatience
+	return reading, time.Since(known.behindSince) >= patience
 }
 
 func (m *member) readJournals(nodes *surveyor, r ownReading) {
