@@ -28,6 +28,8 @@ type pool struct {
 	current  atomic.Pointer[poolTable]
 	draining atomic.Int32 // how many wait in drain
 
+	crossings crossings
+
 	mu    sync.Mutex
 	older []*poolTable // superseded, and perhaps still in use
 }

@@ -26,6 +26,7 @@ func (p *Proxy) poolStats(pool *pool) stats.Pool {
 	nodes := current.routes.Pool.Nodes
 	figures := stats.Pool{Name: pool.name, NearCacheBytes: current.near.Bytes(), Nodes: make([]stats.Node, len(nodes))}
 	figures.Leased = current.lease.covers(clock())
+	figures.CrossNode, figures.Crossings = pool.crossings.total.Load(), pool.crossings.busiest(clock())
 	byName := make(map[string]*stats.Node, len(nodes))
 	for i, node := range nodes {
 		figures.Nodes[i] = stats.Node{Name: node.Name, NodeStatus: current.servers[node.Addr].status()}

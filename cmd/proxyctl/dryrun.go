@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/cli"
 	"ringproxy/internal/erase"
 	"ringproxy/router"
 )
@@ -100,10 +101,7 @@ func foreseenRefusal(counted api.Plan, change api.Change) (err error) {
 	return err
 }
 
-var (
-	dryRunFlag = regexp.MustCompile(`^--dry-run(=.*)?$`)
-	plainWord  = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-)
+var dryRunFlag = regexp.MustCompile(`^--dry-run(=.*)?$`)
 
 // checkedCommand turns the arguments of a dry run into the shell command that
 // makes the change, provided that the topology is still at version.
@@ -111,14 +109,11 @@ func checkedCommand(args []string, version uint64) string {
 	var words []string
 	check := []string{"--if-version", fmt.Sprint(version)}
 	for _, arg := range args {
-		switch {
-		case dryRunFlag.MatchString(arg):
+		if dryRunFlag.MatchString(arg) {
 			words, check = append(words, check...), nil
-		case plainWord.MatchString(arg):
+		} else {
 			words = append(words, arg)
-		default:
-			words = append(words, "'"+strings.ReplaceAll(arg, "'", `'\''`)+"'")
 		}
 	}
-	return strings.Join(words, " ")
+	return cli.ShellLine(words...)
 }

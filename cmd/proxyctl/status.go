@@ -21,7 +21,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the proxies, pools and nodes, and what is wrong with them",
 		Long: `Show the cluster as the first proxy that answers sees it, and each problem with
-its remedy. It works without a leader, and succeeds even if there are problems.`,
+its remedy. It works without a leader, and succeeds even if there are problems.
+Advice, such as a prefix that is worth keeping on one node, needs no action.`,
 		Example: "  proxyctl status\n  proxyctl --json status",
 		Args:    cli.Args(),
 		RunE:    a.live(a.status),
@@ -39,6 +40,7 @@ func (a *app) status(cmd *cobra.Command, client *api.Client, _ []string) error {
 		return err
 	}
 	status.Pools = slices.DeleteFunc(status.Pools, func(p api.Pool) bool { return a.pool != "" && p.Name != a.pool })
+	status.Advice = slices.DeleteFunc(status.Advice, func(advice api.Advice) bool { return a.pool != "" && advice.Pool != a.pool })
 	if a.json {
 		return a.printJSON(cmd, status)
 	}
@@ -50,11 +52,21 @@ func (a *app) status(cmd *cobra.Command, client *api.Client, _ []string) error {
 	if status.Upgrade != "" {
 		fmt.Fprintf(out, "\nUpgrade: %s\n", printable(status.Upgrade))
 	}
+	printAdvice(out, status.Advice)
 	if len(status.Problems) == 0 {
 		fmt.Fprint(out, "\nNo problems.\n")
 	}
 	printProblems(out, status.Problems)
 	return out.Flush()
+}
+
+func printAdvice(out io.Writer, advice []api.Advice) {
+	for _, a := range advice {
+		fmt.Fprintf(out, "\nAdvice:  %s\n", printable(a.Advice))
+		for _, step := range a.Steps {
+			fmt.Fprintf(out, "Step:    %s\n", printable(step))
+		}
+	}
 }
 
 func printProblems(out io.Writer, problems []api.Problem) {

@@ -31,6 +31,7 @@ import (
 	"ringproxy/internal/observe/logs"
 	"ringproxy/internal/observe/recent"
 	"ringproxy/internal/observe/survey"
+	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
 
@@ -42,6 +43,8 @@ type Proxy interface {
 	// Discovered returns what the proxy has found of a Redis Cluster, if anything,
 	// and why it could not confirm that.
 	Discovered(pool string) (*router.Placement, error)
+	// Crossings returns the prefixes for which a pool's requests have lately taken locks most often.
+	Crossings(pool string) []stats.Crossing
 }
 
 // Config is what the API reports on and acts through.

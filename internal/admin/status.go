@@ -123,6 +123,7 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 	status.Problems = append(status.Problems, s.lossProblems(t, o.Trouble)...)
 	status.Problems = append(status.Problems, s.ownProblems()...)
 	status.Problems = append(status.Problems, othersProblems(status, o.Trouble)...)
+	status.Advice = s.advise(t, o.Trouble)
 	if s.DescribeVIP != nil {
 		s.DescribeVIP(&status)
 	}

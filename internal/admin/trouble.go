@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ringproxy/internal/admin/api"
+	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
 
@@ -28,12 +29,18 @@ type trouble struct {
 	Unreached map[string][]string `json:"unreached"`
 	// Restarts are those that it has seen lose keys. A proxy that started later has not.
 	Restarts []router.Loss `json:"restarts,omitempty"`
+	// Crossings has, by pool, the prefixes for which its requests take locks.
+	Crossings map[string][]stats.Crossing `json:"crossings,omitempty"`
 }
 
 func (s *Server) trouble() trouble {
 	t := trouble{ID: s.Cluster.ID(), Problems: s.ownProblems(), Unreached: map[string][]string{}, Restarts: s.survey.Losses()}
+	t.Crossings = map[string][]stats.Crossing{}
 	if table := s.Cluster.Table(); table != nil {
 		for _, pool := range table.Topology.Pools {
+			if crossings := s.Proxy.Crossings(pool.Name); len(crossings) > 0 {
+				t.Crossings[pool.Name] = crossings
+			}
 			for _, link := range s.Proxy.Status(pool.Name) {
 				if !link.Up && link.Error != "connecting" {
 					t.Unreached[pool.Name] = append(t.Unreached[pool.Name], link.Addr)

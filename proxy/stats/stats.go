@@ -30,6 +30,9 @@ type Pool struct {
 	HotKeys []HotKey `json:"hot_keys"`
 	// Slow are the latest requests that a node took SlowRequest or more to answer.
 	Slow []Slow `json:"slow"`
+	// CrossNode counts the requests that took locks, and Crossings has the busiest prefixes of late.
+	CrossNode uint64     `json:"cross_node"`
+	Crossings []Crossing `json:"crossings"`
 }
 
 // PoolCounts count what a pool's clients did and saw.

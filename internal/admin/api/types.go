@@ -26,6 +26,7 @@ type Status struct {
 	Proxies  []Proxy   `json:"proxies"`
 	Pools    []Pool    `json:"pools"`
 	Problems []Problem `json:"problems"`
+	Advice   []Advice  `json:"advice"`
 	// Format is the version of what the cluster stores and does.
 	Format int `json:"format"`
 	// Upgrade says what holds Format back, while an upgrade is under way.

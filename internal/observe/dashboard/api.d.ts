@@ -18,6 +18,7 @@ interface Status {
   proxies: { id: string; peer?: string; voter: boolean; in_touch: boolean }[];
   pools: Pool[] | null;
   problems: { problem: string; remedy: string }[];
+  advice: { advice: string; steps: string[]; command: string }[];
 }
 
 interface Pool {

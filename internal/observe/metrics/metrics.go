@@ -74,6 +74,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.cluster(&s)
 	for i := range s.Stats.Pools {
 		out.traffic(&s.Stats.Pools[i])
+		out.busyPrefixes(&s.Topology, &s.Stats.Pools[i])
 	}
 	for i := range s.Topology.Pools {
 		pool := &s.Topology.Pools[i]

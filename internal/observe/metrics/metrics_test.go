@@ -22,11 +22,13 @@ func scrapeEverything(t *testing.T) string {
 	const pool, node = "p", "a\"\n\\"
 	figures := stats.Node{Name: node}
 	figures.Latency.Buckets[0], figures.Latency.Buckets[2], figures.Latency.Buckets[18] = 1, 2, 4
+	crossings := []stats.Crossing{{Prefixes: []string{`a"b:`, "bull:"}, PerSecond: 2}}
 	scrape := Scrape{
-		Stats:   stats.Proxy{Pools: []stats.Pool{{Name: pool, Nodes: []stats.Node{figures}}}},
+		Stats:   stats.Proxy{Pools: []stats.Pool{{Name: pool, Nodes: []stats.Node{figures}, Crossings: crossings}}},
 		Cluster: cluster.Status{ID: "p1", Leader: "p1", Proxies: []cluster.ProxyStatus{{ID: "p1"}}},
 		Topology: router.Topology{VIP: &router.VIP{}, Pools: []router.Pool{{
-			Name: pool, Placement: router.Placement{Nodes: []router.Node{{Name: node}}}, LastMove: &router.MoveRecord{Number: 1},
+			Name: pool, Placement: router.Placement{Nodes: []router.Node{{Name: node}, {Name: "b"}}}, LastMove: &router.MoveRecord{Number: 1},
+			Settings: router.Settings{AtomicCrossNode: true},
 		}}},
 		Moves: map[string]move.Status{pool: {Step: move.Copy, Listed: 1, Total: 4}},
 		Usage: func(string, string) survey.Usage {
@@ -55,6 +57,7 @@ func TestBucketsAccumulateAndNamesStayText(t *testing.T) {
 	for _, want := range []string{
 		bucket + `"2.5e-05"} 1`, bucket + `"5e-05"} 1`, bucket + `"0.0001"} 3`, bucket + `"3.2768"} 3`, bucket + `"+Inf"} 7`,
 		`ringproxy_move_progress_ratio{pool="p",step="copy"} 0.25`,
+		`ringproxy_cross_node_prefix_requests_per_second{command="proxyctl together 'a\"b:' bull:",pool="p",prefixes="'a\"b:' bull:"} 2`,
 	} {
 		if !strings.Contains(text, want+"\n") {
 			t.Errorf("no line %s", want)

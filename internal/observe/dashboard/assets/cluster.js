@@ -1,19 +1,33 @@
-// The panels that cover the whole cluster: problems, proxies and events.
+// The panels that cover the whole cluster: problems, advice, proxies and events.
 
 import { fill, html, part } from "./dom.js";
 import { clock, count, plural } from "./format.js";
 
 /** @param {Live} view */
 export function showCluster(view) {
-  const { problems, proxies, version, release } = view.status;
+  const { problems, advice, proxies, version, release } = view.status;
   part("problems").hidden = problems.length === 0;
   fill(
     "problems",
     ...problems.map((p) => html("div", {}, html("strong", {}, p.problem), html("p", {}, `Remedy: ${p.remedy}`))),
   );
+  part("advice").hidden = advice.length === 0;
+  fill("advice", ...advice.flatMap(adviceRows));
   fill("cluster-facts", `topology version ${version} · ringproxy ${release}`);
   fill("proxies", ...proxies.map((proxy) => proxyRow(proxy, view)));
   fill("events", ...view.events.map(eventRow));
+}
+
+/**
+ * The steps are elements of their own, so that a selected command outlasts a change of the rate.
+ * @param {Status["advice"][number]} item
+ */
+function adviceRows({ advice, steps, command }) {
+  const row = (/** @type {string} */ step) =>
+    step.endsWith(command)
+      ? html("p", {}, step.slice(0, -command.length), html("code", {}, command))
+      : html("p", {}, step);
+  return [html("strong", {}, `Advice: ${advice}`), ...steps.map(row)];
 }
 
 /** @type {(proxy: Status["proxies"][number], view: Live) => Node} */
