@@ -113,6 +113,16 @@ func TestDashboard(t *testing.T) {
 	b.activate("#start")
 	b.await("#whatif-summary", "Removing b moves 33.3%")
 
+	t.Log("a busy prefix is named, and is no problem")
+	transaction, replies := "MULTI\r\n", "+OK\r\n"+strings.Repeat("+QUEUED\r\n", 20)+"*20\r\n"+strings.Repeat(":0\r\n", 20)
+	for _, key := range testbed.KeyNames("<img>:", 20) {
+		transaction += "EXISTS " + key + "\r\n"
+	}
+	watched.Dial(pool).Exchange(strings.Repeat(transaction+"EXEC\r\n", 400), strings.Repeat(replies, 400))
+	b.await("#advice code", "proxyctl together '<img>:' --pool "+pool)
+	b.await("#health", "Healthy")
+	b.look("advice", narrow, "light")
+
 	t.Log("keys and names stay text")
 	browse(t, c.Addrs("pages")[:1], 0, markup, strings.Repeat("W", 300), "\x1b[2J\xff")
 	b.activate("#pools a:not([aria-current=page])")

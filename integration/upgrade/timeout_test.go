@@ -10,7 +10,7 @@ import (
 
 func TestStoredTimeoutLastsUntilAnUpgradedClusterAppliesItsFile(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, r release) {
-		c := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, "cache", testbed.StartServers(t, testbed.Redis, 1))),
+		c := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, "cache", testbed.StartServers(t, testbed.Redis, 2))),
 			testbed.Host{}, testbed.Host{}, testbed.Host{})
 		s := &site{Cluster: c, t: t, release: r, old: map[*testbed.Proxy]bool{}}
 		for _, p := range c.Proxies {
@@ -38,5 +38,17 @@ func TestStoredTimeoutLastsUntilAnUpgradedClusterAppliesItsFile(t *testing.T) {
 		expectOldTimeout("after the upgrade", true)
 		first.MustCtl("apply", first.Config, "--yes")
 		expectOldTimeout("after the file is applied", false)
+		if r.format < router.FormatStamps {
+			expectSplitUntilAtomicIsStated(t, first)
+		}
 	})
+}
+
+func expectSplitUntilAtomicIsStated(t *testing.T, p *testbed.Proxy) {
+	p.AwaitOutput("status", "proxyctl strays", "cross_node_multi: atomic", "No problems.")
+	exported := p.MustCtl("export")
+	testbed.ExpectText(t, p.MustCtl("apply", p.WriteFile("exported.yaml", exported)), "nothing to do")
+	atomic := p.WriteFile("atomic.yaml", strings.Replace(exported, "split-inherited", "atomic", 1))
+	testbed.ExpectText(t, p.MustCtl("apply", atomic), "cross_node_multi split-inherited -> atomic")
+	testbed.Eventually(t, "the advice to go", func() bool { return !strings.Contains(p.MustCtl("status"), "Advice:") })
 }

@@ -40,18 +40,23 @@ func TestRulesAreReadAndExported(t *testing.T) {
 
 func TestMistakesInRules(t *testing.T) {
 	for setting, want := range map[string]string{
-		"rules: [{near_cache: 1s}]":                                         "f:7: a rule needs a prefix",
-		`rules: [{prefix: "", together: true}]`:                             "f:7: a rule needs a prefix",
-		"rules: [{prefix: a, near_cache: 100}]":                             `f:7: near_cache is "100"; use a number and a unit`,
-		"rules: [{prefix: a, fill_guard: 2h}]":                              "f:7: fill_guard is 2h0m0s; use 1ms to 1h",
-		"rules: [{prefix: a, ttl_jitter: 0.1}]":                             "use a percentage from 0% to 90%",
-		"rules: [{prefix: a, ttl_jitter: 100%}]":                            "use a percentage from 0% to 90%",
-		"rules: [{prefix: a, ttl_jitter: NaN%}]":                            "use a percentage from 0% to 90%",
-		"rules: [{prefix: a, fillguard: 1s}]":                               `did you mean "fill_guard"`,
-		"rules: [{prefix: a, near_cache: 1s}, {prefix: a, fill_guard: 1s}]": `two rules have the prefix "a"`,
-		"near_cache_memory: 100":                                            "use 64KiB to 1TiB",
-		"near_cache_eviction: lfu":                                          `near_cache_eviction is "lfu"`,
-		"recent_keys: 2000000":                                              "use 0 to 1000000",
+		"rules: [{near_cache: 1s}]":              "f:7: a rule needs a prefix",
+		`rules: [{prefix: "", together: true}]`:  "f:7: a rule needs a prefix",
+		"rules: [{prefix: a, together_with: b}]": "name the prefix of another rule",
+		"rules: [{prefix: a, together_with: a}]": "name the prefix of another rule",
+		"rules: [{prefix: a, together_with: b}, {prefix: b, together_with: c}, {prefix: c, together: true}]": "name the prefix of another rule",
+		"rules: [{prefix: a, together_with: b, together: false}, {prefix: b, together: true}]":               "f:7: together_with needs",
+		`rules: [{prefix: a, together_with: ""}]`:                                                            "f:7: together_with needs",
+		"rules: [{prefix: a, near_cache: 100}]":                                                              `f:7: near_cache is "100"; use a number and a unit`,
+		"rules: [{prefix: a, fill_guard: 2h}]":                                                               "f:7: fill_guard is 2h0m0s; use 1ms to 1h",
+		"rules: [{prefix: a, ttl_jitter: 0.1}]":                                                              "use a percentage from 0% to 90%",
+		"rules: [{prefix: a, ttl_jitter: 100%}]":                                                             "use a percentage from 0% to 90%",
+		"rules: [{prefix: a, ttl_jitter: NaN%}]":                                                             "use a percentage from 0% to 90%",
+		"rules: [{prefix: a, fillguard: 1s}]":                                                                `did you mean "fill_guard"`,
+		"rules: [{prefix: a, near_cache: 1s}, {prefix: a, fill_guard: 1s}]":                                  `two rules have the prefix "a"`,
+		"near_cache_memory: 100":                                                                             "use 64KiB to 1TiB",
+		"near_cache_eviction: lfu":                                                                           `near_cache_eviction is "lfu"`,
+		"recent_keys: 2000000":                                                                               "use 0 to 1000000",
 	} {
 		if _, _, err := config.Parse("f", []byte(minimal+"    "+setting)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", setting, err, want)

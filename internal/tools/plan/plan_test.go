@@ -208,6 +208,7 @@ func FuzzMake(f *testing.F) {
 	f.Add(export)
 	f.Add([]byte(`{"op":"add-node","node":"c","addr":"h:3","weight":2,"replicas":["h:4"]}`))
 	f.Add([]byte(`{"op":"set-distribution","distribution":"ketama","hash":"md5"}`))
+	f.Add([]byte(`{"op":"together","prefixes":["a:","a:b:"]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var c api.Goal
 		if json.Unmarshal(data, &c) != nil {
