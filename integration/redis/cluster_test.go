@@ -25,7 +25,7 @@ func without(templates []string, parts ...string) []string {
 // The replies depend on the order of each key's commands, so this shows that
 // redirects keep it, and that none runs a write twice.
 func TestClusterRepliesAsALoneRedisWhileSlotsMigrate(t *testing.T) {
-	c, lone := startRedisCluster(t, 3), testbed.StartRedis(t)
+	c, lone := startRedisCluster(t, 3, splitSlots), testbed.StartRedis(t)
 	for _, version := range []int{2, 3} {
 		g := newGenerator(t, version)
 		// A cluster has one database. A migration re-encodes values, fails a WATCH,
@@ -54,7 +54,7 @@ func TestClusterRepliesAsALoneRedisWhileSlotsMigrate(t *testing.T) {
 }
 
 func TestClusterWithASlotHalfMigrated(t *testing.T) {
-	c, ctx := startRedisCluster(t, 4, "timeout: 3s"), t.Context()
+	c, ctx := startRedisCluster(t, 4, splitSlots, "timeout: 3s"), t.Context()
 	client, other, cacher, subscriber := c.client(2), c.client(2), c.client(3), c.client(2)
 	popper, reader := c.client(2), c.client(2)
 	tag := tagOn(0, "t")
@@ -203,7 +203,7 @@ func TestClusterFailover(t *testing.T) {
 }
 
 func TestClusterAtRest(t *testing.T) {
-	c := startRedisCluster(t, 3)
+	c := startRedisCluster(t, 3, splitSlots)
 	client, a, b, far := c.client(2), tagOn(0, "a"), tagOn(0, "b"), tagOn(2, "c")
 
 	t.Log("keys of one node but two slots")

@@ -42,6 +42,9 @@ func startRedisCluster(t *testing.T, size int, settings ...string) *redisCluster
 	return c
 }
 
+// splitSlots is for a test with transactions that span slots.
+const splitSlots = "cross_node_multi: split"
+
 func clusterTopology(t *testing.T, seed string, settings ...string) string {
 	return testbed.Topology(testbed.PoolAt(testbed.FreeAddr(t), "cache", router.RedisCluster, []string{seed}, settings...))
 }

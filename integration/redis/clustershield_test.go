@@ -8,7 +8,7 @@ import (
 )
 
 func TestClusterWithANearCacheAndAFillGuard(t *testing.T) {
-	c, ctx := startRedisCluster(t, 3, `rules: [{prefix: "hot", near_cache: 1h}, {prefix: "load", fill_guard: 1h}]`), t.Context()
+	c, ctx := startRedisCluster(t, 3, splitSlots, `rules: [{prefix: "hot", near_cache: 1h}, {prefix: "load", fill_guard: 1h}]`), t.Context()
 	client, other := c.client(2), c.client(2)
 	hot, far, guarded := "hot"+tagOn(0, "h"), "hot"+tagOn(1, "h"), "load"+tagOn(0, "g")
 	in := strings.NewReplacer("@hot", hot, "@far", far, "@guarded", guarded).Replace

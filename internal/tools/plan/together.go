@@ -15,7 +15,7 @@ import (
 // regroup makes the change of an api.Together or an api.Apart.
 func (p *Plan) regroup(pool *router.Pool, c api.Goal) error {
 	if pool.Protocol == router.RedisCluster {
-		return errors.New("a Redis Cluster places its own keys; give them a hash tag, as in {bull}:")
+		return errors.New("a Redis Cluster places its own keys; give them a hash tag, as in {bull}:jobs")
 	}
 	if err := c.VetPrefixes(); err != nil {
 		return err
