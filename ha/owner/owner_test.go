@@ -50,6 +50,12 @@ func TestDigestChangesOnlyWithWhereKeysLive(t *testing.T) {
 		}
 	}
 
+	apart, joined := samplePool(), samplePool()
+	apart.Together, joined.Together, joined.TogetherWith = []string{"a", "b"}, []string{"a", "b"}, map[string]string{"b": "a"}
+	if digest(apart) == digest(joined) {
+		t.Error("together_with does not change the digest")
+	}
+
 	file, stored := samplePool(), samplePool()
 	file.Distribution, stored.Distribution = ring.Slots, ring.Slots
 	stored.Slots = ring.AssignSlots(nil, []ring.Node{{Name: "a"}, {Name: "b"}})

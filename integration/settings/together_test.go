@@ -77,3 +77,15 @@ func TestABusyPrefixIsNamedAndThenGathered(t *testing.T) {
 		t.Errorf("the keys are on %d and %d servers", jobs, mails)
 	}
 }
+
+func TestAPoolOfOneNodeTakesARuleBeforeItGrows(t *testing.T) {
+	servers := testbed.StartServers(t, testbed.Redis, 2)
+	p := startStored(t, testbed.Pool(t, pool, servers[:1], patient))
+	check := fill(p, testbed.Redis, "v")
+	change(p, "together", "jobs:", "key:")
+	change(p, "add-node", "b", servers[1].Addr)
+	check()
+	if none := "*0\r\n"; servers[0].Do("KEYS", "key:*") != none && servers[1].Do("KEYS", "key:*") != none {
+		t.Error("the keys are on both servers")
+	}
+}
