@@ -30,6 +30,8 @@ type pool struct {
 	// firstHome is the first worker's part, which carries the work that has no client.
 	firstHome atomic.Pointer[workerPool]
 
+	crossings crossings
+
 	mu    sync.Mutex
 	older []*poolTable // superseded, and perhaps still in use
 }
