@@ -64,7 +64,7 @@ bench: ## run the benchmarks; ARGS=-h shows how to pick some
 
 chaos: ## cause FAULTS random faults under checked traffic, as root; SEED repeats a run
 	@scripts/install-deps.sh servers flavours
-	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED) $(ARGS)
+	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED) -crossing-pace 10ms $(ARGS)
 
 test-failover: ## simulate 100,000 schedules of faults on one node's servers
 	RINGPROXY_TEST_SEEDS=100000 go test -count=1 -v -run Simulat ./ha/failover $(ARGS)

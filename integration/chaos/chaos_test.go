@@ -1,7 +1,8 @@
 // Package chaos_test runs random faults, up to three at once, against a cluster
 // under checked traffic. It fails if a write is lost or an old value comes back
 // although a copy was left, if the only copy of a write is overwritten, if status
-// hides a loss, or if the cluster does not mend itself:
+// hides a loss, if a request across nodes takes effect in part or twice, or if the
+// cluster does not mend itself:
 //
 //	make chaos FAULTS=500 SEED=7
 //
@@ -28,6 +29,9 @@ var (
 	faultCount = flag.Int("faults", 6, "how many faults to cause")
 	seed       = flag.Uint64("seed", 1, "the seed; 0 picks one")
 	narrate    = flag.Bool("narrate", false, "print each fault and its outcome as it happens")
+
+	crossingPace = flag.Duration("crossing-pace", 150*time.Millisecond, "the mean pause between a client's requests across nodes")
+	oneTag       = flag.Bool("one-tag", false, "put the keys of the bank and the queue under one hash tag, as a control")
 )
 
 // roundSize is how many faults one world takes.
@@ -46,6 +50,8 @@ type tally struct {
 	// those whose current copies were all destroyed, and tails under async.
 	lostWrites, destroyedWrites, tailWrites int
 	discards                                int
+	// Of the bank and the queue: their requests, those that failed, and the errors that their audits found.
+	crossRequests, crossErrors, crossFindings int
 }
 
 func TestChaos(t *testing.T) {
@@ -81,6 +87,9 @@ func (w *world) run(faults int) {
 			w.fail("pool %s: an old value came back: %v", p.name, report)
 		}
 	}
+	if !w.t.Failed() {
+		w.awaitTidyJournals(w.replicated[0])
+	}
 }
 
 func (t *tally) add(r history.Report) history.Report {
@@ -98,6 +107,8 @@ func (t *tally) print(began time.Time) {
 	fmt.Printf("chaos: %d may have destroyed a node's last current copy, which cost %d writes; %d servers were set aside and discarded\n",
 		t.exposures, t.destroyedWrites, t.discards)
 	fmt.Printf("chaos: failovers under async cost %d writes\n", t.tailWrites)
+	fmt.Printf("chaos: the bank and the queue made %d requests, of which %d failed; their audits found %d errors\n",
+		t.crossRequests, t.crossErrors, t.crossFindings)
 	fmt.Printf("chaos: seed %d: %d faults in %v, %d requests, %d errors, %d stale reads, %d lost writes\n",
 		*seed, total, time.Since(began).Round(time.Second), t.requests, t.errors, t.staleReads, t.lostWrites)
 }

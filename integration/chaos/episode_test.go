@@ -51,6 +51,7 @@ func (e *episode) run() {
 			traffic: e.startTraffic(p, history.Config{Keys: 40, Excused: excused}), ledger: e.startLedger(p), setAside: map[string]bool{},
 		}
 	}
+	crossing := e.startCrossing()
 	e.strike()
 	verdict = e.newVerdict()
 
@@ -60,11 +61,13 @@ func (e *episode) run() {
 		outcomes[s.node.pool].ledger.findOn(s, outcomes[s.node.pool].setAside)
 	}, func() bool { return e.orders.Load() == 0 })
 	e.note("the cluster is whole")
+	crossing.end()
 	e.seen.discards += len(setAside)
 	for _, p := range e.replicated {
 		testbed.Must(e.t, outcomes[p].traffic.Await(20))
 	}
 	verdict.judge(outcomes, setAside)
+	crossing.judge(verdict)
 }
 
 func (e *episode) prepare() {
