@@ -37,6 +37,9 @@ type loadClient struct {
 	resting bool // until began
 }
 
+// toConnect is how long a load at a fixed rate waits before its first batch.
+const toConnect = 20 * time.Millisecond
+
 // drive runs a script against addr, checks every byte that comes back, and
 // returns the latency of each batch.
 func drive(s *script, addr string, duration time.Duration) ([]time.Duration, error) {
@@ -59,7 +62,6 @@ func drive(s *script, addr string, duration time.Duration) ([]time.Duration, err
 	for i := range clients {
 		c := &clients[i]
 		if c.resting = true; s.rate > 0 {
-			const toConnect = 20 * time.Millisecond
 			c.began = time.Now().Add(toConnect + time.Duration(i)*time.Second/time.Duration(s.rate))
 			if err := c.connect(&l.target, s.dialect.greeting); err != nil {
 				return nil, fmt.Errorf("connect: %w", err)

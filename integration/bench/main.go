@@ -34,6 +34,7 @@ var suites = []suite{
 	{"vip", "how long the virtual address is unserved after a fault; needs root", vipSuite},
 	{"near", "the requests that one hot key costs its node, with and without a near cache", nearSuite},
 	{"sync", "the cost of replication: sync", syncSuite},
+	{"cross", "transactions and LMOVE across nodes, and what they cost plain requests", crossSuite},
 	{"moves", "copy rate, longest pause and memory while keys move", movesSuite},
 	{"ring", "the wait of clients while a ring of 1,000 nodes changes", ringSuite},
 }
@@ -42,6 +43,7 @@ var suites = []suite{
 type options struct {
 	cases    *regexp.Regexp
 	rivals   []string
+	baseline string
 	rounds   int
 	duration time.Duration
 	alone    bool
@@ -67,6 +69,7 @@ func main() {
 		}
 		return nil
 	})
+	flag.StringVar(&o.baseline, "baseline", "", "a `commit` with which cross also compares the CPU of plain requests")
 	flag.IntVar(&o.rounds, "rounds", 7, "how many times to measure each case")
 	flag.DurationVar(&o.duration, "duration", time.Second, "how long each proxy is under load in a round")
 	flag.BoolVar(&o.alone, "alone", false, "measure a proxy that stands alone, not the leader of a cluster of three")

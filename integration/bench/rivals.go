@@ -120,27 +120,41 @@ type setup struct {
 // start returns the leader of a cluster of three, unless -alone is given.
 // Metrics are always on.
 func (s setup) start(t testbed.T, o options, nodes []*testbed.Server) rival {
-	topology := testbed.Topology(testbed.Pool(t, "bench", nodes, append(s.settings, "timeout: 5s")...))
-	host := onCore(cmp.Or(s.cores, proxyCore))
 	var p *testbed.Proxy
 	if o.alone {
-		p = host.NewProxy(t, topology)
+		p = s.host().NewProxy(t, s.topology(t, nodes))
 		s.configure(p)
 		p.Start()
 	} else {
-		// Any of the three may win the election, so all start alike.
-		cluster := testbed.NewCluster(t, topology, host, host, host)
-		for _, member := range cluster.Proxies {
-			s.configure(member)
-		}
-		cluster.Start()
+		cluster := s.startCluster(t, nodes)
 		p = cluster.Leader()
-		for _, follower := range cluster.Others(p) {
-			testbed.Host{}.Exec(t, "taskset", "-acp", loadCore, strconv.Itoa(follower.PID())).Must(t)
-		}
+		pin(t, loadCore, cluster.Others(p)...)
 	}
 	p.Name = current
 	return rival{p.Process, p.Addr("bench")}
+}
+
+// startCluster starts three proxies alike, since any of them may win the election.
+func (s setup) startCluster(t testbed.T, nodes []*testbed.Server) *testbed.Cluster {
+	cluster := testbed.NewCluster(t, s.topology(t, nodes), s.host(), s.host(), s.host())
+	for _, member := range cluster.Proxies {
+		s.configure(member)
+	}
+	cluster.Start()
+	return cluster
+}
+
+func (s setup) host() testbed.Host { return onCore(cmp.Or(s.cores, proxyCore)) }
+
+func (s setup) topology(t testbed.T, nodes []*testbed.Server) string {
+	return testbed.Topology(testbed.Pool(t, "bench", nodes, append(s.settings, "timeout: 5s")...))
+}
+
+// pin moves running proxies to a core.
+func pin(t testbed.T, core string, proxies ...*testbed.Proxy) {
+	for _, p := range proxies {
+		testbed.Host{}.Exec(t, "taskset", "-acp", core, strconv.Itoa(p.PID())).Must(t)
+	}
 }
 
 func (s setup) configure(p *testbed.Proxy) {

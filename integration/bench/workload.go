@@ -36,6 +36,9 @@ type exchange struct{ request, reply []byte }
 type script struct {
 	workload
 	reads, writes []exchange
+	// cycle, if set, is sent in their place and in order. sent counts on from round to round.
+	cycle []exchange
+	sent  int
 	// conns, if set, are the clients' connections. They last from round to
 	// round, and each has a goroutine.
 	conns []net.Conn
@@ -67,6 +70,10 @@ func (w workload) script(protocol router.Protocol) *script {
 }
 
 func (s *script) pick(random *rand.Rand) exchange {
+	if s.cycle != nil {
+		s.sent++
+		return s.cycle[(s.sent-1)%len(s.cycle)]
+	}
 	if s.keysPerRead <= 1 && !s.readOnly && random.IntN(10) == 0 {
 		return s.writes[random.IntN(len(s.writes))]
 	}
