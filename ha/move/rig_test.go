@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -231,40 +232,52 @@ const rigKeys = 600
 
 // fill gives each of rigKeys keys its own name as its value.
 func (r *rig) fill() {
-	r.eachKey(func(name, home string, s *testbed.Server, c testbed.Client) {
-		if s.Addr == home {
-			c.Set(name, name)
-		}
+	names, homes := r.rigKeyHomes()
+	r.eachRunning(func(s *testbed.Server, c testbed.Client) {
+		own := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return homes[name] != s.Addr })
+		c.SetAll(own, func(name string) string { return name })
 	})
 }
 
 // census checks that keys are right and on their owners alone, and counts them.
 func (r *rig) census() (hits int64) {
 	r.t.Helper()
-	r.eachKey(func(name, home string, s *testbed.Server, c testbed.Client) {
-		switch value := c.Get(name); {
-		case value == "":
-		case value != name || s.Addr != home:
-			r.t.Fatalf("%s has %s = %q, and the owner is %s", s.Addr, name, value, home)
-		default:
-			hits++
+	names, homes := r.rigKeyHomes()
+	r.eachRunning(func(s *testbed.Server, c testbed.Client) {
+		var requests strings.Builder
+		for _, name := range names {
+			requests.WriteString(c.GetRequest(name))
+		}
+		c.Send(requests.String())
+		for _, name := range names {
+			switch value, _ := c.ReadValue(); {
+			case value == "":
+			case value != name || s.Addr != homes[name]:
+				r.t.Fatalf("%s has %s = %q, and the owner is %s", s.Addr, name, value, homes[name])
+			default:
+				hits++
+			}
 		}
 	})
 	return hits
 }
 
-func (r *rig) eachKey(visit func(name, home string, s *testbed.Server, c testbed.Client)) {
+// rigKeyHomes returns the keys of fill, and the address of each one's owner.
+func (r *rig) rigKeyHomes() (names []string, homes map[string]string) {
 	placement := r.pool().Placement
 	locator, err := router.NewLocator(placement)
 	testbed.Must(r.t, err)
+	names, homes = testbed.KeyNames("key:", rigKeys), map[string]string{}
+	for _, name := range names {
+		homes[name] = placement.Nodes[locator.Owner([]byte(name))].Addr
+	}
+	return names, homes
+}
+
+func (r *rig) eachRunning(visit func(*testbed.Server, testbed.Client)) {
 	for _, s := range r.servers {
-		if !s.Running() {
-			continue
-		}
-		c := s.Client()
-		for i := range rigKeys {
-			name := fmt.Sprint("key:", i)
-			visit(name, placement.Nodes[locator.Owner([]byte(name))].Addr, s, c)
+		if s.Running() {
+			visit(s, s.Client())
 		}
 	}
 }

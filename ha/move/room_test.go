@@ -51,8 +51,9 @@ func (r *rig) stock(prefix string, keys, size int) {
 func (r *rig) stockServer(s *testbed.Server, names []string, size int) {
 	c, value := s.Client(), strings.Repeat("v", size)
 	defer c.Close()
-	for _, name := range names {
-		c.Set(name, value)
+	// Batches are small, so that the server's buffer for them takes none of the room that a test counts on.
+	for batch := range slices.Chunk(names, max(1, (128<<10)/size)) {
+		c.SetAll(batch, func(string) string { return value })
 	}
 }
 
