@@ -13,7 +13,8 @@ const gatherAdvice = "proxyctl together PREFIX"
 func TestScriptsThatCannotRunExactly(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.Host{Flavour: testbed.Redis7}.StartServers(t, testbed.Redis, 3)
-	topology := testbed.Topology(testbed.Pool(t, "cache", nodes, "timeout: 20s", "together: ['jobs:', 'jobs:apart:']"))
+	topology := testbed.Topology(testbed.Pool(t, "cache", nodes, "timeout: 20s",
+		`rules: [{prefix: "jobs:", together: true}, {prefix: "jobs:apart:", together: true}]`))
 	c := greet(t, testbed.StartProxy(t, "limits: {value_size: 1MiB}\n"+topology).Dial("cache"), 2)
 	c.Do("FUNCTION", "LOAD", "#!lua name=counting\nlocal n = 0\n"+
 		"redis.register_function('count', function(_, args) n = n + 1 return redis.call('SET', args[1], n) end)")
@@ -21,9 +22,9 @@ func TestScriptsThatCannotRunExactly(t *testing.T) {
 	t.Run("are refused before they write", func(t *testing.T) {
 		for code, why := range map[string]string{
 			`local set = {} for i = 1, 10 do set[{i}] = true end for t in pairs(set) do redis.call('INCR', k(t[1])) end`: "keys are tables",
-			`spread() getfenv(0).redis.call('INCR', k(1))`:                      "uses getfenv",
-			`spread() redis.call = nil`:                                         "changes the global redis",
-			`spread() return gcinfo()`:                                          "uses gcinfo",
+			`spread() getfenv(0).redis.call('INCR', k(1))`:                                                               "uses getfenv",
+			`spread() redis.call = nil`: "changes the global redis",
+			`spread() return gcinfo()`:  "uses gcinfo",
 			`for i = 1, 10 do redis.call('ECHO', string.rep('x', 1e5)) redis.call('GET', k(i)) end`: "524288 bytes",
 		} {
 			testbed.ExpectTextOf(t, code, c.Do("EVAL", scriptHelpers+code, "0", "k"), "-ERR the script", why, gatherAdvice)
@@ -37,7 +38,7 @@ func TestScriptsThatCannotRunExactly(t *testing.T) {
 	t.Run("end with an error after they have written", func(t *testing.T) {
 		for code, why := range map[string]string{
 			`local address = tostring({}) for i = 1, 40 do redis.call('SET', k(i), address) end`: "made other calls",
-			`spread() while true do redis.call('PING') end`:                                     "more than 250000 calls",
+			`spread() while true do redis.call('PING') end`:                                      "more than 250000 calls",
 		} {
 			testbed.ExpectTextOf(t, code, c.Do("EVAL", scriptHelpers+code, "0", "k"), why, "what it had written stays", gatherAdvice)
 		}
@@ -49,7 +50,8 @@ func TestScriptsThatCannotRunExactly(t *testing.T) {
 			for _, code := range []string{
 				`redis.call('SET', 'x', 1)`, `redis.call('SET', '{u}', 1)`, `redis.call('SET', 'jobs:apart:{t}', 1)`,
 				`redis.call('SET', '__ringproxy:{t}', 1)`, `redis.call('SET', 7, 1)`, `redis.call('MSET', KEYS[1], 1, 'x', 1)`,
-				`_G.redis.call('SET', 'x', 1)`, `loadstring('redis.call("SET", "x", 1)')()`, `redis.call('KE' .. 'YS', '*')`,
+				`_G.redis.call('SET', 'x', 1)`, `loadstring('redis.call("SET", "x", 1)')()`, `redis.call('KEYS', 'jobs' .. ':*')`,
+				`redis.call('SCAN', 0, 'MATCH', KEYS[1] .. '*', 'MATCH', '*')`, `redis.call('FLUSH' .. 'DB')`,
 				`redis.call('SORT', KEYS[1], 'BY', 'jobs:*')`, `redis.call('SORT', KEYS[1], 'LIMIT', 0, 1, 'STORE', 'x')`,
 				`redis.call('XREAD', 'COUNT', 1, 'STREAMS', KEYS[1], 'x', 0, 0)`, `redis.call('ZUNIONSTORE', KEYS[1], 2, KEYS[1], 'x')`,
 				`redis.call('GEORADIUS', KEYS[1], 0, 0, 1, 'm', 'STOREDIST', 'x')`, `redis.call('XGROUP', 'CREATE', 'x', 'g', 0, 'MKSTREAM')`,

@@ -131,6 +131,7 @@ var familyCases = []scriptCase{
 	{"RESP3", `redis.setresp(3) redis.call('HSET', k(1), 'a', 1) redis.call('ZADD', k(2), 1.5, 'm') redis.call('SADD', k(3), 'x') spread()
 		return {redis.call('HGETALL', k(1)), redis.call('ZSCORE', k(2), 'm'), redis.call('SUNION', k(3), k(4), k(5), k(6)),
 			redis.call('GET', k(9)) == nil, redis.call('MGET', k('n1'), k(7), k(8), k('n2'))[4], redis.call('ZUNION', 4, k(2), k(4), k(5), k(6), 'WITHSCORES'), false}`},
+	{"keys are listed by a pattern", `spread() local keys = redis.call('KEYS', k('n?')) table.sort(keys) return keys`},
 	{"elements move", `redis.call('RPUSH', k(0), 'a', 'b') for i = 0, 7 do redis.call('RPOPLPUSH', k(i), k(i + 1)) end
 		for i = 8, 14 do redis.call('RENAME', k(i), k(i + 1)) end return redis.call('LRANGE', k(15), 0, -1)`},
 	{"a blocking pop", `redis.call('RPUSH', k(5), 'a') return redis.pcall('BLPOP', k(1), k(2), k(3), k(4), k(5), 0)`},

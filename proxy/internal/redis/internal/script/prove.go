@@ -110,7 +110,12 @@ func (p *prover) factsOf(c call) Facts {
 	case container, unknownKeys:
 		return facts
 	case allKeys:
-		facts.SpansKeyspace = true
+		// A pattern that is computed may well keep to one family, as a guard can check.
+		pattern := c.args[min(len(c.args), map[string]int{"keys": 1, "scan": 2}[spec.Name]):]
+		facts.SpansKeyspace = !slices.ContainsFunc(pattern, func(e ast.Expr) bool {
+			_, literal := e.(ast.ConstExpr)
+			return !literal
+		}) || spec.Name != "keys" && spec.Name != "scan"
 	case noKeys:
 		facts.Proved = facts.StaysInDatabase
 	case oneKey, regularKeys:

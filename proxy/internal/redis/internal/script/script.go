@@ -27,7 +27,7 @@ type Facts struct {
 	ReadOnly bool
 	// StaysInDatabase says that it uses no other database.
 	StaysInDatabase bool
-	// SpansKeyspace says that it spells out a call such as KEYS or FLUSHDB.
+	// SpansKeyspace says that it spells out a call such as FLUSHDB, or KEYS with its pattern.
 	SpansKeyspace bool
 	// IgnoresListeners says that it never looks at the reply to PUBLISH.
 	IgnoresListeners bool

@@ -37,7 +37,16 @@ local function covers(start)
 	for _, prefix in ipairs(outside) do
 		if sub(prefix, 1, #start) == start then return false end
 	end
-	return belongs(start)
+	return sub(RESERVED_PREFIX, 1, #start) ~= start and belongs(start)
+end
+
+-- listedStart returns what all keys start with that a call of KEYS or SCAN can list.
+local function listedStart(name, args)
+	local pattern = name == 'keys' and args[2] or '*'
+	for i = 3, name == 'scan' and #args - 1 or 0, 2 do
+		if lower(args[i]) == 'match' then pattern = args[i + 1] end
+	end
+	return string.match(textOf(pattern), '^[^*?[\\]*')
 end
 
 local function stray(what)
@@ -54,7 +63,9 @@ local function refusal(...)
 	row, keys, patterns = survey({...}, select('#', ...), not family)
 	if row == false then return keys end
 	if not row or not family then return nil end
-	if row.kind == 'a' then return stray(string.upper(row.name)) end
+	if row.kind == 'a' and not covers(listedStart(row.name, {...})) then
+		return stray(string.upper(row.name) .. ' on other keys')
+	end
 	for i = 1, #keys do
 		if not belongs(keys[i]) then return stray("the key '" .. sub(keys[i], 1, 128) .. "'") end
 	end
