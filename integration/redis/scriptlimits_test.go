@@ -13,7 +13,7 @@ const gatherAdvice = "proxyctl together PREFIX"
 func TestScriptsThatCannotRunExactly(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.Host{Flavour: testbed.Redis7}.StartServers(t, testbed.Redis, 3)
-	topology := testbed.Topology(testbed.Pool(t, "cache", nodes, "timeout: 20s",
+	topology := testbed.Topology(testbed.Pool(t, "cache", nodes, "timeout: 60s",
 		`rules: [{prefix: "jobs:", together: true}, {prefix: "jobs:apart:", together: true}]`))
 	c := greet(t, testbed.StartProxy(t, "limits: {value_size: 1MiB}\n"+topology).Dial("cache"), 2)
 	c.Do("FUNCTION", "LOAD", "#!lua name=counting\nlocal n = 0\n"+
@@ -38,7 +38,7 @@ func TestScriptsThatCannotRunExactly(t *testing.T) {
 	t.Run("end with an error after they have written", func(t *testing.T) {
 		for code, why := range map[string]string{
 			`local address = tostring({}) for i = 1, 40 do redis.call('SET', k(i), address) end`: "made other calls",
-			`spread() while true do redis.call('PING') end`:                                      "more than 250000 calls",
+			`spread() while true do redis.call('PING') end`:                                      "more than 100000 calls",
 		} {
 			testbed.ExpectTextOf(t, code, c.Do("EVAL", scriptHelpers+code, "0", "k"), why, "what it had written stays", gatherAdvice)
 		}

@@ -132,6 +132,7 @@ var familyCases = []scriptCase{
 		return {redis.call('HGETALL', k(1)), redis.call('ZSCORE', k(2), 'm'), redis.call('SUNION', k(3), k(4), k(5), k(6)),
 			redis.call('GET', k(9)) == nil, redis.call('MGET', k('n1'), k(7), k(8), k('n2'))[4], redis.call('ZUNION', 4, k(2), k(4), k(5), k(6), 'WITHSCORES'), false}`},
 	{"keys are listed by a pattern", `spread() local keys = redis.call('KEYS', k('n?')) table.sort(keys) return keys`},
+	{"as many arguments as Lua can pass", `local many = {} for i = 1, 7999 do many[i] = 1 end spread() return redis.call('SADD', k(1), unpack(many))`},
 	{"elements move", `redis.call('RPUSH', k(0), 'a', 'b') for i = 0, 7 do redis.call('RPOPLPUSH', k(i), k(i + 1)) end
 		for i = 8, 14 do redis.call('RENAME', k(i), k(i + 1)) end return redis.call('LRANGE', k(15), 0, -1)`},
 	{"a blocking pop", `redis.call('RPUSH', k(5), 'a') return redis.pcall('BLPOP', k(1), k(2), k(3), k(4), k(5), 0)`},
@@ -245,6 +246,7 @@ func checkFullNode(t *testing.T, rig *scriptRig, flavour testbed.Flavour) {
 		}
 		testbed.ExpectText(t, p.same("EVAL", scriptHelpers+"\nspread()", "0", "k"), "OOM")
 		p.same("EVAL", scriptHelpers+`redis.call('DEL', k(0)) spread() return redis.call('MSET', k(1), 1, k(2), 2, k(3), 3, k(4), 4)`, "0", "k")
+		p.same("EVAL", scriptHelpers+`return redis.call('DEL', k(1), k(2), k(3), k(4))`, "0", "k")
 		if flavour != testbed.Redis6 {
 			p.same("EVAL", "#!lua\n"+scriptHelpers+"redis.call('DEL', k(0))", "0", "k")
 			p.same("EVAL", "#!lua flags=allow-oom\n"+scriptHelpers+"spread()", "0", "k")

@@ -26,7 +26,7 @@ import (
 
 // A replayed script that passes a limit ends with an error, as after a fault of its own.
 const (
-	mostScriptCalls = 250_000
+	mostScriptCalls = 100_000
 	longestScript   = 30 * time.Second
 )
 
@@ -238,7 +238,7 @@ func (p *replayer) hop(scout *script.Scout) (script.Report, []byte, error) {
 		Subject: c.subject(r, p.routes), Journal: p.journalIn(int(p.s.mode.Database)),
 		Seed: p.Seed, Entries: p.Log.Entries(), Calls: p.Log.Calls,
 		Noted: p.databases, Granted: p.granted, Expiring: p.Expiring,
-		ReadOnly: c.readOnly(r), Full: p.full && !c.flags.AllowOOM, Wrote: p.Wrote, Committed: p.txn.Committed(),
+		ReadOnly: !p.writes[p.at] || c.readOnly(r), Full: p.full && !c.flags.AllowOOM, Wrote: p.Wrote, Committed: p.txn.Committed(),
 		MostCalls: mostScriptCalls, Room: p.room(), Scout: scout,
 	}
 	for _, key := range p.held[p.node] {
@@ -446,16 +446,22 @@ func (p *replayer) span(call request, keys [][]byte, report script.Report) ([]by
 	if err != nil {
 		return nil, err
 	}
-	var reply []byte
-	if call.spec.Write {
-		p.Wrote = true
-		p.forgetExpiring(call, keys, mode)
-		reply, err = p.apply(plan, p.noteWith(keptReplies, &spanningCall{report.Print, report.Modern, plan.Reply}))
-	} else if replies, failed := p.Try(plan.Steps...); failed != nil {
-		err = failed
-	} else {
-		reply = plan.Reply.Of(replies)
+	if !call.spec.Write {
+		replies, err := p.Try(plan.Steps...)
+		if err != nil {
+			return nil, err
+		}
+		return plan.Reply.Of(replies), p.watchExpiring(expiring, mode)
 	}
+	// The hop has let this write pass, which a full node would refuse until the commit.
+	if p.full && !p.txn.Committed() {
+		if err := p.write([]txn.Step{{Node: p.node}}); err != nil {
+			return nil, err
+		}
+	}
+	p.Wrote = true
+	p.forgetExpiring(call, keys, mode)
+	reply, err := p.apply(plan, p.noteWith(keptReplies, &spanningCall{report.Print, report.Modern, plan.Reply}))
 	if err != nil {
 		return nil, err
 	}

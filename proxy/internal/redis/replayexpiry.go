@@ -123,11 +123,12 @@ func (p *replayer) forgetExpiring(call request, keys [][]byte, mode wire.ConnMod
 	}
 }
 
-// watchExpiring notes which of a call's keys may expire before the script ends.
+// watchExpiring notes which of a call's keys may expire before the script ends. The call
+// has been made, so a failure here matters only if it ends the request.
 func (p *replayer) watchExpiring(keys [][]byte, mode wire.ConnMode) error {
 	lives, err := p.askEach(keys, mode, "PTTL")
 	if err != nil {
-		return err
+		return p.txn.Err()
 	}
 	var soon, small [][]byte
 	for i, key := range keys {
@@ -139,18 +140,18 @@ func (p *replayer) watchExpiring(keys [][]byte, mode wire.ConnMode) error {
 			soon = append(soon, key)
 		}
 	}
-	sizes, err := p.askEach(soon, mode, "MEMORY", "USAGE")
+	sizes, _ := p.askEach(soon, mode, "MEMORY", "USAGE")
 	room := p.room()
 	for i := range sizes {
 		if size, ok := resp.Number(sizes[i]); ok && size <= min(room, mostDumped) {
 			small, room = append(small, soon[i]), room-size
 		}
 	}
-	dumps, failed := p.askEach(small, mode, "DUMP")
+	dumps, _ := p.askEach(small, mode, "DUMP")
 	for i, dump := range dumps {
 		if !resp.IsError(dump) {
 			p.Expiring[script.ExpiringID(int(mode.Database), string(small[i]))] = "+" + string(resp.Text(dump))
 		}
 	}
-	return errors.Join(err, failed)
+	return p.txn.Err()
 }

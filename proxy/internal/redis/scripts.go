@@ -56,7 +56,8 @@ func (s *session) evaluate(r request, c *wire.Command) {
 			return
 		}
 	}
-	if s.needsOf(r, routes).replay {
+	// forward itself sees whether the keys of a proved script are on one node.
+	if r.callee != nil && !r.callee.facts.Proved && s.needsOf(r, routes).replay {
 		s.runPlanned(r, c)
 		return
 	}

@@ -43,10 +43,10 @@ type Hop struct {
 	Noted []int    `msgpack:"noted"`
 	// Granted is the Report.Print of a call that may run here whatever its keys, or "".
 	Granted string `msgpack:"granted,omitempty"`
-	// Expiring has the entries of Report.Expiring that are for the node's keys.
+	// Expiring has what the hops so far have said in Report.Expiring.
 	Expiring map[string]string `msgpack:"expiring,omitempty"`
 
-	// ReadOnly says that the server refuses the script's writes.
+	// ReadOnly says that the script makes no write, or that the server refuses those.
 	ReadOnly bool `msgpack:"readOnly,omitempty"`
 	// Full has a first write that needs memory fail, as on a server that has none.
 	Full bool `msgpack:"full,omitempty"`

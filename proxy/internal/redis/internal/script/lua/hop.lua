@@ -1,9 +1,7 @@
 -- The end of a hop: its report goes into the journal with whatever it has changed. See
 -- Report in hop.go.
 local ok, result = run(bind)
-if calls < logged and (status or 'ended') == 'ended' and (ok or not find(tostring(type(result) == 'table' and result.err or result), 'killed by user', 1, true)) then
-	status = 'diverged'
-end
+if calls < logged and not status then status = 'diverged' end
 if orders.scout and status ~= 'diverged' then status = 'scouted' end
 status = status or 'ended'
 if status == 'stopped' and room < 0 then status = 'bytes' end

@@ -99,11 +99,12 @@ end
 
 -- make makes a call that is not in the log. The result of one that changes the script's
 -- own state says so in a field, which `follow` takes out again.
-local function make(args, n, print)
+local function make(args, print, ...)
+	local n = select('#', ...)
 	local row, keys, patterns = survey(args, n)
 	if row == false then return failure(keys) end
 	local writes = row and row.effect ~= 'r'
-	if not row or writes and orders.readOnly then return real.pcall(unpack(args, 1, n)) end
+	if not row or writes and orders.readOnly then return real.pcall(...) end
 	local first = writes and not (wrote or orders.wrote)
 	if first and orders.full and row.effect == 'g' then return outOfMemory() end
 	if first and unordered then halt('unordered') end
@@ -116,7 +117,7 @@ local function make(args, n, print)
 	local refusal = writes and beginChange()
 	if refusal then return refusal end
 	wrote = wrote or writes
-	local result = real.pcall(unpack(args, 1, n))
+	local result = real.pcall(...)
 	if row.name == 'select' and result.ok then
 		result.ringproxy = tonumber(textOf(args[2]))
 	elseif row.name == 'time' and not result.err and modern and real.REDIS_VERSION_NUM >= 0x70200 then
@@ -156,7 +157,7 @@ local function perform(...)
 	elseif latest then
 		return foresee(args, select('#', ...), print)
 	else
-		result = make(args, select('#', ...), print)
+		result = make(args, print, ...)
 		local entry = record(print, result)
 		-- Every hop must find the fields of a table in the same order.
 		if type(result) == 'table' and (result.map or result.set) then result = select(2, cmsgpack.unpack(entry)) end

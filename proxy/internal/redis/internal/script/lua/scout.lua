@@ -3,6 +3,8 @@
 local foreseen, sure = {}, 0
 if orders.scout then
 	local scout, guessed, version = orders.scout, false, nil
+	-- A rehearsal must be able to unpack the arguments.
+	local mostArguments = 7900
 	-- history has for each key the ID of the last write to it.
 	local history = {}
 	local perKey = {del = true, unlink = true, exists = true}
@@ -14,7 +16,7 @@ if orders.scout then
 		local skips = {nomkstream = 1, keepref = 1, delref = 1, acked = 1, maxlen = 2, minid = 2, limit = 2}
 		local at = 3
 		while skips[lower(args[at])] do
-			if args[at + 1] == '~' or args[at + 1] == '=' then at = at + skips[lower(args[at])] + 1 else at = at + skips[lower(args[at])] end
+			at = at + skips[lower(args[at])] + ((args[at + 1] == '~' or args[at + 1] == '=') and 1 or 0)
 		end
 		if args[at] == '*' then args[at] = id or '*' elseif not find(args[at], '^%d') then halt('scouted') end
 	end
@@ -35,7 +37,7 @@ if orders.scout then
 		local row, keys = survey(args, n)
 		version = version or versionOfRESP()
 		local writes = row and row.effect ~= 'r'
-		if not row or n < 2 or #foreseen >= scout.window or room < 0 or version ~= versionOfRESP() or
+		if not row or n < 2 or n > mostArguments or #foreseen >= scout.window or room < 0 or version ~= versionOfRESP() or
 			writes and (orders.readOnly or not orders.markField or not orders.wrote and (orders.full or unordered)) then
 			halt('scouted')
 		end
