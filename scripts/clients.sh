@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the libraries of the suites in integration/clients, or lints those suites
 # and, with the same tools, the dashboard.
-# Usage: scripts/clients.sh install | lint
+# Usage: scripts/clients.sh install | install-node | lint
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -18,7 +18,7 @@ install_node() {
 
 install_python() {
   if cmp -s python/requirements.txt "$python/.installed"; then return; fi
-  echo "Installing redis-py, mypy and ruff in $python"
+  echo "Installing redis-py, RQ, Celery, mypy and ruff in $python"
   rm -rf "$python"
   if command -v micromamba >/dev/null; then
     sed 's/^redis=/redis-py=/' python/requirements.txt | xargs micromamba create -q -y -p "$python" -c conda-forge
@@ -44,6 +44,9 @@ case ${1:-} in
     install_ruby
     wait $!
     ;;
+  install-node)
+    install_node
+    ;;
   lint)
     (cd node && npm run --silent lint)
     (PATH=$PWD/node/node_modules/.bin:$PATH && cd "$root/internal/observe/dashboard" && biome ci --error-on-warnings . && tsc)
@@ -52,7 +55,7 @@ case ${1:-} in
     (cd ruby && rubocop --cache false --format quiet)
     ;;
   *)
-    echo "usage: $0 install | lint" >&2
+    echo "usage: $0 install | install-node | lint" >&2
     exit 2
     ;;
 esac

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Gets the programs that a make target needs and cannot find, saying so first. It never adds a service to
 # the machine: servers and tools go in .tools, and only a missing compiler or interpreter is installed.
-# Usage: scripts/install-deps.sh [test | lint | check | servers | flavours | releases | dist | RELEASE]...    (default: test)
+# Usage: scripts/install-deps.sh [test | lint | check | servers | flavours | releases | dist | bullmq | RELEASE]...    (default: test)
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
@@ -10,7 +10,8 @@ golangci_version=2.12.2
 # Debian packages to unpack, as PROGRAM=PACKAGE, and packages or formulae to install.
 to_unpack=()
 to_install=()
-clients=false
+# What scripts/clients.sh is to do, if anything.
+clients=
 
 have() { command -v "$1" >/dev/null; }
 
@@ -48,7 +49,7 @@ need_race() {
 
 # What scripts/clients.sh builds on.
 need_clients() {
-  clients=true
+  clients=install
   need_language npm npm node
   need_language ruby ruby ruby
   if [[ $OSTYPE != darwin* ]]; then
@@ -143,6 +144,10 @@ for target in "${@:-test}"; do
       need dpkg-deb dpkg dpkg
       need rpmbuild rpm rpm
       ;;
+    bullmq)
+      need_language npm npm node
+      clients=${clients:-install-node}
+      ;;
     servers)
       need_servers
       ;;
@@ -171,11 +176,11 @@ for target in "${@:-test}"; do
       need_golangci_lint
       ;;
     *)
-      echo "usage: $0 [test | lint | check | servers | flavours | releases | dist | RELEASE]..." >&2
+      echo "usage: $0 [test | lint | check | servers | flavours | releases | dist | bullmq | RELEASE]..." >&2
       exit 2
       ;;
   esac
 done
 
 get_packages
-if $clients; then "$(dirname "$0")/clients.sh" install; fi
+if [[ -n $clients ]]; then "$(dirname "$0")/clients.sh" "$clients"; fi

@@ -34,6 +34,7 @@ var suites = []suite{
 	{"vip", "how long the virtual address is unserved after a fault; needs root", vipSuite},
 	{"near", "the requests that one hot key costs its node, with and without a near cache", nearSuite},
 	{"sync", "the cost of replication: sync", syncSuite},
+	{"bullmq", "BullMQ's jobs a second, with and without a together rule", bullmqSuite},
 	{"moves", "copy rate, longest pause and memory while keys move", movesSuite},
 	{"ring", "the wait of clients while a ring of 1,000 nodes changes", ringSuite},
 }

@@ -1,7 +1,6 @@
 package clients_test
 
 import (
-	"strings"
 	"testing"
 
 	"ringproxy/integration/testbed"
@@ -15,7 +14,7 @@ func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {
 	}
 	added := groups[2]
 	cluster := testbed.StartCluster(t, testbed.Topology(
-		testbed.GroupPool(t, "cache", groups[:2], patient, bullTogether, "replication: sync", "databases: [0, 1]")))
+		testbed.GroupPool(t, "cache", groups[:2], patient, "replication: sync", "databases: [0, 1]")))
 	cluster.Proxies[0].AwaitWhole()
 	addrs := cluster.Addrs("cache")
 	apps := []app{
@@ -28,11 +27,9 @@ func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {
 	}
 	expectUnnoticed(t, apps, "the start")
 
-	// A node of this name takes BullMQ's keys.
+	// A node of this name takes some of BullMQ's keys.
 	cluster.MustCtl("add-node", "d", added[0].Addr, "--replica", added[1].Addr, "--max-pause", "5s")
-	if owner := cluster.MustCtl("locate", "bull:rounds:id"); !strings.HasPrefix(owner, "d\t") {
-		t.Fatalf("BullMQ's keys did not move: %s", owner)
-	}
+	expectMoved(t, cluster, "d", bullKeys)
 	expectUnnoticed(t, apps, "add-node")
 
 	cluster.Proxies[0].AwaitWhole()

@@ -15,11 +15,10 @@ import (
 	"ringproxy/router"
 )
 
-const (
-	// The machine may be busy.
-	patient      = "timeout: 20s"
-	bullTogether = `rules: [{prefix: "bull:", together: true}]`
-)
+// The machine may be busy.
+const patient = "timeout: 20s"
+
+func TestMain(m *testing.M) { testbed.RunParallel(m, 4) }
 
 // locate gives full paths to a command's interpreter and script.
 func locate(t *testing.T, command []string) []string {
@@ -39,21 +38,21 @@ func locate(t *testing.T, command []string) []string {
 }
 
 func TestClients(t *testing.T) {
+	t.Parallel()
 	for _, tt := range []struct {
 		name     string
 		protocol router.Protocol
 		command  []string
-		settings []string
 	}{
-		{"node-redis", testbed.Redis, []string{"node", "node/node-redis.test.js"}, nil},
-		{"ioredis", testbed.Redis, []string{"node", "node/ioredis.test.js"}, nil},
-		{"BullMQ", testbed.Redis, []string{"node", "node/bullmq.test.js"}, []string{bullTogether}},
-		{"redis-py", testbed.Redis, []string{"python", "python/test_redis_py.py"}, nil},
-		{"Dalli", testbed.Memcached, []string{"ruby", "ruby/dalli_test.rb"}, nil},
+		{"node-redis", testbed.Redis, []string{"node", "node/node-redis.test.js"}},
+		{"ioredis", testbed.Redis, []string{"node", "node/ioredis.test.js"}},
+		{"BullMQ", testbed.Redis, []string{"node", "node/bullmq.test.js"}},
+		{"redis-py", testbed.Redis, []string{"python", "python/test_redis_py.py"}},
+		{"Dalli", testbed.Memcached, []string{"ruby", "ruby/dalli_test.rb"}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			nodes := testbed.StartServers(t, tt.protocol, 3)
-			pool := testbed.Pool(t, "cache", nodes, append(tt.settings, patient)...)
+			pool := testbed.Pool(t, "cache", nodes, patient)
 			proxy := testbed.StartProxy(t, testbed.Topology(pool))
 			host := testbed.Host{Env: []string{"POOL_PORT=" + testbed.Port(proxy.Addr("cache"))}}
 			result := host.Exec(t, locate(t, tt.command)...)

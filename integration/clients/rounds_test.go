@@ -18,8 +18,12 @@ import (
 	"ringproxy/integration/testbed"
 )
 
-// roundPatience is how long a client waits for a message or a job.
-const roundPatience = 10 * time.Second
+const (
+	// roundPatience is how long a client waits for a message or a job.
+	roundPatience = 10 * time.Second
+	// roundPause paces the load.
+	roundPause = 50 * time.Millisecond
+)
 
 // app is a client at work, in rounds, on connections that it keeps. A round
 // reads what the last one wrote and writes it again. It logs "done", or
@@ -33,8 +37,21 @@ type app struct {
 // startProgram runs a client of another language.
 func startProgram(t *testing.T, name, addr string, command ...string) app {
 	t.Helper()
-	host := testbed.Host{Env: []string{"POOL_PORT=" + testbed.Port(addr), fmt.Sprint("ROUND_SECONDS=", roundPatience.Seconds())}}
-	p := host.NewProcess(t, name, locate(t, command)...)
+	return launch(t, name, roundsEnv(addr, roundPatience, roundPause), command)
+}
+
+// roundsEnv tells a program where the pool is, how long to wait for a result, and how long between rounds.
+func roundsEnv(addr string, patience, pause time.Duration) []string {
+	return []string{
+		"POOL_PORT=" + testbed.Port(addr),
+		fmt.Sprint("ROUND_SECONDS=", patience.Seconds()),
+		fmt.Sprint("PAUSE_SECONDS=", pause.Seconds()),
+	}
+}
+
+func launch(t *testing.T, name string, env, command []string) app {
+	t.Helper()
+	p := testbed.Host{Env: env}.NewProcess(t, name, locate(t, command)...)
 	p.Launch()
 	return app{name, p.Log, p.Running}
 }
@@ -54,7 +71,7 @@ func startRounds(t *testing.T, name string, round func(ctx context.Context, n in
 			mu.Lock()
 			log.WriteString(line)
 			mu.Unlock()
-			time.Sleep(50 * time.Millisecond) // paces the load
+			time.Sleep(roundPause)
 		}
 	})
 	read := func() string {

@@ -1,5 +1,5 @@
-// BullMQ's scripts touch keys that they do not declare, so the pool keeps the
-// prefix "bull:" together. The queues have plain names, with no hash tag.
+// BullMQ's scripts touch keys that they do not declare. The queues have plain
+// names and the pool has no rule, so each queue's keys lie on several nodes.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { FlowProducer, Queue, QueueEvents, Worker } from "bullmq";

@@ -10,6 +10,7 @@ import { address, spread } from "./pool.js";
 const name = String(process.argv[2]);
 const keys = spread(name);
 const patience = 1000 * Number(process.env.ROUND_SECONDS);
+const pause = 1000 * Number(process.env.PAUSE_SECONDS);
 const heard = new EventEmitter();
 
 /** @param {unknown} error */
@@ -78,7 +79,14 @@ async function bullmq() {
   process.on("unhandledRejection", report); // waitUntilFinished leaks the error of its own first check
   const queue = new Queue("rounds", options).on("error", report);
   const events = new QueueEvents("rounds", { ...options, lastEventId: "0" }).on("error", report);
-  new Worker("rounds", async (job) => job.data * 2, options).on("error", report);
+  const started = new Set();
+  /** @param {import("bullmq").Job} job */
+  const double = async (job) => {
+    if (started.has(job.data)) report(`job ${job.data} ran twice`);
+    started.add(job.data);
+    return job.data * 2;
+  };
+  new Worker("rounds", double, options).on("error", report);
   return async (n) => {
     const job = await queue.add("double", n);
     assert.equal(await job.waitUntilFinished(events), n * 2);
@@ -92,5 +100,5 @@ assert.ok(round, `no client is named ${name}`);
 for (let n = 1; ; n++) {
   const late = setTimeout(patience).then(() => Promise.reject(new Error(`round ${n} did not end`)));
   await Promise.race([round(n), late]).then(() => console.log("done"), report);
-  await setTimeout(50);
+  await setTimeout(pause);
 }

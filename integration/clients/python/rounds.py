@@ -9,6 +9,7 @@ from typing import Any
 import redis
 
 PATIENCE = int(os.environ["ROUND_SECONDS"])
+PAUSE = float(os.environ["PAUSE_SECONDS"])
 KEYS = [f"redis-py:{i}" for i in range(40)]
 QUEUES = [f"redis-py:queue:{i}" for i in range(8)]
 
@@ -58,7 +59,7 @@ def main() -> None:
             print("done", flush=True)
         except redis.RedisError as error:
             print("failed:", error, flush=True)
-        time.sleep(0.05)
+        time.sleep(PAUSE)
 
 
 if __name__ == "__main__":

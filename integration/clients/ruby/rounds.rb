@@ -18,5 +18,5 @@ written = 0
 rescue Dalli::DalliError => e
   puts "failed: #{e}"
 ensure
-  sleep 0.05
+  sleep Float(ENV.fetch('PAUSE_SECONDS'))
 end
