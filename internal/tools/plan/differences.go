@@ -45,7 +45,7 @@ var poolSettings = []setting[router.Pool]{
 	{"replication", func(p *router.Pool) any { return either(p.SyncReplication, "sync", "async") }},
 	{"promote", func(p *router.Pool) any { return either(p.PromoteAny, "any", "current") }},
 	{"read_from", func(p *router.Pool) any { return either(p.ReadFromReplicas, "replicas", "primary") }},
-	{"cross_node_multi", func(p *router.Pool) any { return either(p.RefuseCrossNodeMulti, "refuse", "split") }},
+	{"cross_node_multi", func(p *router.Pool) any { return p.CrossNode() }},
 	{"long_keys", func(p *router.Pool) any { return either(p.HashLongKeys, "hash", "refuse") }},
 	{"rules", func(p *router.Pool) any { return ruleTexts(p.Rules) }},
 	{"near_cache_memory", func(p *router.Pool) any { return p.NearCacheLimit() }},
@@ -62,7 +62,7 @@ var methodSettings = []setting[router.Placement]{
 	{"distribution", func(p *router.Placement) any { return p.Distribution }},
 	{"hash", func(p *router.Placement) any { return p.Hash }},
 	{"hash_tag", func(p *router.Placement) any { return p.HashTag }},
-	{"together", func(p *router.Placement) any { return slices.Sorted(slices.Values(p.Together)) }},
+	{"together", func(p *router.Placement) any { return togetherTexts(p) }},
 }
 
 // ruleTexts is sorted, since the order of rules means nothing.
