@@ -27,16 +27,15 @@ func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {
 	}
 	expectUnnoticed(t, apps, "the start")
 
-	// A node of this name takes some of BullMQ's keys.
-	cluster.MustCtl("add-node", "d", added[0].Addr, "--replica", added[1].Addr, "--max-pause", "5s")
-	expectMoved(t, cluster, "d", bullKeys)
+	cluster.MustCtl("add-node", newNode, added[0].Addr, "--replica", added[1].Addr, "--max-pause", "5s")
+	expectMoved(t, cluster, bullKeys)
 	expectUnnoticed(t, apps, "add-node")
 
 	cluster.Proxies[0].AwaitWhole()
-	cluster.MustCtl("failover", "d")
+	cluster.MustCtl("failover", newNode)
 	expectUnnoticed(t, apps, "a planned failover")
 
-	added.At(cluster.Proxies[0].AwaitWhole().Node("cache", "d").Addr).Kill()
+	added.At(cluster.Proxies[0].AwaitWhole().Node("cache", newNode).Addr).Kill()
 	awaitRounds(t, apps, "the death of a primary")
 }
 

@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"ringproxy/integration/testbed"
-	"ringproxy/router"
 )
 
 // The machine may be busy.
@@ -31,30 +30,34 @@ func locate(t *testing.T, command []string) []string {
 	}
 	script, err := filepath.Abs(command[1])
 	testbed.Must(t, err)
-	// Reading the script makes go test run it again when it changes.
-	_, err = os.ReadFile(script)
+	// Reading the script and those that it may import makes go test run it again when one changes.
+	sources, err := filepath.Glob(filepath.Join(filepath.Dir(command[1]), "*"+filepath.Ext(script)))
 	testbed.Must(t, err)
+	for _, source := range sources {
+		testbed.ReadFile(t, source)
+	}
 	return append([]string{testbed.Program(t, program), script}, command[2:]...)
 }
 
 func TestClients(t *testing.T) {
 	t.Parallel()
+	proxy := testbed.StartProxy(t, testbed.Topology(
+		testbed.Pool(t, "redis", testbed.StartServers(t, testbed.Redis, 3), patient),
+		testbed.Pool(t, "memcached", testbed.StartServers(t, testbed.Memcached, 3), patient)))
 	for _, tt := range []struct {
-		name     string
-		protocol router.Protocol
-		command  []string
+		name, pool string
+		command    []string
 	}{
-		{"node-redis", testbed.Redis, []string{"node", "node/node-redis.test.js"}},
-		{"ioredis", testbed.Redis, []string{"node", "node/ioredis.test.js"}},
-		{"BullMQ", testbed.Redis, []string{"node", "node/bullmq.test.js"}},
-		{"redis-py", testbed.Redis, []string{"python", "python/test_redis_py.py"}},
-		{"Dalli", testbed.Memcached, []string{"ruby", "ruby/dalli_test.rb"}},
+		{"node-redis", "redis", []string{"node", "node/node-redis.test.js"}},
+		{"ioredis", "redis", []string{"node", "node/ioredis.test.js"}},
+		{"BullMQ", "redis", []string{"node", "node/bullmq.test.js"}},
+		{"redis-py", "redis", []string{"python", "python/test_redis_py.py"}},
+		{"Dalli", "memcached", []string{"ruby", "ruby/dalli_test.rb"}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			nodes := testbed.StartServers(t, tt.protocol, 3)
-			pool := testbed.Pool(t, "cache", nodes, patient)
-			proxy := testbed.StartProxy(t, testbed.Topology(pool))
-			host := testbed.Host{Env: []string{"POOL_PORT=" + testbed.Port(proxy.Addr("cache"))}}
+			// The suites take turns on one pool, and each starts with it empty.
+			testbed.Dial(t, proxy.Addr("redis")).Exchange(testbed.RESP("FLUSHALL"), "+OK\r\n")
+			host := testbed.Host{Env: []string{"POOL_PORT=" + testbed.Port(proxy.Addr(tt.pool))}}
 			result := host.Exec(t, locate(t, tt.command)...)
 			t.Log(result.Must(t), result.Stderr)
 		})

@@ -11,6 +11,9 @@ import (
 	"ringproxy/integration/testbed"
 )
 
+// newNode is a name under which an added node takes keys from each of the lists below.
+const newNode = "p"
+
 // These keys are written for every job of their framework.
 var (
 	bullKeys   = []string{"bull:rounds:id", "bull:rounds:wait", "bull:rounds:active", "bull:rounds:completed", "bull:rounds:events", "bull:rounds:marker"}
@@ -45,14 +48,14 @@ func TestJobQueuesWorkAtTheirDefaultsWhileANodeIsAdded(t *testing.T) {
 	step := string(move.CatchUp)
 	hooks.PauseAt(step)
 	added := make(chan testbed.Result, 1)
-	go func() { added <- cluster.Ctl("add-node", "d", nodes[3].Addr, "--max-pause", "5s") }()
+	go func() { added <- cluster.Ctl("add-node", newNode, nodes[3].Addr, "--max-pause", "5s") }()
 	hooks.AwaitPause(step, cluster.Proxies)
 	awaitNextRound(t, apps, "during add-node")
 	hooks.Resume(step)
 	(<-added).Must(t)
 
 	for _, keys := range families {
-		expectMoved(t, cluster, "d", keys)
+		expectMoved(t, cluster, keys)
 	}
 	awaitNextRound(t, apps, "after add-node")
 }
@@ -66,15 +69,22 @@ func awaitNextRound(t *testing.T, apps []app, when string) {
 	for _, a := range apps {
 		before[a.name] = rounds(a)
 	}
-	for _, a := range apps {
-		testbed.Eventually(t, a.name+" to end a round "+when, func() bool {
-			for _, other := range apps {
-				if !other.running() || strings.Contains(other.log(), "failed:") {
-					t.Fatalf("%s failed %s", other.name, when)
-				}
+	// A round is several waits in a row, and its program limits each of them.
+	deadline := time.Now().Add(4 * testbed.Patience)
+	for waiting := true; waiting; time.Sleep(roundPause) {
+		waiting = false
+		for _, a := range apps {
+			if !a.running() || strings.Contains(a.log(), "failed:") {
+				t.Fatalf("%s failed %s", a.name, when)
 			}
-			return rounds(a) > before[a.name]
-		})
+			if rounds(a) > before[a.name] {
+				continue
+			}
+			if time.Now().After(deadline) {
+				t.Fatalf("%s ended no round %s", a.name, when)
+			}
+			waiting = true
+		}
 	}
 }
 
@@ -87,11 +97,11 @@ func expectSpread(t *testing.T, cluster *testbed.Cluster, keys []string) {
 	}
 }
 
-// expectMoved guards against a test that passes only because a new node took none of its keys.
-func expectMoved(t *testing.T, cluster *testbed.Cluster, node string, keys []string) {
+// expectMoved guards against a test that passes only because the new node took none of its keys.
+func expectMoved(t *testing.T, cluster *testbed.Cluster, keys []string) {
 	t.Helper()
 	owners := cluster.Owners(keys)
-	if !slices.Contains(slices.Collect(maps.Values(owners)), node) {
-		t.Fatalf("node %s took none of the keys: %v", node, owners)
+	if !slices.Contains(slices.Collect(maps.Values(owners)), newNode) {
+		t.Fatalf("the new node took none of the keys: %v", owners)
 	}
 }
