@@ -17,7 +17,7 @@ import (
 // The machine may be busy.
 const patient = "timeout: 20s"
 
-func TestMain(m *testing.M) { testbed.RunParallel(m, 4) }
+func TestMain(m *testing.M) { testbed.RunParallel(m, 3) }
 
 // locate gives full paths to a command's interpreter and script.
 func locate(t *testing.T, command []string) []string {
