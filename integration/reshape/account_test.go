@@ -11,8 +11,8 @@ import (
 )
 
 // startAlone starts one proxy over some Redis servers, and returns its file too.
-func startAlone(t *testing.T, servers []*testbed.Server) (*site, string) {
-	file := testbed.Topology(testbed.Pool(t, pool, servers, patient))
+func startAlone(t *testing.T, servers []*testbed.Server, settings ...string) (*site, string) {
+	file := testbed.Topology(testbed.Pool(t, pool, servers, append(settings, patient)...))
 	return &site{t: t, a: servers[0], Proxy: testbed.StartProxy(t, file, "--data-dir", t.TempDir())}, file
 }
 
@@ -71,6 +71,9 @@ func TestAFullGiverLosesNoKeyUncounted(t *testing.T) {
 
 const writeJobs = "for i = 1, 30 do redis.call('SET', KEYS[1] .. ':' .. i, i) end"
 
+// leavesStrays has a script write its undeclared keys on whichever node runs it.
+const leavesStrays = "cross_node_multi: split"
+
 func expectJobs(s *site) {
 	c := s.Dial(pool)
 	for i := 1; i <= 30; i++ {
@@ -80,7 +83,7 @@ func expectJobs(s *site) {
 
 func TestAScriptsUndeclaredKeysOutliveATogetherRule(t *testing.T) {
 	t.Parallel()
-	s, file := startAlone(t, testbed.StartServers(t, testbed.Redis, 3))
+	s, file := startAlone(t, testbed.StartServers(t, testbed.Redis, 3), leavesStrays)
 	s.Dial(pool).Do("EVAL", writeJobs, "1", "jobs")
 	gathered := s.WriteFile("gathered.yaml", strings.Replace(file, patient, patient+"\n    rules: [{prefix: jobs, together: true}]", 1))
 	s.refused([]string{"apply", gathered, "--yes"}, "has strays", `"jobs:`, "--strays rehome")
@@ -92,7 +95,7 @@ func TestAScriptsUndeclaredKeysOutliveATogetherRule(t *testing.T) {
 func TestStraysAreListedRehomedAndDeletedInPlace(t *testing.T) {
 	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 3)
-	s, _ := startAlone(t, servers)
+	s, _ := startAlone(t, servers, leavesStrays)
 	testbed.ExpectText(t, s.MustCtl("strays"), "no strays among 0 keys")
 	s.Dial(pool).Do("EVAL", writeJobs, "1", "jobs")
 	found := testbed.Decode[api.Plan](t, s.MustCtl("strays", "--json")).StrayKeys[0].Keys.Total()
