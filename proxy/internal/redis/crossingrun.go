@@ -165,7 +165,7 @@ func (x *crossing) plan(r request, mode wire.ConnMode) (across.Plan, error) {
 	}
 	return across.Make(x, across.Request{
 		Spec: r.spec, Args: r.args, Database: int(mode.Database), Dialect: resp.Dialect(mode.Dialect),
-		MostBorrowed: x.s.state.allowance.borrowed(),
+		MostBorrowed: x.s.state.allowance.borrowed(), Scripted: x.ways[x.at] == byReplay,
 	})
 }
 

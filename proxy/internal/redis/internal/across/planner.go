@@ -1,6 +1,7 @@
 package across
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -67,6 +68,7 @@ func (p *planner) unknown() error {
 	var quoted []byte
 	for _, arg := range p.Args[1:] {
 		if room := mostQuoted - len(quoted); room > 0 {
+			arg, _, _ = bytes.Cut(arg, []byte{0})
 			quoted = fmt.Appendf(quoted, "'%s' ", arg[:min(len(arg), room)])
 		}
 	}
