@@ -53,7 +53,7 @@ func TestValuesCrossBetweenReleases(t *testing.T) {
 }
 
 func TestBorrowing(t *testing.T) {
-	p := startMixedPool(t, "limits: {value_size: 1MiB, client_buffer: 2MiB, total_buffer: 8MiB}\n", "", "")
+	p := startMixedPool(t, "limits: {value_size: 1MiB, client_buffer: 2MiB, total_buffer: 8MiB}\n", testbed.Redis7, testbed.Redis7)
 	c, a, b := p.client(2), p.keyOn(0, "k"), p.keyOn(1, "k")
 	named := strings.NewReplacer("@a", a, "@b", b)
 	check := func(commands, lines string) {
@@ -78,6 +78,14 @@ func TestBorrowing(t *testing.T) {
 	p.nodes[1].Do("CONFIG", "SET", "maxmemory", "1")
 	check("SMOVE @a @b 1|RENAME @a @b|SUNIONSTORE @b @a @b|COPY @a @b REPLACE", "-OOM…|-OOM…|-OOM…|-OOM…")
 	check("SINTER @a @b|SCARD @a|SCARD @b", "*1|$1|2|:2|:3")
+	check("MULTI|SMOVE @a @b 1|SADD @a 9|EXEC|SCARD @a", "+OK|+QUEUED|+QUEUED|-EXECABORT…|:2")
+	p.nodes[1].Do("CONFIG", "SET", "maxmemory", "0")
+
+	// A pop is how a full node gets room again.
+	none, queue := p.keyOn(0, "q"), p.keyOn(1, "q")
+	c.Do("RPUSH", queue, "x")
+	p.nodes[1].Do("CONFIG", "SET", "maxmemory", "1")
+	check("LMPOP 2 "+none+" "+queue+" LEFT|EXISTS "+queue, "*2|"+bulks(queue)+"|*1|$1|x|:0")
 	p.nodes[1].Do("CONFIG", "SET", "maxmemory", "0")
 
 	// Subscribers hear of the client's keys what they would from a lone Redis.
@@ -111,4 +119,14 @@ func TestBorrowing(t *testing.T) {
 func TestSortTakesPatternsInAPoolOfOneNode(t *testing.T) {
 	c := startMixedPool(t, "", "").client(2)
 	c.check("RPUSH ids 1 2|MSET w_1 9 w_2 3|SORT ids BY w_*", ":2|+OK|*2|"+bulks("2", "1"))
+}
+
+func TestOnlyAnAtomicPoolRunsACommandAcrossNodes(t *testing.T) {
+	for _, setting := range []string{"split", "refuse"} {
+		t.Run(setting, func(t *testing.T) {
+			p := startPool(t, "cross_node_multi: "+setting)
+			a, b := p.keyOn(0, "k"), p.keyOn(1, "k")
+			p.client(2).check(fmt.Sprintf("RENAME %s %s|LMOVE %[1]s %[2]s LEFT LEFT|SORT %[1]s BY w_*", a, b), "-CROSSSLOT…|-CROSSSLOT…|-CROSSSLOT…")
+		})
+	}
 }

@@ -53,7 +53,7 @@ func TestRedisWire(t *testing.T) {
 			{"commands split across nodes",
 				resp("MSET", a, "1", b, "2") + resp("MGET", b, "none", a) + resp("EXISTS", a, b, a) + resp("DEL", a, b, "none"),
 				"+OK|*3|$1|2|$-1|$1|1|:3|:2"},
-			{"command that cannot be split", resp("RENAME", a, b), "-CROSSSLOT ..."},
+			{"command that cannot be split", resp("SET", a, "1") + resp("RENAME", a, b) + resp("GETDEL", b), "+OK|+OK|$1|1"},
 		})
 	})
 }

@@ -20,10 +20,13 @@ var referenceSections = []struct {
 	route        command.Route
 	title, about string
 }{
-	{command.Keyed, "Sent to the node of their keys", "All keys of one command must be on one node. A channel counts as a key."},
-	{command.Split, "Split across nodes", "Each node gets its own keys, and the replies are merged. The command is atomic on each node, not across them."},
-	{command.Script, "Scripts", "Sent to the node of the declared keys, with the script if that node may lack it."},
-	{command.Blocking, "Blocking", "These wait on a connection of the client's own. XREAD and XREADGROUP do so only with BLOCK."},
+	{command.Keyed, "Sent to the node of their keys", "A channel counts as a key. With `cross_node_multi: atomic`, a command's keys may be " +
+		"[on several nodes](redis.md#commands-with-several-keys).\nOtherwise they must be on one."},
+	{command.Split, "Split across nodes", "Each node gets its own keys, and the replies are merged. The command is atomic on each node, not across them.\n" +
+		"With `cross_node_multi: atomic`, it is atomic across them inside MULTI or a script."},
+	{command.Script, "Scripts", "Sent to the node of the declared keys, with the script if that node may lack it. With `cross_node_multi: atomic`,\n" +
+		"a script may also use keys on other nodes."},
+	{command.Blocking, "Blocking", "With keys on one node, these wait on a connection of the client's own. XREAD and XREADGROUP wait only with BLOCK."},
 	{command.EveryNode, "Sent to every node", "The replies are merged. SCAN visits one node in each call."},
 	{command.AnyNode, "Answered by any one node", "All nodes give the same answer."},
 	{command.Local, "Answered by the proxy", "CLIENT LIST shows the pool's clients on this proxy."},

@@ -197,15 +197,15 @@ var cases = map[string]func(*servers){
 		s.check("XREADGROUP GROUP g c BLOCK 0 STREAMS ax bx > >", "*1 *2 $2 ax")
 	},
 	"keys that expire before the steps run": func(s *servers) {
-		s.set("RPUSH al x|RPUSH bl y|SET ak new|SET bk old|SADD as x|SADD bs y|RPUSH ap z")
-		s.set("PEXPIRE al 400|PEXPIRE bl 450|PEXPIRE ak 400|PEXPIRE as 400|PEXPIRE ap 400")
-		move, rename, union, pop := s.plan("RPOPLPUSH al bl"), s.plan("RENAME ak bk"), s.plan("SUNIONSTORE bu as bs"), s.plan("BLPOP b9 ap 0")
-		late := s.conns["a"].Do("EXISTS", "al", "ak", "as", "ap") != ":4\r\n"
+		var move, rename, union, pop Plan
+		// A slow machine needs longer to make the plans while the keys live.
+		for ttl := 50; ttl == 50 || s.conns["a"].Do("EXISTS", "al") == ":0\r\n"; ttl *= 2 {
+			s.set("DEL al ak as ap|DEL bl|RPUSH al x|RPUSH bl y|SET ak new|SET bk old|SADD as x|SADD bs y|RPUSH ap z")
+			s.set(fmt.Sprintf("PEXPIRE al %d|PEXPIRE ak %[1]d|PEXPIRE as %[1]d|PEXPIRE ap %[1]d|PEXPIRE bl %d", ttl, 2*ttl))
+			move, rename, union, pop = s.plan("RPOPLPUSH al bl"), s.plan("RENAME ak bk"), s.plan("SUNIONSTORE bu as bs"), s.plan("BLPOP b9 ap 0")
+		}
 		for _, key := range []string{"bl", "al", "ak", "as", "ap"} {
 			s.awaitExpiry(key)
-		}
-		if late {
-			s.t.Skip("the keys expired before the plans were made")
 		}
 		s.finish(move, "$1 x")
 		s.finish(rename, "+OK")

@@ -133,7 +133,7 @@ func (e *exchange) judgeMulti(values [][]byte) (again bool) {
 		return again
 	case resp.IsError(exec):
 		refusal := worstRefusal(values)
-		if again = resp.HasCode(refusal, "OOM") && (op.Committed || op.Kind == txn.Try) && scriptable(op.Commands); again {
+		if again = resp.HasCode(refusal, "OOM") && (op.Committed || op.Kind == txn.Try || isLonePop(op)) && scriptable(op.Commands); again {
 			e.composeScript()
 		} else {
 			e.refuse(refusal)
@@ -148,6 +148,16 @@ func (e *exchange) judgeMulti(values [][]byte) (again bool) {
 	}
 	e.finish(replies, op.Kind == txn.Try && len(all) > 0 && string(resp.Text(all[len(all)-1])) != op.Fence)
 	return false
+}
+
+// isLonePop reports whether a change is a whole request that only pops. A full server
+// takes that outside MULTI, and it is how a queue there shrinks.
+func isLonePop(op *txn.Op) bool {
+	if len(op.Commands) != 1 || len(op.Set) > 0 {
+		return false
+	}
+	spec, _ := specOf(op.Commands[0], nil)
+	return spec != nil && slices.Contains([]string{"lpop", "rpop", "zpopmin", "zpopmax"}, spec.Name)
 }
 
 func (e *exchange) judgeCheck(refusal []byte) {
