@@ -22,8 +22,8 @@ func many(start, item string, n int) []string {
 func largeValues(key string) [][]string {
 	const wide = "-a-member-that-is-wide-enough-to-need-few"
 	return [][]string{
-		many("RPUSH "+key, "#"+wide, 1100), many("SADD "+key, "#"+wide, 1100), many("ZADD "+key, "#.1 #"+wide, 1100),
-		many("HSET "+key+" f 1", "#"+wide+" v", 1100), {"SET", key, strings.Repeat("x", 50_000)},
+		many("RPUSH "+key, "#"+wide, 2100), many("SADD "+key, "#"+wide, 1100), many("ZADD "+key, "#.25 #"+wide, 1100),
+		many("HSET "+key+" f 1", "#"+wide+" v", 1100), {"SET", key, strings.Repeat("x", 100_000)},
 	}
 }
 
@@ -44,6 +44,25 @@ func TestValuesCrossBetweenReleases(t *testing.T) {
 	}
 	compareAll(append([]string{"DEL"}, keys...), largeValues(newest)[2], many("ZADD "+valkey, "1 m#", 500),
 		[]string{"ZUNIONSTORE", oldest, "2", newest, valkey}, []string{"ZRANGESTORE", old, oldest, "1", "-2"}, []string{"ZDIFF", "2", old, newest})
+
+	// A large source stays where it is, and the result replaces a key that had an expiry.
+	named := strings.NewReplacer("@big", newest, "@small", valkey, "@to", old)
+	values := append(largeValues(newest), many("GEOADD "+newest, "0.# 0 #-a-place-with-a-long-name", 1500))
+	for i, stores := range []string{
+		"SORT @big ALPHA DESC STORE @to|SORT @big LIMIT 0 0 ALPHA STORE @to|SORT @big STORE @to",
+		"SUNIONSTORE @to @small @big|SDIFFSTORE @to @big @to|SINTERSTORE @to @big @big|ZUNIONSTORE @to 2 @small @big WEIGHTS 2 3",
+		"ZINTERSTORE @to 2 @big @small|ZDIFFSTORE @to 2 @big @small|ZRANGESTORE @to @big 5 9 BYSCORE",
+		"SUNIONSTORE @to @big @small",
+		"BITOP NOT @to @big|BITOP XOR @to @to @big",
+		"GEOSEARCHSTORE @to @big FROMLONLAT 0 0 BYRADIUS 50 km|GEORADIUS @big 9 9 1 km STORE @to|GEORADIUS @big 0 0 1 ly STORE @to",
+	} {
+		compareAll(append([]string{"DEL"}, keys...), values[i], []string{"SADD", valkey, "x"})
+		for store := range strings.SplitSeq(named.Replace(stores), "|") {
+			compareOn(t, testbed.Redis7, c, lone, [][]string{{"SADD", old, "x"}, {"PEXPIREAT", old, "4102444800123"}, strings.Fields(store)})
+			compareContents(t, testbed.Redis7, p.client(2), greet(t, server.Dial(), 2), []string{old})
+		}
+	}
+	c.check(fmt.Sprintf("DEL %[1]s|ZADD %[1]s 1 m|COPY %[1]s %s REPLACE", old, oldest), ":1|:1|:1")
 
 	// What an older release cannot hold stays where it is.
 	c.check(fmt.Sprintf("DEL %s|HSET %[1]s f 1 g 2|HPEXPIREAT %[1]s 4102444800123 FIELDS 1 f|RENAME %[1]s %s", newest, old), ":1|:2|*1|:1|-ERR a hash cannot be copied…")

@@ -49,7 +49,9 @@ XREADGROUP GROUP g c BLOCK 0/5/x STREAMS $x $x >/0 >`)
 	}
 )
 
-func alternatives(text string) []string { return strings.Split(strings.ReplaceAll(text, "\n", "|"), "|") }
+func alternatives(text string) []string {
+	return strings.Split(strings.ReplaceAll(text, "\n", "|"), "|")
+}
 
 var spreadBatches = flag.Int("spread-batches", 60, "batches of commands on untagged keys for each release and dialect")
 

@@ -16,7 +16,7 @@ func TestPipelinedTransactions(t *testing.T) {
 }
 
 func TestTransactionAcrossNodes(t *testing.T) {
-	p := startPool(t)
+	p := startPool(t, "cross_node_multi: split")
 	c, a, b := p.client(2), p.keyOn(0, "k"), p.keyOn(1, "k")
 	c.check(fmt.Sprintf("MULTI|MSET %s 1 %s 2|INCR %[2]s|MGET %[2]s %[1]s|EXEC", a, b), "+OK|+QUEUED|+QUEUED|+QUEUED|*3|+OK|:3|*2|"+bulks("3", "1"))
 	c.check(fmt.Sprintf("MULTI|DEL %s|RENAME %[1]s %s|EXEC", a, b), "+OK|+QUEUED|-CROSSSLOT…|-EXECABORT…")
@@ -33,6 +33,14 @@ func TestTransactionAcrossNodesRefused(t *testing.T) {
 	c.check("MULTI|SET {t}a 1|SET {t}b 2|EXEC", "+OK|+QUEUED|+QUEUED|*2|+OK|+OK")
 }
 
+func TestWatchNeedsOneNodeWhereTransactionsSplit(t *testing.T) {
+	p := startPool(t, "cross_node_multi: split")
+	c, a, b := p.client(2), p.keyOn(0, "k"), p.keyOn(1, "k")
+	increment := "MULTI|INCR " + a + "|EXEC"
+	c.check("WATCH "+a+" "+b+"|"+increment, "-CROSSSLOT…|+OK|+QUEUED|*-1")
+	c.check("WATCH "+b+"|"+increment, "+OK|+OK|+QUEUED|-CROSSSLOT…")
+}
+
 func TestWatch(t *testing.T) {
 	p := startPool(t)
 	c, other, a, b := p.client(2), p.client(2), p.keyOn(0, "k"), p.keyOn(1, "k")
@@ -47,8 +55,9 @@ func TestWatch(t *testing.T) {
 	other.check("SET "+a+" 6", "+OK")
 	c.check("WATCH "+a+"|"+increment, "+OK|+OK|+QUEUED|*1|:7")
 
-	c.check("WATCH "+a+" "+b+"|"+increment, "-CROSSSLOT…|"+failed)
-	c.check("WATCH "+b+"|"+increment, "+OK|+OK|+QUEUED|-CROSSSLOT…")
+	c.check("WATCH "+a+" "+b, "+OK")
+	other.check("SET "+b+" 1", "+OK")
+	c.check(increment, failed)
 
 	c.check("WATCH "+a, "+OK")
 	p.replace(0)

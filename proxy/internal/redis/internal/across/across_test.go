@@ -215,7 +215,7 @@ var cases = map[string]func(*servers){
 	},
 	"a large value is refused unread": func(s *servers) {
 		s.set("SADD a" + members("m", 20_000) + "|SADD b" + members("m", 20_000) + "|RPUSH al 1|SET b1 " + strings.Repeat("x", 2*mostBorrowed))
-		for _, line := range []string{"RENAME a b2", "COPY b1 a2", "SINTER a b", "SUNIONSTORE b2 a", "SORT a BY b*", "SORT al GET b*"} {
+		for _, line := range []string{"RENAME a b2", "COPY b1 a2", "SINTER a b", "SUNIONSTORE b2 a", "SORT a BY b*", "SORT al GET b*", "SORT a ALPHA LIMIT 0 -1 GET b*"} {
 			s.traffic = 0
 			plan := s.plan(line)
 			testbed.ExpectText(s.t, string(plan.Reply.Fixed), "over the limit of 100000", "proxyctl together PREFIX", "hash tag")

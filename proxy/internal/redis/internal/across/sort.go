@@ -3,6 +3,7 @@ package across
 import (
 	"bytes"
 	"slices"
+	"strconv"
 
 	"github.com/tidwall/redcon"
 
@@ -17,8 +18,9 @@ const weightPrefix = router.ReservedPrefix + "copy:weight:"
 // sorting is the options of SORT.
 type sorting struct {
 	// order has ASC, DESC, ALPHA and LIMIT, which the server reads.
-	order   [][]byte
-	limited bool
+	order [][]byte
+	// count is the second value of LIMIT. It is negative if nothing bounds the result.
+	count int
 	// unordered says that some BY has no *, which outweighs any that has.
 	unordered bool
 	by        *pattern
@@ -29,14 +31,16 @@ type sorting struct {
 	malformed bool
 }
 
-func readSorting(options [][]byte, mayStore bool) (s sorting) {
+func readSorting(options [][]byte, mayStore bool) sorting {
+	s := sorting{count: -1}
 	for len(options) > 0 {
 		n := 2
 		switch option := options[0]; {
 		case resp.Is(option, "asc"), resp.Is(option, "desc"), resp.Is(option, "alpha"):
 			n, s.order = 1, append(s.order, option)
 		case resp.Is(option, "limit") && len(options) > 2:
-			n, s.order, s.limited = 3, append(s.order, options[:3]...), true
+			n, s.order = 3, append(s.order, options[:3]...)
+			s.count, _ = strconv.Atoi(string(options[2]))
 		case resp.Is(option, "by") && len(options) > 1:
 			s.by = new(readPattern(options[1]))
 			s.unordered = s.unordered || !s.by.wild
@@ -117,7 +121,7 @@ func (p *planner) order(s sorting) ([][]byte, error) {
 	}
 	source, b, args := parcels[0], p.batch(), []any{p.Args[:2], s.order}
 	sortable, weighed := slices.Contains(recipes["sort"].reads, source.kind), s.by != nil && !s.unordered
-	if sortable && (weighed || !s.limited) {
+	if sortable && (weighed || s.count < 0 || s.count > p.MostBorrowed/elementSize) {
 		if err := p.admit(source.size); err != nil {
 			return nil, err
 		}
