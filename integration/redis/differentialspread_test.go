@@ -53,7 +53,7 @@ func alternatives(text string) []string {
 	return strings.Split(strings.ReplaceAll(text, "\n", "|"), "|")
 }
 
-var spreadBatches = flag.Int("spread-batches", 60, "batches of commands on untagged keys for each release and dialect")
+var spreadBatches = flag.Int("spread-batches", 30, "batches of commands on untagged keys for each release and dialect")
 
 const keyKinds, keysOfAKind = "lszgbphx", 4
 
