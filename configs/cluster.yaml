@@ -13,4 +13,4 @@ pools:
     password: ${file:/etc/ringproxy/client-passwords}
     backend_password: ${REDIS_PASSWORD}
     rules:
-      - {prefix: "bull:", together: true} # a job queue's scripts need its keys on one node
+      - {prefix: "bull:", together: true} # a job queue is faster with its keys on one node

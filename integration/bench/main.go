@@ -35,6 +35,7 @@ var suites = []suite{
 	{"near", "the requests that one hot key costs its node, with and without a near cache", nearSuite},
 	{"sync", "the cost of replication: sync", syncSuite},
 	{"cross", "transactions and LMOVE across nodes, and what they cost plain requests", crossSuite},
+	{"bullmq", "BullMQ's jobs a second, with and without a together rule", bullmqSuite},
 	{"moves", "copy rate, longest pause and memory while keys move", movesSuite},
 	{"ring", "the wait of clients while a ring of 1,000 nodes changes", ringSuite},
 }
