@@ -2,7 +2,9 @@ package redis
 
 import (
 	"crypto/sha1"
+	"flag"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -132,7 +134,6 @@ var familyCases = []scriptCase{
 		return {redis.call('HGETALL', k(1)), redis.call('ZSCORE', k(2), 'm'), redis.call('SUNION', k(3), k(4), k(5), k(6)),
 			redis.call('GET', k(9)) == nil, redis.call('MGET', k('n1'), k(7), k(8), k('n2'))[4], redis.call('ZUNION', 4, k(2), k(4), k(5), k(6), 'WITHSCORES'), false}`},
 	{"keys are listed by a pattern", `spread() local keys = redis.call('KEYS', k('n?')) table.sort(keys) return keys`},
-	{"as many arguments as Lua can pass", `local many = {} for i = 1, 7999 do many[i] = 1 end spread() return redis.call('SADD', k(1), unpack(many))`},
 	{"elements move", `redis.call('RPUSH', k(0), 'a', 'b') for i = 0, 7 do redis.call('RPOPLPUSH', k(i), k(i + 1)) end
 		for i = 8, 14 do redis.call('RENAME', k(i), k(i + 1)) end return redis.call('LRANGE', k(15), 0, -1)`},
 	{"a blocking pop", `redis.call('RPUSH', k(5), 'a') return redis.pcall('BLPOP', k(1), k(2), k(3), k(4), k(5), 0)`},
@@ -163,27 +164,38 @@ var wholePoolCases = []scriptCase{
 	{"one that only Lua finds fault with", "spread()\nbreak"},
 }
 
+// The flavours take turns at a case, unless they are known to differ in it.
+var (
+	flavoursDiffer = regexp.MustCompile(`failed call$|pcall$|^error$|every kind|Valkey|numbers|replicate|time|RESP3|blocking|compile`)
+	everyFlavour   = flag.Bool("every-flavour", false, "run each case of the scripts on every flavour")
+)
+
 func TestScriptsGiveTheRepliesOfALoneRedis(t *testing.T) {
 	t.Parallel()
 	for f, flavour := range testbed.AllFlavours {
 		t.Run(string(flavour), func(t *testing.T) {
 			t.Parallel()
 			rig := startScriptRig(t, flavour)
+			turn := func(i int) bool { return *everyFlavour || i%len(testbed.AllFlavours) == f }
 			for i, c := range slices.Concat(familyCases, wholePoolCases) {
+				if !turn(i) && !flavoursDiffer.MatchString(c.name) {
+					continue
+				}
 				t.Run(c.name, func(t *testing.T) {
-					// Each case runs in both versions of RESP, on half of the flavours each.
-					code, p := scriptHelpers+c.code, rig.pair(t, 2+(i+f)%2)
+					code, p := scriptHelpers+c.code, rig.pair(t, 2+(i/len(testbed.AllFlavours)+f)%2)
 					if p.same("EVAL", code, "0", "k", "last"); i < len(familyCases) {
 						p.same("EVALSHA", shaOf(code), "1", "{g}", "{g}k", "last")
 					}
 					p.sameData()
 				})
 			}
-			t.Run("transactions", func(t *testing.T) { checkScriptsInTransactions(rig.pair(t, 2)) })
+			if turn(2) {
+				t.Run("transactions", func(t *testing.T) { checkScriptsInTransactions(rig.pair(t, 2)) })
+			}
 			t.Run("expiry", func(t *testing.T) { checkExpiry(rig.pair(t, 2)) })
 			t.Run("a full node", func(t *testing.T) { checkFullNode(t, rig, flavour) })
 			if flavour != testbed.Redis6 {
-				t.Run("flags", func(t *testing.T) { checkFlags(rig.pair(t, 2)) })
+				t.Run("flags", func(t *testing.T) { checkFlags(rig.pair(t, 2), turn) })
 				t.Run("functions", func(t *testing.T) { checkFunctions(rig.pair(t, 3)) })
 			}
 		})
@@ -237,10 +249,10 @@ func checkExpiry(p pair) {
 	p.proxy.Exchange(testbed.RESP("EVAL", dawdle+`local before = redis.call('GET', k(0)) dawdle() return before == redis.call('GET', k(0))`, "0", "k"), ":1\r\n")
 }
 
-// checkFullNode fills each node in turn. A script then fails before its first write, or not at all.
+// checkFullNode fills two nodes in turn, of which one is not the first to be written. A script then fails before its first write, or not at all.
 func checkFullNode(t *testing.T, rig *scriptRig, flavour testbed.Flavour) {
 	p := rig.pair(t, 2)
-	for _, node := range rig.nodes {
+	for _, node := range rig.nodes[:2] {
 		for _, server := range []*testbed.Server{node, rig.lone} {
 			server.Do("CONFIG", "SET", "maxmemory", "1")
 		}
@@ -258,9 +270,14 @@ func checkFullNode(t *testing.T, rig *scriptRig, flavour testbed.Flavour) {
 	}
 }
 
-func checkFlags(p pair) {
+func checkFlags(p pair, turn func(i int) bool) {
+	// This much crashes Redis 6.2.6 by itself.
+	p.same("EVAL", `local many = {} for i = 1, 7999 do many[i] = 1 end return redis.call('SADD', 'many', unpack(many))`, "0")
 	p.same("EVAL", scriptHelpers+"spread()", "0", "k")
-	for _, first := range []string{"", "#!lua\n", "#!lua flags=no-writes\n", "#!lua flags=nope\n", "#!nope\n"} {
+	for i, first := range []string{"#!nope\n", "", "#!lua\n", "#!lua flags=no-writes\n", "#!lua flags=nope\n"} {
+		if !turn(max(i%4, 1)) {
+			continue
+		}
 		for _, code := range []string{
 			`return {redis.call('GET', k('n1')), redis.call('MGET', k('n2'), k('n3'), k('n4')), redis.call('GET', k('n5'))}`,
 			"redis.call('GET', k('n1'))\nspread()", "\nredis.call('DEL', k('n1'), k('n2'), k('n3'))", "redis.call('PUBLISH', k(1), 'x')",
