@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	errLocked   wire.Unavailable = "the key is locked by a transaction across nodes that has not finished"
+	errLocked                    = wire.ErrLocked
 	errUnlearnt wire.Unavailable = "this proxy has yet to learn which keys are locked"
 	errUnread   wire.Unavailable = "the key's node has yet to be checked for unfinished transactions"
 )

@@ -3,6 +3,7 @@ package redis
 import (
 	"bytes"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -15,7 +16,7 @@ import (
 )
 
 // waiter is a blocking command. It waits on a private connection; when the
-// routes change it is unblocked, and sent again under the new ones.
+// routes change or a lock needs its keys it is unblocked, and sent again afterwards.
 type waiter struct {
 	s *session
 	request
@@ -29,6 +30,8 @@ type waiter struct {
 	// expired says that the time had run out by the latest attempt. Its null is the
 	// client's reply, and so like any write's must wait for the replicas.
 	expired bool
+	// waited says that the command has found nothing to take, so that a null is true.
+	waited bool
 	// release stops counting the node's latest reply.
 	release func()
 }
@@ -36,8 +39,10 @@ type waiter struct {
 const (
 	// sliceLength bounds each wait on a server that denies CLIENT UNBLOCK's id.
 	sliceLength = 100 * time.Millisecond
-	// unblockAgain is the pause after an UNBLOCK that overtook its command.
+	// unblockAgain is the longest pause after an UNBLOCK that overtook its command.
 	unblockAgain = 2 * time.Millisecond
+	// lockGrace is how long past its timeout a command that has waited puts up with a lock.
+	lockGrace = 100 * time.Millisecond
 	// forever is where a timeout stops fitting a Duration with room to spare.
 	forever = 100 * 365 * 24 * time.Hour
 )
@@ -108,13 +113,12 @@ func (w *waiter) wait(ctx context.Context) []byte {
 	a := w.s.accessOf(w.request)
 	w.keys, w.deadline = a.Keys, time.Now().Add(w.timeout)
 	for pause, overtime := firstPoll, 0; ; {
-		permit, err := w.s.admit(ctx, a)
+		permit, err := w.admit(ctx, a)
 		if err != nil {
-			return failure(err)
+			return w.failure(err)
 		}
 		var reply []byte
 		var unsure, polled bool
-		w.checkTime()
 		node, shared := ownerOf(permit.Routes(), w.keys)
 		if !shared {
 			reply, polled = w.poll(permit), true
@@ -127,6 +131,7 @@ func (w *waiter) wait(ctx context.Context) []byte {
 		over := w.expired || closed(w.s.peer.Leaving())
 		switch {
 		case resp.IsNull(reply): // nothing was taken
+			w.waited = true
 		case !a.Write && (err != nil || moved && resp.IsError(reply)) && overtime < readAttempts:
 			// A read is made again, even late: a null would deny what is there.
 			if over {
@@ -146,6 +151,63 @@ func (w *waiter) wait(ctx context.Context) []byte {
 			pause = min(2*pause, slowestPoll)
 		}
 	}
+}
+
+// errGaveUp ends a command with a null, as its timeout does.
+var errGaveUp = errors.New("the wait is over")
+
+func (w *waiter) failure(err error) []byte {
+	if errors.Is(err, errGaveUp) {
+		return w.s.dialect().AppendNullArray(nil)
+	}
+	return failure(err)
+}
+
+// admit waits for locks as long as the command may wait for an element. One that has yet
+// to see its keys cannot call them empty, so it waits at least as any request does.
+func (w *waiter) admit(ctx context.Context, a wire.Access) (wire.Permit, error) {
+	patient, cancel := w.patience(ctx)
+	defer cancel()
+	for {
+		permit, err := w.s.admit(patient, a)
+		if err != nil && !errors.Is(err, wire.ErrLocked) && patient.Err() != nil {
+			permit, err = w.s.admit(ctx, a) // a move's pause is waited out
+		}
+		w.checkTime()
+		left := closed(w.s.peer.Leaving()) || ctx.Err() != nil
+		switch {
+		case err == nil && w.waited && left:
+			_ = permit.Release(false) // nothing was sent
+			return nil, errGaveUp
+		case !errors.Is(err, wire.ErrLocked):
+			return permit, err
+		case w.waited && patient.Err() != nil:
+			return nil, errGaveUp
+		case !w.waited && (w.expired || left):
+			return nil, err
+		}
+	}
+}
+
+// patience returns a context that ends when a command that has waited should give up.
+func (w *waiter) patience(ctx context.Context) (context.Context, context.CancelFunc) {
+	if !w.waited {
+		return ctx, func() {}
+	}
+	limit := forever
+	if w.timeout > 0 {
+		limit = time.Until(w.deadline) + lockGrace
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	leaving := w.s.peer.Leaving()
+	go func() {
+		select {
+		case <-leaving:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }
 
 func (w *waiter) checkTime() { w.expired = w.timeout > 0 && !time.Now().Before(w.deadline) }
@@ -184,6 +246,7 @@ func (w *waiter) blockOn(ctx context.Context, permit wire.Permit, node int, p *p
 	case reply, open := <-p.replies:
 		return w.keep(reply, open)
 	case <-permit.Superseded():
+	case <-permit.Wanted():
 	case <-w.s.peer.Leaving():
 	}
 	return w.interrupt(permit, node, p)
@@ -259,14 +322,19 @@ func (w *waiter) frameFor(limit time.Duration) []byte {
 // could lose an element that the server has just handed over.
 func (w *waiter) interrupt(permit wire.Permit, node int, p *private) (reply []byte, open bool) {
 	defer time.AfterFunc(sliceLength+permit.Routes().Pool.WaitLimit(), p.close).Stop()
-	for {
+	// The first repeat comes at once, since a round trip has passed and a lock may be waiting.
+	for pause := time.Duration(0); ; pause = min(2*pause+unblockAgain/8, unblockAgain) {
+		var again <-chan time.Time
 		if len(p.id) > 0 {
-			w.s.sendAs(permit, []part{{place{node: node}, resp.Request("CLIENT", "UNBLOCK", string(p.id))}}, true)
+			result := w.s.sendAs(permit, []part{{place{node: node}, resp.Request("CLIENT", "UNBLOCK", string(p.id))}}, true)[0]
+			if unblocked, _ := resp.Number(result.Reply); unblocked == 0 {
+				again = time.After(pause)
+			}
 		}
 		select {
 		case reply, open := <-p.replies:
 			return w.keep(reply, open)
-		case <-time.After(unblockAgain):
+		case <-again:
 		}
 	}
 }
