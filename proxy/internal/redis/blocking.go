@@ -17,6 +17,7 @@ import (
 
 // waiter is a blocking command. It waits on a private connection; when the
 // routes change or a lock needs its keys it is unblocked, and sent again afterwards.
+// inline.go has how it waits when it cannot be on a node.
 type waiter struct {
 	s *session
 	request
@@ -34,6 +35,13 @@ type waiter struct {
 	waited bool
 	// release stops counting the node's latest reply.
 	release func()
+
+	// ticket orders it among the proxy's waiters. seat is nil until it waits in line.
+	ticket uint64
+	seat   *seat
+	// cleared says that its line has let it go to its node, and aloofUntil when it may.
+	cleared    bool
+	aloofUntil time.Time
 }
 
 const (
@@ -66,7 +74,7 @@ func (s *session) block(r request, c *wire.Command) {
 		s.fail(c, err)
 		return
 	}
-	w.request = r.clone()
+	w.request, w.ticket = r.clone(), s.state.lobby.tickets.Add(1)
 	run(c, new(w).run)
 }
 
@@ -93,6 +101,7 @@ func parseTimeout(arg []byte, milliseconds bool) (time.Duration, error) {
 func (w *waiter) run(ctx context.Context) []byte {
 	reply := w.wait(ctx)
 	defer w.release()
+	w.depart(ctx, reply)
 	return w.s.pushLarge(reply)
 }
 
@@ -113,9 +122,17 @@ func (w *waiter) wait(ctx context.Context) []byte {
 	a := w.s.accessOf(w.request)
 	w.keys, w.deadline = a.Keys, time.Now().Add(w.timeout)
 	for pause, overtime := firstPoll, 0; ; {
+		if routes, _ := w.s.peer.Routes(); w.belongsInLine(routes) {
+			if reply := w.waitInLine(ctx); reply != nil {
+				return reply
+			}
+		}
 		permit, err := w.admit(ctx, a)
 		if err != nil {
 			return w.failure(err)
+		} else if w.belongsInLine(permit.Routes()) {
+			_ = permit.Release(false) // nothing was sent
+			continue
 		}
 		var reply []byte
 		var unsure, polled bool
@@ -131,7 +148,7 @@ func (w *waiter) wait(ctx context.Context) []byte {
 		over := w.expired || closed(w.s.peer.Leaving())
 		switch {
 		case resp.IsNull(reply): // nothing was taken
-			w.waited = true
+			w.beginWaiting()
 		case !a.Write && (err != nil || moved && resp.IsError(reply)) && overtime < readAttempts:
 			// A read is made again, even late: a null would deny what is there.
 			if over {
@@ -223,6 +240,9 @@ func (w *waiter) waitOn(ctx context.Context, permit wire.Permit, node int) (repl
 	if w.checkTime(); !open {
 		return failure(p.lost()), w.spec.Write
 	}
+	if resp.IsNull(reply) && closed(permit.Wanted()) && permit.Routes().Atomic() {
+		w.makeWay(p)
+	}
 	if w.spec.Write && (w.expired || !resp.IsNull(reply)) && !resp.IsError(reply) {
 		if err := w.s.confirm(ctx, permit, p); err != nil {
 			return failure(err), false
@@ -254,7 +274,7 @@ func (w *waiter) blockOn(ctx context.Context, permit wire.Permit, node int, p *p
 
 // prepare returns the connection to wait on, with its id known.
 func (w *waiter) prepare(ctx context.Context, permit wire.Permit, node int) (*private, error) {
-	if err := w.fixStreamEnds(permit, node); err != nil {
+	if err := w.fixStreamEnds(permit); err != nil {
 		return nil, err
 	}
 	p, err := w.s.connect(ctx, permit.Routes(), node)
@@ -273,7 +293,7 @@ func (w *waiter) prepare(ctx context.Context, permit wire.Permit, node int) (*pr
 
 // fixStreamEnds replaces each $ of an XREAD, "whatever comes from now on", by
 // the stream's last id, so that nothing added between two waits is skipped.
-func (w *waiter) fixStreamEnds(permit wire.Permit, node int) error {
+func (w *waiter) fixStreamEnds(permit wire.Permit) error {
 	if w.spec.Name != "xread" {
 		return nil
 	}
@@ -282,7 +302,7 @@ func (w *waiter) fixStreamEnds(permit wire.Permit, node int) error {
 	var ids []int
 	for i, key := range w.args[options.Keys:options.IDs] {
 		if string(w.args[options.IDs+i]) == "$" {
-			parts = append(parts, part{place{node: node}, resp.Request("XREVRANGE", string(key), "+", "-", "COUNT", "1")})
+			parts = append(parts, part{placeOf(permit.Routes(), key), resp.Request("XREVRANGE", string(key), "+", "-", "COUNT", "1")})
 			ids = append(ids, options.IDs+i)
 		}
 	}
@@ -298,6 +318,20 @@ func (w *waiter) fixStreamEnds(permit wire.Permit, node int) error {
 		}
 	}
 	return nil
+}
+
+// beginWaiting follows each finding that there is nothing to take. The + of an XREAD, "the
+// last entry", is then for an empty stream, whose first entries must not be skipped.
+func (w *waiter) beginWaiting() {
+	if w.waited = true; w.spec.Name != "xread" {
+		return
+	}
+	ids := w.streamIDs()
+	for i, id := range ids {
+		if string(id) == "+" {
+			ids[i] = []byte("0-0")
+		}
+	}
 }
 
 // remaining returns 0 only if the command has no timeout. Redis rounds a

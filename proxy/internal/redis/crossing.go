@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -29,6 +30,9 @@ type crossing struct {
 // carryOut returns the reply to a job. unlocked makes it if the job needs no locks under
 // a permit's routes, and reports whether a write on a private connection may yet land.
 func (s *session) carryOut(ctx context.Context, j *job, a wire.Access, unlocked func(wire.Permit) ([]byte, bool)) []byte {
+	if slices.ContainsFunc(j.queue, request.feeds) {
+		defer s.handOut(ctx, a.Keys)
+	}
 	if routes, _ := s.peer.Routes(); !s.needsLocks(j, routes) {
 		crosses := false
 		reply := s.permitted(ctx, a, func(permit wire.Permit) ([]byte, bool) {
@@ -52,12 +56,21 @@ var errContended = wire.Unavailable("the request had to start over too often, an
 
 // cross returns the reply to a job that needs locks.
 func (s *session) cross(ctx context.Context, j *job) []byte {
+	reply, err := s.crossOrFail(ctx, j)
+	if err != nil {
+		return failure(j.explain(err))
+	}
+	return reply
+}
+
+// crossOrFail heeds ctx only until the job is committed.
+func (s *session) crossOrFail(ctx context.Context, j *job) ([]byte, error) {
 	var learnt txn.Scope
 	for attempts, start := 1, time.Now(); ; attempts++ {
 		routes, _ := s.peer.Routes()
 		o, left := s.outline(j, routes), routes.Pool.WaitLimit()-time.Since(start)
 		if left <= 0 {
-			return failure(errContended)
+			return nil, errContended
 		}
 		learnt.Token = o.roams && (learnt.Token || attempts > eagerAttempts)
 		reply, err := s.attempt(ctx, j, o, &learnt, left)
@@ -65,10 +78,7 @@ func (s *session) cross(ctx context.Context, j *job) []byte {
 			continue
 		}
 		s.peer.Crossed(o.keys)
-		if err != nil {
-			return failure(j.explain(err))
-		}
-		return reply
+		return reply, err
 	}
 }
 
@@ -76,7 +86,7 @@ func (s *session) cross(ctx context.Context, j *job) []byte {
 func (s *session) attempt(ctx context.Context, j *job, o *outline, learnt *txn.Scope, lockLimit time.Duration) ([]byte, error) {
 	permit, err := s.admit(ctx, o.access(s, j))
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	store := journal.Open(s.peer, permit)
 	defer store.Close()

@@ -132,7 +132,10 @@ func (s *session) planInfo(r request, routes *router.Routes) plan {
 		}{
 			{"Server", append([]string{"redis_version:" + s.state.noteVersion(all), "redis_mode:standalone"},
 				all.first("arch_bits uptime_in_seconds uptime_in_days")...)},
-			{"Clients", append([]string{fmt.Sprint("connected_clients:", s.state.clients.count())}, all.totals("blocked_clients")...)},
+			{"Clients", []string{
+				fmt.Sprint("connected_clients:", s.state.clients.count()),
+				fmt.Sprint("blocked_clients:", all.total("blocked_clients")+s.state.lobby.blockedCount()),
+			}},
 			{"Memory", slices.Concat(all.totals("used_memory used_memory_rss used_memory_peak maxmemory"),
 				[]string{all.human("used_memory"), all.human("used_memory_peak")}, all.first("maxmemory_policy"))},
 			{"Persistence", []string{"loading:0"}},

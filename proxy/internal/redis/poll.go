@@ -2,7 +2,6 @@ package redis
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -11,7 +10,7 @@ import (
 )
 
 // A pop from keys on several nodes cannot wait on all of them at once, as each
-// might hand over an element. It polls instead, ever more slowly.
+// might hand over an element. Unless the pool is atomic it polls, ever more slowly.
 const (
 	firstPoll   = time.Millisecond
 	slowestPoll = 50 * time.Millisecond
@@ -31,7 +30,7 @@ func (w *waiter) poll(permit wire.Permit) []byte {
 		if exists, _ := resp.Number(result.Reply); exists == 0 {
 			continue
 		}
-		if reply := w.tryOnce(permit, probes[i].node, w.frameForKey(w.keys[i])); !resp.IsNull(reply) {
+		if reply := w.tryOnce(permit, probes[i].node, w.narrowed([]int{i}).frame); !resp.IsNull(reply) {
 			return reply
 		}
 	}
@@ -53,15 +52,6 @@ func (w *waiter) tryOnce(permit wire.Permit, node int, frame []byte) []byte {
 		return reply
 	}
 	return w.s.dialect().AppendNullArray(nil) // as after a timeout, which for BLMOVE is another null
-}
-
-// frameForKey returns the command with only one of its keys.
-func (w *waiter) frameForKey(key []byte) []byte {
-	if w.timeoutAt != 1 {
-		return resp.AppendRequest(nil, w.args[0], key, w.args[w.timeoutAt])
-	}
-	// BLMPOP timeout numkeys key... options
-	return resp.AppendRequest(nil, slices.Concat(w.args[:2], [][]byte{[]byte("1"), key}, w.args[3+len(w.keys):])...)
 }
 
 func (w *waiter) rest(ctx context.Context, pause time.Duration) {

@@ -10,6 +10,8 @@
 //	cross     steps on several nodes, under locks          crossing.go
 //	private   a connection of the client's own            blocking.go, watch.go, mesh.go
 //
+// A blocking command that cannot wait on one node waits in the proxy: see inline.go.
+//
 // The way in is Protocol.
 package redis
 
@@ -95,6 +97,7 @@ type poolState struct {
 	scripts  scriptCache
 	tracking hub
 	litter   litterBin
+	lobby    lobby
 
 	allowance allowance
 	undecided atomic.Int64 // bytes that wait in the subscribers' sieves

@@ -56,7 +56,8 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 	if k.routes.Jitters {
 		frame = k.jitter(spec, frame)
 	}
-	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() && k.routes.Pool.MayUse(int(s.mode.Database)) {
+	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() && k.routes.Pool.MayUse(int(s.mode.Database)) &&
+		!(spec.Write && s.state.lobby.mayAwait(k.args[1])) {
 		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
 		c.Mode, c.Write, c.Lookup = s.mode, spec.Write, spec.Lookup
 		if k.routes.Pool.FailedReadsMiss {
@@ -161,7 +162,7 @@ func (s *session) forward(r request, c *wire.Command) {
 		s.runPlanned(k.last, c)
 	case err != nil:
 		s.fail(c, err)
-	case elsewhere:
+	case elsewhere, r.feeds() && s.state.lobby.hungry(k.keys):
 		s.runPlanned(r, c)
 	default:
 		c.Tentative = routes.Pool.AtomicCrossNode && (len(k.keys) > 1 || runsScript(r.spec)) || r.spec.Prefixes(r.args) != nil
@@ -260,6 +261,7 @@ func (s *session) Buffered() int { return int(s.buffered.Load()) }
 
 func (s *session) Close() {
 	s.state.clients.remove(s)
+	s.state.lobby.forget(s)
 	s.release()
 }
 
