@@ -25,7 +25,7 @@ func TestBlockedClientHarmsNobody(t *testing.T) {
 }
 
 func TestPopFromSeveralNodes(t *testing.T) {
-	p := startPool(t)
+	p := startPool(t, "cross_node_multi: split")
 	waiter, other, a, b := p.client(3), p.client(2), p.keyOn(0, "q"), p.keyOn(1, "q")
 	waiter.send(fmt.Sprintf("BRPOP %s %s 0", a, b))
 	other.check("RPUSH "+b+" x", ":1")

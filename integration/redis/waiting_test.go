@@ -239,7 +239,9 @@ func TestWaitingInAnAtomicPool(t *testing.T) {
 
 func TestWaitingBehindALongLock(t *testing.T) {
 	r := startWaitingRig(t)
-	waiters, locker := r.block("BLPOP @a 0", "BLPOP @a @c 0", "BLPOP @a 1", "BLMOVE @a @c LEFT LEFT 1"), r.client(2)
+	locker := r.client(2)
+	r.do(locker, lockBriefly) // the pool's first lock needs every node
+	waiters := r.block("BLPOP @a 0", "BLPOP @a @c 0", "BLPOP @a 1", "BLMOVE @a @c LEFT LEFT 1")
 	r.nodes[1].Do("CLIENT", "PAUSE", "60000", "WRITE")
 	locker.send(r.keys.Replace("MULTI|RPUSH @a x y|RPUSH @b z|EXEC"))
 	waiters[2].expect("*-1")

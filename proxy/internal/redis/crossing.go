@@ -31,7 +31,7 @@ type crossing struct {
 // a permit's routes, and reports whether a write on a private connection may yet land.
 func (s *session) carryOut(ctx context.Context, j *job, a wire.Access, unlocked func(wire.Permit) ([]byte, bool)) []byte {
 	if slices.ContainsFunc(j.queue, request.feeds) {
-		defer s.handOut(ctx, a.Keys)
+		defer s.state.lobby.handOut(a.Keys)(ctx)
 	}
 	if routes, _ := s.peer.Routes(); !s.needsLocks(j, routes) {
 		crosses := false

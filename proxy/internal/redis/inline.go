@@ -60,7 +60,7 @@ func (w *waiter) depart(ctx context.Context, reply []byte) {
 	if w.seat != nil {
 		w.s.state.lobby.leave(w.seat, fed)
 	} else {
-		w.s.handOut(ctx, fed)
+		w.s.state.lobby.handOut(fed)(ctx)
 	}
 }
 

@@ -216,17 +216,21 @@ func (l *lobby) settle(st *seat, state seatState, yielded ...[]byte) {
 	st.paying = nil
 }
 
-// wake needs the lobby's lock, as do wakeFor and pay.
-func (st *seat) wake(handouts []*handout) {
-	if st.state == onNode {
-		return
-	}
+// owe needs the lobby's lock, as do wake, wakeFor and pay.
+func (st *seat) owe(handouts []*handout) {
 	for _, h := range handouts {
 		if st.ticket <= h.newest && st.demand.goods != streamEntries && !slices.Contains(st.owed, h) {
 			st.owed = append(st.owed, h)
 			h.left++
 		}
 	}
+}
+
+func (st *seat) wake(handouts []*handout) {
+	if st.state == onNode {
+		return
+	}
+	st.owe(handouts)
 	select {
 	case st.woken <- struct{}{}:
 	default:
@@ -253,34 +257,4 @@ func pay(handouts []*handout) {
 			close(h.done)
 		}
 	}
-}
-
-// hungry reports whether some command waits in the lobby to take from one of the keys.
-func (l *lobby) hungry(keys [][]byte) bool {
-	if !slices.ContainsFunc(keys, l.mayAwait) {
-		return false
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, key := range keys {
-		if k := l.keys[string(key)]; k != nil {
-			for d, line := range k.lines {
-				if line[0].state == inLobby && d.goods != streamEntries {
-					return true
-				}
-			}
-		}
-	}
-	return false
-}
-
-// handOut wakes those who wait for keys that have been written. The channel is closed when
-// they have taken what they can, as have those whom they feed in turn.
-func (l *lobby) handOut(keys [][]byte) <-chan struct{} {
-	handouts := []*handout{{newest: l.tickets.Load(), left: 1, done: make(chan struct{})}}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.wakeFor(keys, handouts)
-	pay(handouts)
-	return handouts[0].done
 }

@@ -27,7 +27,8 @@ func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnM
 	for at := 0; n < len(run) && outline.Read(in, at, &k.limits); n, at = n+1, outline.End {
 		spec := command.Lookup(in[outline.NameStart:outline.NameEnd])
 		if spec == nil || !spec.Simple || !spec.Accepts(outline.Words) || spec.Write && k.routes.Jitters ||
-			spec.Miss == command.FieldNull && pool.FailedReadsMiss {
+			spec.Miss == command.FieldNull && pool.FailedReadsMiss ||
+			spec.Write && s.state.lobby.mayAwait(in[outline.KeyStart:outline.KeyEnd]) {
 			break
 		}
 		r := &run[n]

@@ -162,7 +162,7 @@ func (s *session) forward(r request, c *wire.Command) {
 		s.runPlanned(k.last, c)
 	case err != nil:
 		s.fail(c, err)
-	case elsewhere, r.feeds() && s.state.lobby.hungry(k.keys):
+	case elsewhere, r.feeds() && s.state.lobby.needsHandout(k.keys):
 		s.runPlanned(r, c)
 	default:
 		c.Tentative = routes.Pool.AtomicCrossNode && (len(k.keys) > 1 || runsScript(r.spec)) || r.spec.Prefixes(r.args) != nil

@@ -161,7 +161,7 @@ func (s *session) exec(c *wire.Command) {
 		s.fail(c, errDoomed)
 		return
 	}
-	if watched == nil && !tx.large() && tx.onOneKey() && !s.state.lobby.hungry(tx.queue[0].args[1:2]) &&
+	if watched == nil && !tx.large() && tx.onOneKey() && !s.state.lobby.needsHandout(tx.queue[0].args[1:2]) &&
 		s.codec.env.Routes.Pool.MayUse(int(s.mode.Database)) {
 		s.endTransaction()
 		s.forwardTransaction(tx, c)
