@@ -44,9 +44,10 @@ check: ## run the Go linter and the unit tests, without the race detector
 	golangci-lint run $(PACKAGES)
 	go test -vet=off -p 4 $(ARGS) $$(go list $(PACKAGES) | grep -v '^ringproxy/integration/')
 
+# The race detector would otherwise sleep for a second at the end of each package.
 test: ## run all tests against real servers, fetching those if they are missing
 	@scripts/install-deps.sh test
-	GOFLAGS="$(RACE_FLAGS)" go test -race -vet=off $(ARGS) $(PACKAGES)
+	GOFLAGS="$(RACE_FLAGS)" GORACE="atexit_sleep_ms=0 $$GORACE" go test -race -vet=off $(ARGS) $(PACKAGES)
 
 # It runs go vet's checks. With -race it shares compiled packages with the tests.
 lint: ## run the linters and type checkers, installing those if they are missing
@@ -64,7 +65,7 @@ bench: ## run the benchmarks; ARGS=-h shows how to pick some
 
 chaos: ## cause FAULTS random faults under checked traffic, as root; SEED repeats a run
 	@scripts/install-deps.sh servers flavours
-	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED) $(ARGS)
+	CI=true go test -count=1 -timeout 0 -v ./integration/chaos -faults $(FAULTS) -seed $(SEED) -crossing-pace 10ms $(ARGS)
 
 test-failover: ## simulate 100,000 schedules of faults on one node's servers
 	RINGPROXY_TEST_SEEDS=100000 go test -count=1 -v -run Simulat ./ha/failover $(ARGS)
