@@ -195,20 +195,18 @@ func TestWaitingInAnAtomicPool(t *testing.T) {
 	r.run(t, "an idle waiter takes no lock and does not poll", func(t *testing.T, r waitingRig) {
 		waiter := r.client(2)
 		r.do(waiter, bothGroups+"|XADD @a 1-1 f v|XDEL @a 1-1")
-		r.nodes[2].Do("CONFIG", "RESETSTAT")
-		r.do(waiter, "XGROUP CREATE @c g $ MKSTREAM|XREADGROUP GROUP g me BLOCK 50 STREAMS @a @c > >|DEL @c|BLMOVE @c @A LEFT LEFT 0.6")
-		stats := r.nodes[2].Do("INFO", "commandstats")
-		var looks int
-		_, line, _ := strings.Cut(stats, "cmdstat_llen:")
-		if _, err := fmt.Sscanf(line, "calls=%d", &looks); err != nil || looks > 8 || strings.Contains(stats, "cmdstat_lindex") || strings.Contains(stats, "cmdstat_lrange") {
-			t.Errorf("the node ran:\n%s", stats)
-		}
-		// A lock on @A would unblock this command, which the node would count.
-		r.block("BLPOP @A 0")
+		r.block("BLPOP @A 0", "XREAD BLOCK 0 STREAMS @a $") // which a lock would unblock
 		r.nodes[0].Do("CONFIG", "RESETSTAT")
-		r.do(waiter, "BLMOVE @c @A LEFT LEFT 0.05|BLPOP @c @A 0.05|BLMPOP 0.05 2 @c @A LEFT")
-		if stats := r.nodes[0].Do("INFO", "commandstats"); strings.Contains(stats, "unblock") || strings.Contains(stats, "cmdstat_blpop") {
-			t.Errorf("the node ran:\n%s", stats)
+		r.nodes[2].Do("CONFIG", "RESETSTAT")
+		r.do(waiter, "XREADGROUP GROUP g me BLOCK 20 STREAMS @a @b > >|XREAD BLOCK 20 STREAMS @a @b 0 $|"+
+			"BLPOP @c @A 0.02|BLMOVE @c @A LEFT LEFT 0.6")
+		if stats := r.nodes[0].Do("INFO", "commandstats"); strings.Contains(stats, "unblock") {
+			t.Errorf("the first node ran:\n%s", stats)
+		}
+		stats, looks := r.nodes[2].Do("INFO", "commandstats"), 0
+		_, line, _ := strings.Cut(stats, "cmdstat_llen:")
+		if _, err := fmt.Sscanf(line, "calls=%d", &looks); err != nil || looks > 12 {
+			t.Errorf("the third node ran:\n%s", stats)
 		}
 	})
 
@@ -218,6 +216,15 @@ func TestWaitingInAnAtomicPool(t *testing.T) {
 		r.awaitWaiters(other, 1)
 		r.nodes[0].Do("RPUSH", r.keys.Replace("@a"), "x") // as another proxy would
 		r.expect(waiters[1], "@a x")
+	})
+
+	r.run(t, "a full node is drained", func(t *testing.T, r waitingRig) {
+		c := r.client(2)
+		r.do(c, "RPUSH @a x y")
+		r.nodes[0].Do("CONFIG", "SET", "maxmemory", "1")
+		defer r.nodes[0].Do("CONFIG", "SET", "maxmemory", "0")
+		c.check(r.keys.Replace("BLPOP @a @b 0"), "*2|"+bulks(r.keys.Replace("@a"), "x"))
+		c.check(r.keys.Replace("BLPOP @b @a 0"), "*2|"+bulks(r.keys.Replace("@a"), "y"))
 	})
 
 	r.run(t, "a node that denies tracking is polled", func(t *testing.T, r waitingRig) {

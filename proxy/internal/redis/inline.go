@@ -92,8 +92,8 @@ func (w *waiter) waitInLine(ctx context.Context) []byte {
 		if c.ready != nil {
 			reply := w.try(ctx, c)
 			switch {
-			case resp.HasCode(reply, "OOM") && onOneNode(routes, w.keys):
-				return w.goToNode() // a full node refuses any MULTI, but lets its lists be drained
+			case resp.HasCode(reply, "EXECABORT") && onOneNode(routes, w.keys):
+				return w.goToNode()
 			case !resp.IsNull(reply):
 				return reply
 			}
@@ -231,10 +231,10 @@ func (w *waiter) try(ctx context.Context, c choice) []byte {
 		reply = w.tryUnlocked(ctx, w.narrowed(c.open[:1]))
 	}
 	if reply == nil || resp.IsNull(reply) && len(c.ready) > 1 {
-		r := w.narrowed(c.open)
-		if reply = w.tryUnlocked(ctx, r); reply == nil {
-			reply = w.tryLocked(ctx, r)
-		}
+		reply = w.tryUnlocked(ctx, w.narrowed(c.open))
+	}
+	if routes, _ := w.s.peer.Routes(); reply == nil || resp.HasCode(reply, "EXECABORT") && !onOneNode(routes, w.keys) {
+		reply = w.tryLocked(ctx, w.narrowed(c.open))
 	}
 	if w.waited && resp.HasCode(reply, "WRONGTYPE") && w.seat.demand.goods != groupEntries && !w.destinationRefuses(ctx) {
 		return w.failure(errGaveUp) // a source has taken another type since the look
@@ -251,7 +251,8 @@ func (w *waiter) destinationRefuses(ctx context.Context) bool {
 	return err != nil || stocks[0].err == nil
 }
 
-// tryUnlocked returns nil if the keys are on several nodes.
+// tryUnlocked returns nil if the keys are on several nodes, and EXECABORT if their node
+// refuses the MULTI that it uses. One that is out of memory does, though it allows a pop.
 func (w *waiter) tryUnlocked(ctx context.Context, r request) []byte {
 	a := w.s.accessOf(r)
 	for attempt := 1; ; attempt++ {
