@@ -172,18 +172,22 @@ func TestWaitingInAnAtomicPool(t *testing.T) {
 		r.expect(waiters[1], "@c 1-1 f v")
 	})
 
-	r.run(t, "first come first served", func(_ *testing.T, r waitingRig) {
-		other := r.client(2)
-		waiters := r.block("BLPOP @a 0", "BLPOP @a @A 0", "BLPOP @a 0", "BLPOP @a 0", "BLPOP @b @a 0", "BLPOP @a 0", "BLPOP @c @a 0")
-		for range 3 {
-			r.do(other, lockBriefly)
-		}
-		awaitBlocked(r.t, r.nodes[0], 1) // only the first goes back
-		r.do(other, "RPUSH @a 0 1 2 3 4 5 6")
-		for i, waiter := range waiters {
-			r.expect(waiter, "@a", strconv.Itoa(i))
-		}
-	})
+	for name, commands := range map[string][]string{
+		"on one node":  slices.Repeat([]string{"BLPOP @a 0", "BLPOP @a @A 0"}, 4),
+		"across nodes": {"BLPOP @a 0", "BLPOP @b @a 0", "BLPOP @a 0", "BLPOP @c @a 0"},
+	} {
+		r.run(t, "first come first served "+name, func(t *testing.T, r waitingRig) {
+			waiters, other := r.block(commands...), r.client(2)
+			for range 3 {
+				r.do(other, lockBriefly)
+				awaitBlocked(t, r.nodes[0], 1) // only the first goes back
+			}
+			r.do(other, "RPUSH @a 0 1 2 3 4 5 6 7")
+			for i, waiter := range waiters {
+				r.expect(waiter, "@a", strconv.Itoa(i))
+			}
+		})
+	}
 
 	r.run(t, "a push is answered once its waiters are served", func(t *testing.T, r waitingRig) {
 		r.block("BLMOVE @a @b LEFT LEFT 0", "BLMOVE @b @c LEFT LEFT 0")
