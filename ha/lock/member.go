@@ -166,7 +166,7 @@ func (k *link) handle(m message) {
 	case r == nil || !r.asking:
 	case m.Kind == grant:
 		r.granted, r.asking = true, false
-		k.shut(r.pool, r.id, r.wanted, func() { r.answers <- txn.Answer{Fence: m.Text} })
+		k.shut(r.pool, r.id, r.wanted, func() { r.answers <- txn.Answer{Fence: m.Text, Unread: m.Unread} })
 	case m.Kind == deny:
 		r.answer(txn.Answer{Err: errors.New(m.Text)})
 	case m.Kind == busy:

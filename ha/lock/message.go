@@ -33,7 +33,7 @@ const (
 	// From the leader to a proxy:
 	shut // wants an answer unless Number is 0
 	lift
-	grant // with the fence in Text
+	grant // with the fence in Text, and Unread as in txn.Answer
 	deny  // with the reason in Text
 	busy
 	lost
@@ -52,6 +52,7 @@ type message struct {
 	Node   string     `msgpack:"o,omitempty"`
 	Text   string     `msgpack:"t,omitempty"`
 	Rounds []uint64   `msgpack:"r,omitempty"`
+	Unread []string   `msgpack:"u,omitempty"`
 }
 
 func (m *message) scope() txn.Scope {

@@ -28,6 +28,8 @@ type claim struct {
 	number  uint64
 	// refusedBy is the node that the owner asks a new fence for, if it does.
 	refusedBy string
+	// unread is what order.unread was when the claim last got keys.
+	unread []string
 }
 
 // order is the leader's account of one pool's locks. leader.mu guards it.
@@ -102,7 +104,7 @@ func (o *order) acquire(from *session, m message) {
 // shut sends the claims' new keys to every proxy. An owner shuts its own when it gets the grant.
 func (o *order) shut(admitted []*claim) {
 	for _, c := range admitted {
-		c.number, c.awaited = c.number+1, maps.Clone(o.absent)
+		c.number, c.awaited, c.unread = c.number+1, maps.Clone(o.absent), o.unread
 		for member, s := range o.leader.sessions {
 			if s != c.owner {
 				c.awaited[member] = true
@@ -125,14 +127,14 @@ func (o *order) answer(c *claim, refusal error) {
 	switch {
 	case c.answers != nil:
 		select {
-		case c.answers <- txn.Answer{Fence: o.fence, Err: refusal}:
+		case c.answers <- txn.Answer{Fence: o.fence, Unread: c.unread, Err: refusal}:
 		default:
 		}
 	case c.owner == nil:
 	case refusal != nil:
 		c.owner.send(message{Kind: deny, Pool: o.pool, ID: c.id, Text: refusal.Error()})
 	default:
-		c.owner.send(message{Kind: grant, Pool: o.pool, ID: c.id, Text: o.fence})
+		c.owner.send(message{Kind: grant, Pool: o.pool, ID: c.id, Text: o.fence, Unread: c.unread})
 	}
 }
 

@@ -86,7 +86,10 @@ type Lock interface {
 // Answer is the leader's word on a lock.
 type Answer struct {
 	Fence string
-	Err   error
+	// Unread names the nodes whose journals the leader had not read when it gave the keys.
+	// An unfinished request may have the same keys there, even if the node has the fence.
+	Unread []string
+	Err    error
 }
 
 // The errors of an Answer that callers test for.

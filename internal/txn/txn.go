@@ -52,6 +52,8 @@ type Txn struct {
 	limit time.Duration // on each wait
 	scope Scope
 	fence string
+	// unread has the nodes on which the lock does not hold.
+	unread []string
 
 	committed bool
 	// closed says that the latest mark ends the request.
@@ -74,12 +76,12 @@ type Txn struct {
 // this wait, and limit each later one.
 func Begin(ctx context.Context, store Store, lock Lock, scope Scope, firstLimit, limit time.Duration) (*Txn, error) {
 	t := &Txn{ctx: ctx, store: store, lock: lock, limit: firstLimit, scope: scope}
-	fence, err := t.await()
-	if err != nil {
+	answer := t.await()
+	if answer.Err != nil {
 		lock.Release()
-		return nil, err
+		return nil, answer.Err
 	}
-	t.fence, t.limit = fence, limit
+	t.fence, t.unread, t.limit = answer.Fence, answer.Unread, limit
 	return t, nil
 }
 
@@ -108,12 +110,21 @@ func (t *Txn) Lock(more Scope) error {
 	}
 	clear(t.informed)
 	t.lock.Extend(more, wait)
-	_, err := t.await()
-	return t.fail(err)
+	answer := t.await()
+	t.unread = append(slices.Clip(t.unread), answer.Unread...)
+	// An open request must not record keys that another may have, since both would be resumed.
+	if i := slices.IndexFunc(t.members, t.isUnread); i >= 0 && answer.Err == nil {
+		if answer.Err = ErrAgain; t.committed {
+			answer.Err = fmt.Errorf("node %s has yet to be checked for unfinished requests", t.members[i])
+		}
+	}
+	return t.fail(answer.Err)
 }
 
+func (t *Txn) isUnread(node string) bool { return slices.Contains(t.unread, node) }
+
 // await returns the lock's next answer. No change of topology waits for it.
-func (t *Txn) await() (fence string, err error) {
+func (t *Txn) await() Answer {
 	timeout := time.NewTimer(t.limit)
 	defer timeout.Stop()
 	var left <-chan struct{}
@@ -124,19 +135,19 @@ func (t *Txn) await() (fence string, err error) {
 		select {
 		case answer := <-t.lock.Answers():
 			if !t.committed && (errors.Is(answer.Err, ErrBusy) || errors.Is(answer.Err, ErrLost)) {
-				return "", ErrAgain
+				return Answer{Err: ErrAgain}
 			}
-			return answer.Fence, answer.Err
+			return answer
 		case <-t.store.Superseded():
 			if !t.committed {
-				return "", ErrAgain
+				return Answer{Err: ErrAgain}
 			} else if err := t.store.Refresh(); err != nil {
-				return "", err
+				return Answer{Err: err}
 			}
 		case <-timeout.C:
-			return "", ErrNoAnswer
+			return Answer{Err: ErrNoAnswer}
 		case <-left:
-			return "", t.ctx.Err()
+			return Answer{Err: t.ctx.Err()}
 		}
 	}
 }
@@ -168,6 +179,9 @@ func (t *Txn) Fail(err error) error {
 func (t *Txn) do(ops ...Op) ([]Outcome, error) {
 	if t.failure != nil {
 		return nil, t.failure
+	}
+	if i := slices.IndexFunc(ops, func(op Op) bool { return t.isUnread(op.Node) }); i >= 0 && !t.committed {
+		return nil, t.overcome(&ops[i], Outcome{Status: Fenced}, time.Time{})
 	}
 	outcomes, left := make([]Outcome, len(ops)), make([]int, len(ops))
 	for i := range left {
@@ -218,7 +232,10 @@ func (t *Txn) overcome(op *Op, outcome Outcome, deadline time.Time) (err error) 
 		return t.fail(outcome.Err)
 	case Fenced:
 		t.lock.Renew(op.Node, t.fence)
-		t.fence, err = t.await()
+		answer := t.await()
+		if err = answer.Err; err == nil {
+			t.fence = answer.Fence
+		}
 	case Postponed:
 		if t.committed {
 			time.Sleep(postponedPause)
