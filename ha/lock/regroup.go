@@ -280,7 +280,7 @@ func (o *order) finishOrphans() {
 			err := o.advance(c, lock, fence)
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			o.worked(orphan, err, c.Verdict == txn.Resume || errors.Is(err, txn.ErrFenced))
+			o.worked(orphan, err, c.Verdict == txn.Resume || errors.Is(err, txn.ErrFenced) || errors.Is(err, txn.ErrInDoubt))
 			notify(o.wake)
 		})
 	}

@@ -3,6 +3,7 @@ package txn
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -22,7 +23,8 @@ type Resumer func(t *Txn, r Record)
 
 // Advance does what a verdict other than Wait asks for, under the fence that the
 // journals were read behind. After Apply or Resume, they must be read and judged again.
-// The lock is only extended.
+// The lock is only extended. After a failure that wraps ErrInDoubt, a step may yet land,
+// and the fence must be replaced first: the next round's pending step has the same name.
 func (c *Case) Advance(store Store, lock Lock, fence string, limit time.Duration, resume Resumer) error {
 	switch c.Verdict {
 	case Apply:
@@ -35,7 +37,7 @@ func (c *Case) Advance(store Store, lock Lock, fence string, limit time.Duration
 			}
 			ops = append(ops, op)
 		}
-		return firstFailure(store.Do(ops...))
+		return worstFailure(store.Do(ops...))
 	case Resume:
 		t := &Txn{
 			ctx: context.Background(), store: store, lock: lock, limit: limit, scope: c.Scope, fence: fence,
@@ -70,13 +72,15 @@ func (o Outcome) Failure() error {
 	return o.Err
 }
 
-func firstFailure(outcomes []Outcome) error {
-	for _, o := range outcomes {
-		if err := o.Failure(); err != nil {
-			return err
-		}
+func worstFailure(outcomes []Outcome) error {
+	if len(outcomes) == 0 {
+		return nil
 	}
-	return nil
+	worst := slices.MaxFunc(outcomes, func(a, b Outcome) int { return int(a.Status) - int(b.Status) })
+	if worst.Status == Unknown {
+		return fmt.Errorf("%w; %w", worst.Err, ErrInDoubt)
+	}
+	return worst.Failure()
 }
 
 // Litter is the entries of an attempt that has ended.
