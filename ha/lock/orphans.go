@@ -126,8 +126,8 @@ func (o *order) adopt(f findings) {
 	}
 }
 
-// lockForOrphan need wait for no proxy. Each has had those keys locked all along, or has
-// served nothing since.
+// lockForOrphan need wait for no proxy. Each has had the keys that the orphan has used
+// locked all along, or has served nothing since. For its other keys, see mustYield.
 func (o *order) lockForOrphan(c txn.Case) *claim {
 	if c.Scope.Empty() && c.Verdict != txn.Resume {
 		return nil
@@ -164,10 +164,18 @@ func (o *order) lockUnread(nodes []string) {
 	}
 }
 
+// mustYield reports whether an orphan cannot be resumed yet. A node that was read late may
+// show keys which the orphan had locked and not used, and which others have taken since.
+// Only the holder of the token adds keys after it is recorded, so no two wait for each other.
+func (o *order) mustYield(orphan *orphan) bool {
+	return orphan.Verdict == txn.Resume && orphan.Scope.Token && o.queue.shared(orphan.claim)
+}
+
 // due returns the orphans to work on now, and marks them busy.
 func (o *order) due() (due []*orphan) {
 	for _, id := range slices.Sorted(maps.Keys(o.orphans)) {
-		if orphan := o.orphans[id]; !orphan.busy && orphan.Verdict != txn.Wait && !time.Now().Before(orphan.retry) {
+		orphan := o.orphans[id]
+		if !orphan.busy && orphan.Verdict != txn.Wait && !time.Now().Before(orphan.retry) && !o.mustYield(orphan) {
 			if orphan.busy = true; orphan.claim != nil {
 				orphan.claim.answers = make(chan txn.Answer, 1)
 			}
@@ -222,6 +230,24 @@ func (r recoveryLock) Extend(more txn.Scope, _ bool) {
 	defer o.leader.mu.Unlock()
 	o.shut(o.queue.ask(r.claim, more))
 	o.reconsider()
+}
+
+// drain waits until no proxy has a request in flight for the orphan's keys.
+func (r recoveryLock) drain(limit time.Duration) error {
+	o := r.order
+	o.leader.mu.Lock()
+	r.claim.wanted = r.claim.held
+	o.shut([]*claim{r.claim})
+	o.reconsider()
+	o.leader.mu.Unlock()
+	select {
+	case <-r.answers:
+		return nil
+	case <-time.After(limit):
+		return txn.ErrNoAnswer
+	case <-o.leader.ctx.Done():
+		return errDeposed
+	}
 }
 
 // Renew refuses, since the journals must be read again behind any other fence.

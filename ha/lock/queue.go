@@ -85,6 +85,14 @@ func (q *queue) free(c *claim, scope txn.Scope) bool {
 		!slices.ContainsFunc(namesOf(scope), func(name uint64) bool { return q.holders[name] > 0 })
 }
 
+// shared reports whether another claim holds some of c's keys, as after force.
+func (q *queue) shared(c *claim) bool {
+	if c.held.All {
+		return q.holding > 1
+	}
+	return q.all > 0 || slices.ContainsFunc(c.held.Names, func(name uint64) bool { return q.holders[name] > 1 })
+}
+
 func (q *queue) ready(c *claim) bool {
 	if _, waits := q.waiting[c]; !waits || !q.free(c, c.wanted) {
 		return false

@@ -286,14 +286,19 @@ func (o *order) finishOrphans() {
 	}
 }
 
-func (o *order) advance(c txn.Case, lock txn.Lock, fence string) error {
+func (o *order) advance(c txn.Case, lock recoveryLock, fence string) error {
 	l := o.leader
 	routes := l.routes(o.pool)
-	store, resume, err := l.proxy.Journals(l.ctx, o.pool)
-	if err != nil || routes == nil {
-		if err == nil {
-			err = errors.Join(errors.New("the pool has been replaced"), store.Close())
+	if routes == nil {
+		return errors.New("the pool has been replaced")
+	}
+	if c.Verdict == txn.Resume {
+		if err := lock.drain(routes.Pool.WaitLimit()); err != nil {
+			return err
 		}
+	}
+	store, resume, err := l.proxy.Journals(l.ctx, o.pool)
+	if err != nil {
 		return err
 	}
 	err = errors.Join(c.Advance(store, lock, fence, routes.Pool.WaitLimit(), resume), store.Close())
