@@ -48,8 +48,8 @@ type findings struct {
 	fence    string
 	journals map[string]txn.Journal
 	unfenced map[string]error
-	// blank has the nodes of unfenced that showed no entries, and renewed those of journals
-	// that had no earlier fence, or none that counts.
+	// blank has the nodes of unfenced that showed no entries and can get none, and renewed
+	// those of journals that had no earlier fence, or none that counts.
 	blank, renewed map[string]bool
 	rival          string
 

@@ -173,10 +173,12 @@ func (s *surveyor) fenceAndRead(ctx context.Context, heads map[string]head, memb
 		case raised.Status == txn.Fenced:
 			return errOvertaken
 		case raised.Status != txn.Done:
-			f.blank[node] = raised.Status != txn.Unknown && (read.Status == txn.Denied || err == nil && journal.Empty())
 			if f.unfenced[node] = heads[node].unwritable; f.unfenced[node] == nil {
 				f.unfenced[node] = explain(node, raised)
 			}
+			// Under the fence that it keeps, an earlier holder's step could land once the node takes writes again.
+			closed := journal.Fence == "" || errors.As(f.unfenced[node], new(denial))
+			f.blank[node] = raised.Status != txn.Unknown && (read.Status == txn.Denied || err == nil && journal.Empty() && closed)
 		case err != nil:
 			f.unfenced[node] = fmt.Errorf("node %s is unavailable: %w", node, err)
 		default:
