@@ -143,14 +143,14 @@ func (o *order) concludeUnused(heads map[string]head, f findings) {
 	o.conclude(f)
 }
 
-// mustChangeRound reports whether some proxy may be serving without a session.
+// mustChangeRound reports whether some proxy may be serving without a session, or may
+// have requests in flight that it sent without one.
 func (o *order) mustChangeRound(heads map[string]head, round uint64) bool {
 	l := o.leader
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	unreached := slices.ContainsFunc(l.chair.Members(), func(member string) bool { return l.sessions[member] == nil })
 	for _, h := range heads {
-		if unreached && isOwnFence(h.Fence) {
+		if isOwnFence(h.Fence) {
 			return true
 		}
 	}
