@@ -171,7 +171,7 @@ func (o *order) disown(c *claim) {
 	if !c.granted {
 		o.remove(c)
 		return
-	} else if c.refusedBy != "" || c.awaited != nil {
+	} else if _, waits := o.queue.waiting[c]; waits || c.refusedBy != "" || c.awaited != nil {
 		c.owner.send(message{Kind: lost, Pool: o.pool, ID: c.id})
 	}
 	c.owner, c.awaited, c.refusedBy, o.stale = nil, nil, "", true

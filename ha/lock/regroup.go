@@ -32,8 +32,8 @@ func (o *order) tend() {
 		regroup, unfinished := o.wantsRegroup(), len(o.orphans) > 0 || o.unread != nil
 		if regroup {
 			o.stale, o.regrouping = false, true
-			o.queue.pause(true)
 		}
+		o.shut(o.queue.pause(o.mustPause())) // a new table may be all that the queue waited for
 		l.mu.Unlock()
 
 		var again <-chan time.Time
