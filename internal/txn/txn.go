@@ -54,6 +54,10 @@ type Txn struct {
 	fence string
 	// unread has the nodes on which the lock does not hold.
 	unread []string
+	// Until Open, visited has the nodes that have been read, and unconfirmed those of them
+	// whose fence has not been seen since the last Lock. A proxy that has replaced a fence
+	// may have changed what was read there, before the further keys were locked.
+	visited, unconfirmed []string
 
 	committed bool
 	// closed says that the latest mark ends the request.
@@ -111,7 +115,7 @@ func (t *Txn) Lock(more Scope) error {
 	clear(t.informed)
 	t.lock.Extend(more, wait)
 	answer := t.await()
-	t.unread = append(slices.Clip(t.unread), answer.Unread...)
+	t.unread, t.unconfirmed = append(slices.Clip(t.unread), answer.Unread...), slices.Clone(t.visited)
 	// An open request must not record keys that another may have, since both would be resumed.
 	if i := slices.IndexFunc(t.members, t.isUnread); i >= 0 && answer.Err == nil {
 		if answer.Err = ErrAgain; t.committed {

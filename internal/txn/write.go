@@ -36,10 +36,29 @@ func (t *Txn) doInformed(ops ...Op) ([]Outcome, error) {
 			ops = append(ops, t.inform(op.Node))
 		}
 	}
+	if !t.Opened() {
+		ops = t.confirm(ops)
+	}
 	if len(ops) == 0 {
 		return nil, t.failure
 	}
 	return t.do(ops...)
+}
+
+// confirm adds to some operations a look at each unconfirmed fence that they would not see.
+func (t *Txn) confirm(ops []Op) []Op {
+	for _, node := range t.unconfirmed {
+		if !slices.ContainsFunc(ops, func(op Op) bool { return op.Node == node && op.Kind != Check }) {
+			ops = append(ops, Op{Kind: Read, Node: node})
+		}
+	}
+	t.unconfirmed = nil
+	for _, op := range ops {
+		if !slices.Contains(t.visited, op.Node) {
+			t.visited = append(t.visited, op.Node)
+		}
+	}
+	return ops
 }
 
 func (t *Txn) inform(node string) Op {
