@@ -28,7 +28,7 @@ type claim struct {
 	number  uint64
 	// refusedBy is the node that the owner asks a new fence for, if it does.
 	refusedBy string
-	// unread is what order.unread was when the claim last got keys.
+	// unread is for txn.Answer, as of when the claim last got keys.
 	unread []string
 }
 
@@ -105,6 +105,11 @@ func (o *order) acquire(from *session, m message) {
 func (o *order) shut(admitted []*claim) {
 	for _, c := range admitted {
 		c.number, c.awaited, c.unread = c.number+1, maps.Clone(o.absent), o.unread
+		if !c.granted && len(o.unfenced) > 0 {
+			// An entry that names a node which has never had a fence would look like one
+			// from before the node lost its data.
+			c.unread = slices.AppendSeq(slices.Clip(c.unread), maps.Keys(o.unfenced))
+		}
 		for member, s := range o.leader.sessions {
 			if s != c.owner {
 				c.awaited[member] = true

@@ -96,8 +96,12 @@ func (o *order) adopt(f findings) {
 	cases := map[string]txn.Case{}
 	for _, c := range txn.Judge(f.serving, f.journals, f.renewed) {
 		if o.orphans[c.ID] == nil && o.claims[c.ID] == nil && !f.review {
-			// An attempt that this leader has seen end has left only litter.
+			// An attempt that this leader has seen end has left only litter. That goes all at
+			// once, since a later leader would take a part of it for a broken request.
 			if strings.HasPrefix(c.ID, o.leader.name) {
+				if c.Missing != nil {
+					continue
+				}
 				c.Dismiss()
 			}
 			o.orphans[c.ID], f.idle[c.ID] = &orphan{since: time.Now()}, 0
