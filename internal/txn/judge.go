@@ -123,6 +123,10 @@ func (c *Case) decide(missing, lost func(node string) bool) {
 		}
 	}
 
+	if c.latest != nil && !closed && len(c.members) == 0 && c.Broken == nil {
+		c.Broken = []string{c.marked} // whose journal has lost the intent
+	}
+
 	switch {
 	case len(c.due()) > 0:
 		c.Verdict = Apply
