@@ -1,0 +1,153 @@
+package lock_test
+
+import (
+	"testing"
+	"time"
+
+	"ringproxy/internal/txn"
+)
+
+// Each case is a narrow schedule that the random ones seldom find. Keys 0 and 3 are on
+// node a, 1 and 4 on b, and 2 and 5 on c.
+func TestSimulatedCases(t *testing.T) {
+	for name, scenario := range map[string]func(c scene){
+		"a node takes the fence and cannot be read":              fencedButUnread,
+		"a recovered step lands in the next round":               lateRecoveredStep,
+		"a node that is read late shows keys that another holds": keysTakenMeanwhile,
+		"a node with an empty journal keeps its old fence":       emptyButUnfenced,
+		"a proxy serves from the journals while a script reads":  servedBehindAReader,
+		"with no leader only an unfinished request's keys wait":  restartWithoutLeader,
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := simulate(t, setup{}, func(w *world) {
+				at := w.warmUp()
+				scenario(scene{w, at(0).process, at(1).process, at(2).process})
+			})
+			if w.violation != "" {
+				t.Error(w)
+			}
+		})
+	}
+}
+
+type scene struct {
+	*world
+	lead, second, third *process
+}
+
+func (c scene) run(p *process, s shape) result { return c.ask(p, s, c.die("case", "")).result }
+
+func (c scene) expect(want result, p *process, s shape) {
+	if got := c.run(p, s); got != want {
+		c.violate("%+v: got %q, want %q", s, got, want)
+	}
+}
+
+func getOf(key string) shape  { return shape{stages: "R", fixed: key, plain: true} }
+func incrOf(key string) shape { return shape{stages: "W", fixed: key, plain: true} }
+
+func refusedIf(condition bool) txn.Status {
+	if condition {
+		return txn.Refused
+	}
+	return txn.Done
+}
+
+func readsJournal(op txn.Op, node string) bool {
+	return op.Node == node && op.Kind == txn.Inspect && op.Fields == nil
+}
+
+func runsPending(op txn.Op) bool { return op.Needs != "" }
+
+func fencedButUnread(c scene) {
+	c.intercept = func(_ *process, op txn.Op) txn.Status { 
+		return refusedIf(runsPending(op) && op.Node == "b" || readsJournal(op, "b"))
+	}
+	c.expect(promised, c.second, shape{stages: "w", fixed: "01"})
+	c.run(c.third, shape{stages: "r", fixed: "01"})
+	c.expect(succeeded, c.third, shape{stages: "w", fixed: "02"})
+}
+
+func lateRecoveredStep(c scene) {
+	var late *txn.Op
+	c.intercept = func(p *process, op txn.Op) txn.Status {
+		switch {
+		case p == c.lead && runsPending(op) && late == nil:
+			late = &op
+			return txn.Unknown
+		case p == c.lead && op.Kind == txn.Change && op.Node == "a" && op.Commands != nil:
+			c.land("late", *late)
+		}
+		return refusedIf(p == c.second && runsPending(op))
+	}
+	c.expect(promised, c.second, shape{stages: "ww", fixed: "01,01", open: true})
+	c.poll(recoveryLimit, c.allLifted)
+}
+
+func keysTakenMeanwhile(c scene) {
+	c.intercept = func(p *process, op txn.Op) txn.Status {
+		committed := c.landed[write{1, 0, 0}]
+		return refusedIf(p == c.second && op.Node == "c" && committed || readsJournal(op, "b"))
+	}
+	c.expect(promised, c.second, shape{stages: "WrW", fixed: "0,12,2", open: true, roams: true})
+	c.sleep(beat)
+	hidden, paused := c.intercept, false
+	c.intercept = func(p *process, op txn.Op) txn.Status {
+		if p == c.third && c.landed[write{2, 0, 2}] && !paused {
+			paused, c.intercept = true, nil
+			c.sleep(time.Second)
+		}
+		return hidden(p, op)
+	}
+	c.expect(succeeded, c.third, shape{stages: "WW", fixed: "2,2", open: true})
+}
+
+func emptyButUnfenced(c scene) {
+	var late txn.Op
+	c.intercept = func(p *process, op txn.Op) txn.Status {
+		if p == c.second && op.Kind == txn.Change {
+			late = op
+			return txn.Unknown
+		}
+		return refusedIf(op.Kind == txn.Check && op.Node == "b")
+	}
+	c.expect(inDoubt, c.second, shape{stages: "rW", fixed: "0,1"})
+	c.expect(succeeded, c.third, incrOf("0"))
+	c.run(c.third, getOf("1"))
+	c.land("late", late)
+}
+
+func servedBehindAReader(c scene) {
+	defer counted(c.world, blow{}, c.streamCuts, c.linksOf(c.third.host)...)()
+	defer counted(c.world, blow{}, c.cuts, between(c.third.id, "b"))()
+	c.sleep(2 * time.Second)
+	c.intercept = func(p *process, op txn.Op) txn.Status {
+		if p == c.second && op.Kind == txn.Run && op.Node == "b" {
+			c.intercept = nil
+			c.expect(succeeded, c.third, incrOf("0"))
+			c.expect(succeeded, c.lead, incrOf("1"))
+		}
+		return txn.Done
+	}
+	c.run(c.second, shape{stages: "RRR", fixed: "0,4,1", roams: true})
+}
+
+func restartWithoutLeader(c scene) {
+	restore := func() {}
+	c.intercept = func(_ *process, op txn.Op) txn.Status {
+		if runsPending(op) {
+			c.intercept, restore = nil, c.interregnum(blow{})
+			c.inflict(allFaults[0], blow{victim: c.second.host, peer: c.second.host})
+			return txn.Refused
+		}
+		return txn.Done
+	}
+	c.expect(inDoubt, c.second, shape{stages: "w", fixed: "01"})
+	c.sleep(5 * time.Second)
+	for _, h := range c.hosts {
+		c.expect(succeeded, h.process, incrOf("2"))
+		c.expect(noEffect, h.process, getOf("1"))
+	}
+	c.expect(noEffect, c.third, shape{stages: "w", fixed: "23"})
+	restore()
+}
