@@ -52,6 +52,8 @@ type order struct {
 	// regrouping that this is being done.
 	fence             string
 	stale, regrouping bool
+	// fenceNumber is that of the last fence tried, which may be on a node that cannot be read.
+	fenceNumber uint64
 	// As of the time regrouped, refusal is why nothing may be locked, and unfenced why
 	// each node that lacks the fence does.
 	regrouped time.Time

@@ -111,7 +111,8 @@ func (o *order) regroup(nodes *surveyor) (err error) {
 	}
 
 	l.mu.Lock()
-	f.fence = fmt.Sprint(max(highest(heads), txn.FenceNumber(o.fence))+1, " ", l.nextName())
+	o.fenceNumber = max(highest(heads), o.fenceNumber) + 1
+	f.fence = fmt.Sprint(o.fenceNumber, " ", l.nextName())
 	if f.rival != "" || o.overtaken(heads) {
 		o.disownAll()
 	}
@@ -252,8 +253,12 @@ func (o *order) review(nodes *surveyor) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if o.stale = o.stale || stale; stale {
-		notify(o.wake)
+	if stale {
+		// Each new fence has requests start over, so a node that keeps failing must not cause one after another.
+		if time.Since(o.regrouped) >= retryPause {
+			o.stale = true
+			notify(o.wake)
+		}
 	} else if len(f.idle) > 0 && !o.stale {
 		for node := range f.unfenced {
 			f.blank[node] = unfenced[node] != nil && !slices.Contains(unread, node)
