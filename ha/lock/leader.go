@@ -95,7 +95,7 @@ func (l *leader) order(pool string) *order {
 		return o
 	}
 	o := &order{leader: l, pool: pool, queue: newQueue(), claims: map[string]*claim{}, absent: map[string]bool{}, wake: make(chan struct{}, 1)}
-	o.orphans, o.queue.paused = map[string]*orphan{}, true
+	o.orphans, o.queue.paused, o.ended = map[string]*orphan{}, true, make(chan struct{}, 1)
 	for _, member := range l.chair.Members() {
 		if l.sessions[member] == nil && !l.stopped[member] {
 			o.absent[member] = true
@@ -104,6 +104,7 @@ func (l *leader) order(pool string) *order {
 	l.orders[pool] = o
 	if l.ctx.Err() == nil {
 		l.running.Go(o.tend)
+		l.running.Go(o.keepSweeping)
 	}
 	return o
 }

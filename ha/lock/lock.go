@@ -18,8 +18,8 @@
 //     so that no earlier holder can do anything more.
 //   - A lock that has lost its holder gives way only to the locks that the journals ask for.
 //
-// queue.go, order.go and orphans.go decide, and do no I/O. regroup.go does the leader's
-// I/O, and member.go and records.go are each proxy's side.
+// queue.go, order.go and orphans.go decide, and do no I/O. regroup.go and sweep.go do the
+// leader's I/O, and member.go and records.go are each proxy's side.
 //
 //	locks := lock.New(cluster, proxy, logger) // a txn.Locker; Serve answers the leader's stream
 //	go locks.Lead(ctx, leader)                // for each term of leadership

@@ -61,7 +61,8 @@ type order struct {
 	unfenced  map[string]error
 
 	orphanage
-	wake chan struct{}
+	// wake is for tend, and ended tells keepSweeping that some attempt has.
+	wake, ended chan struct{}
 }
 
 // handle acts on a proxy's message.
@@ -160,7 +161,9 @@ func (o *order) renew(c *claim, node, refused string) {
 
 // remove lifts a lock on every proxy. An owner that releases has lifted its own.
 func (o *order) remove(c *claim) {
-	delete(o.claims, c.id)
+	if delete(o.claims, c.id); c.granted {
+		notify(o.ended)
+	}
 	if c.holds {
 		for _, s := range o.leader.sessions {
 			if s != c.owner {

@@ -189,6 +189,23 @@ func (s *surveyor) fenceAndRead(ctx context.Context, heads map[string]head, memb
 	return nil
 }
 
+// cases judges the journals as they are, behind no new fence, and reports whether it could read them all.
+func (s *surveyor) cases(ctx context.Context) (cases []txn.Case, complete bool) {
+	serving, err := s.nodes(ctx)
+	journals := map[string]txn.Journal{}
+	for node, a := range s.ask(ctx, serving, 0, func(store txn.Store, node string) []txn.Outcome {
+		return store.Do(txn.Op{Kind: txn.Inspect, Node: node})
+	}) {
+		if a.err != nil {
+			continue
+		}
+		if journal, err := journalOf(a.outcomes[0]); err == nil {
+			journals[node] = journal
+		}
+	}
+	return txn.Judge(serving, journals, nil), err == nil && len(journals) == len(serving)
+}
+
 // highest returns the highest number among the nodes' fences.
 func highest(heads map[string]head) (number uint64) {
 	for _, h := range heads {

@@ -47,7 +47,12 @@ func (c *Case) Advance(store Store, lock Lock, fence string, limit time.Duration
 		_, err := t.End()
 		return err
 	}
-	return Clear(store, Litter{ID: c.ID, Fence: fence, Nodes: slices.Sorted(maps.Keys(c.entries)), Last: c.marked})
+	return Clear(store, c.Litter(fence))
+}
+
+// Litter returns the entries that have been read, for an attempt that has ended.
+func (c *Case) Litter(fence string) Litter {
+	return Litter{ID: c.ID, Fence: fence, Nodes: slices.Sorted(maps.Keys(c.entries)), Last: c.marked}
 }
 
 func (c *Case) record() Record {
@@ -93,7 +98,7 @@ type Litter struct {
 
 // Clear removes litter under the fence of the last of it. A mark goes only after the
 // attempt's other entries, which would otherwise look unfinished. Whatever remains after
-// a failure is found when the fence is next replaced.
+// a failure is found later by the leader.
 func Clear(store Store, litter ...Litter) error {
 	fence, failed := litter[len(litter)-1].Fence, map[string]error{}
 	remove := func(chosen func(l Litter, node string) bool) {
