@@ -22,7 +22,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 # The linter caches findings with their full paths. From another checkout's cache, they miss the exclusions by path.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
-.PHONY: build run install dist check test lint cross bench chaos test-failover test-moves test-servers soak fuzz clean help
+.PHONY: build run install dist check test lint cross bench chaos test-failover test-locks test-moves test-servers soak fuzz clean help
 
 build: ## build bin/ringproxy and bin/proxyctl
 	$(BUILD) -ldflags '-w -X ringproxy/internal/cli.version=$(VERSION)' -o "$(BIN)/" ./cmd/...
@@ -69,6 +69,9 @@ chaos: ## cause FAULTS random faults under checked traffic, as root; SEED repeat
 
 test-failover: ## simulate 100,000 schedules of faults on one node's servers
 	RINGPROXY_TEST_SEEDS=100000 go test -count=1 -v -run Simulat ./ha/failover $(ARGS)
+
+test-locks: ## simulate requests across nodes: every fault at every step, and 10,000 random schedules
+	RINGPROXY_TEST_SEEDS=10000 go test -count=1 -timeout 30m -run Simulat ./ha/lock $(ARGS)
 
 test-moves: ## run every failure at every step of a move; needs root
 	@scripts/install-deps.sh servers

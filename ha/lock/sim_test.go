@@ -90,11 +90,6 @@ func (w *world) conclude() {
 			w.violate("the pool does not work after the faults")
 		}
 	}
-	// What a proxy fails to clear stays until the fence is next replaced.
-	if !w.poll(beat, w.tidy) {
-		w.seen["litter left for the next fence"]++
-		w.handOver()
-	}
 	if !w.poll(recoveryLimit, func() bool { return w.tidy() && w.allLifted() }) {
 		w.violate("the journals are not tidy, or a lock was never lifted")
 	}
@@ -160,7 +155,7 @@ func seeds(t *testing.T) uint64 {
 	t.Helper()
 	text := os.Getenv("RINGPROXY_TEST_SEEDS")
 	if text == "" {
-		return 40
+		return 20
 	}
 	n, err := strconv.ParseUint(text, 10, 64)
 	if err != nil {

@@ -60,12 +60,16 @@ func readsJournal(op txn.Op, node string) bool {
 func runsPending(op txn.Op) bool { return op.Needs != "" }
 
 func fencedButUnread(c scene) {
-	c.intercept = func(_ *process, op txn.Op) txn.Status { 
+	c.intercept = func(_ *process, op txn.Op) txn.Status {
 		return refusedIf(runsPending(op) && op.Node == "b" || readsJournal(op, "b"))
 	}
 	c.expect(promised, c.second, shape{stages: "w", fixed: "01"})
 	c.run(c.third, shape{stages: "r", fixed: "01"})
+	c.sleep(2 * time.Second)
 	c.expect(succeeded, c.third, shape{stages: "w", fixed: "02"})
+	if fences := txn.FenceNumber(string(c.nodes["a"].journal[txn.FenceField])); fences > 20 {
+		c.violate("the fence was replaced %d times", fences)
+	}
 }
 
 func lateRecoveredStep(c scene) {

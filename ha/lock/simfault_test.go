@@ -15,7 +15,7 @@ type faults struct {
 	// slow has the proxies and nodes that some messages take long to reach.
 	down, lossy, slow map[string]int
 	// lost names the node that has left the pool without its keys, if any.
-	lost string
+	lost        string
 	noElections int
 	// operating says that a move or a failover is under way.
 	operating bool

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"ringproxy/internal/txn"
-
 )
 
 const (
