@@ -110,14 +110,14 @@ func (m *member) accept(greeting message, send func(message), hangUp func()) *li
 func (k *link) end() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.member.link == k {
+	if k.link == k {
 		k.drop()
 	}
 }
 
 // drop ends the session. Its locks stay, until a leader or the journals say which must. It needs mu.
 func (k *link) drop() {
-	k.member.link = nil
+	k.link = nil
 	k.hangUp()
 	for _, r := range k.requests {
 		if !r.granted {
@@ -154,7 +154,7 @@ func (k *link) handle(m message) {
 		return
 	}
 	k.mu.Lock()
-	r, current := k.requests[m.ID], k.member.link == k
+	r, current := k.requests[m.ID], k.link == k
 	switch {
 	case !current:
 	case m.Kind == shut && m.Number == 0:
@@ -186,7 +186,7 @@ func (k *link) relearn(m message) {
 	routes := k.routes(m.Pool)
 	k.mu.Lock()
 	known, outdated := k.pool(m.Pool), []string(nil)
-	if k.member.link != k || len(m.Rounds) == 0 {
+	if k.link != k || len(m.Rounds) == 0 {
 		k.mu.Unlock()
 		return
 	}

@@ -255,16 +255,20 @@ func TestSimulatedLossOfANodeIsReportedAndLiftsEveryLock(t *testing.T) {
 	eachStrike(t, losses, func(w *world) {
 		w.poll(recoveryLimit, func() bool { return w.unhealed == 0 && w.allLifted() })
 		w.sleep(time.Second)
-		var reported bool
-		if c := w.leader(); c != nil {
-			w.unlocked(func() { reported = strings.Contains(fmt.Sprint(c.process.service.Troubles()), "taken effect in part") })
-		}
+		reported := w.reportsLoss()
 		for _, r := range w.requests {
 			if w.partial(r) && !reported {
 				w.violate("request %d took effect in part, and that is not reported", r.id)
 			}
 		}
 	})
+}
+
+func (w *world) reportsLoss() (reported bool) {
+	if c := w.leader(); c != nil {
+		w.unlocked(func() { reported = strings.Contains(fmt.Sprint(c.process.service.Troubles()), "taken effect in part") })
+	}
+	return reported
 }
 
 // partial is for a request whose last stage writes to as many keys whatever it has read.
@@ -279,16 +283,27 @@ func (w *world) partial(r *request) bool {
 	return some && left > 0
 }
 
-func TestSimulationFailsWithoutEitherSafeguard(t *testing.T) {
-	for name, s := range map[string]setup{"fence": {noFence: true}, "locks": {noLocks: true}} {
-		t.Run(name, func(t *testing.T) {
-			for ; s.seed < 2000; s.seed++ {
-				if v := simulate(t, s, atRandom).violation; strings.Contains(v, "serializable") || strings.Contains(v, "twice") {
-					t.Logf("seed %d: %s", s.seed, v)
-					return
-				}
-			}
-			t.Error("no schedule did any harm")
-		})
+// mustFail runs ever later schedules until one does harm.
+func mustFail(t *testing.T, run func(n int) *world) {
+	t.Helper()
+	for n := range 200 {
+		if v := run(n).violation; strings.Contains(v, "serializable") || strings.Contains(v, "twice") {
+			t.Logf("schedule %d: %s", n, v)
+			return
+		}
 	}
+	t.Error("no schedule did any harm")
+}
+
+func TestSimulationFailsWithoutTheFence(t *testing.T) {
+	mustFail(t, func(n int) *world {
+		frozen := strike{shape: script, fault: freeze, victim: 1, own: 1, step: 20 + n%20}
+		return simulate(t, setup{seed: uint64(n / 20), noFence: true}, func(w *world) { frozen.run(w) })
+	})
+}
+
+func TestSimulationFailsWithoutTheLocks(t *testing.T) {
+	mustFail(t, func(n int) *world {
+		return simulate(t, setup{seed: uint64(n), noLocks: true}, func(w *world) { w.clients(5, 12, shapes, beat)() })
+	})
 }

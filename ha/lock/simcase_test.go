@@ -17,6 +17,7 @@ func TestSimulatedCases(t *testing.T) {
 		"a node with an empty journal keeps its old fence":       emptyButUnfenced,
 		"a proxy serves from the journals while a script reads":  servedBehindAReader,
 		"with no leader only an unfinished request's keys wait":  restartWithoutLeader,
+		"an ejected node's share is given up, and reported":      ejectedWithAShare,
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := simulate(t, setup{}, func(w *world) {
@@ -141,7 +142,7 @@ func restartWithoutLeader(c scene) {
 	c.intercept = func(_ *process, op txn.Op) txn.Status {
 		if runsPending(op) {
 			c.intercept, restore = nil, c.interregnum(blow{})
-			c.inflict(allFaults[0], blow{victim: c.second.host, peer: c.second.host})
+			c.inflict(kill, blow{victim: c.second.host, peer: c.second.host})
 			return txn.Refused
 		}
 		return txn.Done
@@ -154,4 +155,17 @@ func restartWithoutLeader(c scene) {
 	}
 	c.expect(noEffect, c.third, shape{stages: "w", fixed: "23"})
 	restore()
+}
+
+func ejectedWithAShare(c scene) {
+	c.intercept = func(_ *process, op txn.Op) txn.Status { return refusedIf(runsPending(op)) }
+	c.expect(promised, c.second, shape{stages: "w", fixed: "01"})
+	rest := c.eject(blow{node: "b", length: time.Second, die: c.die("case", "")}, true)
+	c.intercept = nil
+	rest()
+	c.sleep(beat)
+	c.expect(succeeded, c.third, shape{stages: "r", fixed: "01"})
+	if !c.poll(recoveryLimit, c.tidy) || !c.partial(c.requests[1]) || !c.reportsLoss() {
+		c.violate("the share landed after all, was kept, or was not reported")
+	}
 }

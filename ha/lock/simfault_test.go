@@ -74,9 +74,9 @@ func (w *world) linksOf(h *host) (links [][2]string) {
 	return links
 }
 
-var allFaults = []fault{
-	{"kill", (*world).crash},
-	{"freeze", func(w *world, b blow) func() {
+var (
+	kill   = fault{"kill", (*world).crash}
+	freeze = fault{"freeze", func(w *world, b blow) func() {
 		p := b.victim.process
 		p.frozen++
 		return func() {
@@ -84,7 +84,12 @@ var allFaults = []fault{
 			p.frozen--
 			p.wake()
 		}
-	}},
+	}}
+)
+
+var allFaults = []fault{
+	kill,
+	freeze,
 	{"cut from its peers", func(w *world, b blow) func() { return counted(w, b, w.cuts, w.linksOf(b.victim)...) }},
 	{"cut from one peer", func(w *world, b blow) func() { return counted(w, b, w.cuts, between(b.victim.id, b.peer.id)) }},
 	{"cut its streams", func(w *world, b blow) func() { return counted(w, b, w.streamCuts, w.linksOf(b.victim)...) }},
