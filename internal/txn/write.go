@@ -188,7 +188,7 @@ func (t *Txn) prepare(w Write, home int, replies []Replies) error {
 			p := pending{t.round, w.Steps[home].Node, t.scope, step.Commands, w.Keep}
 			ops = append(ops, Op{Kind: Change, Node: step.Node, Set: []Field{{t.field(pendingPart), encode(p)}}})
 			t.litter(step.Node)
-		case !w.Keep && !t.committed, len(step.Commands) == 0:
+		case !w.Keep && !t.committed && !t.isUnread(step.Node), len(step.Commands) == 0:
 			continue // its own refusal will do
 		}
 		ops = append(ops, Op{Kind: Check, Node: step.Node, Commands: step.Commands})
