@@ -101,3 +101,11 @@ func (s *Service) routes(pool string) *router.Routes {
 	}
 	return nil
 }
+
+// epoch returns that of a pool in the table being served, or 0.
+func (s *Service) epoch(pool string) uint64 {
+	if routes := s.routes(pool); routes != nil {
+		return routes.Pool.Epoch
+	}
+	return 0
+}

@@ -165,8 +165,12 @@ func (k *link) handle(m message) {
 		delete(k.pool(m.Pool).shut, k.localID(m.ID))
 	case r == nil || !r.asking:
 	case m.Kind == grant:
+		pass := func() { r.answers <- txn.Answer{Fence: m.Text, Unread: m.Unread} }
+		if !r.granted && k.epoch(r.pool) < m.Number {
+			pass = k.onceAt(r.pool, m.Number, pass)
+		}
 		r.granted, r.asking = true, false
-		k.shut(r.pool, r.id, r.wanted, func() { r.answers <- txn.Answer{Fence: m.Text, Unread: m.Unread} })
+		k.shut(r.pool, r.id, r.wanted, pass)
 	case m.Kind == deny:
 		r.answer(txn.Answer{Err: errors.New(m.Text)})
 	case m.Kind == busy:
@@ -178,6 +182,25 @@ func (k *link) handle(m message) {
 	if current && m.Kind == lift {
 		k.proxy.Lift(m.Pool, k.localID(m.ID))
 	}
+}
+
+// onceAt returns what has f called when the pool has an epoch here. It never blocks. A
+// proxy that has missed a move must not begin a request, which would go to the old owners.
+func (m *member) onceAt(pool string, epoch uint64, f func()) func() {
+	wait := func() {
+		for m.ctx.Err() == nil {
+			table, changed := m.cluster.Watch()
+			if routes := table.Pool(pool); routes == nil || routes.Pool.Epoch >= epoch {
+				f()
+				return
+			}
+			select {
+			case <-changed:
+			case <-m.ctx.Done():
+			}
+		}
+	}
+	return func() { go wait() }
 }
 
 func (k *link) relearn(m message) {

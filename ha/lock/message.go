@@ -33,7 +33,7 @@ const (
 	// From the leader to a proxy:
 	shut // wants an answer unless Number is 0
 	lift
-	grant // with the fence in Text, and Unread as in txn.Answer
+	grant // with the fence in Text, the pool's epoch in Number, and Unread as in txn.Answer
 	deny  // with the reason in Text
 	busy
 	lost

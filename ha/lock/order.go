@@ -142,7 +142,7 @@ func (o *order) answer(c *claim, refusal error) {
 	case refusal != nil:
 		c.owner.send(message{Kind: deny, Pool: o.pool, ID: c.id, Text: refusal.Error()})
 	default:
-		c.owner.send(message{Kind: grant, Pool: o.pool, ID: c.id, Text: o.fence, Unread: c.unread})
+		c.owner.send(message{Kind: grant, Pool: o.pool, ID: c.id, Text: o.fence, Unread: c.unread, Number: o.leader.epoch(o.pool)})
 	}
 }
 

@@ -64,6 +64,7 @@ func (s Scope) Covers(name uint64) bool {
 type Locker interface {
 	// Request returns at once. The lock's first answer comes when no proxy has a request
 	// for the scope in flight, or will send one. With no leader it does not come.
+	// Nor does it before this proxy has the routes that the leader had when it gave the lock.
 	Request(pool string, scope Scope) Lock
 }
 

@@ -81,6 +81,11 @@ type Txn struct {
 func Begin(ctx context.Context, store Store, lock Lock, scope Scope, firstLimit, limit time.Duration) (*Txn, error) {
 	t := &Txn{ctx: ctx, store: store, lock: lock, limit: firstLimit, scope: scope}
 	answer := t.await()
+	select {
+	case <-store.Superseded(): // a move waits only for the locks that were granted before it
+		answer.Err = ErrAgain
+	default:
+	}
 	if answer.Err != nil {
 		lock.Release()
 		return nil, answer.Err
