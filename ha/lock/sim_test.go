@@ -33,7 +33,7 @@ func simulate(t *testing.T, s setup, scenario func(w *world)) (w *world) {
 			setup: s, began: time.Now(), dice: map[[2]string]*rand.Rand{}, nodes: map[string]*node{},
 			atStep: map[int]func(){}, landed: map[write]bool{}, seen: map[string]int{},
 			faults: faults{
-				cuts: map[[2]string]int{}, streamCuts: map[[2]string]int{},
+				cuts: map[[2]string]int{}, streamCuts: map[[2]string]int{}, raftCuts: map[[2]string]int{},
 				down: map[string]int{}, lossy: map[string]int{}, slow: map[string]int{},
 			},
 		}

@@ -17,6 +17,7 @@ func TestSimulatedCases(t *testing.T) {
 		"a node with an empty journal keeps its old fence":       emptyButUnfenced,
 		"a proxy serves from the journals while a script reads":  servedBehindAReader,
 		"with no leader only an unfinished request's keys wait":  restartWithoutLeader,
+		"a lock is granted to a proxy that has missed a move":    grantedAfterAMove,
 		"an ejected node's share is given up, and reported":      ejectedWithAShare,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -168,4 +169,14 @@ func ejectedWithAShare(c scene) {
 	if !c.poll(recoveryLimit, c.tidy) || !c.partial(c.requests[1]) || !c.reportsLoss() {
 		c.violate("the share landed after all, was kept, or was not reported")
 	}
+}
+
+func grantedAfterAMove(c scene) {
+	defer counted(c.world, blow{}, c.raftCuts, c.linksOf(c.second.host)...)()
+	reconnect := counted(c.world, blow{}, c.streamCuts, c.linksOf(c.second.host)...)
+	c.after(time.Millisecond, func() {
+		c.moveKeys(c.ctx, c.leader(), "d", func(key int) bool { return key == 0 })
+		reconnect()
+	})
+	c.run(c.second, shape{stages: "w", fixed: "01"})
 }

@@ -66,7 +66,7 @@ func (w *world) publish(l layout, epoch, round uint64) {
 
 // inTouch reports whether Raft's messages pass between two processes. It needs mu.
 func (w *world) inTouch(p, q *process) bool {
-	return p.awake() && q.awake() && (p == q || w.cuts[between(p.id, q.id)] == 0)
+	return p.awake() && q.awake() && (p == q || w.cuts[between(p.id, q.id)]+w.raftCuts[between(p.id, q.id)] == 0)
 }
 
 func (w *world) hasMajority(p *process) bool {

@@ -9,8 +9,9 @@ import (
 
 // faults counts those in force. Each undoes itself.
 type faults struct {
-	// cuts goes by two proxies, or a proxy and a node. streamCuts stops only a leader's stream.
-	cuts, streamCuts map[[2]string]int
+	// cuts goes by two proxies, or a proxy and a node. Between two proxies, streamCuts stops
+	// only a leader's stream, and raftCuts all else.
+	cuts, streamCuts, raftCuts map[[2]string]int
 	// down has the nodes that nobody reaches, and lossy those that lose some operations.
 	// slow has the proxies and nodes that some messages take long to reach.
 	down, lossy, slow map[string]int
@@ -93,6 +94,7 @@ var allFaults = []fault{
 	{"cut from its peers", func(w *world, b blow) func() { return counted(w, b, w.cuts, w.linksOf(b.victim)...) }},
 	{"cut from one peer", func(w *world, b blow) func() { return counted(w, b, w.cuts, between(b.victim.id, b.peer.id)) }},
 	{"cut its streams", func(w *world, b blow) func() { return counted(w, b, w.streamCuts, w.linksOf(b.victim)...) }},
+	{"cut from Raft", func(w *world, b blow) func() { return counted(w, b, w.raftCuts, w.linksOf(b.victim)...) }},
 	{"cut from a node", func(w *world, b blow) func() { return counted(w, b, w.cuts, between(b.victim.id, b.node)) }},
 	{"node down", func(w *world, b blow) func() { return counted(w, b, w.down, b.node) }},
 	{"lossy nodes", func(w *world, b blow) func() { return counted(w, b, w.lossy, nodeNames...) }},
@@ -204,13 +206,18 @@ func (w *world) quiet(ctx context.Context, c *chair) (err error) {
 	return err
 }
 
-// move gives one key, or all of a node's, to another node. It takes the steps of ha/move.
+// move gives one key, or all of a node's, to another node.
 func (w *world) move(ctx context.Context, c *chair, b blow) {
+	owners, chosen, whole := w.committed.owners, b.die.IntN(keyCount), b.die.IntN(2) == 0
+	w.moveKeys(ctx, c, b.node, func(key int) bool { return key == chosen || whole && owners[key] == owners[chosen] })
+}
+
+// moveKeys takes the steps of ha/move, and goes on without a proxy that has been waited out.
+func (w *world) moveKeys(ctx context.Context, c *chair, to string, chosen func(key int) bool) {
 	held, next := w.committed.layout, w.committed.layout
-	chosen, whole := b.die.IntN(keyCount), b.die.IntN(2) == 0
-	for key, owner := range held.owners {
-		if key == chosen || whole && owner == held.owners[chosen] {
-			held.moving[key], next.owners[key] = true, b.node
+	for key := range keyCount {
+		if chosen(key) {
+			held.moving[key], next.owners[key] = true, to
 		}
 	}
 	if len(next.serving()) < 2 || w.quiet(ctx, c) != nil || c.confirm(ctx) != nil {
@@ -222,7 +229,7 @@ func (w *world) move(ctx context.Context, c *chair, b blow) {
 	}
 	for key, moving := range held.moving {
 		if moving {
-			w.nodes[b.node].values[key] = w.nodes[held.owners[key]].values[key]
+			w.nodes[to].values[key] = w.nodes[held.owners[key]].values[key]
 		}
 	}
 	if c.confirm(ctx) == nil {
