@@ -18,8 +18,8 @@
 //     so that no earlier holder can do anything more.
 //   - A lock that has lost its holder gives way only to the locks that the journals ask for.
 //
-// queue.go, order.go and orphans.go decide, and do no I/O. regroup.go does the leader's
-// I/O, and member.go and records.go are each proxy's side.
+// queue.go, order.go and orphans.go decide, and do no I/O. regroup.go and sweep.go do the
+// leader's I/O, and member.go and records.go are each proxy's side.
 //
 //	locks := lock.New(cluster, proxy, logger) // a txn.Locker; Serve answers the leader's stream
 //	go locks.Lead(ctx, leader)                // for each term of leadership
@@ -100,4 +100,12 @@ func (s *Service) routes(pool string) *router.Routes {
 		return routes
 	}
 	return nil
+}
+
+// epoch returns that of a pool in the table being served, or 0.
+func (s *Service) epoch(pool string) uint64 {
+	if routes := s.routes(pool); routes != nil {
+		return routes.Pool.Epoch
+	}
+	return 0
 }

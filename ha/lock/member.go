@@ -110,14 +110,14 @@ func (m *member) accept(greeting message, send func(message), hangUp func()) *li
 func (k *link) end() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.member.link == k {
+	if k.link == k {
 		k.drop()
 	}
 }
 
 // drop ends the session. Its locks stay, until a leader or the journals say which must. It needs mu.
 func (k *link) drop() {
-	k.member.link = nil
+	k.link = nil
 	k.hangUp()
 	for _, r := range k.requests {
 		if !r.granted {
@@ -154,7 +154,7 @@ func (k *link) handle(m message) {
 		return
 	}
 	k.mu.Lock()
-	r, current := k.requests[m.ID], k.member.link == k
+	r, current := k.requests[m.ID], k.link == k
 	switch {
 	case !current:
 	case m.Kind == shut && m.Number == 0:
@@ -165,8 +165,12 @@ func (k *link) handle(m message) {
 		delete(k.pool(m.Pool).shut, k.localID(m.ID))
 	case r == nil || !r.asking:
 	case m.Kind == grant:
+		pass := func() { r.answers <- txn.Answer{Fence: m.Text, Unread: m.Unread} }
+		if !r.granted && k.epoch(r.pool) < m.Number {
+			pass = k.onceAt(r.pool, m.Number, pass)
+		}
 		r.granted, r.asking = true, false
-		k.shut(r.pool, r.id, r.wanted, func() { r.answers <- txn.Answer{Fence: m.Text} })
+		k.shut(r.pool, r.id, r.wanted, pass)
 	case m.Kind == deny:
 		r.answer(txn.Answer{Err: errors.New(m.Text)})
 	case m.Kind == busy:
@@ -180,13 +184,32 @@ func (k *link) handle(m message) {
 	}
 }
 
+// onceAt returns what has f called when the pool has an epoch here. It never blocks. A
+// proxy that has missed a move must not begin a request, which would go to the old owners.
+func (m *member) onceAt(pool string, epoch uint64, f func()) func() {
+	wait := func() {
+		for m.ctx.Err() == nil {
+			table, changed := m.cluster.Watch()
+			if routes := table.Pool(pool); routes == nil || routes.Pool.Epoch >= epoch {
+				f()
+				return
+			}
+			select {
+			case <-changed:
+			case <-m.ctx.Done():
+			}
+		}
+	}
+	return func() { go wait() }
+}
+
 func (k *link) relearn(m message) {
 	k.relearning.Lock()
 	defer k.relearning.Unlock()
 	routes := k.routes(m.Pool)
 	k.mu.Lock()
 	known, outdated := k.pool(m.Pool), []string(nil)
-	if k.member.link != k || len(m.Rounds) == 0 {
+	if k.link != k || len(m.Rounds) == 0 {
 		k.mu.Unlock()
 		return
 	}

@@ -28,6 +28,8 @@ type claim struct {
 	number  uint64
 	// refusedBy is the node that the owner asks a new fence for, if it does.
 	refusedBy string
+	// unread is for txn.Answer, as of when the claim last got keys.
+	unread []string
 }
 
 // order is the leader's account of one pool's locks. leader.mu guards it.
@@ -50,6 +52,8 @@ type order struct {
 	// regrouping that this is being done.
 	fence             string
 	stale, regrouping bool
+	// fenceNumber is that of the last fence tried, which may be on a node that cannot be read.
+	fenceNumber uint64
 	// As of the time regrouped, refusal is why nothing may be locked, and unfenced why
 	// each node that lacks the fence does.
 	regrouped time.Time
@@ -57,7 +61,8 @@ type order struct {
 	unfenced  map[string]error
 
 	orphanage
-	wake chan struct{}
+	// wake is for tend, and ended tells keepSweeping that some attempt has.
+	wake, ended chan struct{}
 }
 
 // handle acts on a proxy's message.
@@ -102,7 +107,12 @@ func (o *order) acquire(from *session, m message) {
 // shut sends the claims' new keys to every proxy. An owner shuts its own when it gets the grant.
 func (o *order) shut(admitted []*claim) {
 	for _, c := range admitted {
-		c.number, c.awaited = c.number+1, maps.Clone(o.absent)
+		c.number, c.awaited, c.unread = c.number+1, maps.Clone(o.absent), o.unread
+		if !c.granted && len(o.unfenced) > 0 {
+			// An entry that names a node which has never had a fence would look like one
+			// from before the node lost its data.
+			c.unread = slices.AppendSeq(slices.Clip(c.unread), maps.Keys(o.unfenced))
+		}
 		for member, s := range o.leader.sessions {
 			if s != c.owner {
 				c.awaited[member] = true
@@ -125,14 +135,14 @@ func (o *order) answer(c *claim, refusal error) {
 	switch {
 	case c.answers != nil:
 		select {
-		case c.answers <- txn.Answer{Fence: o.fence, Err: refusal}:
+		case c.answers <- txn.Answer{Fence: o.fence, Unread: c.unread, Err: refusal}:
 		default:
 		}
 	case c.owner == nil:
 	case refusal != nil:
 		c.owner.send(message{Kind: deny, Pool: o.pool, ID: c.id, Text: refusal.Error()})
 	default:
-		c.owner.send(message{Kind: grant, Pool: o.pool, ID: c.id, Text: o.fence})
+		c.owner.send(message{Kind: grant, Pool: o.pool, ID: c.id, Text: o.fence, Unread: c.unread, Number: o.leader.epoch(o.pool)})
 	}
 }
 
@@ -151,7 +161,9 @@ func (o *order) renew(c *claim, node, refused string) {
 
 // remove lifts a lock on every proxy. An owner that releases has lifted its own.
 func (o *order) remove(c *claim) {
-	delete(o.claims, c.id)
+	if delete(o.claims, c.id); c.granted {
+		notify(o.ended)
+	}
 	if c.holds {
 		for _, s := range o.leader.sessions {
 			if s != c.owner {
@@ -169,7 +181,7 @@ func (o *order) disown(c *claim) {
 	if !c.granted {
 		o.remove(c)
 		return
-	} else if c.refusedBy != "" || c.awaited != nil {
+	} else if _, waits := o.queue.waiting[c]; waits || c.refusedBy != "" || c.awaited != nil {
 		c.owner.send(message{Kind: lost, Pool: o.pool, ID: c.id})
 	}
 	c.owner, c.awaited, c.refusedBy, o.stale = nil, nil, "", true

@@ -32,8 +32,8 @@ func (o *order) tend() {
 		regroup, unfinished := o.wantsRegroup(), len(o.orphans) > 0 || o.unread != nil
 		if regroup {
 			o.stale, o.regrouping = false, true
-			o.queue.pause(true)
 		}
+		o.shut(o.queue.pause(o.mustPause())) // a new table may be all that the queue waited for
 		l.mu.Unlock()
 
 		var again <-chan time.Time
@@ -111,7 +111,8 @@ func (o *order) regroup(nodes *surveyor) (err error) {
 	}
 
 	l.mu.Lock()
-	f.fence = fmt.Sprint(max(highest(heads), txn.FenceNumber(o.fence))+1, " ", l.nextName())
+	o.fenceNumber = max(highest(heads), o.fenceNumber) + 1
+	f.fence = fmt.Sprint(o.fenceNumber, " ", l.nextName())
 	if f.rival != "" || o.overtaken(heads) {
 		o.disownAll()
 	}
@@ -143,14 +144,14 @@ func (o *order) concludeUnused(heads map[string]head, f findings) {
 	o.conclude(f)
 }
 
-// mustChangeRound reports whether some proxy may be serving without a session.
+// mustChangeRound reports whether some proxy may be serving without a session, or may
+// have requests in flight that it sent without one.
 func (o *order) mustChangeRound(heads map[string]head, round uint64) bool {
 	l := o.leader
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	unreached := slices.ContainsFunc(l.chair.Members(), func(member string) bool { return l.sessions[member] == nil })
 	for _, h := range heads {
-		if unreached && isOwnFence(h.Fence) {
+		if isOwnFence(h.Fence) {
 			return true
 		}
 	}
@@ -252,8 +253,12 @@ func (o *order) review(nodes *surveyor) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if o.stale = o.stale || stale; stale {
-		notify(o.wake)
+	if stale {
+		// Each new fence has requests start over, so a node that keeps failing must not cause one after another.
+		if time.Since(o.regrouped) >= retryPause {
+			o.stale = true
+			notify(o.wake)
+		}
 	} else if len(f.idle) > 0 && !o.stale {
 		for node := range f.unfenced {
 			f.blank[node] = unfenced[node] != nil && !slices.Contains(unread, node)
@@ -280,20 +285,25 @@ func (o *order) finishOrphans() {
 			err := o.advance(c, lock, fence)
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			o.worked(orphan, err, c.Verdict == txn.Resume || errors.Is(err, txn.ErrFenced))
+			o.worked(orphan, err, c.Verdict == txn.Resume || errors.Is(err, txn.ErrFenced) || errors.Is(err, txn.ErrInDoubt))
 			notify(o.wake)
 		})
 	}
 }
 
-func (o *order) advance(c txn.Case, lock txn.Lock, fence string) error {
+func (o *order) advance(c txn.Case, lock recoveryLock, fence string) error {
 	l := o.leader
 	routes := l.routes(o.pool)
-	store, resume, err := l.proxy.Journals(l.ctx, o.pool)
-	if err != nil || routes == nil {
-		if err == nil {
-			err = errors.Join(errors.New("the pool has been replaced"), store.Close())
+	if routes == nil {
+		return errors.New("the pool has been replaced")
+	}
+	if c.Verdict == txn.Resume {
+		if err := lock.drain(routes.Pool.WaitLimit()); err != nil {
+			return err
 		}
+	}
+	store, resume, err := l.proxy.Journals(l.ctx, o.pool)
+	if err != nil {
 		return err
 	}
 	err = errors.Join(c.Advance(store, lock, fence, routes.Pool.WaitLimit(), resume), store.Close())

@@ -173,10 +173,12 @@ func (s *surveyor) fenceAndRead(ctx context.Context, heads map[string]head, memb
 		case raised.Status == txn.Fenced:
 			return errOvertaken
 		case raised.Status != txn.Done:
-			f.blank[node] = raised.Status != txn.Unknown && (read.Status == txn.Denied || err == nil && journal.Empty())
 			if f.unfenced[node] = heads[node].unwritable; f.unfenced[node] == nil {
 				f.unfenced[node] = explain(node, raised)
 			}
+			// Under the fence that it keeps, an earlier holder's step could land once the node takes writes again.
+			closed := journal.Fence == "" || errors.As(f.unfenced[node], new(denial))
+			f.blank[node] = raised.Status != txn.Unknown && (read.Status == txn.Denied || err == nil && journal.Empty() && closed)
 		case err != nil:
 			f.unfenced[node] = fmt.Errorf("node %s is unavailable: %w", node, err)
 		default:
@@ -185,6 +187,23 @@ func (s *surveyor) fenceAndRead(ctx context.Context, heads map[string]head, memb
 		}
 	}
 	return nil
+}
+
+// cases judges the journals as they are, behind no new fence, and reports whether it could read them all.
+func (s *surveyor) cases(ctx context.Context) (cases []txn.Case, complete bool) {
+	serving, err := s.nodes(ctx)
+	journals := map[string]txn.Journal{}
+	for node, a := range s.ask(ctx, serving, 0, func(store txn.Store, node string) []txn.Outcome {
+		return store.Do(txn.Op{Kind: txn.Inspect, Node: node})
+	}) {
+		if a.err != nil {
+			continue
+		}
+		if journal, err := journalOf(a.outcomes[0]); err == nil {
+			journals[node] = journal
+		}
+	}
+	return txn.Judge(serving, journals, nil), err == nil && len(journals) == len(serving)
 }
 
 // highest returns the highest number among the nodes' fences.

@@ -64,6 +64,7 @@ func (s Scope) Covers(name uint64) bool {
 type Locker interface {
 	// Request returns at once. The lock's first answer comes when no proxy has a request
 	// for the scope in flight, or will send one. With no leader it does not come.
+	// Nor does it before this proxy has the routes that the leader had when it gave the lock.
 	Request(pool string, scope Scope) Lock
 }
 
@@ -86,7 +87,10 @@ type Lock interface {
 // Answer is the leader's word on a lock.
 type Answer struct {
 	Fence string
-	Err   error
+	// Unread names the nodes whose journals the leader had not read when it gave the keys.
+	// An unfinished request may have the same keys there, even if the node has the fence.
+	Unread []string
+	Err    error
 }
 
 // The errors of an Answer that callers test for.
