@@ -208,6 +208,7 @@ func TestAFullOrForbiddingNodeRefusesTheWholeTransaction(t *testing.T) {
 
 		// A node that fills up after the commit takes its share all the same, with exact replies.
 		c.check("SET "+accounts[0]+" 9007199254741003", "+OK")
+		awaitTidyJournals(t, nodes...)
 		nodes[1].Do("CLIENT", "PAUSE", "60000", "WRITE")
 		c.send(fmt.Sprintf("MULTI|DECRBY %[1]s 10|MGET %[1]s|SET %[2]s %[3]s|EXEC", accounts[0], accounts[1], strings.Repeat("x", 200)))
 		awaitEntry(t, nodes[0], "/pending")
@@ -353,6 +354,7 @@ func TestWhatCannotBeAtomicIsRefusedWithTheRemedy(t *testing.T) {
 
 	second := start()
 	refused(second.client(2), "another ringproxy")
+	testbed.Eventually(t, "the first proxy to look again", func() bool { return !strings.Contains(try(c), "allow EVAL") })
 	refused(c, "another ringproxy")
 	first.AwaitProblem("transactions", "another ringproxy")
 	second.Kill()

@@ -308,10 +308,11 @@ func TestATransactionCountsWhileItRuns(t *testing.T) {
 	first.Send(testbed.RESP("MULTI") + strings.Repeat(testbed.RESP("SET", p.keyOn(0, "k"), numbered(0, mib)), values))
 	first.Expect(ok + strings.Repeat("+QUEUED\r\n", values))
 	other := p.keyOn(1, "k")
-	first.check("SET "+other+" ran", "+QUEUED")
+	first.check("SET "+p.keyOn(1, "locked")+" ran", "+QUEUED")
+	second.check("RENAME "+other+" "+p.keyOn(0, "k"), "-ERR no such key") // which sets the fence
 	equal(t, "the pause", p.nodes[0].Do("CLIENT", "PAUSE", "25000", "WRITE"), ok) // it still tells its limits
 	first.send("EXEC")
-	testbed.Eventually(t, "one node to run its share", func() bool { return p.nodes[1].Do("GET", other) == testbed.Bulk("ran") })
+	awaitEntry(t, p.nodes[1], "/pending")
 
 	// Each EVALSHA counts as its script, which is what a node is sent.
 	const calls = 10

@@ -63,7 +63,8 @@ func TestReservedKeysAreHiddenAndKept(t *testing.T) {
 	p := startPool(t)
 	c := p.client(2)
 	fill(c, 1)
-	p.replace(0) // which leaves markers
+	c.check("MULTI|DBSIZE|EXEC", "+OK|+QUEUED|*1|:1") // which leaves journals
+	p.replace(0)                                      // and this markers
 	markers := textsOf(p.nodes[0].Do("KEYS", "__ringproxy:*:cache"))
 	if len(markers) != 1 {
 		t.Fatalf("markers: %q", markers)
@@ -86,7 +87,11 @@ func TestReservedKeysAreHiddenAndKept(t *testing.T) {
 	if got := p.nodes[0].Do("GET", markers[0]); got != epoch {
 		t.Errorf("the marker was %q and is %q", epoch, got)
 	}
+}
 
+func TestAFlushNeedsNoScriptsInAPoolThatHasTakenNoLock(t *testing.T) {
+	p := startPool(t)
+	c := p.client(2)
 	for _, node := range p.nodes {
 		node.Do("ACL", "SETUSER", "default", "-@scripting")
 	}

@@ -15,6 +15,7 @@ func TestTrackingModes(t *testing.T) {
 	p := startPool(t)
 	// Keys of one node, written there directly, as another proxy would.
 	a, b, node := p.keyOn(0, "a"), p.keyOn(0, "b"), p.nodes[0]
+	p.client(2).check("RENAME "+a+" "+p.keyOn(1, "c"), "-ERR no such key") // a pool's first lock invalidates everything
 	for _, tt := range []struct{ name, send, replies string }{
 		{"default", "CLIENT TRACKING ON|GET " + b, "+OK|_"},
 		{"opt in", "CLIENT TRACKING ON OPTIN|CLIENT CACHING YES|GET " + b + "|GET " + a, "+OK|+OK|_|_"},

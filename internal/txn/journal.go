@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -60,9 +61,16 @@ type mark struct {
 	Note  []byte
 }
 
-func encode(v any) []byte {
-	data, _ := msgpack.Marshal(v) // our own plain types always encode
-	return data
+func encode(v any) []byte { return encodeSized(v, 0) }
+
+// encodeSized is for a value that holds so many bytes, which are then copied only once.
+func encodeSized(v any, size int) []byte {
+	const usual = 256
+	data, encoder := bytes.NewBuffer(make([]byte, 0, size+usual)), msgpack.GetEncoder()
+	defer msgpack.PutEncoder(encoder)
+	encoder.Reset(data)
+	_ = encoder.Encode(v) // our own plain types always encode
+	return data.Bytes()
 }
 
 // entry is what one node has of one attempt.

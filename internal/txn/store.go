@@ -31,6 +31,14 @@ type Step struct {
 	ReadOnly bool
 }
 
+// Size returns the bytes of the step's commands.
+func (s Step) Size() (bytes int) {
+	for _, c := range s.Commands {
+		bytes += len(c.Frame)
+	}
+	return bytes
+}
+
 // Replies has the reply to each command of a step.
 type Replies [][]byte
 

@@ -161,12 +161,8 @@ func (t *Txn) chooseHome(w Write) (home int, writers []string) {
 		if !w.writes(step) {
 			continue
 		}
-		size := 0
-		for _, c := range step.Commands {
-			size += len(c.Frame)
-		}
-		if writers = append(writers, step.Node); size > largest {
-			home, largest = i, size
+		if writers = append(writers, step.Node); step.Size() > largest {
+			home, largest = i, step.Size()
 		}
 	}
 	return home, writers
@@ -176,6 +172,7 @@ func (t *Txn) chooseHome(w Write) (home int, writers []string) {
 // leaves the others pending, but for the one at home. A check follows the pending step
 // on its link, so that it counts the memory which that takes.
 func (t *Txn) prepare(w Write, home int, replies []Replies) error {
+	const perCommand = 48 // bytes, beside its frame
 	var ops []Op
 	reads := map[int]int{}
 	for i, step := range w.Steps {
@@ -186,7 +183,7 @@ func (t *Txn) prepare(w Write, home int, replies []Replies) error {
 			continue
 		case i != home:
 			p := pending{t.round, w.Steps[home].Node, t.scope, step.Commands, w.Keep}
-			ops = append(ops, Op{Kind: Change, Node: step.Node, Set: []Field{{t.field(pendingPart), encode(p)}}})
+			ops = append(ops, Op{Kind: Change, Node: step.Node, Set: []Field{{t.field(pendingPart), encodeSized(p, step.Size()+perCommand*len(step.Commands))}}})
 			t.litter(step.Node)
 		case !w.Keep && !t.committed && !t.isUnread(step.Node), len(step.Commands) == 0:
 			continue // its own refusal will do

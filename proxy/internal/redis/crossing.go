@@ -78,7 +78,7 @@ func (s *session) crossOrFail(ctx context.Context, j *job) ([]byte, error) {
 		if errors.Is(err, txn.ErrAgain) && !errors.Is(err, txn.ErrUnfinished) {
 			continue
 		}
-		s.peer.Crossed(o.keys)
+		s.peer.Crossed(slices.Concat(o.keys, j.found))
 		return reply, err
 	}
 }
@@ -103,6 +103,7 @@ func (s *session) attempt(ctx context.Context, j *job, o *outline, learnt *txn.S
 	if err != nil {
 		return nil, err
 	}
+	j.found = nil
 	x := &crossing{s: s, store: store, txn: t, job: j, outline: o}
 	reply, err := x.runJob(ctx)
 	litter, failed := t.End()
@@ -147,6 +148,10 @@ func (x *crossing) nodeName(node int) string { return x.routes.Pool.Nodes[node].
 func (x *crossing) Lock(keys ...[]byte) error {
 	if slices.ContainsFunc(keys, router.Reserved) {
 		return wire.ErrReserved
+	}
+	const mostFound = 16
+	if x.roams {
+		x.found = append(x.found, keys[:min(len(keys), mostFound-len(x.found))]...)
 	}
 	return x.txn.Lock(scopeOf(x.routes, keys))
 }

@@ -15,6 +15,8 @@ type job struct {
 	// multi says that the reply is EXEC's.
 	multi   bool
 	watched *watch
+	// found has the first few keys that its last attempt used beyond those it names.
+	found [][]byte
 }
 
 // way is how one request of a job runs under locks.

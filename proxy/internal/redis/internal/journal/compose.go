@@ -175,11 +175,36 @@ func (e *exchange) composeCheck() {
 		e.send(asCheck, slices.Concat(multiRequest, anyWrite, discardRequest, watchRequest, multiRequest, execRequest), 6)
 		return
 	}
-	frame := append(make([]byte, 0, e.size()), multiRequest...)
+	frame := slices.Clone(multiRequest)
 	for _, c := range e.op.Commands {
-		frame = append(frame, c.Frame...)
+		frame = appendClipped(frame, c)
 	}
 	e.send(asCheck, append(frame, discardRequest...), len(e.op.Commands)+2)
+}
+
+// appendClipped appends a command with its long values cut short. A server decides on
+// queueing it by its name and its keys alone.
+func appendClipped(dst []byte, c txn.Command) []byte {
+	const longest = 128
+	if len(c.Frame) <= 2*longest {
+		return append(dst, c.Frame...)
+	}
+	spec, args := specOf(c, nil)
+	if spec == nil || spec.Route == command.Script { // whose flags count too
+		return append(dst, c.Frame...)
+	}
+	keys := map[*byte]bool{}
+	for _, key := range spec.AppendKeys(nil, args) {
+		if len(key) > longest {
+			keys[&key[0]] = true
+		}
+	}
+	for i, arg := range args {
+		if len(arg) > longest && !keys[&arg[0]] {
+			args[i] = arg[:longest]
+		}
+	}
+	return resp.AppendRequest(dst, args...)
 }
 
 func (e *exchange) composeScript() {
