@@ -23,14 +23,14 @@ func (c *client) run(b *batch, task wire.Task, words int) {
 	c.passOn()
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancelTask = cancel
-	go func() {
+	c.worker.runners.start(func() {
 		frame := task(ctx)
 		cancel()
 		c.worker.releaseWords(words)
 		if !c.worker.loop.Post(func() { c.taskDone(frame) }) {
 			c.session.Close()
 		}
-	}()
+	})
 }
 
 // chargeTask counts replies that the running task is given, and the copy that it makes of

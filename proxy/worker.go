@@ -50,8 +50,9 @@ type worker struct {
 	// lent is the buffer of the reply that is passing through the wrappers, if it has one.
 	lent []byte
 
-	unused *batch
-	taps   []*tap
+	runners taskRunners
+	unused  *batch
+	taps    []*tap
 
 	// serving is false only between turns, and only if no client's batch is in flight.
 	serving  atomic.Bool
@@ -70,7 +71,7 @@ func newWorker(p *Proxy, loop *netio.Loop) *worker {
 		proxy: p, loop: loop, input: make([]byte, readSize),
 		pools: make(map[*pool]*workerPool), clients: make(map[*client]struct{}),
 		links: make(map[linkKey]*link), waiting: make(map[*client]struct{}),
-		stopped: make(chan struct{}), complaint: rate.Sometimes{Interval: complaintInterval},
+		runners: make(taskRunners), stopped: make(chan struct{}), complaint: rate.Sometimes{Interval: complaintInterval},
 	}
 }
 

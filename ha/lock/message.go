@@ -73,8 +73,11 @@ type outbox struct {
 	mu       sync.Mutex
 	messages []message
 	ready    chan struct{}
-	closed   chan struct{}
-	close    func()
+	// soon is nil until sendSoon is called, and waiting says that it runs.
+	soon    *time.Timer
+	waiting bool
+	closed  chan struct{}
+	close   func()
 }
 
 func newOutbox() *outbox {
@@ -89,6 +92,22 @@ func (o *outbox) send(m message) {
 	o.messages = append(o.messages, m)
 	o.mu.Unlock()
 	notify(o.ready)
+}
+
+// company is how long a message that nobody waits for may wait for one that somebody does.
+const company = 500 * time.Microsecond
+
+// sendSoon is send for such a message. It spares the other end a wake-up.
+func (o *outbox) sendSoon(m message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.messages = append(o.messages, m)
+	if o.soon == nil {
+		o.soon = time.AfterFunc(company, func() { notify(o.ready) })
+	} else if !o.waiting {
+		o.soon.Reset(company)
+	}
+	o.waiting = true
 }
 
 func notify(ch chan struct{}) {
@@ -112,6 +131,10 @@ func (o *outbox) drain(pings <-chan time.Time, deliver func([]message) error) {
 		}
 		o.mu.Lock()
 		batch, o.messages = o.messages, batch[:0]
+		if o.waiting {
+			o.waiting = false
+			o.soon.Stop()
+		}
 		o.mu.Unlock()
 		if len(batch) > 0 && deliver(batch) != nil {
 			return

@@ -28,6 +28,8 @@ type claim struct {
 	number  uint64
 	// refusedBy is the node that the owner asks a new fence for, if it does.
 	refusedBy string
+	// handovers counts the claims before it that have kept its keys locked without a break.
+	handovers int
 	// unread is for txn.Answer, as of when the claim last got keys.
 	unread []string
 }
@@ -105,7 +107,11 @@ func (o *order) acquire(from *session, m message) {
 }
 
 // shut sends the claims' new keys to every proxy. An owner shuts its own when it gets the grant.
-func (o *order) shut(admitted []*claim) {
+func (o *order) shut(admitted []*claim) { o.shutAfter(nil, admitted) }
+
+// shutAfter is shut for claims whose keys an earlier one, unless it is nil, still has shut
+// on every proxy but its owner. Those need not answer.
+func (o *order) shutAfter(earlier *claim, admitted []*claim) {
 	for _, c := range admitted {
 		c.number, c.awaited, c.unread = c.number+1, maps.Clone(o.absent), o.unread
 		if !c.granted && len(o.unfenced) > 0 {
@@ -114,7 +120,11 @@ func (o *order) shut(admitted []*claim) {
 			c.unread = slices.AppendSeq(slices.Clip(c.unread), maps.Keys(o.unfenced))
 		}
 		for member, s := range o.leader.sessions {
-			if s != c.owner {
+			switch {
+			case s == c.owner:
+			case earlier != nil && s != earlier.owner:
+				s.sendSoon(message{Kind: shut, Pool: o.pool, ID: c.id, Scope: new(c.wanted)})
+			default:
 				c.awaited[member] = true
 				s.send(message{Kind: shut, Pool: o.pool, ID: c.id, Scope: new(c.wanted), Number: c.number})
 			}
@@ -164,15 +174,30 @@ func (o *order) remove(c *claim) {
 	if delete(o.claims, c.id); c.granted {
 		notify(o.ended)
 	}
-	if c.holds {
-		for _, s := range o.leader.sessions {
-			if s != c.owner {
-				s.send(message{Kind: lift, Pool: o.pool, ID: c.id})
-			}
+	held, holds := c.held, c.holds
+	admitted := o.queue.remove(c)
+	if len(admitted) == 1 && c.mayHandOver(held, admitted[0]) {
+		admitted[0].handovers = c.handovers + 1
+		o.shutAfter(c, admitted)
+		admitted = nil
+	}
+	for _, s := range o.leader.sessions {
+		if holds && s != c.owner {
+			s.sendSoon(message{Kind: lift, Pool: o.pool, ID: c.id})
 		}
 	}
-	o.shut(o.queue.remove(c))
+	o.shut(admitted)
 	o.leader.progress()
+}
+
+// mostHandovers is how many claims in a row may keep plain requests from their keys.
+const mostHandovers = 8
+
+// mayHandOver reports whether the next claim can have keys that c has held, with no
+// moment between in which they are served. That spares a busy key a round of answers.
+func (c *claim) mayHandOver(held txn.Scope, next *claim) bool {
+	rest := next.wanted.Without(held)
+	return c.owner != nil && c.granted && c.awaited == nil && c.handovers < mostHandovers && !rest.All && len(rest.Names) == 0
 }
 
 // disown follows the loss of a claim's holder. Its keys stay locked until the journals

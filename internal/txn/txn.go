@@ -192,20 +192,17 @@ func (t *Txn) do(ops ...Op) ([]Outcome, error) {
 	if i := slices.IndexFunc(ops, func(op Op) bool { return t.isUnread(op.Node) }); i >= 0 && !t.committed {
 		return nil, t.overcome(&ops[i], Outcome{Status: Fenced}, time.Time{})
 	}
-	outcomes, left := make([]Outcome, len(ops)), make([]int, len(ops))
-	for i := range left {
-		left[i] = i
+	for i := range ops {
+		ops[i].Fence, ops[i].Committed = t.fence, t.committed
 	}
-	for deadline := time.Now().Add(t.limit); ; {
-		sent := make([]Op, len(left))
-		for i, at := range left {
-			sent[i] = ops[at]
-			sent[i].Fence, sent[i].Committed = t.fence, t.committed
+	deadline, outcomes := time.Now().Add(t.limit), t.store.Do(ops...)
+	for {
+		var left []int
+		for i := range outcomes {
+			if outcomes[i].Status != Done {
+				left = append(left, i)
+			}
 		}
-		for i, outcome := range t.store.Do(sent...) {
-			outcomes[left[i]] = outcome
-		}
-		left = slices.DeleteFunc(left, func(at int) bool { return outcomes[at].Status == Done })
 		if len(left) == 0 {
 			return outcomes, nil
 		}
@@ -213,12 +210,17 @@ func (t *Txn) do(ops ...Op) ([]Outcome, error) {
 		if err := t.overcome(&ops[worst], outcomes[worst], deadline); err != nil {
 			return nil, err
 		}
+		var again []Op
 		for _, at := range left {
-			if outcomes[at].Status == Fenced {
+			if ops[at].Fence = t.fence; outcomes[at].Status == Fenced {
 				// The lock is still this attempt's, so nobody else has run the step,
 				// and the journal may have been evicted.
 				ops[at].Needs = ""
 			}
+			again = append(again, ops[at])
+		}
+		for i, outcome := range t.store.Do(again...) {
+			outcomes[left[i]] = outcome
 		}
 	}
 }

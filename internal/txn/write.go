@@ -31,9 +31,9 @@ func (t *Txn) look(kind OpKind, steps []Step) ([]Replies, error) {
 // doInformed is do, and also brings the intents on the operations' nodes up to date. So
 // each node knows which of its keys an open request has used, whichever others are down.
 func (t *Txn) doInformed(ops ...Op) ([]Outcome, error) {
-	for _, op := range slices.Clone(ops) {
-		if t.Opened() && !t.informed[op.Node] {
-			ops = append(ops, t.inform(op.Node))
+	for i := range len(ops) {
+		if node := ops[i].Node; t.Opened() && !t.informed[node] {
+			ops = append(ops, t.inform(node))
 		}
 	}
 	if !t.Opened() {
@@ -173,7 +173,7 @@ func (t *Txn) chooseHome(w Write) (home int, writers []string) {
 // on its link, so that it counts the memory which that takes.
 func (t *Txn) prepare(w Write, home int, replies []Replies) error {
 	const perCommand = 48 // bytes, beside its frame
-	var ops []Op
+	ops := make([]Op, 0, max(2*len(w.Steps)-2, 0))
 	reads := map[int]int{}
 	for i, step := range w.Steps {
 		switch {

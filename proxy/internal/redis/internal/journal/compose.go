@@ -34,6 +34,8 @@ type exchange struct {
 	home     int // the journal's database
 	form     form
 	requests []wire.Request
+	// whole says that the server has not taken a script by its SHA.
+	whole bool
 	// own has the places of the operation's commands in EXEC's reply.
 	own []int
 	// fields are those that asFields asks for.
@@ -114,7 +116,7 @@ func (e *exchange) composeReads() {
 }
 
 func (e *exchange) size() int {
-	const overhead = 768
+	const overhead = 640
 	size := overhead
 	for _, c := range e.op.Commands {
 		size += len(c.Frame)
@@ -175,7 +177,8 @@ func (e *exchange) composeCheck() {
 		e.send(asCheck, slices.Concat(multiRequest, anyWrite, discardRequest, watchRequest, multiRequest, execRequest), 6)
 		return
 	}
-	frame := slices.Clone(multiRequest)
+	const usual = 256
+	frame := append(make([]byte, 0, usual), multiRequest...)
 	for _, c := range e.op.Commands {
 		frame = appendClipped(frame, c)
 	}
@@ -208,11 +211,14 @@ func appendClipped(dst []byte, c txn.Command) []byte {
 }
 
 func (e *exchange) composeScript() {
-	frame := make([]byte, 0, e.size())
+	frame, edit, step := make([]byte, 0, e.size()), editSHA, stepSHA
+	if e.whole {
+		edit, step = editScript, stepScript
+	}
 	if len(e.op.Commands) == 0 {
-		e.send(asScript, appendEdit(frame, editScript, e.op, 0), 1)
+		e.send(asScript, appendEdit(frame, edit, e.op, 0), 1)
 	} else {
-		e.send(asScript, appendStep(frame, e.op, e.home), 1)
+		e.send(asScript, appendStep(frame, step, e.op, e.home), 1)
 	}
 }
 

@@ -104,7 +104,7 @@ func (s *Store) Do(ops ...txn.Op) []txn.Outcome {
 		}
 	}
 	for range mostTries {
-		var requests []wire.Request
+		requests := make([]wire.Request, 0, len(left))
 		for _, e := range left {
 			requests = append(requests, e.requests...)
 		}

@@ -69,10 +69,15 @@ func (e *exchange) judge(results []wire.Result) (again bool) {
 	case asReads:
 		e.judgeReads(results)
 	case asMulti:
-		return e.judgeMulti(resp.Values(reply))
+		return e.judgeMulti(resp.AppendValues(make([][]byte, 0, e.requests[0].ExtraReplies+1), reply))
 	case asCheck:
-		e.judgeCheck(worstRefusal(resp.Values(reply)))
+		e.judgeCheck(worstRefusal(resp.AppendValues(make([][]byte, 0, 8), reply)))
 	case asScript:
+		if !e.whole && (resp.HasCode(reply, "NOSCRIPT") || resp.HasCode(reply, "NOPERM")) {
+			e.whole = true
+			e.composeScript()
+			return true
+		}
 		e.judgeScript(reply)
 	case asProgram:
 		if unrun(reply) {

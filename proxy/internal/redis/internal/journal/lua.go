@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"crypto/sha1"
+	"encoding/hex"
 	"strconv"
 
 	"github.com/tidwall/redcon"
@@ -120,6 +122,15 @@ end
 `
 )
 
+// The two scripts that are sent by their SHA, unless a server lacks them. The guard never
+// is, since its failure would not stop the change behind it.
+var editSHA, stepSHA = shaOf(editScript), shaOf(stepScript)
+
+func shaOf(script string) string {
+	digest := sha1.Sum([]byte(script))
+	return hex.EncodeToString(digest[:])
+}
+
 // mostWords is fewer than Lua can pass to a function.
 const mostWords = 7900
 
@@ -141,8 +152,12 @@ func scriptable(commands []txn.Command) bool {
 // appendEval appends the start of a request for one of the scripts, which has so many
 // arguments after the fence.
 func appendEval(dst []byte, script, fence string, more int) []byte {
+	command := "EVAL"
+	if script == editSHA || script == stepSHA {
+		command = "EVALSHA"
+	}
 	dst = redcon.AppendArray(dst, 6+more)
-	return appendStrings(dst, "EVAL", script, "2", router.JournalKey, tripKey, fence)
+	return appendStrings(dst, command, script, "2", router.JournalKey, tripKey, fence)
 }
 
 // appendEdit appends a request for editScript or stepScript, but for so many last arguments.
@@ -152,13 +167,13 @@ func appendEdit(dst []byte, script string, op *txn.Op, more int) []byte {
 	return appendStrings(appendFields(dst, op.Set), op.Fields...)
 }
 
-func appendStep(dst []byte, op *txn.Op, home int) []byte {
+func appendStep(dst []byte, script string, op *txn.Op, home int) []byte {
 	more, commands := 3, make([][][]byte, len(op.Commands))
 	for i, c := range op.Commands {
 		commands[i] = resp.Arguments(nil, c.Frame)
 		more += 2 + len(commands[i])
 	}
-	dst = appendEdit(dst, stepScript, op, more)
+	dst = appendEdit(dst, script, op, more)
 	dst = appendStrings(dst, strconv.Itoa(home), op.KeepIn, strconv.Itoa(resp.Dialect(op.Commands[0].Dialect).Version()))
 	for i, args := range commands {
 		dst = appendStrings(dst, strconv.Itoa(op.Commands[i].Database), strconv.Itoa(len(args)))

@@ -24,7 +24,7 @@ func specOf(c txn.Command, room [][]byte) (*command.Spec, [][]byte) {
 // noteWrites tells moves and the near cache which keys some commands may write. It goes
 // by the commands alone, since a step that is recovered has nothing else.
 func (s *Store) noteWrites(commands []txn.Command) {
-	var args [][]byte
+	args := make([][]byte, 0, 8)
 	for _, c := range commands {
 		var spec *command.Spec
 		if spec, args = specOf(c, args); spec == nil || !spec.Write {

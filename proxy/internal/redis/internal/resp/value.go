@@ -44,7 +44,10 @@ func ShortBulk(in []byte) int {
 }
 
 // Values returns each of the values that follow one another in in.
-func Values(in []byte) (values [][]byte) {
+func Values(in []byte) [][]byte { return AppendValues(nil, in) }
+
+// AppendValues is Values for a caller that has room for them.
+func AppendValues(values [][]byte, in []byte) [][]byte {
 	for value, rest := Cut(in); value != nil; value, rest = Cut(rest) {
 		values = append(values, value)
 	}
