@@ -56,6 +56,8 @@ func TestScriptsThatCannotRunExactly(t *testing.T) {
 				`redis.call('XREAD', 'COUNT', 1, 'STREAMS', KEYS[1], 'x', 0, 0)`, `redis.call('ZUNIONSTORE', KEYS[1], 2, KEYS[1], 'x')`,
 				`redis.call('GEORADIUS', KEYS[1], 0, 0, 1, 'm', 'STOREDIST', 'x')`, `redis.call('XGROUP', 'CREATE', 'x', 'g', 0, 'MKSTREAM')`,
 			} {
+				// The proxy must neither see the keys in the text, nor have met the script before.
+				code = "local redis = _G.redis " + code + " -- " + declared
 				testbed.ExpectTextOf(t, code, c.Do("EVAL", code, "1", declared), "-CROSSSLOT the script declares only keys under", gatherAdvice)
 			}
 		}
@@ -120,6 +122,8 @@ func TestScriptsInPoolsThatAreNotAtomic(t *testing.T) {
 	c := proxy.Dial("refuse")
 	testbed.ExpectText(t, c.Do("EVAL", undeclared, "1", "a", "b"), "-CROSSSLOT the script may use keys that it does not declare", gatherAdvice)
 	testbed.ExpectText(t, c.Do("EVAL", undeclared, "1", "{a}", "b"), "CROSSSLOT the script declares only keys under")
+	testbed.ExpectText(t, c.Do("EVAL", `redis.call('INCR', KEYS[1] .. 'b') redis.call('INCR', 'fees')`, "1", "{a}"), "-CROSSSLOT", `"fees"`, "has not run")
+	c.Exchange(testbed.RESP("EVAL", `return redis.call('EXISTS', 'lock:' .. KEYS[1], 'x' .. KEYS[1]:lower())`, "1", "{a}"), ":0\r\n")
 	c.Exchange(testbed.RESP("EVAL", undeclared, "1", "{a}", "{a}b")+testbed.RESP("EVAL", incrementKeys, "1", "a"), ":1\r\n*1\r\n$1\r\n1\r\n")
 	for _, pool := range []string{"split", "lone"} {
 		code := undeclared + " -- " + pool

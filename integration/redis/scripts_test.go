@@ -192,6 +192,7 @@ func TestScriptsGiveTheRepliesOfALoneRedis(t *testing.T) {
 			if turn(2) {
 				t.Run("transactions", func(t *testing.T) { checkScriptsInTransactions(rig.pair(t, 2)) })
 			}
+			t.Run("leaving the family", func(t *testing.T) { checkLeavingTheFamily(rig.pair(t, 2+f%2)) })
 			t.Run("expiry", func(t *testing.T) { checkExpiry(rig.pair(t, 2)) })
 			t.Run("a full node", func(t *testing.T) { checkFullNode(t, rig, flavour) })
 			if flavour != testbed.Redis6 {
@@ -220,17 +221,42 @@ func checkScriptsInTransactions(p pair) {
 		for _, command := range commands {
 			p.same(command...)
 		}
-		// The guard refuses the key a, where a lone server finds it to be no list.
-		if commands[0][0] == "EVAL" {
-			testbed.ExpectText(p.t, p.proxy.Do("EXEC"), "CROSSSLOT the script declares only keys under the hash tag {g}", "@user_script:2")
-			p.lone.Do("EXEC")
-		} else {
-			p.same("EXEC")
-		}
+		p.same("EXEC")
 	}
 	p.same(append([]string{"EVALSHA", shaOf(incrementKeys)}, sixKeys...)...)
 	p.same(append([]string{"EVAL", incrementKeys}, sixKeys...)...)
 	p.same("EVAL", roaming, "2", "a")
+	p.sameData()
+}
+
+// checkLeavingTheFamily runs scripts that declare only a hash tag, and use a key without it.
+func checkLeavingTheFamily(p pair) {
+	const debit = `redis.call('DECR', KEYS[1]) `
+	for _, code := range []string{
+		`return redis.call('INCR', 'fees:total')`,
+		`local prefix = 'fees:' return redis.call('INCR', prefix .. ARGV[1])`,
+		`return redis.call('INCR', 'fees:' .. string.upper(ARGV[1]))`,
+		`local function credit(key) return redis.call('INCR', key) end return credit(ARGV[2] and KEYS[1] or '{u}')`,
+	} {
+		p.same("EVAL", debit+code, "1", "{t}", "x")
+	}
+	// Only a run shows these keys. The second run is a replay.
+	const unwritten, written = "it has written nothing, and a retry will work", "what it had written stays"
+	for code, want := range map[string]string{
+		`redis.call('INCR', ARGV[1]) ` + debit:                              unwritten,
+		`redis.pcall('INCR', ARGV[1]) ` + debit:                             unwritten,
+		`while not pcall(redis.call, 'INCR', ARGV[1]) do end ` + debit:      unwritten,
+		`redis.call('KEYS', ARGV[1] .. 'none*') ` + debit:                   unwritten,
+		`redis.call('SET', KEYS[1], 0) redis.call('INCR', ARGV[1])`:         written,
+		`redis.call('SET', KEYS[1], 0) return redis.pcall('INCR', ARGV[1])`: written,
+	} {
+		got := p.proxy.Do("EVAL", code, "1", "{t}", "x")
+		if testbed.ExpectTextOf(p.t, code, got, want); !strings.HasPrefix(got, "-") || strings.Contains(got, "__ringproxy") {
+			p.t.Errorf("%s: got %q", code, got)
+		}
+		p.same("EVAL", code, "1", "{t}", "x")
+		p.same("GET", "{t}")
+	}
 	p.sameData()
 }
 

@@ -51,6 +51,12 @@ func TestABusyPrefixIsNamedAndThenGathered(t *testing.T) {
 	total := fmt.Sprintf("ringproxy_cross_node_requests_total{pool=%q} %d\n", pool, share)
 	testbed.ExpectTextOf(t, "metrics", p.Metrics(), total, `command="`+command+`"`)
 
+	// A replay shows that the first script leaves the prefixes, and that the second does not.
+	const leaving, staying = "redis.call('EXISTS', KEYS[1]) return redis.call('EXISTS', ARGV[1])", "return redis.call('EXISTS', ARGV[1])"
+	scripts := c.Others(p)[0].Dial(pool)
+	runLeaving, runStaying := testbed.RESP("EVAL", leaving, "1", job, "other:none"), testbed.RESP("EVAL", staying, "1", job, mail)
+	scripts.Exchange(runLeaving+runStaying, ":0\r\n:1\r\n")
+
 	t.Log("the command gathers both prefixes")
 	together := strings.Fields(command)[1:]
 	refused(t, p.Ctl(together...), "of the pool's keys, and adding nodes would not relieve it")
@@ -61,6 +67,8 @@ func TestABusyPrefixIsNamedAndThenGathered(t *testing.T) {
 		t.Errorf("the keys are on %d servers", n)
 	}
 	transact(p, 1)
+	scripts.Exchange(runLeaving+runStaying, ":0\r\n:1\r\n")
+	testbed.ExpectTextOf(t, "metrics", c.Others(p)[0].Metrics(), fmt.Sprintf("ringproxy_cross_node_requests_total{pool=%q} %d\n", pool, share+3))
 	testbed.ExpectTextOf(t, "metrics", p.Metrics(), total)
 	if strings.Contains(p.MustCtl("status")+p.Metrics(), command) {
 		t.Error("the advice outlasts the rule")

@@ -15,7 +15,7 @@ import (
 // code is a script or a library that has been read.
 type code struct {
 	*script.Source
-	text string
+	text, sha string
 	// guarded and replayed make each form when it is first needed.
 	guarded, replayed func() *script.Form
 }
@@ -31,7 +31,7 @@ func newCode(text string, source *script.Source, grew func(bytes int)) *code {
 			return form
 		})
 	}
-	return &code{source, text, once(source.Guarded), once(source.Replayed)}
+	return &code{source, text, script.SHA(text), once(source.Guarded), once(source.Replayed)}
 }
 
 // callee is what an EVAL, an EVALSHA or an FCALL runs. It never changes.
@@ -41,7 +41,10 @@ type callee struct {
 	*code
 	failure error
 	// name is a script's SHA, or a function's name as it was registered.
-	name  string
+	name string
+	// id is a script's SHA, or one of a function's name and library.
+	id    string
+	spelt []script.SpeltKey
 	facts script.Facts
 	flags script.Flags
 	// flagNames are a function's, and listedAt what wire.Pool.Locked was when it was listed.
@@ -53,11 +56,14 @@ var unknownScript = new(callee)
 
 func newScript(text string, grew func(bytes int)) *callee {
 	c := newCode(text, script.Read(text), grew)
-	return &callee{code: c, name: script.SHA(text), facts: c.Facts(""), flags: c.Flags()}
+	return &callee{code: c, name: c.sha, id: c.sha, spelt: c.SpeltKeys(""), facts: c.Facts(""), flags: c.Flags()}
 }
 
 func newFunction(library *code, name string, flags []string, listedAt uint64) *callee {
-	return &callee{code: library, name: name, facts: library.Facts(name), flags: script.FlagsOf(flags), flagNames: flags, listedAt: listedAt}
+	return &callee{
+		code: library, name: name, id: script.SHA(library.sha + name), spelt: library.SpeltKeys(name),
+		facts: library.Facts(name), flags: script.FlagsOf(flags), flagNames: flags, listedAt: listedAt,
+	}
 }
 
 // subject returns what a form of the callee is to run for r.

@@ -5,7 +5,6 @@ import (
 
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/redis/internal/resp"
-	"ringproxy/proxy/internal/redis/internal/script"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
@@ -89,10 +88,11 @@ func (k *codec) AppendRewritten(dst []byte, t *wire.Ticket, reply []byte) []byte
 	case shapeElementScan:
 		return k.appendElementScan(dst, t, reply)
 	}
+	state := k.env.Shared.Get(newPoolState).(*poolState)
 	if len(t.Memo) > 0 {
-		k.env.Shared.Get(newPoolState).(*poolState).scripts.learn(t.Memo, reply)
+		state.scripts.learn(t.Memo, reply)
 	}
-	return append(dst, script.Restore(reply)...)
+	return append(dst, state.reaches.restore(reply, &k.env.Routes.Pool.Placement)...)
 }
 
 func (k *codec) AppendFailure(dst []byte, t *wire.Ticket, err error) []byte {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/vmihailenco/msgpack/v5"
 
@@ -25,6 +26,8 @@ type recordedJob struct {
 	Frames [][]byte
 	// Functions has what each FCALL among them runs, by its place.
 	Functions map[int]recordedFunction
+	// Replayed has the places of the scripts that are replayed, which may depend on what a proxy has seen.
+	Replayed []int
 }
 
 // recordedPlace is txn.Record.Note.
@@ -36,10 +39,13 @@ type recordedPlace struct {
 }
 
 func (x *crossing) record() []byte {
-	r := recordedJob{x.s.mode.Database, x.s.mode.Dialect, make([][]byte, len(x.queue)), x.recordFunctions()}
+	r := recordedJob{x.s.mode.Database, x.s.mode.Dialect, make([][]byte, len(x.queue)), x.recordFunctions(), nil}
 	for i, request := range x.queue {
 		if x.writes[i] {
 			r.Frames[i] = x.s.state.scripts.selfContained(request)
+		}
+		if x.ways[i] == byReplay {
+			r.Replayed = append(r.Replayed, i)
 		}
 	}
 	data, _ := msgpack.Marshal(r) // plain data always encodes
@@ -89,7 +95,7 @@ func resume(s *session, store *journal.Store, t *txn.Txn, r txn.Record) error {
 			frame = pingRequest
 		}
 		args := resp.Arguments(nil, frame)
-		request := request{spec: command.Lookup(args[0]), args: args, frame: frame}
+		request := request{spec: command.Lookup(args[0]), args: args, frame: frame, replayed: slices.Contains(recorded.Replayed, i)}
 		if err := request.resolve(); err != nil {
 			return err
 		}

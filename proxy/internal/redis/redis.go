@@ -96,6 +96,7 @@ type poolState struct {
 	clients   directory
 	scripts   scriptCache
 	libraries libraryCache
+	reaches   reaches
 	tracking  hub
 	litter    litterBin
 	lobby     lobby

@@ -379,6 +379,7 @@ func (p *replayer) arrange(report script.Report) error {
 	}
 	p.noteDatabase(call)
 	keys := call.spec.AppendKeys(nil, args)
+	p.s.state.reaches.saw(p.request, &p.routes.Pool.Placement, keys...)
 	if err := p.Lock(keys...); err != nil {
 		return p.answer(report, nil, err)
 	}

@@ -122,7 +122,11 @@ func (p *replayer) rehearse(report script.Report, results map[string]string) (le
 func (p *replayer) commitForeseen(report script.Report) bool {
 	var steps []txn.Step
 	mode, before := wire.ConnMode{Database: uint16(report.Database)}, p.progress
+	var used [][]byte
 	for _, call := range report.Foreseen[:report.Sure] {
+		if call.ID != "" {
+			used = append(used, []byte(call.Args[1]))
+		}
 		if !call.Writes {
 			continue
 		}
@@ -137,6 +141,7 @@ func (p *replayer) commitForeseen(report script.Report) bool {
 		steps[i].Commands = append(steps[i].Commands, commandsOf(mode, resp.Request(call.Args...))...)
 		delete(p.Expiring, script.ExpiringID(report.Database, call.Args[1]))
 	}
+	p.s.state.reaches.saw(p.request, &p.routes.Pool.Placement, used...)
 	p.Log.Add(report)
 	if p.Wrote = p.Wrote || len(steps) > 0; len(steps) > 0 && p.write(steps) != nil {
 		p.progress = before

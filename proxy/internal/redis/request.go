@@ -18,6 +18,8 @@ type request struct {
 	frame []byte
 	// callee is the script or function that it runs, once that has been looked up.
 	callee *callee
+	// replayed says, of a script that is being recovered, that its own proxy chose to replay it.
+	replayed bool
 }
 
 // clone returns a copy that a task may keep.

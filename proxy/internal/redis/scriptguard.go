@@ -47,11 +47,23 @@ func (s *session) needsOf(r request, routes *router.Routes) scriptNeeds {
 	}
 	needs := scriptNeeds{writes: !c.readOnly(r) && !c.facts.ReadOnly, undeclared: !c.facts.Proved}
 	if !c.facts.Proved {
-		needs.replay = c.facts.SpansKeyspace || familyOf(r, routes) == nil
+		needs.replay = c.facts.SpansKeyspace || s.mayLeaveFamily(r, routes)
 	} else if n := r.args[2]; len(n) > 1 || n[0] > '1' {
 		needs.replay = !onOneNode(routes, r.spec.AppendKeys(nil, r.args))
 	}
 	return needs
+}
+
+// mayLeaveFamily reports whether a script has no family, or is known to use keys outside it.
+func (s *session) mayLeaveFamily(r request, routes *router.Routes) bool {
+	pool, family := &routes.Pool.Placement, familyOf(r, routes)
+	if family == nil || r.replayed {
+		return true
+	} else if _, found := speltOutsider(r, pool, family, r.callee.Unreplayable == ""); found {
+		return true
+	}
+	// A job that is being recovered runs as its own proxy chose, whatever this one has seen.
+	return s.peer != nil && s.state.reaches.leaves(r.callee.id, pool)
 }
 
 // familyOf returns the hash tag or `together` family that has all of a script's declared
@@ -97,7 +109,7 @@ func unshimmable(why string) error {
 }
 
 // confine returns the request by which one node runs r, for which runsScript is true and
-// which needs no replay. The reply to a guarded one needs script.Restore.
+// which needs no replay. The reply to a guarded one needs reaches.restore.
 func (s *session) confine(r request, routes *router.Routes) (sent request, guarded bool, err error) {
 	function, places := callsFunction(r.spec), placesScripts(routes)
 	if !places && (function || !inspectsScripts(routes)) || !countsKeysRightly(r) {
@@ -122,6 +134,14 @@ func (s *session) confine(r request, routes *router.Routes) (sent request, guard
 			return r, false, errUnproved
 		} else if c.Unguardable != "" {
 			return r, false, unshimmable(c.Unguardable)
+		}
+		if !routes.Atomic() {
+			if start, found := speltOutsider(r, &routes.Pool.Placement, guard.Family, false); found {
+				return r, false, errorf("CROSSSLOT the script has a call on %q, outside the hash tag or together rule of its declared keys, "+
+					"and has not run, since the pool has cross_node_multi: refuse; %s", clip(start, quoteLimit), gatherKeys)
+			}
+		} else if c.Unreplayable == "" {
+			guard.Learner = c.id
 		}
 	}
 	form, name := c.guarded(), "eval"
@@ -158,7 +178,9 @@ func (s *session) planScript(r request, routes *router.Routes, at place) plan {
 	}
 	p := toNode(at, s.state.scripts.selfContained(r))
 	if guarded {
-		p.merge = func(results []wire.Result) []byte { return script.Restore(replyOf(results[0])) }
+		p.merge = func(results []wire.Result) []byte {
+			return s.state.reaches.restore(replyOf(results[0]), &routes.Pool.Placement)
+		}
 	}
 	return p
 }

@@ -23,6 +23,8 @@ type Guard struct {
 	Subject `msgpack:",inline"`
 	// Family has the keys that the script may use. With nil, it may use any.
 	Family *Family `msgpack:"family,omitempty"`
+	// Learner names the script in a Trip. It is "" unless the script will be replayed after one.
+	Learner string `msgpack:"learner,omitempty"`
 }
 
 // Family is the keys under one hash tag, or under the `together` prefixes of one node.

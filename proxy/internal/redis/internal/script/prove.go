@@ -206,7 +206,11 @@ func (p *prover) holdsKeys(v *variable) bool {
 }
 
 // isKeyList reports whether an expression is the table of declared keys, which nothing changes.
-func (p *prover) isKeyList(e ast.Expr) bool {
+func (p *prover) isKeyList(e ast.Expr) bool { return p.isList(e, "KEYS", 0) }
+
+// isList reports whether an expression is a script's global, or a function's parameter at
+// that position, which nothing changes.
+func (p *prover) isList(e ast.Expr, global string, position int) bool {
 	name, named := e.(*ast.IdentExpr)
 	if !named {
 		return false
@@ -215,7 +219,7 @@ func (p *prover) isKeyList(e ast.Expr) bool {
 	if v == nil || v.uses != inspected {
 		return false
 	} else if p.library {
-		return v.position == 0 && p.callbacks[v.parameterOf] != nil
+		return v.position == position && p.callbacks[v.parameterOf] != nil
 	}
-	return v.global && v.name == "KEYS"
+	return v.global && v.name == global
 }

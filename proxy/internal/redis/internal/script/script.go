@@ -43,6 +43,8 @@ type Source struct {
 	// facts hold for the script, or for any function that is not in functions.
 	facts     Facts
 	functions map[string]Facts
+	// spelt has the spelt keys by function. Those under "" count for all.
+	spelt map[string][]SpeltKey
 	// words has the names and the short strings in the code. Strings are in lower case.
 	words map[string]bool
 	// tailCalls are the places in code after each `return` of a lone call to Redis.
@@ -69,6 +71,7 @@ func read(text string, library bool) *Source {
 		if tree, ok := walk(s.code, library); ok {
 			s.parsed, s.words, s.tailCalls = true, wordsOf(tokens), findTailCalls(s.code, tokens, tree.redisNames())
 			s.facts, s.functions = tree.prove()
+			s.spelt = tree.findSpeltKeys()
 			s.Unguardable, s.Unreplayable = tree.obstacles()
 			return s
 		}
@@ -91,7 +94,7 @@ func (s *Source) Facts(function string) Facts {
 // Size returns about how many bytes the Source takes beside its text.
 func (s *Source) Size() int {
 	const perEntry = 64
-	return perEntry * (4 + len(s.words) + len(s.functions) + len(s.tailCalls))
+	return perEntry * (4 + len(s.words) + len(s.functions) + len(s.tailCalls) + mostPieces*len(s.spelt[""]))
 }
 
 // Flags are those of a function, or of a script's first line.

@@ -161,6 +161,9 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, source := range []*Source{Read(text), ReadLibrary(text)} {
 			source.Guarded()
+			for _, key := range source.SpeltKeys("") {
+				key.Spell(nil, [][]byte{nil})
+			}
 			if kept := source.withoutTailCalls(); strings.ReplaceAll(kept, " nil or ", "") != strings.ReplaceAll(source.code, " nil or ", "") &&
 				!strings.Contains(text, "nil or") {
 				t.Errorf("the code became %q", kept)
@@ -180,6 +183,7 @@ func FuzzLog(f *testing.F) {
 		f.Add([]byte(reply))
 	}
 	f.Add(encode(Report{Status: Stopped, Args: []string{"GET", "a"}, Foreseen: []Foreseen{{Args: []string{"GET", "a"}}}}))
+	f.Add([]byte(tripMark + ":61:62:63\r\n:1\r\n"))
 	f.Add([]byte("-" + errorMark + "w\x01name\x01@user_script:2\x01ERR x\x01 script: on @user_script:9.\r\n"))
 	f.Fuzz(func(t *testing.T, in []byte) {
 		var log Log
@@ -193,5 +197,6 @@ func FuzzLog(f *testing.F) {
 		_, _ = ReadReport(in)
 		_, _, _ = ReadHop(in)
 		EffectOf(in)
+		RestoreGuarded(in)
 	})
 }

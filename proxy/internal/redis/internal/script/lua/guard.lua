@@ -49,41 +49,76 @@ local function listedStart(name, args)
 	return string.match(textOf(pattern), '^[^*?[\\]*')
 end
 
-local function stray(what)
+-- wrote says that the script may have changed something. halted is the error that ends it
+-- if it leaves its family before that, and trip is the report of trip.go.
+local wrote, halted, trip = false, nil, nil
+
+local function hex(text)
+	return ':' .. string.gsub(sub(text, 1, 128), '.', function(c) return string.format('%02x', string.byte(c)) end)
+end
+
+local declared = KEYS[1]
+local function stray(what, key)
 	local name = opening and 'the hash tag ' .. opening .. family.name .. closing or 'the together rule ' .. family.name
-	return 'CROSSSLOT the script declares only keys under ' .. name .. ', and so may not use ' .. what ..
+	local outcome = wrote and '; what it had written stays' or '; it has written nothing'
+	if orders.learner then
+		trip = trip or hex(orders.learner) .. hex(declared) .. hex(key)
+		outcome = outcome .. (wrote and ', and' or ', and a retry will work, since') .. ' this proxy runs it across nodes from now on'
+	end
+	local why = 'CROSSSLOT the script declares only keys under ' .. name .. ', and so may not use ' .. what .. outcome ..
 		'; put all its keys under one hash tag, or one rule of proxyctl together PREFIX...'
+	if not wrote then halted = why end
+	return why
 end
 
 local function refusal(...)
 	local name, key = ...
 	local row = rows[name]
-	if row and row.kind == 'o' and (not family or members[key]) then return nil end
+	if row and row.kind == 'o' and (not family or members[key]) then return nil, row end
 	local keys, patterns
 	row, keys, patterns = survey({...}, select('#', ...), not family)
 	if row == false then return keys end
-	if not row or not family then return nil end
+	if not row or not family then return nil, row end
 	if row.kind == 'a' and not covers(listedStart(row.name, {...})) then
-		return stray(string.upper(row.name) .. ' on other keys')
+		return stray(string.upper(row.name) .. ' on other keys', '')
 	end
 	for i = 1, #keys do
-		if not belongs(keys[i]) then return stray("the key '" .. sub(keys[i], 1, 128) .. "'") end
+		if not belongs(keys[i]) then return stray("the key '" .. sub(keys[i], 1, 128) .. "'", keys[i]) end
 	end
 	for _, start in ipairs(patterns or {}) do
-		if not covers(start) then return stray("the pattern '" .. sub(start, 1, 128) .. "*'") end
+		if not covers(start) then return stray("the pattern '" .. sub(start, 1, 128) .. "*'", start) end
 	end
+	return nil, row
 end
 
 local function caller(raises)
 	return function(...)
-		local why, result = refusal(...)
-		if why then result = failure(why) else result = real.pcall(...) end
+		if halted then error('halted', 0) end
+		local why, row = refusal(...)
+		if halted then error('halted', 0) end
+		local result = why and failure(why) or real.pcall(...)
+		if row and row.effect ~= 'r' then wrote = true end
 		if type(result) ~= 'table' then return result end
 		return (settle(result, raises))
 	end
 end
 api.call, api.pcall = caller(true), caller(false)
 
+-- A halt passes through whatever would catch an error.
+if family then
+	local function unlessHalted(...)
+		if halted then error('halted', 0) end
+		return ...
+	end
+	shadows.pcall = function(...) return unlessHalted(pcall(...)) end
+	shadows.xpcall = function(...) return unlessHalted(xpcall(...)) end
+	shadows.coroutine = setmetatable({resume = function(...) return unlessHalted(coroutine.resume(...)) end}, {__index = coroutine})
+end
+
 local ok, result = run(bind)
-if not ok then fail(result, 'n') end
-return result
+if halted then ok, result = true, {err = (string.gsub(halted, '%c', ' '))} end
+if not ok then fail(result, 'n' .. (trip or '')) end
+if not trip then return result end
+-- Redis replies to a function as it does to nil, which would end the array.
+if result == nil then result = run end
+return {{ok = RESERVED_PREFIX .. trip}, result}
