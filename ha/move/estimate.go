@@ -2,6 +2,7 @@ package move
 
 import (
 	"slices"
+	"strconv"
 	"sync"
 
 	"ringproxy/internal/keyspace"
@@ -67,6 +68,8 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 	if err != nil {
 		return err
 	}
+	// unmatched has the new `together` prefixes with which no key has started so far.
+	unmatched := slices.DeleteFunc(slices.Clone(p.To.Together), func(prefix string) bool { return slices.Contains(p.pool.Together, prefix) })
 	var mu sync.Mutex
 	err = f.walk(f.reached(addrs(&p.pool.Placement)), func(server keyspace.Server, batch keyspace.Batch) error {
 		mu.Lock()
@@ -74,6 +77,7 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 		giver.Keys += int64(len(batch.Keys))
 		plan.Keys += int64(len(batch.Keys))
 		for _, key := range batch.Keys {
+			unmatched = slices.DeleteFunc(unmatched, func(prefix string) bool { return len(key) >= len(prefix) && string(key[:len(prefix)]) == prefix })
 			if to := f.away(key).Addr; to != giver.Addr && f.server(key) == giver.Addr {
 				giver.Gives++
 				plan.Servers[index[to]].Receives++
@@ -98,6 +102,9 @@ func (p *proposal) count(f *fleet, plan *Plan) error {
 		return err
 	}
 	plan.Strays, plan.Warnings = strays.all(), slices.Concat(plan.Warnings, strays.keptWarning(), fc.warnings(), f.oneWayWarning())
+	for _, prefix := range unmatched {
+		plan.Warnings = append(plan.Warnings, "no key was found that starts with "+strconv.Quote(prefix))
+	}
 	for i := range plan.Servers {
 		plan.Servers[i].Memory = fc.outlook(plan.Servers[i].Addr)
 	}

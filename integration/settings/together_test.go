@@ -60,7 +60,9 @@ func TestABusyPrefixIsNamedAndThenGathered(t *testing.T) {
 	t.Log("the command gathers both prefixes")
 	together := strings.Fields(command)[1:]
 	refused(t, p.Ctl(together...), "of the pool's keys, and adding nodes would not relieve it")
-	testbed.ExpectTextOf(t, "dry run", p.MustCtl(append(together, "--dry-run")...), `together none -> jobs:,"mail:" with "jobs:"`, "would move")
+	testbed.ExpectTextOf(t, "dry run", p.MustCtl(append(together, "--dry-run")...), `together none -> "jobs:","mail:" with "jobs:"`, "would move",
+		`a script that declares only keys of "jobs:" "mail:" will be kept to those keys`)
+	testbed.ExpectTextOf(t, "a slip", fmt.Sprint(p.Ctl("together", "jobs:,mail:")), "is one prefix, with a comma", "no key was found that starts with")
 	testbed.ExpectTextOf(t, "together", change(p, together...), " 0 lost")
 	client.ExpectAll(keys, valueOf)
 	if n := holders("[jm]*"); n != 1 {

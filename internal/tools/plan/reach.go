@@ -79,6 +79,10 @@ func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, c
 	for _, d := range differences(poolSettings, &old, want) {
 		p.say(pool.Name, "%s", d)
 	}
+	if pool.AtomicCrossNode && !old.AtomicCrossNode && !old.RefuseCrossNodeMulti && len(old.Nodes) > 1 {
+		p.note(pool.Name, "warning: any keys that scripts have left on the wrong node will read as missing; "+
+			"list them, to rehome or delete them, with: proxyctl strays --pool %s", pool.Name)
+	}
 	if pool.Listen != old.Listen || pool.Database != old.Database {
 		p.Destructive = true
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"ringproxy/internal/admin/api"
@@ -59,7 +60,7 @@ func (p *Plan) together(pool *router.Pool, prefixes []string) error {
 	}
 	regroupUnder(&pool.Placement, anchors[0], func(prefix string) bool { return slices.Contains(anchors, before.Anchor(prefix)) })
 
-	_, outside := pool.FamilyPrefixes([]byte(anchors[0]))
+	inside, outside := pool.FamilyPrefixes([]byte(anchors[0]))
 	for _, prefix := range outside {
 		p.note(pool.Name, "the keys of %q have a longer rule, and stay where they are; name that prefix too to gather them", prefix)
 	}
@@ -67,6 +68,14 @@ func (p *Plan) together(pool *router.Pool, prefixes []string) error {
 		p.note(pool.Name, "the keys of %s are already together", quoteAll(prefixes))
 	} else if pool.Protocol == router.Memcached {
 		p.note(pool.Name, "memcached has no transactions, so the only gain is that a lookup of several of these keys asks one server")
+	} else if pool.AtomicCrossNode || pool.RefuseCrossNodeMulti {
+		p.note(pool.Name, "warning: a script that declares only keys of %s will be kept to those keys, and may fail after it has written "+
+			"if it computes any other; name every prefix that such scripts use", quoteAll(inside))
+	}
+	for _, prefix := range added {
+		if strings.Contains(prefix, ",") {
+			p.note(pool.Name, "warning: %q is one prefix, with a comma in it; put spaces between several", prefix)
+		}
 	}
 	return nil
 }
@@ -129,7 +138,7 @@ func togetherTexts(p *router.Placement) (texts []string) {
 		if anchor := p.Anchor(prefix); anchor != prefix {
 			texts = append(texts, fmt.Sprintf("%q with %q", prefix, anchor))
 		} else {
-			texts = append(texts, prefix)
+			texts = append(texts, strconv.Quote(prefix))
 		}
 	}
 	return texts

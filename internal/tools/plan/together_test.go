@@ -124,6 +124,9 @@ func TestApplyShowsCrossNodeMultiAndTakesNoLockRound(t *testing.T) {
 	if len(p.Summary) != 2 || p.Summary[0] != "pool p: cross_node_multi split-inherited -> atomic" {
 		t.Errorf("the changes are %q", p.Summary)
 	}
+	if notes := strings.Join(p.Notes, "\n"); !strings.Contains(notes, "proxyctl strays --pool p") {
+		t.Errorf("the notes are %q", notes)
+	}
 	if kept, added := p.Edit.Pools[0].LockRound, p.Edit.Pools[1].LockRound; kept != 4 || added != 0 {
 		t.Errorf("the rounds are %d and %d", kept, added)
 	}
