@@ -260,6 +260,10 @@ func (p *replayer) hop(scout *script.Scout) (script.Report, []byte, error) {
 	case resp.HasCode(reply, "ERR Error compiling script"):
 		reply, err = p.explainCompileError(reply)
 		return script.Report{Status: script.Ended}, reply, err
+	case !r.spec.Write && resp.HasCode(reply, "ERR unknown command"):
+		// Redis 6 has no read-only forms, and words that for the client's own request.
+		reply, err = p.ask(p.node, p.s.mode, r.frame)
+		return script.Report{Status: script.Ended}, reply, err
 	case p.txn.Committed() && (resp.HasCode(reply, "READONLY") || resp.HasCode(reply, "MISCONF") || resp.HasCode(reply, "NOREPLICAS")):
 		return script.Report{}, nil, p.txn.Fail(refusal(reply))
 	}
