@@ -198,6 +198,10 @@ func TestScriptsGiveTheRepliesOfALoneRedis(t *testing.T) {
 			if flavour != testbed.Redis6 {
 				t.Run("flags", func(t *testing.T) { checkFlags(rig.pair(t, 2), turn) })
 				t.Run("functions", func(t *testing.T) { checkFunctions(rig.pair(t, 3)) })
+			} else {
+				p := rig.pair(t, 2)
+				p.same("EVAL_RO", "return redis.call('GET', ARGV[1])", "0", "k")
+				p.proxy.Exchange(testbed.RESP("EVAL_RO", "return redis.call('GET', ARGV[1])", "1", "{g}", "{g}"), "-ERR unknown command `eval_ro`\r\n")
 			}
 		})
 	}
@@ -283,6 +287,7 @@ func checkFullNode(t *testing.T, rig *scriptRig, flavour testbed.Flavour) {
 			server.Do("CONFIG", "SET", "maxmemory", "1")
 		}
 		testbed.ExpectText(t, p.same("EVAL", scriptHelpers+"\nspread()", "0", "k"), "OOM")
+		testbed.ExpectText(t, p.same("EVAL", scriptHelpers+"redis.call('PUBLISH', 'c', 1) for i = 1, 6 do redis.call('GET', k(i)) end\nspread()", "0", "k"), "OOM")
 		p.same("EVAL", scriptHelpers+`redis.call('DEL', k(0)) spread() return redis.call('MSET', k(1), 1, k(2), 2, k(3), 3, k(4), 4)`, "0", "k")
 		p.same("EVAL", scriptHelpers+`return redis.call('DEL', k(1), k(2), k(3), k(4))`, "0", "k")
 		if flavour != testbed.Redis6 {

@@ -6,6 +6,8 @@ local calls, entries, room = 0, {}, orders.room
 local changed, wrote = false, false
 local status, haltedArgs, haltedPrint
 local unordered, clock, foresee
+-- dirty says that the script has made a write after which a full server lets all others pass.
+local dirty = false
 
 local function halt(why, args, print)
 	status, haltedArgs, haltedPrint = why, args, print
@@ -106,7 +108,7 @@ local function make(args, print, ...)
 	local writes = row and row.effect ~= 'r'
 	if not row or writes and orders.readOnly then return real.pcall(...) end
 	local first = writes and not (wrote or orders.wrote)
-	if first and orders.full and row.effect == 'g' then return outOfMemory() end
+	if orders.full and not dirty and row.effect == 'g' then return outOfMemory() end
 	if first and unordered then halt('unordered') end
 	if not (calls == logged + 1 and print == orders.granted or runsHere(row, args, n, keys, patterns)) then
 		for i = 1, n do args[i] = textOf(args[i]) end
@@ -139,6 +141,13 @@ local function record(print, result)
 	return entry
 end
 
+-- dirties is for a full pool, which refuses any first write that needs memory. To a server,
+-- a message and the cache of PFCOUNT are no writes.
+local function dirties(args, n)
+	local row = survey(args, n)
+	return row and row.effect == 'w' and row.name ~= 'publish' and row.name ~= 'spublish' and row.name ~= 'pfcount'
+end
+
 -- latest has the last result of each command, from which a scout guesses.
 local latest = orders.scout and {}
 
@@ -162,6 +171,7 @@ local function perform(...)
 		-- Every hop must find the fields of a table in the same order.
 		if type(result) == 'table' and (result.map or result.set) then result = select(2, cmsgpack.unpack(entry)) end
 	end
+	if orders.full and not dirty then dirty = dirties(args, select('#', ...)) end
 	if type(result) == 'table' and result.ringproxy then follow(result) end
 	return result
 end

@@ -38,7 +38,7 @@ if orders.scout then
 		version = version or versionOfRESP()
 		local writes = row and row.effect ~= 'r'
 		if not row or n < 2 or n > mostArguments or #foreseen >= scout.window or room < 0 or version ~= versionOfRESP() or
-			writes and (orders.readOnly or not orders.markField or not orders.wrote and (orders.full or unordered)) then
+			writes and (orders.readOnly or not orders.markField or orders.full and not dirty or not orders.wrote and unordered) then
 			halt('scouted')
 		end
 		for i = 2, n do args[i] = textOf(args[i]) end
