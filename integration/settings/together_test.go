@@ -88,6 +88,17 @@ func TestABusyPrefixIsNamedAndThenGathered(t *testing.T) {
 	}
 }
 
+func TestAdviceNamesAPrefixThatAScriptSeldomUses(t *testing.T) {
+	p := startStored(t, testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 2), patient))
+	const code = "return redis.call('EXISTS', ARGV[1])"
+	client := p.Dial(pool)
+	client.Exchange(testbed.RESP("EVAL", code, "1", "acct:1", "fees:total"), ":0\r\n")
+	for range 350 {
+		client.Exchange(testbed.RESP("EVAL", code, "1", "acct:1", "acct:1"), ":0\r\n")
+	}
+	p.AwaitOutput("status", "run: proxyctl together acct: fees:\n")
+}
+
 func TestAPoolOfOneNodeTakesARuleBeforeItGrows(t *testing.T) {
 	servers := testbed.StartServers(t, testbed.Redis, 2)
 	p := startStored(t, testbed.Pool(t, pool, servers[:1], patient))

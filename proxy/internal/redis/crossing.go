@@ -151,7 +151,7 @@ func (x *crossing) Lock(keys ...[]byte) error {
 	}
 	const mostFound = 16
 	if x.roams {
-		x.found = append(x.found, keys[:min(len(keys), mostFound-len(x.found))]...)
+		x.found = append(x.found, keys[:min(len(keys), max(mostFound-len(x.found), 0))]...)
 	}
 	return x.txn.Lock(scopeOf(x.routes, keys))
 }

@@ -99,6 +99,7 @@ func (x *crossing) replay(r request, from *resumption) []byte {
 	}
 	p.hold(r.spec.AppendKeys(nil, r.args))
 	reply, err := p.runFrom(from)
+	x.found = append(x.found, x.s.state.reaches.knownKeys(r)...)
 	if err != nil {
 		return failure(inServersWords(err))
 	}

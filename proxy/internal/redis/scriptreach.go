@@ -202,6 +202,29 @@ func (m *reaches) saw(r request, pool *router.Placement, used ...[]byte) {
 	}
 }
 
+// knownKeys returns keys, or their starts, that runs like r may use although this one may not.
+// Advice that left them out would not spare the script its locks.
+func (m *reaches) knownKeys(r request) (known [][]byte) {
+	declared := r.spec.AppendKeys(nil, r.args)
+	if len(declared) == 0 || r.callee.code == nil {
+		return nil
+	}
+	for _, key := range r.callee.spelt {
+		start, _, _ := key.Spell(declared, r.args[3+len(declared):])
+		known = append(known, start)
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if seen := m.byID[r.callee.id]; seen != nil {
+		for _, s := range seen.sightings {
+			if len(s.used) > 0 && bytes.Equal(firstWord(s.first), firstWord(declared[0])) {
+				known = append(known, s.used)
+			}
+		}
+	}
+	return known
+}
+
 // restore returns the client's reply to a guarded script, and learns from any trip of its guard.
 func (m *reaches) restore(reply []byte, pool *router.Placement) []byte {
 	reply, trip := script.RestoreGuarded(reply)
