@@ -163,8 +163,8 @@ type call struct {
 	shape, sentShape wire.Shape
 	state            callState
 	write, onReplica bool
-	// withheld says that the reply has waited for replicas.
-	withheld bool
+	// withheld says that the reply has waited for replicas. patient is as in wire.Request.
+	withheld, patient bool
 }
 
 // reply is the outcome of a call.

@@ -59,6 +59,7 @@ type link struct {
 	bulky            bool // reads are short, since large values have been coming
 	heard, slowUntil instant
 	graceEnd         instant
+	patience         patience
 	replication      replication
 	dirty, congested bool
 	heldUp           bool // it is left unread, for lack of room for a reply
@@ -173,6 +174,8 @@ func (l *link) check(late bool) {
 		deadline := l.server.deadline(l, first.sent, l.heard, w.now, timeout)
 		if first.batch.kind == replicaQuestion && deadline != 0 {
 			deadline += acks.LongestBlock
+		} else if first.batch.calls[first.first].patient {
+			deadline = l.patientDeadline(deadline)
 		}
 		if l.unsent() {
 			l.markDirty() // its server may have been down at the last flush

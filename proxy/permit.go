@@ -168,6 +168,7 @@ func (p *permit) dispatch(requests []wire.Request, reports chan<- errandReport) 
 	for _, r := range requests {
 		c := b.addCall()
 		c.shape, c.extraReplies, c.write = r.Shape, int32(r.ExtraReplies), p.access.Write && !r.Harmless
+		c.patient = r.Patient
 	}
 	if b.table.route != nil {
 		sender := new(route.Client)

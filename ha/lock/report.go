@@ -53,7 +53,7 @@ func (o *order) troubles() (all []Trouble) {
 			}
 		}
 	}
-	const remedy = "Bring the node back, or give it room. If it is gone for good, proxyctl remove-node --cold gives up its share."
+	const remedy = "Bring the node back, or give it the room or the rights that it lacks. If it is gone for good, proxyctl remove-node --cold gives up its share."
 	if stuck > 0 {
 		add(remedy, "%d requests that span nodes are unfinished, and their keys are locked: %s", stuck, why)
 	}

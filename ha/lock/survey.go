@@ -91,7 +91,7 @@ func (s *surveyor) heads(ctx context.Context, nodes []string, writing bool) map[
 	answers := s.ask(ctx, nodes, firstAnswerLimit, func(store txn.Store, node string) []txn.Outcome {
 		outcomes := store.Do(txn.Head(node))
 		if writing && outcomes[0].Status == txn.Done {
-			outcomes = append(outcomes, store.Do(txn.Op{Kind: txn.Check, Node: node})...)
+			outcomes = append(outcomes, store.Do(txn.Op{Kind: txn.Check, Node: node, Thorough: true})...)
 		}
 		return outcomes
 	})

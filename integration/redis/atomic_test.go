@@ -205,6 +205,10 @@ func TestAFullOrForbiddingNodeRefusesTheWholeTransaction(t *testing.T) {
 			unchanged()
 			refusing.Do("ACL", "SETUSER", "default", "+@all")
 		}
+		nodes[0].Do("ACL", "SETUSER", "default", "-discard")
+		c.check(transfer(accounts[0], accounts[1]), transferQueued+"|-EXECABORT Transaction discarded because of: NOPERM …")
+		unchanged() // and not QUEUED, from a link left inside MULTI
+		nodes[0].Do("ACL", "SETUSER", "default", "+@all")
 
 		// A node that fills up after the commit takes its share all the same, with exact replies.
 		c.check("SET "+accounts[0]+" 9007199254741003", "+OK")
@@ -348,7 +352,10 @@ func TestWhatCannotBeAtomicIsRefusedWithTheRemedy(t *testing.T) {
 		testbed.Must(t, testbed.CheckText(try(c), why, "cross_node_multi: split"))
 		c.check("MGET "+strings.Join(accounts, " "), "*2|"+bulks("100", "100"))
 	}
-	nodes[0].Do("ACL", "SETUSER", "default", "-eval")
+	nodes[0].Do("ACL", "SETUSER", "default", "-hdel")
+	refused(c, "'hdel'")
+	nodes[0].Do("ACL", "SETUSER", "default", "+hdel", "-eval")
+	testbed.Eventually(t, "the proxy to look again", func() bool { return !strings.Contains(try(c), "'hdel'") })
 	refused(c, "allow EVAL")
 	nodes[0].Do("ACL", "SETUSER", "default", "+eval")
 
@@ -378,4 +385,34 @@ func TestWatchTakesKeysOnAnyNodes(t *testing.T) {
 	c.check(refusedWatch+"|"+commit, "-ERR keys that…|+OK|+QUEUED|_")
 	c.check(refusedWatch, "-ERR keys that…")
 	c.check(commit, "+OK|+QUEUED|*1|:102")
+}
+
+func TestWhatTheProxyCannotCopyLosesNothingInATransaction(t *testing.T) {
+	t.Parallel()
+	nodes := []*testbed.Server{testbed.Redis8.Start(t), testbed.Redis7.Start(t)}
+	p := &pool{testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "cache", nodes, withTimeout(nil)...))), t, nodes}
+	c, from, to, other := p.client(2), p.keyOn(0, "from"), p.keyOn(1, "to"), p.keyOn(1, "other")
+	add, move := "XADD "+from+" 1-1 f v", "COPY "+from+" "+to+"|DEL "+from+"|EXEC"
+
+	// The older release cannot load the stream, which does not exist until the transaction has written.
+	c.check("MULTI|"+add+"|"+move, "+OK|+QUEUED|+QUEUED|+QUEUED|*3|"+bulks("1-1")+"|-ERR …|-ERR not run…")
+	c.check("MULTI|"+move, "+OK|+QUEUED|+QUEUED|-EXECABORT …")
+	c.check("MULTI|INCR "+other+"|"+move, "+OK|+QUEUED|+QUEUED|+QUEUED|-EXECABORT …")
+	c.check("XLEN "+from+"|EXISTS "+to+" "+other, ":1|:0")
+	awaitTidyJournals(t, nodes...)
+}
+
+func TestAScriptThatIsKilledAfterTheTimeoutIsNotRunAgain(t *testing.T) {
+	p := startPool(t, "timeout: 500ms")
+	accounts, c := openAccounts(p), p.client(2)
+	p.nodes[1].Do("CONFIG", "SET", "lua-time-limit", "10")
+	c.Send(testbed.RESP("EVAL", "redis.call('INCR', ARGV[1]) redis.call('GET', ARGV[2]) while true do end", "0", accounts[0], accounts[1]))
+	testbed.Eventually(t, "the script to spin", func() bool { return strings.HasPrefix(p.nodes[1].Do("PING"), "-BUSY") })
+	other := p.client(2)
+	other.check("GET "+accounts[0], "-ERR unavailable: the key is locked…") // which takes the whole timeout
+	other.check("GET "+accounts[0], "-ERR unavailable: the key is locked…")
+	other.check("SCRIPT KILL", "+OK")
+	testbed.Must(t, testbed.CheckText(c.ReadLine(), "killed"))
+	other.check("MGET "+accounts[0]+" "+accounts[1], "*2|"+bulks("101", "100"))
+	awaitTidyJournals(t, p.nodes...)
 }

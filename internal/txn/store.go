@@ -73,6 +73,9 @@ type Op struct {
 	// Committed says that the commands must run even on a node that is full.
 	Committed bool
 
+	// Thorough has a Check also ask whether the node allows all that a journal needs.
+	Thorough bool
+
 	// Needs names a field without which a Change is Fenced.
 	Needs string
 	// Set is written by a Change, and by a Program that writes.

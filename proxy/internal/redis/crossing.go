@@ -134,7 +134,7 @@ func (j *job) explain(err error) error {
 	case refused:
 		err = replyError(refusal)
 	}
-	if _, coded := errors.AsType[replyError](err); coded && j.multi {
+	if j.multi && !errors.Is(err, wire.ErrUnavailable) {
 		return aborted(err)
 	}
 	return err

@@ -27,7 +27,9 @@ func (x *crossing) runJob(ctx context.Context) (reply func() []byte, err error) 
 		}
 	}
 	if x.multi && (x.writesTwice() || slices.Contains(x.ways, byReplay) && x.lastWriter() >= 0) {
-		if err := x.open(); err != nil {
+		if err := x.rehearse(); err != nil {
+			return nil, err
+		} else if err := x.open(); err != nil {
 			return nil, err
 		}
 	}
@@ -46,6 +48,25 @@ func (x *crossing) runJob(ctx context.Context) (reply func() []byte, err error) 
 		return slices.Concat(pieces...)
 	}, err
 }
+
+// rehearse plans the commands that span nodes and come after a write, as the keys are now.
+// One that the proxy must refuse, as for the size of a value, then refuses the whole.
+func (x *crossing) rehearse() error {
+	defer func() { x.at = 0 }()
+	for x.at = slices.Index(x.writes, true) + 1; x.at < len(x.queue); x.at++ {
+		if x.ways[x.at] != byPlan {
+			continue
+		}
+		if _, err := x.plan(x.queue[x.at], x.s.mode); err != nil {
+			return x.txn.Fail(err)
+		}
+	}
+	return nil
+}
+
+// errSkipped is the reply to each command after one that a lone Redis would have run and
+// the proxy could not. It may rest on that one, as a DEL does on a COPY.
+const errSkipped replyError = "ERR not run, since the proxy could not run an earlier command of the transaction"
 
 // watchIntact reports whether no watched key has changed. It uses the watch up.
 func (x *crossing) watchIntact(ctx context.Context) (bool, error) {
@@ -83,10 +104,15 @@ func (x *crossing) runFrom(from *resumption) (parts []func() [][]byte, err error
 			if err != nil {
 				return nil, err
 			}
-			parts = append(parts, b.replies)
+			if parts = append(parts, b.replies); len(b.shares) > 0 && b.shares[0].err != nil {
+				return x.skipRest(parts), nil
+			}
 			continue
 		case from == nil && x.ways[x.at] == byPlan:
-			reply = x.runPlan(r)
+			var refused error
+			if reply, refused = x.runPlan(r); refused != nil {
+				return x.stopAt(parts, refused)
+			}
 		default:
 			reply, from = x.replay(r, from), nil
 		}
@@ -96,6 +122,20 @@ func (x *crossing) runFrom(from *resumption) (parts []func() [][]byte, err error
 		parts, x.at = append(parts, func() [][]byte { return [][]byte{reply} }), x.at+1
 	}
 	return parts, nil
+}
+
+// stopAt follows the refusal of the request at x.at. Before the commit that refuses the job.
+func (x *crossing) stopAt(parts []func() [][]byte, refused error) ([]func() [][]byte, error) {
+	if !x.txn.Committed() || x.txn.Err() != nil {
+		return nil, x.txn.Fail(refused)
+	}
+	x.at++
+	return x.skipRest(append(parts, func() [][]byte { return [][]byte{failure(inServersWords(refused))} })), nil
+}
+
+func (x *crossing) skipRest(parts []func() [][]byte) []func() [][]byte {
+	rest := len(x.queue) - x.at
+	return append(parts, func() [][]byte { return slices.Repeat([][]byte{failure(errSkipped)}, rest) })
 }
 
 // runShares runs requests for as long as each stays on one node, or splits by key.
@@ -146,16 +186,16 @@ func inServersWords(err error) error {
 }
 
 // runPlan returns the reply to a command whose keys are on several nodes.
-func (x *crossing) runPlan(r request) []byte {
+func (x *crossing) runPlan(r request) (reply []byte, refused error) {
 	plan, err := x.plan(r, x.s.mode)
 	var replies []txn.Replies
 	if err == nil {
 		replies, err = x.txn.Write(txn.Write{Steps: plan.Steps, Last: x.endsWrites(x.at), Note: x.note(x.at+1, nil)})
 	}
 	if err != nil {
-		return failure(inServersWords(err))
+		return nil, err
 	}
-	return plan.Reply.Of(replies)
+	return plan.Reply.Of(replies), nil
 }
 
 // plan locks the keys of a command that no one node can run, and reads what it must of

@@ -32,6 +32,8 @@ func (protocol) Fence(number uint64) ([]byte, wire.Shape) {
 	return redcon.AppendBulk(appendStrings(redcon.AppendArray(nil, 2), "ECHO"), text), shapeFence
 }
 
+func (protocol) Kill() []byte { return resp.Request("SCRIPT", "KILL") }
+
 func runsScript(spec *command.Spec) bool {
 	return spec.Route == command.Script || callsFunction(spec)
 }

@@ -152,6 +152,9 @@ type Request struct {
 	// Harmless says that the request changes no data, though its permit is for
 	// writing, so that its reply need not wait for replicas.
 	Harmless bool
+	// Patient marks a Fenced request that is waited for while its server says that it is
+	// running a script, and then has that killed.
+	Patient bool
 }
 
 // Shared is a protocol's state for one pool on one proxy.

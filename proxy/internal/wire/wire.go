@@ -75,6 +75,8 @@ type Fencer interface {
 	// Fence returns the request that follows one on a link, which has had a number
 	// of them before. Scanning its reply puts the link back in step.
 	Fence(number uint64) (frame []byte, shape Shape)
+	// Kill returns the request that ends a running script. Its reply is like a probe's.
+	Kill() []byte
 }
 
 // Codec serves all of a worker's clients of one pool, on the worker's

@@ -70,7 +70,7 @@ var planners = map[string]func(*planner) (Plan, error){
 	"sort": (*planner).sort, "sort_ro": (*planner).sort,
 }
 
-// Make plans a command. An error that a lone Redis would give is the plan's reply. A
+// Make plans a command, and fails only where a lone Redis would not. That server's errors are the plan's reply. A
 // blocking command answers as it does inside MULTI, and has no steps if it finds nothing.
 func Make(pool Pool, r Request) (Plan, error) {
 	p := &planner{Pool: pool, Request: r, places: r.Spec.KeyPlaces(r.Args)}

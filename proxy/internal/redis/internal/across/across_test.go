@@ -116,10 +116,14 @@ func (s *servers) run(steps []txn.Step, together bool) []txn.Replies {
 	return replies
 }
 
+func (s *servers) tryToPlan(line string) (Plan, error) {
+	args := bytes.Fields([]byte(line))
+	return Make(s, Request{Spec: command.Lookup(args[0]), Args: args, MostBorrowed: mostBorrowed, Scripted: true})
+}
+
 func (s *servers) plan(line string) Plan {
 	s.t.Helper()
-	args := bytes.Fields([]byte(line))
-	plan, err := Make(s, Request{Spec: command.Lookup(args[0]), Args: args, MostBorrowed: mostBorrowed, Scripted: true})
+	plan, err := s.tryToPlan(line)
 	testbed.Must(s.t, err)
 	var stored Reply
 	data, err := msgpack.Marshal(plan.Reply)
@@ -217,8 +221,8 @@ var cases = map[string]func(*servers){
 		s.set("SADD a" + members("m", 20_000) + "|SADD b" + members("m", 20_000) + "|RPUSH al 1|SET b1 " + strings.Repeat("x", 2*mostBorrowed))
 		for _, line := range []string{"RENAME a b2", "COPY b1 a2", "SINTER a b", "SUNIONSTORE b2 a", "SORT a BY b*", "SORT al GET b*", "SORT a ALPHA LIMIT 0 -1 GET b*"} {
 			s.traffic = 0
-			plan := s.plan(line)
-			testbed.ExpectText(s.t, string(plan.Reply.Fixed), "over the limit of 100000", "proxyctl together PREFIX", "hash tag")
+			plan, err := s.tryToPlan(line)
+			testbed.ExpectText(s.t, fmt.Sprint(err), "over the limit of 100000", "proxyctl together PREFIX", "hash tag")
 			if plan.Steps != nil || s.traffic > 2000 {
 				s.t.Errorf("%s has %d steps, and took %d bytes", line, len(plan.Steps), s.traffic)
 			}

@@ -193,7 +193,7 @@ func (v *parcel) stuck(to string, why error) error {
 	if errors.As(why, new(txn.Denial)) && v.fieldDeadlines != nil {
 		why = errors.New("its fields expire, which that node does not allow")
 	}
-	return answerf("ERR a %s cannot be copied from node %s to node %s (%v), and nothing was changed; %s", v.kind, v.node, to, why, remedy)
+	return fmt.Errorf("a %s cannot be copied from node %s to node %s (%v), and nothing was changed; %s", v.kind, v.node, to, why, remedy)
 }
 
 // fetch reads values from their own keys.

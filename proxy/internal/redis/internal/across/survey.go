@@ -1,6 +1,8 @@
 package across
 
 import (
+	"fmt"
+
 	"ringproxy/internal/txn"
 	"ringproxy/proxy/internal/redis/internal/resp"
 )
@@ -95,6 +97,6 @@ func (p *planner) admit(size int) error {
 	if size <= p.MostBorrowed {
 		return nil
 	}
-	return answerf("ERR '%s' would copy about %d bytes between nodes, over the limit of %d, and nothing was changed; %s",
+	return fmt.Errorf("'%s' would copy about %d bytes between nodes, over the limit of %d, and nothing was changed; %s",
 		p.Spec.Name, size, p.MostBorrowed, remedy)
 }

@@ -50,6 +50,11 @@ var (
 	fenceRequest   = resp.Request("HGET", router.JournalKey, txn.FenceField)
 	// anyWrite is only ever queued.
 	anyWrite = resp.Request("SET", tripKey, "", "PX", "1")
+	// journalCommands has one of each that the journal needs, and is only ever queued too.
+	journalCommands = [][]byte{
+		resp.Request("HSET", tripKey, "", ""), resp.Request("HDEL", tripKey, ""), resp.Request("HEXISTS", tripKey, ""),
+		resp.Request("HGETALL", tripKey), resp.Request("HKEYS", tripKey), resp.Request("DEL", tripKey), resp.Request("EVAL", "", "0"),
+	}
 )
 
 // compose words the operation in the form that it is first sent in.
@@ -70,7 +75,7 @@ func (e *exchange) compose() {
 	case txn.Run:
 		c := op.Program.Command(op)
 		e.form, e.requests = asProgram, []wire.Request{{
-			Node: e.node, Mode: modeOf(c), Frame: c.Frame, Shape: wire.Fenced, Harmless: op.Set == nil,
+			Node: e.node, Mode: modeOf(c), Frame: c.Frame, Shape: wire.Fenced, Harmless: op.Set == nil, Patient: op.Set != nil,
 		}}
 	case txn.Inspect:
 		if op.Fields != nil {
@@ -170,19 +175,29 @@ func runsScript(c txn.Command) bool {
 	return spec != nil && (spec.Route == command.Script || spec.Name == "fcall" || spec.Name == "fcall_ro")
 }
 
-// composeCheck queues the commands and discards them. With none, it shows too whether the
-// server takes the commands that a change is made of.
+// composeCheck queues the commands and discards them. An empty transaction follows, which
+// ends the first even if the server denies DISCARD, so the link never stays inside one.
 func (e *exchange) composeCheck() {
-	if len(e.op.Commands) == 0 {
-		e.send(asCheck, slices.Concat(multiRequest, anyWrite, discardRequest, watchRequest, multiRequest, execRequest), 6)
-		return
-	}
-	const usual = 256
-	frame := append(make([]byte, 0, usual), multiRequest...)
+	const usual, large = 256, 1 << 20
+	frame, queued := append(make([]byte, 0, usual), multiRequest...), len(e.op.Commands)
+	clipped := e.size() > large
 	for _, c := range e.op.Commands {
-		frame = appendClipped(frame, c)
+		if clipped {
+			frame = appendClipped(frame, c)
+		} else {
+			frame = append(frame, c.Frame...)
+		}
 	}
-	e.send(asCheck, append(frame, discardRequest...), len(e.op.Commands)+2)
+	if queued == 0 {
+		frame, queued = append(frame, anyWrite...), 1
+	}
+	var beforeLast []byte
+	if e.op.Thorough {
+		frame, queued = append(frame, slices.Concat(journalCommands...)...), queued+len(journalCommands)+1
+		beforeLast = watchRequest
+	}
+	frame = append(append(append(append(frame, discardRequest...), beforeLast...), multiRequest...), execRequest...)
+	e.send(asCheck, frame, queued+4)
 }
 
 // appendClipped appends a command with its long values cut short. A server decides on
