@@ -17,16 +17,15 @@ func (idle taskRunners) start(task func()) {
 	}
 }
 
-func (idle taskRunners) serve(task func()) {
-	task()
-	task = nil
+func (idle taskRunners) serve(first func()) {
+	first()
 	rest := time.NewTicker(runnerIdleTime)
 	defer rest.Stop()
 	for worked := true; ; {
 		select {
-		case task = <-idle:
+		case task := <-idle:
 			task()
-			task, worked = nil, true
+			worked = true
 		case <-rest.C:
 			if !worked {
 				return

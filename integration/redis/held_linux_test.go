@@ -309,7 +309,7 @@ func TestATransactionCountsWhileItRuns(t *testing.T) {
 	first.Expect(ok + strings.Repeat("+QUEUED\r\n", values))
 	other := p.keyOn(1, "k")
 	first.check("SET "+p.keyOn(1, "locked")+" ran", "+QUEUED")
-	second.check("RENAME "+other+" "+p.keyOn(0, "k"), "-ERR no such key") // which sets the fence
+	second.check("RENAME "+other+" "+p.keyOn(0, "k"), "-ERR no such key")         // which sets the fence
 	equal(t, "the pause", p.nodes[0].Do("CLIENT", "PAUSE", "25000", "WRITE"), ok) // it still tells its limits
 	first.send("EXEC")
 	awaitEntry(t, p.nodes[1], "/pending")

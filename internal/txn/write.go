@@ -31,7 +31,7 @@ func (t *Txn) look(kind OpKind, steps []Step) ([]Replies, error) {
 // doInformed is do, and also brings the intents on the operations' nodes up to date. So
 // each node knows which of its keys an open request has used, whichever others are down.
 func (t *Txn) doInformed(ops ...Op) ([]Outcome, error) {
-	for i := range len(ops) {
+	for i := range ops {
 		if node := ops[i].Node; t.Opened() && !t.informed[node] {
 			ops = append(ops, t.inform(node))
 		}
