@@ -14,11 +14,15 @@ const (
 	// stuckAfter is how long recovery may take before it is reported.
 	stuckAfter = 2 * time.Second
 	// brokenShown is how long a request that was given up is reported.
-	brokenShown = time.Hour
+	brokenShown = 5 * time.Minute
 )
 
 // Trouble is something about a pool's locks that an operator should know.
-type Trouble struct{ Pool, Problem, Remedy string }
+type Trouble struct {
+	Pool, Problem, Remedy string
+	// Past marks a loss that is over, and is listed so that it is noticed.
+	Past bool
+}
 
 // Troubles returns nothing unless this proxy leads.
 func (s *Service) Troubles() (all []Trouble) {
@@ -38,10 +42,10 @@ func (s *Service) Troubles() (all []Trouble) {
 
 func (o *order) troubles() (all []Trouble) {
 	add := func(remedy, format string, args ...any) {
-		all = append(all, Trouble{o.pool, fmt.Sprintf(format, args...), remedy})
+		all = append(all, Trouble{Pool: o.pool, Problem: fmt.Sprintf(format, args...), Remedy: remedy})
 	}
 	if o.refusal != nil {
-		add("Do as it says. The next such request then clears this.", "requests that span nodes are refused: %v", o.refusal)
+		add("do as it says; the next such request then clears this", "requests that span nodes are refused: %v", o.refusal)
 	}
 	stuck, why := 0, ""
 	for _, id := range slices.Sorted(maps.Keys(o.orphans)) {
@@ -53,9 +57,9 @@ func (o *order) troubles() (all []Trouble) {
 			}
 		}
 	}
-	const remedy = "Bring the node back, or give it the room or the rights that it lacks. If it is gone for good, proxyctl remove-node --cold gives up its share."
+	const remedy = "bring the node back, or give it the room or the rights that it lacks; if it is gone for good, proxyctl remove-node --cold gives up its share"
 	if stuck > 0 {
-		add(remedy, "%d requests that span nodes are unfinished, and their keys are locked: %s", stuck, why)
+		add(remedy, "requests that span nodes are unfinished (%d), and their keys are locked: %s", stuck, why)
 	}
 	if o.unread != nil && o.fence != "" && time.Since(o.unreadSince) > stuckAfter {
 		add(remedy, "the keys of node %s are not served until the leader has checked it for unfinished requests", strings.Join(o.unread, ", "))
@@ -68,9 +72,10 @@ func (o *order) troubles() (all []Trouble) {
 		}
 	}
 	if slices.Sort(nodes); given > 0 {
-		add("Check what the application keeps in step across keys. This is listed for an hour.",
-			"at least %d requests that span nodes may have taken effect in part, since node %s left the pool or lost its data meanwhile",
+		add("check what the application keeps in step across keys; this notice goes after 5 minutes",
+			"requests that span nodes may have taken effect in part (%d or more), since node %s left the pool or lost its data meanwhile",
 			given, strings.Join(slices.Compact(nodes), ", "))
+		all[len(all)-1].Past = true
 	}
 	return all
 }

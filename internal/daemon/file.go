@@ -105,7 +105,11 @@ func (d *Daemon) problems() (problems []api.Problem) {
 		problems = append(problems, api.Problem{Kind: api.SecondOwner, Problem: c.Problem, Remedy: c.Remedy})
 	}
 	for _, t := range d.locks.Troubles() {
-		problems = append(problems, api.Problem{Kind: api.Transactions, Problem: fmt.Sprintf("Pool %s: %s.", t.Pool, t.Problem), Remedy: t.Remedy})
+		kind := api.Transactions
+		if t.Past {
+			kind = api.KeysLost
+		}
+		problems = append(problems, api.Problem{Kind: kind, Problem: fmt.Sprintf("pool %s: %s", t.Pool, t.Problem), Remedy: t.Remedy})
 	}
 	return problems
 }

@@ -115,7 +115,7 @@ const (
 	Replica ProblemKind = "replica"
 	// SecondOwner is a pool whose servers another cluster uses too.
 	SecondOwner ProblemKind = "second-owner"
-	// Transactions is a pool whose requests that span nodes are refused, unfinished or given up.
+	// Transactions is a pool whose requests that span nodes are refused or unfinished.
 	Transactions ProblemKind = "transactions"
 )
 
