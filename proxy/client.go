@@ -71,6 +71,7 @@ type client struct {
 
 	cancelTask context.CancelFunc // nil unless a task runs
 	lingerEnd  instant
+	wroteAt    instant // when the socket was last offered replies
 
 	dirty      bool // in worker.dirtyClients
 	congested  bool // waiting for Writable
@@ -134,7 +135,7 @@ func (c *client) settle() {
 			return
 		}
 		c.moved += n
-		c.congested = c.out.Len() > 0
+		c.congested, c.wroteAt = c.out.Len() > 0, c.worker.now
 		c.due = c.congested
 		c.reading.took(n, !c.congested, c.worker.now)
 	}

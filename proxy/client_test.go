@@ -72,3 +72,29 @@ func TestABatchThatEndsInNoreplyStillGoesOut(t *testing.T) {
 	b.reply(1, "NOT_FOUND\r\n")
 	b.expectWrites(t, "after the first batch", "END\r\n")
 }
+
+// A write is under way for a moment even to a client that reads, since it may run on
+// another goroutine. Input that piled up meanwhile would have that client closed.
+func TestInputPilesUpOnlyBehindAWriteThatIsStuck(t *testing.T) {
+	b := newTurns(t, router.Redis, 0, router.Limits{})
+	socket := socketOf(b.client)
+	socket.full = true
+	b.request("PING\r\n")
+	socket.input = strings.Repeat(testbed.RESP("SET", b.keys[0], strings.Repeat("v", 64<<10)), 64)
+	expectPaused := func(when string, want bool) {
+		t.Helper()
+		for ; !b.client.paused && socket.input != ""; b.flush() {
+			b.client.Readable()
+		}
+		if b.client.paused != want {
+			t.Fatalf("%s, paused is %t with %d bytes unread", when, b.client.paused, len(socket.input))
+		}
+	}
+	expectPaused("at first", true)
+	b.pass(stuckTime / 2)
+	b.client.Writable()
+	b.pass(stuckTime / 2)
+	expectPaused("after the client has made room", true)
+	b.pass(stuckTime)
+	expectPaused("once it has stopped", false)
+}

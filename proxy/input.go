@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"io"
+	"time"
 
 	"ringproxy/proxy/internal/netio"
 	"ringproxy/proxy/internal/wire"
@@ -23,6 +24,8 @@ const (
 	// trustedSize, or trustFactor times what has arrived.
 	trustedSize = 32 << 20
 	trustFactor = 16
+	// stuckTime is how long a write must wait before its client counts as not reading.
+	stuckTime = 100 * time.Millisecond
 )
 
 func (c *client) unparsed() int { return len(c.in) - c.parsed }
@@ -170,18 +173,19 @@ func (c *client) dropInput() {
 func (c *client) piling() bool { return c.congested || c.peer.blocks.Load() }
 
 // pushesBack reports whether further input is to be left in the socket. A client
-// that is piling is read up to its limit, given room: one that is not reading may
-// write its whole pipeline first, and a blocked one is seen to leave only behind
-// its input.
+// that has stopped reading, or is blocked, is read up to its limit, given room: the
+// first may write its whole pipeline before it reads, and the second is seen to leave
+// only behind its input.
 func (c *client) pushesBack() bool {
 	if c.queuedAt != 0 {
 		return true
 	}
-	if c.unparsed() < readAhead || c.incomplete || c.piling() {
+	stuck := c.congested && c.worker.now-c.wroteAt >= stuckTime
+	if c.unparsed() < readAhead || c.incomplete || stuck || c.peer.blocks.Load() {
 		return false
 	}
-	if c.cancelTask != nil {
-		c.wait() // the task may yet block
+	if c.cancelTask != nil || c.congested {
+		c.wait() // the task may yet block, or the write be stuck
 	}
 	return true
 }
