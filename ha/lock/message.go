@@ -3,6 +3,7 @@ package lock
 import (
 	"bytes"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -110,6 +111,13 @@ func (o *outbox) sendSoon(m message) {
 	o.waiting = true
 }
 
+// sendLater is send for a message that changes nothing by itself. It goes with the next.
+func (o *outbox) sendLater(m message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.messages = append(o.messages, m)
+}
+
 func notify(ch chan struct{}) {
 	select {
 	case ch <- struct{}{}:
@@ -129,6 +137,7 @@ func (o *outbox) drain(pings <-chan time.Time, deliver func([]message) error) {
 		case <-o.closed:
 			open = false
 		}
+		runtime.Gosched() // so that those who are about to send join this batch
 		o.mu.Lock()
 		batch, o.messages = o.messages, batch[:0]
 		if o.waiting {

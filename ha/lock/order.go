@@ -123,7 +123,7 @@ func (o *order) shutAfter(earlier *claim, admitted []*claim) {
 			switch {
 			case s == c.owner:
 			case earlier != nil && s != earlier.owner:
-				s.sendSoon(message{Kind: shut, Pool: o.pool, ID: c.id, Scope: new(c.wanted)})
+				s.sendLater(message{Kind: shut, Pool: o.pool, ID: c.id, Scope: new(c.wanted)})
 			default:
 				c.awaited[member] = true
 				s.send(message{Kind: shut, Pool: o.pool, ID: c.id, Scope: new(c.wanted), Number: c.number})
@@ -176,14 +176,22 @@ func (o *order) remove(c *claim) {
 	}
 	held, holds := c.held, c.holds
 	admitted := o.queue.remove(c)
+	var heir *claim // which keeps all the keys locked
 	if len(admitted) == 1 && c.mayHandOver(held, admitted[0]) {
+		if held.Without(admitted[0].wanted).Empty() {
+			heir = admitted[0]
+		}
 		admitted[0].handovers = c.handovers + 1
 		o.shutAfter(c, admitted)
 		admitted = nil
 	}
 	for _, s := range o.leader.sessions {
-		if holds && s != c.owner {
-			s.sendSoon(message{Kind: lift, Pool: o.pool, ID: c.id})
+		switch m := (message{Kind: lift, Pool: o.pool, ID: c.id}); {
+		case !holds || s == c.owner:
+		case heir != nil && s != heir.owner:
+			s.sendLater(m) // with the lifting of the heir's lock, at the latest
+		default:
+			s.sendSoon(m)
 		}
 	}
 	o.shut(admitted)

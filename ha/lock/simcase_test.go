@@ -19,6 +19,7 @@ func TestSimulatedCases(t *testing.T) {
 		"with no leader only an unfinished request's keys wait":  restartWithoutLeader,
 		"a lock is granted to a proxy that has missed a move":    grantedAfterAMove,
 		"an ejected node's share is given up, and reported":      ejectedWithAShare,
+		"a lock that was handed over is lifted at once":          handedOver,
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := simulate(t, setup{}, func(w *world) {
@@ -179,4 +180,28 @@ func grantedAfterAMove(c scene) {
 		reconnect()
 	})
 	c.run(c.second, shape{stages: "w", fixed: "01"})
+}
+
+func handedOver(c scene) {
+	proxies := []*process{c.lead, c.second, c.third}
+	for _, first := range proxies {
+		for _, heir := range proxies {
+			done := false
+			c.intercept = func(_ *process, op txn.Op) txn.Status {
+				if runsPending(op) {
+					c.intercept = nil
+					c.after(0, func() {
+						c.expect(succeeded, heir, shape{stages: "w", fixed: "01"})
+						done = true
+					})
+					c.sleep(beat)
+				}
+				return txn.Done
+			}
+			c.expect(succeeded, first, shape{stages: "w", fixed: "01"})
+			if !c.poll(time.Second, func() bool { return done }) || !c.poll(beat, c.allLifted) {
+				c.violate("a lock stayed after %s had handed it to %s", first.id, heir.id)
+			}
+		}
+	}
 }
