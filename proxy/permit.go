@@ -161,6 +161,7 @@ func (p *permit) dispatch(requests []wire.Request, reports chan<- errandReport) 
 			p.client.chargeTask(b.held)
 		}
 		reports <- errandReport{b.takeResults(), b.unsure()}
+		p.home.worker.wokeTask = true
 	}
 	if p.access.Write {
 		b.onExecuted = func(b *batch) { reports <- errandReport{unsure: b.unsure()} }

@@ -22,7 +22,7 @@ func (c *client) run(b *batch, task wire.Task, words int) {
 	b.finish()
 	c.passOn()
 	ctx, cancel := context.WithCancel(context.Background())
-	c.cancelTask = cancel
+	c.cancelTask, c.worker.wokeTask = cancel, true
 	c.worker.runners.start(func() {
 		frame := task(ctx)
 		cancel()

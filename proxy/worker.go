@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -51,8 +52,10 @@ type worker struct {
 	lent []byte
 
 	runners taskRunners
-	unused  *batch
-	taps    []*tap
+	// wokeTask says that this turn has started a task, or given one its replies.
+	wokeTask bool
+	unused   *batch
+	taps     []*tap
 
 	// serving is false only between turns, and only if no client's batch is in flight.
 	serving  atomic.Bool
@@ -78,6 +81,11 @@ func newWorker(p *Proxy, loop *netio.Loop) *worker {
 func (w *worker) run() {
 	var began instant // the last turn
 	for !w.finishing || len(w.clients) > 0 {
+		if w.wokeTask {
+			// A busy worker keeps its processor, so the task would have to wait for another thread.
+			w.wokeTask = false
+			runtime.Gosched()
+		}
 		if w.pace.turn > 0 && !w.pace.behind && len(w.dirtyClients) == 0 {
 			w.loop.Rest(began + w.pace.turn - clock())
 		}

@@ -87,15 +87,13 @@ func (l *Loop) Rest(d time.Duration) {
 	}
 }
 
-// dispatch reports whether wake was called.
-func (e *epoll) dispatch() (woken bool) {
+func (e *epoll) dispatch() {
 	const trouble = unix.EPOLLERR | unix.EPOLLHUP
 	due := len(e.revisits) // Those that this turn adds wait for the next.
 	for _, event := range e.events[:e.ready] {
 		if int(event.Fd) == e.bell {
 			var count [8]byte
 			_, _ = unix.Read(e.bell, count[:])
-			woken = true
 			continue
 		}
 		s := e.sockets[event.Fd]
@@ -114,7 +112,6 @@ func (e *epoll) dispatch() (woken bool) {
 		e.revisits[i].revisit()
 	}
 	e.revisits = slices.Delete(e.revisits, 0, due)
-	return woken
 }
 
 // attach moves a connection's descriptor out of the Go runtime's poller.

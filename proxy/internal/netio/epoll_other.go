@@ -23,7 +23,7 @@ type epoll struct{}
 func newEpoll() (*epoll, error)                        { return nil, errors.ErrUnsupported }
 func (*epoll) wake()                                   {}
 func (*epoll) wait(time.Duration) int                  { return 0 }
-func (*epoll) dispatch() bool                          { return true }
+func (*epoll) dispatch()                               {}
 func (*epoll) close()                                  {}
 func (*epoll) adopt(int, Handler) (Socket, error)      { return nil, errors.ErrUnsupported }
 func (*epoll) attach(rawConn, Handler) (Socket, error) { return nil, errors.ErrUnsupported }

@@ -53,6 +53,8 @@ type Loop struct {
 	mu     sync.Mutex
 	mail   []func()
 	closed bool
+	// asleep says that Wait has found no mail in this turn, so that the first must wake it.
+	asleep bool
 	spare  []func()
 }
 
@@ -75,10 +77,10 @@ func (l *Loop) Post(f func()) bool {
 	if l.closed {
 		return false
 	}
-	if l.mail = append(l.mail, f); len(l.mail) > 1 {
+	if l.mail = append(l.mail, f); !l.asleep {
 		return true
 	}
-	if l.epoll != nil {
+	if l.asleep = false; l.epoll != nil {
 		l.epoll.wake()
 		return true
 	}
@@ -92,6 +94,11 @@ func (l *Loop) Post(f func()) bool {
 // Wait returns when there is something to dispatch, or by the timeout, with the
 // number of descriptors that epoll found ready.
 func (l *Loop) Wait(timeout time.Duration) (ready int) {
+	l.mu.Lock()
+	if l.asleep = len(l.mail) == 0; !l.asleep {
+		timeout = 0
+	}
+	l.mu.Unlock()
 	if l.epoll != nil {
 		return l.epoll.wait(timeout)
 	}
@@ -105,15 +112,16 @@ func (l *Loop) Wait(timeout time.Duration) (ready int) {
 // Dispatch calls the handlers of the sockets that Wait found ready, and then
 // the posted functions.
 func (l *Loop) Dispatch() {
-	if l.epoll == nil || l.epoll.dispatch() {
-		l.deliverMail()
+	if l.epoll != nil {
+		l.epoll.dispatch()
 	}
+	l.deliverMail()
 }
 
 func (l *Loop) deliverMail() {
 	l.mu.Lock()
 	mail := l.mail
-	l.mail = l.spare[:0]
+	l.mail, l.asleep = l.spare[:0], false
 	l.mu.Unlock()
 	for _, f := range mail {
 		f()
