@@ -17,7 +17,8 @@ type redisMemory struct {
 
 func (m *redisMemory) refusal(info protocol.Info, now time.Time) *Refusal {
 	refused := info.Parts("errorstat_OOM").Int("count")
-	if m.counted && refused > m.refused {
+	// With no limit, the count can rise only by a script that words such an error itself.
+	if m.counted && refused > m.refused && info.Get("maxmemory") != "0" {
 		m.at = now
 	}
 	if m.counted, m.refused = true, refused; refused == 0 || now.Sub(m.at) > refusalLife {

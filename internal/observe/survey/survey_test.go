@@ -121,6 +121,9 @@ func TestRedisIsListedForAWhileAfterItsLastRefusal(t *testing.T) {
 			t.Errorf("%+v: got %v", step, got)
 		}
 	}
+	if got := m.refusal(protocol.Info{"errorstat_OOM": "count=1", "maxmemory": "0"}, began.Add(3*refusalLife)); got != nil {
+		t.Errorf("a server with no limit is listed: %v", got)
+	}
 }
 
 func TestRestartsAreJudgedByWhatCameBack(t *testing.T) {
