@@ -144,9 +144,11 @@ func TestAScriptOutlivesItsProxy(t *testing.T) {
 	leader := cluster.Leader()
 	survivor, victim := leader.Dial("cache"), cluster.Others(leader)[0]
 	survivor.Do("FUNCTION", "LOAD", "#!lua name=l\nredis.register_function('f', function(_, ARGV) "+scriptHelpers+body+" end)")
+	// Its first run writes nothing, and shows only the victim that it leaves its hash tag.
+	straying := testbed.RESP("EVAL", `return _G.redis.call('INCR', ARGV[1])`, "1", "{t}", "bstray")
 	for prefix, commands := range map[string]string{
 		"a": testbed.RESP("SCRIPT", "LOAD", scriptHelpers+body) + testbed.RESP("EVALSHA", shaOf(scriptHelpers+body), "0", "a") + "INCR aafter\r\n",
-		"b": "MULTI\r\n" + testbed.RESP("FCALL", "f", "0", "b") + "INCR bafter\r\nEXEC\r\n",
+		"b": straying + "MULTI\r\n" + testbed.RESP("FCALL", "f", "0", "b") + straying + "INCR bafter\r\nEXEC\r\n",
 	} {
 		victim.Dial("cache").Send(commands)
 		testbed.Eventually(t, "the script to wait", func() bool {
@@ -161,7 +163,7 @@ func TestAScriptOutlivesItsProxy(t *testing.T) {
 		}
 		survivor.Exchange(testbed.RESP("LRANGE", prefix+"from", "0", "-1")+testbed.RESP("LRANGE", prefix+"6", "0", "-1"), "*1\r\n$1\r\nx\r\n*1\r\n$1\r\ny\r\n")
 		// Only a command of the same transaction is finished with the script.
-		survivor.Exchange(testbed.RESP("EXISTS", prefix+"after"), map[string]string{"a": ":0\r\n", "b": ":1\r\n"}[prefix])
+		survivor.Exchange(testbed.RESP("EXISTS", prefix+"after", prefix+"stray"), map[string]string{"a": ":0\r\n", "b": ":2\r\n"}[prefix])
 		victim.Start()
 		cluster.AwaitWhole()
 	}
