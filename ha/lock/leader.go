@@ -200,8 +200,14 @@ func (l *leader) handle(s *session, m message) {
 		for _, pool := range slices.Sorted(maps.Keys(l.orders)) {
 			l.orders[pool].join(s)
 		}
+		for _, loss := range l.losses.recent() {
+			s.send(loss)
+		}
 		l.progress()
-	case l.sessions[s.member] == s:
+	case l.sessions[s.member] != s:
+	case m.Kind == gaveUp:
+		l.spread(m)
+	default:
 		l.order(m.Pool).handle(s, m)
 	}
 }

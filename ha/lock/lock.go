@@ -63,6 +63,7 @@ type Service struct {
 	proxy   Proxy
 	log     *slog.Logger
 	member  *member
+	losses  losses
 	leading atomic.Pointer[leader] // nil unless this proxy leads
 }
 

@@ -100,6 +100,9 @@ func (m *member) accept(greeting message, send func(message), hangUp func()) *li
 	k := &link{member: m, name: greeting.Text, send: send, hangUp: hangUp, requests: map[string]*request{}}
 	m.term, m.link = greeting.Number, k
 	send(message{Kind: hello})
+	for _, loss := range m.losses.recent() {
+		send(loss)
+	}
 	for _, r := range slices.SortedFunc(maps.Keys(m.unsent), func(a, b *request) int { return a.made.Compare(b.made) }) {
 		k.ask(r)
 	}
@@ -149,8 +152,12 @@ func (k *link) shut(pool, id string, scope txn.Scope, drained func()) {
 
 // handle acts on the leader's message.
 func (k *link) handle(m message) {
-	if m.Kind == reset || m.Kind == rounds {
+	switch m.Kind {
+	case reset, rounds:
 		k.relearn(m)
+		return
+	case gaveUp:
+		k.losses.note(m)
 		return
 	}
 	k.mu.Lock()
@@ -165,7 +172,7 @@ func (k *link) handle(m message) {
 		delete(k.pool(m.Pool).shut, k.localID(m.ID))
 	case r == nil || !r.asking:
 	case m.Kind == grant:
-		pass := func() { r.answers <- txn.Answer{Fence: m.Text, Unread: m.Unread} }
+		pass := func() { r.answers <- txn.Answer{Fence: m.Text, Unread: m.Nodes} }
 		if !r.granted && k.epoch(r.pool) < m.Number {
 			pass = k.onceAt(r.pool, m.Number, pass)
 		}

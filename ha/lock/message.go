@@ -27,14 +27,14 @@ const (
 	extendOrFail
 	renew // for the node in Node, which has refused the fence in Text
 	release
-	abandon
+	abandon // with the last commit, if any
 	drained // answers the shut that had Number
 	goodbye
 
 	// From the leader to a proxy:
 	shut // wants an answer unless Number is 0
 	lift
-	grant // with the fence in Text, the pool's epoch in Number, and Unread as in txn.Answer
+	grant // with the fence in Text, the pool's epoch in Number, and the unread Nodes
 	deny  // with the reason in Text
 	busy
 	lost
@@ -42,18 +42,22 @@ const (
 	reset
 	// rounds says that a proxy which knows the locks of the first knows those of all.
 	rounds
+
+	// gaveUp goes either way. It is a loss for want of Nodes, Number nanoseconds ago.
+	gaveUp
 )
 
 type message struct {
-	Kind   kind       `msgpack:"k"`
-	Pool   string     `msgpack:"p,omitempty"`
-	ID     string     `msgpack:"i,omitempty"`
-	Scope  *txn.Scope `msgpack:"s,omitempty"`
-	Number uint64     `msgpack:"n,omitempty"`
-	Node   string     `msgpack:"o,omitempty"`
-	Text   string     `msgpack:"t,omitempty"`
-	Rounds []uint64   `msgpack:"r,omitempty"`
-	Unread []string   `msgpack:"u,omitempty"`
+	Kind   kind        `msgpack:"k"`
+	Pool   string      `msgpack:"p,omitempty"`
+	ID     string      `msgpack:"i,omitempty"`
+	Scope  *txn.Scope  `msgpack:"s,omitempty"`
+	Number uint64      `msgpack:"n,omitempty"`
+	Node   string      `msgpack:"o,omitempty"`
+	Text   string      `msgpack:"t,omitempty"`
+	Rounds []uint64    `msgpack:"r,omitempty"`
+	Nodes  []string    `msgpack:"u,omitempty"`
+	Commit *txn.Commit `msgpack:"c,omitempty"`
 }
 
 func (m *message) scope() txn.Scope {

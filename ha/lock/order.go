@@ -23,6 +23,10 @@ type claim struct {
 	answers chan txn.Answer
 	// granted says that the owner may have begun.
 	granted bool
+	// since is when it first got keys.
+	since time.Time
+	// trail is for the orphan that the claim may leave.
+	trail trail
 	// awaited has the proxies that have yet to answer the shut of that number.
 	awaited map[string]bool
 	number  uint64
@@ -56,9 +60,10 @@ type order struct {
 	stale, regrouping bool
 	// fenceNumber is that of the last fence tried, which may be on a node that cannot be read.
 	fenceNumber uint64
-	// As of the time regrouped, refusal is why nothing may be locked, and unfenced why
-	// each node that lacks the fence does.
+	// As of the time regrouped, fenced has the nodes with the fence, unfenced why each other
+	// lacks it, and refusal why nothing may be locked.
 	regrouped time.Time
+	fenced    []string
 	refusal   error
 	unfenced  map[string]error
 
@@ -90,6 +95,9 @@ func (o *order) handle(from *session, m message) {
 	case m.Kind == release:
 		o.remove(c)
 	case m.Kind == abandon:
+		if m.Commit != nil {
+			c.trail.commit = *m.Commit
+		}
 		o.disown(c)
 	}
 	o.reconsider()
@@ -113,6 +121,9 @@ func (o *order) shut(admitted []*claim) { o.shutAfter(nil, admitted) }
 // on every proxy but its owner. Those need not answer.
 func (o *order) shutAfter(earlier *claim, admitted []*claim) {
 	for _, c := range admitted {
+		if c.since.IsZero() {
+			c.since = time.Now()
+		}
 		c.number, c.awaited, c.unread = c.number+1, maps.Clone(o.absent), o.unread
 		if !c.granted && len(o.unfenced) > 0 {
 			// An entry that names a node which has never had a fence would look like one
@@ -136,6 +147,9 @@ func (o *order) shutAfter(earlier *claim, admitted []*claim) {
 // excuse stops waiting for a proxy, and grants the claim if that was the last.
 func (o *order) excuse(c *claim, member string) {
 	if delete(c.awaited, member); c.awaited != nil && len(c.awaited) == 0 {
+		if !c.granted {
+			c.trail = trail{under: txn.FenceNumber(o.fence), nodes: o.fenced}
+		}
 		c.awaited, c.granted = nil, true
 		o.answer(c, nil)
 	}
@@ -152,7 +166,7 @@ func (o *order) answer(c *claim, refusal error) {
 	case refusal != nil:
 		c.owner.send(message{Kind: deny, Pool: o.pool, ID: c.id, Text: refusal.Error()})
 	default:
-		c.owner.send(message{Kind: grant, Pool: o.pool, ID: c.id, Text: o.fence, Unread: c.unread, Number: o.leader.epoch(o.pool)})
+		c.owner.send(message{Kind: grant, Pool: o.pool, ID: c.id, Text: o.fence, Nodes: c.unread, Number: o.leader.epoch(o.pool)})
 	}
 }
 
@@ -336,6 +350,7 @@ func (o *order) reconsider() {
 // conclude ends a regroup that has set a fence, or found no need of one.
 func (o *order) conclude(f findings) {
 	o.fence, o.unfenced, o.refusal, o.regrouped, o.regrouping = f.fence, f.unfenced, nil, time.Now(), false
+	o.fenced = slices.Sorted(maps.Keys(f.journals))
 	if f.rival != "" {
 		o.refusal = fmt.Errorf("another ringproxy (%s) uses this pool's servers, and would not heed this one's locks; "+
 			"make them one cluster, or set cross_node_multi: split", f.rival)

@@ -13,6 +13,7 @@ import (
 // orphan is an attempt that its proxy will not finish.
 type orphan struct {
 	txn.Case
+	trail
 	claim *claim // nil if it keeps no keys locked
 	since time.Time
 	// busy says that the leader is working on it. version rises when that ends, and so
@@ -24,6 +25,25 @@ type orphan struct {
 	retry   time.Time
 }
 
+// trail is what the leader knows of an attempt, whatever the servers evict.
+type trail struct {
+	// It may have entries on the nodes, from the fence numbered under on.
+	under uint64
+	nodes []string
+	// commit is the last one seen, if any.
+	commit txn.Commit
+}
+
+// erasedFrom returns the nodes whose loss may be why the attempt has no entries. One that
+// is half done has some on at least two.
+func (t trail) erasedFrom(journals map[string]txn.Journal) []string {
+	lost := slices.DeleteFunc(slices.Clone(t.nodes), func(node string) bool { return !journals[node].LostSince(t.under) })
+	if len(lost) < 2 {
+		return nil
+	}
+	return lost
+}
+
 // orphanage is the part of an order that is about recovery.
 type orphanage struct {
 	orphans map[string]*orphan
@@ -31,13 +51,6 @@ type orphanage struct {
 	unread      []string
 	unreadID    string
 	unreadSince time.Time
-	// broken has the latest requests of which a part may have been given up.
-	broken []brokenRequest
-}
-
-type brokenRequest struct {
-	nodes []string
-	at    time.Time
 }
 
 // findings is what the leader has read of a pool's journals.
@@ -48,30 +61,31 @@ type findings struct {
 	fence    string
 	journals map[string]txn.Journal
 	unfenced map[string]error
-	// blank has the nodes of unfenced that showed no entries and can get none, and renewed
-	// those of journals that had no earlier fence, or none that counts.
-	blank, renewed map[string]bool
-	rival          string
+	// blank has the nodes of unfenced that showed no entries and can get none.
+	blank map[string]bool
+	rival string
 
 	// As of before the reading, disowned has the claims with no holder, and idle the version
 	// of each orphan that the leader was not working on.
 	disowned []*claim
 	idle     map[string]int
+	// commits has what is known of both.
+	commits map[string]txn.Commit
 	// review says that the fence is an old one, so that others are still writing.
 	review bool
 }
 
 // beforeReading notes what a reading that is about to begin will be able to settle.
 func (o *order) beforeReading(f *findings) {
-	f.idle = map[string]int{}
+	f.idle, f.commits = map[string]int{}, map[string]txn.Commit{}
 	for id, orphan := range o.orphans {
 		if !orphan.busy {
-			f.idle[id] = orphan.version
+			f.idle[id], f.commits[id] = orphan.version, orphan.commit
 		}
 	}
 	for _, c := range o.sorted() {
 		if c.owner == nil && c.granted && !strings.HasPrefix(c.id, orphanPrefix) && !f.review {
-			f.disowned = append(f.disowned, c)
+			f.disowned, f.commits[c.id] = append(f.disowned, c), c.trail.commit
 		}
 	}
 }
@@ -83,7 +97,7 @@ const orphanPrefix = "orphan-"
 // replace are lifted.
 func (o *order) adopt(f findings) {
 	for _, c := range f.disowned {
-		o.orphans[c.id], f.idle[c.id] = &orphan{since: time.Now()}, 0
+		o.orphans[c.id], f.idle[c.id] = &orphan{trail: c.trail, since: time.Now()}, 0
 	}
 	doubtful := !o.known || len(o.orphans) > 0
 	var unread []string
@@ -94,17 +108,19 @@ func (o *order) adopt(f findings) {
 	}
 
 	cases := map[string]txn.Case{}
-	for _, c := range txn.Judge(f.serving, f.journals, f.renewed) {
+	for _, c := range txn.Judge(f.serving, f.journals, f.commits) {
 		if o.orphans[c.ID] == nil && o.claims[c.ID] == nil && !f.review {
 			// An attempt that this leader has seen end has left only litter. That goes all at
 			// once, since a later leader would take a part of it for a broken request.
-			if strings.HasPrefix(c.ID, o.leader.name) {
-				if c.Missing != nil {
-					continue
-				}
+			found := &orphan{since: time.Now()}
+			if !strings.HasPrefix(c.ID, o.leader.name) {
+				found.trail = trail{under: txn.FenceNumber(f.fence), nodes: f.serving}
+			} else if c.Missing != nil {
+				continue
+			} else {
 				c.Dismiss()
 			}
-			o.orphans[c.ID], f.idle[c.ID] = &orphan{since: time.Now()}, 0
+			o.orphans[c.ID], f.idle[c.ID] = found, 0
 		}
 		cases[c.ID] = c
 	}
@@ -115,8 +131,14 @@ func (o *order) adopt(f findings) {
 			continue
 		}
 		c, found := cases[id]
+		if commit, known := c.Commit(); known {
+			orphan.commit = commit
+		}
 		if orphan.Case = c; !found && len(f.unfenced) == 0 {
 			delete(o.orphans, id)
+			if nodes := orphan.erasedFrom(f.journals); nodes != nil {
+				o.giveUp(id, nodes)
+			}
 		}
 		if old := orphan.claim; old == nil || !reflect.DeepEqual(old.held, c.Scope.With(txn.Scope{})) {
 			if orphan.claim = o.lockForOrphan(c); old != nil {
@@ -209,8 +231,7 @@ func (o *order) worked(orphan *orphan, failure error, needsFence bool) {
 			o.remove(orphan.claim)
 		}
 		if orphan.Broken != nil {
-			const kept = 16
-			o.broken = append(o.broken[max(len(o.broken)-kept, 0):], brokenRequest{orphan.Broken, time.Now()})
+			o.giveUp(orphan.ID, orphan.Broken)
 		}
 		o.leader.progress()
 	}
@@ -258,5 +279,5 @@ func (r recoveryLock) drain(limit time.Duration) error {
 func (r recoveryLock) Renew(string, string) { r.answers <- txn.Answer{Err: txn.ErrFenced} }
 
 // Release and Abandon leave the lock until the journals show that the request is whole.
-func (recoveryLock) Release() {}
-func (recoveryLock) Abandon() {}
+func (recoveryLock) Release()           {}
+func (recoveryLock) Abandon(txn.Commit) {}

@@ -116,7 +116,7 @@ func (m *member) readJournals(nodes *surveyor, r ownReading) {
 		return
 	}
 	var scope txn.Scope
-	for _, c := range txn.Judge(serving, f.journals, f.renewed) {
+	for _, c := range txn.Judge(serving, f.journals, nil) {
 		scope = scope.With(c.Scope)
 	}
 	for _, node := range serving {

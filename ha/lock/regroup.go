@@ -111,7 +111,8 @@ func (o *order) regroup(nodes *surveyor) (err error) {
 	}
 
 	l.mu.Lock()
-	o.fenceNumber = max(highest(heads), o.fenceNumber) + 1
+	// The term keeps the numbers rising even if every journal that can be read has been lost.
+	o.fenceNumber = max(highest(heads), o.fenceNumber, l.chair.Term()<<32) + 1
 	f.fence = fmt.Sprint(o.fenceNumber, " ", l.nextName())
 	if f.rival != "" || o.overtaken(heads) {
 		o.disownAll()
@@ -307,13 +308,8 @@ func (o *order) advance(c txn.Case, lock recoveryLock, fence string) error {
 		return err
 	}
 	err = errors.Join(c.Advance(store, lock, fence, routes.Pool.WaitLimit(), resume), store.Close())
-	switch {
-	case err != nil:
-	case c.Verdict != txn.Forget:
+	if err == nil && c.Verdict != txn.Forget {
 		l.log.Info("went on with a request that its proxy could not finish", "pool", o.pool)
-	case c.Broken != nil:
-		l.log.Warn("gave up a request that spans nodes, since a node has left or lost its data; it may have taken effect in part",
-			"pool", o.pool, "nodes", c.Broken)
 	}
 	return err
 }

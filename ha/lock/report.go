@@ -10,12 +10,8 @@ import (
 	"ringproxy/internal/txn"
 )
 
-const (
-	// stuckAfter is how long recovery may take before it is reported.
-	stuckAfter = 2 * time.Second
-	// brokenShown is how long a request that was given up is reported.
-	brokenShown = 5 * time.Minute
-)
+// stuckAfter is how long a request, or its recovery, may take before it is reported.
+const stuckAfter = 2 * time.Second
 
 // Trouble is something about a pool's locks that an operator should know.
 type Trouble struct {
@@ -47,6 +43,14 @@ func (o *order) troubles() (all []Trouble) {
 	if o.refusal != nil {
 		add("do as it says; the next such request then clears this", "requests that span nodes are refused: %v", o.refusal)
 	}
+	if c := o.longestHolder(); c != nil && time.Since(c.since) > stuckAfter {
+		what := "its keys"
+		if c.held.All {
+			what = "every key"
+		}
+		add("it waits for a slow node, or is a long script, which ends within 30 s; if this recurs, shorten the script or gather its keys with proxyctl together",
+			"a request through proxy %s has kept %s locked for %v", c.owner.member, what, time.Since(c.since).Truncate(time.Second))
+	}
 	stuck, why := 0, ""
 	for _, id := range slices.Sorted(maps.Keys(o.orphans)) {
 		if orphan := o.orphans[id]; orphan.claim != nil && time.Since(orphan.since) > stuckAfter {
@@ -66,16 +70,26 @@ func (o *order) troubles() (all []Trouble) {
 	}
 	var nodes []string
 	given := 0
-	for _, b := range o.broken {
-		if time.Since(b.at) < brokenShown {
-			given, nodes = given+1, append(nodes, b.nodes...)
+	for _, loss := range o.leader.losses.recent() {
+		if loss.Pool == o.pool {
+			given, nodes = given+1, append(nodes, loss.Nodes...)
 		}
 	}
 	if slices.Sort(nodes); given > 0 {
 		add("check what the application keeps in step across keys; this notice goes after 5 minutes",
-			"requests that span nodes may have taken effect in part (%d or more), since node %s left the pool or lost its data meanwhile",
+			"requests that span nodes may have taken effect in part (%d or more), since node %s left the pool meanwhile, or lost its journal to a restart or to eviction",
 			given, strings.Join(slices.Compact(nodes), ", "))
 		all[len(all)-1].Past = true
 	}
 	return all
+}
+
+// longestHolder returns the claim that a proxy has had for longest, or nil.
+func (o *order) longestHolder() (longest *claim) {
+	for _, c := range o.claims {
+		if c.owner != nil && c.holds && (longest == nil || c.since.Before(longest.since)) {
+			longest = c
+		}
+	}
+	return longest
 }

@@ -77,9 +77,9 @@ func (r *request) Release() {
 	}
 }
 
-func (r *request) Abandon() {
+func (r *request) Abandon(commit txn.Commit) {
 	if k, _ := r.end(false); k != nil {
-		k.send(message{Kind: abandon, Pool: r.pool, ID: r.id})
+		k.send(message{Kind: abandon, Pool: r.pool, ID: r.id, Commit: &commit})
 	}
 }
 

@@ -251,8 +251,8 @@ func eachStrike(t *testing.T, faults []fault, check func(w *world)) {
 
 func TestSimulatedFaultAtEachStep(t *testing.T) { eachStrike(t, allFaults, func(*world) {}) }
 
-func TestSimulatedLossOfANodeIsReportedAndLiftsEveryLock(t *testing.T) {
-	eachStrike(t, losses, func(w *world) {
+func TestSimulatedLossOfANodeOrItsJournalIsReportedAndLiftsEveryLock(t *testing.T) {
+	eachStrike(t, slices.Concat(losses, evictions), func(w *world) {
 		w.poll(recoveryLimit, func() bool { return w.unhealed == 0 && w.allLifted() })
 		w.sleep(time.Second)
 		reported := w.reportsLoss()
@@ -264,9 +264,11 @@ func TestSimulatedLossOfANodeIsReportedAndLiftsEveryLock(t *testing.T) {
 	})
 }
 
-func (w *world) reportsLoss() (reported bool) {
+func (w *world) reportsLoss() bool { return w.reports("taken effect in part") }
+
+func (w *world) reports(text string) (reported bool) {
 	if c := w.leader(); c != nil {
-		w.unlocked(func() { reported = strings.Contains(fmt.Sprint(c.process.service.Troubles()), "taken effect in part") })
+		w.unlocked(func() { reported = strings.Contains(fmt.Sprint(c.process.service.Troubles()), text) })
 	}
 	return reported
 }

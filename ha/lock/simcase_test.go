@@ -19,6 +19,11 @@ func TestSimulatedCases(t *testing.T) {
 		"with no leader only an unfinished request's keys wait":  restartWithoutLeader,
 		"a lock is granted to a proxy that has missed a move":    grantedAfterAMove,
 		"an ejected node's share is given up, and reported":      ejectedWithAShare,
+		"a mark is evicted before the leader has read it":        evictedMark(0, false),
+		"a mark is evicted while a node is down":                 evictedMark(time.Second, false),
+		"the leader dies after a mark was evicted":               evictedMark(time.Second, true),
+		"every journal is evicted while a proxy is frozen":       allEvicted,
+		"a lock that is held for long is reported":               heldForLong,
 		"a lock that was handed over is lifted at once":          handedOver,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -70,7 +75,7 @@ func fencedButUnread(c scene) {
 	c.run(c.third, shape{stages: "r", fixed: "01"})
 	c.sleep(2 * time.Second)
 	c.expect(succeeded, c.third, shape{stages: "w", fixed: "02"})
-	if fences := txn.FenceNumber(string(c.nodes["a"].journal[txn.FenceField])); fences > 20 {
+	if fences := uint32(txn.FenceNumber(string(c.nodes["a"].journal[txn.FenceField]))); fences > 20 {
 		c.violate("the fence was replaced %d times", fences)
 	}
 }
@@ -203,5 +208,67 @@ func handedOver(c scene) {
 				c.violate("a lock stayed after %s had handed it to %s", first.id, heir.id)
 			}
 		}
+	}
+}
+
+func evictedMark(after time.Duration, leaderDies bool) func(c scene) {
+	return func(c scene) {
+		restore := func() {}
+		c.intercept = func(_ *process, op txn.Op) txn.Status {
+			if runsPending(op) {
+				c.intercept, restore = nil, counted(c.world, blow{}, c.down, op.Node)
+				c.after(after, func() { c.evict("a") })
+				return txn.Refused
+			}
+			return txn.Done
+		}
+		c.expect(promised, c.second, shape{stages: "w", fixed: "01"})
+		if c.sleep(3 * time.Second); leaderDies {
+			c.inflict(kill, blow{victim: c.lead.host, peer: c.lead.host})
+			c.sleep(5 * time.Second)
+		}
+		restore()
+		if !c.poll(recoveryLimit, c.tidy) || c.partial(c.requests[1]) || c.reportsLoss() {
+			c.violate("the request was not finished, or was reported as lost")
+		}
+	}
+}
+
+func allEvicted(c scene) {
+	c.intercept = func(_ *process, op txn.Op) txn.Status {
+		if runsPending(op) {
+			c.intercept = nil
+			c.inflict(freeze, blow{victim: c.second.host, peer: c.second.host, length: 5 * time.Second})
+			c.evict("a")
+			c.evict("b")
+		}
+		return txn.Done
+	}
+	c.run(c.second, shape{stages: "w", fixed: "01"})
+	// The report must outlast each proxy.
+	for range 4 {
+		if !c.poll(recoveryLimit, func() bool { return c.unhealed == 0 && c.allLifted() }) || !c.reportsLoss() {
+			c.violate("the loss is not reported")
+			return
+		}
+		c.inflict(kill, blow{victim: c.leader().process.host, peer: c.lead.host, length: 3 * time.Second})
+	}
+}
+
+func heldForLong(c scene) {
+	want := "through proxy " + c.second.id
+	c.intercept = func(_ *process, op txn.Op) txn.Status {
+		if runsPending(op) {
+			c.intercept = nil
+			early := c.reports(want)
+			if c.sleep(2500 * time.Millisecond); early || !c.reports(want) {
+				c.violate("the lock was reported too early, or not at all")
+			}
+		}
+		return txn.Done
+	}
+	c.run(c.second, shape{stages: "w", fixed: "01"})
+	if c.sleep(beat); c.reports(want) {
+		c.violate("the lock is reported after it was lifted")
 	}
 }

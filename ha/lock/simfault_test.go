@@ -15,7 +15,7 @@ type faults struct {
 	// down has the nodes that nobody reaches, and lossy those that lose some operations.
 	// slow has the proxies and nodes that some messages take long to reach.
 	down, lossy, slow map[string]int
-	// lost names the node that has left the pool without its keys, if any.
+	// lost names the node that has left the pool without its keys, or has lost its journal, if any.
 	lost        string
 	noElections int
 	// operating says that a move or a failover is under way.
@@ -277,4 +277,27 @@ func (w *world) eject(b blow, returns bool) func() {
 			w.relay(before)
 		}
 	}
+}
+
+// evictions are other faults, during which one node's journal is evicted.
+var evictions = []fault{withEviction(kill), withEviction(freeze), withEviction(fault{"all nodes down", func(w *world, b blow) func() {
+	return counted(w, b, w.down, nodeNames...)
+}})}
+
+func withEviction(f fault) fault {
+	return fault{f.name + ", and an eviction", func(w *world, b blow) func() {
+		rest := f.begin(w, b)
+		return func() {
+			w.sleep(upTo(b.die, []time.Duration{1, beat, 2 * time.Second}[b.die.IntN(3)]))
+			w.evict(b.node)
+			rest()
+		}
+	}}
+}
+
+// evict takes a node's journal, and leaves its keys.
+func (w *world) evict(node string) {
+	w.tell("FAULT: the journal of %s is evicted", node)
+	w.lost = node
+	clear(w.nodes[node].journal)
 }

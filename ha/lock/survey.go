@@ -136,10 +136,10 @@ func explain(node string, o txn.Outcome) error {
 var errOvertaken = errors.New("a node's fence was replaced meanwhile")
 
 // fenceAndRead replaces the fences that were seen with f.fence, and reads the journals
-// behind it. It leaves alone those that have it. members is as in txn.Raise, and with it
+// behind it. It leaves alone those that have it. members is as in txn.Raising, and with it
 // the entries of nodes that the last fence left out are removed.
 func (s *surveyor) fenceAndRead(ctx context.Context, heads map[string]head, members []string, f *findings) error {
-	f.journals, f.unfenced, f.blank, f.renewed = map[string]txn.Journal{}, map[string]error{}, map[string]bool{}, map[string]bool{}
+	f.journals, f.unfenced, f.blank = map[string]txn.Journal{}, map[string]error{}, map[string]bool{}
 	var readable []string
 	seen := map[string]txn.Journal{}
 	for node, h := range heads {
@@ -147,7 +147,7 @@ func (s *surveyor) fenceAndRead(ctx context.Context, heads map[string]head, memb
 			readable, seen[node] = append(readable, node), h.Journal
 		}
 	}
-	newcomers := txn.Newcomers(seen)
+	raising := txn.Raising{Fence: f.fence, Members: members, Newcomers: txn.Newcomers(seen), Commits: f.commits}
 	answers := s.ask(ctx, readable, 0, func(store txn.Store, node string) []txn.Outcome {
 		raised := txn.Outcome{}
 		switch h := heads[node]; {
@@ -155,10 +155,10 @@ func (s *surveyor) fenceAndRead(ctx context.Context, heads map[string]head, memb
 		case h.unwritable != nil:
 			raised = txn.Outcome{Status: txn.Refused}
 		default:
-			raised = store.Do(txn.Raise(node, h.Fence, f.fence, members))[0]
+			raised = store.Do(raising.On(node, h.Journal))[0]
 		}
 		read := store.Do(txn.Op{Kind: txn.Inspect, Node: node})[0]
-		if raised.Status == txn.Done && read.Status == txn.Done && newcomers[node] && members != nil {
+		if raised.Status == txn.Done && read.Status == txn.Done && raising.Newcomers[node] && members != nil {
 			read = store.Do(txn.Wipe(node, f.fence, read.Fields))[0]
 		}
 		return []txn.Outcome{raised, read}
@@ -183,7 +183,7 @@ func (s *surveyor) fenceAndRead(ctx context.Context, heads map[string]head, memb
 			f.unfenced[node] = fmt.Errorf("node %s is unavailable: %w", node, err)
 		default:
 			delete(f.unfenced, node)
-			f.journals[node], f.renewed[node] = journal, newcomers[node] || heads[node].Fence == ""
+			f.journals[node] = journal
 		}
 	}
 	return nil

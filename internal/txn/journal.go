@@ -34,12 +34,18 @@ var parts = []string{intentPart, requestPart, pendingPart, markPart, keptPart}
 type roll struct {
 	Number  uint64
 	Members []string
+	// Since is the number of the first fence that this journal has had from a leader.
+	Since uint64
 }
+
+// Each of the entries below has in Under the number of the fence that it was written
+// under. A journal that began later has lost whatever it had of that attempt.
 
 // intent says that an open request may use the node.
 type intent struct {
 	Scope   Scope
 	Members []string
+	Under   uint64
 }
 
 // pending is a step that must run if its round has been committed on the node Home.
@@ -49,6 +55,7 @@ type pending struct {
 	Scope    Scope
 	Commands []Command
 	Keep     bool
+	Under    uint64
 }
 
 // mark says that a round is committed.
@@ -59,6 +66,13 @@ type mark struct {
 	Open  bool
 	Scope Scope
 	Note  []byte
+	Under uint64
+}
+
+// Commit is a copy of an attempt's mark, for a server may evict its journal.
+type Commit struct {
+	Node string
+	Mark []byte
 }
 
 func encode(v any) []byte { return encodeSized(v, 0) }
@@ -129,6 +143,9 @@ func (j *Journal) add(f Field) error {
 // Empty reports whether the journal has no entries.
 func (j Journal) Empty() bool { return len(j.entries) == 0 }
 
+// LostSince reports whether the journal has begun anew since the fence of that number.
+func (j Journal) LostSince(number uint64) bool { return j.roll.Since == 0 || j.roll.Since > number }
+
 // FenceNumber returns the number of a fence, or 0 for none.
 func FenceNumber(fence string) uint64 {
 	text, _, _ := strings.Cut(fence, " ")
@@ -141,12 +158,31 @@ func Head(node string) Op {
 	return Op{Kind: Inspect, Node: node, Fields: []string{FenceField, membersField}}
 }
 
-// Raise returns the operation that replaces the fence seen on a node. Only a leader
-// gives the members.
-func Raise(node, seen, fence string, members []string) Op {
-	op := Op{Kind: Change, Node: node, Fence: seen, Set: []Field{{FenceField, []byte(fence)}}}
-	if members != nil {
-		op.Set = append(op.Set, Field{membersField, encode(roll{FenceNumber(fence), members})})
+// Raising is the replacement of a pool's fence.
+type Raising struct {
+	Fence string
+	// Members is nil unless a leader does it. Newcomers is from the function of that name.
+	Members   []string
+	Newcomers map[string]bool
+	// Commits, by the IDs of their attempts, are put back in journals that have been lost.
+	Commits map[string]Commit
+}
+
+// On returns the operation for one node, whose Head has been read.
+func (r Raising) On(node string, head Journal) Op {
+	op := Op{Kind: Change, Node: node, Fence: head.Fence, Set: []Field{{FenceField, []byte(r.Fence)}}}
+	if r.Members == nil {
+		return op
+	}
+	next := roll{FenceNumber(r.Fence), r.Members, head.roll.Since}
+	if next.Since == 0 || r.Newcomers[node] {
+		next.Since = next.Number
+	}
+	op.Set = append(op.Set, Field{membersField, encode(next)})
+	for id, c := range r.Commits {
+		if c.Node == node && head.roll.Since == 0 && !r.Newcomers[node] {
+			op.Set = append(op.Set, Field{id + markPart, c.Mark})
+		}
 	}
 	return op
 }

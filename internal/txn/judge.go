@@ -2,7 +2,10 @@ package txn
 
 import (
 	"maps"
+	"math"
 	"slices"
+
+	"github.com/vmihailenco/msgpack/v5"
 )
 
 // Verdict says what an attempt that nobody runs needs next.
@@ -37,17 +40,19 @@ type Case struct {
 	latest  *mark
 	marked  string
 	members []string // nil unless the request was opened
+	// under is the number of the earliest fence that any entry was written under.
+	under uint64
 }
 
 // Judge returns a Case for each attempt in the journals, in the order of their IDs.
 // serving names the pool's nodes, and journals has those that could be read behind a
-// fence that none of the attempts has. renewed has those that had lost their journals.
-func Judge(serving []string, journals map[string]Journal, renewed map[string]bool) []Case {
+// fence that none of the attempts has. commits has those that are known, by attempt.
+func Judge(serving []string, journals map[string]Journal, commits map[string]Commit) []Case {
 	byID := map[string]*Case{}
 	for _, node := range slices.Sorted(maps.Keys(journals)) {
 		for id, e := range journals[node].entries {
 			if byID[id] == nil {
-				byID[id] = &Case{ID: id, entries: map[string]*entry{}}
+				byID[id] = &Case{ID: id, entries: map[string]*entry{}, under: math.MaxUint64}
 			}
 			byID[id].add(node, e)
 		}
@@ -56,11 +61,15 @@ func Judge(serving []string, journals map[string]Journal, renewed map[string]boo
 		_, read := journals[node]
 		return !read && slices.Contains(serving, node)
 	}
-	lost := func(node string) bool { return !slices.Contains(serving, node) || renewed[node] }
 	cases := make([]Case, 0, len(byID))
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
-		byID[id].decide(missing, lost)
-		cases = append(cases, *byID[id])
+		c := byID[id]
+		lost := func(node string) bool { return !missing(node) && journals[node].LostSince(c.under) }
+		if commit := commits[id]; slices.Contains(serving, commit.Node) && lost(commit.Node) {
+			c.recall(commit)
+		}
+		c.decide(missing, lost)
+		cases = append(cases, *c)
 	}
 	return cases
 }
@@ -87,16 +96,35 @@ func (c *Case) Dismiss() { c.Verdict, c.Scope, c.Missing, c.Broken = Forget, Sco
 func (c *Case) add(node string, e *entry) {
 	c.entries[node] = e
 	if e.intent != nil {
-		c.Scope, c.members = c.Scope.With(e.intent.Scope), e.intent.Members
+		c.Scope, c.members, c.under = c.Scope.With(e.intent.Scope), e.intent.Members, min(c.under, e.intent.Under)
 	}
 	if e.pending != nil {
-		c.Scope = c.Scope.With(e.pending.Scope)
+		c.Scope, c.under = c.Scope.With(e.pending.Scope), min(c.under, e.pending.Under)
 	}
 	if e.mark != nil {
-		if c.Scope = c.Scope.With(e.mark.Scope); c.latest == nil || e.mark.Round > c.latest.Round {
-			c.latest, c.marked = e.mark, node
-		}
+		c.addMark(node, e.mark)
 	}
+}
+
+func (c *Case) addMark(node string, m *mark) {
+	if c.Scope, c.under = c.Scope.With(m.Scope), min(c.under, m.Under); c.latest == nil || m.Round > c.latest.Round {
+		c.latest, c.marked = m, node
+	}
+}
+
+// recall stands in for a mark that its node has lost.
+func (c *Case) recall(commit Commit) {
+	if m := new(mark); msgpack.Unmarshal(commit.Mark, m) == nil {
+		c.addMark(commit.Node, m)
+	}
+}
+
+// Commit returns the latest that is known of the attempt, if there is one.
+func (c *Case) Commit() (_ Commit, known bool) {
+	if c.latest == nil {
+		return Commit{}, false
+	}
+	return Commit{c.marked, encode(c.latest)}, true
 }
 
 func (c *Case) decide(missing, lost func(node string) bool) {
@@ -117,7 +145,7 @@ func (c *Case) decide(missing, lost func(node string) bool) {
 		switch {
 		case missing(node):
 			c.Missing = append(c.Missing, node)
-		case closed && !slices.Contains(c.latest.Writers, node):
+		case closed && (node == c.marked || !slices.Contains(c.latest.Writers, node)):
 		case lost(node), !closed && c.latest != nil && (e == nil || e.intent == nil):
 			c.Broken = append(c.Broken, node)
 		}

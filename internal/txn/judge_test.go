@@ -20,12 +20,13 @@ func (willingLock) Release()                {}
 // a verdict that can be acted on, and one that goes on only with all that it needs.
 func FuzzJournals(f *testing.F) {
 	scope, both := Scope{Names: []uint64{1, 2}}, []string{"a", "b"}
-	opened := encode(intent{scope, both})
-	waiting := encode(pending{Round: 1, Home: "a", Scope: scope, Commands: []Command{{Frame: []byte("x")}}})
-	closed, open := encode(mark{Round: 1, Writers: both}), encode(mark{Round: 1, Writers: both, Open: true, Scope: scope})
+	opened := encode(intent{scope, both, 1})
+	waiting := encode(pending{Round: 1, Home: "a", Under: 1, Scope: scope, Commands: []Command{{Frame: []byte("x")}}})
+	closed, open := encode(mark{Round: 1, Writers: both, Under: 1}), encode(mark{Round: 1, Writers: both, Open: true, Scope: scope, Under: 1})
 	var none []byte
-	f.Add(none, closed, none, none, waiting, encode(roll{1, both}), uint8(0))
-	f.Add(opened, open, opened, none, none, none, uint8(0))
+	f.Add(none, closed, none, none, waiting, encode(roll{1, both, 1}), uint8(0))
+	f.Add(opened, open, opened, none, none, encode(roll{1, both, 1}), uint8(0))
+	f.Add(none, none, opened, open, waiting, none, uint8(4))
 	f.Add(opened, open, opened, closed, waiting, none, uint8(1))
 	f.Add(none, encode(mark{Open: true}), none, none, none, none, uint8(0))
 	f.Add(encode(intent{}), encode(mark{Open: true, Writers: both[:1]}), none, none, none, none, uint8(2))
@@ -33,16 +34,18 @@ func FuzzJournals(f *testing.F) {
 		journals := map[string]Journal{}
 		for node, fields := range map[string][]Field{
 			"a": {{"x" + intentPart, intentA}, {"x" + markPart, markA}, {membersField, members}},
-			"b": {{"x" + intentPart, intentB}, {"x" + markPart, markB}, {"x" + pendingPart, pendingB}},
+			"b": {{"x" + intentPart, intentB}, {"x" + markPart, markB}, {"x" + pendingPart, pendingB}, {membersField, encode(roll{2, both, 1 + uint64(trouble&2)})}},
 		} {
 			j, err := ReadJournal(slices.DeleteFunc(fields, func(f Field) bool { return len(f.Value) == 0 }))
 			if err == nil && (node != "a" || trouble&1 == 0) {
 				journals[node] = j
 			}
 		}
-		renewed := Newcomers(journals)
-		renewed["b"] = renewed["b"] || trouble&2 != 0
-		for _, c := range Judge(both, journals, renewed) {
+		commits := map[string]Commit{}
+		if trouble&4 != 0 {
+			commits["x"] = Commit{"a", markB}
+		}
+		for _, c := range Judge(both, journals, commits) {
 			switch {
 			case c.Verdict == Wait && c.Missing == nil:
 				t.Fatalf("%+v waits for no node", c)

@@ -80,8 +80,9 @@ type Lock interface {
 	Renew(node, refused string)
 	// Release says that the request is whole, or has had no effect.
 	Release()
-	// Abandon has the leader finish or drop the request before it lifts the lock.
-	Abandon()
+	// Abandon has the leader finish or drop the request before it lifts the lock. It
+	// takes the last commit that is known to have landed, or the zero value.
+	Abandon(Commit)
 }
 
 // Answer is the leader's word on a lock.

@@ -68,6 +68,8 @@ type Txn struct {
 	// marked is the node of the latest mark, and littered are all that have entries.
 	marked   string
 	littered []string
+	// commit is that of the latest Write.
+	commit Commit
 
 	// members are the nodes that Open was given, and nil before that.
 	members []string
@@ -269,7 +271,7 @@ func (t *Txn) End() (Litter, error) {
 		_, _ = t.Write(Write{Steps: []Step{{Node: t.marked}}, Last: true}) // which sets failure
 	}
 	if errors.Is(t.failure, ErrUnfinished) || errors.Is(t.failure, ErrInDoubt) {
-		t.lock.Abandon()
+		t.lock.Abandon(t.commit)
 		return Litter{}, t.failure
 	}
 	t.lock.Release()

@@ -64,7 +64,7 @@ func (t *Txn) confirm(ops []Op) []Op {
 func (t *Txn) inform(node string) Op {
 	t.informed[node] = true
 	t.litter(node)
-	return Op{Kind: Change, Node: node, Set: []Field{{t.field(intentPart), encode(intent{t.scope, t.members})}}}
+	return Op{Kind: Change, Node: node, Set: []Field{{t.field(intentPart), encode(intent{t.scope, t.members, FenceNumber(t.fence)})}}}
 }
 
 func (t *Txn) field(part string) string { return t.lock.ID() + part }
@@ -123,7 +123,7 @@ func (t *Txn) Write(w Write) ([]Replies, error) {
 	}
 	replies[home], t.committed, t.closed = outcomes[0].Replies, true, w.Last
 	if recorded {
-		t.marked = commit.Node
+		t.marked, t.commit = commit.Node, Commit{commit.Node, commit.Set[0].Value}
 		t.litter(commit.Node)
 	}
 
@@ -182,7 +182,7 @@ func (t *Txn) prepare(w Write, home int, replies []Replies) error {
 			ops = append(ops, Op{Kind: Try, Node: step.Node, Commands: step.Commands})
 			continue
 		case i != home:
-			p := pending{t.round, w.Steps[home].Node, t.scope, step.Commands, w.Keep}
+			p := pending{t.round, w.Steps[home].Node, t.scope, step.Commands, w.Keep, FenceNumber(t.fence)}
 			ops = append(ops, Op{Kind: Change, Node: step.Node, Set: []Field{{t.field(pendingPart), encodeSized(p, step.Size()+perCommand*len(step.Commands))}}})
 			t.litter(step.Node)
 		case !w.Keep && !t.committed && !t.isUnread(step.Node), len(step.Commands) == 0:
@@ -209,7 +209,7 @@ func (t *Txn) change(step Step, keep bool) Op {
 }
 
 func (t *Txn) mark(open bool, writers []string, note []byte) []byte {
-	m := mark{Round: t.round, Writers: writers}
+	m := mark{Round: t.round, Writers: writers, Under: FenceNumber(t.fence)}
 	if open {
 		m.Open, m.Scope, m.Note = true, t.scope, note
 	}
