@@ -205,6 +205,12 @@ func TestAFullOrForbiddingNodeRefusesTheWholeTransaction(t *testing.T) {
 			unchanged()
 			refusing.Do("ACL", "SETUSER", "default", "+@all")
 		}
+		nodes[0].Do("CONFIG", "SET", "min-replicas-to-write", "1")
+		c.check(transfer(accounts[0], accounts[1]), transferQueued)
+		if reply := c.ReadLine(); !strings.Contains(reply, "NOREPLICAS") || strings.Contains(reply, "script") || strings.Count(reply, "EXECABORT") != 1 {
+			t.Errorf("EXEC got %q", reply)
+		}
+		nodes[0].Do("CONFIG", "SET", "min-replicas-to-write", "0")
 		nodes[0].Do("ACL", "SETUSER", "default", "-discard")
 		c.check(transfer(accounts[0], accounts[1]), transferQueued+"|-EXECABORT Transaction discarded because of: NOPERM …")
 		unchanged() // and not QUEUED, from a link left inside MULTI
@@ -309,6 +315,7 @@ func TestALoneProxyFinishesATransactionAtStartAndWhenANodeReturns(t *testing.T) 
 	}
 	c.check("GET "+to+"|GET "+from, bulks("120")+"|-ERR node …")
 	p.AwaitProblem("transactions", "node a")
+	nodes[1].Do("DEL", router.JournalKey) // as an eviction would
 	nodes[0].Start()
 	testbed.Retry(t, "the debit", func() error {
 		switch reply := c.Do("GET", from); {
@@ -415,4 +422,28 @@ func TestAScriptThatIsKilledAfterTheTimeoutIsNotRunAgain(t *testing.T) {
 	testbed.Must(t, testbed.CheckText(c.ReadLine(), "killed"))
 	other.check("MGET "+accounts[0]+" "+accounts[1], "*2|"+bulks("101", "100"))
 	awaitTidyJournals(t, p.nodes...)
+}
+
+func TestAScriptThatKeepsChangingNodeIsListedAndCanBeKilledUntilItWrites(t *testing.T) {
+	p := startPool(t)
+	accounts, c, other := openAccounts(p), p.client(2), p.client(2)
+	// TIME keeps the proxy from looking ahead, so each hop is short.
+	const loop = ` repeat redis.call('GET', ARGV[1]) redis.call('TIME') until redis.call('GET', ARGV[2]) == 'stop' return 1`
+	kill := func() (reply string) {
+		testbed.Eventually(t, "SCRIPT KILL to find the script", func() bool {
+			reply = other.Do("SCRIPT", "KILL")
+			return !strings.HasPrefix(reply, "-NOTBUSY")
+		})
+		return reply
+	}
+	c.Send(testbed.RESP("EVAL", loop, "0", accounts[0], accounts[1]))
+	testbed.ExpectText(t, kill(), "+OK")
+	testbed.ExpectText(t, c.ReadLine(), "-ERR Script killed by user")
+	other.check("SCRIPT KILL", "-NOTBUSY …")
+
+	c.Send(testbed.RESP("EVAL", `redis.call('INCR', ARGV[1])`+loop, "0", accounts[0], accounts[1]))
+	testbed.ExpectText(t, kill(), "-UNKILLABLE")
+	p.AwaitProblem("transactions", "has kept its keys locked")
+	p.nodes[1].Do("SET", accounts[1], "stop")
+	c.expect(":1")
 }

@@ -91,7 +91,6 @@ func TestScriptsThatCannotRunExactly(t *testing.T) {
 		for i := range 3000 {
 			mset = append(mset, fmt.Sprint("loop:", i), "1")
 		}
-		c.Do(mset...)
 		hops := func() (sum int) {
 			for _, node := range nodes {
 				_, rest, _ := strings.Cut(node.Do("INFO", "commandstats"), "cmdstat_evalsha:calls=")
@@ -101,12 +100,20 @@ func TestScriptsThatCannotRunExactly(t *testing.T) {
 			}
 			return sum
 		}
-		before := hops()
-		c.Exchange(testbed.RESP("EVAL", `local n = 0 for _, key in ipairs(redis.call('KEYS', 'loop:*')) do n = n + redis.call('DEL', key) end return n`, "0"), ":3000\r\n")
-		if took := hops() - before; took > 100 {
-			t.Errorf("the script took %d hops", took)
+		const deleteKeys = ` for _, key in ipairs(keys) do n = n + redis.call('DEL', key) end `
+		for code, most := range map[string]int{
+			`local n, keys = 0, redis.call('KEYS', 'loop:*')` + deleteKeys + `return n`: 100,
+			`local n, at = 0, '0' repeat local keys at, keys = unpack(redis.call('SCAN', at, 'MATCH', 'loop:*'))` +
+				deleteKeys + `until at == '0' return n`: 300,
+		} {
+			c.Do(mset...)
+			before := hops()
+			c.Exchange(testbed.RESP("EVAL", code, "0"), ":3000\r\n")
+			if took := hops() - before; took > most {
+				t.Errorf("%s took %d hops", code, took)
+			}
+			c.Exchange("KEYS loop:*\r\n", "*0\r\n")
 		}
-		c.Exchange("KEYS loop:*\r\n", "*0\r\n")
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"ringproxy/internal/txn"
@@ -128,7 +129,7 @@ func (j *job) explain(err error) error {
 	refusal, refused := errors.AsType[journal.Refusal](err)
 	switch {
 	case errors.Is(err, txn.ErrUnfinished), errors.Is(err, txn.ErrInDoubt):
-		return errors.New(err.Error())
+		return errors.New(strings.Replace(err.Error(), ".; ", "; ", 1))
 	case errors.Is(err, txn.ErrNoAnswer):
 		return wire.Unavailable("the keys could not be locked in time, and the request has had no effect; see proxyctl status")
 	case refused:

@@ -141,7 +141,7 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 			case isFlush(r.spec):
 				return p.merge(s.sendFlush(permit, r, p.parts)), false
 			case r.spec.Name == "script|kill" || r.spec.Name == "function|kill":
-				return p.merge(s.sendAside(ctx, permit.Routes(), p.parts)), false
+				return s.orKillReplay(ctx, p.merge(s.sendAside(ctx, permit.Routes(), p.parts))), false
 			case r.spec.Name == "keys":
 				return p.merge(s.sendKeys(permit, p.parts)), false
 			}

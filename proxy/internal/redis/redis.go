@@ -101,6 +101,8 @@ type poolState struct {
 	litter    litterBin
 	lobby     lobby
 
+	longReplays longReplays
+
 	allowance allowance
 	undecided atomic.Int64 // bytes that wait in the subscribers' sieves
 	// listing is full while a command lists many keys.
@@ -109,6 +111,6 @@ type poolState struct {
 
 func newPoolState() any {
 	state := &poolState{idBase: rand.Uint64N(1<<13) << 40, listing: make(chan struct{}, 1)}
-	state.scripts.allowance = &state.allowance
+	state.scripts.allowance, state.longReplays.kills = &state.allowance, make(chan chan<- bool)
 	return state
 }

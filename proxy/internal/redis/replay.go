@@ -71,8 +71,10 @@ type spanningCall struct {
 type replayer struct {
 	*crossing
 	progress
-	request  request
-	deadline time.Time
+	request request
+	began   time.Time
+	// long says that it counts among longReplays.
+	long bool
 
 	// held has by node the locked keys that a hop may use, and databases where it may.
 	held      map[string][][]byte
@@ -93,10 +95,11 @@ func (x *crossing) replay(r request, from *resumption) []byte {
 		x.s.state.scripts.find(r, "") // so that the client's EVALSHA finds it
 	}
 	p := &replayer{
-		crossing: x, request: r, deadline: time.Now().Add(longestScript),
+		crossing: x, request: r, began: time.Now(),
 		progress: progress{Seed: rand.Int32(), Expiring: map[string]string{}},
 		held:     map[string][][]byte{}, databases: []int{int(x.s.mode.Database)}, node: x.Owner(firstPlace(r, x.routes)),
 	}
+	defer p.retire()
 	p.hold(r.spec.AppendKeys(nil, r.args))
 	reply, err := p.runFrom(from)
 	x.found = append(x.found, x.s.state.reaches.knownKeys(r)...)
@@ -121,10 +124,12 @@ func (p *replayer) runFrom(from *resumption) ([]byte, error) {
 		}
 		if p.take(report); report.Status != script.Stopped {
 			return nil, p.explainHalt(report)
-		} else if time.Now().After(p.deadline) {
+		} else if p.killed() {
+			return nil, errKilled
+		} else if time.Since(p.began) > longestScript {
 			return nil, p.cutShort(fmt.Sprintf("ran for more than %v across nodes", longestScript))
 		}
-		if advanced, err := p.lookAhead(); err != nil {
+		if advanced, err := p.lookAhead(report); err != nil {
 			return nil, err
 		} else if advanced {
 			continue
@@ -376,7 +381,7 @@ func (p *replayer) cutShort(why string) error {
 // arrange sees to the call that has stopped a hop. It either lets the next hop make it, or
 // makes it and adds its result to the log.
 func (p *replayer) arrange(report script.Report) error {
-	frame := resp.Request(report.Args...)
+	frame := resp.Request(p.lookout.widen(report.Args)...)
 	args := resp.Arguments(nil, frame)
 	call := request{spec: command.Lookup(args[0]), args: args, frame: frame}
 	if p.granted = report.Print; call.resolve() != nil {

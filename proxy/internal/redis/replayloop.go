@@ -7,7 +7,10 @@ package redis
 // The writes among the calls are then certain, and are committed together.
 
 import (
+	"math/bits"
 	"slices"
+	"strconv"
+	"strings"
 
 	"ringproxy/internal/txn"
 	"ringproxy/proxy/internal/redis/internal/resp"
@@ -24,10 +27,13 @@ const (
 	mostRehearsals = 6
 	// A scout lists four times the calls made so far, within these bounds.
 	leastWindow, mostWindow = 512, 20_000
+	// After plainScans calls of SCAN, each asks for twice as many keys as the last, up to
+	// widestScan, which Lua can still unpack.
+	plainScans, widestScan = 4, 2000
 )
 
 // lookout decides when to look ahead.
-type lookout struct{ hops, next, pause int }
+type lookout struct{ hops, next, pause, scans int }
 
 func (l *lookout) due() bool {
 	l.hops++
@@ -41,9 +47,31 @@ func (l *lookout) found(calls int) {
 	l.next = l.hops + l.pause
 }
 
+func isScan(call []string) bool { return strings.EqualFold(call[0], "scan") }
+
+// widen returns a call as the proxy makes it. No look gets past a SCAN, so a loop of them
+// is given fewer turns. COUNT is only a hint to Redis, which takes the last one.
+func (l *lookout) widen(call []string) []string {
+	if !isScan(call) || len(call)%2 != 0 {
+		return call
+	}
+	l.scans++
+	asked := 10 // by default
+	for i := 2; i < len(call); i += 2 {
+		if strings.EqualFold(call[i], "count") {
+			asked, _ = strconv.Atoi(call[i+1])
+		}
+	}
+	if l.scans <= plainScans || asked < 1 || asked >= widestScan {
+		return call
+	}
+	count := min(asked<<min(l.scans-plainScans, bits.Len(widestScan)), widestScan)
+	return append(slices.Clip(call), "COUNT", strconv.Itoa(count))
+}
+
 // lookAhead follows a hop that has stopped, and reports whether it has added to the log.
-func (p *replayer) lookAhead() (advanced bool, err error) {
-	if !p.lookout.due() {
+func (p *replayer) lookAhead(stop script.Report) (advanced bool, err error) {
+	if !p.lookout.due() || isScan(stop.Args) {
 		return false, nil
 	}
 	scout := &script.Scout{

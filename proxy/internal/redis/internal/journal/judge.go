@@ -1,8 +1,10 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"slices"
+	"strings"
 
 	"ringproxy/internal/txn"
 	"ringproxy/proxy/internal/redis/internal/resp"
@@ -32,6 +34,9 @@ func unrun(reply []byte) bool {
 // worstRefusal returns the error among some replies that will last longest, or nil.
 func worstRefusal(replies [][]byte) (worst []byte) {
 	for _, reply := range replies {
+		if cause, found := bytes.CutPrefix(reply, []byte("-EXECABORT Transaction discarded because of: ")); found {
+			reply = append([]byte("-"), cause...)
+		}
 		switch {
 		case !resp.IsError(reply), worst != nil && resp.HasCode(reply, "EXECABORT"):
 		case !passing(reply):
@@ -44,7 +49,11 @@ func worstRefusal(replies [][]byte) (worst []byte) {
 }
 
 func (e *exchange) refuse(reply []byte) {
-	*e.outcome = txn.Outcome{Status: txn.Denied, Err: Refusal(resp.Text(reply))}
+	text := string(resp.Text(reply))
+	if e.form == asScript { // whose SHA and line would mean nothing to a client
+		text, _, _ = strings.Cut(text, " script: ")
+	}
+	*e.outcome = txn.Outcome{Status: txn.Denied, Err: Refusal(text)}
 	if passing(reply) {
 		e.outcome.Status = txn.Refused
 	}
