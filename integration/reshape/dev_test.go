@@ -26,7 +26,8 @@ func TestTheCommandsThatDevPrintsWork(t *testing.T) {
 	t.Parallel()
 	testbed.Binary(t, "proxyctl")
 	welcome, _ := startDev(t)
-	_, commands, _ := strings.Cut(welcome, "another terminal:")
+	_, commands, _ := strings.Cut(welcome, "another terminal:\n\n")
+	commands, _, _ = strings.Cut(commands, "\n\n") // the log may follow
 	var output strings.Builder
 	for line := range strings.SplitSeq(strings.TrimSpace(commands), "\n") {
 		output.WriteString(testbed.Host{}.Exec(t, strings.Fields(line)...).Must(t))
