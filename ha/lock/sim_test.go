@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"ringproxy/integration/testbed"
 	"ringproxy/internal/txn"
 )
 
@@ -21,6 +23,15 @@ import (
 // A seed fixes the work, the faults and every delay. It does not fix the order of goroutines
 // within one instant, Go's choice among ready channels or its order of maps, nor the random
 // names of leaders and fences. So a failure prints its whole story, and may need -count to recur.
+
+// In Go 1.26 the timers of a synctest bubble share one context of the race detector, which
+// crashes when two threads fire timers at once. It finds races on one thread all the same.
+func TestMain(m *testing.M) {
+	if testbed.Race() {
+		runtime.GOMAXPROCS(1)
+	}
+	m.Run()
+}
 
 // recoveryLimit is how long the proxies may take to put things right after the last fault.
 const recoveryLimit = 20 * time.Second
