@@ -166,8 +166,10 @@ func TestLateMemberCatchesUpFromASnapshot(t *testing.T) {
 	t.Parallel()
 	first := startPeers(t, 1, unreachable(t))[0]
 	for range 2 * entriesPerSnapshot {
-		_, err := first.leading().Commit(patient(t), raiseEpoch)
-		testbed.Must(t, err)
+		asLeader(t, []*proxy{first}, func(l ha.Leader) error {
+			_, err := l.Commit(patient(t), raiseEpoch)
+			return err
+		})
 	}
 	if err := first.member.Load().raft.Snapshot().Error(); !errors.Is(err, raft.ErrNothingNewToSnapshot) {
 		testbed.Must(t, err)

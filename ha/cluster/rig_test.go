@@ -135,7 +135,7 @@ func briefly(t testing.TB, d time.Duration) context.Context {
 	return ctx
 }
 
-// startPeers starts a cluster of n, and waits for its voters.
+// startPeers starts a cluster of n, and waits for its voters and its leader.
 func startPeers(t testing.TB, n int, topology *router.Topology) []*proxy {
 	t.Helper()
 	all := []*proxy{newPeer(t, "p1", topology).start()}
@@ -143,6 +143,7 @@ func startPeers(t testing.TB, n int, topology *router.Topology) []*proxy {
 		all = append(all, newPeer(t, fmt.Sprint("p", i), nil, all[0].config.Peer).start())
 	}
 	awaitVoters(t, min(n, maxVoters), all...)
+	leaderOf(t, all...)
 	return all
 }
 
