@@ -93,9 +93,7 @@ func newOutbox() *outbox {
 
 // send never blocks.
 func (o *outbox) send(m message) {
-	o.mu.Lock()
-	o.messages = append(o.messages, m)
-	o.mu.Unlock()
+	o.sendLater(m)
 	notify(o.ready)
 }
 

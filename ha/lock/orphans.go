@@ -113,11 +113,12 @@ func (o *order) adopt(f findings) {
 			// An attempt that this leader has seen end has left only litter. That goes all at
 			// once, since a later leader would take a part of it for a broken request.
 			found := &orphan{since: time.Now()}
-			if !strings.HasPrefix(c.ID, o.leader.name) {
+			switch seenToEnd := strings.HasPrefix(c.ID, o.leader.name); {
+			case !seenToEnd:
 				found.trail = trail{under: txn.FenceNumber(f.fence), nodes: f.serving}
-			} else if c.Missing != nil {
+			case c.Missing != nil:
 				continue
-			} else {
+			default:
 				c.Dismiss()
 			}
 			o.orphans[c.ID], f.idle[c.ID] = found, 0

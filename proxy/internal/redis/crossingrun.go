@@ -75,8 +75,9 @@ func (x *crossing) watchIntact(ctx context.Context) (bool, error) {
 	}
 	// The lock holds on a node only if that has its fence, and the job's own steps may not go there.
 	var looks []txn.Step
+	used := x.nodesOf(x.keys)
 	for _, node := range x.nodesOf(x.watched.allKeys()) {
-		if !slices.Contains(x.nodesOf(x.keys), node) {
+		if !slices.Contains(used, node) {
 			looks = append(looks, txn.Step{Node: node})
 		}
 	}

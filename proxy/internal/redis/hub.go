@@ -14,6 +14,7 @@ import (
 // reads can stay on the shared links. Whenever it may have missed a report, it
 // invalidates whatever that could have concerned.
 type hub struct {
+	unsifted
 	mu      sync.Mutex
 	mesh    *mesh // nil without members
 	members map[*tracker]struct{}
@@ -115,17 +116,7 @@ func (h *hub) expire(key string) {
 
 func (*hub) greeting() []byte { return resp.Request("CLIENT", "TRACKING", "ON", "BCAST") }
 
-func (*hub) renewal() []byte { return nil }
-
-func (*hub) sifts() bool { return false }
-
 func (h *hub) attend(string, *router.Routes) listener { return h }
-
-func (*hub) begin(*router.Routes) []byte { return nil }
-
-func (*hub) reach(*router.Routes) {}
-
-func (*hub) end() {}
 
 // hear takes any server's word for a key. A proxy that has missed a switch learns
 // of writes to a moved key only from a server that it does not take for the owner.

@@ -11,6 +11,7 @@ import (
 // a connection to each node with CLIENT TRACKING on, where reading a key has the node
 // report the next change to it, in any database.
 type alarms struct {
+	unsifted
 	mesh *mesh // nil without users
 	// users are the open sessions that have set an alarm.
 	users map[*session]struct{}
@@ -135,14 +136,4 @@ func (l *lobby) missed(_ *router.Routes, addr string, _ bool) {
 
 func (*lobby) greeting() []byte { return resp.Request("CLIENT", "TRACKING", "ON") }
 
-func (*lobby) renewal() []byte { return nil }
-
-func (*lobby) sifts() bool { return false }
-
 func (l *lobby) attend(string, *router.Routes) listener { return l }
-
-func (*lobby) begin(*router.Routes) []byte { return nil }
-
-func (*lobby) reach(*router.Routes) {}
-
-func (*lobby) end() {}

@@ -69,6 +69,16 @@ type listener interface {
 	end()
 }
 
+// unsifted is the idle half of an audience that is its own listener, renews nothing,
+// and takes a message alike under any routes.
+type unsifted struct{}
+
+func (unsifted) renewal() []byte             { return nil }
+func (unsifted) sifts() bool                 { return false }
+func (unsifted) begin(*router.Routes) []byte { return nil }
+func (unsifted) reach(*router.Routes)        {}
+func (unsifted) end()                        {}
+
 // line is one connection of a strand.
 type line struct {
 	*private

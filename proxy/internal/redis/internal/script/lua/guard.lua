@@ -104,15 +104,11 @@ local function caller(raises)
 end
 api.call, api.pcall = caller(true), caller(false)
 
--- A halt passes through whatever would catch an error.
 if family then
-	local function unlessHalted(...)
+	passHalts(function(...)
 		if halted then error('halted', 0) end
 		return ...
-	end
-	shadows.pcall = function(...) return unlessHalted(pcall(...)) end
-	shadows.xpcall = function(...) return unlessHalted(xpcall(...)) end
-	shadows.coroutine = setmetatable({resume = function(...) return unlessHalted(coroutine.resume(...)) end}, {__index = coroutine})
+	end)
 end
 
 local ok, result = run(bind)

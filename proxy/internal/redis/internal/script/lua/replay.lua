@@ -14,14 +14,10 @@ local function halt(why, args, print)
 	error('halted', 0)
 end
 
--- A halt passes through whatever would catch an error.
-local function unlessHalted(...)
+passHalts(function(...)
 	if status then error('halted', 0) end
 	return ...
-end
-shadows.pcall = function(...) return unlessHalted(pcall(...)) end
-shadows.xpcall = function(...) return unlessHalted(xpcall(...)) end
-shadows.coroutine = setmetatable({resume = function(...) return unlessHalted(coroutine.resume(...)) end}, {__index = coroutine})
+end)
 
 -- Lua orders keys that are tables or functions by their addresses, which differ on each hop.
 shadows.pairs = function(...)

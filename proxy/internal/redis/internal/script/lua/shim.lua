@@ -192,6 +192,14 @@ if not rawget(globals, 'server') then
 	end})
 end
 
+-- passHalts lets a halt through whatever would catch an error. unlessHalted raises it again,
+-- or else returns its arguments.
+local function passHalts(unlessHalted)
+	shadows.pcall = function(...) return unlessHalted(pcall(...)) end
+	shadows.xpcall = function(...) return unlessHalted(xpcall(...)) end
+	shadows.coroutine = setmetatable({resume = function(...) return unlessHalted(coroutine.resume(...)) end}, {__index = coroutine})
+end
+
 -- within gives a function such as `bind` the shadowed globals, in the order of forms.go.
 local function within(bind)
 	local s = shadows
