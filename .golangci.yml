@@ -151,7 +151,7 @@ linters:
             - "${base-path}/proxy/internal/wire/**"
             - "!$test"
           list-mode: lax
-          allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router$]
+          allow: [ringproxy/internal/, ringproxy/proxy/stats$, ringproxy/ring$, ringproxy/router$]
           deny: [{pkg: ringproxy/, desc: "wire lies below the protocols and the routes"}]
         redis:
           files:

@@ -82,3 +82,6 @@ type nodeCounters struct {
 	name string
 	stats.NodeCounts
 }
+
+// Figures is for wire.Pool.
+func (p *pool) Figures() stats.Pool { return p.proxy.poolStats(p) }

@@ -15,11 +15,28 @@ const (
 // HotKey is a key in much use.
 type HotKey struct {
 	// Key is cut at 128 bytes, and escaped as inside a Go string.
-	Key       string  `json:"key"`
+	Key string `json:"key"`
+	// Digest tells apart keys that were cut. It is empty for a whole one.
+	Digest    string  `json:"digest,omitempty"`
 	PerSecond float64 `json:"per_second"`
 }
 
-// Slow is a request that a node was slow to answer.
+// Role says what part a request had in being slow.
+type Role string
+
+// The roles.
+const (
+	// Ran is a culprit: the node's own slow log has it.
+	Ran Role = "ran"
+	// Large is a culprit: most of its time went on carrying its reply.
+	Large Role = "large"
+	// Waited was behind a culprit.
+	Waited Role = "waited"
+	// Unexplained had no culprit that could be found, as when a node or the network stalls.
+	Unexplained Role = "unexplained"
+)
+
+// Slow is a request that was slow to be answered.
 type Slow struct {
 	At         time.Time     `json:"at"`
 	Duration   time.Duration `json:"duration"`
@@ -27,6 +44,19 @@ type Slow struct {
 	Key        string        `json:"key"` // the first, shown like a HotKey
 	Write      bool          `json:"write"`
 	ReplyBytes int           `json:"reply_bytes"`
+	Command    string        `json:"command"`
+	Sender
+	// Role is empty in the figures of a release that had none.
+	Role Role `json:"role"`
+	// Others counts the requests that were held up with one that is no culprit. They are not listed.
+	Others int `json:"others"`
+	// Behind is the command and key of the culprit that it Waited for.
+	Behind string `json:"behind,omitempty"`
+	// Entry names a culprit in its node's slow log, and is the same on every proxy.
+	Entry string `json:"entry,omitempty"`
+	// Foreign marks a culprit that did not come from this proxy's clients. Client is then the address
+	// that the node saw, and another proxy may have the same Entry with the real one.
+	Foreign bool `json:"foreign,omitempty"`
 }
 
 // ShowKey returns a key as a HotKey or a Slow shows it.

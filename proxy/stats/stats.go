@@ -28,8 +28,16 @@ type Pool struct {
 	Nodes          []Node `json:"nodes"`
 	// HotKeys are estimated from a sample of the last few seconds, hottest first.
 	HotKeys []HotKey `json:"hot_keys"`
-	// Slow are the latest requests that a node took SlowRequest or more to answer.
+	// Slow are the latest requests that took SlowRequest or more, newest first.
 	Slow []Slow `json:"slow"`
+	// ByCommand is in order of name, and Refusals in order of cause. Errors counts the same
+	// errors as Refusals, by their first word, as INFO errorstats does.
+	ByCommand []Command         `json:"by_command"`
+	Refusals  []Refusal         `json:"refusals"`
+	Errors    map[string]uint64 `json:"errors"`
+	// ByClient has the busiest clients, and Biggest the largest values, both from the top.
+	ByClient []Client `json:"by_client"`
+	Biggest  []Value  `json:"biggest"`
 	// CrossNode counts the requests that took locks, and Crossings has the busiest prefixes of late.
 	CrossNode uint64     `json:"cross_node"`
 	Crossings []Crossing `json:"crossings"`
@@ -46,6 +54,9 @@ type PoolCounts struct {
 	// Commands is all that clients sent. Failures could not be carried out.
 	Commands uint64 `json:"commands"`
 	Failures uint64 `json:"failures"`
+	// BytesIn and BytesOut are those of the clients' requests and replies.
+	BytesIn  uint64 `json:"bytes_in"`
+	BytesOut uint64 `json:"bytes_out"`
 	// Fragments are the requests that multi-key commands were split into.
 	Fragments uint64 `json:"fragments"`
 	NearHits  uint64 `json:"near_hits"`
@@ -137,6 +148,8 @@ func (c *PoolCounts) Add(other *PoolCounts) {
 	c.Expelled += other.Expelled
 	c.Commands += other.Commands
 	c.Failures += other.Failures
+	c.BytesIn += other.BytesIn
+	c.BytesOut += other.BytesOut
 	c.Fragments += other.Fragments
 	c.NearHits += other.NearHits
 	c.FillLoads += other.FillLoads

@@ -49,6 +49,69 @@ type PoolTraffic struct {
 	// HotKeys are hottest first, and Slow newest first.
 	HotKeys []HotKey `json:"hot_keys"`
 	Slow    []Slow   `json:"slow"`
+	// These are in order, from the top.
+	BusiestClients  []ClientTraffic  `json:"busiest_clients"`
+	BusiestCommands []CommandTraffic `json:"busiest_commands"`
+	BiggestValues   []BigValue       `json:"biggest_values"`
+	Refusals        []Refusal        `json:"refusals"`
+}
+
+// ClientTraffic is the part of the connections from one host that share a name, over all proxies.
+type ClientTraffic struct {
+	Host string `json:"host"`
+	// Name is what the connections have called themselves, if anything.
+	Name string `json:"name"`
+	// Connections counts those that sent anything.
+	Connections  int     `json:"connections"`
+	Requests     float64 `json:"requests"`
+	Errors       float64 `json:"errors"`
+	RequestBytes float64 `json:"request_bytes"`
+	ReplyBytes   float64 `json:"reply_bytes"`
+	// Busiest is the address of the busiest connection, Proxy the one that serves it, and Command its latest.
+	Busiest string `json:"busiest"`
+	Proxy   string `json:"proxy"`
+	Command string `json:"command"`
+}
+
+// CommandTraffic is one command's part, over all proxies. Its times are those that clients saw.
+type CommandTraffic struct {
+	Name     string  `json:"name"`
+	Requests float64 `json:"requests"`
+	Errors   float64 `json:"errors"`
+	MeanMS   float64 `json:"mean_ms"`
+	P99MS    float64 `json:"p99_ms"`
+}
+
+// Sender says where a request came from.
+type Sender struct {
+	Proxy string `json:"proxy"`
+	// Client is an address with its port, and ClientName what that connection has called itself.
+	Client     string `json:"client"`
+	ClientName string `json:"client_name"`
+}
+
+// BigValue is a value of 1 KiB or more that was written or read in the last ten minutes.
+type BigValue struct {
+	Key    string `json:"key"` // like a HotKey's, as is Digest
+	Digest string `json:"digest,omitempty"`
+	Node   string `json:"node"`
+	// Bytes includes the protocol's framing.
+	Bytes   int       `json:"bytes"`
+	At      time.Time `json:"at"`
+	Command string    `json:"command"`
+	Sender
+}
+
+// Refusal counts the errors of one cause that clients got.
+type Refusal struct {
+	Cause     string  `json:"cause"`
+	PerSecond float64 `json:"per_second"`
+	// Total is since the proxies started.
+	Total uint64 `json:"total"`
+	// The rest describe the latest one.
+	At      time.Time `json:"at"`
+	Command string    `json:"command"`
+	Sender
 }
 
 // NodeTraffic is one node's part, over all proxies.
@@ -64,6 +127,8 @@ type NodeTraffic struct {
 type HotKey struct {
 	// Key is cut at 128 bytes, and escaped as inside a Go string.
 	Key string `json:"key"`
+	// Digest tells apart keys that were cut. It is empty for a whole one.
+	Digest string `json:"digest,omitempty"`
 	// Node is empty if it is not known, as for a key that was cut.
 	Node      string  `json:"node"`
 	PerSecond float64 `json:"per_second"`
@@ -73,11 +138,20 @@ type HotKey struct {
 type Slow struct {
 	At         time.Time `json:"at"`
 	MS         float64   `json:"ms"`
-	Proxy      string    `json:"proxy"`
 	Node       string    `json:"node"`
 	Key        string    `json:"key"` // like a HotKey's
 	Write      bool      `json:"write"`
 	ReplyBytes int       `json:"reply_bytes"`
+	Command    string    `json:"command"`
+	Sender
+	// Role is "ran" or "large" for a culprit, "waited" for one behind a culprit, and otherwise "unexplained".
+	Role string `json:"role"`
+	// Others counts the requests that were held up with one that is no culprit. They are not listed.
+	Others int `json:"others"`
+	// Behind is the command and key of the culprit that it waited for.
+	Behind string `json:"behind,omitempty"`
+	// Foreign marks a culprit that no proxy knows as its client's. Client is the address that the node saw.
+	Foreign bool `json:"foreign,omitempty"`
 }
 
 // Event is a line that one or more proxies logged.

@@ -126,7 +126,7 @@ func (p *poolSum) add(id string, w *PoolWindow, seconds float64) {
 	}
 	for _, s := range w.Slow {
 		p.slow = append(p.slow, api.Slow{
-			At: s.At, MS: milliseconds(s.Duration), Proxy: id, Node: s.Node, Key: s.Key, Write: s.Write, ReplyBytes: s.ReplyBytes,
+			At: s.At, MS: milliseconds(s.Duration), Sender: api.Sender{Proxy: id}, Node: s.Node, Key: s.Key, Write: s.Write, ReplyBytes: s.ReplyBytes,
 		})
 	}
 }

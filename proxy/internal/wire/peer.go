@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"ringproxy/internal/txn"
+	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
 
@@ -70,6 +71,9 @@ type Pool interface {
 	Limits() router.Limits
 	// Locked returns a number that changes each time that the whole pool is locked.
 	Locked() uint64
+	// Figures returns this proxy's counts of the pool. It waits for every worker, so
+	// Session.Next must not call it.
+	Figures() stats.Pool
 }
 
 // Admitter is a Peer or a Pool.

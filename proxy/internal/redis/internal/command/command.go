@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
 )
 
 //go:generate go run ./gen
@@ -19,6 +20,8 @@ import (
 type Spec struct {
 	// Name is in lower case.
 	Name string
+	// Verb is what the command is counted under.
+	Verb wire.Verb
 	// Arity counts the name too. A negative one is a minimum.
 	Arity int
 	// Write is true unless the command certainly changes nothing.
@@ -104,7 +107,7 @@ func Lookup(name []byte) *Spec {
 func init() {
 	byName := make(map[string]*Spec, len(table))
 	for spec := range All() { // in order, so a command comes before its subcommands
-		byName[spec.Name] = spec
+		byName[spec.Name], spec.Verb = spec, wire.VerbOf(spec.Name)
 		if parent, _, ok := strings.Cut(spec.Name, "|"); ok {
 			byName[parent].subcommands = append(byName[parent].subcommands, spec)
 			continue
