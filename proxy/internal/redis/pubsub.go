@@ -20,9 +20,11 @@ import (
 // channel can move at any time, and what scripts and keyspace notifications
 // publish is heard as well.
 type subscriber struct {
-	s     *session
-	mesh  *mesh
-	total atomic.Int64 // confirmed subscriptions
+	s    *session
+	mesh *mesh
+	// confirmed counts each kind's subscriptions, and total all of them.
+	confirmed [len(topics)]atomic.Int64
+	total     atomic.Int64
 	// sifting is set by the first subscription that could bring keyspace events.
 	sifting  atomic.Bool
 	expiries expiries
@@ -30,9 +32,8 @@ type subscriber struct {
 	// mu also keeps a message from passing the confirmation that it follows.
 	mu sync.Mutex
 	// names holds each kind's subscriptions: true once confirmed to the client.
-	names  [len(topics)]map[string]bool
-	counts [len(topics)]int // of the confirmed
-	peaks  [len(topics)]int // of the names, for shrink
+	names [len(topics)]map[string]bool
+	peaks [len(topics)]int // of the names, for shrink
 	// leaving are the names that the nodes are being told to drop, which must
 	// not be renewed meanwhile.
 	leaving [len(topics)][]string
@@ -79,6 +80,19 @@ var subscriptionCommands = map[string]*struct {
 const subscriptionOverhead = 96
 
 func (sub *subscriber) active() bool { return sub != nil && sub.total.Load() > 0 }
+
+// counts returns how many subscriptions of each kind are confirmed. Any goroutine may
+// call it, also on nil.
+func (sub *subscriber) counts() (channels, patterns, shards int) {
+	if sub == nil {
+		return 0, 0, 0
+	}
+	var n [len(topics)]int
+	for t := range n {
+		n[t] = int(sub.confirmed[t].Load())
+	}
+	return n[0], n[1], n[2]
+}
 
 // listening reports whether the client is subscribed in RESP2, which cannot
 // tell messages from replies and so allows few commands.
@@ -185,7 +199,7 @@ func (sub *subscriber) tell(ctx context.Context, t topic, verb string, names []s
 }
 
 func (sub *subscriber) count(t topic, name string, change int) {
-	sub.counts[t] += change
+	sub.confirmed[t].Add(int64(change))
 	sub.total.Add(int64(change))
 	sub.s.buffered.Add(int64(change * (len(name) + subscriptionOverhead)))
 }
@@ -198,9 +212,9 @@ func (sub *subscriber) appendConfirmation(dst []byte, t topic, verb string, name
 		dst = appendStrings(dst, *name)
 	}
 	if t == shards {
-		return redcon.AppendInt(dst, int64(sub.counts[shards]))
+		return redcon.AppendInt(dst, sub.confirmed[shards].Load())
 	}
-	return redcon.AppendInt(dst, int64(sub.counts[channels]+sub.counts[patterns]))
+	return redcon.AppendInt(dst, sub.confirmed[channels].Load()+sub.confirmed[patterns].Load())
 }
 
 func (sub *subscriber) close() {
