@@ -197,11 +197,18 @@ linters:
             - ringproxy/ring$
             - ringproxy/router$
           deny: [{pkg: ringproxy/, desc: "a route knows no worker and no socket"}]
+        slow:
+          files:
+            - "${base-path}/proxy/internal/slow/**"
+            - "!$test"
+          list-mode: lax
+          allow: [ringproxy/proxy/internal/wire$, ringproxy/proxy/stats$]
+          deny: [{pkg: ringproxy/, desc: "slow judges what it is given, and asks no server"}]
         unplaced-in-proxy:
           files:
             - "${base-path}/proxy/*/**"
             - "!${base-path}/proxy/stats/**"
-            - "!${base-path}/proxy/internal/{memcached,netio,redis,route,wire}/**"
+            - "!${base-path}/proxy/internal/{memcached,netio,redis,route,slow,wire}/**"
             - "!$test"
           list-mode: lax
           allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router$]

@@ -3,6 +3,7 @@ package proxy
 import (
 	"ringproxy/proxy/internal/route"
 	"ringproxy/proxy/internal/wire"
+	"ringproxy/proxy/stats"
 )
 
 const (
@@ -99,6 +100,11 @@ type batch struct {
 	// size is what the requests count against their client, held the replies that
 	// have come, and arriving those that links are still gathering.
 	size, held, arriving int
+	// began is when a client's batch was read. passed counts the bytes of the next reply that
+	// went out as they came, and trouble is a failure that the reply may not show.
+	began   instant
+	passed  int
+	trouble stats.Cause
 	// since is when the batch began to wait, while it is stalled or parked.
 	since instant
 	// stalledInOrder says that it has so far waited only for its client's earlier requests.
@@ -157,8 +163,10 @@ type call struct {
 	next int32
 	// extraReplies come before the last one.
 	extraReplies int32
-	// lookups is how many keys the reply shows to be hits or misses.
-	lookups int32
+	// lookups is how many keys the call looks up. sought is how many values the reply shows to
+	// be hits or misses, of which there are also some in other reads.
+	lookups, sought int32
+	verb            wire.Verb
 	// shape is the request's, and sentShape the one that the link scans the reply by.
 	shape, sentShape wire.Shape
 	state            callState
@@ -205,7 +213,7 @@ func (h *workerPool) newBatch(kind batchKind, c *client) *batch {
 		b.calls, b.runKeys, b.request.words, b.servers = b.firstCall[:0], b.firstKeys[:0], b.firstKeys[:0], b.firstServer[:0]
 	}
 	w.unused, b.next = b.next, nil
-	b.home, b.client, b.kind = h, c, kind
+	b.home, b.client, b.kind, b.began = h, c, kind, w.now
 	return b
 }
 
@@ -225,7 +233,7 @@ func (b *batch) recycle() {
 	// Field by field, since the batch is large and most of it is clean already.
 	b.client, b.table, b.keys, b.then, b.onExecuted = nil, nil, nil, nil, nil
 	b.state, b.tenure, b.size, b.resend = stalled, usingTable, 0, resend{}
-	b.writes, b.stalledInOrder, b.endsRead = false, false, false
+	b.writes, b.stalledInOrder, b.endsRead, b.passed, b.trouble = false, false, false, 0, ""
 	b.next, w.unused = w.unused, b
 }
 
@@ -278,6 +286,15 @@ func (b *batch) requests() int {
 		return len(b.calls)
 	}
 	return 1
+}
+
+// ticketOf returns the ticket of the request that a call answers.
+func (b *batch) ticketOf(i int) *wire.Ticket {
+	if b.kind != run {
+		return &b.request.Ticket
+	}
+	c := &b.calls[i]
+	return &wire.Ticket{Mode: b.mode, Shape: c.shape, Write: c.write, Lookup: c.lookups > 0}
 }
 
 // firstKey returns the first key of a call, or nil if it is not a client's.

@@ -49,6 +49,11 @@ type client struct {
 	socket  netio.Socket
 	session wire.Session
 	phase   phase
+	// These are as in wire.ClientFacts.
+	localAddr  netip.AddrPort
+	descriptor int
+	born       instant
+	traffic
 
 	in     []byte // input that could not be used as it arrived
 	parsed int    // and how much of that has been since
@@ -70,6 +75,7 @@ type client struct {
 	taskBytes int
 
 	cancelTask context.CancelFunc // nil unless a task runs
+	task       *taskRecord        // from when its request is read
 	lingerEnd  instant
 	wroteAt    instant // when the socket was last offered replies
 
@@ -87,7 +93,8 @@ type client struct {
 }
 
 func newClient(s *workerPool, addr netip.AddrPort) *client {
-	c := &client{worker: s.worker, home: s, order: order{window: firstWindow}}
+	c := &client{worker: s.worker, home: s, order: order{window: firstWindow}, born: s.worker.now}
+	c.meter, c.latestAt = &c.ownMeter, c.born
 	c.peer.client, c.peer.addr, c.peer.id = c, addr, s.worker.proxy.admission.lastID.Add(1)
 	return c
 }
@@ -222,6 +229,7 @@ func (c *client) close() {
 	} else {
 		c.session.Close()
 	}
+	c.depart()
 	c.abandonRequests()
 	c.dropInput()
 	c.dropPushes()

@@ -82,6 +82,7 @@ func (b *batch) complete() {
 	b.setRoomState(roomUnasked)
 	switch {
 	case b.client.closed():
+		b.client.countAbandoned(b)
 		b.recycle()
 	case b.tenure == leftUnleased && b.hasReplies():
 		b.park(awaitingLease)
@@ -227,6 +228,11 @@ func (b *batch) word() {
 	if b.kind == single && (!ticket.Rewrite || b.calls[0].reply.err != nil) {
 		return
 	}
+	b.noteTrouble()
+	r := reply{owned: true, found: true, missing: true}
+	for i := range b.calls {
+		r.found, r.missing = r.found && b.calls[i].reply.found, r.missing && b.calls[i].reply.missing
+	}
 	text := h.worker.buffers.Get(b.roomToWord())
 	if b.kind == split {
 		text = h.codec.AppendMerged(text, ticket, b.merge())
@@ -235,7 +241,8 @@ func (b *batch) word() {
 		ticket.Server = b.servers[0].addr
 		text = h.codec.AppendRewritten(text, ticket, b.calls[0].reply.bytes)
 	}
-	b.replaceCalls(reply{bytes: text, owned: true})
+	r.bytes = text
+	b.replaceCalls(r)
 }
 
 // roomToWord returns a size that holds whatever the codec usually makes of the replies.

@@ -1,9 +1,6 @@
 package proxy
 
-import (
-	"ringproxy/proxy/internal/route"
-	"ringproxy/proxy/internal/wire"
-)
+import "ringproxy/proxy/internal/route"
 
 // order is a client's unanswered batches, in the order that it asked. Only the first
 // one's replies go to the client's output.
@@ -97,6 +94,13 @@ func (b *batch) completeEarly() {
 // deliver moves the final replies of the first batch to the client's output.
 func (c *client) deliver(b *batch) {
 	buffers, total, largest := &c.worker.buffers, 0, 0
+	c.countBatch(b)
+	c.home.observe(b)
+	if b.kind != run && b.request.Silent {
+		b.dropCalls()
+		c.fitWindow(1, 0)
+		return
+	}
 	for i := b.delivered; i < b.final; i++ {
 		r := &b.calls[i].reply
 		size := len(r.bytes)
@@ -110,7 +114,6 @@ func (c *client) deliver(b *batch) {
 		}
 		total, largest = total+size, max(largest, size)
 	}
-	c.home.observe(b)
 	c.fitWindow(b.final-b.delivered, largest)
 	b.delivered = b.final
 	b.charge(-total)
@@ -119,12 +122,9 @@ func (c *client) deliver(b *batch) {
 func (c *client) deliverFailure(b *batch, i int) {
 	// errorRoom holds most errors.
 	const errorRoom = 256
-	buffers, call, ticket := &c.worker.buffers, &b.calls[i], &b.request.Ticket
-	if b.kind == run {
-		ticket = &wire.Ticket{Mode: b.mode, Shape: call.shape, Write: call.write, Lookup: call.lookups > 0}
-	}
+	buffers := &c.worker.buffers
 	c.home.counts.Failures++
-	c.out.Adopt(buffers, c.home.codec.AppendFailure(buffers.Get(errorRoom), ticket, call.reply.err))
+	c.out.Adopt(buffers, c.home.codec.AppendFailure(buffers.Get(errorRoom), b.ticketOf(i), b.calls[i].reply.err))
 }
 
 // fitWindow follows some replies: the window grows by one for each, as far as replies
@@ -143,6 +143,7 @@ func (c *client) abandonRequests() {
 		next := b.next
 		b.next = nil
 		if b.state != inFlight && b.state != heldByRoute {
+			c.countAbandoned(b)
 			b.recycle()
 		}
 		b = next

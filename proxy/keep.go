@@ -15,6 +15,8 @@ type keptCommand struct {
 	wire.Command
 	// words is the room for the keys and arguments.
 	words [][]byte
+	// received is the bytes that the client sent.
+	received int
 	// wide is how many keys are counted by reserveWords.
 	wide int
 	// sizeCheck is nil unless the request is large.
@@ -33,8 +35,8 @@ func (b *batch) keepRun(in []byte, requests []wire.Plain) {
 		r, c := &requests[i], &calls[i]
 		keys[i] = in[r.KeyStart:r.KeyEnd]
 		c.start, c.size, c.shape, c.write = start, r.End-start, r.Shape, r.Write
-		if r.Lookup {
-			c.lookups = 1
+		if c.verb, c.sought = r.Verb, r.Sought; r.Lookup {
+			c.lookups, c.sought = 1, 1
 		}
 		start, writes = r.End, writes || r.Write
 	}

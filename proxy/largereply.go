@@ -215,12 +215,13 @@ func (b *batch) postpone(i, room int) fate {
 // in the turn in which its last piece arrives, and so before the client has that.
 func (b *batch) mayStream(i int) bool {
 	c := &b.calls[i]
-	return c.extraReplies == 0 && (b.kind == run || b.kind == single && !b.request.Rewrite)
+	return c.extraReplies == 0 && (b.kind == run || b.kind == single && !b.request.Rewrite && !b.request.Silent)
 }
 
 // stream passes on a piece of a reply, which is known to have size bytes.
 func (b *batch) stream(piece *reply, size int) {
 	c, w := b.client, b.home.worker
+	b.passed += len(piece.bytes)
 	switch {
 	case c.closed():
 		w.drop(piece)

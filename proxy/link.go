@@ -50,14 +50,15 @@ type link struct {
 	// substitute is nil unless the server would misread some frames.
 	substitute wire.Substitution
 
-	out              netio.Queue
-	queued, written  int64  // bytes, since the link was made
-	fences           uint64 // that have been sent
-	exchanges        fifo[exchange]
-	unscanned        []byte // the start of a line
-	arrival          arrival
-	bulky            bool // reads are short, since large values have been coming
-	heard, slowUntil instant
+	out             netio.Queue
+	queued, written int64  // bytes, since the link was made
+	fences          uint64 // that have been sent
+	exchanges       fifo[exchange]
+	unscanned       []byte // the start of a line
+	arrival         arrival
+	bulky           bool // reads are short, since large values have been coming
+	heard           instant
+	stallWatch
 	graceEnd         instant
 	patience         patience
 	replication      replication
@@ -96,6 +97,7 @@ func (l *link) connected(c *conn, err error) {
 		return
 	default:
 		l.identity, l.scanner, l.heard = c.identity, c.scanner, l.worker.now
+		l.via = c.LocalAddr().String()
 		l.joiner, _ = c.scanner.(wire.Joiner)
 		if s, ok := c.scanner.(wire.Substituter); ok {
 			if l.substitute = s.Substitution(); l.substitute != nil {
@@ -228,6 +230,9 @@ func (l *link) abandon(cause error) {
 				strays = []string{l.identity}
 			}
 		}
+	}
+	if errors.Is(cause, errTimeout) {
+		l.noteStall(0, 0, true)
 	}
 	l.server.markDown(cause, strays)
 	l.fail(cause)

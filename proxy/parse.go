@@ -62,6 +62,7 @@ func (c *client) startRun(in []byte) (used int) {
 		return 0
 	}
 	used = int(requests[admitted-1].End)
+	c.latestVerb, c.latestAt = requests[admitted-1].Verb, w.now
 	c.enqueue(b, used)
 	c.home.counts.Commands += uint64(admitted)
 	b.dispatch(t, nil)
@@ -76,13 +77,18 @@ func (c *client) startCommand(in []byte) (used int) {
 	if used = c.session.Next(in, command); used == 0 {
 		return 0
 	}
-	c.home.counts.Commands++
+	if !command.NoRequest {
+		c.latestVerb, c.latestAt = command.Verb, c.worker.now
+		c.home.counts.Commands++
+	}
 	c.largest = max(c.largest, used)
 	if command.Close {
 		c.enter(quitting)
 	}
 	if command.Action == wire.Answer {
-		c.say(command.Frame)
+		if c.countAnswer(command, used); !command.Silent {
+			c.say(command.Frame)
+		}
 		return used
 	}
 	size, wide := max(used, len(command.Frame)), 0
@@ -98,13 +104,16 @@ func (c *client) startCommand(in []byte) (used int) {
 	b := c.home.newBatch(single, c)
 	if command.Action == wire.Run {
 		b.kind = task
+		c.recordTask(command, used)
 	}
+	b.request.received = used
 	b.mode, b.writes, b.keys, b.request.wide = command.Mode, command.Write, command.Keys, wide
 	c.enqueue(b, size)
 	obstacle := b.proceed(command)
 	if obstacle != nil && command.Tentative {
 		c.session.(wire.Rerouter).Reroute(command)
 		b.kind = task
+		c.recordTask(command, used)
 		obstacle = b.proceed(command)
 	}
 	if obstacle != nil {

@@ -31,6 +31,7 @@ type pool struct {
 	firstHome atomic.Pointer[workerPool]
 
 	crossings crossings
+	slow      slowLog
 
 	mu    sync.Mutex
 	older []*poolTable // superseded, and perhaps still in use
@@ -54,7 +55,7 @@ type poolTable struct {
 
 func newPool(p *Proxy, config *router.Pool) (*pool, error) {
 	created := &pool{proxy: p, name: config.Name, speaks: config.Protocol}
-	created.notes.budget = p.options.Memory
+	created.notes.budget, created.slow.pool = p.options.Memory, created
 	switch config.Protocol {
 	case router.Redis:
 		created.protocol = redis.Protocol

@@ -1,9 +1,8 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
-
-	"ringproxy/proxy/stats"
 )
 
 const (
@@ -25,6 +24,7 @@ type arrival struct {
 	// bytes is what has been gathered, and size how much has come.
 	bytes []byte
 	size  int
+	began instant
 	// charged is the size for which room has been found.
 	charged int
 	// replies counts the call's extra replies that have ended.
@@ -132,16 +132,18 @@ func (l *link) scanExchange(in []byte) (rest []byte, ended bool, err error) {
 			l.arrival.replies++
 			continue
 		}
+		began := l.arrival.began
 		if l.arrival.size > 0 || n > smallReply || l.joiner != nil {
 			n = l.finishReply(c, &r)
 		}
 		var missing int
-		missing, r.refused = l.scanner.Outcome(int(c.lookups))
+		missing, r.refused = l.scanner.Outcome(int(c.sought))
 		if counted {
 			l.counters.count(c, &r, n, missing)
-			if replies == 0 && l.worker.now-sent >= stats.SlowRequest {
-				l.noteSlow(b, i, sent, n)
+			if replies == 0 && l.beginsStall(sent) {
+				l.noteStall(n, cmp.Or(began, l.worker.now), false)
 			}
+			l.repliedAt = l.worker.now
 			replies++
 		}
 		ended = l.dropCall()
@@ -162,6 +164,9 @@ func (l *link) scanExchange(in []byte) (rest []byte, ended bool, err error) {
 func (l *link) gather(piece []byte) {
 	a, e, buffers := &l.arrival, l.exchanges.first(), &l.worker.buffers
 	b, i, owed := e.batch, int(e.first), l.scanner.Owed()
+	if a.size == 0 {
+		a.began = l.worker.now
+	}
 	a.size += len(piece)
 	known := a.size + owed
 	news := arrivingReply{size: known, growth: known - a.charged, value: len(piece) + owed, asked: e.sent}
@@ -235,7 +240,7 @@ func (l *link) endArrival() {
 // count adds a call's reply to the statistics, and says in it whether the keys were found.
 func (t *nodeCounters) count(c *call, r *reply, size, missing int) {
 	t.ReplyBytes += uint64(size)
-	switch lookups := int(c.lookups); {
+	switch lookups := int(c.sought); {
 	case r.refused && !c.onReplica:
 		t.ErrorReplies++
 	case !r.refused && lookups > 0 && r.err == nil:

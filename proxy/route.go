@@ -113,8 +113,8 @@ func (b *batch) routeWhole(command *wire.Command, node int) {
 func (b *batch) addCallFor(command *wire.Command, keys int) *call {
 	c := b.addCall()
 	c.shape, c.write = command.Shape, command.Write
-	if command.Lookup {
-		c.lookups = int32(keys)
+	if c.verb, c.sought = command.Verb, command.Sought; command.Lookup {
+		c.lookups, c.sought = int32(keys), int32(keys)
 	}
 	return c
 }

@@ -1,12 +1,14 @@
 package proxy
 
 import (
-	"ringproxy/proxy/stats"
-
 	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"ringproxy/proxy/stats"
 )
 
 const (
@@ -18,8 +20,6 @@ const (
 	shownHotKeys     = 20
 	// leastSamples keeps a cold key that was picked by chance from seeming hot.
 	leastSamples = 3
-
-	keptSlow = 32
 )
 
 // sample is a worker's recent sample of one pool's keys.
@@ -34,8 +34,9 @@ type sample struct {
 
 type sampledKey struct {
 	at     instant
-	weight int // how many uses it stands for
-	length int
+	weight int    // how many uses it stands for
+	length int    // of the whole key
+	hash   uint64 // of the same
 	key    [stats.ShownKeyLength]byte
 }
 
@@ -45,7 +46,9 @@ func (s *sample) take(keys [][]byte, now instant) {
 		s.keys, s.stride, s.since = new([keptSamples]sampledKey), 1, now
 	}
 	slot := &s.keys[s.next%keptSamples]
-	slot.at, slot.weight, slot.length = now, s.stride*len(keys), copy(slot.key[:], keys[rand.IntN(len(keys))])
+	key := keys[rand.IntN(len(keys))]
+	slot.at, slot.weight, slot.length, slot.hash = now, s.stride*len(keys), len(key), xxhash.Sum64(key)
+	copy(slot.key[:], key)
 	s.next++
 	s.taken++
 	if elapsed := now - s.since; elapsed >= time.Second || s.taken >= samplesPerSecond {
@@ -65,11 +68,14 @@ func (s *sample) wane(now instant) {
 
 // estimate is what the samples say of one key.
 type estimate struct {
+	// start is as much of the key as is shown, and length that of the whole.
+	start         string
+	length        int
 	samples, uses int
 	perSecond     float64
 }
 
-func (s *sample) addRates(rates map[string]estimate, now instant) {
+func (s *sample) addRates(rates map[uint64]estimate, now instant) {
 	if s.keys == nil {
 		return
 	}
@@ -79,43 +85,29 @@ func (s *sample) addRates(rates map[string]estimate, now instant) {
 	}
 	for i := range min(s.next, keptSamples) {
 		if k := &s.keys[i]; now-k.at <= span {
-			key := string(k.key[:k.length])
-			e := rates[key]
-			rates[key] = estimate{e.samples + 1, e.uses + k.weight, e.perSecond + float64(k.weight)/span.Seconds()}
+			e, known := rates[k.hash]
+			if !known {
+				e.start, e.length = string(k.key[:min(k.length, len(k.key))]), k.length
+			}
+			e.samples, e.uses, e.perSecond = e.samples+1, e.uses+k.weight, e.perSecond+float64(k.weight)/span.Seconds()
+			rates[k.hash] = e
 		}
 	}
 }
 
-func hottest(rates map[string]estimate) []stats.HotKey {
+func hottest(rates map[uint64]estimate) []stats.HotKey {
 	hot := make([]stats.HotKey, 0, len(rates))
-	for key, e := range rates {
+	for hash, e := range rates {
 		if e.samples >= leastSamples || e.uses == e.samples { // or every use was seen
-			hot = append(hot, stats.HotKey{Key: key, PerSecond: e.perSecond})
+			hot = append(hot, stats.HotKey{Key: e.start, Digest: stats.DigestOf(e.length, hash), PerSecond: e.perSecond})
 		}
 	}
 	slices.SortFunc(hot, func(a, b stats.HotKey) int {
-		return cmp.Or(cmp.Compare(b.PerSecond, a.PerSecond), cmp.Compare(a.Key, b.Key))
+		return cmp.Or(cmp.Compare(b.PerSecond, a.PerSecond), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Digest, b.Digest))
 	})
 	hot = hot[:min(len(hot), shownHotKeys)]
 	for i := range hot {
 		hot[i].Key = stats.ShowKey([]byte(hot[i].Key))
 	}
 	return hot
-}
-
-// noteSlow records a slow call. A stall makes a whole pipeline slow, and its first
-// request is the one of interest.
-func (l *link) noteSlow(b *batch, i int, sent instant, replyBytes int) {
-	h, now := l.home, l.worker.now
-	if sent < l.slowUntil || b.client == nil {
-		return
-	}
-	l.slowUntil = now
-	if len(h.slow) == keptSlow {
-		h.slow = slices.Delete(h.slow, 0, 1)
-	}
-	h.slow = append(h.slow, stats.Slow{
-		At: clockStart.Add(sent), Duration: now - sent, Node: l.counters.name,
-		Key: stats.ShowKey(b.firstKey(i)), Write: b.calls[i].write, ReplyBytes: replyBytes,
-	})
 }

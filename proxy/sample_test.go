@@ -21,7 +21,7 @@ func TestOnlyAKeyThatIsHotIsCalledSo(t *testing.T) {
 		}
 		s.take([][]byte{[]byte(key)}, now)
 	}
-	rates := map[string]estimate{}
+	rates := map[uint64]estimate{}
 	s.addRates(rates, now)
 	if hot := hottest(rates); len(hot) != 1 || hot[0].Key != "hot" || hot[0].PerSecond < 12_000 || hot[0].PerSecond > 28_000 {
 		t.Errorf("want one key at about 20,000 a second, got %v", hot)

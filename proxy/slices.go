@@ -13,6 +13,9 @@ const sliceBytes = maxUnread
 // batch is first in its client's order.
 func (b *batch) concludeSlice() {
 	r, size := &b.resend, b.held
+	if b.noteTrouble(); len(b.keys) == 1 {
+		b.client.sawValue(b.request.Verb, b.keys[0], size)
+	}
 	if ended := b.deliverSlice(b.merge()); ended {
 		return
 	}
@@ -27,6 +30,7 @@ func (b *batch) concludeSlice() {
 func (b *batch) failSlices(err error) {
 	b.keys = b.request.Keys[b.resend.sliceStart:]
 	b.home.counts.Failures++
+	b.trouble = wire.CauseOf(err)
 	b.deliverSlice(&wire.Merge{Keys: b.keys, PartOf: make([]int32, len(b.keys)), Parts: []wire.Result{{Err: err}}})
 }
 
@@ -38,7 +42,11 @@ func (b *batch) deliverSlice(m *wire.Merge) (ended bool) {
 	text, ended := h.codec.AppendSlice(buffers.Get(b.roomToWord()), &b.request.Ticket, slice)
 	m.Parts = clearedOrNil(m.Parts)
 	c.largest, c.due = max(c.largest, len(text)), true
-	c.out.Adopt(buffers, text)
+	if b.passed += len(text); b.request.Silent {
+		buffers.Put(text)
+	} else {
+		c.out.Adopt(buffers, text)
+	}
 	if ended {
 		b.keys = b.request.Keys
 		b.replaceCalls(reply{})

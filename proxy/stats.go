@@ -32,25 +32,24 @@ func (p *Proxy) poolStats(pool *pool) stats.Pool {
 		figures.Nodes[i] = stats.Node{Name: node.Name, NodeStatus: current.servers[node.Addr].status()}
 		byName[node.Name] = &figures.Nodes[i]
 	}
-	rates := make(map[string]estimate)
+	rates, activity := make(map[uint64]estimate), newActivitySum()
 	for _, w := range p.workers {
 		w.call(func() {
 			if s := w.pools[pool]; s != nil {
 				s.report(&figures, byName)
 				s.sample.addRates(rates, w.now)
+				activity.add(s)
 			}
 		})
 	}
-	figures.HotKeys = hottest(rates)
-	slices.SortFunc(figures.Slow, func(a, b stats.Slow) int { return b.At.Compare(a.At) })
-	figures.Slow = figures.Slow[:min(len(figures.Slow), keptSlow)]
+	figures.HotKeys, figures.Slow = hottest(rates), pool.slow.latest()
+	activity.report(&figures)
 	return figures
 }
 
 func (s *workerPool) report(figures *stats.Pool, nodes map[string]*stats.Node) {
 	figures.Clients += s.clients
 	figures.Add(&s.counts)
-	figures.Slow = append(figures.Slow, s.slow...)
 	for name, counters := range s.countersByName {
 		if node := nodes[name]; node != nil {
 			node.Add(&counters.NodeCounts)

@@ -21,6 +21,7 @@ func (c *client) run(b *batch, task wire.Task, words int) {
 	c.sessionBytes += b.size // the task has a copy of its request
 	b.finish()
 	c.passOn()
+	c.task.started = c.worker.now
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancelTask, c.worker.wokeTask = cancel, true
 	c.worker.runners.start(func() {
@@ -46,7 +47,11 @@ func (c *client) taskDone(frame []byte) {
 	c.worker.buffered -= c.taskBytes
 	c.taskBytes = 0
 	c.cancelTask = nil
-	c.peer.blocks.Store(false)
+	silent := c.task.silent
+	if c.countTask(frame); silent {
+		frame = nil
+	}
+	c.peer.endTask()
 	if c.closed() {
 		c.session.Close()
 		return
@@ -71,17 +76,13 @@ type peer struct {
 
 	mu      sync.Mutex
 	leaving chan struct{} // made when first asked for
-	left    bool
+	// left lasts, and interrupted ends with the running task.
+	left, interrupted bool
 }
 
 func (p *peer) ID() uint64 { return p.id }
 
-func (p *peer) Addr() string {
-	if !p.addr.IsValid() {
-		return "unix:0"
-	}
-	return p.addr.String()
-}
+func (p *peer) Addr() string { return showAddr(p.addr) }
 
 func (p *peer) Routes() (*router.Routes, <-chan struct{}) {
 	s := p.client.home.pool.current.Load()
@@ -128,20 +129,32 @@ func (p *peer) Leaving() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.leaving == nil {
-		if p.leaving = make(chan struct{}); p.left {
+		if p.leaving = make(chan struct{}); p.left || p.interrupted {
 			close(p.leaving)
 		}
 	}
 	return p.leaving
 }
 
-func (p *peer) leave() {
+func (p *peer) leave() { p.closeLeaving(&p.left) }
+
+func (p *peer) interrupt() { p.closeLeaving(&p.interrupted) }
+
+func (p *peer) closeLeaving(reason *bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.left && p.leaving != nil {
+	if !p.left && !p.interrupted && p.leaving != nil {
 		close(p.leaving)
 	}
-	p.left = true
+	*reason = true
+}
+
+func (p *peer) endTask() {
+	if p.blocks.Store(false); p.interrupted { // which only the worker changes
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.leaving, p.interrupted = nil, false
+	}
 }
 
 func (p *peer) Ahead() (bytes int) {

@@ -48,6 +48,7 @@ type worker struct {
 	nodes    []int32
 	grouping *grouping
 	merge    wire.Merge
+	tailings []tailing
 	// lent is the buffer of the reply that is passing through the wrappers, if it has one.
 	lent []byte
 
@@ -56,6 +57,7 @@ type worker struct {
 	wokeTask bool
 	unused   *batch
 	taps     []*tap
+	tails    []*tailFeed
 
 	// serving is false only between turns, and only if no client's batch is in flight.
 	serving  atomic.Bool
@@ -209,6 +211,9 @@ func (w *worker) welcome(in netio.Incoming, to *entrance) {
 		return
 	}
 	c := newClient(s, in.Addr)
+	if c.localAddr, c.descriptor = in.Local(); to.tls != nil {
+		c.descriptor = -1
+	}
 	var err error
 	if c.socket, err = w.adopt(in, to.tls, c); err != nil {
 		w.proxy.admission.leave()

@@ -23,7 +23,7 @@ type workerPool struct {
 	countersByName map[string]*nodeCounters // by node
 	countersByAddr map[string]*nodeCounters // the same, by each of a node's servers
 	sample         sample
-	slow           []stats.Slow
+	activity       activity
 }
 
 // workerTable is one worker's part of a poolTable. It keeps that from counting as
@@ -42,6 +42,7 @@ type workerTable struct {
 func newWorkerPool(w *worker, table *poolTable) *workerPool {
 	h := &workerPool{worker: w, pool: table.pool}
 	h.guard = fillguard.New(h, h.pool.protocol, &h.pool.claims)
+	h.activity.biggest.setFloor()
 	h.advance(table)
 	h.codec = h.pool.protocol.NewCodec(&h.env)
 	if w == w.proxy.workers[0] {
@@ -117,6 +118,8 @@ func (h *workerPool) sweep() {
 		}
 	}
 	h.sample.wane(w.now)
+	h.activity.departed.prune(w.now)
+	h.activity.biggest.expire(w.now)
 }
 
 func (t *workerTable) leave() {

@@ -131,7 +131,7 @@ func (b *batch) replied(i int, r *reply) {
 // Replied takes the outcome of a call from the outermost wrapper.
 func (b *batch) Replied(c *route.Call, o route.Outcome) {
 	w := b.home.worker
-	r := reply{bytes: o.Reply, err: o.Err, unsure: o.Unsure}
+	r := reply{bytes: o.Reply, err: o.Err, unsure: o.Unsure, refused: o.Refused, found: o.Found, missing: o.Missing}
 	switch size := len(o.Reply); {
 	case size > 0 && size == len(w.lent) && &o.Reply[0] == &w.lent[0]:
 		r.owned, w.lent = true, nil

@@ -34,8 +34,8 @@ func TestCommandsThatWouldHarmANodeAreRefused(t *testing.T) {
 	p := startPool(t)
 	c := p.client(2)
 	refused := "CONFIG SET maxmemory 1|CONFIG REWRITE|REPLICAOF NO ONE|SLAVEOF NO ONE|FAILOVER|SHUTDOWN|DEBUG SLEEP 0|SWAPDB 0 1|" +
-		"MIGRATE 127.0.0.1 " + testbed.Port(p.nodes[1].Addr) + " k 0 1|MONITOR|SYNC|PSYNC ? -1|SAVE|BGSAVE|ACL SETUSER default off|" +
-		"MODULE UNLOAD x|CLIENT KILL TYPE normal|CLIENT PAUSE 1|CLIENT REPLY OFF|CLIENT UNBLOCK 1|SCRIPT DEBUG YES|WAIT 1 0"
+		"MIGRATE 127.0.0.1 " + testbed.Port(p.nodes[1].Addr) + " k 0 1|SYNC|PSYNC ? -1|SAVE|BGSAVE|ACL SETUSER default off|" +
+		"MODULE UNLOAD x|CLIENT PAUSE 1|SCRIPT DEBUG YES|WAIT 1 0"
 	for request := range strings.SplitSeq(refused, "|") {
 		c.check(request+"|PING", "-ERR unknown command…|+PONG")
 	}

@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 )
@@ -63,6 +64,14 @@ type Slow struct {
 func ShowKey(key []byte) string {
 	quoted := strconv.Quote(string(key[:min(len(key), ShownKeyLength)]))
 	return quoted[1 : len(quoted)-1]
+}
+
+// DigestOf returns the Digest of a key of that length and hash.
+func DigestOf(length int, hash uint64) string {
+	if length <= ShownKeyLength {
+		return ""
+	}
+	return fmt.Sprintf("%08x", uint32(hash))
 }
 
 // ParseShownKey returns the key that a HotKey shows, unless it may have been cut.

@@ -111,9 +111,14 @@ const firstLatencyBound = 25 * time.Microsecond
 // LatencyBound returns the upper bound of any bucket but the last.
 func LatencyBound(bucket int) time.Duration { return firstLatencyBound << bucket }
 
+// LatencyBucket returns the bucket that counts a duration.
+func LatencyBucket(d time.Duration) int {
+	return min(bits.Len64(uint64(d/firstLatencyBound)), len(Histogram{}.Buckets)-1)
+}
+
 // Observe counts n replies that each took d.
 func (h *Histogram) Observe(d time.Duration, n int) {
-	h.Buckets[min(bits.Len64(uint64(d/firstLatencyBound)), len(h.Buckets)-1)] += uint64(n)
+	h.Buckets[LatencyBucket(d)] += uint64(n)
 	h.Sum += d * time.Duration(n)
 }
 

@@ -17,6 +17,7 @@ const maxPlainDigits = 9
 type common struct {
 	keyStart, keyEnd, size int
 	shape                  wire.Shape
+	verb                   wire.Verb
 	// noreplyAt is where a set has its " noreply", if its shape is quiet.
 	noreplyAt int
 }
@@ -31,10 +32,13 @@ func (r *common) read(in []byte, limits *router.Limits) bool {
 	}
 	switch string(in[:4]) {
 	case "get ":
+		r.verb = verbGet
 		return r.readGet(in, len("get "), shapeValues)
 	case "gets":
+		r.verb = verbGets
 		return in[4] == ' ' && r.readGet(in, len("gets "), shapeValues|tokens)
 	case "set ":
+		r.verb = verbSet
 		return r.readSet(in, limits)
 	}
 	return false
@@ -83,6 +87,7 @@ func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnM
 			break
 		}
 		p.KeyStart, p.KeyEnd, p.End, p.Shape = uint32(at+r.keyStart), uint32(at+r.keyEnd), uint32(at+r.size), r.shape
+		p.Verb, p.Sought = r.verb, 0
 	}
 	return n, textMode
 }
@@ -101,7 +106,7 @@ func (s *session) readPlainMeta(in []byte, r *common, p *wire.Plain) bool {
 		return false
 	}
 	r.keyStart, r.keyEnd, r.size, r.shape = keyStart, keyStart+len(c.Keys[0]), size, c.Shape
-	p.Write, p.Lookup = c.Write, c.Lookup
+	r.verb, p.Write, p.Lookup = c.Verb, c.Write, c.Lookup
 	return true
 }
 
@@ -117,7 +122,7 @@ func (s *session) nextCommon(in []byte, c *wire.Command) int {
 	}
 	s.forward(c, in[r.keyStart:r.keyEnd], frame, r.shape)
 	c.Write = r.shape&kindBits == shapeStatus
-	c.Lookup = !c.Write
+	c.Verb, c.Lookup = r.verb, !c.Write
 	return r.size
 }
 

@@ -48,7 +48,7 @@ func (s *session) next(in []byte, c *wire.Command) int {
 	}
 	if s.discard > 0 {
 		n := min(s.discard, len(in))
-		s.discard -= n
+		s.discard, c.NoRequest = s.discard-n, true
 		return n
 	}
 	if s.dialect == undecided {
@@ -58,7 +58,11 @@ func (s *session) next(in []byte, c *wire.Command) int {
 		}
 	}
 	if s.dialect == binaryDialect {
-		return s.nextPacket(in, c)
+		n := s.nextPacket(in, c)
+		if len(in) > 1 && in[0] == magicRequest {
+			c.Verb = binaryVerbs[in[1]]
+		}
+		return n
 	}
 	if s.admitted && s.searched == 0 {
 		if n := s.nextCommon(in, c); n > 0 {
@@ -97,10 +101,15 @@ func (s *session) nextLine(in []byte, c *wire.Command) int {
 	}
 	s.searched = 0
 	r := request{line: bytes.TrimSuffix(in[:end], []byte{'\r'}), size: end + 1, in: in}
-	if !s.admitted {
-		return s.textLogin(r, c)
+	name, _ := nextWord(r.line)
+	verb, n := textVerbs[string(name)], 0
+	if s.admitted {
+		n = s.textCommand(r, c)
+	} else if n = s.textLogin(r, c); verb == verbSet {
+		verb = verbLogin
 	}
-	return s.textCommand(r, c)
+	c.Verb = verb
+	return n
 }
 
 // lineLimit returns how long a line that starts so may be.

@@ -51,6 +51,6 @@ func (s *session) pushLarge(reply []byte) []byte {
 	}
 	kept, release := s.peer.Hold(reply)
 	defer release()
-	s.peer.Push(kept)
+	s.peer.PushReply(kept, nil)
 	return nil
 }

@@ -75,6 +75,7 @@ func (s *session) block(r request, c *wire.Command) {
 		return
 	}
 	w.request, w.ticket = r.clone(), s.state.lobby.tickets.Add(1)
+	s.beginBlockage()
 	run(c, new(w).run)
 }
 
@@ -101,6 +102,7 @@ func parseTimeout(arg []byte, milliseconds bool) (time.Duration, error) {
 func (w *waiter) run(ctx context.Context) []byte {
 	reply := w.wait(ctx)
 	defer w.release()
+	reply = w.s.endBlockage(reply, resp.IsNull(reply))
 	w.depart(ctx, reply)
 	return w.s.pushLarge(reply)
 }

@@ -1,15 +1,13 @@
 package redis
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/tidwall/redcon"
 
 	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
 )
 
 // directory lists the clients of one pool on this proxy.
@@ -39,12 +37,6 @@ func (d *directory) find(id uint64) *session {
 	return d.byID[id]
 }
 
-func (d *directory) ids() []uint64 {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.Collect(maps.Keys(d.byID))
-}
-
 func (d *directory) count() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -53,7 +45,7 @@ func (d *directory) count() int {
 
 func (s *session) id() uint64 { return s.state.idBase + s.peer.ID() }
 
-// appendClientAnswer carries out the subcommands of CLIENT that are Local.
+// appendClientAnswer carries out the subcommands of CLIENT that are Local or Aside.
 func (s *session) appendClientAnswer(dst []byte, r request) []byte {
 	var err error
 	switch r.spec.Name {
@@ -65,7 +57,11 @@ func (s *session) appendClientAnswer(dst []byte, r request) []byte {
 		}
 		return redcon.AppendBulkString(dst, s.name)
 	case "client|info":
-		return s.dialect().AppendVerbatim(dst, s.appendDescription(nil))
+		return s.appendClientInfo(dst)
+	case "client|kill":
+		return s.appendClientKill(dst, r.args[2:])
+	case "client|unblock":
+		return s.appendClientUnblock(dst, r.args[2:])
 	case "client|list":
 		return s.appendClientList(dst, r.args[2:])
 	case "client|getredir":
@@ -110,51 +106,40 @@ func (s *session) setLabel(field *string, what string, value []byte) error {
 	return err
 }
 
-func (s *session) appendClientList(dst []byte, filter [][]byte) []byte {
-	var ids []uint64
-	wanted := func(*session) bool { return true }
-	switch {
-	case len(filter) == 0:
-		ids = s.state.clients.ids()
-	case len(filter) == 2 && resp.Is(filter[0], "type"):
-		ids = s.state.clients.ids()
-		wanted = func(other *session) bool {
-			_, sub := other.listener()
-			if sub.active() {
-				return resp.Is(filter[1], "pubsub")
-			}
-			return resp.Is(filter[1], "normal")
-		}
-	case len(filter) >= 2 && resp.Is(filter[0], "id"):
-		for _, arg := range filter[1:] {
-			id, ok := resp.Integer(arg)
-			if !ok {
-				return appendFailure(dst, replyError("ERR Invalid client ID"))
-			}
-			ids = append(ids, uint64(id))
-		}
-	default:
-		return appendFailure(dst, errSyntax)
-	}
-	slices.Sort(ids)
-	var lines []byte
-	for _, id := range slices.Compact(ids) {
-		if other := s.state.clients.find(id); other != nil && wanted(other) {
-			lines = other.appendDescription(lines)
-		}
-	}
-	return s.dialect().AppendVerbatim(dst, lines)
-}
-
-// appendDescription appends the client's line of CLIENT LIST.
-func (s *session) appendDescription(dst []byte) []byte {
+// Name is for wire.Namer.
+func (s *session) Name() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	flags := "N"
-	if s.subscriber.active() {
-		flags = "P"
+	return s.name
+}
+
+// replyMode is what CLIENT REPLY has asked for.
+type replyMode uint8
+
+const (
+	replying replyMode = iota
+	skippingNext
+	notReplying
+)
+
+// next reports whether the reply to the next request is kept from the client.
+func (m *replyMode) next() (silent bool) {
+	silent = *m != replying
+	if *m == skippingNext {
+		*m = replying
 	}
-	return fmt.Appendf(dst, "id=%d addr=%s name=%s age=%d flags=%s db=%d user=default resp=%d lib-name=%s lib-ver=%s\n",
-		s.id(), s.peer.Addr(), s.name, time.Now().Unix()-s.born, flags, s.mode.Database, s.dialect().Version(),
-		s.library, s.libVersion)
+	return silent
+}
+
+func (s *session) clientReply(arg []byte, c *wire.Command) {
+	switch {
+	case resp.Is(arg, "on"):
+		s.replies, c.Silent, c.Frame = replying, false, okReply
+	case resp.Is(arg, "off"):
+		s.replies = notReplying
+	case resp.Is(arg, "skip"):
+		s.replies = max(s.replies, skippingNext)
+	default:
+		s.fail(c, errSyntax)
+	}
 }

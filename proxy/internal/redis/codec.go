@@ -1,8 +1,6 @@
 package redis
 
 import (
-	"time"
-
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/wire"
@@ -17,6 +15,7 @@ type codec struct {
 	limits resp.Limits
 
 	args, keys [][]byte
+	mentions   []wire.Mention
 	inline     []byte // an inline request, as an array
 	out        []byte // an answer, or a request of the proxy's making
 	memo       []byte
@@ -42,7 +41,6 @@ func (k *codec) NewSession(peer wire.Peer) wire.Session {
 		state:         k.env.Shared.Get(newPoolState).(*poolState),
 		authenticated: pool.Password == "",
 		mode:          wire.ConnMode{Database: uint16(pool.Database)},
-		born:          time.Now().Unix(),
 	}
 	s.state.clients.add(s)
 	return s

@@ -24,6 +24,8 @@ func (s *session) appendAnswer(dst []byte, r request) []byte {
 		return redcon.AppendBulkInt(redcon.AppendBulkInt(redcon.AppendArray(dst, 2), now.Unix()), int64(now.Nanosecond()/1000))
 	case "role":
 		return append(dst, "*3\r\n$6\r\nmaster\r\n:0\r\n*0\r\n"...)
+	case "slowlog|get", "slowlog|len", "slowlog|reset":
+		return s.appendSlowLog(dst, r)
 	case "unwatch":
 		s.unwatch()
 		return redcon.AppendOK(dst)

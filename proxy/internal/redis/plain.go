@@ -34,6 +34,7 @@ func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnM
 		r := &run[n]
 		r.KeyStart, r.KeyEnd, r.End = uint32(outline.KeyStart), uint32(outline.KeyEnd), uint32(outline.End)
 		r.Shape, r.Write, r.Lookup = shapePlain, spec.Write, spec.Lookup
+		r.Verb, r.Sought = spec.Verb, sought(spec, outline.Words)
 		if pool.FailedReadsMiss {
 			r.Shape |= wire.Shape(spec.Miss) << missShift
 		}

@@ -56,7 +56,7 @@ func serving(routes *router.Routes) (nodes []int) {
 // plan fails if the request cannot run under these routes.
 func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 	switch r.spec.Route {
-	case command.Local, command.NoCluster:
+	case command.Local, command.Aside, command.NoCluster:
 		return plan{merge: func([]wire.Result) []byte { return s.appendAnswer(nil, r) }}, nil
 	case command.Split:
 		return s.planSplit(r, routes), nil
@@ -160,8 +160,9 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 // Reroute has a task decide, under the routes of its time, how to run the last request.
 func (s *session) Reroute(c *wire.Command) {
 	r := s.codec.last
-	*c = wire.Command{TaskArgs: len(r.args)}
+	*c = wire.Command{Ticket: wire.Ticket{Verb: c.Verb, Silent: c.Silent}}
 	s.runPlanned(r, c)
+	s.describeTask(r, c)
 }
 
 // send sends parts over the shared links of the client's mode.

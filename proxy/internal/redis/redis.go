@@ -2,10 +2,11 @@
 // request in full before any of it is forwarded, and never lets a command that
 // blocks or changes a connection's state onto a shared link.
 //
-// A request takes one of five paths, chosen by its row in the command table:
+// A request takes one of six paths, chosen by its row in the command table:
 //
 //	forward   the client's own bytes, on the worker       session.go, split.go
 //	answer    the proxy's reply, on the worker            local.go, client.go
+//	aside     the proxy's reply, on a task                clientlist.go, slowlog.go
 //	plan      requests to several nodes, then a merge     plan.go, transaction.go
 //	cross     steps on several nodes, under locks          crossing.go
 //	private   a connection of the client's own            blocking.go, watch.go, mesh.go
@@ -94,6 +95,7 @@ type poolState struct {
 	databases atomic.Int64
 
 	clients   directory
+	monitors  monitors
 	scripts   scriptCache
 	libraries libraryCache
 	reaches   reaches

@@ -24,7 +24,10 @@ type session struct {
 	tracker       *tracker     // nil unless CLIENT TRACKING is on
 	private       map[endpoint]*private
 	buffered      atomic.Int64
-	born          int64 // Unix time
+	blockage      atomic.Pointer[blockage] // nil unless a blocking command has been read
+	replies       replyMode
+	monitoring    bool
+	summary       sessionSummary
 
 	// mu is held to change these, and by other goroutines to read them.
 	mu                        sync.Mutex
@@ -49,6 +52,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 		return len(in)
 	}
 	if n == 0 || len(k.args) == 0 {
+		c.NoRequest = true
 		return n
 	}
 
@@ -60,6 +64,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 		(!spec.Write || !s.state.lobby.mayAwait(k.args[1])) {
 		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
 		c.Mode, c.Write, c.Lookup = s.mode, spec.Write, spec.Lookup
+		c.Verb, c.Sought = spec.Verb, sought(spec, len(k.args))
 		if k.routes.Pool.FailedReadsMiss {
 			s.allowMiss(c, spec)
 		}
@@ -72,7 +77,8 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 // ordinary reports whether nothing about the client changes what a keyed
 // command does.
 func (s *session) ordinary() bool {
-	return s.authenticated && s.tx == nil && s.watch == nil && s.tracker == nil && s.subscriber == nil
+	return s.authenticated && s.tx == nil && s.watch == nil && s.tracker == nil && s.subscriber == nil &&
+		s.replies == replying && !s.state.monitors.any()
 }
 
 // Locked reports whether the client has yet to give a password.
@@ -88,7 +94,10 @@ func (s *session) dispatch(r request, c *wire.Command) {
 		s.passWatch(r)
 	}
 	err := r.resolve()
-	s.codec.last = r
+	s.codec.last, c.Silent = r, s.replies.next()
+	if r.spec != nil {
+		c.Verb = r.spec.Verb
+	}
 	if err == nil {
 		err = s.allowed(r.spec)
 	}
@@ -100,14 +109,23 @@ func (s *session) dispatch(r request, c *wire.Command) {
 		s.reject(r.spec, c, err)
 	case s.tx != nil && !endsQueueing(r.spec):
 		s.enqueue(r, c)
+		s.mention(r, c)
 	default:
+		s.state.monitors.feed(s, r)
 		if s.route(r, c); c.Action == wire.Run {
-			c.TaskArgs = len(r.args)
+			s.describeTask(r, c)
 		}
 	}
 	if s.tracker != nil && s.tx == nil && (err != nil || r.spec.Name != "client|caching") {
 		s.tracker.asked = false
 	}
+}
+
+// describeTask follows the making of a task, which has yet to start.
+func (s *session) describeTask(r request, c *wire.Command) {
+	c.TaskArgs = len(r.args)
+	s.mention(r, c)
+	s.summarize()
 }
 
 // allowed says why the client may not use a command in its present state.
@@ -147,6 +165,9 @@ func (s *session) route(r request, c *wire.Command) {
 		s.block(r, c)
 	case command.Local, command.NoCluster:
 		c.Frame = s.codec.keep(s.appendAnswer(s.codec.out[:0], r))
+	case command.Aside:
+		r := r.clone()
+		run(c, func(context.Context) []byte { return s.appendAnswer(nil, r) })
 	case command.Connection:
 		s.control(r, c)
 	default:
@@ -182,7 +203,7 @@ func (s *session) forward(r request, c *wire.Command) {
 
 // describe fills in the ticket of a keyed command.
 func (s *session) describe(c *wire.Command, spec *command.Spec) {
-	c.Mode, c.Write, c.Lookup = s.mode, spec.Write, spec.Lookup
+	c.Mode, c.Write, c.Lookup, c.Sought = s.mode, spec.Write, spec.Lookup, sought(spec, len(s.codec.args))
 	tracked := s.tracker.follows(spec)
 	if tracked {
 		s.tracker.remember(c.Keys)
@@ -210,7 +231,15 @@ func (s *session) control(r request, c *wire.Command) {
 		s.hello(r.args[1:], c)
 	case "select":
 		s.selectDatabase(r.args[1], c)
+	case "client|reply":
+		s.clientReply(r.args[2], c)
+	case "monitor":
+		if !s.monitoring { // or Redis says nothing
+			c.Frame = okReply
+		}
+		s.state.monitors.set(s, true)
 	case "reset":
+		s.replies, c.Silent = replying, false
 		run(c, s.reset)
 	case "quit":
 		c.Frame, c.Close = okReply, true
@@ -273,6 +302,7 @@ func (s *session) Close() {
 func (s *session) release() {
 	s.endTransaction()
 	s.stopTracking()
+	s.state.monitors.set(s, false)
 	if sub := s.subscriber; sub != nil {
 		sub.close()
 		s.change(func() { s.subscriber = nil })

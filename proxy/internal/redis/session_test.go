@@ -20,6 +20,7 @@ func (idlePeer) ID() uint64   { return 1 }
 func (idlePeer) Addr() string { return "127.0.0.1:1" }
 
 func (idlePeer) Reserve(int) bool { return true }
+func (idlePeer) Push(...[]byte)   {}
 
 func testRoutes(t testing.TB, settings router.Settings) *router.Routes {
 	pool := router.Pool{Name: "p", Protocol: router.Redis, Settings: settings, Placement: router.Placement{
@@ -93,14 +94,14 @@ var sessionCases = []struct{ send, want string }{
 	{"xread nope 1 block 1 streams a 0", "-ERR syntax error"},
 	{"blpop a nan", "-ERR timeout is not a float or out of range"},
 	{"blpop a -1", "-ERR timeout is negative"},
-	{"move a 1", "task"},
+	{"move a 1", "task write"},
 	{"select 0", "+OK"},
 	{"select 65536", "-ERR DB index is out of range"},
 	{"hello 4", "-NOPROTO unsupported protocol version"},
 	{"client setname a\nclient getname", "$1 a"},
 	{"client setname 'a b'", "-ERR Client names cannot contain spaces, newlines or special characters."},
 	{"multi\nincr a\nexpire a 1\nexec", "forward [a] write"},
-	{"multi\nincr a\nincr b\nexec", "task"},
+	{"multi\nincr a\nincr b\nexec", "task write"},
 	{"multi\nselect 1\nexec", "-EXECABORT…"},
 	{"multi\nget __ringproxy:x\nexec", "-EXECABORT…"},
 	{"multi\nexec now\nexec", "-ERR EXEC without MULTI"},

@@ -23,6 +23,11 @@ func (s *session) split(r request, c *wire.Command) {
 	if r.spec.Stride() > 1 {
 		k.keys = r.spec.AppendKeys(slices.Grow(k.keys[:0], len(r.args)), r.args)
 		c.Keys = k.keys
+		for i := range c.Keys {
+			if size := len(r.args[2+2*i]); size > c.LargestValue {
+				c.LargestValue, c.LargestKey = size, i
+			}
+		}
 	}
 	if len(c.Keys) == 1 {
 		c.Action = wire.Forward

@@ -225,7 +225,7 @@ func (t *tracker) ahead(task wire.Task) wire.Task {
 		if t.pushes == overflowed {
 			t.held = resp.RESP3.AppendNull(appendStrings(resp.RESP3.AppendPush(t.held, 2), "invalidate"))
 		}
-		t.s.peer.Push(reply, t.held)
+		t.s.peer.PushReply(reply, t.held)
 		t.pushes, t.held = pushing, nil
 		return nil
 	}

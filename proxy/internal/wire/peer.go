@@ -46,6 +46,12 @@ type Peer interface {
 	// all the clients that are pushed an equal one. Push never blocks: a client that
 	// lets too many frames pile up is closed.
 	Push(parts ...[]byte)
+	// PushReply is Push for the running Task's reply, which then returns none. The frames
+	// in behind follow it.
+	PushReply(reply, behind []byte)
+	// Visit shows the client as its worker sees it, unless it has gone. It waits for that
+	// worker, so Session.Next must not call it.
+	Visit(visit func(Client))
 	// Hold counts a large reply against total_buffer until release is called, once
 	// for all the clients that hold an equal one. The caller goes on with kept, which
 	// it must not change. Hold may block, so Session.Next must not call it.
@@ -56,8 +62,8 @@ type Peer interface {
 	// Calls must not overlap, and the last must be for 0.
 	Reserve(bytes int) bool
 	// Leaving is closed when the client has shut its side of the connection or
-	// the proxy is stopping. A task that may block without limit asks for it,
-	// and then gives up.
+	// the proxy is stopping, and by Client.Interrupt. A task that may block without
+	// limit asks for it, and then gives up.
 	Leaving() <-chan struct{}
 	// Hangup closes the client's connection.
 	Hangup()
@@ -74,6 +80,10 @@ type Pool interface {
 	// Figures returns this proxy's counts of the pool. It waits for every worker, so
 	// Session.Next must not call it.
 	Figures() stats.Pool
+	// Clients is Peer.Visit for each of the pool's clients on this proxy, one at a time.
+	Clients(visit func(Client))
+	// SlowLog has this proxy's slow requests to the pool.
+	SlowLog() SlowLog
 }
 
 // Admitter is a Peer or a Pool.

@@ -12,6 +12,7 @@ import (
 	"context"
 	"time"
 
+	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
 
@@ -99,6 +100,12 @@ type Codec interface {
 	// AppendFailure appends the reply to a command that the proxy could not
 	// carry out. It is a miss where Missable allows one.
 	AppendFailure(dst []byte, t *Ticket, err error) []byte
+	// ReadError returns the cause of a reply that is an error, and the word that it starts with
+	// if it has one. The start of the reply is enough. own says that no server had a part in it.
+	ReadError(reply []byte, own bool) (word []byte, cause stats.Cause)
+	// LargestValue returns the place and size of the largest value in the client's reply to a
+	// Lookup of keys, or to a Listed command. The size is 0 if there is none.
+	LargestValue(reply []byte, keys [][]byte) (place, size int)
 }
 
 // Session is the protocol state of one client. It is small, and holds no
@@ -136,6 +143,8 @@ type Plain struct {
 	// These are offsets in the input. The request starts where the one before it ends.
 	KeyStart, KeyEnd, End uint32
 	// These are as in Ticket.
+	Sought        int32
+	Verb          Verb
 	Shape         Shape
 	Write, Lookup bool
 }
@@ -179,6 +188,13 @@ type Command struct {
 	Tentative bool
 	// Close ends the connection after this command's reply.
 	Close bool
+	// NoRequest marks an Answer to bytes that are not counted, such as an empty line.
+	NoRequest bool
+	// Mentions are for an Answer or a Run, which has KeyCount keys. Listed says that the
+	// reply has an element for each mention, as far as those go.
+	Mentions []Mention
+	KeyCount int
+	Listed   bool
 	Ticket
 }
 
@@ -186,6 +202,15 @@ type Command struct {
 type Ticket struct {
 	Mode  ConnMode
 	Shape Shape
+	Verb  Verb
+	// Sought is how many values the reply shows to be hits or misses, if this is no Lookup.
+	// It is only for counting.
+	Sought int32
+	// LargestValue is the size of the largest value that a write of several keys has, and
+	// LargestKey the place of its key.
+	LargestValue, LargestKey int
+	// Silent keeps the reply from the client, whatever the Action.
+	Silent bool
 	// Write is true unless the command certainly changes nothing.
 	Write bool
 	// Lookup marks a command whose reply shows each key to be a hit or a miss.

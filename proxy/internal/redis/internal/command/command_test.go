@@ -40,7 +40,7 @@ func TestTableAgreesWithRedis(t *testing.T) {
 			continue
 		}
 		flagged := func(flag string) bool { return bytes.Contains(fields[2], []byte("+"+flag+"\r\n")) }
-		if flagged("admin") || flagged("blocking") != (spec.Route == Blocking) || flagged("write") && !spec.Write {
+		if flagged("admin") && spec.Name != "monitor" || flagged("blocking") != (spec.Route == Blocking) || flagged("write") && !spec.Write {
 			t.Errorf("%+v, but Redis flags it %q", *spec, fields[2])
 		}
 	}

@@ -23,6 +23,8 @@ const (
 	AnyNode
 	// Local commands are answered by the proxy.
 	Local
+	// Aside commands are too, from what all its workers know, and so on a task.
+	Aside
 	// Connection commands change how the proxy treats the client's later ones.
 	Connection
 	// NoCluster commands get the error of a Redis that is not in a cluster.
@@ -41,10 +43,11 @@ var routes = map[Route]string{
 		script|load script|exists script|flush script|kill
 		function|load function|delete function|flush function|restore function|kill`,
 	AnyNode: `command pubsub function|list function|dump function|stats
-		client|help function|help memory|help object|help script|help xgroup|help xinfo|help`,
+		client|help function|help memory|help object|help script|help slowlog|help xgroup|help xinfo|help`,
 	Local: `ping echo time role unwatch client|id client|getname client|setname client|setinfo
-		client|info client|list client|getredir client|trackinginfo`,
-	Connection: `auth hello select reset quit multi exec discard watch client|tracking client|caching
+		client|getredir client|trackinginfo`,
+	Aside: "client|info client|list client|kill client|unblock slowlog|get slowlog|len slowlog|reset",
+	Connection: `auth hello select reset quit multi exec discard watch client|tracking client|caching client|reply monitor
 		subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe`,
 	NoCluster: "cluster asking readonly readwrite",
 }

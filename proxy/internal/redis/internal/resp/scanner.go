@@ -78,7 +78,7 @@ func (s *Scanner) Scan(in []byte) (n int, done bool, err error) {
 			}
 			n = next
 			switch {
-			case size < 0, size == 0 && (kind == '*' || kind == '%'): // RESP2's nulls are negative
+			case size < 0, size == 0 && (kind == '*' || kind == '%' || kind == '~'): // RESP2's nulls are negative
 				s.Absent++
 			case kind == '$' || kind == '=' || kind == '!':
 				s.body = size + 2

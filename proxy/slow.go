@@ -1,0 +1,164 @@
+package proxy
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"ringproxy/proxy/internal/slow"
+	"ringproxy/proxy/internal/wire"
+	"ringproxy/proxy/stats"
+)
+
+const (
+	// shownSlow is how many culprits are in a pool's figures, and how many others.
+	shownSlow = 20
+	// testimonyWait is how long a server gets to give its slow log.
+	testimonyWait = 2 * time.Second
+)
+
+// stallWatch is what a link keeps to see its stalls.
+type stallWatch struct {
+	// repliedAt is when a reply last ended, and notedAt when a stall was last noted.
+	repliedAt, notedAt instant
+	// via is the link's own address.
+	via string
+}
+
+// beginsStall reports whether the reply to a call that was sent then is slow in its own
+// right, and not just part of the last stall.
+func (l *link) beginsStall(sent instant) bool {
+	now := l.worker.now
+	return now-sent >= stats.SlowRequest && (sent >= l.notedAt || now-l.repliedAt >= stats.SlowRequest)
+}
+
+// noteStall records the clients' requests that have been in flight for long. The first has
+// just had a reply of so many bytes, which began to arrive at began, unless it is unanswered.
+func (l *link) noteStall(replyBytes int, began instant, unanswered bool) {
+	now := l.worker.now
+	l.notedAt = now
+	s := &slow.Stall{Server: l.server.addr, Via: l.via, Unanswered: unanswered}
+	var latest *client
+	for e := range l.exchanges.all {
+		b := e.batch
+		if now-e.sent < stats.SlowRequest {
+			break
+		} else if b.client == nil { // a task notes its own
+			continue
+		}
+		for i := e.first; ; i = b.calls[i].next {
+			if s.Requests++; len(s.Suspects) < slow.MostSuspects {
+				if b.client != latest {
+					latest, s.Senders = b.client, append(s.Senders, b.client.sender().shown())
+				}
+				c, key := &b.calls[i], b.firstKey(int(i))
+				s.Suspects = append(s.Suspects, slow.Suspect{
+					Key: slow.Fingerprint(key), Size: c.size, Verb: c.verb, Sender: uint16(len(s.Senders) - 1), Write: c.write,
+				})
+				switch s.Requests {
+				case 1:
+					s.First = stats.Slow{
+						At: clockStart.Add(e.sent), Duration: now - e.sent, Node: l.counters.name,
+						Key: stats.ShowKey(key), Write: c.write, Command: c.verb.String(), Sender: s.Senders[0],
+					}
+					if e.batch == l.exchanges.first().batch {
+						s.First.ReplyBytes, s.Large = replyBytes, replyBytes >= wire.LargeRequest && now-began >= (now-e.sent)/2
+					}
+				case 2:
+					s.SecondKey = stats.ShowKey(key)
+				}
+			}
+			if i == e.last {
+				break
+			}
+		}
+	}
+	if s.Requests > 0 {
+		l.home.pool.slow.Add(s)
+	}
+}
+
+// noteSlowTask records a task that took long without meaning to wait.
+func (c *client) noteSlowTask(t *taskRecord, replyBytes int, unanswered bool) {
+	s := &slow.Stall{Requests: 1, Senders: []stats.Sender{c.sender().shown()}, Unanswered: unanswered}
+	s.First = stats.Slow{
+		At: clockStart.Add(t.started), Duration: c.worker.now - t.started,
+		Write: t.write, ReplyBytes: replyBytes, Command: t.verb.String(), Sender: s.Senders[0],
+	}
+	for _, m := range t.mentions {
+		if s.First.Node == "" && m.Key != nil {
+			s.First.Key, s.First.Node = stats.ShowKey(m.Key), c.home.ownerName(m.Key)
+		}
+		s.Suspects = append(s.Suspects, slow.Suspect{Key: slow.Fingerprint(m.Key), Verb: m.Verb, Write: t.write})
+	}
+	if len(s.Suspects) == 0 {
+		s.Suspects = []slow.Suspect{{Verb: t.verb, Write: t.write}}
+	}
+	c.home.pool.slow.Add(s)
+}
+
+// slowLog is a pool's slow.Log, with the way to its servers.
+type slowLog struct {
+	slow.Log
+	pool *pool
+	// judgingAside says that a goroutine is judging for a reader that did not wait.
+	judgingAside atomic.Bool
+}
+
+// SlowLog is for wire.Pool.
+func (p *pool) SlowLog() wire.SlowLog { return &p.slow }
+
+func (l *slowLog) Records() []wire.SlowRecord {
+	l.Judge(l.ask)
+	return l.Log.Records()
+}
+
+func (l *slowLog) Forget() {
+	l.Judge(l.ask)
+	l.Log.Forget()
+}
+
+// latest never waits for a server. What has yet to be judged is there for the next caller.
+func (l *slowLog) latest() []stats.Slow {
+	if l.judgingAside.CompareAndSwap(false, true) {
+		go func() {
+			defer l.judgingAside.Store(false)
+			l.Judge(l.ask)
+		}()
+	}
+	return l.Latest(shownSlow)
+}
+
+// ask reads the servers' slow logs, each over a connection of its own.
+func (l *slowLog) ask(addrs []string) []slow.Evidence {
+	witness, ok := l.pool.protocol.(wire.Witness)
+	if !ok {
+		return nil
+	}
+	table := l.pool.current.Load()
+	var evidence []slow.Evidence
+	for _, node := range table.routes.Pool.Nodes {
+		for _, addr := range append([]string{node.Addr}, node.Replicas...) {
+			if s := table.servers[addr]; s != nil && !s.down() && (slices.Contains(addrs, addr) || addr == node.Addr && addrs[0] == "") {
+				evidence = append(evidence, slow.Evidence{Server: addr, Node: node.Name})
+			}
+		}
+	}
+	var asking sync.WaitGroup
+	for i := range evidence {
+		asking.Go(func() {
+			e := &evidence[i]
+			c, err := table.servers[e.Server].dialWithin(context.Background(), defaultMode(table.routes.Pool), testimonyWait)
+			if err != nil {
+				return
+			}
+			defer func() { _ = c.Close() }()
+			_ = c.SetDeadline(time.Now().Add(testimonyWait)) // a closed connection fails the next read
+			e.Testimony, _ = witness.Testify(c)              // without it, the stall stays unexplained
+		})
+	}
+	asking.Wait()
+	return evidence
+}
