@@ -199,20 +199,17 @@ type activitySum struct {
 	commands   map[wire.Verb]*stats.CommandCounts
 	refusals   map[stats.Cause]refusal
 	errorWords map[string]uint64
-	clients    clientSums
-	values     []bigValue
 }
 
 func newActivitySum() *activitySum {
 	return &activitySum{
 		commands: map[wire.Verb]*stats.CommandCounts{}, refusals: map[stats.Cause]refusal{},
-		errorWords: map[string]uint64{}, clients: clientSums{},
+		errorWords: map[string]uint64{},
 	}
 }
 
 // add runs on the worker.
-func (s *activitySum) add(h *workerPool) {
-	a := &h.activity
+func (s *activitySum) add(a *activity) {
 	for i := range a.commands {
 		if counts, verb := &a.commands[i], wire.Verb(i); counts.Calls+counts.Rejected > 0 {
 			if s.commands[verb] == nil {
@@ -233,8 +230,6 @@ func (s *activitySum) add(h *workerPool) {
 	for word, count := range a.errorWords {
 		s.errorWords[word] += *count
 	}
-	s.clients.add(h)
-	s.values = append(s.values, a.biggest.values...)
 }
 
 func (s *activitySum) report(figures *stats.Pool) {
@@ -248,5 +243,5 @@ func (s *activitySum) report(figures *stats.Pool) {
 			Cause: cause, Count: r.count, At: clockStart.Add(r.at), Command: r.verb.String(), Sender: r.sender.shown(),
 		})
 	}
-	figures.Errors, figures.ByClient, figures.Biggest = s.errorWords, s.clients.busiest(), biggestOf(s.values)
+	figures.Errors = s.errorWords
 }

@@ -4,15 +4,13 @@ import "ringproxy/proxy/internal/wire"
 
 // Clients is for wire.Pool.
 func (p *pool) Clients(visit func(wire.Client)) {
-	for _, w := range p.proxy.workers {
-		w.call(func() {
-			for c := range w.clients {
-				if c.home.pool == p && c.listed() {
-					visit(rosterEntry{c})
-				}
+	p.onEachWorker(func(h *workerPool) {
+		for c := range h.worker.clients {
+			if c.home == h && c.listed() {
+				visit(rosterEntry{c})
 			}
-		})
-	}
+		}
+	})
 }
 
 func (p *peer) Visit(visit func(wire.Client)) {

@@ -12,7 +12,7 @@ import (
 func (p *Proxy) Stats() stats.Proxy {
 	figures := stats.Proxy{RefusedClients: p.admission.refused.Load()}
 	for _, pool := range *p.pools.Load() {
-		figures.Pools = append(figures.Pools, p.poolStats(pool))
+		figures.Pools = append(figures.Pools, pool.figuresWithRankings())
 	}
 	slices.SortFunc(figures.Pools, func(a, b stats.Pool) int { return cmp.Compare(a.Name, b.Name) })
 	for _, w := range p.workers {
@@ -21,30 +21,50 @@ func (p *Proxy) Stats() stats.Proxy {
 	return figures
 }
 
-func (p *Proxy) poolStats(pool *pool) stats.Pool {
-	current := pool.current.Load()
+// Figures is for wire.Pool.
+func (p *pool) Figures() stats.Pool {
+	current := p.current.Load()
 	nodes := current.routes.Pool.Nodes
-	figures := stats.Pool{Name: pool.name, NearCacheBytes: current.near.Bytes(), Nodes: make([]stats.Node, len(nodes))}
+	figures := stats.Pool{Name: p.name, NearCacheBytes: current.near.Bytes(), Nodes: make([]stats.Node, len(nodes))}
 	figures.Leased = current.lease.covers(clock())
-	figures.CrossNode, figures.Crossings = pool.crossings.total.Load(), pool.crossings.busiest(clock())
+	figures.CrossNode = p.crossings.total.Load()
 	byName := make(map[string]*stats.Node, len(nodes))
 	for i, node := range nodes {
 		figures.Nodes[i] = stats.Node{Name: node.Name, NodeStatus: current.servers[node.Addr].status()}
 		byName[node.Name] = &figures.Nodes[i]
 	}
-	rates, activity := make(map[uint64]estimate), newActivitySum()
-	for _, w := range p.workers {
+	activity := newActivitySum()
+	p.onEachWorker(func(h *workerPool) {
+		h.report(&figures, byName)
+		activity.add(&h.activity)
+	})
+	activity.report(&figures)
+	return figures
+}
+
+// figuresWithRankings adds to Figures the lists that take longer to make.
+func (p *pool) figuresWithRankings() stats.Pool {
+	rates, clients, values := make(map[uint64]estimate), clientSums{}, []bigValue(nil)
+	p.onEachWorker(func(h *workerPool) {
+		h.sample.addRates(rates, h.worker.now)
+		clients.add(h)
+		values = append(values, h.activity.biggest.values...)
+	})
+	figures := p.Figures()
+	figures.HotKeys, figures.ByClient, figures.Biggest = hottest(rates), clients.busiest(), biggestOf(values)
+	figures.Slow, figures.Crossings = p.slow.latest(), p.crossings.busiest(clock())
+	return figures
+}
+
+// onEachWorker runs f on each worker that serves the pool, one after another.
+func (p *pool) onEachWorker(f func(*workerPool)) {
+	for _, w := range p.proxy.workers {
 		w.call(func() {
-			if s := w.pools[pool]; s != nil {
-				s.report(&figures, byName)
-				s.sample.addRates(rates, w.now)
-				activity.add(s)
+			if h := w.pools[p]; h != nil {
+				f(h)
 			}
 		})
 	}
-	figures.HotKeys, figures.Slow = hottest(rates), pool.slow.latest()
-	activity.report(&figures)
-	return figures
 }
 
 func (s *workerPool) report(figures *stats.Pool, nodes map[string]*stats.Node) {
@@ -81,6 +101,3 @@ type nodeCounters struct {
 	name string
 	stats.NodeCounts
 }
-
-// Figures is for wire.Pool.
-func (p *pool) Figures() stats.Pool { return p.proxy.poolStats(p) }

@@ -61,7 +61,13 @@ func (m *monitors) feed(from *session, r request) {
 		if hiddenFromMonitors(r.spec) {
 			continue
 		}
-		line := appendMonitorLine(nil, time.Now(), int(from.mode.Database), from.peer.Addr(), r)
+		database := int(from.mode.Database)
+		if r.spec.Name == "select" { // which Redis shows once it has run
+			if chosen, ok := resp.Integer(r.args[1]); ok {
+				database = chosen
+			}
+		}
+		line := appendMonitorLine(nil, time.Now(), database, from.peer.Addr(), r)
 		for _, to := range *all {
 			if to != from || r.spec.Name != "reset" {
 				to.peer.Push(line)

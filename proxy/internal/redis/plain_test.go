@@ -40,7 +40,7 @@ func FuzzPlainRequests(f *testing.F) {
 					return fmt.Sprintf("%s %s", codec.AppendFailure(nil, t, wire.ErrUnavailable), codec.AppendFailure(nil, t, errors.ErrUnsupported))
 				}
 				if c.Action != wire.Forward || n != int(r.End) || !bytes.Equal(c.Frame, in[:n]) || len(c.Keys) != 1 || !bytes.Equal(c.Keys[0], in[r.KeyStart:r.KeyEnd]) ||
-					c.Mode != mode || c.Write != r.Write || c.Lookup != r.Lookup || c.Pinned || c.Rewrite || c.Channel || c.Shape != shapePlain || failed(&c.Ticket) != failed(&ticket) {
+					c.Mode != mode || c.Write != r.Write || c.Lookup != r.Lookup || c.Verb != r.Verb || c.Sought != r.Sought || c.Pinned || c.Rewrite || c.Channel || c.Shape != shapePlain || failed(&c.Ticket) != failed(&ticket) {
 					t.Fatalf("%q is plain as %+v, but Next made %+v of %d bytes", in, r, c, n)
 				}
 			}

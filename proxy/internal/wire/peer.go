@@ -77,8 +77,8 @@ type Pool interface {
 	Limits() router.Limits
 	// Locked returns a number that changes each time that the whole pool is locked.
 	Locked() uint64
-	// Figures returns this proxy's counts of the pool. It waits for every worker, so
-	// Session.Next must not call it.
+	// Figures returns this proxy's counts of the pool, without its lists of keys, clients and
+	// slow requests. It waits for every worker, so Session.Next must not call it.
 	Figures() stats.Pool
 	// Clients is Peer.Visit for each of the pool's clients on this proxy, one at a time.
 	Clients(visit func(Client))
