@@ -210,3 +210,19 @@ func TestATailPicksRequestsAndKeepsToItsRate(t *testing.T) {
 		t.Errorf("of %d requests, %d were kept and %d dropped", flood, len(tailed.Requests), tailed.Dropped)
 	}
 }
+
+func TestTheRequestsOfAClientThatGivesUpAreCounted(t *testing.T) {
+	r := newRig(t, router.Redis, 2)
+	r.apply()
+	c, a, b := r.named("impatient"), r.keyOn(0), r.keyOn(1)
+	do(c, "MGET "+a+" "+b)
+	r.servers[0].Freeze()
+	c.Send(testbed.RESP("GET", a) + testbed.RESP("MGET", a, b))
+	testbed.Eventually(t, "the requests", func() bool { return r.figures().Commands == 4 })
+	r.dial().Exchange("CLIENT KILL NAME impatient\r\n", ":1\r\n")
+	r.servers[0].Thaw()
+	testbed.Eventually(t, "their counts", func() bool {
+		counts := commandCounts(r.figures())
+		return counts["get"] == "1/0/0" && counts["mget"] == "2/0/0"
+	})
+}

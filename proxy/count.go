@@ -62,6 +62,10 @@ func (c *client) countBatch(b *batch) {
 // countAbandoned counts what the servers did for a client that has closed, since one that
 // gives up on a slow request must not go unseen.
 func (c *client) countAbandoned(b *batch) {
+	if b.kind == split && b.state != answered && len(b.calls) > 0 { // whose replies were never merged
+		b.noteTrouble()
+		b.replaceCalls(reply{})
+	}
 	if b.delivered < len(b.calls) {
 		b.final = len(b.calls)
 		c.countBatch(b)
@@ -108,7 +112,7 @@ func (c *client) countRequest(b *batch) {
 	case len(k.Keys) == 1:
 		c.sawValue(k.Verb, k.Keys[0], max(k.received, replySize))
 	case k.Lookup:
-		if key, size := c.largestIn(r.bytes, k.Keys); size > 0 {
+		if key, size := c.largestIn(r.bytes, k.Keys); size > 0 && key < len(k.Keys) {
 			c.sawValue(k.Verb, k.Keys[key], size)
 		}
 	case k.LargestValue > 0:
