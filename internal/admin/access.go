@@ -36,8 +36,18 @@ func (p accessPolicy) check(r *http.Request) error {
 		return refuse(api.Unauthorized, "a request for host %q needs the cluster's secret; use localhost or a loopback address, or pass --secret-file", r.Host)
 	case p.origins.Check(r) != nil:
 		return refuse(api.Forbidden, "a web page of another origin cannot change anything")
+	case strings.HasPrefix(r.URL.Path, profilesPath) && p.mayBeFromAnotherOrigin(r):
+		return refuse(api.Forbidden, "a web page of another origin cannot start a profile; use go tool pprof or curl")
 	}
 	return nil
+}
+
+// mayBeFromAnotherOrigin judges a GET that does work. Such a request has no Origin, so a
+// browser that does not say where it comes from, as for some spellings of loopback, is doubted.
+func (p accessPolicy) mayBeFromAnotherOrigin(r *http.Request) bool {
+	asChange := *r
+	asChange.Method = http.MethodPost
+	return p.origins.Check(&asChange) != nil || r.Header.Get("Sec-Fetch-Site") == "" && strings.HasPrefix(r.UserAgent(), "Mozilla/")
 }
 
 func (p accessPolicy) knowsSecret(r *http.Request) bool {

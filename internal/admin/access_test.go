@@ -56,3 +56,24 @@ func TestAccessPolicy(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAPageOfOursStartsAProfile(t *testing.T) {
+	local := newAccessPolicy(&net.TCPAddr{IP: net.IPv6loopback}, "")
+	for _, tt := range []struct {
+		name, agent, site string
+		allowed           bool
+	}{
+		{"go tool pprof", "Go-http-client/1.1", "", true},
+		{"an address typed in a browser", "Mozilla/5.0", "none", true},
+		{"an image on another site", "Mozilla/5.0", "cross-site", false},
+		{"an image on another port", "Mozilla/5.0", "same-site", false},
+		{"a browser that does not say", "Mozilla/5.0", "", false},
+	} {
+		r := httptest.NewRequest("GET", "http://localhost:7400/debug/%70prof/profile", nil)
+		r.Header.Set("User-Agent", tt.agent)
+		r.Header.Set("Sec-Fetch-Site", tt.site)
+		if err := local.check(r); (err == nil) != tt.allowed {
+			t.Errorf("%s: got %v", tt.name, err)
+		}
+	}
+}

@@ -1,6 +1,6 @@
-// Package admin serves /ready and the HTTP API that package api describes. Any
-// proxy takes any request: it answers reads from what it knows, with or without
-// a quorum, and passes changes to the leader.
+// Package admin serves /ready, Go's profiles and the HTTP API that package api
+// describes. Any proxy takes any request: it answers reads from what it knows, with
+// or without a quorum, and passes changes to the leader.
 //
 //	server := admin.New(config) // before the cluster starts
 //	err := http.Serve(listener, server.Handler(listener.Addr()))
@@ -119,6 +119,7 @@ func New(c Config) *Server {
 	s.routeLive()
 	s.Cluster.Handle(methodTrouble, func(context.Context, func(any) error) (any, error) { return s.trouble(), nil })
 	s.routes.Handle("GET /metrics", s.Metrics)
+	routeProfiles(s.routes)
 	s.routeKeys()
 	s.route("/", func(r *http.Request) (any, error) {
 		return nil, refuse(api.NotFound, "ringproxy %s has no %s %q; see docs/api.md", cli.Version(), r.Method, r.URL.Path)
