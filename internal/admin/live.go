@@ -45,8 +45,10 @@ func (s *Server) routeLive() {
 		if gathering.Wait(); err != nil {
 			return api.Live{}, err
 		}
-		if !slices.ContainsFunc(reports, func(r live.Report) bool { return r.ID == s.Cluster.ID() }) {
+		if own := slices.IndexFunc(reports, func(r live.Report) bool { return r.ID == s.Cluster.ID() }); own < 0 {
 			reports = append(reports, report())
+		} else if !reports[own].Window.Itemized { // a leader passes on only the fields that it knows
+			reports[own] = report()
 		}
 		view := live.Combine(status, reports)
 		view.ReadOnly = s.ReadOnly

@@ -26,6 +26,8 @@ type Traffic struct {
 	// Hits and Misses are of keys looked up.
 	Hits   float64 `json:"hits"`
 	Misses float64 `json:"misses"`
+	// Errors are, for a pool, all that its clients got. For a node they are its error
+	// replies and the requests that it did not answer.
 	Errors float64 `json:"errors"`
 	// The percentiles are of the nodes' replies, and 0 if there were none.
 	P50MS float64 `json:"p50_ms"`
@@ -38,6 +40,10 @@ type ProxyTraffic struct {
 	Requests      float64 `json:"requests"`
 	Clients       int     `json:"clients"`
 	BufferedBytes int     `json:"buffered_bytes"`
+	// Itemized is false if the proxy, or the leader that passed its figures on, runs an earlier
+	// release. Its traffic is then in the totals, but not among the busiest clients and commands,
+	// the biggest values or the refusals.
+	Itemized bool `json:"itemized"`
 }
 
 // PoolTraffic is one pool's part, over all proxies.
@@ -145,6 +151,7 @@ type Slow struct {
 	Command    string    `json:"command"`
 	Sender
 	// Role is "ran" or "large" for a culprit, "waited" for one behind a culprit, and otherwise "unexplained".
+	// It is empty, as are Command and Client, from a proxy that is not Itemized.
 	Role string `json:"role"`
 	// Others counts the requests that were held up with one that is no culprit. They are not listed.
 	Others int `json:"others"`
@@ -152,6 +159,29 @@ type Slow struct {
 	Behind string `json:"behind,omitempty"`
 	// Foreign marks a culprit that no proxy knows as its client's. Client is the address that the node saw.
 	Foreign bool `json:"foreign,omitempty"`
+}
+
+// Culprit reports whether the request is known to have been slow by its own doing.
+func (s Slow) Culprit() bool { return s.Role == "ran" || s.Role == "large" }
+
+// Shortlist returns n of some slow requests, in their order. The first culprits get
+// half of the places, however many others come before them, and the rest go by order.
+func Shortlist[S interface{ Culprit() bool }](all []S, n int) []S {
+	reserved := 0
+	for _, s := range all {
+		if s.Culprit() && reserved < (n+1)/2 {
+			reserved++
+		}
+	}
+	kept, open := []S{}, n-reserved
+	for _, s := range all {
+		if s.Culprit() && reserved > 0 {
+			kept, reserved = append(kept, s), reserved-1
+		} else if open > 0 {
+			kept, open = append(kept, s), open-1
+		}
+	}
+	return kept
 }
 
 // Event is a line that one or more proxies logged.

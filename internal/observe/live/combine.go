@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	shownHotKeys = 20
-	shownSlow    = 20
-	shownEvents  = 100
+	// shownItems is the length of each of a pool's lists.
+	shownItems  = 20
+	shownEvents = 100
 	// sameEvent is how far apart two proxies may log one event.
 	sameEvent = 5 * time.Second
 )
@@ -33,15 +33,15 @@ func Combine(status api.Status, reports []Report) api.Live {
 	view := api.Live{Status: status, At: time.Now(), Proxies: []api.ProxyTraffic{}, Pools: []api.PoolTraffic{}, Events: events(reports)}
 	sums := make(map[string]*poolSum, len(status.Pools))
 	for _, pool := range status.Pools {
-		sums[pool.Name] = &poolSum{nodes: map[string]*sum{}, hot: map[string]float64{}, slow: []api.Slow{}}
+		sums[pool.Name] = &poolSum{nodes: map[string]*sum{}, hot: map[shownKey]float64{}, items: newItems()}
 	}
 	for _, r := range reports {
-		own := api.ProxyTraffic{ID: r.ID, BufferedBytes: r.Window.BufferedBytes}
+		own := api.ProxyTraffic{ID: r.ID, BufferedBytes: r.Window.BufferedBytes, Itemized: r.Window.Itemized}
 		for _, w := range r.Window.Pools {
 			own.Requests += float64(w.Commands) / r.Window.Seconds
 			own.Clients += w.Clients
 			if s := sums[w.Name]; s != nil {
-				s.add(r.ID, &w, r.Window.Seconds)
+				s.add(&r, &w)
 			}
 		}
 		view.Proxies = append(view.Proxies, own)
@@ -52,37 +52,43 @@ func Combine(status api.Status, reports []Report) api.Live {
 	return view
 }
 
-// sum adds up rates. Percentiles cannot be added, so it keeps the buckets.
+// sum adds up rates.
 type sum struct {
 	api.Traffic
-	latency [latencyBuckets]float64
+	latency latencies
 }
 
 func (s *sum) add(n *NodeWindow, seconds float64) {
 	s.Hits += float64(n.Hits) / seconds
 	s.Misses += float64(n.Misses) / seconds
-	s.Errors += float64(n.ErrorReplies) / seconds
-	for i, count := range n.Latency {
-		s.latency[i] += float64(count) / seconds
-	}
+	s.latency.add(&n.Latency, seconds)
 }
 
 func (s *sum) traffic() api.Traffic {
-	s.P50MS, s.P99MS = s.percentile(0.5), s.percentile(0.99)
+	s.P50MS, s.P99MS = s.latency.percentile(0.5), s.latency.percentile(0.99)
 	return s.Traffic
+}
+
+// latencies has the rate of each bucket of a stats.Histogram, since percentiles cannot be added.
+type latencies [latencyBuckets]float64
+
+func (l *latencies) add(buckets *[latencyBuckets]uint64, seconds float64) {
+	for i, count := range buckets {
+		l[i] += float64(count) / seconds
+	}
 }
 
 // percentile interpolates within a bucket, as Prometheus does, and returns
 // milliseconds.
-func (s *sum) percentile(part float64) float64 {
+func (l *latencies) percentile(part float64) float64 {
 	var rank, lower float64
-	for _, rate := range s.latency {
+	for _, rate := range l {
 		rank += rate * part
 	}
 	if rank == 0 {
 		return 0
 	}
-	for i, rate := range s.latency[:latencyBuckets-1] {
+	for i, rate := range l[:latencyBuckets-1] {
 		upper := milliseconds(stats.LatencyBound(i))
 		if rank <= rate {
 			return lower + (upper-lower)*rank/rate
@@ -98,8 +104,16 @@ type poolSum struct {
 	sum
 	clients int
 	nodes   map[string]*sum
-	hot     map[string]float64
-	slow    []api.Slow
+	hot     map[shownKey]float64
+	items   items
+	slow    []slow
+}
+
+// shownKey identifies a key, of which only the start may be shown.
+type shownKey struct{ key, digest string }
+
+func (k shownKey) compare(other shownKey) int {
+	return cmp.Or(cmp.Compare(k.key, other.key), cmp.Compare(k.digest, other.digest))
 }
 
 func (p *poolSum) node(name string) *sum {
@@ -109,26 +123,41 @@ func (p *poolSum) node(name string) *sum {
 	return p.nodes[name]
 }
 
-func (p *poolSum) add(id string, w *PoolWindow, seconds float64) {
+func (p *poolSum) add(r *Report, w *PoolWindow) {
+	seconds := r.Window.Seconds
 	p.clients += w.Clients
 	p.Requests += float64(w.Commands) / seconds
-	p.Errors += float64(w.Failures) / seconds
+	p.Errors += float64(clientErrors(w, r.Window.Itemized)) / seconds
 	p.Hits += float64(w.NearHits) / seconds
 	for _, n := range w.Nodes {
 		p.sum.add(&n, seconds)
 		node := p.node(n.Name)
 		node.add(&n, seconds)
 		node.Requests += float64(n.Requests) / seconds
-		node.Errors += float64(n.Failures) / seconds
+		node.Errors += float64(n.Failures+n.ErrorReplies) / seconds
 	}
 	for _, hot := range w.HotKeys {
-		p.hot[hot.Key] += hot.PerSecond
+		p.hot[shownKey{hot.Key, hot.Digest}] += hot.PerSecond
 	}
 	for _, s := range w.Slow {
-		p.slow = append(p.slow, api.Slow{
-			At: s.At, MS: milliseconds(s.Duration), Sender: api.Sender{Proxy: id}, Node: s.Node, Key: s.Key, Write: s.Write, ReplyBytes: s.ReplyBytes,
-		})
+		p.slow = append(p.slow, describeSlow(r.ID, s))
 	}
+	p.items.add(r.ID, w, seconds)
+}
+
+// clientErrors counts the errors that a pool's clients got. Refusals include failures
+// and the nodes' error replies, which are all that a window without them has.
+func clientErrors(w *PoolWindow, itemized bool) (count uint64) {
+	if itemized {
+		for _, r := range w.Refusals {
+			count += r.Recent
+		}
+		return count
+	}
+	for _, n := range w.Nodes {
+		count += n.ErrorReplies
+	}
+	return count + w.Failures
 }
 
 func (p *poolSum) result(pool api.Pool) api.PoolTraffic {
@@ -141,17 +170,18 @@ func (p *poolSum) result(pool api.Pool) api.PoolTraffic {
 	for _, n := range pool.Nodes {
 		t.Nodes = append(t.Nodes, api.NodeTraffic{Name: n.Name, Share: shares[n.Name], Traffic: p.node(n.Name).traffic()})
 	}
-	hottest := slices.SortedFunc(maps.Keys(p.hot), func(a, b string) int { return cmp.Or(cmp.Compare(p.hot[b], p.hot[a]), cmp.Compare(a, b)) })
-	for _, key := range first(hottest, shownHotKeys) {
-		t.HotKeys = append(t.HotKeys, api.HotKey{Key: key, Node: slotOwner(pool, key), PerSecond: p.hot[key]})
+	hottest := slices.SortedFunc(maps.Keys(p.hot), func(a, b shownKey) int { return cmp.Or(cmp.Compare(p.hot[b], p.hot[a]), a.compare(b)) })
+	for _, k := range first(hottest, shownItems) {
+		t.HotKeys = append(t.HotKeys, api.HotKey{Key: k.key, Digest: k.digest, Node: slotOwner(pool, k.key), PerSecond: p.hot[k]})
 	}
-	slices.SortFunc(p.slow, func(a, b api.Slow) int { return b.At.Compare(a.At) })
-	t.Slow = first(p.slow, shownSlow)
+	t.Slow = mergeSlow(p.slow)
+	t.BusiestClients, t.BusiestCommands = p.items.busiestClients(), p.items.busiestCommands()
+	t.BiggestValues, t.Refusals = p.items.biggestValues(), p.items.commonestRefusals()
 	return t
 }
 
-func slotOwner(pool api.Pool, shownKey string) string {
-	key, whole := stats.ParseShownKey(shownKey)
+func slotOwner(pool api.Pool, shown string) string {
+	key, whole := stats.ParseShownKey(shown)
 	slot := ring.Slot(key)
 	for _, slots := range pool.Slots {
 		if whole && slots.First <= slot && slot <= slots.Last {

@@ -25,6 +25,8 @@ type Window struct {
 	Seconds       float64      `json:"seconds"`
 	BufferedBytes int          `json:"buffered_bytes"`
 	Pools         []PoolWindow `json:"pools"`
+	// Itemized is false from or through an earlier release, whose pools end at Slow.
+	Itemized bool `json:"itemized"`
 }
 
 // PoolWindow is a pool's part of a Window.
@@ -37,6 +39,17 @@ type PoolWindow struct {
 	Nodes    []NodeWindow   `json:"nodes"`
 	HotKeys  []stats.HotKey `json:"hot_keys"`
 	Slow     []stats.Slow   `json:"slow"`
+	// ByCommand has only the commands that were sent in the window.
+	ByCommand []stats.Command `json:"by_command"`
+	ByClient  []stats.Client  `json:"by_client"`
+	Biggest   []stats.Value   `json:"biggest"`
+	Refusals  []RefusalWindow `json:"refusals"`
+}
+
+// RefusalWindow has the errors of one cause since the proxy started, and how many of them are Recent.
+type RefusalWindow struct {
+	stats.Refusal
+	Recent uint64 `json:"recent"`
 }
 
 // NodeWindow is a node's part of a Window.
@@ -79,7 +92,7 @@ func (m *Meter) Read() Window {
 		time.Sleep(shortestWindow)
 	}
 	figures, now := m.read(), time.Now()
-	m.window = Window{Seconds: now.Sub(m.at).Seconds(), BufferedBytes: figures.BufferedBytes}
+	m.window = Window{Seconds: now.Sub(m.at).Seconds(), BufferedBytes: figures.BufferedBytes, Itemized: true}
 	before := index(m.last.Pools, func(p *stats.Pool) string { return p.Name })
 	for _, pool := range figures.Pools {
 		m.window.Pools = append(m.window.Pools, poolWindow(before[pool.Name], pool))
@@ -90,12 +103,31 @@ func (m *Meter) Read() Window {
 
 func poolWindow(was, is stats.Pool) PoolWindow {
 	w := PoolWindow{
-		Name: is.Name, Clients: is.Clients, HotKeys: is.HotKeys, Slow: is.Slow,
+		Name: is.Name, Clients: is.Clients, HotKeys: is.HotKeys, Slow: is.Slow, ByClient: is.ByClient, Biggest: is.Biggest,
 		Commands: rise(was.Commands, is.Commands), Failures: rise(was.Failures, is.Failures), NearHits: rise(was.NearHits, is.NearHits),
 	}
 	before := index(was.Nodes, func(n *stats.Node) string { return n.Name })
 	for _, node := range is.Nodes {
 		w.Nodes = append(w.Nodes, nodeWindow(before[node.Name], node))
+	}
+	commands := index(was.ByCommand, func(c *stats.Command) string { return c.Name })
+	for _, c := range is.ByCommand {
+		if c.CommandCounts = commandWindow(commands[c.Name].CommandCounts, c.CommandCounts); c.CommandCounts != (stats.CommandCounts{}) {
+			w.ByCommand = append(w.ByCommand, c)
+		}
+	}
+	refusals := index(was.Refusals, func(r *stats.Refusal) string { return string(r.Cause) })
+	for _, r := range is.Refusals {
+		w.Refusals = append(w.Refusals, RefusalWindow{r, rise(refusals[string(r.Cause)].Count, r.Count)})
+	}
+	return w
+}
+
+func commandWindow(was, is stats.CommandCounts) stats.CommandCounts {
+	w := stats.CommandCounts{Calls: rise(was.Calls, is.Calls), Failed: rise(was.Failed, is.Failed), Rejected: rise(was.Rejected, is.Rejected)}
+	w.Latency.Sum = rise(was.Latency.Sum, is.Latency.Sum)
+	for i := range w.Latency.Buckets {
+		w.Latency.Buckets[i] = rise(was.Latency.Buckets[i], is.Latency.Buckets[i])
 	}
 	return w
 }
@@ -112,7 +144,7 @@ func nodeWindow(was, is stats.Node) NodeWindow {
 }
 
 // rise allows for a count that began again, with a pool or node of the same name.
-func rise(was, is uint64) uint64 {
+func rise[N uint64 | time.Duration](was, is N) N {
 	if is < was {
 		return is
 	}

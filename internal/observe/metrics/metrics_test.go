@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"ringproxy/ha/cluster"
 	"ringproxy/ha/move"
@@ -23,8 +24,12 @@ func scrapeEverything(t *testing.T) string {
 	figures := stats.Node{Name: node}
 	figures.Latency.Buckets[0], figures.Latency.Buckets[2], figures.Latency.Buckets[18] = 1, 2, 4
 	crossings := []stats.Crossing{{Prefixes: []string{`a"b:`, "bull:"}, PerSecond: 2}}
+	get := stats.Command{Name: "get", CommandCounts: stats.CommandCounts{Calls: 10, Failed: 1, Rejected: 2, Latency: stats.Histogram{Sum: time.Second / 4}}}
 	scrape := Scrape{
-		Stats:   stats.Proxy{Pools: []stats.Pool{{Name: pool, Nodes: []stats.Node{figures}, Crossings: crossings}}},
+		Stats: stats.Proxy{Pools: []stats.Pool{{
+			Name: pool, Nodes: []stats.Node{figures}, Crossings: crossings,
+			ByCommand: []stats.Command{get}, Refusals: []stats.Refusal{{Cause: stats.WrongType, Count: 3}},
+		}}},
 		Cluster: cluster.Status{ID: "p1", Leader: "p1", Proxies: []cluster.ProxyStatus{{ID: "p1"}}},
 		Topology: router.Topology{VIP: &router.VIP{}, Pools: []router.Pool{{
 			Name: pool, Placement: router.Placement{Nodes: []router.Node{{Name: node}, {Name: "b"}}}, LastMove: &router.MoveRecord{Number: 1},
@@ -56,6 +61,8 @@ func TestBucketsAccumulateAndNamesStayText(t *testing.T) {
 	const bucket = `ringproxy_node_latency_seconds_bucket{node="a\"\n\\",pool="p",le=`
 	for _, want := range []string{
 		bucket + `"2.5e-05"} 1`, bucket + `"5e-05"} 1`, bucket + `"0.0001"} 3`, bucket + `"3.2768"} 3`, bucket + `"+Inf"} 7`,
+		`ringproxy_command_requests_total{command="get",pool="p"} 12`, `ringproxy_command_errors_total{command="get",pool="p"} 3`,
+		`ringproxy_command_seconds_total{command="get",pool="p"} 0.25`, `ringproxy_refusals_total{cause="wrong_type",pool="p"} 3`,
 		`ringproxy_move_progress_ratio{pool="p",step="copy"} 0.25`,
 		`ringproxy_cross_node_prefix_requests_per_second{command="proxyctl together 'a\"b:' bull:",pool="p",prefixes="'a\"b:' bull:"} 2`,
 	} {
