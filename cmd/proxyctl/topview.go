@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -14,117 +12,146 @@ import (
 	"ringproxy/internal/admin/api"
 )
 
-// drawView returns the text of top, with at most rows hot keys, slow requests
-// and events. What matters most comes first, since a screen may cut it short.
-func drawView(view api.Live, rows int) string {
-	var text strings.Builder
-	out := newTable(&text)
-	drawHeading(out, view)
-	printProblems(out, view.Status.Problems)
-	for i, pool := range view.Pools {
-		drawPool(out, view.Status.Pools[i], pool)
-	}
-	drawHotKeys(out, view.Pools, rows)
-	drawSlow(out, view.Pools, rows)
-	drawList(out, "EVENT\tLEVEL\tPROXY\tMESSAGE", view.Events, rows, func(e api.Event) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s", clockTime(e.At), e.Level, strings.Join(e.Proxies, ","), printable(e.Message+" "+e.Details))
-	})
-	_ = out.Flush() // to memory
-	return text.String()
+// drawing is a view, with the room that top has for it.
+type drawing struct {
+	api.Live
+	// only is the index of the one section to draw, or allSections.
+	only int
+	// rows is the most items in a list, and width the most characters in a line, or 0 for any number.
+	rows, width int
+	// tight saves lines: the proxies share one, and headings stand out without a blank one above.
+	tight bool
 }
 
-func drawHeading(out io.Writer, view api.Live) {
-	s := view.Status
-	fmt.Fprintf(out, "ringproxy %s  topology version %d  traffic of %d of %s\n",
-		clockTime(view.At), s.Version, len(view.Proxies), english.Plural(len(s.Proxies), "proxy", "proxies"))
-	for _, p := range s.Proxies {
+type section struct {
+	name string
+	// draw returns a heading and the lines under it, or nothing.
+	draw func(drawing) []string
+}
+
+// sections start with what matters most, since a screen may cut them short.
+var sections = []section{
+	{"nodes", drawing.nodes}, {"clients", drawing.clients}, {"commands", drawing.commands}, {"slow", drawing.slow},
+	{"errors", drawing.errors}, {"hot", drawing.hot}, {"big", drawing.big}, {"events", drawing.events},
+}
+
+const allSections = -1
+
+// lines returns the text of top.
+func (d drawing) lines() []string {
+	lines := d.heading()
+	for i, line := range lines {
+		lines[i] = clip(line, d.width)
+	}
+	for i, s := range sections {
+		if d.only != allSections && d.only != i {
+			continue
+		}
+		drawn := s.draw(d)
+		if drawn == nil && d.only == i {
+			drawn = []string{s.name + ": nothing to list"}
+		}
+		for n, line := range drawn {
+			if line = clip(line, d.width); n == 0 && d.tight {
+				line = reverse + line + strings.Repeat(" ", max(d.width-len([]rune(line)), 0)) + plain
+			} else if n == 0 {
+				lines = append(lines, "")
+			}
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func (d drawing) heading() []string {
+	s := d.Status
+	lines := []string{fmt.Sprintf("ringproxy %s  topology version %d  traffic of %d of %s",
+		clockTime(d.At), s.Version, len(d.Proxies), english.Plural(len(s.Proxies), "proxy", "proxies"))}
+	lines = append(lines, d.proxies()...)
+	var unitemized []string
+	for _, p := range d.Proxies {
+		if !p.Itemized {
+			unitemized = append(unitemized, p.ID)
+		}
+	}
+	if unitemized != nil {
+		lines = append(lines, "Until the upgrade ends, clients, commands, errors and big values omit "+strings.Join(unitemized, ", "))
+	}
+	if d.only != allSections && len(s.Problems) > 0 {
+		return append(lines, english.Plural(len(s.Problems), "problem", "")+"; see: proxyctl status")
+	}
+	var problems strings.Builder
+	printProblems(&problems, s.Problems)
+	for line := range strings.Lines(problems.String()) {
+		if line != "\n" || !d.tight {
+			lines = append(lines, strings.TrimSuffix(line, "\n"))
+		}
+	}
+	return lines
+}
+
+func (d drawing) proxies() []string {
+	var rows [][]string
+	var brief []string
+	for _, p := range d.Status.Proxies {
 		var roles []string
-		if p.ID == s.Leader {
+		if p.ID == d.Status.Leader {
 			roles = append(roles, "leader")
 		}
-		if s.VIP != nil && p.ID == s.VIP.Holder {
-			roles = append(roles, "VIP "+s.VIP.Address)
+		if vip := d.Status.VIP; vip != nil && p.ID == vip.Holder {
+			roles = append(roles, "VIP "+vip.Address)
 		}
-		load := "not counted\t"
-		if i := slices.IndexFunc(view.Proxies, func(t api.ProxyTraffic) bool { return t.ID == p.ID }); i >= 0 {
-			load = rate(view.Proxies[i].Requests) + " req/s\t" + english.Plural(view.Proxies[i].Clients, "client", "")
+		load, clients := "not counted", ""
+		if i := slices.IndexFunc(d.Proxies, func(t api.ProxyTraffic) bool { return t.ID == p.ID }); i >= 0 {
+			load, clients = rate(d.Proxies[i].Requests)+" req/s", english.Plural(d.Proxies[i].Clients, "client", "")
 		}
-		fmt.Fprintf(out, "  %s\t%s\t%s\n", p.ID, load, strings.Join(roles, ", "))
+		rows = append(rows, []string{"  " + p.ID, load, clients, strings.Join(roles, ", ")})
+		brief = append(brief, strings.Join(slices.Concat([]string{p.ID, load}, roles), " "))
 	}
+	if d.tight || rows == nil {
+		return []string{"  " + strings.Join(brief, ", ")}
+	}
+	return layOut(rows, 0)
 }
 
-func drawPool(out io.Writer, pool api.Pool, t api.PoolTraffic) {
-	fmt.Fprint(out, "\nPOOL, NODE\tSTATE\tSHARE\tREQ/S\tHIT RATE\tP50\tP99\tERRORS/S\n")
-	fmt.Fprintf(out, "%s\t\t\t%s\n", pool.Name, trafficCells(t.Traffic))
-	for i, n := range t.Nodes {
-		state, share := "up", "-"
-		if pool.Nodes[i].Drained() {
-			state = "drained"
-		} else if pool.Nodes[i].Ejected {
-			state = "EJECTED"
-		} else if !pool.Nodes[i].Up {
-			state = "DOWN"
+func (d drawing) nodes() []string {
+	rows := [][]string{{"POOL, NODE", "STATE", "SHARE", "REQ/S", "HIT RATE", "P50", "P99", "ERR/S"}}
+	var moves []string
+	for p, t := range d.Pools {
+		pool := d.Status.Pools[p]
+		rows = append(rows, append([]string{pool.Name, "", ""}, trafficCells(t.Traffic)...))
+		for i, n := range t.Nodes {
+			share := "-"
+			if n.Share > 0 {
+				share = fmt.Sprintf("%.1f%%", 100*n.Share)
+			}
+			rows = append(rows, append([]string{"  " + n.Name, briefState(pool.Nodes[i]), share}, trafficCells(n.Traffic)...))
 		}
-		if n.Share > 0 {
-			share = fmt.Sprintf("%.1f%%", 100*n.Share)
+		if pool.Move != nil && !pool.Move.Done() {
+			moves = append(moves, "  move under way: "+progressLine(*pool.Move))
 		}
-		fmt.Fprintf(out, "  %s\t%s\t%s\t%s\n", n.Name, state, share, trafficCells(n.Traffic))
 	}
-	if pool.Move != nil && !pool.Move.Done() {
-		fmt.Fprintf(out, "  move under way: %s\n", progressLine(*pool.Move))
-	}
+	return append(layOut(rows, d.width), moves...)
 }
 
-func trafficCells(t api.Traffic) string {
+func briefState(n api.Node) string {
+	switch {
+	case n.Drained():
+		return "drained"
+	case n.Ejected:
+		return "EJECTED"
+	case !n.Up:
+		return "DOWN"
+	}
+	return "up"
+}
+
+func trafficCells(t api.Traffic) []string {
 	hitRate := "-"
 	if t.Hits+t.Misses > 0 {
 		hitRate = fmt.Sprintf("%.1f%%", 100*t.Hits/(t.Hits+t.Misses))
 	}
-	return strings.Join([]string{rate(t.Requests), hitRate, latency(t.P50MS), latency(t.P99MS), rate(t.Errors)}, "\t")
-}
-
-// inPool is an item of a list that covers all pools.
-type inPool[T any] struct {
-	pool string
-	item T
-}
-
-func acrossPools[T any](pools []api.PoolTraffic, items func(api.PoolTraffic) []T, order func(a, b T) int) (all []inPool[T]) {
-	for _, pool := range pools {
-		for _, item := range items(pool) {
-			all = append(all, inPool[T]{pool.Name, item})
-		}
-	}
-	slices.SortStableFunc(all, func(a, b inPool[T]) int { return order(a.item, b.item) })
-	return all
-}
-
-func drawHotKeys(out io.Writer, pools []api.PoolTraffic, rows int) {
-	hot := acrossPools(pools, func(p api.PoolTraffic) []api.HotKey { return p.HotKeys },
-		func(a, b api.HotKey) int { return cmp.Compare(b.PerSecond, a.PerSecond) })
-	drawList(out, "HOT, REQ/S\tPOOL\tNODE\tKEY", hot, rows, func(h inPool[api.HotKey]) string {
-		return fmt.Sprintf("%s\t%s\t%s\t%s", rate(h.item.PerSecond), h.pool, cmp.Or(h.item.Node, "-"), h.item.Key)
-	})
-}
-
-func drawSlow(out io.Writer, pools []api.PoolTraffic, rows int) {
-	slow := acrossPools(pools, func(p api.PoolTraffic) []api.Slow { return p.Slow }, func(a, b api.Slow) int { return b.At.Compare(a.At) })
-	drawList(out, "SLOW\tTOOK\tPOOL\tNODE\tKIND\tREPLY\tKEY", slow, rows, func(p inPool[api.Slow]) string {
-		s, kind := p.item, "read"
-		if s.Write {
-			kind = "write"
-		}
-		return strings.Join([]string{clockTime(s.At), latency(s.MS), p.pool, s.Node, kind, humanize.IBytes(uint64(s.ReplyBytes)), s.Key}, "\t")
-	})
-}
-
-func drawList[T any](out io.Writer, heading string, items []T, rows int, row func(T) string) {
-	for i, item := range items[:min(len(items), rows)] {
-		if i == 0 {
-			fmt.Fprintf(out, "\n%s\n", heading)
-		}
-		fmt.Fprintln(out, row(item))
-	}
+	return []string{rate(t.Requests), hitRate, latency(t.P50MS), latency(t.P99MS), rate(t.Errors)}
 }
 
 func rate(perSecond float64) string {

@@ -86,3 +86,25 @@ func TestLargeAdminRequestsTakeBoundedMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestProfilesFollowTheAccessRules(t *testing.T) {
+	t.Parallel()
+	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 1))))
+	const gzip = "\x1f\x8b"
+	for _, tt := range []struct {
+		path    string
+		prepare func(*http.Request)
+		status  int
+		start   string
+	}{
+		{"profile?seconds=1", func(*http.Request) {}, http.StatusOK, gzip},
+		{"heap", func(*http.Request) {}, http.StatusOK, gzip},
+		{"cmdline", func(*http.Request) {}, http.StatusNotFound, "there is no such profile"},
+		{"profile", func(r *http.Request) { r.Header.Set("Sec-Fetch-Site", "cross-site") }, http.StatusForbidden, `{"code":"forbidden"`},
+		{"heap", func(r *http.Request) { r.Host = "cache.example" }, http.StatusUnauthorized, `{"code":"unauthorized"`},
+	} {
+		if status, body := get(t, p, "/debug/pprof/"+tt.path, tt.prepare); status != tt.status || !strings.HasPrefix(body, tt.start) {
+			t.Errorf("%s: got %d %.80q, want %d %q", tt.path, status, body, tt.status, tt.start)
+		}
+	}
+}

@@ -69,6 +69,8 @@ func TestMetricsCountExactly(t *testing.T) {
 		`node_hits_total pool="r"`:                                2, `node_misses_total pool="r" node="a"`: 1, `node_misses_total pool="r" node="b"`: 1,
 		`node_errors_total kind="error_reply"`: 1, `node_errors_total kind="no_reply"`: 0,
 		`requests_total pool="m"`: 2, `node_hits_total pool="m"`: 1, `node_misses_total pool="m"`: 2,
+		`command_requests_total pool="r"`: 4, `command_requests_total pool="r" command="mget"`: 1, `command_requests_total pool="m" command="get"`: 1,
+		`command_errors_total`: 1, `command_errors_total command="lpush"`: 1, `refusals_total`: 1, `refusals_total cause="wrong_type"`: 1,
 		`node_up`: 3, `lease_held`: 2, `ready`: 1, `raft_is_leader`: 1, `vip_held`: -1,
 	}, p)
 
@@ -77,6 +79,7 @@ func TestMetricsCountExactly(t *testing.T) {
 	testbed.Must(t, two.Close())
 	awaitMetrics(t, map[string]float64{
 		`node_up node="b"`: 0, `request_failures_total pool="r"`: 1, `node_errors_total node="b" kind="no_reply"`: 1,
+		`refusals_total`: 2, `refusals_total cause="unavailable"`: 1, `command_errors_total pool="r" command="get"`: 1,
 		`clients pool="r"`: 1, `client_disconnects_total cause="eof"`: 1,
 	}, p)
 

@@ -42,7 +42,13 @@ func TestTopCoversTheWholeCluster(t *testing.T) {
 	testbed.Retry(t, "the slow write", func() error {
 		servers[0].Do("CLIENT", "PAUSE", "300", "WRITE")
 		writer.Do("SET", slowKey, "v")
-		return testbed.CheckText(fmt.Sprintf("%+v", liveView(t, asked).Pools[0].Slow), "Proxy:"+asked.ID+" Node:a Key:"+slowKey+" Write:true")
+		slow := liveView(t, asked).Pools[0].Slow
+		if !slices.ContainsFunc(slow, func(s api.Slow) bool {
+			return s.Proxy == asked.ID && s.Node == "a" && s.Key == slowKey && s.Write && s.Command == "set" && s.Client == writer.LocalAddr().String()
+		}) {
+			return fmt.Errorf("%+v", slow)
+		}
+		return nil
 	})
 	asked.AwaitOutput("top", "traffic of 3 of 3 proxies", "leader", hottest, "SLOW", "leading the cluster")
 	t.Log(asked.MustCtl("top"))
@@ -76,6 +82,9 @@ func TestTopOnATerminal(t *testing.T) {
 		testbed.Retry(t, "the screen", func() error { return testbed.CheckText(testbed.ReadFile(t, screen.Name()), text) })
 	}
 
+	await("6 hot")
+	_, err = terminal.WriteString("6")
+	testbed.Must(t, err)
 	await(`evil\x1b]0;title\a`)
 	p.Kill()
 	await("STALE: no proxy answered")

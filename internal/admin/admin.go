@@ -31,6 +31,7 @@ import (
 	"ringproxy/internal/observe/logs"
 	"ringproxy/internal/observe/recent"
 	"ringproxy/internal/observe/survey"
+	"ringproxy/internal/observe/tail"
 	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
@@ -74,6 +75,8 @@ type Config struct {
 	// Meter and Events are this proxy's part of the live view.
 	Meter  *live.Meter
 	Events func() []logs.Event
+	// Tail follows this proxy's requests.
+	Tail tail.Source
 	// Metrics answers /metrics.
 	Metrics http.Handler
 	// DescribeVIP, if set, adds the virtual address to a status.
@@ -117,6 +120,7 @@ func New(c Config) *Server {
 	s.route("DELETE /api/v1/proxies/{id}", s.removeProxy)
 	s.route("POST /api/v1/remaps", s.remap)
 	s.routeLive()
+	s.routeTail()
 	s.Cluster.Handle(methodTrouble, func(context.Context, func(any) error) (any, error) { return s.trouble(), nil })
 	s.routes.Handle("GET /metrics", s.Metrics)
 	routeProfiles(s.routes)

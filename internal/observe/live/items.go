@@ -98,16 +98,26 @@ func (it items) addRefusal(proxy string, r RefusalWindow, seconds float64) {
 	it.refusals[r.Cause] = sum
 }
 
+// busiestClients is in order of requests. Its last places go to those with the most bytes,
+// since a few huge replies load a node as much as many small ones.
 func (it items) busiestClients() []api.ClientTraffic {
-	return ranked(it.clients, func(c clientSum) api.ClientTraffic { return c.ClientTraffic }, func(a, b api.ClientTraffic) int {
+	const placesForBytes = 5
+	byRequests := func(a, b api.ClientTraffic) int {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Name, b.Name))
+	}
+	all := ranked(it.clients, func(c clientSum) api.ClientTraffic { return c.ClientTraffic }, byRequests)
+	slices.SortStableFunc(all[min(len(all), shownItems-placesForBytes):], func(a, b api.ClientTraffic) int {
+		return cmp.Compare(b.RequestBytes+b.ReplyBytes, a.RequestBytes+a.ReplyBytes)
 	})
+	all = first(all, shownItems)
+	slices.SortFunc(all, byRequests)
+	return all
 }
 
 func (it items) busiestCommands() []api.CommandTraffic {
-	return ranked(it.commands, commandSum.traffic, func(a, b api.CommandTraffic) int {
+	return first(ranked(it.commands, commandSum.traffic, func(a, b api.CommandTraffic) int {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Name, b.Name))
-	})
+	}), shownItems)
 }
 
 func (c commandSum) traffic() api.CommandTraffic {
@@ -118,9 +128,9 @@ func (c commandSum) traffic() api.CommandTraffic {
 }
 
 func (it items) biggestValues() []api.BigValue {
-	return ranked(it.values, func(v api.BigValue) api.BigValue { return v }, func(a, b api.BigValue) int {
+	return first(ranked(it.values, func(v api.BigValue) api.BigValue { return v }, func(a, b api.BigValue) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), shownKey{a.Key, a.Digest}.compare(shownKey{b.Key, b.Digest}))
-	})
+	}), shownItems)
 }
 
 // commonestRefusals puts the causes that have stopped last, the latest of them first.
@@ -130,12 +140,12 @@ func (it items) commonestRefusals() []api.Refusal {
 	})
 }
 
-// ranked returns the first few of some sums, as the API shows them. It is never nil.
+// ranked returns some sums in order, as the API shows them. It is never nil.
 func ranked[K comparable, S, T any](sums map[K]S, show func(S) T, order func(a, b T) int) []T {
 	all := make([]T, 0, len(sums))
 	for _, sum := range sums {
 		all = append(all, show(sum))
 	}
 	slices.SortFunc(all, order)
-	return first(all, shownItems)
+	return all
 }

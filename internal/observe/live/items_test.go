@@ -115,3 +115,12 @@ func TestEachCulpritIsListedOnceAndKeepsItsPlace(t *testing.T) {
 	listed = Combine(onePool, []Report{reportOf("p1", 1, stats.Pool{}, stats.Pool{Slow: append(old, waiters...)})}).Pools[0].Slow
 	expect(t, "the first culprit's place, and the length", [2]int{slices.IndexFunc(listed, api.Slow.Culprit), len(listed)}, [2]int{shownItems / 2, shownItems})
 }
+
+func TestAClientWithFewRequestsAndManyBytesIsListed(t *testing.T) {
+	clients := []stats.Client{{Host: "exporter", Requests: 1, ReplyBytes: 1e8}}
+	for i := range 50 {
+		clients = append(clients, stats.Client{Host: fmt.Sprint(i), Requests: float64(10 + i), ReplyBytes: 100})
+	}
+	listed := Combine(onePool, []Report{reportOf("p1", 1, stats.Pool{}, stats.Pool{ByClient: clients})}).Pools[0].BusiestClients
+	expect(t, "the first and the last", []string{listed[0].Host, listed[len(listed)-1].Host, fmt.Sprint(len(listed))}, []string{"49", "exporter", "20"})
+}
