@@ -2,6 +2,7 @@ package admin
 
 import (
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -69,7 +70,7 @@ func TestOnlyAPageOfOursStartsAProfile(t *testing.T) {
 		{"an image on another port", "Mozilla/5.0", "same-site", false},
 		{"a browser that does not say", "Mozilla/5.0", "", false},
 	} {
-		r := httptest.NewRequest("GET", "http://localhost:7400/debug/%70prof/profile", nil)
+		r := httptest.NewRequest(http.MethodGet, "http://localhost:7400/debug/%70prof/profile", nil)
 		r.Header.Set("User-Agent", tt.agent)
 		r.Header.Set("Sec-Fetch-Site", tt.site)
 		if err := local.check(r); (err == nil) != tt.allowed {

@@ -180,7 +180,7 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 		Owners: d.owners, Keys: d.proxy, Recent: d.recent, Memory: d.config.Memory,
 		SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
-		Meter: live.NewMeter(d.proxy.Stats), Events: d.events.Events,
+		Meter: live.NewMeter(d.proxy.Stats), Events: d.events.Events, Tail: d.proxy.Tail,
 		Metrics: metrics.Handler(func() metrics.Scrape { return d.scrape(mover) }, d.log),
 	})
 	if d.listener != nil {
