@@ -75,21 +75,23 @@ func (a *app) follow(cmd *cobra.Command, client *api.Client, tail api.Tail, coun
 		defer time.AfterFunc(lasting, end).Stop()
 	}
 	lines, coverage := newRequestLines(cmd.OutOrStdout(), a.json), newCoverage(cmd, tailed.Proxies)
-	defer func() { coverage.sumUp(lines.printed) }()
 	quiet := time.After(quietTail)
 	for ticks := time.Tick(api.TailInterval); ; {
 		tail.Cursor = tailed.Cursor
 		if count > 0 {
 			tailed.Requests = tailed.Requests[:min(len(tailed.Requests), count-lines.printed)]
 		}
-		err := lines.print(tailed.Requests)
 		coverage.note(tailed.Proxies)
-		if err != nil || tail.Stop || count > 0 && lines.printed == count {
-			stopTail(cmd.Context(), client, tail)
-			if errors.Is(err, syscall.EPIPE) {
+		if err := lines.print(tailed.Requests); err != nil {
+			if stopTail(cmd.Context(), client, tail); errors.Is(err, syscall.EPIPE) {
 				return nil
 			}
 			return err
+		}
+		if tail.Stop || count > 0 && lines.printed == count {
+			stopTail(cmd.Context(), client, tail)
+			coverage.sumUp(lines.printed)
+			return nil
 		}
 		select {
 		case <-ticks:
@@ -101,6 +103,7 @@ func (a *app) follow(cmd *cobra.Command, client *api.Client, tail api.Tail, coun
 		}
 		tail.Stop = ending.Err() != nil
 		if tailed, err = client.Tail(cmd.Context(), tail); err != nil {
+			coverage.sumUp(lines.printed)
 			return err
 		}
 	}

@@ -30,7 +30,9 @@ type requestLines struct {
 }
 
 func newRequestLines(out io.Writer, asJSON bool) *requestLines {
-	return &requestLines{out: bufio.NewWriter(out), json: asJSON, widths: make([]int, len(requestHeading))}
+	l := &requestLines{out: bufio.NewWriter(out), json: asJSON, widths: make([]int, len(requestHeading))}
+	widen(l.widths, [][]string{requestCells(api.Request{MS: 10, RequestBytes: 1000, ReplyBytes: 1000})}) // room for the usual
+	return l
 }
 
 func (l *requestLines) print(requests []api.Request) error {
@@ -57,7 +59,7 @@ func requestCells(r api.Request) []string {
 		r.Key += fmt.Sprintf(" (of %d keys)", r.Keys)
 	}
 	cells := []string{
-		r.At.Local().Format("15:04:05.000"), r.Proxy, r.Pool, r.Client, r.ClientName, fmt.Sprintf("%.2f", r.MS), r.Outcome, r.Node,
+		r.At.Local().Format("15:04:05.000"), r.Proxy, r.Pool, r.Client, shorten(r.ClientName, roomyCell), fmt.Sprintf("%.2f", r.MS), r.Outcome, r.Node,
 		strconv.Itoa(r.RequestBytes), strconv.Itoa(r.ReplyBytes), r.Command, r.Key,
 	}
 	for i, cell := range cells {

@@ -20,8 +20,6 @@ import (
 
 const (
 	methodTail = "admin.tail"
-	// tailedAtOnce keeps an answer within api.MaxBody.
-	tailedAtOnce = 6000
 	// A proxy holds two seconds of a tail, so with these waits a silent one costs the others nothing.
 	tailPartWait   = time.Second
 	tailGatherWait = 1500 * time.Millisecond
@@ -51,7 +49,7 @@ func (s *Server) routeTail() {
 		if err != nil {
 			return nil, err
 		}
-		order.Most = tailedAtOnce / len(members)
+		order.Most = tail.MostAtOnce / len(members)
 		own := tail.Part{Proxy: s.Cluster.ID()}
 		if own.Sample, err = keeper.Take(order); err != nil {
 			return nil, refuse(api.Busy, "proxy %s: %v", own.Proxy, err)

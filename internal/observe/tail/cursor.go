@@ -12,6 +12,9 @@ import (
 	"ringproxy/proxy/stats"
 )
 
+// MostAtOnce is how many requests keep an answer within api.MaxBody.
+const MostAtOnce = 6000
+
 // Cursor names a tail, and says what its reader has been told of each proxy.
 type Cursor struct {
 	Tail uint64 `json:"tail"`
@@ -68,7 +71,9 @@ func (c Cursor) Advance(parts []Part) api.Tailed {
 	return tailed
 }
 
+// describe cuts a client's name like a key, which bounds the size of an answer.
 func describe(proxy string, r stats.Request) api.Request {
+	r.ClientName = r.ClientName[:min(len(r.ClientName), stats.ShownKeyLength)]
 	return api.Request{
 		At: r.At, MS: float64(r.Duration) / float64(time.Millisecond), Pool: r.Pool,
 		Sender:  api.Sender{Proxy: proxy, Client: r.Client, ClientName: r.ClientName},

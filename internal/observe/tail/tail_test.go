@@ -1,6 +1,7 @@
 package tail
 
 import (
+	"encoding/json"
 	"errors"
 	"reflect"
 	"slices"
@@ -105,6 +106,16 @@ func TestRequestsComeInTheOrderAnswered(t *testing.T) {
 	}).Requests
 	if got[0].Proxy != "p2" || got[1].Proxy != "p1" || got[1].MS != 1000 {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestTheLargestAnswerCanBeRead(t *testing.T) {
+	const escaped = "<" // takes six bytes in JSON
+	name := strings.Repeat("n", 255)
+	worst := stats.Request{Pool: name, Node: name, Key: strings.Repeat(escaped, stats.ShownKeyLength), Sender: stats.Sender{ClientName: strings.Repeat(escaped, 1024)}}
+	one, err := json.Marshal(describe(name, worst))
+	if err != nil || len(one)*MostAtOnce > api.MaxBody {
+		t.Errorf("%d requests of %d bytes, %v", MostAtOnce, len(one), err)
 	}
 }
 
