@@ -17,12 +17,27 @@ type tail struct {
 	client   api.Client
 	requests []api.Request
 	dropped  int
+	gap      bool
 }
 
-func (c bothProtocols) startTail(t *testing.T, filter api.Tail) *tail {
-	tl := &tail{Tail: filter, client: api.Client{Addrs: []string{c.Others(c.Leader())[0].Admin}}}
-	testbed.Retry(t, "the tail to cover every proxy", func() error { return tl.poll(t) })
-	return tl
+// tailDuring returns what a tail with each filter sees of some traffic. If a busy machine lets
+// one lapse, it does all again.
+func (c bothProtocols) tailDuring(t *testing.T, traffic func(), filters ...api.Tail) (tails []*tail) {
+	follower := c.Others(c.Leader())[0]
+	testbed.Eventually(t, "tails with no gap", func() bool {
+		tails = nil
+		for _, filter := range filters {
+			tl := &tail{Tail: filter, client: api.Client{Addrs: []string{follower.Admin}}}
+			testbed.Retry(t, "the tail to cover every proxy", func() error { return tl.poll(t) })
+			tails, tl.gap = append(tails, tl), false
+		}
+		traffic()
+		for _, tl := range tails {
+			tl.stop(t)
+		}
+		return !slices.ContainsFunc(tails, func(tl *tail) bool { return tl.gap })
+	})
+	return tails
 }
 
 // poll fails unless it covers every proxy.
@@ -33,6 +48,7 @@ func (tl *tail) poll(t *testing.T) error {
 	}
 	tl.Cursor, tl.requests = tailed.Cursor, append(tl.requests, tailed.Requests...)
 	for _, p := range tailed.Proxies {
+		tl.gap = tl.gap || p.Gap
 		if tl.dropped += int(p.Dropped); p.Uncovered != "" {
 			err = fmt.Errorf("%+v", p)
 		}
@@ -62,21 +78,22 @@ func (c bothProtocols) tailFilters(t *testing.T) {
 		{api.Tail{SlowerMS: 100, Commands: []string{"del"}}, []string{"p2 sessions del " + onA + " ok"}},
 		{api.Tail{SlowerMS: 60_000}, nil},
 	}
-	var tails []*tail
+	var filters []api.Tail
 	for _, tt := range tests {
-		tails = append(tails, c.startTail(t, tt.filter))
+		filters = append(filters, tt.filter)
 	}
-	redis[0].Do("SET", "u:1", "secret")
-	redis[1].Do("GET", "u:1")
-	redis[2].Do("LPUSH", "u:1", "secret")
-	memcached[1].Speaking(testbed.Memcached).Set("u:2", "secret")
-	memcached[2].Speaking(testbed.Memcached).ExpectMiss("u:3")
-	redis[0].Do("EXISTS", onA)
-	redis[0].Do("EXISTS", onA, onB)
-	c.redis[0].Do("CLIENT", "PAUSE", "1000", "WRITE")
-	redis[1].Do("DEL", onA)
+	tails := c.tailDuring(t, func() {
+		redis[0].Do("SET", "u:1", "secret")
+		redis[1].Do("GET", "u:1")
+		redis[2].Do("LPUSH", "u:1", "secret")
+		memcached[1].Speaking(testbed.Memcached).Set("u:2", "secret")
+		memcached[2].Speaking(testbed.Memcached).ExpectMiss("u:3")
+		redis[0].Do("EXISTS", onA)
+		redis[0].Do("EXISTS", onA, onB)
+		c.redis[0].Do("CLIENT", "PAUSE", "1000", "WRITE")
+		redis[1].Do("DEL", onA)
+	}, filters...)
 	for i, tt := range tests {
-		tails[i].stop(t)
 		var got []string
 		for _, r := range tails[i].requests {
 			got = append(got, strings.Join([]string{r.Proxy, r.Pool, r.Command, r.Key, r.Outcome}, " "))
@@ -87,9 +104,10 @@ func (c bothProtocols) tailFilters(t *testing.T) {
 	}
 
 	process := c.followWithProxyctl(t, c.Proxies, "--prefix", "evil", "--count", "2", "--json")
-	for range 3 {
+	testbed.Eventually(t, "the tail to end", func() bool {
 		redis[1].Do("SET", "evil\x1b\n", "secret")
-	}
+		return !process.Running()
+	})
 	if code, log := process.Wait(), process.Log(); code != 0 || strings.Count(log, `"key":"evil\\x1b\\n"`) != 2 || strings.Contains(log, "secret") {
 		t.Errorf("tail --count 2 ended with %d:\n%s", code, log)
 	}
@@ -134,11 +152,12 @@ func (c bothProtocols) tailRefusesTypos(t *testing.T) {
 
 func (c bothProtocols) tailCountsDrops(t *testing.T) {
 	const each = 2500
-	tl := c.startTail(t, api.Tail{Prefix: "flood"})
-	for _, conn := range c.dialAll(t, pool) {
-		conn.Exchange(strings.Repeat(testbed.RESP("GET", "flood"), each), strings.Repeat("$-1\r\n", each))
-	}
-	if tl.stop(t); tl.dropped == 0 || len(tl.requests) == 0 || len(tl.requests)+tl.dropped != 3*each {
+	tl := c.tailDuring(t, func() {
+		for _, conn := range c.dialAll(t, pool) {
+			conn.Exchange(strings.Repeat(testbed.RESP("GET", "flood"), each), strings.Repeat("$-1\r\n", each))
+		}
+	}, api.Tail{Prefix: "flood"})[0]
+	if tl.dropped == 0 || len(tl.requests) == 0 || len(tl.requests)+tl.dropped != 3*each {
 		t.Errorf("of %d requests, %d were shown and %d dropped", 3*each, len(tl.requests), tl.dropped)
 	}
 }
