@@ -54,7 +54,7 @@ func TestEachRedisRequestIsCountedOnce(t *testing.T) {
 	c.Exchange("SET "+a+" 1\r\n\r\n"+testbed.RESP("GET", a)+testbed.RESP("GET", b)+testbed.RESP("LPOP", a), "+OK\r\n$1\r\n1\r\n$-1\r\n")
 	c.ExpectLine("-WRONGTYPE")
 	do(c, "MGET "+a+" "+b, "HSET h f 1", "HMGET h f g g", "SMEMBERS none", "DBSIZE", "PING", "NOSUCH", "GET", "SAVE", "RENAME "+a+" "+b,
-		"GET "+router.ReservedPrefix+"x", "MULTI", "INCR "+a, "INCR "+b, "EXEC", "BLPOP "+a+" 1", "CLIENT GETNAME")
+		"GET "+router.ReservedPrefix+"x", "MULTI", "INCR "+a, "LPOP "+a, "INCR "+b, "EXEC", "BLPOP "+a+" 1", "CLIENT GETNAME")
 	r.servers[0].Do("CONFIG", "SET", "maxmemory", "1")
 	do(c, "MSET "+a+" 1 "+b+" 1")
 	r.servers[1].Kill()
@@ -62,16 +62,16 @@ func TestEachRedisRequestIsCountedOnce(t *testing.T) {
 
 	figures := r.figures()
 	expectEqual(t, "commands", commandCounts(figures), map[string]string{
-		"set": "1/0/0", "get": "4/2/1", "lpop": "1/1/0", "mget": "1/0/0", "hset": "1/0/0", "hmget": "1/0/0", "smembers": "1/0/0",
+		"set": "1/0/0", "get": "4/2/1", "lpop": "2/2/0", "mget": "1/0/0", "hset": "1/0/0", "hmget": "1/0/0", "smembers": "1/0/0",
 		"dbsize": "1/0/0", "ping": "1/0/0", "unknown": "0/0/1", "save": "0/0/1", "rename": "1/1/0", "multi": "1/0/0", "incr": "2/0/0",
 		"exec": "1/0/0", "blpop": "1/1/0", "client|getname": "1/0/0", "mset": "1/1/0", "keys": "1/1/0",
 	})
 	expectEqual(t, "refusals", refusalCounts(figures), map[stats.Cause]uint64{
-		stats.WrongType: 2, stats.UnknownCommand: 1, stats.BadRequest: 1, stats.NotPassedOn: 1, stats.CrossNode: 1,
+		stats.WrongType: 3, stats.UnknownCommand: 1, stats.BadRequest: 1, stats.NotPassedOn: 1, stats.CrossNode: 1,
 		stats.ReservedKey: 1, stats.OutOfMemory: 1, stats.Unavailable: 2,
 	})
-	expectEqual(t, "errors", figures.Errors, map[string]uint64{"WRONGTYPE": 2, "ERR": 6, "CROSSSLOT": 1, "OOM": 1})
-	expectEqual(t, "all commands", figures.Commands, uint64(24))
+	expectEqual(t, "errors", figures.Errors, map[string]uint64{"WRONGTYPE": 3, "ERR": 6, "CROSSSLOT": 1, "OOM": 1})
+	expectEqual(t, "all commands", figures.Commands, uint64(25))
 	hits, misses := figures.Nodes[0].Hits+figures.Nodes[1].Hits, figures.Nodes[0].Misses+figures.Nodes[1].Misses
 	expectEqual(t, "hits and misses", []uint64{hits, misses}, []uint64{3, 5})
 }

@@ -211,7 +211,7 @@ func (s clientSums) add(h *workerPool) {
 		if c.home != h || c.peer.addr == ownAddr {
 			continue
 		}
-		if u := c.meter.recent(now); u.requests > 0 {
+		if u := c.meter.recent(now); u.requests+u.out > 0 {
 			add(c.sender().source(), u, 1, c.peer.addr, c.latestVerb, u.requests)
 		}
 	}

@@ -39,6 +39,8 @@ type failure struct {
 	cause stats.Cause
 	// word starts the error. It is empty if the client was not told, as of a read that counts as a miss.
 	word []byte
+	// unworded is the size of the reply, if that has yet to be made.
+	unworded int
 }
 
 func (a *activity) of(verb wire.Verb) *stats.CommandCounts {
@@ -89,6 +91,7 @@ func (c *client) countRun(b *batch) {
 		var f failure
 		if call.reply.refused || call.reply.err != nil {
 			f = c.failureOf(b, i)
+			replySize, out = replySize+f.unworded, out+f.unworded
 			counts.Failed++
 			c.countFailure(call.verb, f)
 		}
@@ -105,8 +108,11 @@ func (c *client) countRun(b *batch) {
 
 func (c *client) countRequest(b *batch) {
 	k, r, took := &b.request, &b.calls[0].reply, c.worker.now-b.began
-	f, replySize := c.failureOf(b, 0), len(r.bytes)+b.passed
-	c.countCall(k.Verb, took, f)
+	f := c.failureOf(b, 0)
+	replySize := len(r.bytes) + b.passed + f.unworded
+	if c.countCall(k.Verb, took, f); k.Listed {
+		f = c.countListedErrors(k.Verb, r.bytes, nil, f)
+	}
 	c.countUsage(1, k.received, replySize)
 	switch {
 	case len(k.Keys) == 1:
@@ -155,8 +161,25 @@ func (c *client) failureOf(b *batch, i int) (f failure) {
 	}
 	c.worker.text = codec.AppendFailure(c.worker.text[:0], b.ticketOf(i), r.err)
 	f.word, _ = codec.ReadError(c.worker.text, true)
-	f.cause = wire.CauseOf(r.err)
+	f.cause, f.unworded = wire.CauseOf(r.err), len(c.worker.text)
 	return f
+}
+
+// countListedErrors counts the errors within a reply that lists those of several commands.
+// It returns the failure to show for the whole, which is own unless there is none.
+func (c *client) countListedErrors(verb wire.Verb, reply []byte, mentions []wire.Mention, own failure) failure {
+	codec := c.home.codec
+	codec.(wire.Lister).EachError(reply, func(place int, element []byte) {
+		var f failure
+		f.word, f.cause = codec.ReadError(element, false)
+		if own.cause = cmp.Or(own.cause, f.cause); place >= len(mentions) {
+			c.countFailure(verb, f)
+			return
+		}
+		c.home.activity.of(mentions[place].Verb).Failed++
+		c.countFailure(mentions[place].Verb, f)
+	})
+	return own
 }
 
 // noteTrouble keeps the cause of a call's failure, which the reply that the codec words may not show.

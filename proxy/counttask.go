@@ -76,8 +76,9 @@ func (c *client) countTask(frame []byte) {
 		working = 0
 	}
 	c.countCall(t.verb, working, f)
-	c.countUsage(1, t.received, replySize)
+	c.countUsage(1, t.received, len(frame)) // what is pushed counts as the worker takes it
 	if t.listed {
+		f = c.countListedErrors(t.verb, frame, t.mentions, f)
 		if i, size := c.largestIn(frame, nil); size > 0 && i < len(t.mentions) && t.mentions[i].Sole {
 			c.sawValue(t.mentions[i].Verb, t.mentions[i].Key, size)
 		}

@@ -148,6 +148,7 @@ func (l *link) flush() {
 	n, congested, err := l.write()
 	l.written += int64(n)
 	l.congested = congested
+	l.wrote(l.worker.now, congested)
 	if err != nil {
 		l.fail(err)
 	}

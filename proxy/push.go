@@ -87,6 +87,7 @@ func (c *client) takeMail() {
 		size += len(p.own) + p.shared.len()
 	}
 	c.worker.proxy.shared.mailed.Add(int64(-size))
+	c.countUsage(0, 0, size)
 	largest = max(largest, c.largest) // say would take all the frames for one
 	switch {
 	case c.closed(), c.parsesNoMore() && c.cancelTask == nil: // a task may push its reply

@@ -143,7 +143,7 @@ func (l *link) scanExchange(in []byte) (rest []byte, ended bool, err error) {
 			if replies == 0 && l.beginsStall(sent) {
 				l.noteStall(n, cmp.Or(began, l.worker.now), false)
 			}
-			l.repliedAt = l.worker.now
+			l.repliedAt, l.sending = l.worker.now, 0
 			replies++
 		}
 		ended = l.dropCall()

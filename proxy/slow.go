@@ -23,8 +23,22 @@ const (
 type stallWatch struct {
 	// repliedAt is when a reply last ended, and notedAt when a stall was last noted.
 	repliedAt, notedAt instant
+	// congestedAt is when a write last left bytes over, if the latest did. sending adds up the
+	// short waits for such bytes to be taken, since the last reply.
+	congestedAt instant
+	sending     time.Duration
 	// via is the link's own address.
 	via string
+}
+
+// wrote follows each write. A server that takes nothing for long has stalled, whatever it was being sent.
+func (s *stallWatch) wrote(now instant, congested bool) {
+	if s.congestedAt != 0 {
+		s.sending += min(now-s.congestedAt, stats.SlowRequest)
+	}
+	if s.congestedAt = 0; congested {
+		s.congestedAt = now
+	}
 }
 
 // beginsStall reports whether the reply to a call that was sent then is slow in its own
@@ -64,7 +78,9 @@ func (l *link) noteStall(replyBytes int, began instant, unanswered bool) {
 						Key: stats.ShowKey(key), Write: c.write, Command: c.verb.String(), Sender: s.Senders[0],
 					}
 					if e.batch == l.exchanges.first().batch {
-						s.First.ReplyBytes, s.Large = replyBytes, replyBytes >= wire.LargeRequest && now-began >= (now-e.sent)/2
+						half := s.First.Duration / 2
+						s.First.ReplyBytes = replyBytes
+						s.Large = replyBytes >= wire.LargeRequest && now-began >= half || c.size >= wire.LargeRequest && l.sending >= half
 					}
 				case 2:
 					s.SecondKey = stats.ShowKey(key)

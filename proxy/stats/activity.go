@@ -75,7 +75,7 @@ type Sender struct {
 type Client struct {
 	Host string `json:"host"`
 	Name string `json:"name"`
-	// Connections counts those that sent anything.
+	// Connections counts those that sent or got anything.
 	Connections  int     `json:"connections"`
 	Requests     float64 `json:"requests"`
 	Errors       float64 `json:"errors"`

@@ -29,7 +29,7 @@ type Role string
 const (
 	// Ran is a culprit: the node's own slow log has it.
 	Ran Role = "ran"
-	// Large is a culprit: most of its time went on carrying its reply.
+	// Large is a culprit: most of its time went on carrying its own bytes, or those of its reply.
 	Large Role = "large"
 	// Waited was behind a culprit.
 	Waited Role = "waited"

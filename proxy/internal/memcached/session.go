@@ -102,12 +102,13 @@ func (s *session) nextLine(in []byte, c *wire.Command) int {
 	s.searched = 0
 	r := request{line: bytes.TrimSuffix(in[:end], []byte{'\r'}), size: end + 1, in: in}
 	name, _ := nextWord(r.line)
-	verb, n := textVerbs[string(name)], 0
-	if s.admitted {
-		n = s.textCommand(r, c)
-	} else if n = s.textLogin(r, c); verb == verbSet {
-		verb = verbLogin
+	verb, read := textVerbs[string(name)], s.textCommand
+	if !s.admitted {
+		if read = s.textLogin; verb == verbSet {
+			verb = verbLogin
+		}
 	}
+	n := read(r, c)
 	c.Verb = verb
 	return n
 }

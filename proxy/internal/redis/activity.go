@@ -62,6 +62,17 @@ func (k *codec) LargestValue(reply []byte, _ [][]byte) (place, size int) {
 	return place, size
 }
 
+func (k *codec) EachError(reply []byte, visit func(place int, element []byte)) {
+	if resp.IsError(reply) || !bytes.Contains(reply, []byte("\n-")) {
+		return
+	}
+	for place, element := range resp.Elements(reply) {
+		if resp.IsError(element) {
+			visit(place, element)
+		}
+	}
+}
+
 // causes tell an error's cause by how it starts, and by words that it has. The first that fits counts.
 var causes = []struct {
 	start, words string

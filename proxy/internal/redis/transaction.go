@@ -203,6 +203,7 @@ func (s *session) forwardTransaction(tx *transaction, c *wire.Command) {
 	}
 	c.Action, c.Frame, c.Keys = wire.Forward, s.codec.keep(append(frame, execRequest...)), tx.queue[0].args[1:2]
 	c.Mode, c.Shape, c.ExtraReplies, c.Rewrite, c.Pinned = s.mode, shapeExec, len(tx.queue)+1, true, true
+	c.Listed = true
 }
 
 // execReply returns the last of a node's replies to MULTI, some commands and

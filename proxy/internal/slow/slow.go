@@ -3,7 +3,7 @@
 // Timing cannot do that. A server answers a pipeline all at once, and makes every other
 // connection wait too. So a worker only notes a Stall, with the requests that were in it,
 // and the server's own slow log says which of them ran for long. A request is called a
-// culprit only on that evidence, or when most of its time went on its reply. The package
+// culprit only on that evidence, or when most of its time went on its own bytes. The package
 // does no I/O, and nothing is asked of a server until somebody reads the Log.
 package slow
 
@@ -28,7 +28,7 @@ type Stall struct {
 	// Server is the address that the link leads to, and Via its own. Both are empty for a task,
 	// which may have used any server.
 	Server, Via string
-	// Large says that most of First's time went on carrying its reply.
+	// Large says that most of First's time went on carrying it or its reply.
 	Large bool
 	// Unanswered says that the proxy gave up, so the server may still be running the culprit.
 	Unanswered bool

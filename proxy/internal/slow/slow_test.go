@@ -21,9 +21,10 @@ func stall(at time.Time, requests ...string) *Stall {
 		_, _ = fmt.Sscan(request, &name, &key, &size)
 		s.Senders = append(s.Senders, stats.Sender{Client: string(rune('a' + i))})
 		s.Suspects = append(s.Suspects, Suspect{Key: Fingerprint([]byte(key)), Size: size, Verb: wire.VerbOf(name), Sender: uint16(i)})
-		if i == 0 {
+		switch i {
+		case 0:
 			s.First = stats.Slow{At: at, Duration: 100 * ms, Key: key, Command: name, Sender: s.Senders[0]}
-		} else if i == 1 {
+		case 1:
 			s.SecondKey = key
 		}
 	}

@@ -34,6 +34,12 @@ func CauseOf(err error) stats.Cause {
 	return stats.Unavailable
 }
 
+// Lister is a Codec that has Listed commands.
+type Lister interface {
+	// EachError calls visit with the place and bytes of each error in the reply to one.
+	EachError(reply []byte, visit func(place int, element []byte))
+}
+
 // Namer is a Session whose client can give itself a name. Name is safe for concurrent use.
 type Namer interface {
 	Name() string

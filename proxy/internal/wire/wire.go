@@ -190,11 +190,9 @@ type Command struct {
 	Close bool
 	// NoRequest marks an Answer to bytes that are not counted, such as an empty line.
 	NoRequest bool
-	// Mentions are for an Answer or a Run, which has KeyCount keys. Listed says that the
-	// reply has an element for each mention, as far as those go.
+	// Mentions are for an Answer or a Run, which has KeyCount keys.
 	Mentions []Mention
 	KeyCount int
-	Listed   bool
 	Ticket
 }
 
@@ -209,6 +207,9 @@ type Ticket struct {
 	// LargestValue is the size of the largest value that a write of several keys has, and
 	// LargestKey the place of its key.
 	LargestValue, LargestKey int
+	// Listed says that the reply lists those of several commands, and the codec is a Lister.
+	// Any mentions are one for each command, as far as they go.
+	Listed bool
 	// Silent keeps the reply from the client, whatever the Action.
 	Silent bool
 	// Write is true unless the command certainly changes nothing.
