@@ -103,7 +103,7 @@ func (d drawing) slow() []string {
 func slowRole(s api.Slow) string {
 	switch {
 	case s.Role == "large":
-		return "BIG REPLY"
+		return "BIG VALUE"
 	case s.Culprit():
 		return "CULPRIT"
 	case s.Others > 0:

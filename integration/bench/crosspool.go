@@ -92,7 +92,7 @@ func (p *crossPool) through(via role) rival {
 	}
 	pin(p.t, proxyCore, proxy)
 	pin(p.t, loadCore, p.cluster.Others(proxy)...)
-	return rival{proxy.Process, proxy.Addr("bench")}
+	return rival{proxy.Process, proxy.Addr("bench"), proxy.Admin}
 }
 
 // preloaded returns a plain workload whose keys have been written.

@@ -28,6 +28,7 @@ var suites = []suite{
 	{"requests", "CPU per request, throughput, latency and memory, against Twemproxy and the release", requestsSuite},
 	{"tls", "TLS to clients and to nodes on established connections, against our own plain path", tlsSuite},
 	{"variants", "other dialects, more workers and larger requests, against our own plain path", variantsSuite},
+	{"counting", "what counting by command and client costs a pipeline, and what proxyctl tail does", countingSuite},
 	{"tail", "latency at a fixed offered rate, against Twemproxy and the release", tailSuite},
 	{"idle", "memory per idle client and CPU at rest, against Twemproxy", idleSuite},
 	{"failover", "how long a node's keys are unwritable after a fault; needs root", failoverSuite},

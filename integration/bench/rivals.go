@@ -53,7 +53,8 @@ func startNodes(t testbed.T, protocol router.Protocol, count int, args ...string
 // rival is one of the proxies being compared.
 type rival struct {
 	*testbed.Process
-	addr string
+	// admin is empty for Twemproxy.
+	addr, admin string
 }
 
 // The names of the proxies in the output and in -rivals.
@@ -131,7 +132,7 @@ func (s setup) start(t testbed.T, o options, nodes []*testbed.Server) rival {
 		pin(t, loadCore, cluster.Others(p)...)
 	}
 	p.Name = current
-	return rival{p.Process, p.Addr("bench")}
+	return rival{p.Process, p.Addr("bench"), p.Admin}
 }
 
 // startCluster starts three proxies alike, since any of them may win the election.
@@ -181,5 +182,5 @@ func startTwemproxy(t testbed.T, nodes []*testbed.Server) rival {
 	for i, node := range nodes {
 		config += fmt.Sprintf("    - %s:1 %s\n", node.Addr, testbed.NodeName(i))
 	}
-	return rival{onCore(proxyCore).StartTwemproxy(t, config), addr}
+	return rival{onCore(proxyCore).StartTwemproxy(t, config), addr, ""}
 }

@@ -16,7 +16,7 @@ func syncSuite(t testbed.T, o options) {
 		topology := testbed.Topology(testbed.GroupPool(t, "bench", []testbed.Group{group}, setting, "timeout: 5s"))
 		p := onCore(proxyCore).StartProxy(t, topology, "--workers", "1")
 		p.AwaitWhole()
-		rivals[i] = rival{p.Process, p.Addr("bench")}
+		rivals[i] = rival{p.Process, p.Addr("bench"), p.Admin}
 	}
 	fmt.Printf("SETs of 100 bytes to one primary with one replica. Medians of %d rounds of %v.\n\n", o.rounds, o.duration)
 	fmt.Printf("%-28s %12s %12s %6s %13s %12s\n", "case", "async req/s", "sync req/s", "share", "async p50 µs", "sync p50 µs")
