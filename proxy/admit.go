@@ -74,7 +74,7 @@ type path struct {
 // many of the batch's requests may go, and why the rest may not.
 func (b *batch) admit(t *workerTable) (admitted int, obstacle error) {
 	c := b.client
-	behind := c.first != nil && c.first != b
+	behind := c.first != nil && c.first != b && !c.followsAside(b)
 	if behind && b.resend.attempts == 0 && (c.path != path{t, b.mode} || c.resending > 0) {
 		return 0, errBehind
 	}
@@ -103,7 +103,7 @@ func (b *batch) admit(t *workerTable) (admitted int, obstacle error) {
 func (b *batch) proceed(command *wire.Command) (obstacle error) {
 	c, t := b.client, b.home.table
 	if b.kind == task {
-		if c.first != b {
+		if c.first != b && (!c.followsAside(b) || !c.asRouted.AdmitTask()) {
 			return errBehind
 		}
 		c.run(b, command.Task, command.TaskArgs)

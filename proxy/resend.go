@@ -6,7 +6,7 @@ import (
 
 // A read is sent again if its reply does not count, if its replica failed, if there was
 // no room for its reply, or if a wrapper asks. A write never is. Nor is a read that a
-// later write of its client may have overtaken.
+// later write of its client may have overtaken, unless a wrapper has let that write pass.
 
 // resend is the state of a batch that takes more than one attempt.
 type resend struct {
@@ -20,8 +20,8 @@ type resend struct {
 	// that has come.
 	room      int
 	roomState roomState
-	// retriedEarly says that Retry came before Review had returned.
-	retriedEarly bool
+	// retriedEarly and turnedAwayEarly say that Retry or TurnAway came before Review had returned.
+	retriedEarly, turnedAwayEarly bool
 	// A lookup of many large values is fetched in slices of sliceKeys keys. The present
 	// one begins at sliceStart.
 	sliceStart, sliceKeys int
@@ -69,6 +69,9 @@ func (b *batch) park(state batchState) {
 
 // unpark moves on the client's first batch, if it is parked and need wait no longer.
 func (c *client) unpark() {
+	if c.aside.used {
+		c.extendAside()
+	}
 	if b := c.first; b != nil && b.state == awaitingLease {
 		b.awaitLease()
 	}
@@ -176,30 +179,4 @@ func (b *batch) changeCalls(from, to callState, most int) (n int) {
 		}
 	}
 	return n
-}
-
-// holdForRoute follows a wrapper's refusal of the reply.
-func (b *batch) holdForRoute() {
-	b.state = heldByRoute
-	b.dropCalls()
-	if b.resend.retriedEarly {
-		b.resend.retriedEarly = false
-		b.Retry()
-	}
-}
-
-// Retry is for the wrapper that holds the batch. Unlike other reads that go again, this
-// one need not be first in its client's order.
-func (b *batch) Retry() {
-	switch {
-	case b.state != heldByRoute:
-		b.resend.retriedEarly = true
-	case b.client.closed():
-		b.recycle()
-	case b.overtaken(0):
-		b.fail(errOutdated)
-	case b.sendAgain() != nil:
-		b.blockLater()
-		b.park(awaitingResend)
-	}
 }

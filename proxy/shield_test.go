@@ -1,6 +1,7 @@
 package proxy_test
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"testing"
@@ -103,17 +104,109 @@ func TestTheFillGuardLetsOneReaderThroughAtATime(t *testing.T) {
 	}
 }
 
-func TestAClaimThatIsNeverFilledPassesOn(t *testing.T) {
-	const guard = 200 * time.Millisecond
-	r := newRig(t, router.Memcached, 1)
-	r.pool.Rules = []router.Rule{{FillGuard: guard}}
+// guarded returns a rig in which nobody gives up waiting for a key that starts with k.
+func guarded(t *testing.T, protocol router.Protocol) *rig {
+	r := newRig(t, protocol, 2)
+	r.pool.Rules = []router.Rule{{Prefix: "k", FillGuard: time.Hour}}
 	r.apply()
-	start := time.Now()
-	for range 3 {
-		r.dial().Exchange("get k\r\n", "END\r\n")
+	return r
+}
+
+// crowd sends n reads of a key that nobody has claimed on one connection. It takes the two
+// misses that they get, and returns when the rest are waiting.
+func (r *rig) crowd(c testbed.Client, read, miss string, n int) {
+	r.t.Helper()
+	before, _ := r.stats()
+	c.Exchange(read+read, miss+miss)
+	c.Send(strings.Repeat(read, n-2))
+	r.awaitWaiters(before.FillWaits + uint64(n-2))
+}
+
+func TestTheFillPassesTheReadsThatWaitForItOnOneConnection(t *testing.T) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		r := guarded(t, protocol)
+		c := r.dial().Speaking(protocol)
+		for _, tt := range []struct{ readers, size int }{{3, 1}, {100, 1}, {5000, 1}, {100, 500_000}} {
+			key, value := fmt.Sprint("k", tt.readers+tt.size), strings.Repeat("v", tt.size)
+			r.crowd(c, c.GetRequest(key), c.MissReply(), tt.readers)
+			// Other threads' requests fill more than a window, and are carried out meanwhile.
+			c.Send(strings.Repeat(c.SetRequest("other", key), 2000))
+			other := r.dial().Speaking(protocol)
+			testbed.Eventually(t, "a write of another key", func() bool { return other.Get("other") == key })
+			c.Send(c.SetRequest(key, value))
+			for range tt.readers - 2 {
+				c.Expect(c.HitReply(key, value))
+			}
+			c.Expect(strings.Repeat(c.StoredReply(), 2001))
+		}
+	})
+}
+
+func TestTransactionsScriptsAndTasksFillOnOneConnection(t *testing.T) {
+	r := guarded(t, router.Redis)
+	c := r.dial().Speaking(router.Redis)
+	for i, tt := range []struct{ fill, want string }{
+		{"MULTI\r\nSET @ v\r\nEXEC\r\n", "+OK\r\n+QUEUED\r\n*1\r\n+OK\r\n"},
+		{"MULTI\r\nSET @ v\r\nDEL a\r\nDEL b\r\nDEL c\r\nEXEC\r\n", "+OK\r\n" + strings.Repeat("+QUEUED\r\n", 4) + "*4\r\n+OK\r\n:0\r\n:0\r\n:0\r\n"},
+		{"EVAL \"return redis.call('SET',KEYS[1],'v')\" 1 @\r\n", "+OK\r\n"},
+		{"DEL @\r\nSET @ v\r\nEXPIRE @ 100\r\n", ":0\r\n+OK\r\n:1\r\n"},
+		{"KEYS none\r\nMSET @ v d v\r\n", "*0\r\n+OK\r\n"},
+	} {
+		key := fmt.Sprint("k:", i)
+		r.crowd(c, "MGET "+key+" absent\r\n", "*2\r\n$-1\r\n$-1\r\n", 50)
+		c.Exchange(strings.ReplaceAll(tt.fill, "@", key), strings.Repeat("*2\r\n$1\r\nv\r\n$-1\r\n", 48)+tt.want)
 	}
-	if took := time.Since(start); took < 2*guard {
-		t.Errorf("three readers got the miss within %v", took)
+}
+
+func TestAPipelineGetsTheAnswersThatRedisWouldGive(t *testing.T) {
+	r := guarded(t, router.Redis)
+	for i, tt := range []struct{ read, then, want string }{
+		{"GET @\r\n", "SET @ v\r\nGET @\r\n", "$-1\r\n+OK\r\n$1\r\nv\r\n"},
+		{"GET @\r\n", "DEL @\r\n", "$-1\r\n:0\r\n"},
+		{"GET @\r\n", "TTL @\r\n", "$-1\r\n:-2\r\n"},
+		{"MGET @ u@\r\n", "INCR u@\r\n", "*2\r\n$-1\r\n$-1\r\n:1\r\n"},
+		{"GET @\r\n", "MULTI\r\nINCR @\r\nEXEC\r\n", "$-1\r\n+OK\r\n+QUEUED\r\n*1\r\n:1\r\n"},
+		{"GET @\r\n", "KEYS @\r\n", "$-1\r\n*0\r\n"},
+		{"", strings.Repeat("GET @\r\n", 200) + "INCR @\r\n", strings.Repeat("$-1\r\n", 200) + ":1\r\n"},
+	} {
+		for _, apart := range []bool{false, true} {
+			in := strings.NewReplacer("@", fmt.Sprintf("k%d%t", i, apart)).Replace
+			r.dial().Exchange(in("GET @\r\n"), "$-1\r\n") // so that another client has the claim
+			c, send := r.dial(), tt.read+tt.then
+			if before, _ := r.stats(); apart && tt.read != "" {
+				c.Send(in(tt.read))
+				r.awaitWaiters(before.FillWaits + 1)
+				send = tt.then
+			}
+			c.Exchange(in(send), tt.want)
+		}
+	}
+}
+
+func TestReadsStopWaitingWhenTheirConnectionCanTakeNoMore(t *testing.T) {
+	r := guarded(t, router.Redis)
+	r.dial().Exchange("GET k\r\n", "$-1\r\n")
+	const pings = 40_000
+	r.dial().Exchange("GET k\r\n"+strings.Repeat("PING\r\n", pings), "$-1\r\n"+strings.Repeat("+PONG\r\n", pings))
+
+	c := r.dial()
+	before, _ := r.stats()
+	c.Send("GET k\r\n")
+	r.awaitWaiters(before.FillWaits + 1)
+	r.pool.Rules = nil
+	r.apply()
+	c.Exchange("SET k v\r\n", "$-1\r\n+OK\r\n")
+}
+
+func TestPipelinesWithClaimsDoNotWaitForEachOther(t *testing.T) {
+	r := guarded(t, router.Redis)
+	var clients []*testbed.Conn
+	for i := range 4 {
+		clients = append(clients, r.dial())
+		clients[i].Exchange(fmt.Sprintf("GET k%d\r\n", i), "$-1\r\n")
+	}
+	for i, c := range clients {
+		c.Exchange(strings.Replace("GET k0\r\nGET k1\r\nGET k2\r\nGET k3\r\n", fmt.Sprintf("GET k%d\r\n", i), "", 1), strings.Repeat("$-1\r\n", 3))
 	}
 }
 

@@ -20,6 +20,9 @@ func (w *wrapping) reset() {
 	if len(w.requests) == 0 {
 		return
 	}
+	if watcher := w.requests[0].Watcher; watcher != nil {
+		watcher.Ended()
+	}
 	w.endAttempt()
 	clear(w.requests)
 	w.requests = w.requests[:0]
@@ -41,7 +44,7 @@ func (w *wrapping) endAttempt() {
 func (b *batch) offer(t *workerTable, n int, behind bool) (admitted int) {
 	c, all := b.client, &b.wrapping.requests
 	if c.asRouted == nil {
-		c.asRouted = &route.Client{ID: c.peer.id, Leaving: c.leaving}
+		c.asRouted = &route.Client{ID: c.peer.id, Connection: routedClient{c}}
 	}
 	if len(*all) < n {
 		*all = slices.Grow(*all, n-len(*all))[:n]

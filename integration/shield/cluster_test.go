@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	briefGuard = 300 * time.Millisecond
+	briefGuard = 2 * time.Second
 	briefAge   = 200 * time.Millisecond
 )
 
@@ -37,10 +37,11 @@ func TestThreeProxies(t *testing.T) {
 	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		s := site{protocol: protocol, servers: testbed.StartServers(t, protocol, 3)}
 		s.Cluster = testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, "p", s.servers[:2], "timeout: 20s", "recent_keys: 5000", fmt.Sprintf(
-			`rules: [{prefix: "guarded:", fill_guard: 1m}, {prefix: "absent:", fill_guard: %v}, {prefix: "aging:", near_cache: %v}, `+
+			`rules: [{prefix: "guarded:", fill_guard: 1m}, {prefix: "brief:", fill_guard: %v}, {prefix: "aging:", near_cache: %v}, `+
 				`{prefix: "old*_v1_hot", near_cache: 1h}]`, briefGuard, briefAge))), "--workers", "2")
 		t.Run("200 clients cause one load", s.oneLoad)
-		t.Run("an absent key is loaded at a bounded rate", s.boundedRate)
+		t.Run("multiplexed connections share one load", s.multiplexed)
+		t.Run("claims that run out", s.lapses)
 		t.Run("reads of several keys do not deadlock", s.noDeadlock)
 		t.Run("a near cache is never too old", s.nearAge)
 		t.Run("evictions samples every proxy", s.liveTrace)
@@ -91,21 +92,6 @@ func (s site) oneLoad(t *testing.T) {
 	}
 	if clients.Wait(); loads.Load() != 1 {
 		t.Errorf("%d loads", loads.Load())
-	}
-}
-
-func (s site) boundedRate(t *testing.T) {
-	start := time.Now()
-	var clients []client
-	for i := range 4 {
-		clients = append(clients, s.dial(t, i))
-		clients[i].Send(clients[i].GetManyRequest("absent:key"))
-	}
-	for _, c := range clients {
-		c.Expect(c.Pick("*1\r\n$-1\r\n", "END\r\n"))
-	}
-	if took := time.Since(start); took < 3*briefGuard {
-		t.Errorf("four clients had the miss within %v", took)
 	}
 }
 

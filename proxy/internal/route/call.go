@@ -1,14 +1,52 @@
 package route
 
-import "ringproxy/proxy/internal/wire"
+import (
+	"net/netip"
+
+	"ringproxy/proxy/internal/wire"
+)
 
 // Client is the sender of requests whose order must be kept.
 type Client struct {
 	// ID is unique within the proxy. It is 0 for a task or a wrapper.
 	ID uint64
-	// Leaving reports that the client will send nothing more. It is set if ID is.
-	Leaving func() bool
-	State   State
+	// Connection is set if ID is.
+	Connection
+	// AdmitTask is set by a wrapper that holds requests. It reports whether a task, whose
+	// keys are unknown, may start before they are answered.
+	AdmitTask func() bool
+	State     State
+}
+
+// Connection is what a wrapper that holds a client's requests may ask about the client.
+type Connection interface {
+	// Leaving reports that the client will send nothing more.
+	Leaving() bool
+	// CaughtUp reports that all the input that has been read has been acted on, so that
+	// the next request was not sent along with the earlier ones.
+	CaughtUp() bool
+	// Crowded reports that the client's later requests cannot go on until the held ones
+	// are answered.
+	Crowded() bool
+	// Room returns how many more replies may be fetched for the client now.
+	Room() int
+	// Resends reports whether the client's library keeps a pool of connections, and will
+	// send a request again after Owner.TurnAway. If so, it returns the client's host.
+	Resends() (netip.Addr, bool)
+}
+
+// Owner is the worker's side of a client's request.
+type Owner interface {
+	// Retry admits and sends the request again, after Review has refused its reply.
+	// The client's later requests may have been sent meanwhile.
+	Retry()
+	// TurnAway may take the place of Retry if the request is Alone and its client Resends.
+	// It answers with an error that asks for that.
+	TurnAway()
+	// Alone reports that the client is waiting for this request and no other.
+	Alone() bool
+	// Answered reports that the reply is final, though it may wait for earlier ones.
+	Answered() bool
 }
 
 // Request is one command. It and its keys last until its reply is made.
@@ -20,8 +58,8 @@ type Request struct {
 	// These are as in wire.Ticket.
 	Write, Lookup, Pinned, Channel bool
 
-	// Behind says that the client has earlier requests unanswered, and BehindWrite
-	// that one of those is a write.
+	// Behind says that the client has earlier requests unanswered, other than those that
+	// Review has held, and BehindWrite that one of those is a write.
 	Behind, BehindWrite bool
 	// InRun says that the request shares its batch with others. If Admit refuses it,
 	// it is offered next as a batch of its own.
@@ -31,8 +69,10 @@ type Request struct {
 	// Own marks a wrapper's request, which the statistics leave out.
 	Own bool
 
-	// Owner admits and sends the request again, after Review has refused its reply.
-	Owner interface{ Retry() }
+	Owner Owner
+	// Watcher is set by a wrapper that may hold the request. It is told when the request's
+	// life ends, with a reply or without, and must send nothing then.
+	Watcher interface{ Ended() }
 	// State lasts through all attempts.
 	State State
 }

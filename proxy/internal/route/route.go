@@ -36,8 +36,8 @@ type Route interface {
 	Send(c *Call)
 	// Review sees a client's request after all its calls have succeeded. It reports
 	// whether the client may have the reply. If not, the reply is dropped, and the
-	// wrapper must call r.Owner.Retry once, later. A request that is InRun is not
-	// reviewed.
+	// wrapper must call r.Owner.Retry once, later. Meanwhile the client's next requests
+	// go ahead, unless Admit refuses them. A request that is InRun is not reviewed.
 	Review(r *Request) bool
 	// Wrote is told of each write that may have been carried out, before its client is.
 	Wrote(w Write)
@@ -65,7 +65,7 @@ type Host interface {
 	// Routes returns the routes that the worker now serves by.
 	Routes() *router.Routes
 	// After runs f on the worker once d has passed, unless stop is called first. A stop
-	// that comes at the last moment may be too late.
+	// that comes at the last moment may be too late. Any goroutine may call it.
 	After(d time.Duration, f func()) (stop func())
 	// Ask sends a wrapper's own call through the worker's present Route.
 	Ask(c *Call)

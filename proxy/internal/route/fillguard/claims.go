@@ -36,23 +36,27 @@ var slotTags = sync.OnceValue(func() (tags *[ring.SlotCount]int32) {
 	return tags
 })
 
-// Claims are those that one proxy has made in one pool. All its workers share them.
-// The zero value is empty.
+// Claims are those that one proxy has made in one pool, and the crowds of its readers
+// who have found a claim taken. All its workers share them. The zero value is empty.
 type Claims struct {
 	mu     sync.Mutex
 	byName map[string]*claim
 	counts map[uint64]int // by client
+	crowds map[string]*crowd
 }
 
 type claim struct {
 	client    uint64
 	stopTimer func()
+	jam       jam
 }
 
-func (c *Claims) heldBy(client uint64) bool {
+// gaveMiss reports whether a client has had the miss of a key that is still being loaded.
+func (c *Claims) gaveMiss(name string, client uint64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.counts[client] > 0
+	held, crowd := c.byName[name], c.crowds[name]
+	return held != nil && held.client == client || crowd != nil && crowd.passed[client]
 }
 
 // replace records a claim, which may be nil, in place of any other of that name.

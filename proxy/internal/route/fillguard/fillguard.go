@@ -1,9 +1,14 @@
-// Package fillguard is the route wrapper that lets one client at a time see a key's
-// miss. That client has a claim: a reserved key on a node, so every proxy sees it.
-// Any write of the key ends the claim, and so does the proxy that made it, when its
+// Package fillguard is the route wrapper that lets one reader at a time see a key's
+// miss. That reader's client has a claim: a reserved key on a node, so every proxy sees
+// it. Any write of the key ends the claim, and so does the proxy that made it, when its
 // time is up. The other readers wait, and one on each worker asks again for all.
 //
-// A client that has a claim never waits, so no two clients wait for each other.
+// A connection may carry the requests of many threads, in turn or at once, so the guard
+// cannot tell which of them is loading. It keeps three promises regardless:
+//
+//   - No read waits for twice the rule's time, and waits do not add up (crowd.go).
+//   - No request is stuck behind a waiting read. It passes, or ends the wait (line.go).
+//   - A read sees a later write of its own connection only if that is multiplexed.
 package fillguard
 
 import (
@@ -25,47 +30,34 @@ type wrapper struct {
 	routes *router.Routes
 }
 
-// client is what the wrapper remembers of a client.
-type client struct {
-	// guarded says that some requests in flight are reads that may be sent again.
-	guarded bool
-}
-
-// reader is what the wrapper remembers of a request that has missed a guarded key.
-type reader struct {
-	// missing are the keys that the present attempt has missed.
-	missing [][]byte
-	// contestedKey is the smallest missed key, so that all readers of the same keys, in
-	// any order, compete for one claim. claim is that claim's name.
-	contestedKey []byte
-	claim        string
-	// won says that the client has the claim, so the present attempt is the last.
-	won bool
-	// counted says that the request is in FillWaits.
-	counted bool
-}
-
 func (w *wrapper) guards(r *route.Request, key []byte) bool {
 	return r.Lookup && !r.Write && !r.Pinned && w.routes.Rule(key).FillGuard > 0
 }
 
 // Admit gives a guarded read a batch of its own, since it may have to wait, and keeps
-// a write from overtaking it.
+// back any other request that must not pass one.
 func (w *wrapper) Admit(r *route.Request) bool {
 	if r.Repeated {
-		if state := route.Find[reader](&r.State); state != nil {
-			state.missing = nil
+		if read, ok := r.Watcher.(*read); ok {
+			read.missing = nil
 		}
 		return w.Route.Admit(r)
 	}
-	c := route.Get[client](&r.Client.State)
-	follows := r.Behind && c.guarded
-	guarded := slices.ContainsFunc(r.Keys, func(key []byte) bool { return w.guards(r, key) })
-	if guarded && r.InRun || follows && r.Write || !w.Route.Admit(r) {
-		return false
+	if slices.ContainsFunc(r.Keys, func(key []byte) bool { return w.guards(r, key) }) {
+		if r.InRun || !w.Route.Admit(r) {
+			return false
+		}
+		w.guard.lineOf(r.Client).add(r)
+		return true
 	}
-	c.guarded = follows || guarded
-	return true
+	if l := route.Find[line](&r.Client.State); l != nil && l.first != nil {
+		for _, key := range r.Keys {
+			if (r.Write || w.routes.Rule(key).FillGuard > 0) && !l.admitUse(key, r.Mode) {
+				return false
+			}
+		}
+	}
+	return w.Route.Admit(r)
 }
 
 func (w *wrapper) Group(r *route.Request, key []byte, node int) int {
@@ -76,7 +68,8 @@ func (w *wrapper) Group(r *route.Request, key []byte, node int) int {
 }
 
 func (w *wrapper) Send(c *route.Call) {
-	if len(c.Keys) == 1 && w.guards(c.Request, c.Keys[0]) {
+	// A read that was admitted before its key had a rule has no Watcher, and never waits.
+	if c.Request.Watcher != nil && len(c.Keys) == 1 && w.guards(c.Request, c.Keys[0]) {
 		c.Await(w)
 	}
 	w.Route.Send(c)
@@ -84,44 +77,61 @@ func (w *wrapper) Send(c *route.Call) {
 
 // Replied takes the outcome of one guarded key.
 func (w *wrapper) Replied(c *route.Call, o route.Outcome) {
-	r, key := c.Request, c.Keys[0]
+	read, key := c.Request.Watcher.(*read), c.Keys[0]
 	if o.Missing {
-		state := route.Get[reader](&r.State)
-		state.missing = append(state.missing, key)
-	} else if route.Find[reader](&r.State) != nil {
-		w.guard.letReadersGo(claimName(w.routes.Pool, key, int(r.Mode.Database)))
+		read.missing = append(read.missing, key)
+	} else if o.Found && read.contested.key != nil {
+		w.guard.filled(w.targetOf(key, c.Request).name)
 	}
 	c.Reply(o)
 }
 
-// Review lets the client see its misses if it has a claim, and otherwise tries for one.
+func (w *wrapper) targetOf(key []byte, r *route.Request) target {
+	return target{key, claimName(w.routes.Pool, key, int(r.Mode.Database)), w.routes.Rule(key).FillGuard}
+}
+
+// Review lets the client see its misses if it has won a claim or may wait no longer.
 func (w *wrapper) Review(r *route.Request) bool {
-	state := route.Find[reader](&r.State)
-	if state == nil {
-		return w.Route.Review(r)
-	}
-	g, database, leaving := w.guard, int(r.Mode.Database), r.Client.Leaving()
-	isClaimed := func(key []byte) bool { return state.won && bytes.Equal(key, state.contestedKey) }
-	if state.won && (leaving || !slices.ContainsFunc(state.missing, isClaimed)) {
-		g.release(state.claim, state.contestedKey)
-		state.won = false
-	}
-	switch {
-	case len(state.missing) == 0 || leaving:
-	case state.won || g.claims.heldBy(r.Client.ID):
-		g.host.Counts().FillLoads++
-		for _, key := range state.missing {
-			if !isClaimed(key) {
-				g.claim(claimName(w.routes.Pool, key, database), bytes.Clone(key), r.Client.ID, func(bool) {})
-			}
+	if read, ok := r.Watcher.(*read); ok {
+		if !w.mayAnswer(read) {
+			return false
 		}
-	default:
-		state.contestedKey = bytes.Clone(slices.MinFunc(state.missing, bytes.Compare))
-		state.claim = claimName(w.routes.Pool, state.contestedKey, database)
-		g.claim(state.claim, state.contestedKey, r.Client.ID, func(won bool) { g.contested(r, state, won) })
-		return false
+		read.stopWaiting()
 	}
 	return w.Route.Review(r)
+}
+
+// mayAnswer has the read try for a claim, or wait its turn for that, if it reports false.
+func (w *wrapper) mayAnswer(read *read) bool {
+	g, r := w.guard, read.request
+	isClaimed := func(key []byte) bool { return read.won && bytes.Equal(key, read.contested.key) }
+	if read.won && (r.Client.Leaving() || !slices.ContainsFunc(read.missing, isClaimed)) {
+		g.release(read.contested)
+		read.won = false
+	}
+	if len(read.missing) == 0 || r.Client.Leaving() {
+		return true
+	}
+	read.line.noteCaughtUp()
+	if read.won {
+		for _, key := range read.missing {
+			if !isClaimed(key) {
+				g.claim(w.targetOf(bytes.Clone(key), r), r.Client, func(bool) {})
+			}
+		}
+	} else if !read.hurried() {
+		// All readers of the same keys, in any order, compete for the claim on the least.
+		slices.SortFunc(read.missing, bytes.Compare)
+		for _, key := range read.missing {
+			if t := w.targetOf(key, r); !read.overdue(t) && !g.claims.isOpen(t, g.host.Now()) {
+				t.key = bytes.Clone(key)
+				g.contest(read, t)
+				return false
+			}
+		}
+	}
+	g.host.Counts().FillLoads++
+	return true
 }
 
 // Wrote ends the claims on the keys. The wrappers below go first, so that a reader
@@ -130,7 +140,9 @@ func (w *wrapper) Wrote(write route.Write) {
 	w.Route.Wrote(write)
 	for _, key := range write.Keys {
 		if w.routes.Rule(key).FillGuard > 0 {
-			w.guard.release(claimName(w.routes.Pool, key, write.Database), key)
+			t := target{key: key, name: claimName(w.routes.Pool, key, write.Database)}
+			w.guard.filled(t.name)
+			w.guard.release(t)
 		}
 	}
 }

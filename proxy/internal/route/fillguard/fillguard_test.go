@@ -71,10 +71,14 @@ func TestTheWinnerReadsAgainAndHoldsTheClaimUntilItsTimeIsUp(t *testing.T) {
 	if read := r.contend(c, free); read.Retries != 1 || !r.attempt(read, miss) {
 		t.Fatalf("the winner did not get its miss, after %d retries", read.Retries)
 	}
-	if !r.attempt(routetest.Read(c, "GET", "k2"), miss) {
-		t.Fatal("a client with a claim had to wait")
+	if again := r.contend(c, taken); again.Retries != 1 || !r.attempt(again, miss) {
+		t.Fatal("a client with a claim did not get the spare miss")
 	}
-	r.expect("claim", taken)
+	if third := r.contend(c, taken); third.Retries != 0 {
+		t.Fatal("a client with a claim got a third miss")
+	} else {
+		third.Watcher.Ended()
+	}
 	r.Pass(guardTime)
 	r.expect("release", free)
 }
@@ -101,9 +105,9 @@ func TestOneWaiterAsksForAllUntilTheKeyIsWritten(t *testing.T) {
 }
 
 func TestNobodyWaitsWhenLeavingOrWhenTheNodeCannotKeepAClaim(t *testing.T) {
-	r, leaving := start(t), false
-	read := r.contend(routetest.NewClient(1, &leaving), taken)
-	leaving = true
+	r, conn := start(t), new(routetest.Connection)
+	read := r.contend(routetest.NewClient(1, conn), taken)
+	conn.IsLeaving = true
 	if r.Pass(checkInterval); read.Retries != 1 || !r.attempt(read, miss) {
 		t.Error("a client that is leaving still waits")
 	}
@@ -112,7 +116,7 @@ func TestNobodyWaitsWhenLeavingOrWhenTheNodeCannotKeepAClaim(t *testing.T) {
 	}
 }
 
-func TestAGuardedReadGoesAloneAndNoWritePassesIt(t *testing.T) {
+func TestAGuardedReadGoesAloneAndOnlyRequestsForOtherKeysPassIt(t *testing.T) {
 	r, c := start(t), routetest.NewClient(1, nil)
 	guarded, other := routetest.Read(c, "GET", "k"), routetest.Read(c, "GET", "other")
 	guarded.InRun, other.InRun = true, true
@@ -120,9 +124,80 @@ func TestAGuardedReadGoesAloneAndNoWritePassesIt(t *testing.T) {
 		t.Fatal("a run must take every read but a guarded one")
 	}
 	r.Start(routetest.Read(c, "GET", "k").Following())
-	if r.Start(routetest.Write(c, "SET", "k").Following()) || !r.Start(routetest.Read(c, "GET", "other").Following()) {
-		t.Error("only reads may follow a guarded read")
+	if r.Start(routetest.Write(c, "SET", "k").Following()) || c.AdmitTask() || !r.Start(routetest.Write(c, "SET", "k2").Following()) {
+		t.Error("only requests for other keys may pass a guarded read")
 	}
+}
+
+func TestAWritePassesOnlyTheReadsOfAMultiplexedConnection(t *testing.T) {
+	for _, tt := range []struct {
+		name              string
+		reads             int
+		sentAlong, passes bool
+	}{
+		{"one read", 1, false, false},
+		{"several, sent with the write", 3, true, false},
+		{"several, sent before it", 2, false, true},
+	} {
+		r, c := start(t), routetest.NewClient(1, &routetest.Connection{HasInput: tt.sentAlong})
+		reads := []*routetest.Request{r.contend(c, taken)}
+		for len(reads) < tt.reads {
+			reads = append(reads, routetest.Read(c, "GET", "k").Following())
+			r.attempt(reads[len(reads)-1], miss)
+		}
+		if passed := r.Start(routetest.Write(c, "SET", "k").Following()); passed != tt.passes {
+			t.Errorf("%s: the write passed: %t", tt.name, passed)
+		}
+		r.Pass(0)
+		for _, read := range reads {
+			if (read.Retries == 0) != tt.passes {
+				t.Errorf("%s: a read was sent again %d times", tt.name, read.Retries)
+			}
+		}
+	}
+}
+
+func TestAKeyThatNobodyFillsIsOpenUntilItIsWritten(t *testing.T) {
+	r := start(t)
+	first := r.contend(routetest.NewClient(1, nil), taken)
+	var late *routetest.Request
+	for waited := time.Duration(0); waited < patience(guardTime); waited += guardTime / 5 {
+		late = r.contend(routetest.NewClient(2, nil), taken)
+		r.Pass(guardTime / 5)
+	}
+	if !r.attempt(first, miss) || !r.attempt(late, miss) || !r.attempt(routetest.Read(routetest.NewClient(3, nil), "GET", "k"), miss) {
+		t.Fatal("a reader still waits")
+	}
+	r.Route.Wrote(route.Write{Keys: [][]byte{[]byte("k")}})
+	r.expect("release", free)
+	r.contend(routetest.NewClient(4, nil), free)
+}
+
+func TestAJamIsClearedNoMoreOftenThanClientsResend(t *testing.T) {
+	r := start(t)
+	pooled := func(id uint64) *route.Client { return routetest.NewClient(id, &routetest.Connection{DoesResend: true}) }
+	holder, other := pooled(1), pooled(2)
+	for _, claim := range []route.Outcome{free, taken} { // its own miss, and the spare one
+		read := r.contend(holder, claim)
+		r.attempt(read, miss)
+		read.Watcher.Ended()
+	}
+	r.Pass(guardTime - checkInterval)
+	r.contend(holder, taken)
+	pipelined := routetest.Read(pooled(3), "GET", "k").Following()
+	r.attempt(pipelined, miss)
+	r.expect("claim", taken)
+	stranger := r.contend(routetest.NewClient(4, nil), taken)
+	for clearing := range mostClearings + 1 {
+		read := r.contend(other, taken)
+		r.Pass(checkInterval)
+		if read.TurnedAway != (clearing < mostClearings) || pipelined.TurnedAway || stranger.TurnedAway {
+			t.Fatalf("clearing %d turned away: %t, %t and %t", clearing, read.TurnedAway, pipelined.TurnedAway, stranger.TurnedAway)
+		}
+		read.Watcher.Ended()
+		r.Pass(clearingInterval(guardTime) - checkInterval)
+	}
+	r.expect("release", free)
 }
 
 func TestInARedisClusterAClaimHasItsKeysSlot(t *testing.T) {

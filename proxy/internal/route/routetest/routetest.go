@@ -5,6 +5,8 @@ package routetest
 
 import (
 	"cmp"
+	"math"
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -134,14 +136,43 @@ type Request struct {
 	Outcomes []route.Outcome
 	// Retries counts the calls of Retry.
 	Retries int
+	// TurnedAway says that TurnAway was called. Pipelined and Final are for the test to set.
+	TurnedAway, Pipelined, Final bool
 }
 
 // Retry only counts. The test starts the request again when it likes.
 func (r *Request) Retry() { r.Retries++ }
 
-// NewClient returns a client that is leaving whenever *leaving is true. That may be nil.
-func NewClient(id uint64, leaving *bool) *route.Client {
-	return &route.Client{ID: id, Leaving: func() bool { return leaving != nil && *leaving }}
+// TurnAway is for route.Owner.
+func (r *Request) TurnAway() { r.TurnedAway = true }
+
+// Alone is for route.Owner.
+func (r *Request) Alone() bool { return !r.Pipelined }
+
+// Answered is for route.Owner.
+func (r *Request) Answered() bool { return r.Final }
+
+// Connection is a route.Connection that says what the test has set.
+type Connection struct{ IsLeaving, HasInput, IsCrowded, DoesResend bool }
+
+// Leaving is for route.Connection.
+func (c *Connection) Leaving() bool { return c.IsLeaving }
+
+// CaughtUp is for route.Connection.
+func (c *Connection) CaughtUp() bool { return !c.HasInput }
+
+// Crowded is for route.Connection.
+func (c *Connection) Crowded() bool { return c.IsCrowded }
+
+// Room is for route.Connection.
+func (c *Connection) Room() int { return math.MaxInt }
+
+// Resends is for route.Connection.
+func (c *Connection) Resends() (netip.Addr, bool) { return netip.Addr{}, c.DoesResend }
+
+// NewClient returns a client on a connection, which may be nil.
+func NewClient(id uint64, conn *Connection) *route.Client {
+	return &route.Client{ID: id, Connection: cmp.Or(conn, new(Connection))}
 }
 
 // Read returns a lookup of keys.
@@ -163,7 +194,7 @@ func Write(c *route.Client, frame string, keys ...string) *Request {
 
 // Following marks the request as one that has earlier requests unanswered.
 func (r *Request) Following() *Request {
-	r.Behind = true
+	r.Behind, r.Pipelined = true, true
 	return r
 }
 
