@@ -184,9 +184,19 @@ func (s *Server) read(ctx context.Context, r api.Read, send func(api.Items) erro
 		return err
 	} else if r.Sample < 0 || r.Largest > api.MaxValue {
 		return refuse(api.Invalid, "sample cannot be negative, nor largest above %d", api.MaxValue)
+	} else if r.Rate != 0 && r.Rate < api.MinRate {
+		return refuse(api.Invalid, "rate must be %d or more, or 0 for no limit", api.MinRate)
 	}
-	start := time.Now()
-	return s.keys(pool, database, r.Prefix).Read(ctx, r.Reading, r.Sample, func(part api.Items) error {
+	keys, start, pace := s.keys(pool, database, r.Prefix), time.Now(), bulk.Pace{Rate: r.Rate}
+	if r.Sample > 0 {
+		if err := keys.Usage(ctx, send); err != nil {
+			return err
+		}
+	}
+	return keys.Read(ctx, r.Reading, r.Sample, func(part api.Items) error {
+		if err := pace.Wait(ctx, part.Progress); err != nil {
+			return err
+		}
 		// However long a part waits to be taken, its keys are not prolonged.
 		for i := range part.Items {
 			if item := &part.Items[i]; item.TTL > 0 {

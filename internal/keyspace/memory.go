@@ -25,6 +25,8 @@ type Memory struct {
 	Input int64
 	// Keys counts those of all databases, and Expiring those of a Redis that have a deadline.
 	Keys, Expiring int64
+	// Data is the bytes that those keys take, with the server's overhead for each.
+	Data int64
 	// Evicts means that the server's policy is to make room by evicting, and
 	// EvictsAny that this is not only for the keys that have a deadline.
 	Evicts, EvictsAny bool
@@ -49,6 +51,10 @@ func (r *Redis) Memory() (Memory, error) {
 		Evicts: policy != "noeviction", EvictsAny: strings.HasPrefix(policy, "allkeys"), empty: info.Int("used_memory_startup"),
 		Release: cmp.Or(info.Get("valkey_version"), info.Get("redis_version")), Input: info.Int("total_net_input_bytes"),
 	}
+	m.Data = info.Int("used_memory") - m.empty
+	for _, other := range []string{"mem_clients_normal", "mem_clients_slaves", "mem_replication_backlog", "mem_aof_buffer", "used_memory_scripts"} {
+		m.Data = max(m.Data-info.Int(other), 0)
+	}
 	for database, keys := range info.Keys() {
 		m.Keys += keys
 		m.Expiring += info.Parts(fmt.Sprint("db", database)).Int("expires")
@@ -72,7 +78,7 @@ func (m *memcached) Memory() (Memory, error) {
 	evicts := settings.Get("evictions") != "off"
 	return Memory{
 		Memory: stats.MemcachedMemory(), Process: stats.Get("pid"), Started: stats.Int("time") - stats.Int("uptime"),
-		Keys: stats.Int("curr_items"), Evicts: evicts, EvictsAny: evicts, slabs: readSlabs(stats, settings, classes),
+		Keys: stats.Int("curr_items"), Data: stats.Int("bytes"), Evicts: evicts, EvictsAny: evicts, slabs: readSlabs(stats, settings, classes),
 		Release: stats.Get("version"), Input: stats.Int("bytes_read"), LargestItem: settings.Int("item_size_max"),
 	}, nil
 }

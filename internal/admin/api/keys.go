@@ -13,6 +13,8 @@ const (
 	MaxValue = 8 << 20
 	// MaxItems is the most keys in one request.
 	MaxItems = 10_000
+	// MinRate is the least Read.Rate. Keys are listed about a thousand at a time.
+	MinRate = 100
 	// MaxTrace is the longest that traffic can be sampled for.
 	MaxTrace = time.Hour
 )
@@ -44,6 +46,17 @@ type Progress struct {
 type Items struct {
 	Progress
 	Items []router.Item `json:"items,omitempty"`
+	// Usage is set in a part of its own for each node, before the keys of a sample.
+	Usage *Usage `json:"usage,omitempty"`
+}
+
+// Usage is what a node's primary reports of itself.
+type Usage struct {
+	// Keys are those of the database that is read, and OtherKeys those of the rest.
+	Keys      int64 `json:"keys"`
+	OtherKeys int64 `json:"other_keys"`
+	// Bytes is the memory that all of them take.
+	Bytes int64 `json:"bytes"`
 }
 
 // PurgeCounts is a purge so far.
@@ -73,6 +86,8 @@ type Read struct {
 	Prefix string `json:"prefix,omitempty"`
 	// Sample, unless 0, is about how many keys are wanted.
 	Sample int `json:"sample,omitempty"`
+	// Rate, unless 0, is the most keys to list in a second, whatever their prefix.
+	Rate int `json:"rate,omitempty"`
 }
 
 // Read passes the items to visit, node by node.
