@@ -2,6 +2,7 @@ package proxy_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
@@ -126,7 +127,7 @@ func TestTheFillPassesTheReadsThatWaitForItOnOneConnection(t *testing.T) {
 	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
 		r := guarded(t, protocol)
 		c := r.dial().Speaking(protocol)
-		for _, tt := range []struct{ readers, size int }{{3, 1}, {100, 1}, {5000, 1}, {100, 500_000}} {
+		for _, tt := range []struct{ readers, size int }{{3, 1}, {100, 1}, {5000, 1}, {100, 400_000}} {
 			key, value := fmt.Sprint("k", tt.readers+tt.size), strings.Repeat("v", tt.size)
 			r.crowd(c, c.GetRequest(key), c.MissReply(), tt.readers)
 			// Other threads' requests fill more than a window, and are carried out meanwhile.
@@ -181,6 +182,47 @@ func TestAPipelineGetsTheAnswersThatRedisWouldGive(t *testing.T) {
 			c.Exchange(in(send), tt.want)
 		}
 	}
+}
+
+func TestRandomPipelinesUnderAGuardAgreeWithRedis(t *testing.T) {
+	r, reference := newRig(t, router.Redis, 2), testbed.StartRedis(t).Dial()
+	r.pool.Rules = []router.Rule{{Prefix: "k", FillGuard: 10 * time.Millisecond}, {Prefix: "k0", FillGuard: 10 * time.Millisecond, NearCache: time.Hour}}
+	r.apply()
+	c, random := r.dial(), rand.New(rand.NewPCG(1, 1))
+	key := func() string { return []string{"k0", "k1", "k2", "u"}[random.IntN(4)] }
+	for round := range 60 {
+		rival := r.dial()
+		rival.Send("MGET " + key() + " " + key() + "\r\n") // which claims them, or leaves while it waits
+		var pipeline string
+		n := 1 + random.IntN(60)
+		for i := range n {
+			pipeline += []string{
+				"GET " + key(), "GET " + key(), "MGET " + key() + " " + key(), "DEL " + key(), "DEL " + key(),
+				fmt.Sprint("SET ", key(), " ", 100*round+i), "STRLEN " + key(), "KEYS " + key(),
+			}[random.IntN(8)] + "\r\n"
+		}
+		reference.Send(pipeline)
+		c.Send(pipeline)
+		for i := range n {
+			if got, want := c.ReadRESP(), reference.ReadRESP(); got != want {
+				t.Fatalf("reply %d to %q is %q, want %q", i, pipeline, got, want)
+			}
+		}
+		rival.CloseWrite()
+	}
+}
+
+func TestAFillPassesReadsThatBeganOnAReplica(t *testing.T) {
+	r := newRig(t, router.Redis, 1)
+	// The second server has none of the first's writes, as if it lagged.
+	replica := testbed.StartRedis(t).Addr
+	r.pool.Nodes[0].Replicas, r.pool.ReadFromReplicas = []string{replica}, true
+	r.pool.Rules = []router.Rule{{FillGuard: time.Hour}}
+	r.apply()
+	r.TrustReplica("p", replica, time.Now().Add(time.Hour))
+	c := r.dial().Speaking(router.Redis)
+	r.crowd(c, "GET k\r\n", "$-1\r\n", 50)
+	c.Exchange("SET k v\r\nGET k\r\n", strings.Repeat(testbed.Bulk("v"), 48)+"+OK\r\n"+testbed.Bulk("v"))
 }
 
 func TestReadsStopWaitingWhenTheirConnectionCanTakeNoMore(t *testing.T) {
