@@ -137,9 +137,10 @@ func (s site) goRedis(t *testing.T) {
 	if loads := stampede("guarded:ample", 100, true); loads > 2 {
 		t.Errorf("%d loads", loads)
 	}
-	// Clearing a jam takes the client a few milliseconds, which a busy machine may not give it.
-	for try := 0; stampede(fmt.Sprint("brief:jam", try), 20, true) > 2; try++ {
-		if try == 8 {
+	// On a busy machine a clearing turns away only one reader on each connection, so a
+	// smaller pool than this might stay jammed. On a very busy one it may not even do that.
+	for try := 0; stampede(fmt.Sprint("brief:jam", try), 40, true) > 2; try++ {
+		if try == 3 {
 			t.Fatal("a small pool of connections always causes more than 2 loads")
 		}
 	}
