@@ -21,6 +21,7 @@ type order struct {
 	runShortfall int
 	// asRouted is the client as wrappers see it. It is nil until they do.
 	asRouted *route.Client
+	aside    aside
 }
 
 // enqueue gives a batch, whose requests count size bytes, the last place in the order.

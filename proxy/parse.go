@@ -33,7 +33,7 @@ func (c *client) parse(in []byte) (used int) {
 
 func (c *client) mayParse() bool {
 	return c.stalled == nil && c.cancelTask == nil && !c.parsesNoMore() && len(c.pushes.waiting) == 0 &&
-		c.pending < c.window && c.forwarded < maxForwarded && c.out.Len()+c.stashed < maxUnread
+		c.active() < c.window && c.forwarded < maxForwarded && c.out.Len()+c.stashed < maxUnread+c.aside.replyRoom
 }
 
 // startRun sends the plain requests at the start of in, as far as they are admitted,
@@ -41,7 +41,7 @@ func (c *client) mayParse() bool {
 // admitted is left for startCommand.
 func (c *client) startRun(in []byte) (used int) {
 	w, t := c.worker, c.home.table
-	requests := w.plain[:min(c.window-c.pending, longestRun-c.runShortfall)]
+	requests := w.plain[:min(c.window-c.active(), longestRun-c.runShortfall)]
 	n, mode := c.session.NextPlain(in[:min(len(in), longestRunBytes)], requests)
 	if n == 0 {
 		return 0
