@@ -39,7 +39,7 @@ var requestTests = []struct{ name, send, want string }{
 		"a long gat goes as short lines", "gat 5" + strings.Repeat(" "+longKey[1:], 4) + "|",
 		">gat 5" + strings.Repeat(" "+longKey[1:], 3) + "|gat 5 " + longKey[1:] + "|version|",
 	},
-	{"commands for one server's operator", "shutdown|watch|lru_crawler metadump all|stats detail on|", "<ERROR|<ERROR|<ERROR|<ERROR|"},
+	{"commands for one server's operator", "shutdown|watch|lru_crawler metadump all|", "<ERROR|<ERROR|<ERROR|"},
 	{"a web page's request", "POST / HTTP/1.1|flush_all|", "EOF"},
 	{"quit", "quit|get a|", "EOF"},
 

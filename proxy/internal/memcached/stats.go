@@ -1,69 +1,94 @@
 package memcached
 
+// Many clients read a reply to stats until its END, or its empty packet, and take no notice of an
+// error. So wherever memcached sends a list, the proxy does too, and puts any failure in that list.
+
 import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	backendproto "ringproxy/internal/protocol"
 	"ringproxy/proxy/internal/wire"
 )
 
-var (
-	started = time.Now()
+// statLists make the lists of STAT lines, by the word after stats.
+var statLists = map[string]func(context.Context, wire.Peer) ([]stat, error){
+	"":              generalStats,
+	"items":         summedStats("items"),
+	"slabs":         summedStats("slabs"),
+	"settings":      settingStats,
+	"sizes":         sizeStats,
+	"sizes_enable":  refuseSizes,
+	"sizes_disable": refuseSizes,
+	"conns":         connectionStats,
+	"extstore":      extstoreStats,
+}
 
-	// statGroups are the arguments of stats that make sense for a whole pool.
-	statGroups = []string{"", "items", "slabs", "settings", "reset"}
-
-	// levels are the figures that do not add up over nodes. The pool's is the
-	// largest. Those of a slab class are named without their prefix.
-	levels = []string{
-		"pointer_size", "hash_power_level", "hash_is_expanding", "accepting_conns",
-		"slab_reassign_running", "lru_crawler_running", "active_slabs",
-		"chunk_size", "chunks_per_page", "age", "age_hot", "age_warm", "evicted_time",
-	}
+const (
+	refusedChange = "ringproxy does not change the nodes' settings; send this to each node"
+	detailUsage   = "CLIENT_ERROR usage: stats detail on|off|dump\r\n"
 )
 
-type stat struct{ name, value string }
+var errNotKept = errors.New("the nodes do not keep these statistics")
 
-// textStats reads: stats [GROUP].
+// textStats reads: stats [GROUP [ARGUMENT...]]. As in memcached, further words are ignored.
 func (s *session) textStats(words [][]byte, c *wire.Command) {
-	var group string
-	if len(words) > 1 {
-		group = string(words[1])
-	}
-	if !slices.Contains(statGroups, group) {
-		s.answer(c, 0, replyError)
-		return
-	}
-	c.Action, c.Task = wire.Run, func(ctx context.Context) (reply []byte) {
-		stats, err := poolStats(ctx, s.peer, group)
-		if err != nil {
-			return appendError(nil, err)
+	word := func(i int) string {
+		if i < len(words) {
+			return string(words[i])
 		}
-		if group == "reset" {
+		return ""
+	}
+	run := func(task wire.Task) { c.Action, c.Task = wire.Run, task }
+	switch group := word(1); {
+	case statLists[group] != nil:
+		run(func(ctx context.Context) []byte { return appendStats(nil, listStats(ctx, s.peer, group)) })
+	case group == "reset":
+		run(func(ctx context.Context) []byte {
+			if err := resetStats(ctx, s.peer); err != nil {
+				return appendError(nil, err)
+			}
 			return []byte("RESET\r\n")
+		})
+	case group == "detail" && word(2) == "dump":
+		run(func(ctx context.Context) []byte { return orFailure(dumpPrefixes(ctx, s.peer)) })
+	case group == "detail" && (word(2) == "on" || word(2) == "off"):
+		s.answer(c, 0, "CLIENT_ERROR "+refusedChange+crlf)
+	case group == "detail":
+		s.answer(c, 0, detailUsage)
+	case group == "cachedump":
+		class, limit, refusal := parseCachedump(word(2), word(3))
+		if refusal != "" {
+			s.answer(c, 0, refusal)
+			return
 		}
-		for _, st := range stats {
-			reply = fmt.Appendf(reply, "STAT %s %s\r\n", st.name, st.value)
-		}
-		return append(reply, replyEnd...)
+		run(func(ctx context.Context) []byte { return orFailure(dumpItems(ctx, s.peer, class, limit)) })
+	default:
+		s.answer(c, 0, replyError)
 	}
 }
 
 func binaryStats(ctx context.Context, peer wire.Peer, request header) (reply []byte) {
-	group := string(request.key())
-	if !slices.Contains(statGroups, group) {
+	var stats []stat
+	switch group := string(request.key()); {
+	case statLists[group] != nil && group != "conns" && group != "extstore": // memcached has those only as text
+		stats = listStats(ctx, peer, group)
+	case group == "reset":
+		if err := resetStats(ctx, peer); err != nil {
+			return request.appendStatus(nil, errorStatus(err), err.Error())
+		}
+	case group == "detail dump":
+		dump, err := dumpPrefixes(ctx, peer)
+		if stats = []stat{{"detailed", string(dump)}}; err != nil {
+			stats = []stat{failureStat(err)}
+		}
+	case group == "detail on", group == "detail off":
+		stats = []stat{failureStat(errors.New(refusedChange))}
+	default:
 		return request.appendStatus(nil, statusNotFound, statusText(statusNotFound))
-	}
-	stats, err := poolStats(ctx, peer, group)
-	if err != nil {
-		return request.appendStatus(nil, errorStatus(err), err.Error())
 	}
 	for _, st := range append(stats, stat{}) { // an empty packet ends the list
 		p := request.reply(statusOK)
@@ -73,91 +98,126 @@ func binaryStats(ctx context.Context, peer wire.Peer, request header) (reply []b
 	return reply
 }
 
-// poolStats asks every node for a group of statistics, and adds up those of
-// the nodes that answer. Settings are those of the first.
-func poolStats(ctx context.Context, peer wire.Peer, group string) ([]stat, error) {
+func listStats(ctx context.Context, peer wire.Peer, group string) []stat {
+	stats, err := statLists[group](ctx, peer)
+	if err != nil {
+		stats = append(stats, failureStat(err))
+	}
+	return stats
+}
+
+func failureStat(err error) stat { return stat{"error", err.Error()} }
+
+func appendStats(dst []byte, stats []stat) []byte {
+	for _, st := range stats {
+		dst = fmt.Appendf(dst, "STAT %s %s\r\n", st.name, st.value)
+	}
+	return append(dst, replyEnd...)
+}
+
+func orFailure(reply []byte, err error) []byte {
+	if err != nil {
+		return appendStats(nil, []stat{failureStat(err)})
+	}
+	return reply
+}
+
+// askStats asks every node for a group, and returns the replies of those that have it. It fails if none does.
+func askStats(ctx context.Context, peer wire.Peer, group string) (replies [][]byte, err error) {
 	permit, err := peer.Admit(ctx, wire.Access{})
 	if err != nil {
 		return nil, err
 	}
-	routes := permit.Routes()
 	var requests []wire.Request
-	for _, node := range serving(routes) {
+	for _, node := range serving(permit.Routes()) {
 		frame := []byte(strings.TrimSpace("stats "+group) + crlf)
 		requests = append(requests, wire.Request{Node: node, Mode: textMode, Frame: frame, Shape: shapeStats})
 	}
 	results := permit.Send(requests...)
 	_ = permit.Release(false) // statistics are as good under old routes
 
-	var total statTotal
-	answered, err := 0, errors.New("the nodes do not keep these statistics")
+	err = errNotKept
 	for _, result := range results {
 		if result.Err != nil {
 			err = result.Err
 		} else if !backendproto.IsErrorLine(result.Reply) {
-			if answered++; answered == 1 || group != "settings" {
-				total.addReply(result.Reply)
-			}
+			replies = append(replies, result.Reply)
 		}
 	}
-	if answered == 0 {
+	if replies == nil {
 		return nil, err
 	}
-	if group == "" {
-		total.set("pid", strconv.Itoa(os.Getpid()))
-		total.set("uptime", strconv.Itoa(int(time.Since(started).Seconds())))
-		total.set("time", strconv.FormatInt(time.Now().Unix(), 10))
-		total.set("version", version)
-		total.set("pool_nodes", strconv.Itoa(len(routes.Pool.Nodes)))
-		total.set("pool_nodes_answering", strconv.Itoa(answered))
+	return replies, nil
+}
+
+func addUp(replies [][]byte) (total statTotal) {
+	for _, reply := range replies {
+		total.addReply(reply)
 	}
-	return total.stats, nil
+	return total
 }
 
-// statTotal adds up statistics by name, in the order first seen.
-type statTotal struct {
-	stats []stat
-	index map[string]int
+func summedStats(group string) func(context.Context, wire.Peer) ([]stat, error) {
+	return func(ctx context.Context, peer wire.Peer) ([]stat, error) {
+		replies, err := askStats(ctx, peer, group)
+		return addUp(replies).stats, err
+	}
 }
 
-func (t *statTotal) addReply(reply []byte) {
-	for line := range strings.Lines(string(reply)) {
-		if name, value, ok := backendproto.ParseStat(line); ok {
-			if i, seen := t.index[name]; seen {
-				value = combine(name, t.stats[i].value, value)
+func generalStats(ctx context.Context, peer wire.Peer) ([]stat, error) {
+	replies, err := askStats(ctx, peer, "")
+	total := addUp(replies)
+	describeProxy(&total, peer.Pool())
+	routes, _ := peer.Routes()
+	total.set("pool_nodes", strconv.Itoa(len(routes.Pool.Nodes)))
+	total.set("pool_nodes_answering", strconv.Itoa(len(replies)))
+	return total.stats, err
+}
+
+// settingStats gives those of the first node that answers.
+func settingStats(ctx context.Context, peer wire.Peer) ([]stat, error) {
+	replies, err := askStats(ctx, peer, "settings")
+	total := addUp(replies[:min(len(replies), 1)])
+	describeListener(&total, peer.Pool())
+	return total.stats, err
+}
+
+// sizeStats counts as disabled unless every node keeps sizes, since a part would pass for the whole.
+func sizeStats(ctx context.Context, peer wire.Peer) ([]stat, error) {
+	replies, err := askStats(ctx, peer, "sizes")
+	total := addUp(replies)
+	if i, found := total.index["sizes_status"]; found {
+		return total.stats[i : i+1], nil
+	}
+	return total.inOrderOfNumber(), err
+}
+
+// refuseSizes has the form in which memcached itself declines.
+func refuseSizes(context.Context, wire.Peer) ([]stat, error) {
+	return []stat{{"sizes_status", "error"}, {"sizes_error", refusedChange}}, nil
+}
+
+// extstoreStats lists the pages of all nodes, each node's numbered on from those before.
+func extstoreStats(ctx context.Context, peer wire.Peer) (stats []stat, err error) {
+	replies, err := askStats(ctx, peer, "extstore")
+	next := 0
+	for _, reply := range replies {
+		first := next
+		for line := range strings.Lines(string(reply)) {
+			name, value, _ := backendproto.ParseStat(line)
+			digits, field, _ := strings.Cut(name, ":")
+			if page, err := strconv.Atoi(digits); err == nil {
+				stats, next = append(stats, stat{fmt.Sprint(first+page, ":", field), value}), max(next, first+page+1)
 			}
-			t.set(name, value)
 		}
 	}
+	return stats, err
 }
 
-func (t *statTotal) set(name, value string) {
-	if i, seen := t.index[name]; seen {
-		t.stats[i].value = value
-		return
+func resetStats(ctx context.Context, peer wire.Peer) error {
+	if _, err := askStats(ctx, peer, "reset"); err != nil {
+		return err
 	}
-	if t.index == nil {
-		t.index = map[string]int{}
-	}
-	t.index[name] = len(t.stats)
-	t.stats = append(t.stats, stat{name, value})
-}
-
-// combine returns one value for two nodes' values of a statistic.
-func combine(name, a, b string) string {
-	if strings.HasPrefix(name, "rusage_") {
-		x, _ := strconv.ParseFloat(a, 64)
-		y, _ := strconv.ParseFloat(b, 64)
-		return strconv.FormatFloat(x+y, 'f', 6, 64)
-	}
-	x, errX := strconv.ParseUint(a, 10, 64)
-	y, errY := strconv.ParseUint(b, 10, 64)
-	switch {
-	case errX != nil || errY != nil:
-		return a
-	case slices.Contains(levels, name[strings.LastIndexByte(name, ':')+1:]):
-		return strconv.FormatUint(max(x, y), 10)
-	default:
-		return strconv.FormatUint(x+y, 10)
-	}
+	frontOf(peer.Pool().Shared()).reset(peer.Pool())
+	return nil
 }
