@@ -130,6 +130,7 @@ for target in "${@:-test}"; do
       need redis-benchmark redis-tools redis
       need redis-cli redis-tools redis
       need memccapable libmemcached-tools libmemcached
+      need memcdump libmemcached-tools libmemcached
       need dpkg-deb dpkg -
       need rpmbuild rpm -
       need rpm rpm -
@@ -137,6 +138,7 @@ for target in "${@:-test}"; do
       need systemd-analyze systemd -
       need systemd-sysusers systemd -
       need promtool prometheus prometheus
+      need prometheus-redis-exporter prometheus-redis-exporter -
       [[ -n ${RINGPROXY_TEST_CHROMIUM:-} ]] || need chromium chromium -
       need_clients
       ;;
@@ -162,6 +164,7 @@ for target in "${@:-test}"; do
       need_flavours
       need_race
       need memccapable libmemcached-tools libmemcached
+      need memcdump libmemcached-tools libmemcached
       ;;
     lint)
       need_race

@@ -78,9 +78,10 @@ func TestDependenciesAddNoService(t *testing.T) {
 	// Any of these might bring a service, so here they all do.
 	programs := map[string]string{
 		"redis-server": "redis-server", "redis-tools": "redis-benchmark redis-cli", "memcached": "memcached",
-		"libmemcached-tools": "memccapable", "nutcracker": "nutcracker", "iproute2": "ip", "nftables": "nft",
+		"libmemcached-tools": "memccapable memcdump", "nutcracker": "nutcracker", "iproute2": "ip", "nftables": "nft",
 		"rpm": "rpm rpmbuild", "rpm2cpio": "rpm2archive", "systemd": "systemd-analyze systemd-sysusers",
 		"prometheus": "promtool", "chromium": "chromium", "shellcheck": "shellcheck",
+		"prometheus-redis-exporter": "prometheus-redis-exporter",
 	}
 	for name, list := range programs {
 		files := []string{"lib/systemd/system/" + name + ".service"}

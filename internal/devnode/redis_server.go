@@ -3,6 +3,7 @@ package devnode
 import (
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,6 +137,41 @@ connected_slaves:0
 		}
 	}
 	return s.text(strings.ReplaceAll(text, "\n", "\r\n"))
+}
+
+// config has only GET, for settings that never change.
+func config(s *redisSession, args []string) error {
+	if !strings.EqualFold(args[1], "get") {
+		return redisError(fmt.Sprintf("ERR unknown subcommand '%.128s'. The embedded node has CONFIG GET.", args[1]))
+	}
+	var found []string
+	for _, setting := range [][]string{
+		{"maxmemory", fmt.Sprint(s.node.store.Stats().Limit)}, {"maxmemory-policy", "allkeys-lru"}, {"databases", fmt.Sprint(databases)},
+		{"save", ""}, {"appendonly", "no"}, {"notify-keyspace-events", ""}, {"latency-monitor-threshold", "0"},
+	} {
+		if matches, _ := path.Match(strings.ToLower(args[2]), setting[0]); matches {
+			found = append(found, setting...)
+		}
+	}
+	if s.resp3 {
+		s.printf("%%%d\r\n", len(found)/2)
+		for _, word := range found {
+			_ = s.text(word) // which cannot fail
+		}
+		return nil
+	}
+	return s.list(found)
+}
+
+// latency answers as a Redis does whose latency monitor is off.
+func latency(s *redisSession, args []string) error {
+	switch strings.ToLower(args[1]) {
+	case "latest", "history":
+		return s.list(nil)
+	case "reset":
+		return s.number(0)
+	}
+	return redisError(fmt.Sprintf("ERR unknown subcommand '%.128s'. The embedded node has LATENCY LATEST, HISTORY and RESET.", args[1]))
 }
 
 func dbSize(s *redisSession, _ []string) error { return s.number(int64(s.node.store.Len(s.database))) }
