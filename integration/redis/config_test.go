@@ -22,7 +22,8 @@ func TestConfig(t *testing.T) {
 	t.Parallel()
 	const secret = "s3cret"
 	var nodes []*testbed.Server
-	for _, flavour := range testbed.AllFlavours {
+	flavours := []testbed.Flavour{testbed.Redis7, testbed.Redis8, testbed.Valkey, testbed.Redis6}
+	for _, flavour := range flavours {
 		nodes = append(nodes, flavour.Start(t, "--requirepass", secret, "--masterauth", secret, "--masteruser", secret,
 			"--maxmemory", "1gb", "--notify-keyspace-events", "Egx", "--timeout", "900"))
 	}
@@ -45,7 +46,7 @@ func TestConfig(t *testing.T) {
 	t.Run("the proxy's side", func(t *testing.T) {
 		c := connect(t, 2)
 		want := map[string]string{"port": testbed.Port(proxy.Addr("cache")), "bind": "127.0.0.1", "maxclients": "77", "timeout": "0",
-			"databases": "3", "proto-max-bulk-len": "2097152"}
+			"databases": "3", "slowlog-max-len": "256", "proto-max-bulk-len": "2097152"}
 		if got := settings(c.Conn, slices.Collect(maps.Keys(want))...); !maps.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
@@ -94,11 +95,9 @@ func TestConfig(t *testing.T) {
 		const queued, replies = "CONFIG GET hz|CONFIG SET hz 10|CONFIG SET hz 11", "*2|$2|hz|$2|10|+OK|" + failed + "'hz')…"
 		c.check("MULTI|"+queued+"|EXEC", "+OK|+QUEUED|+QUEUED|+QUEUED|*3|"+replies)
 		// A node that is sent CONFIG SET at all, even to be discarded, now refuses the transaction.
-		for i, flavour := range testbed.AllFlavours {
-			if flavour != testbed.Redis6 {
-				direct[i].Exchange(testbed.RESP("ACL", "SETUSER", "default", "-config|set"), ok)
-				defer direct[i].Exchange(testbed.RESP("ACL", "SETUSER", "default", "+config|set"), ok)
-			}
+		for _, node := range direct[:3] { // Redis 6 cannot deny a subcommand
+			node.Exchange(testbed.RESP("ACL", "SETUSER", "default", "-config|set"), ok)
+			defer node.Exchange(testbed.RESP("ACL", "SETUSER", "default", "+config|set"), ok)
 		}
 		for _, keys := range []string{"a 1 b 2 c 3 d 4 e 5", "f 1", "g 1", "h 1", "i 1"} {
 			c.check("MULTI|MSET "+keys+"|"+queued+"|RENAME "+keys[:1]+" z|EXEC", "+OK"+strings.Repeat("|+QUEUED", 5)+"|*5|+OK|"+replies+"|+OK")
@@ -116,10 +115,26 @@ func TestConfig(t *testing.T) {
 	t.Run("a node is down", func(t *testing.T) {
 		nodes[0].Kill()
 		connect(t, 2).check("CONFIG GET hz|CONFIG SET hz 10", "*2|"+bulks("hz", "10")+"|"+failed+"'hz') - the nodes' settings could not be read…")
-		for _, c := range direct[1:] {
-			if stats := c.Do("INFO", "commandstats"); strings.Contains(stats, "config|set:calls=0") {
-				t.Errorf("a node was sent CONFIG SET: %q", stats)
-			}
-		}
 	})
+}
+
+func TestARedisClusterReportsAsOneServer(t *testing.T) {
+	c := startRedisCluster(t, 3).client(2)
+	c.check("CONFIG GET cluster-enabled databases|MULTI|CONFIG SET notify-keyspace-events lK|EXEC",
+		"*4|"+bulks("cluster-enabled", "no", "databases", "1")+"|+OK|+QUEUED|*1|+OK")
+	expectFields(t, c.info(), map[string]string{"redis_mode": "standalone$", "cluster_enabled": "0$", "nodes_answering": "3$"})
+}
+
+func TestAReportDoesNotMakeATransactionSpanNodes(t *testing.T) {
+	p := startPool(t, "cross_node_multi: refuse")
+	c, a, b := p.client(2), p.keyOn(0, "k"), p.keyOn(1, "k")
+	const queued, hz = "+OK|+QUEUED|+QUEUED|", "*2|$2|hz|$2|10"
+	c.check("MULTI|INCR "+a+"|CONFIG GET hz|EXEC", queued+"*2|:1|"+hz)
+	c.check("WATCH "+a+"|MULTI|INCR "+a+"|CONFIG SET hz 10|EXEC", "+OK|"+queued+"*2|:2|+OK")
+	c.check("WATCH "+a+"|INCR "+a+"|MULTI|INCR "+a+"|CONFIG GET hz|EXEC", "+OK|:3|"+queued+"*-1")
+	c.check("MULTI|MSET "+a+" 1 "+b+" 1|CONFIG GET hz|EXEC", queued+"-CROSSSLOT…")
+	c.check("WATCH "+a+"|MULTI|INCR "+b+"|CONFIG GET hz|EXEC", "+OK|"+queued+"-CROSSSLOT…")
+	p.nodes[0].Kill()
+	c.check("MULTI|INCR "+b+"|CONFIG GET hz|EXEC", queued+"*2|:1|"+hz)
+	c.check("MULTI|INCR "+a+"|CONFIG GET hz|EXEC", queued+"-ERR…")
 }

@@ -18,8 +18,7 @@ var lackedSeries = strings.Fields(`
 	redis_client_recent_max_input_buffer_bytes redis_client_recent_max_output_buffer_bytes
 	redis_total_reads_processed redis_total_writes_processed redis_io_threaded_reads_processed redis_io_threaded_writes_processed
 	redis_cpu_sys_main_thread_seconds_total redis_cpu_user_main_thread_seconds_total
-	redis_repl_backlog_first_byte_offset redis_second_repl_offset
-	redis_slowlog_length redis_slowlog_last_id redis_last_slow_execution_duration_seconds`)
+	redis_repl_backlog_first_byte_offset redis_second_repl_offset`)
 
 // series has the value of each series, by its name and labels.
 type series map[string]float64

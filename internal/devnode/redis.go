@@ -56,7 +56,7 @@ var redisCommands = map[string]redisCommand{
 
 	"ping": {-1, ping}, "echo": {2, ping}, "quit": {-1, quit}, "select": {2, selectDatabase}, "hello": {-1, hello},
 	"client": {-2, clientCommand}, "info": {-1, info}, "dbsize": {1, dbSize}, "flushdb": {-1, flush}, "flushall": {-1, flush},
-	"config": {3, config}, "latency": {-2, latency},
+	"config": {-2, config}, "latency": {-2, latency},
 	"multi": {1, multi}, "exec": {1, exec}, "discard": {1, discard}, "watch": {-2, watch}, "unwatch": {1, unwatch},
 }
 

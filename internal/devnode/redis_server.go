@@ -143,6 +143,8 @@ connected_slaves:0
 func config(s *redisSession, args []string) error {
 	if !strings.EqualFold(args[1], "get") {
 		return redisError(fmt.Sprintf("ERR unknown subcommand '%.128s'. The embedded node has CONFIG GET.", args[1]))
+	} else if len(args) != 3 {
+		return wrongArity("config|get")
 	}
 	var found []string
 	for _, setting := range [][]string{

@@ -27,7 +27,7 @@ func newCodec(t testing.TB, settings router.Settings) *codec {
 		t.Fatal(err)
 	}
 	limits := router.Limits{ValueSize: 100, Arguments: 50, LineLength: 2000}.Effective()
-	return &codec{env: &wire.Env{Routes: table.Pools[0], Limits: limits, Shared: new(wire.Shared)}}
+	return &codec{env: &wire.Env{Routes: table.Pools[0], Limits: limits}}
 }
 
 // step is what a worker would do for one command, in memory of its own.

@@ -218,6 +218,6 @@ func resetStats(ctx context.Context, peer wire.Peer) error {
 	if _, err := askStats(ctx, peer, "reset"); err != nil {
 		return err
 	}
-	frontOf(peer.Pool().Shared()).reset(peer.Pool())
+	resetConnections(peer.Pool())
 	return nil
 }

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,45 +21,23 @@ import (
 
 var started = time.Now()
 
-// front is the clients' side of one pool on this proxy.
-type front struct {
-	mu      sync.Mutex
-	clients map[*session]struct{}
-	// connections and refused are the counts at the last stats reset.
-	connections, refused atomic.Uint64
+// lastReset has the proxy's counts of connections at a pool's last stats reset.
+type lastReset struct{ connections, refused atomic.Uint64 }
+
+func lastResetOf(pool wire.Pool) *lastReset {
+	return pool.Shared().Get(func() any { return new(lastReset) }).(*lastReset)
 }
 
-func frontOf(shared *wire.Shared) *front {
-	return shared.Get(func() any { return &front{clients: map[*session]struct{}{}} }).(*front)
-}
-
-func (f *front) add(s *session) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.clients[s] = struct{}{}
-}
-
-func (f *front) remove(s *session) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.clients, s)
-}
-
-func (f *front) list() []*session {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Collect(maps.Keys(f.clients))
-}
-
-func (f *front) reset(pool wire.Pool) {
-	f.connections.Store(pool.Figures().Connections)
-	f.refused.Store(pool.RefusedClients())
+func resetConnections(pool wire.Pool) {
+	last := lastResetOf(pool)
+	last.connections.Store(pool.Figures().Connections)
+	last.refused.Store(pool.RefusedClients())
 }
 
 // describeProxy puts the proxy's own figures among the general statistics.
 func describeProxy(total *statTotal, pool wire.Pool) {
-	f := frontOf(pool.Shared())
-	connections, refused := f.connections.Load(), f.refused.Load() // first, so that they are never the newer
+	last := lastResetOf(pool)
+	connections, refused := last.connections.Load(), last.refused.Load() // first, so that they are never the newer
 	figures := pool.Figures()
 	total.set("pid", strconv.Itoa(os.Getpid()))
 	total.set("uptime", strconv.Itoa(int(time.Since(started).Seconds())))
@@ -91,14 +68,21 @@ func describeListener(total *statTotal, pool wire.Pool) {
 
 // connectionStats lists the pool's clients on this proxy, by their ids.
 func connectionStats(_ context.Context, peer wire.Peer) (stats []stat, _ error) {
-	clients, listen := frontOf(peer.Pool().Shared()).list(), withScheme(peer.Pool().Listen())
-	slices.SortFunc(clients, func(a, b *session) int { return cmp.Compare(a.peer.ID(), b.peer.ID()) })
-	for _, s := range clients {
-		addr := listen // the client of a Unix socket has no address of its own
-		if !strings.HasPrefix(listen, "unix:") {
-			addr = withScheme(s.peer.Addr())
+	byID, listen := map[uint64]wire.ClientFacts{}, peer.Pool().Listen()
+	peer.Pool().Clients(func(c wire.Client) { byID[c.Session().(*session).peer.ID()] = c.Facts() })
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		facts, state := byID[id], "conn_waiting"
+		if facts.Congested {
+			state = "conn_mwrite"
+		} else if facts.Busy || facts.Input > 0 {
+			state = "conn_parse_cmd"
 		}
-		stats = append(stats, stat{fmt.Sprint(s.peer.ID(), ":addr"), addr}, stat{fmt.Sprint(s.peer.ID(), ":listen_addr"), listen})
+		if router.Network(listen) == "unix" { // whose clients have no address of their own
+			facts.Addr, facts.LocalAddr = listen, listen
+		}
+		prefix := fmt.Sprint(id, ":")
+		stats = append(stats, stat{prefix + "addr", withScheme(facts.Addr)}, stat{prefix + "listen_addr", withScheme(facts.LocalAddr)},
+			stat{prefix + "state", state}, stat{prefix + "secs_since_last_cmd", strconv.Itoa(int(facts.Idle.Seconds()))})
 	}
 	return stats, nil
 }

@@ -49,6 +49,7 @@ var ownSettings = map[string]ownSetting{
 	"slaveof":         always("", "give a node its replicas in the topology"),
 
 	"slowlog-log-slower-than":           always(fmt.Sprint(stats.SlowRequest.Microseconds()), noChange),
+	"slowlog-max-len":                   always(fmt.Sprint(wire.MostSlowRecords), noChange),
 	"latency-tracking":                  always("yes", noChange),
 	"latency-tracking-info-percentiles": always(strings.Trim(fmt.Sprint(info.Percentiles), "[]"), noChange),
 }

@@ -38,6 +38,29 @@ func (s *session) planReport(r request, routes *router.Routes) plan {
 	return s.planInfo(r, routes)
 }
 
+// binding returns the shares that must take effect together. A report asks every node, but that
+// does not make its transaction one that spans nodes.
+func (b *batch) binding() []*share {
+	return slices.DeleteFunc(slices.Clone(b.shares), func(sh *share) bool { return !sh.binding })
+}
+
+// askForReports settles the other shares.
+func (s *session) askForReports(permit wire.Permit, b *batch) {
+	var shares []*share
+	var requests []wire.Request
+	for _, sh := range b.shares {
+		if !sh.binding {
+			shares = append(shares, sh)
+			requests = append(requests, wire.Request{Node: sh.node, Mode: s.mode, Frame: sh.frame(), ExtraReplies: sh.commands + 1, Harmless: true})
+		}
+	}
+	if len(requests) > 0 {
+		for i, result := range permit.Send(requests...) {
+			shares[i].settle(result)
+		}
+	}
+}
+
 // mostNames is how many settings, patterns or events one report may name, and longestName how
 // long each may be. Redis 8 has about 230 settings, and none of half that length.
 const mostNames, longestName = 512, 128
