@@ -78,6 +78,12 @@ func TestClientsAreListedKilledAndUnblocked(t *testing.T) {
 	admin.check("RPUSH "+one+" x", ":1")
 	waiter.expect("*2|" + bulks(one, "x"))
 
+	// Within a transaction across nodes, no node is asked whether it would run them.
+	for _, node := range p.nodes {
+		node.Do("ACL", "SETUSER", "default", "-slowlog")
+	}
+	admin.check("MULTI|SET "+one+" 1|SET "+other+" 1|SLOWLOG RESET|CLIENT KILL NAME nobody|EXEC", "+OK|+QUEUED|+QUEUED|+QUEUED|+QUEUED|*4|+OK|+OK|+OK|:0")
+
 	admin.check("CLIENT KILL "+fields["addr"]+"|PING", "+OK")
 	admin.ExpectEOF()
 	if reply := p.nodes[0].Do("PING"); reply != "+PONG\r\n" {

@@ -110,7 +110,7 @@ func (s *textScanner) line(line []byte, shape wire.Shape) (done bool, err error)
 			return true, nil
 		}
 	case shapeStats:
-		return !hasPrefix(line, "STAT "), nil
+		return !hasPrefix(line, "STAT ") && !hasPrefix(line, "ITEM ") && !hasPrefix(line, "PREFIX "), nil
 	default:
 		s.noteRelease(line)
 		return true, nil

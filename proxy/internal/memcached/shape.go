@@ -9,7 +9,7 @@ const (
 	shapeStatus                    // one line that a classic write may get
 	shapeMetaGet                   // the reply to mg
 	shapeMeta                      // the reply to any other meta command
-	shapeStats                     // STAT lines, then END
+	shapeStats                     // STAT, ITEM or PREFIX lines, then END
 	shapeLine                      // any one line
 	shapeBinary                    // one packet, whose opcode is the shape's high byte
 

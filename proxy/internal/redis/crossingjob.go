@@ -65,7 +65,7 @@ func (s *session) outline(j *job, routes *router.Routes) *outline {
 			}
 		case command.EveryNode:
 			o.everyNode, o.wholePool = true, o.wholePool || r.spec.Write || j.multi && readsKeyspace(r.spec)
-		case command.AnyNode:
+		case command.AnyNode, command.Report:
 			o.everyNode = true
 		}
 	}

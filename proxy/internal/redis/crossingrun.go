@@ -258,21 +258,29 @@ func (x *crossing) open() (err error) {
 // checks returns each node's part of a transaction, as far as that is known beforehand. A
 // request that no one node can run is checked on that of its first key.
 func (x *crossing) checks(anyNode string) (steps []txn.Step) {
+	add := func(node string, frame []byte) {
+		i := slices.IndexFunc(steps, func(s txn.Step) bool { return s.Node == node })
+		if i < 0 {
+			i, steps = len(steps), append(steps, txn.Step{Node: node})
+		}
+		steps[i].Commands = append(steps[i].Commands, commandsOf(x.s.mode, frame)...)
+	}
 	for _, r := range x.queue {
 		nodes := []string{anyNode}
 		switch r.spec.Route {
-		case command.Local, command.NoCluster:
+		case command.Local, command.Aside, command.NoCluster:
+			continue
+		case command.Report: // no node may be sent a CONFIG SET
+			for _, part := range x.s.planReport(r, x.routes).parts {
+				add(x.nodeName(part.node), part.frame)
+			}
 			continue
 		case command.Keyed, command.Split, command.Script, command.Blocking:
 			keys, _ := r.appendPlaces(nil, x.routes)
 			nodes = x.nodesOf(keys)
 		}
 		for _, node := range nodes {
-			i := slices.IndexFunc(steps, func(s txn.Step) bool { return s.Node == node })
-			if i < 0 {
-				i, steps = len(steps), append(steps, txn.Step{Node: node})
-			}
-			steps[i].Commands = append(steps[i].Commands, commandsOf(x.s.mode, r.frame)...)
+			add(node, r.frame)
 		}
 	}
 	return steps

@@ -68,6 +68,8 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 		return p, nil
 	case command.EveryNode:
 		return s.planEverywhere(r, routes), nil
+	case command.Report:
+		return s.planReport(r, routes), nil
 	}
 	if r.callee != nil && r.callee.code == nil { // any node can refuse it
 		return s.planScript(r, routes, placeOf(routes, firstPlace(r, routes))), nil
@@ -100,8 +102,6 @@ func (s *session) planEverywhere(r request, routes *router.Routes) plan {
 		return planRandomKey(r, routes, s.dialect())
 	case "flushdb", "flushall":
 		return planFlush(r, routes, int(s.mode.Database))
-	case "info":
-		return s.planInfo(r, routes)
 	case "script|exists":
 		return s.state.scripts.planExists(r, routes)
 	case "script|load":

@@ -24,6 +24,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"ringproxy/proxy/internal/redis/internal/info"
 	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/wire"
 )
@@ -102,6 +103,7 @@ type poolState struct {
 	tracking  hub
 	litter    litterBin
 	lobby     lobby
+	counts    info.Counts
 
 	longReplays longReplays
 

@@ -29,6 +29,8 @@ var referenceSections = []struct {
 	{command.Blocking, "Blocking", "With keys on one node, these wait on a connection of the client's own. XREAD and XREADGROUP wait only with BLOCK."},
 	{command.EveryNode, "Sent to every node", "The replies are merged. SCAN visits one node in each call."},
 	{command.AnyNode, "Answered by any one node", "All nodes give the same answer."},
+	{command.Report, "Reports on the pool", "The proxy words the reply from the nodes' answers and its own figures, and changes no setting.\n" +
+		"[INFO, CONFIG and LATENCY](redis-info.md) has more."},
 	{command.Local, "Answered by the proxy", "No node is asked."},
 	{command.Aside, "About this proxy's clients", "These cover the pool's clients on the proxy that is asked. [Finding who is doing what](traffic.md) has more."},
 	{command.Connection, "Connection state", "The proxy keeps the state. MULTI cannot queue these."},

@@ -78,7 +78,7 @@ var sessionCases = []struct{ send, want string }{
 	{"object encoding a", "forward [a]"},
 	{"object nope a", "-ERR unknown subcommand 'nope'. Try OBJECT HELP."},
 	{`nope "a\r\nb" c`, "-ERR unknown command 'nope', with args beginning with: 'a  b' 'c'"},
-	{"config set a b", "-ERR unknown command 'config|set'…"},
+	{"config rewrite", "-ERR unknown command 'config|rewrite'…"},
 	{"migrate h 1 k 0 1", "-ERR unknown command 'migrate'…"},
 	{"cluster slots", "-ERR This instance has cluster support disabled"},
 	{"eval s 0", "forward [] write"},

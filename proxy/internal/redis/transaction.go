@@ -227,6 +227,7 @@ type share struct {
 	frames   [][]byte // of its commands, until frame has joined them
 	commands int
 	writes   bool
+	binding  bool     // it has more than the questions of reports
 	replies  [][]byte // not yet handed out
 	err      error
 }
@@ -277,6 +278,7 @@ func (s *session) planBatch(queue []request, routes *router.Routes) (*batch, err
 		for i, part := range p.parts {
 			sh := b.shareOf(part.place)
 			sh.frames, sh.commands, sh.writes = append(sh.frames, part.frame), sh.commands+1, sh.writes || r.spec.Write
+			sh.binding = sh.binding || r.spec.Route != command.Report
 			p.parts[i].frame, size = nil, size+len(part.frame)
 		}
 		if s.tx != nil && size > s.tx.size && !s.resize(size) {
@@ -297,8 +299,8 @@ func (b *batch) shareOf(at place) *share {
 // reply merges the settled shares. If some ran and others did not, each
 // command of the latter has the error in its place.
 func (b *batch) reply() []byte {
-	if len(b.shares) > 0 && !slices.ContainsFunc(b.shares, func(sh *share) bool { return sh.err == nil }) {
-		return failure(b.shares[0].err)
+	if shares := b.binding(); len(shares) > 0 && !slices.ContainsFunc(shares, func(sh *share) bool { return sh.err == nil }) {
+		return failure(shares[0].err)
 	}
 	return slices.Concat(slices.Insert(b.replies(), 0, redcon.AppendArray(nil, len(b.plans)))...)
 }
@@ -345,7 +347,7 @@ func (s *session) commit(ctx context.Context, tx *transaction, watched *watch) [
 			return failure(aborted(err)), false
 		case watched != nil:
 			return s.commitWatched(ctx, permit, b, watched, a.Write)
-		case len(b.shares) > 1 && routes.Pool.RefuseCrossNodeMulti:
+		case len(b.binding()) > 1 && routes.Pool.RefuseCrossNodeMulti:
 			return failure(errSpansNodes), false
 		case len(b.shares) == 0:
 			return b.reply(), false

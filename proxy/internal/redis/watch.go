@@ -174,7 +174,8 @@ func (w *watch) untouched(ctx context.Context, routes *router.Routes) bool {
 func (s *session) commitWatched(ctx context.Context, permit wire.Permit, b *batch, w *watch, write bool) (reply []byte, unsure bool) {
 	routes, conn := permit.Routes(), w.sentries[0].conn
 	sh := b.shareOf(placeOf(routes, w.sentries[0].keys[0]))
-	if len(b.shares) > 1 || len(w.sentries) > 1 {
+	sh.binding = true
+	if len(b.binding()) > 1 || len(w.sentries) > 1 {
 		return failure(errLeavesWatch), false
 	} else if s.mode != conn.mode {
 		return failure(errWatchedMode), false
@@ -190,6 +191,9 @@ func (s *session) commitWatched(ctx context.Context, permit wire.Permit, b *batc
 	}
 	if sh.settle(result); sh.err == nil && write {
 		sh.err = s.confirm(ctx, permit, conn)
+	}
+	if sh.err == nil {
+		s.askForReports(permit, b)
 	}
 	return b.reply(), false
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	// keptStalls await judgement. keptRecords is how many culprits are kept, and how many others.
-	keptStalls, keptRecords = 256, 128
+	keptStalls, keptRecords = 256, wire.MostSlowRecords / 2
 	// patience is how long an unanswered stall waits for its culprit to end, and so be logged.
 	patience = 2 * time.Minute
 )

@@ -120,6 +120,9 @@ type SlowRecord struct {
 	Words []string
 }
 
+// MostSlowRecords is how many a SlowLog keeps.
+const MostSlowRecords = 256
+
 // SlowLog holds a pool's slow requests. It is safe for concurrent use.
 type SlowLog interface {
 	// Records returns those that were not just waiting for another, newest first. It asks the

@@ -75,6 +75,10 @@ type Pool interface {
 	// Shared and Limits are as in Env.
 	Shared() *Shared
 	Limits() router.Limits
+	// Listen returns the address at which this proxy serves the pool.
+	Listen() string
+	// RefusedClients counts the connections, to any pool, that this proxy had no room for.
+	RefusedClients() uint64
 	// Locked returns a number that changes each time that the whole pool is locked.
 	Locked() uint64
 	// Figures returns this proxy's counts of the pool, without its lists of keys, clients and

@@ -21,6 +21,8 @@ const (
 	EveryNode
 	// AnyNode commands get the same answer from every node.
 	AnyNode
+	// Report commands describe the pool as one server, from what its nodes say and the proxy has counted.
+	Report
 	// Local commands are answered by the proxy.
 	Local
 	// Aside commands are too, from what all its workers know, and so on a task.
@@ -39,10 +41,12 @@ var routes = map[Route]string{
 	Split:    "mget mset del unlink exists touch",
 	Script:   "eval eval_ro evalsha evalsha_ro",
 	Blocking: "blpop brpop brpoplpush blmove blmpop bzpopmin bzpopmax bzmpop xread xreadgroup",
-	EveryNode: `scan keys dbsize randomkey flushdb flushall info
+	EveryNode: `scan keys dbsize randomkey flushdb flushall
 		script|load script|exists script|flush script|kill
 		function|load function|delete function|flush function|restore function|kill`,
-	AnyNode: `command pubsub function|list function|dump function|stats
+	Report: `info lastsave module|list config|get config|set config|resetstat
+		latency|latest latency|history latency|reset latency|histogram`,
+	AnyNode: `command pubsub function|list function|dump function|stats config|help latency|help module|help
 		client|help function|help memory|help object|help script|help slowlog|help xgroup|help xinfo|help`,
 	Local: `ping echo time role unwatch client|id client|getname client|setname client|setinfo
 		client|getredir client|trackinginfo`,
