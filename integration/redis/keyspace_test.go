@@ -26,7 +26,7 @@ func scanAll(c client, between func(step int)) map[string]bool {
 		texts := textsOf(reply)
 		if !strings.HasPrefix(reply, "*2\r\n") || step > 1000 {
 			c.t.Fatalf("step %d: %q", step, reply)
-		} else if _, err := strconv.ParseInt(texts[0], 10, 64); err != nil {
+		} else if _, err := strconv.ParseUint(texts[0], 10, 53); err != nil {
 			c.t.Fatal(err)
 		}
 		for _, key := range texts[1:] {
@@ -145,4 +145,22 @@ func loadThree(c client) (call string) {
 	}
 	c.expect(bulks("lib"))
 	return "FCALL three"
+}
+
+func TestASmallPoolIsScannedInOneCall(t *testing.T) {
+	p := startPool(t)
+	c := p.client(2)
+	c.check("SCAN 0|SCAN 0 COUNT 0|SCAN 0 MATCH|SCAN 0 COUNT x", "*2|$1|0|*0|-ERR syntax error|-ERR syntax error|-ERR value is not…")
+	c.check("MULTI|DBSIZE|EXEC", "+OK|+QUEUED|*1|:0") // which leaves reserved keys
+	fill(c, 9)
+	for _, commands := range []string{"SCAN 0", "SCAN 0 COUNT 100000 MATCH k*", "MULTI|SCAN 0|EXEC", "EVAL return(redis.call('scan','0')) 0"} {
+		c.send(commands)
+		var texts []string
+		for range strings.SplitSeq(commands, "|") {
+			texts = textsOf(c.ReadRESP())
+		}
+		if len(texts) != 1+9 || texts[0] != "0" {
+			t.Errorf("%s: %q", commands, texts)
+		}
+	}
 }

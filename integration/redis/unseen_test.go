@@ -115,7 +115,7 @@ func (it *iteration) step(c client) {
 	texts := textsOf(reply)
 	if len(texts) == 0 {
 		c.t.Fatalf("%s: %q", command, reply)
-	} else if _, err := strconv.ParseUint(texts[0], 10, 53); err != nil && it.command != "SCAN" {
+	} else if _, err := strconv.ParseUint(texts[0], 10, 53); err != nil {
 		c.t.Fatal(err)
 	}
 	it.cursor = texts[0]

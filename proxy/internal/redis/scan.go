@@ -1,11 +1,10 @@
 package redis
 
 import (
-	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/redcon"
 
 	"ringproxy/proxy/internal/redis/internal/resp"
@@ -13,73 +12,140 @@ import (
 	"ringproxy/router"
 )
 
-// cursor is the whole state of a SCAN, so any proxy can continue it. It takes
-// 63 bits, as some clients fail on more.
-type cursor struct {
-	// layout is a fingerprint of where the keys were. If they have since moved
-	// the scan starts over, which repeats keys, as SCAN may, and misses none.
-	layout uint64
-	node   int    // index among the serving nodes
-	inner  uint64 // that node's own cursor, which is below its table's size
-}
-
 const (
-	innerBits  = 36
-	nodeBits   = 11
-	layoutBits = 63 - nodeBits - innerBits
+	defaultScanCount = 10
+	// scanSlack is added to the COUNT of a node's first step, for its reserved keys.
+	scanSlack = 8
+	// keysAhead is about how many keys one round asks for on the chance that nodes are small.
+	keysAhead = 16_000
+	// nodesAhead is how many nodes a later call asks, if it has only one round.
+	nodesAhead = 8
 )
 
-func unpackCursor(n uint64) cursor {
-	return cursor{n >> (innerBits + nodeBits), int(n >> innerBits % (1 << nodeBits)), n % (1 << innerBits)}
+// scanCall is one SCAN. It takes a step on the node of its cursor. While that finishes
+// nodes, and the keys fit its COUNT, it adds the first step of each next node.
+type scanCall struct {
+	cursors
+	args [][]byte
+	// count is the COUNT, and countAt its place in args. That is 0 if args must stay as they are.
+	count, countAt int
+
+	at    cursor
+	first bool // the scan begins with this call
+	// moved says that some step has been taken.
+	moved bool
+	keys  [][]byte
+	found int
+	err   error
 }
 
-func (c cursor) pack() uint64 {
-	return c.layout<<(innerBits+nodeBits) | uint64(c.node)<<innerBits | c.inner
-}
-
-// layoutOf is never 0. It covers addresses, because a promoted replica orders
-// its keys differently.
-func layoutOf(pool *router.Pool) uint64 {
-	text := fmt.Appendf(nil, "%q %q %q %d %v %q", pool.Distribution, pool.Hash, pool.HashTag, pool.VNodes, pool.Slots, pool.Together)
-	if len(pool.TogetherWith) > 0 { // without it, a cursor is also valid on a proxy of the previous release
-		text = fmt.Appendf(text, " %q", pool.TogetherWith)
-	}
-	for _, n := range router.Undrained(pool.Nodes) {
-		text = fmt.Appendf(text, " %q %q %d %t", n.Name, n.Addr, n.Weight, n.Ejected)
-	}
-	return 1 + xxhash.Sum64(text)%(1<<layoutBits-1)
-}
-
-func planScan(r request, routes *router.Routes) plan {
+func newScanCall(r request, routes *router.Routes) *scanCall {
 	given, err := strconv.ParseUint(string(r.args[1]), 10, 64)
 	if err != nil {
-		return settled(failure(replyError("ERR invalid cursor")))
+		return &scanCall{err: replyError("ERR invalid cursor")}
 	}
-	nodes, at := serving(routes), unpackCursor(given)
-	if layout := layoutOf(routes.Pool); at.layout != layout || at.node >= len(nodes) {
-		at = cursor{layout: layout}
+	c := &scanCall{cursors: cursorsOf(routes), args: slices.Clone(r.args), count: defaultScanCount}
+	c.at = c.unpack(given)
+	c.first = c.at == cursor{}
+	valid := len(c.args)%2 == 0
+	for i := 2; valid && i < len(c.args); i += 2 {
+		if resp.Is(c.args[i], "count") { // of which the last holds
+			c.countAt = i + 1
+			c.count, valid = resp.Integer(c.args[c.countAt])
+			valid = valid && c.count > 0
+		}
 	}
-	node, args := nodes[at.node], slices.Clone(r.args)
-	args[1] = strconv.AppendUint(nil, at.inner, 10)
-	return plan{[]part{{place{node: node}, resp.AppendRequest(nil, args...)}}, func(results []wire.Result) []byte {
-		if err := problem(results...); err != nil {
-			return failure(err)
+	if !valid { // the node will say what is wrong, unless COUNT is merely huge
+		c.count, c.countAt = math.MaxInt, 0
+	} else if c.countAt == 0 {
+		c.args, c.countAt = append(c.args, []byte("COUNT"), nil), len(c.args)+1
+	}
+	return c
+}
+
+// steps returns the next step on each of so many nodes. In the middle of a node it returns
+// only that one's, since most such steps do not finish it.
+func (c *scanCall) steps(nodes int) (parts []part) {
+	count := c.count + scanSlack
+	if c.at.inner != 0 {
+		nodes, count = 1, c.count
+	}
+	if c.args[1] = strconv.AppendUint(nil, c.at.inner, 10); c.countAt != 0 {
+		c.args[c.countAt] = strconv.AppendInt(nil, int64(count), 10)
+	}
+	frame := resp.AppendRequest(nil, c.args...)
+	for _, node := range c.nodes[c.at.node:min(c.at.node+nodes, len(c.nodes))] {
+		parts = append(parts, part{place{node: node}, frame})
+	}
+	return parts
+}
+
+// take adds the outcomes of steps as far as they fit, and reports whether there is room for more.
+func (c *scanCall) take(results []wire.Result) (more bool) {
+	for _, result := range results {
+		inner, array, ok := openScan(result.Reply)
+		err := problem(result)
+		if err == nil && !ok {
+			err = errUnexpected
 		}
-		inner, array, ok := openScan(results[0].Reply)
-		if !ok {
-			return failure(errUnexpected)
+		if err != nil {
+			if !c.moved { // otherwise the next call meets it
+				c.err = err
+			}
+			return false
 		}
-		next := cursor{at.layout, at.node, inner}
-		if inner == 0 {
-			next.node++
+		keys, found := keepVisible(c.routes, c.nodes[c.at.node], array)
+		if c.found > 0 && found > 0 && c.found+found > c.count {
+			return false
 		}
-		if next.node == len(nodes) {
-			next = cursor{}
-		} else if unpackCursor(next.pack()) != next {
-			return failure(errorf("ERR SCAN covers at most %d nodes, with cursors below 2^%d", 1<<nodeBits, innerBits))
+		c.keys, c.found, c.moved = append(c.keys, keys), c.found+found, true
+		if c.at.inner = inner; inner != 0 {
+			return false
 		}
-		keys, count := keepVisible(routes, node, array)
-		return append(redcon.AppendArray(redcon.AppendBulkUint(redcon.AppendArray(nil, 2), next.pack()), count), keys...)
+		c.at.node++
+	}
+	return c.at.node < len(c.nodes) && c.found <= c.count
+}
+
+func (c *scanCall) reply() []byte {
+	if c.err != nil {
+		return failure(c.err)
+	}
+	next, err := c.pack(c.at)
+	if err != nil {
+		return failure(err)
+	}
+	head := redcon.AppendArray(redcon.AppendBulkUint(redcon.AppendArray(nil, 2), next), c.found)
+	return slices.Concat(slices.Insert(c.keys, 0, head)...)
+}
+
+// scan asks one node, and then more at a time for as long as they prove small.
+func (s *session) scan(permit wire.Permit, r request) []byte {
+	c := newScanCall(r, permit.Routes())
+	for nodes := 1; c.err == nil && c.take(s.send(permit, c.steps(nodes))); {
+		if closed(permit.Superseded()) || closed(permit.Wanted()) {
+			break
+		}
+		nodes = max(min(4*nodes, keysAhead/c.count), 1)
+	}
+	return c.reply()
+}
+
+// planScan is for a transaction or a script, whose SCAN has one round. The first call asks
+// all nodes, which costs no more than a KEYS in its place.
+func planScan(r request, routes *router.Routes) plan {
+	c, nodes := newScanCall(r, routes), nodesAhead
+	switch {
+	case c.err != nil:
+		return settled(c.reply())
+	case routes.Pool.RefuseCrossNodeMulti:
+		nodes = 1
+	case c.first:
+		nodes = len(c.nodes)
+	}
+	return plan{c.steps(nodes), func(results []wire.Result) []byte {
+		c.take(results)
+		return c.reply()
 	}}
 }
 
