@@ -61,3 +61,23 @@ func TestTrackingSurvivesChanges(t *testing.T) {
 		t.Errorf("got %q", push)
 	}
 }
+
+func TestAClientThatHasQuitIsGoneThoughItKeepsItsSocket(t *testing.T) {
+	p := startPool(t)
+	c := p.client(3)
+	for _, tt := range []struct{ begin, end, reply string }{
+		{"SUBSCRIBE c", "QUIT\r\n", "+OK"},
+		{"WATCH w", "QUIT\r\n", "+OK"},
+		{"PING", "*x\r\n", "-ERR Protocol error…"},
+	} {
+		target := p.client(2)
+		id := strings.Trim(target.Do("CLIENT", "ID"), ":\r\n")
+		target.Do(strings.Fields(tt.begin)...)
+		c.check("CLIENT TRACKING ON REDIRECT "+id+"|GET k"+id, "+OK|_")
+		target.Send(tt.end)
+		target.expect(tt.reply)
+		c.check("CLIENT LIST ID "+id+"|PUBSUB NUMSUB c", "=4|txt:|*2|"+bulks("c")+"|:0")
+		p.client(2).check("SET k"+id+" v", "+OK")
+		c.expect(">2|" + bulks("tracking-redir-broken") + "|:" + id)
+	}
+}

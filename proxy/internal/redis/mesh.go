@@ -249,6 +249,18 @@ func (m *mesh) tell(ctx context.Context, frame []byte) error {
 	return away
 }
 
+// part sends every server its last commands, and waits briefly for them to take effect.
+func (m *mesh) part(ctx context.Context, frame []byte) {
+	m.mu.Lock()
+	var asked sync.WaitGroup
+	for _, st := range m.strands {
+		asked.Go(func() { _ = st.ask(ctx, farewellWait, order{frame: frame, last: true}) }) // closing does the same
+	}
+	m.mu.Unlock()
+	asked.Wait()
+	m.close()
+}
+
 // replace starts afresh with a server that may have missed an order.
 func (m *mesh) replace(addr string, st *strand) {
 	m.mu.Lock()
@@ -330,10 +342,21 @@ func (m *mesh) listen(ctx context.Context, addr string, st *strand, greeted func
 	routes, _ := m.peer.Routes()
 	l := &line{private: p, listener: m.audience.attend(addr, routes)}
 	defer l.end()
-	if err := m.carryOut(l, m.audience.greeting()); err != nil {
+	// An order that is waiting goes with the greeting, which saves it a round trip.
+	first := order{done: make(chan error, 1)}
+	select {
+	case first = <-st.orders:
+	default:
+	}
+	if err = m.carryOut(l, slices.Concat(m.audience.greeting(), first.frame)); err == nil {
+		greeted()
+	}
+	if first.done <- err; first.last {
+		st.cut()
+	}
+	if err != nil || first.last {
 		return err
 	}
-	greeted()
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
 	for {

@@ -10,7 +10,6 @@ import (
 	"github.com/tidwall/redcon"
 
 	"ringproxy/internal/acks"
-	"ringproxy/proxy/internal/redis/internal/keyevent"
 	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/router"
 )
@@ -20,8 +19,9 @@ import (
 // channel can move at any time, and what scripts and keyspace notifications
 // publish is heard as well.
 type subscriber struct {
-	s    *session
-	mesh *mesh
+	s *session
+	// mesh is nil until the first subscription. Only tasks change it.
+	mesh atomic.Pointer[mesh]
 	// confirmed counts each kind's subscriptions, and total all of them.
 	confirmed [len(topics)]atomic.Int64
 	total     atomic.Int64
@@ -37,6 +37,9 @@ type subscriber struct {
 	// leaving are the names that the nodes are being told to drop, which must
 	// not be renewed meanwhile.
 	leaving [len(topics)][]string
+	// early are messages whose subscription has yet to be confirmed.
+	early     []notification
+	earlySize int
 	// ear is the one node of a Redis Cluster whose messages count, since there
 	// every node gets them all. The first to send one becomes it.
 	ear string
@@ -67,15 +70,6 @@ func topicOf(word []byte) (t topic, found bool) {
 	return 0, false
 }
 
-var subscriptionCommands = map[string]*struct {
-	topic topic
-	joins bool
-}{
-	"subscribe": {channels, true}, "unsubscribe": {channels, false},
-	"psubscribe": {patterns, true}, "punsubscribe": {patterns, false},
-	"ssubscribe": {shards, true}, "sunsubscribe": {shards, false},
-}
-
 // subscriptionOverhead is what holding a subscription costs beyond its name.
 const subscriptionOverhead = 96
 
@@ -98,106 +92,6 @@ func (sub *subscriber) counts() (channels, patterns, shards int) {
 // tell messages from replies and so allows few commands.
 func (s *session) listening() bool { return s.subscriber.active() && s.dialect() == resp.RESP2 }
 
-// changeSubscriptions is a task. It pushes its confirmations, to keep them in
-// order with messages, and so returns a reply only if it fails.
-func (s *session) changeSubscriptions(ctx context.Context, r request) []byte {
-	if s.subscriber == nil {
-		sub := &subscriber{s: s, names: [...]map[string]bool{{}, {}, {}}}
-		s.change(func() { s.subscriber = sub })
-	}
-	names := make([]string, len(r.args)-1)
-	for i, arg := range r.args[1:] {
-		names[i] = string(arg)
-	}
-	if change := subscriptionCommands[r.spec.Name]; !change.joins {
-		s.subscriber.leave(ctx, change.topic, names)
-	} else if err := s.subscriber.join(ctx, change.topic, names); err != nil {
-		return failure(err)
-	}
-	return nil
-}
-
-func (sub *subscriber) join(ctx context.Context, t topic, names []string) error {
-	routes, _ := sub.s.peer.Routes()
-	if t != shards && !clustered(routes) && slices.ContainsFunc(names, func(name string) bool { return keyevent.MayMatch(name, t == patterns) }) {
-		sub.sifting.Store(true)
-	}
-	added := make([]string, 0, len(names))
-	sub.mu.Lock()
-	for _, name := range names {
-		if _, known := sub.names[t][name]; !known {
-			sub.names[t][name], added = false, append(added, name)
-		}
-	}
-	sub.mu.Unlock()
-	if sub.mesh == nil {
-		sub.mesh = newMesh(sub.s.peer, resp.RESP2, sub)
-	}
-	if err := sub.tell(ctx, t, topics[t].subscribe, added); err != nil {
-		sub.mu.Lock()
-		sub.peaks[t] = max(sub.peaks[t], len(sub.names[t]))
-		maps.DeleteFunc(sub.names[t], func(_ string, confirmed bool) bool { return !confirmed })
-		shrink(&sub.names[t], &sub.peaks[t])
-		sub.mu.Unlock()
-		if !sub.active() {
-			sub.mesh.close() // its connections may be what others lack
-			sub.mesh = nil
-		}
-		_ = sub.tell(ctx, t, topics[t].unsubscribe, added) // a node that misses this is greeted anew
-		return err
-	}
-
-	sub.mu.Lock()
-	defer sub.mu.Unlock()
-	var frame []byte
-	for _, name := range names {
-		if !sub.names[t][name] {
-			sub.names[t][name] = true
-			sub.count(t, name, +1)
-		}
-		frame = sub.appendConfirmation(frame, t, topics[t].subscribe, &name)
-	}
-	sub.s.peer.Push(frame)
-	return nil
-}
-
-// leave ends the subscriptions named, or all of their kind. The nodes are told
-// first, so that every message which counted this client reaches it.
-func (sub *subscriber) leave(ctx context.Context, t topic, names []string) {
-	if len(names) == 0 {
-		names = slices.Sorted(maps.Keys(sub.names[t])) // only tasks change it
-	}
-	sub.mu.Lock()
-	sub.leaving[t] = names
-	sub.mu.Unlock()
-	_ = sub.tell(ctx, t, topics[t].unsubscribe, names) // hear drops what a node still sends
-
-	sub.mu.Lock()
-	defer sub.mu.Unlock()
-	sub.leaving[t] = nil
-	var frame []byte
-	for _, name := range names {
-		if sub.names[t][name] {
-			delete(sub.names[t], name)
-			shrink(&sub.names[t], &sub.peaks[t])
-			sub.count(t, name, -1)
-		}
-		frame = sub.appendConfirmation(frame, t, topics[t].unsubscribe, &name)
-	}
-	if frame == nil {
-		frame = sub.appendConfirmation(nil, t, topics[t].unsubscribe, nil)
-	}
-	sub.s.peer.Push(frame)
-}
-
-func (sub *subscriber) tell(ctx context.Context, t topic, verb string, names []string) error {
-	if len(names) == 0 || sub.mesh == nil {
-		return nil
-	}
-	routes, _ := sub.s.peer.Routes()
-	return sub.mesh.tell(ctx, subscriptionFrame(routes, t, verb, names))
-}
-
 func (sub *subscriber) count(t topic, name string, change int) {
 	sub.confirmed[t].Add(int64(change))
 	sub.total.Add(int64(change))
@@ -217,13 +111,36 @@ func (sub *subscriber) appendConfirmation(dst []byte, t topic, verb string, name
 	return redcon.AppendInt(dst, sub.confirmed[channels].Load()+sub.confirmed[patterns].Load())
 }
 
-func (sub *subscriber) close() {
-	if sub.mesh != nil {
-		sub.mesh.close()
+// depart ends the subscriptions on the nodes that answer soon, so that they do not count
+// a client that has its reply to QUIT or RESET. close must follow.
+func (sub *subscriber) depart(ctx context.Context) {
+	if !sub.active() {
+		return
 	}
+	var frame []byte
+	for t := range topics {
+		if sub.confirmed[t].Load() > 0 {
+			frame = append(frame, resp.Request(topics[t].unsubscribe)...)
+		}
+	}
+	sub.mesh.Load().part(ctx, frame)
+}
+
+// hangUp closes the connections to the nodes. Any goroutine may call it, also on nil.
+func (sub *subscriber) hangUp() {
+	if sub == nil {
+		return
+	} else if m := sub.mesh.Load(); m != nil {
+		m.close()
+	}
+}
+
+func (sub *subscriber) close() {
+	sub.hangUp()
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
 	clear(sub.names[:])
+	sub.takeEarly()
 }
 
 func (sub *subscriber) greeting() []byte {
@@ -267,21 +184,47 @@ func (sub *subscriber) echo(addr string) bool {
 }
 
 // deliver passes a message on if the client is subscribed. The frame is an
-// array, which differs from a push only in its first byte. The payload is pushed as
-// a part by itself, because it is the same under every pattern and dialect.
+// array, which differs from a push only in its first byte.
 func (sub *subscriber) deliver(t topic, name, frame []byte) {
 	if d, _ := sub.s.listener(); d == resp.RESP3 {
 		frame[0] = '>'
 	}
+	sub.mu.Lock()
+	defer sub.mu.Unlock()
+	switch confirmed, asked := sub.names[t][string(name)]; {
+	case !asked || t == shards && string(name) == acks.Channel:
+	case confirmed:
+		sub.push(frame)
+	default:
+		sub.keepEarly(notification{topic: t, name: name, frame: frame})
+	}
+}
+
+// push gives the payload as a part by itself, because it is the same under every
+// pattern and dialect.
+func (sub *subscriber) push(frame []byte) {
 	count, payload := resp.Open(frame)
 	for range count - 1 {
 		_, payload = resp.Cut(payload)
 	}
-	sub.mu.Lock()
-	defer sub.mu.Unlock()
-	if sub.names[t][string(name)] && (t != shards || string(name) != acks.Channel) {
-		sub.s.peer.Push(frame[:len(frame)-len(payload)], payload)
+	sub.s.peer.Push(frame[:len(frame)-len(payload)], payload)
+}
+
+// keepEarly holds a message from a node that has taken a subscription sooner than the
+// others. Past a sieve's bounds it drops all so far, as if the subscription had begun later.
+// It needs the lock, as takeEarly does.
+func (sub *subscriber) keepEarly(n notification) {
+	state, size := sub.s.state, cap(n.frame)+notificationOverhead
+	sub.early, sub.earlySize = append(sub.early, n), sub.earlySize+size
+	if int(state.undecided.Add(int64(size))) > state.allowance.undecided() || sub.earlySize > mostWaiting {
+		sub.takeEarly()
 	}
+}
+
+func (sub *subscriber) takeEarly() (early []notification) {
+	sub.s.state.undecided.Add(int64(-sub.earlySize))
+	early, sub.early, sub.earlySize = sub.early, nil, 0
+	return early
 }
 
 // missed gives up an ear that has gone. It makes up for nothing: as in Redis, a
