@@ -35,7 +35,7 @@ func TestCommandsThatWouldHarmANodeAreRefused(t *testing.T) {
 	c := p.client(2)
 	refused := "CONFIG SET maxmemory 1|CONFIG REWRITE|REPLICAOF NO ONE|SLAVEOF NO ONE|FAILOVER|SHUTDOWN|DEBUG SLEEP 0|SWAPDB 0 1|" +
 		"MIGRATE 127.0.0.1 " + testbed.Port(p.nodes[1].Addr) + " k 0 1|SYNC|PSYNC ? -1|SAVE|BGSAVE|ACL SETUSER default off|" +
-		"MODULE UNLOAD x|CLIENT PAUSE 1|SCRIPT DEBUG YES|WAIT 1 0"
+		"MODULE UNLOAD x|CLIENT PAUSE 1|SCRIPT DEBUG YES"
 	for request := range strings.SplitSeq(refused, "|") {
 		c.check(request+"|PING", "-ERR unknown command…|+PONG")
 	}

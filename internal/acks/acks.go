@@ -133,9 +133,14 @@ func (c *Confirmation) Judge(replies []byte, names []string) (confirmed bool, er
 	return false, nil
 }
 
+// level returns the replicas that have acknowledged an offset. One that has yet to load its
+// first copy is listed with offset 0.
+func level(replicas []protocol.Replica, offset int64) []protocol.Replica {
+	return slices.DeleteFunc(replicas, func(r protocol.Replica) bool { return r.Offset < max(offset, 1) })
+}
+
 func (c *Confirmation) reached(replicas []protocol.Replica, names []string) bool {
-	// A replica that has yet to load its first copy is listed with offset 0.
-	level := slices.DeleteFunc(replicas, func(r protocol.Replica) bool { return r.Offset < max(c.goal, 1) })
+	level := level(replicas, c.goal)
 	return len(level) >= len(names) && !slices.ContainsFunc(names, func(name string) bool {
 		return name != "" && !slices.ContainsFunc(level, func(r protocol.Replica) bool { return r.Name == name })
 	})

@@ -22,10 +22,13 @@ func (p restlessPeer) Routes() (*router.Routes, <-chan struct{}) { return p.rout
 func (p restlessPeer) Leaving() <-chan struct{}                  { return nil }
 
 func (p restlessPeer) Admit(context.Context, wire.Access) (wire.Permit, error) {
-	return restlessPermit{p.routes}, nil
+	return restlessPermit{routes: p.routes}, nil
 }
 
-type restlessPermit struct{ routes *router.Routes }
+type restlessPermit struct {
+	wire.WriteRecord
+	routes *router.Routes
+}
 
 func (p restlessPermit) Routes() *router.Routes { return p.routes }
 func (p restlessPermit) Executed()              {}

@@ -16,6 +16,7 @@ var errUnreplicated = fmt.Errorf("node is %w: its replicas did not confirm the w
 // routes, which may drop a stalled replica. The permit is good for no more writes.
 func (s *session) confirm(ctx context.Context, permit wire.Permit, p *private) error {
 	then := permit.Routes().Pool
+	permit.WroteOn(p.conn, len(permit.Routes().Sync[p.addr].Replicas) > 0)
 	deadline := time.Now().Add(then.WaitLimit() + acks.Grace)
 	p.confirmation.Reset()
 	for pause := firstPoll; time.Now().Before(deadline); {

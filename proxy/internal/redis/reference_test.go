@@ -27,9 +27,9 @@ var referenceSections = []struct {
 	{command.Script, "Scripts", "Sent to the node of the declared keys, with the script if that node may lack it. With `cross_node_multi: atomic`,\n" +
 		"a script may also use keys on other nodes."},
 	{command.Blocking, "Blocking", "With keys on one node, these wait on a connection of the client's own. XREAD and XREADGROUP wait only with BLOCK."},
-	{command.EveryNode, "Sent to every node", "The replies are merged. SCAN visits one node in each call."},
+	{command.EveryNode, "Sent to every node", "The replies are merged. SCAN visits the nodes in turn."},
 	{command.AnyNode, "Answered by any one node", "All nodes give the same answer."},
-	{command.Local, "Answered by the proxy", "No node is asked."},
+	{command.Local, "Answered by the proxy", "No node is asked, except that WAIT and WAITAOF ask those that the client has written to."},
 	{command.Aside, "About this proxy's clients", "These cover the pool's clients on the proxy that is asked. [Finding who is doing what](traffic.md) has more."},
 	{command.Connection, "Connection state", "The proxy keeps the state. MULTI cannot queue these."},
 	{command.NoCluster, "Redis Cluster", "These get `" + string(errNoCluster) + "`, as from a lone Redis."},
