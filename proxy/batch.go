@@ -71,6 +71,8 @@ const (
 // batch is the unit of the four steps: admit, route, send and complete. It belongs to
 // one worker. Everything that goes on a link is a call of some batch.
 type batch struct {
+	// writer is the client whose writes the calls are, also for an errand.
+	writer *client
 	next   *batch // in its client's order, or among the worker's unused ones
 	home   *workerPool
 	client *client      // nil from errand on
@@ -213,7 +215,7 @@ func (h *workerPool) newBatch(kind batchKind, c *client) *batch {
 		b.calls, b.runKeys, b.request.words, b.servers = b.firstCall[:0], b.firstKeys[:0], b.firstKeys[:0], b.firstServer[:0]
 	}
 	w.unused, b.next = b.next, nil
-	b.home, b.client, b.kind, b.began = h, c, kind, w.now
+	b.home, b.client, b.writer, b.kind, b.began = h, c, c, kind, w.now
 	return b
 }
 
@@ -231,7 +233,7 @@ func (b *batch) recycle() {
 		b.calls, b.partOf = nil, nil
 	}
 	// Field by field, since the batch is large and most of it is clean already.
-	b.client, b.table, b.keys, b.then, b.onExecuted = nil, nil, nil, nil, nil
+	b.client, b.writer, b.table, b.keys, b.then, b.onExecuted = nil, nil, nil, nil, nil, nil
 	b.state, b.tenure, b.size, b.resend = stalled, usingTable, 0, resend{}
 	b.writes, b.stalledInOrder, b.endsRead, b.passed, b.trouble = false, false, false, 0, ""
 	b.next, w.unused = w.unused, b

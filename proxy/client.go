@@ -86,8 +86,10 @@ type client struct {
 	paused     bool
 	incomplete bool // in ends in part of a request, and has nothing else
 	inputOver  bool // by the client's doing
+	ended      bool // its session is closed, or will be when its task returns
 
 	peer     peer
+	written  written
 	pushes   pushes
 	reserved atomic.Int64 // through Peer.Reserve
 }
@@ -132,6 +134,7 @@ func (c *client) settle() {
 	if c.first != nil && c.first.state == answered {
 		c.passOn()
 	}
+	c.endIfDone()
 	if c.out.Len()+c.stashed > 0 && c.gathering() {
 		c.wait()
 	} else if c.passOn(); !c.congested && c.out.Len() > 0 {
@@ -192,6 +195,7 @@ func (c *client) windDown() {
 	if c.phase == finishing && c.in == nil {
 		c.enter(quitting)
 	}
+	c.endIfDone()
 	c.pause(c.inputOver || !c.parsesNoMore() && c.pushesBack())
 	moreToParse := !c.parsesNoMore() && (!c.inputOver || c.in != nil && !c.incomplete)
 	switch {
@@ -224,11 +228,7 @@ func (c *client) close() {
 	c.phase = gone
 	c.socket.Close()
 	c.peer.leave()
-	if c.cancelTask != nil {
-		c.cancelTask()
-	} else {
-		c.session.Close()
-	}
+	c.endSession()
 	c.depart()
 	c.abandonRequests()
 	c.dropInput()

@@ -71,6 +71,7 @@ func (c *client) Readable() {
 		c.resume()
 		c.markDirty()
 	}
+	c.showAhead()
 	c.countInput()
 }
 

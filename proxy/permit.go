@@ -152,7 +152,7 @@ func unsent(n int, err error) []wire.Result {
 // dispatch sends the requests as an errand. It runs on the worker.
 func (p *permit) dispatch(requests []wire.Request, reports chan<- errandReport) {
 	b := p.home.newBatch(errand, nil)
-	b.table, b.unanswered = p.home.bind(p.table), 1
+	b.table, b.writer, b.unanswered = p.home.bind(p.table), p.client, 1
 	if p.client == nil {
 		b.kind = chore
 	}

@@ -42,7 +42,9 @@ type poolTable struct {
 	pool       *pool
 	routes     *router.Routes
 	servers    map[string]*server // by address
-	lease      *lease             // nil if none is needed
+	terms      map[string]*term   // of the primaries, by address
+	upheavals  upheavals
+	lease      *lease // nil if none is needed
 	locks      *keyLocks
 	near       *nearcache.Cache
 	superseded chan struct{}
@@ -99,6 +101,7 @@ func (p *pool) advance(routes *router.Routes) *poolTable {
 			}
 		}
 	}
+	s.beginTerms(previous)
 	p.notes.follow(routes.Pool)
 	s.locks.follow(routes, p.proxy.locker != nil && routes.MayHaveLocks())
 

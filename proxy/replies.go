@@ -147,6 +147,9 @@ func (l *link) scanExchange(in []byte) (rest []byte, ended bool, err error) {
 			replies++
 		}
 		ended = l.dropCall()
+		if c.write {
+			l.noteWrite(b)
+		}
 		if c.write && l.mustWithhold() {
 			l.withhold(b, i, &r)
 		} else {

@@ -23,7 +23,7 @@ func (p *peer) Visit(visit func(wire.Client)) {
 }
 
 // listed reports whether other clients may see this one.
-func (c *client) listed() bool { return c.phase < lingering && c.peer.addr != ownAddr }
+func (c *client) listed() bool { return !c.ended && c.peer.addr != ownAddr }
 
 // rosterEntry is a client as a wire.Client.
 type rosterEntry struct{ c *client }

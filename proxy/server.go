@@ -37,6 +37,9 @@ type server struct {
 	// vouched is a run_id that may be served besides the one on record.
 	vouched atomic.Pointer[string]
 	gate    gate
+	// term is its latest as a primary, and process the run_id that it last showed.
+	term    atomic.Pointer[term]
+	process atomic.Pointer[string]
 
 	ctx    context.Context
 	retire context.CancelFunc
@@ -161,7 +164,7 @@ func (s *server) dialWithin(ctx context.Context, mode wire.ConnMode, limit time.
 		}
 		return nil, err
 	}
-	if s.restarted(c.identity) {
+	if s.met(c.identity); s.restarted(c.identity) {
 		_ = c.Close()
 		return nil, errRestarted
 	}

@@ -126,7 +126,8 @@ func (s *session) checkDatabase(ctx context.Context, database, home int) error {
 }
 
 // reset is RESET. As a task, it follows the client's earlier commands.
-func (s *session) reset(context.Context) []byte {
+func (s *session) reset(ctx context.Context) []byte {
+	s.subscriber.depart(ctx)
 	routes, _ := s.peer.Routes()
 	s.release()
 	s.authenticated = routes.Pool.Password == ""

@@ -32,6 +32,7 @@ type crossing struct {
 // a permit's routes, and reports whether a write on a private connection may yet land.
 func (s *session) carryOut(ctx context.Context, j *job, a wire.Access, unlocked func(wire.Permit) ([]byte, bool)) []byte {
 	s.findCallees(ctx, j)
+	s.state.subscribing.await(ctx, j.queue)
 	if slices.ContainsFunc(j.queue, request.feeds) {
 		defer s.state.lobby.handOut(a.Keys)(ctx)
 	}

@@ -28,7 +28,7 @@ func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnM
 		spec := command.Lookup(in[outline.NameStart:outline.NameEnd])
 		if spec == nil || !spec.Simple || !spec.Accepts(outline.Words) || spec.Write && k.routes.Jitters ||
 			spec.Miss == command.FieldNull && pool.FailedReadsMiss ||
-			spec.Write && s.state.lobby.mayAwait(in[outline.KeyStart:outline.KeyEnd]) {
+			spec.Write && (s.state.lobby.mayAwait(in[outline.KeyStart:outline.KeyEnd]) || s.state.subscribing.mayDelay(spec)) {
 			break
 		}
 		r := &run[n]

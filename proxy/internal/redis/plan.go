@@ -130,6 +130,9 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 	task := func(ctx context.Context) []byte {
 		j := &job{queue: []request{r}}
 		return s.carryOut(ctx, j, s.accessOf(r), func(permit wire.Permit) ([]byte, bool) {
+			if r.spec.Name == "scan" {
+				return s.scan(permit, r), false
+			}
 			p, err := s.plan(j.queue[0], permit.Routes())
 			switch {
 			case err != nil:

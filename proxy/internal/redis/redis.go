@@ -106,6 +106,7 @@ type poolState struct {
 	counts    info.Counts
 
 	longReplays longReplays
+	subscribing changesUnderWay
 
 	allowance allowance
 	undecided atomic.Int64 // bytes that wait in the subscribers' sieves

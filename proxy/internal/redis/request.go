@@ -20,6 +20,8 @@ type request struct {
 	callee *callee
 	// replayed says, of a script that is being recovered, that its own proxy chose to replay it.
 	replayed bool
+	// answer is the reply to a transaction's WAIT or WAITAOF, once answerWaits has settled it.
+	answer []byte
 }
 
 // clone returns a copy that a task may keep.

@@ -19,9 +19,12 @@ type session struct {
 
 	parser        resp.Parser
 	authenticated bool
-	tx            *transaction // nil outside MULTI
-	watch         *watch       // nil unless keys are watched
-	tracker       *tracker     // nil unless CLIENT TRACKING is on
+	tx            *transaction     // nil outside MULTI
+	watch         *watch           // nil unless keys are watched
+	tracker       *tracker         // nil unless CLIENT TRACKING is on
+	run           *subscriptionRun // nil unless subscription commands are queued
+	witnesses     witnesses        // nil until the first WAIT
+	foresight     foresight
 	private       map[endpoint]*private
 	buffered      atomic.Int64
 	blockage      atomic.Pointer[blockage] // nil unless a blocking command has been read
@@ -61,7 +64,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 		frame = k.jitter(spec, frame)
 	}
 	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() && k.routes.Pool.MayUse(int(s.mode.Database)) &&
-		(!spec.Write || !s.state.lobby.mayAwait(k.args[1])) {
+		(!spec.Write || !s.state.lobby.mayAwait(k.args[1]) && !s.state.subscribing.mayDelay(spec)) {
 		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
 		c.Mode, c.Write, c.Lookup = s.mode, spec.Write, spec.Lookup
 		c.Verb, c.Sought = spec.Verb, sought(spec, len(k.args))
@@ -71,6 +74,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 		return n
 	}
 	s.dispatch(request{spec: spec, args: k.args, frame: frame}, c)
+	s.continueRun(in[n:], c)
 	return n
 }
 
@@ -164,7 +168,11 @@ func (s *session) route(r request, c *wire.Command) {
 	case command.Blocking:
 		s.block(r, c)
 	case command.Local, command.NoCluster:
-		c.Frame = s.codec.keep(s.appendAnswer(s.codec.out[:0], r))
+		if waitsForCopies(r) {
+			s.waitForCopies(r, c)
+		} else {
+			c.Frame = s.codec.keep(s.appendAnswer(s.codec.out[:0], r))
+		}
 	case command.Aside:
 		r := r.clone()
 		run(c, func(context.Context) []byte { return s.appendAnswer(nil, r) })
@@ -187,7 +195,7 @@ func (s *session) forward(r request, c *wire.Command) {
 		s.runPlanned(k.last, c)
 	case err != nil:
 		s.fail(c, err)
-	case elsewhere, r.feeds() && s.state.lobby.needsHandout(k.keys):
+	case elsewhere, r.feeds() && s.state.lobby.needsHandout(k.keys), s.state.subscribing.delays(r):
 		s.runPlanned(r, c)
 	default:
 		c.Tentative = routes.Pool.AtomicCrossNode && (len(k.keys) > 1 || runsScript(r.spec)) || r.spec.Prefixes(r.args) != nil
@@ -242,7 +250,7 @@ func (s *session) control(r request, c *wire.Command) {
 		s.replies, c.Silent = replying, false
 		run(c, s.reset)
 	case "quit":
-		c.Frame, c.Close = okReply, true
+		s.quit(c)
 	case "multi":
 		s.answer(c, s.multi())
 	case "discard":
@@ -256,8 +264,7 @@ func (s *session) control(r request, c *wire.Command) {
 	case "client|caching":
 		s.clientCaching(r.args[2], c)
 	default:
-		r := r.clone()
-		run(c, func(ctx context.Context) []byte { return s.changeSubscriptions(ctx, r) })
+		s.queueSubscription(r, c.Silent)
 	}
 }
 
@@ -310,6 +317,7 @@ func (s *session) release() {
 	for _, p := range s.private {
 		p.close()
 	}
-	s.private = nil
+	s.witnesses.close()
+	s.private, s.witnesses = nil, nil
 	s.buffered.Store(0)
 }

@@ -162,7 +162,7 @@ func (s *session) exec(c *wire.Command) {
 		return
 	}
 	if watched == nil && !tx.large() && tx.onOneKey() && !s.state.lobby.needsHandout(tx.queue[0].args[1:2]) &&
-		s.codec.env.Routes.Pool.MayUse(int(s.mode.Database)) {
+		s.codec.env.Routes.Pool.MayUse(int(s.mode.Database)) && !slices.ContainsFunc(tx.queue, s.state.subscribing.delays) {
 		s.endTransaction()
 		s.forwardTransaction(tx, c)
 		s.trackReads(tx.queue...)
@@ -321,6 +321,9 @@ func (b *batch) replies() [][]byte {
 // commit holds a transaction that writes twice at most: as its queue and the nodes'
 // frames, and then as those frames and the links' copies.
 func (s *session) commit(ctx context.Context, tx *transaction, watched *watch) []byte {
+	if err := s.answerWaits(ctx, tx.queue); err != nil {
+		return failure(aborted(err))
+	}
 	a := s.accessOf(tx.queue...)
 	a.Keys = append(a.Keys, watched.allKeys()...)
 	if tx.large() {

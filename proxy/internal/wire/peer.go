@@ -137,6 +137,7 @@ const (
 // Permit lets a task use the nodes of one set of routes. A change of topology
 // waits for it, so it must be released soon after Superseded is closed.
 type Permit interface {
+	WriteRecord
 	Routes() *router.Routes
 	// Superseded is closed when the pool has newer routes.
 	Superseded() <-chan struct{}

@@ -48,7 +48,7 @@ var routes = map[Route]string{
 		latency|latest latency|history latency|reset latency|histogram`,
 	AnyNode: `command pubsub function|list function|dump function|stats config|help latency|help module|help
 		client|help function|help memory|help object|help script|help slowlog|help xgroup|help xinfo|help`,
-	Local: `ping echo time role unwatch client|id client|getname client|setname client|setinfo
+	Local: `ping echo time role unwatch wait waitaof client|id client|getname client|setname client|setinfo
 		client|getredir client|trackinginfo`,
 	Aside: "client|info client|list client|kill client|unblock slowlog|get slowlog|len slowlog|reset",
 	Connection: `auth hello select reset quit multi exec discard watch client|tracking client|caching client|reply monitor
