@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/redis/internal/resp"
@@ -18,6 +19,8 @@ type code struct {
 	text, sha string
 	// guarded and replayed make each form when it is first needed.
 	guarded, replayed func() *script.Form
+	// lastTaught is what taught last made of it.
+	lastTaught atomic.Pointer[taughtCode]
 }
 
 // newCode tells grew, unless that is nil, the bytes of each form that is made.
@@ -31,7 +34,7 @@ func newCode(text string, source *script.Source, grew func(bytes int)) *code {
 			return form
 		})
 	}
-	return &code{source, text, script.SHA(text), once(source.Guarded), once(source.Replayed)}
+	return &code{Source: source, text: text, sha: script.SHA(text), guarded: once(source.Guarded), replayed: once(source.Replayed)}
 }
 
 // callee is what an EVAL, an EVALSHA or an FCALL runs. It never changes.
@@ -50,6 +53,10 @@ type callee struct {
 	// flagNames are a function's, and listedAt what wire.Pool.Locked was when it was listed.
 	flagNames []string
 	listedAt  uint64
+	// catalog has the learnt commands that it has been read with, if any, and lastTaught
+	// is what taught last made of it.
+	catalog    *command.Catalog
+	lastTaught atomic.Pointer[callee]
 }
 
 var unknownScript = new(callee)
@@ -68,7 +75,7 @@ func newFunction(library *code, name string, flags []string, listedAt uint64) *c
 
 // subject returns what a form of the callee is to run for r.
 func (c *callee) subject(r request, routes *router.Routes) script.Subject {
-	return script.Subject{Name: c.name, Function: callsFunction(r.spec), Databases: routes.Pool.Databases}
+	return script.Subject{Name: c.name, Function: callsFunction(r.spec), Databases: routes.Pool.Databases, Learnt: c.LearntRows()}
 }
 
 // readOnly reports whether a server would refuse the callee's writes.
@@ -114,7 +121,7 @@ func (s *session) findCallees(ctx context.Context, j *job) {
 		case callsFunction(r.spec) && i < settled && placesScripts(routes):
 			found = s.findFunction(ctx, r)
 		}
-		j.queue[i].callee = found
+		j.queue[i].callee = s.teach(ctx, s.peer.Pool(), routes, found)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 type crossing struct {
 	// s has no peer if the job is being recovered.
 	s     *session
+	pool  wire.Pool
 	store *journal.Store
 	txn   *txn.Txn
 	*job
@@ -74,6 +75,8 @@ func (s *session) crossOrFail(ctx context.Context, j *job) ([]byte, error) {
 		o, left := s.outline(j, routes), routes.Pool.WaitLimit()-time.Since(start)
 		if left <= 0 {
 			return nil, errContended
+		} else if o.torn {
+			return nil, errCrossSlot
 		}
 		learnt.Token = o.roams && (learnt.Token || attempts > eagerAttempts)
 		reply, err := s.attempt(ctx, j, o, &learnt, left)
@@ -92,6 +95,7 @@ func (s *session) attempt(ctx context.Context, j *job, o *outline, learnt *txn.S
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	store := journal.Open(s.peer, permit)
+	store.Learn = s.state.learner.teacher(s.peer.Pool(), store)
 	defer store.Close()
 	if permit.Routes() != o.routes {
 		return nil, txn.ErrAgain
@@ -106,7 +110,7 @@ func (s *session) attempt(ctx context.Context, j *job, o *outline, learnt *txn.S
 		return nil, err
 	}
 	j.found = nil
-	x := &crossing{s: s, store: store, txn: t, job: j, outline: o}
+	x := &crossing{s: s, pool: s.peer.Pool(), store: store, txn: t, job: j, outline: o}
 	reply, err := x.runJob(ctx)
 	litter, failed := t.End()
 	s.state.litter.add(s.peer.Pool(), litter)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"ringproxy/internal/txn"
+	"ringproxy/proxy/internal/redis/internal/across"
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
@@ -43,6 +44,8 @@ type outline struct {
 	// everyNode says that some request has no key to choose its node, and wholePool that
 	// it changes or lists what any key may be part of.
 	everyNode, wholePool bool
+	// torn says that some request has keys on several nodes, and can run only on one.
+	torn bool
 }
 
 func (s *session) outline(j *job, routes *router.Routes) *outline {
@@ -62,6 +65,7 @@ func (s *session) outline(j *job, routes *router.Routes) *outline {
 				}
 			} else if r.spec.Route != command.Split && (loose != nil || !onOneNode(routes, keys)) {
 				o.ways[i], o.roams = byPlan, o.roams || loose != nil
+				o.torn = o.torn || !across.Spans(r.spec)
 			}
 		case command.EveryNode:
 			o.everyNode, o.wholePool = true, o.wholePool || r.spec.Write || j.multi && readsKeyspace(r.spec)

@@ -28,6 +28,8 @@ type recordedJob struct {
 	Functions map[int]recordedFunction
 	// Replayed has the places of the scripts that are replayed, which may depend on what a proxy has seen.
 	Replayed []int
+	// Learnt has the commands that the table lacks, which the requests or their scripts may use.
+	Learnt []command.Description `msgpack:",omitempty"`
 }
 
 // recordedPlace is txn.Record.Note.
@@ -39,10 +41,11 @@ type recordedPlace struct {
 }
 
 func (x *crossing) record() []byte {
-	r := recordedJob{x.s.mode.Database, x.s.mode.Dialect, make([][]byte, len(x.queue)), x.recordFunctions(), nil}
+	r := recordedJob{x.s.mode.Database, x.s.mode.Dialect, make([][]byte, len(x.queue)), x.recordFunctions(), nil, nil}
 	for i, request := range x.queue {
 		if x.writes[i] {
 			r.Frames[i] = x.s.state.scripts.selfContained(request)
+			r.addLearnt(request)
 		}
 		if x.ways[i] == byReplay {
 			r.Replayed = append(r.Replayed, i)
@@ -50,6 +53,22 @@ func (x *crossing) record() []byte {
 	}
 	data, _ := msgpack.Marshal(r) // plain data always encodes
 	return data
+}
+
+// addLearnt records how a request's commands were understood, so that whoever finishes it
+// decides alike, whatever the nodes say by then.
+func (r *recordedJob) addLearnt(request request) {
+	var used []command.Description
+	if request.callee != nil && request.callee.code != nil {
+		used = request.callee.Learnt()
+	} else if d := request.spec.Learnt; d != nil {
+		used = []command.Description{*d}
+	}
+	for _, d := range used {
+		if !slices.ContainsFunc(r.Learnt, func(other command.Description) bool { return other.Name == d.Name }) {
+			r.Learnt = append(r.Learnt, d)
+		}
+	}
 }
 
 // note returns the place at a request, within which script is unless that is nil.
@@ -72,30 +91,30 @@ func OpenJournals(ctx context.Context, pool wire.Pool) (txn.Store, txn.Resumer, 
 	if err != nil {
 		return nil, nil, err
 	}
-	store := journal.Open(pool, permit)
+	store, state := journal.Open(pool, permit), pool.Shared().Get(newPoolState).(*poolState)
+	store.Learn = state.learner.teacher(pool, store)
 	return store, func(t *txn.Txn, r txn.Record) {
-		state := pool.Shared().Get(newPoolState).(*poolState)
 		state.allowance.follow(pool.Limits())
-		if err := resume(&session{state: state}, store, t, r); err != nil {
+		if err := resume(&session{state: state}, pool, store, t, r); err != nil {
 			_ = t.Fail(err) // which End returns
 		}
 	}, nil
 }
 
-func resume(s *session, store *journal.Store, t *txn.Txn, r txn.Record) error {
+func resume(s *session, pool wire.Pool, store *journal.Store, t *txn.Txn, r txn.Record) error {
 	var recorded recordedJob
 	var place recordedPlace
 	if err := errors.Join(msgpack.Unmarshal(r.Request, &recorded), msgpack.Unmarshal(r.Note, &place)); err != nil {
 		return fmt.Errorf("its record cannot be read: %w", err)
 	}
 	s.mode = wire.ConnMode{Database: recorded.Database, Dialect: recorded.Dialect}
-	j := &job{multi: true}
+	j, catalog := &job{multi: true}, command.NewCatalog(recorded.Learnt)
 	for i, frame := range recorded.Frames {
 		if len(frame) == 0 {
 			frame = pingRequest
 		}
 		args := resp.Arguments(nil, frame)
-		request := request{spec: command.Lookup(args[0]), args: args, frame: frame, replayed: slices.Contains(recorded.Replayed, i)}
+		request := request{spec: catalog.Lookup(args[0]), args: args, frame: frame, replayed: slices.Contains(recorded.Replayed, i)}
 		if err := request.resolve(); err != nil {
 			return err
 		}
@@ -104,9 +123,10 @@ func resume(s *session, store *journal.Store, t *txn.Txn, r txn.Record) error {
 		} else if request.spec.Route == command.Script {
 			request.callee = s.state.scripts.calleeOf(request)
 		}
+		request.callee = request.callee.taught(catalog)
 		j.queue = append(j.queue, request)
 	}
-	x := &crossing{s: s, store: store, txn: t, job: j, outline: s.outline(j, store.Routes()), at: place.At}
+	x := &crossing{s: s, pool: pool, store: store, txn: t, job: j, outline: s.outline(j, store.Routes()), at: place.At}
 	var from *resumption
 	if place.Begun {
 		from = &resumption{place.Script, r.Kept}

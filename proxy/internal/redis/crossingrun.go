@@ -21,6 +21,9 @@ func (x *crossing) runJob(ctx context.Context) (reply func() []byte, err error) 
 	if err := x.confirmFunctions(); err != nil {
 		return nil, err
 	}
+	for i, r := range x.queue {
+		x.queue[i].callee = x.taught(r.callee) // a function may have been listed anew
+	}
 	if x.watched != nil {
 		if intact, err := x.watchIntact(ctx); err != nil || !intact {
 			return func() []byte { return x.s.dialect().AppendNullArray(nil) }, err
@@ -204,6 +207,8 @@ func (x *crossing) runPlan(r request) (reply []byte, refused error) {
 func (x *crossing) plan(r request, mode wire.ConnMode) (across.Plan, error) {
 	if r.spec.Route == command.EveryNode {
 		return x.planKeyspace(r, mode)
+	} else if !across.Spans(r.spec) {
+		return across.Plan{}, errCrossSlot
 	} else if err := x.Lock(r.spec.AppendKeys(nil, r.args)...); err != nil {
 		return across.Plan{}, err
 	}

@@ -94,6 +94,7 @@ func (x *crossing) replay(r request, from *resumption) []byte {
 	} else if r.spec.Route == command.Script {
 		x.s.state.scripts.find(r, "") // so that the client's EVALSHA finds it
 	}
+	r.callee = x.taught(r.callee)
 	p := &replayer{
 		crossing: x, request: r, began: time.Now(),
 		progress: progress{Seed: rand.Int32(), Expiring: map[string]string{}},
@@ -383,8 +384,8 @@ func (p *replayer) cutShort(why string) error {
 func (p *replayer) arrange(report script.Report) error {
 	frame := resp.Request(p.lookout.widen(report.Args)...)
 	args := resp.Arguments(nil, frame)
-	call := request{spec: command.Lookup(args[0]), args: args, frame: frame}
-	if p.granted = report.Print; call.resolve() != nil {
+	call := request{spec: p.request.callee.catalog.Lookup(args[0]), args: args, frame: frame}
+	if p.granted = report.Print; call.narrow() != nil {
 		return nil // the node will word the error
 	}
 	p.noteDatabase(call)

@@ -2,12 +2,15 @@ package redis
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/redis/internal/keyevent"
 	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
@@ -35,8 +38,18 @@ const quoteLimit = 128
 
 func clip(word []byte, limit int) []byte { return word[:min(len(word), limit)] }
 
-// resolve narrows spec to the subcommand, and checks the arity.
+// resolve is narrow for a request that must also be one that is passed on, if its command is learnt.
 func (r *request) resolve() error {
+	if err := r.narrow(); err != nil {
+		return err
+	} else if why := r.spec.Objection(r.args); why != nil {
+		return r.refuseLearnt(why)
+	}
+	return nil
+}
+
+// narrow narrows spec to the subcommand, and checks the arity.
+func (r *request) narrow() error {
 	if r.spec == nil {
 		var quoted []byte
 		for i := 1; i < len(r.args) && len(quoted) < quoteLimit; i++ {
@@ -53,10 +66,22 @@ func (r *request) resolve() error {
 			r.spec = sub
 		}
 	}
-	if !r.spec.Accepts(len(r.args)) {
+	if r.spec.Refusal == nil && !r.spec.Accepts(len(r.args)) {
 		return errArity(r.spec.Name)
 	}
 	return nil
+}
+
+// refuseLearnt words why a command that the table lacks is not passed on.
+func (r *request) refuseLearnt(why error) error {
+	name := r.spec.Name
+	if r.spec.Learnt == nil {
+		name = string(clip(r.args[0], quoteLimit))
+	}
+	if errors.Is(why, wire.ErrUnavailable) {
+		return fmt.Errorf("ringproxy has yet to learn '%s', since %w", name, why)
+	}
+	return errorf("ERR unknown command '%s': ringproxy does not pass it on, since %v", name, why)
 }
 
 // appendPlaces appends to the empty slice keys all that must be on the node

@@ -56,6 +56,11 @@ func (s *session) evaluate(r request, c *wire.Command) {
 			return
 		}
 	}
+	var taught bool
+	if r.callee, taught = s.teachAtOnce(routes, r.callee); !taught {
+		s.runPlanned(r, c)
+		return
+	}
 	// forward itself sees whether the keys of a proved script are on one node.
 	if r.callee != nil && !r.callee.facts.Proved && s.needsOf(r, routes).replay {
 		s.runPlanned(r, c)

@@ -68,7 +68,13 @@ var planners = map[string]func(*planner) (Plan, error){
 	"xread": (*planner).readStreams, "xreadgroup": (*planner).readGroups,
 
 	"sort": (*planner).sort, "sort_ro": (*planner).sort,
+
+	"json.mget": (*planner).getEachDocument,
 }
+
+// Spans reports whether a command's keys may be on several nodes. No copies are borrowed
+// for a learnt command, since a module may keep their names, or put them in its reply.
+func Spans(spec *command.Spec) bool { return spec.Learnt == nil || planners[spec.Name] != nil }
 
 // Make plans a command, and fails only where a lone Redis would not. That server's errors are the plan's reply. A
 // blocking command answers as it does inside MULTI, and has no steps if it finds nothing.

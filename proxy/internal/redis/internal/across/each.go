@@ -11,8 +11,8 @@ import (
 // This file has the commands that treat each of their keys alike.
 
 // addEach gives each node a command with its share of words, which are keys that each
-// take up stride of them.
-func (p *planner) addEach(b *batch, name string, words [][]byte, stride int) (places []Place) {
+// take up stride of them. Each command ends with last.
+func (p *planner) addEach(b *batch, name string, words [][]byte, stride int, last ...[]byte) (places []Place) {
 	var nodes []string
 	shares := map[string][][]byte{}
 	for item := range slices.Chunk(words, stride) {
@@ -24,15 +24,22 @@ func (p *planner) addEach(b *batch, name string, words [][]byte, stride int) (pl
 	}
 	for _, node := range nodes {
 		for some := range slices.Chunk(shares[node], mostWords) {
-			places = append(places, b.add(node, name, some))
+			places = append(places, b.add(node, name, some, last))
 		}
 	}
 	return places
 }
 
-func (p *planner) getEach() (Plan, error) {
-	b := p.clientBatch()
-	places := p.addEach(b, "MGET", p.Args[1:], 1)
+func (p *planner) getEach() (Plan, error) { return p.gather("MGET") }
+
+func (p *planner) getEachDocument() (Plan, error) {
+	return p.gather("JSON.MGET", p.Args[len(p.Args)-1])
+}
+
+// gather plans a read that gives one value for each key, and takes some words after them.
+func (p *planner) gather(name string, last ...[]byte) (Plan, error) {
+	b, keys := p.clientBatch(), p.keys()
+	places := p.addEach(b, name, keys, 1, last...)
 	replies, err := p.Read(b.steps...)
 	if err != nil {
 		return Plan{}, err
@@ -46,8 +53,11 @@ func (p *planner) getEach() (Plan, error) {
 		values[node] = append(values[node], resp.Elements(at.in(replies))...)
 	}
 	reply := redcon.AppendArray(nil, len(p.places))
-	for _, key := range p.Args[1:] {
+	for _, key := range keys {
 		node := p.Owner(key)
+		if len(values[node]) == 0 {
+			return Plan{}, answerf("ERR node %s gave %s too few values", node, name)
+		}
 		reply, values[node] = append(reply, values[node][0]...), values[node][1:]
 	}
 	return fixed(reply), nil

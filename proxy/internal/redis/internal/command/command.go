@@ -4,10 +4,14 @@
 // command that neither gives a route is refused.
 //
 //	spec := command.Lookup(args[0])
+//
+// A Catalog adds the commands that only a pool's nodes know, such as a module's. One is
+// passed on only if they say where all its keys are, and is a write unless they say otherwise.
 package command
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"ringproxy/proxy/internal/redis/internal/resp"
@@ -36,8 +40,14 @@ type Spec struct {
 	// Cursor marks a read that means something only to the server that
 	// answered the one before.
 	Cursor bool
-	Route  Route
-	Miss   Miss
+	// Extensible marks a command whose subcommands take keys, so that more can be learnt.
+	Extensible bool
+	Route      Route
+	Miss       Miss
+
+	// Learnt is nil for a command of the table. Refusal says why a learnt one is Refused.
+	Learnt  *Description
+	Refusal error
 
 	keys        layout
 	subcommands []*Spec
@@ -119,4 +129,7 @@ func init() {
 		index[slot].tail, index[slot].spec = tail, spec
 	}
 	correct(byName)
+	for spec := range All() {
+		spec.Extensible = slices.ContainsFunc(spec.subcommands, func(sub *Spec) bool { return sub.Route == Keyed })
+	}
 }

@@ -35,7 +35,9 @@ func (s *Spec) Positions() (first, last, step, count int, regular bool) {
 // is malformed it may find none; a node then rejects it without touching any.
 func (s *Spec) AppendKeys(keys, args [][]byte) [][]byte {
 	l := &s.keys
-	if l.irregular {
+	if s.Learnt != nil {
+		return s.appendLearntKeys(keys, args)
+	} else if l.irregular {
 		return s.appendIrregular(keys, args)
 	}
 	if l.first != 0 {

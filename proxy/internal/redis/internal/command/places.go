@@ -10,6 +10,8 @@ func (s *Spec) KeyPlaces(args [][]byte) (places []int) {
 		}
 	}
 	switch l := &s.keys; {
+	case s.Learnt != nil:
+		return s.learntPlaces(args)
 	case s.Name == "xread" || s.Name == "xreadgroup":
 		options, _ := StreamOptions(args)
 		run(options.Keys, options.IDs-options.Keys, 1)

@@ -28,6 +28,7 @@ const (
 
 // exchange is an operation on its way.
 type exchange struct {
+	store    *Store
 	op       *txn.Op
 	outcome  *txn.Outcome
 	node     int

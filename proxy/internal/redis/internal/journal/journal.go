@@ -14,12 +14,17 @@ import (
 	"slices"
 
 	"ringproxy/internal/txn"
+	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
 
 // Store is a txn.Store.
 type Store struct {
+	// Learn returns the pool's learnt commands, for a request whose own the table lacks. It
+	// may ask the nodes. A store that runs no client's commands needs none.
+	Learn func(args [][]byte) *command.Catalog
+
 	pool   wire.Admitter
 	permit wire.Permit // nil after Close
 	routes *router.Routes
@@ -97,7 +102,7 @@ const mostTries = 8
 func (s *Store) Do(ops ...txn.Op) []txn.Outcome {
 	outcomes, left := make([]txn.Outcome, len(ops)), make([]*exchange, 0, len(ops))
 	for i := range ops {
-		e := &exchange{op: &ops[i], outcome: &outcomes[i], home: s.routes.Pool.Database}
+		e := &exchange{store: s, op: &ops[i], outcome: &outcomes[i], home: s.routes.Pool.Database}
 		if s.route(e) {
 			e.compose()
 			left = append(left, e)

@@ -147,7 +147,7 @@ func (e *exchange) judgeMulti(values [][]byte) (again bool) {
 		return again
 	case resp.IsError(exec):
 		refusal := worstRefusal(values)
-		if again = resp.HasCode(refusal, "OOM") && (op.Committed || op.Kind == txn.Try || isLonePop(op)) && scriptable(op.Commands); again {
+		if again = resp.HasCode(refusal, "OOM") && (op.Committed || op.Kind == txn.Try || isLonePop(op)) && e.store.scriptable(op.Commands); again {
 			e.composeScript()
 		} else {
 			e.refuse(refusal)

@@ -135,12 +135,12 @@ func shaOf(script string) string {
 const mostWords = 7900
 
 // scriptable reports whether stepScript can run the commands.
-func scriptable(commands []txn.Command) bool {
+func (s *Store) scriptable(commands []txn.Command) bool {
 	for _, c := range commands {
-		spec, args := specOf(c, nil)
+		spec, args := s.specOf(c, nil)
 		switch {
 		case isFlush(args):
-		case spec == nil, len(args) > mostWords, spec.Name == "fcall", spec.Name == "fcall_ro":
+		case spec == nil, len(args) > mostWords, spec.Name == "fcall", spec.Name == "fcall_ro", spec.Learnt != nil && spec.Learnt.NoScript:
 			return false
 		case spec.Route != command.Keyed && spec.Route != command.Split && spec.Name != "xread" && spec.Name != "xreadgroup":
 			return false

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"slices"
+
 	"ringproxy/internal/txn"
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/redis/internal/resp"
@@ -11,12 +13,23 @@ import (
 // specOf returns the arguments of a command, and its row in the table or nil.
 func specOf(c txn.Command, room [][]byte) (*command.Spec, [][]byte) {
 	args := resp.Arguments(room[:0], c.Frame)
-	spec := command.Lookup(args[0])
-	if spec != nil && spec.HasSubcommands() && len(args) > 1 {
-		spec = spec.Subcommand(args[1])
+	return specIn(nil, args), args
+}
+
+func specIn(catalog *command.Catalog, args [][]byte) *command.Spec {
+	if spec := catalog.Find(args); spec != nil && spec.Refusal == nil && spec.Accepts(len(args)) {
+		return spec
 	}
-	if spec == nil || !spec.Accepts(len(args)) {
-		return nil, args
+	return nil
+}
+
+func beyondTable(args [][]byte) bool { return (*command.Catalog)(nil).Find(args) == nil }
+
+// specOf knows the learnt commands too.
+func (s *Store) specOf(c txn.Command, room [][]byte) (*command.Spec, [][]byte) {
+	spec, args := specOf(c, room)
+	if spec == nil && beyondTable(args) && s.Learn != nil {
+		spec = specIn(s.Learn(args), args)
 	}
 	return spec, args
 }
@@ -27,18 +40,20 @@ func (s *Store) noteWrites(commands []txn.Command) {
 	args := make([][]byte, 0, 8)
 	for _, c := range commands {
 		var spec *command.Spec
-		if spec, args = specOf(c, args); spec == nil || !spec.Write {
-			continue
-		}
+		spec, args = s.specOf(c, args)
 		a := wire.Access{Database: c.Database, Write: true, All: isFlush(args)}
-		for _, key := range spec.AppendKeys(nil, args) {
-			if !router.Reserved(key) {
-				a.Keys = append(a.Keys, key)
+		switch {
+		case spec == nil && beyondTable(args): // no node describes it any longer, so any argument may be a key
+			a.Keys = slices.Clone(args[1:])
+		case spec == nil, !spec.Write:
+			continue
+		default:
+			a.Keys = spec.AppendKeys(nil, args)
+			if database, ok := spec.Destination(args); ok {
+				a.Elsewhere = []int{database}
 			}
 		}
-		if database, ok := spec.Destination(args); ok {
-			a.Elsewhere = []int{database}
-		}
+		a.Keys = slices.DeleteFunc(a.Keys, router.Reserved)
 		s.permit.Wrote(a)
 	}
 }

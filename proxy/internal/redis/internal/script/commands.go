@@ -17,6 +17,8 @@ const (
 	regularKeys   kind = 'r'
 	irregularKeys kind = 'i'
 	allKeys       kind = 'a'
+	// learntKeys is how a shim is told of any learnt command, whose keys follow its rules.
+	learntKeys kind = 'l'
 	// container has a subcommand that decides.
 	container kind = 'c'
 	// unknownKeys may run only if the server is certain to refuse it.
@@ -26,10 +28,14 @@ const (
 func kindOf(spec *command.Spec) kind {
 	first, _, _, count, regular := spec.Positions()
 	switch {
+	case spec.Extensible, spec.Learnt != nil && spec.HasSubcommands():
+		return container
+	case spec.Refusal != nil:
+		return unknownKeys
+	case spec.Learnt != nil && !regular:
+		return irregularKeys
 	case slices.Contains([]string{"keys", "scan", "dbsize", "randomkey", "flushdb", "flushall"}, spec.Name):
 		return allKeys
-	case slices.Contains([]string{"memory", "object", "xgroup", "xinfo"}, spec.Name):
-		return container
 	case spec.Name == "publish": // subscribers listen on every node
 		return noKeys
 	case first == 0 && count == 0 && regular && !spec.Write:

@@ -16,6 +16,8 @@ type Subject struct {
 	Function bool   `msgpack:"isFunction,omitempty"`
 	// Databases are those that it may use, or none for any.
 	Databases []int `msgpack:"databases,omitempty"`
+	// Learnt is Source.LearntRows.
+	Learnt string `msgpack:"learnt,omitempty"`
 }
 
 // Guard is the orders of Source.Guarded.

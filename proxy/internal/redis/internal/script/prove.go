@@ -96,7 +96,7 @@ func (p *prover) factsOf(c call) Facts {
 	if !literal {
 		return Facts{}
 	}
-	spec := command.Lookup([]byte(name.Value))
+	spec := p.catalog.Lookup([]byte(name.Value))
 	if spec == nil {
 		return Facts{StaysInDatabase: true, IgnoresListeners: true}
 	}
@@ -132,6 +132,9 @@ func (p *prover) factsOf(c call) Facts {
 func (p *prover) usesDeclaredKeys(spec *command.Spec, args []ast.Expr) bool {
 	first, last, step, count, _ := spec.Positions()
 	open := isMultiple(args[len(args)-1])
+	if spec.Learnt != nil && !open && spec.Objection(make([][]byte, len(args))) != nil {
+		return false // without a key it may answer for one node alone
+	}
 	// Past the last argument, an open list has only more of that one's values.
 	keysAt := func(first, last int) bool {
 		for i := first; i <= last && i < len(args); i += step {

@@ -17,6 +17,8 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+
+	"ringproxy/proxy/internal/redis/internal/command"
 )
 
 // Facts is what is known of a script or a function before it runs.
@@ -49,6 +51,13 @@ type Source struct {
 	words map[string]bool
 	// tailCalls are the places in code after each `return` of a lone call to Redis.
 	tailCalls []int
+	// others has the commands that it spells out and the table lacks. With callsAny, it
+	// may also call commands that it does not spell out.
+	others   []string
+	callsAny bool
+	// learnt has those of a catalog that it may call, and learntRows the same for a shim.
+	learnt     []command.Description
+	learntRows string
 
 	// Unguardable says why the code cannot run behind a shim, and Unreplayable why it
 	// cannot be replayed. Each is "" if it can, or else follows "the script".
@@ -62,7 +71,7 @@ func Read(text string) *Source { return read(text, false) }
 func ReadLibrary(text string) *Source { return read(text, true) }
 
 func read(text string, library bool) *Source {
-	s := &Source{code: text, library: library}
+	s := &Source{code: text, library: library, callsAny: true}
 	if strings.HasPrefix(text, "#!") {
 		s.shebang, _, _ = strings.Cut(text, "\n")
 		s.code = text[len(s.shebang):]
@@ -72,6 +81,7 @@ func read(text string, library bool) *Source {
 			s.parsed, s.words, s.tailCalls = true, wordsOf(tokens), findTailCalls(s.code, tokens, tree.redisNames())
 			s.facts, s.functions = tree.prove()
 			s.spelt = tree.findSpeltKeys()
+			s.others, s.callsAny = tree.findOthers()
 			s.Unguardable, s.Unreplayable = tree.obstacles()
 			return s
 		}

@@ -79,7 +79,7 @@ func (t *tree) findSpeltKeys() map[string][]SpeltKey {
 		if names == nil {
 			names = []string{""}
 		}
-		for _, e := range keysOfCall(c.args) {
+		for _, e := range t.keysOfCall(c.args) {
 			p.eachSpelling(e, 0, func(key SpeltKey) {
 				for _, name := range names {
 					same := func(other SpeltKey) bool { return slices.Equal(key, other) }
@@ -94,17 +94,17 @@ func (t *tree) findSpeltKeys() map[string][]SpeltKey {
 }
 
 // keysOfCall returns the arguments that are certain to be keys.
-func keysOfCall(args []ast.Expr) (keys []ast.Expr) {
+func (t *tree) keysOfCall(args []ast.Expr) (keys []ast.Expr) {
 	var spec *command.Spec
 	if name, literal := valueAt(args, 0).(*ast.StringExpr); literal {
-		spec = command.Lookup([]byte(name.Value))
+		spec = t.catalog.Lookup([]byte(name.Value))
 	}
 	if sub, literal := valueAt(args, 1).(*ast.StringExpr); literal && spec != nil && kindOf(spec) == container {
 		spec = spec.Subcommand([]byte(sub.Value))
 	}
 	if spec == nil {
 		return nil
-	} else if kind := kindOf(spec); kind == irregularKeys && !strings.HasPrefix(spec.Name, "xread") {
+	} else if kind := kindOf(spec); kind == irregularKeys && spec.Learnt == nil && !strings.HasPrefix(spec.Name, "xread") {
 		return []ast.Expr{valueAt(args, 1)}
 	} else if kind != oneKey && kind != regularKeys {
 		return nil

@@ -6,6 +6,8 @@ import (
 
 	"github.com/yuin/gopher-lua/ast"
 	"github.com/yuin/gopher-lua/parse"
+
+	"ringproxy/proxy/internal/redis/internal/command"
 )
 
 // mostDepth bounds how deeply the expressions and blocks of code that is read may nest.
@@ -15,6 +17,8 @@ const mostDepth = 1000
 // variable may hold, at any time, anything that is ever assigned to it.
 type tree struct {
 	library bool
+	// catalog has the commands that its calls may use beside the table's.
+	catalog *command.Catalog
 	// variables has all, in the order of their declarations, and meaning that of each name in the code.
 	variables []*variable
 	meaning   map[*ast.IdentExpr]*variable

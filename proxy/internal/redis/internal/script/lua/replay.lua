@@ -102,6 +102,8 @@ local function make(args, print, ...)
 	local row, keys, patterns = survey(args, n)
 	if row == false then return failure(keys) end
 	local writes = row and row.effect ~= 'r'
+	-- The server refuses only those that are flagged as writes, and would run the rest on this node.
+	if writes and orders.readOnly and row.kind == 'l' then return failure('ERR Write commands are not allowed from read-only scripts.') end
 	if not row or writes and orders.readOnly then return real.pcall(...) end
 	local first = writes and not (wrote or orders.wrote)
 	if orders.full and not dirty and row.effect == 'g' then return outOfMemory() end

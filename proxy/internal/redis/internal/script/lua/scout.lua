@@ -33,6 +33,11 @@ if orders.scout then
 		return guess
 	end
 
+	-- A learnt command may depend on the time or on its key's name, so it is never rehearsed on a copy.
+	local function readsOneKey(row, args, keys)
+		return row.kind == 'l' and row.effect == 'r' and #keys == 1 and keys[1] == args[2] and not history[args[2]]
+	end
+
 	foresee = function(args, n, print)
 		local row, keys = survey(args, n)
 		version = version or versionOfRESP()
@@ -47,7 +52,7 @@ if orders.scout then
 			for _, key in ipairs(keys) do result = result + onKey({row.name, key}, writes, 1) end
 		elseif row.name == 'publish' and n == 3 and scout.ignoresListeners then
 			foreseen[#foreseen + 1] = {'', true, args}
-		elseif row.kind == 'o' and not erratic[row.name] then
+		elseif row.kind == 'o' and not erratic[row.name] or readsOneKey(row, args, keys) then
 			local guess = latest[args[1]]
 			result = onKey(args, writes, guess == nil and 0 or guess)
 			latest[args[1]] = result

@@ -48,13 +48,25 @@ local function textOf(value)
 	return type(text) == 'string' and text or string.format('%.17g', value)
 end
 
+-- learntRow reads a row of learnt.go.
+local function learntRow(name)
+	local _, at = find(orders.learnt or '', ' ' .. name .. '=', 1, true)
+	if not at then return nil end
+	local kind, effect, rules = string.match(orders.learnt, '^(.)(.)(%S*)', at + 1)
+	return {name = name, kind = kind, effect = effect, rules = rules}
+end
+
 local rows = {}
 local function rowOf(name)
 	local row = rows[name]
 	if row then return row end
 	local lowered = lower(name)
+	if find(lowered, ' ', 1, true) then return nil end
 	local _, at = find(commands, ' ' .. lowered .. '=', 1, true)
-	if not at or find(lowered, ' ', 1, true) then return nil end
+	if not at then
+		rows[name] = learntRow(lowered)
+		return rows[name]
+	end
 	local first, last, step, count = string.byte(commands, at + 3, at + 6)
 	row = {
 		name = lowered, kind = sub(commands, at + 1, at + 1), effect = sub(commands, at + 2, at + 2),
@@ -104,6 +116,37 @@ local function regularKeys(row, args, n)
 	local count = row.count > 0 and tonumber(args[row.count + 1])
 	if count then
 		for i = row.count + 2, math.min(n, row.count + 1 + count * row.step), row.step do keys[#keys + 1] = args[i] end
+	end
+	return keys
+end
+
+-- learntKeys follows the rules of a learnt command, as KeyRule does. Places count from 0.
+local function learntKeys(row, args, n)
+	local keys = {}
+	for keyword, at, countAt, first, last, share, step in string.gmatch(row.rules, '(.-),(.-),(.-),(.-),(.-),(.-),(.-);') do
+		at, last, share, step = tonumber(at), tonumber(last), tonumber(share), tonumber(step)
+		if keyword ~= '' then
+			local from, to, direction = at, n - 1, 1
+			if at < 0 then from, to, direction = n + at, 1, -1 end
+			at = n
+			for i = from, to, direction do
+				if lower(textOf(args[i + 1])) == keyword then
+					at = i + 1
+					break
+				end
+			end
+		end
+		if countAt ~= '' then
+			local count = tonumber(string.match(textOf(args[at + countAt + 1] or ''), '^[1-9]%d*$') or 0)
+			at = at + first
+			last = at + (count - 1) * step
+			if last >= n then last = 0 end
+		elseif last >= 0 then
+			last = math.min(at + last, n - 1)
+		else
+			last = share > 0 and at + math.floor((n - at) / share) - 1 or n + last
+		end
+		for i = at, last, step do keys[#keys + 1] = args[i + 1] end
 	end
 	return keys
 end
@@ -169,13 +212,13 @@ local function survey(args, n, anyKeys)
 	end
 	local why = orders.databases and objection(lower(name), args, n)
 	if why then return false, why end
-	if not row then
+	local keys, patterns = row and row.kind == 'l' and learntKeys(row, args, n), nil
+	if not row or keys and #keys == 0 then
 		if anyKeys or not takes(name) then return nil end
 		return false, "ERR ringproxy cannot tell which keys '" .. sub(name, 1, 64) .. "' uses, so a script may not call it"
 	end
 	if row.kind == 'n' or row.kind == 'a' then return row, {} end
-	local keys, patterns
-	if row.kind == 'i' then keys, patterns = irregularKeys(row.name, args, n) else keys = regularKeys(row, args, n) end
+	if row.kind == 'i' then keys, patterns = irregularKeys(row.name, args, n) else keys = keys or regularKeys(row, args, n) end
 	for i = 1, #keys do keys[i] = textOf(keys[i]) end
 	return row, keys, patterns
 end
