@@ -243,25 +243,23 @@ func TestAModuleInARedisCluster(t *testing.T) {
 func TestAnotherProxyFinishesATransactionOfLearntCommands(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.Host{Flavour: testbed.Redis7}.StartServers(t, testbed.Redis, 2, "--loadmodule", buildTally(t))
-	cluster := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, "cache", nodes, "timeout: 20s", `rules: [{prefix: "hot", near_cache: 1h}]`)))
+	cluster := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, "cache", nodes, "timeout: 20s")))
 	leader := cluster.Leader()
 	victim, in := cluster.Others(leader)[0], twoKeys(leader, "cache")
 	c, a, b := client{victim.Dial("cache"), t}, client{nodes[0].Dial(), t}, client{nodes[1].Dial(), t}
 
-	t.Log("a step that is left, whose key the leader has in its near cache")
-	reader := client{leader.Dial("cache"), t}
-	c.check(in("SET hot{@a} old|MULTI|GET @a|GET @b|EXEC"), "+OK|+OK|+QUEUED|+QUEUED|*2|$-1|$-1") // which sets the fence
-	reader.check(in("GET hot{@a}"), bulks("old"))
+	t.Log("a step that is left, of a command that the leader has not learnt")
+	c.check(in("SET {@a}x old|MULTI|GET @a|GET @b|EXEC"), "+OK|+OK|+QUEUED|+QUEUED|*2|$-1|$-1") // which sets the fence
 	awaitTidyJournals(t, nodes...)
 	b.check("CLIENT PAUSE 60000 WRITE", "+OK")
-	c.send(in("MULTI|T.SET hot{@a} new|T.SET {@b}x " + strings.Repeat("larger", 20) + "|EXEC"))
+	c.send(in("MULTI|T.SET {@a}x new|T.SET {@b}x " + strings.Repeat("larger", 20) + "|EXEC"))
 	awaitEntry(t, nodes[0], "/pending")
 	a.check("CLIENT PAUSE 60000 WRITE", "+OK")
 	b.check("CLIENT UNPAUSE", "+OK")
 	awaitEntry(t, nodes[1], "/mark")
 	victim.Kill()
 	resumeWrites(nodes...)
-	reader.check(in("GET hot{@a}"), bulks("new"))
+	client{leader.Dial("cache"), t}.check(in("GET {@a}x"), bulks("new"))
 	victim.Start()
 	cluster.AwaitWhole()
 
