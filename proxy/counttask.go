@@ -12,6 +12,9 @@ const keptMentions, keptMentionBytes = 128, 16 << 10
 
 // taskRecord is what counting needs of a task's request, until the task has ended.
 type taskRecord struct {
+	// prelude marks one that is no request, and is not counted.
+	prelude bool
+
 	verb wire.Verb
 	// The request was read at began, and its task ran from started.
 	began, started instant
@@ -64,7 +67,9 @@ func (p *peer) PushReply(reply, behind []byte) {
 // countTask counts the client's task, which has returned frame.
 func (c *client) countTask(frame []byte) {
 	t := c.task
-	c.task = nil
+	if c.task = nil; t.prelude {
+		return
+	}
 	took, replySize, start := c.worker.now-t.began, len(frame)+t.pushed, frame
 	if t.pushed > 0 {
 		start = t.pushedStart

@@ -16,7 +16,7 @@ func (c *client) parse(in []byte) (used int) {
 			n = c.startCommand(in[used:])
 		}
 		if n == 0 {
-			c.incomplete = true
+			c.incomplete = c.mayParse() // or else it waits for a prelude
 			break
 		}
 		used += n
@@ -75,6 +75,9 @@ func (c *client) startCommand(in []byte) (used int) {
 	command := &c.worker.command
 	*command = wire.Command{}
 	if used = c.session.Next(in, command); used == 0 {
+		if command.Action == wire.Run {
+			c.startPrelude(command)
+		}
 		return 0
 	}
 	if !command.NoRequest {

@@ -100,6 +100,7 @@ type poolState struct {
 	scripts   scriptCache
 	libraries libraryCache
 	reaches   reaches
+	learner   learner
 	tracking  hub
 	litter    litterBin
 	lobby     lobby

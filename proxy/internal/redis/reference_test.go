@@ -42,7 +42,7 @@ func commandReference() string {
 	var page strings.Builder
 	fmt.Fprintf(&page, "<!-- Written by `go generate ./proxy/internal/redis`; change the command table instead. -->\n\n# Redis commands\n\n"+
 		"How the proxy handles each command of Redis %s. An older node answers a command that it lacks with its own error.\n"+
-		"[Redis clients](redis.md) explains the behaviour in full.\n", command.Version)
+		"Other commands are [learnt from the nodes](modules.md). [Redis clients](redis.md) explains the behaviour in full.\n", command.Version)
 	for _, section := range referenceSections {
 		var writes, misses, others []string
 		for spec := range command.All() {

@@ -60,6 +60,11 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 	}
 
 	spec := command.Lookup(k.args[0])
+	if spec == nil || spec.Extensible {
+		if spec = s.consult(spec, c); c.Action == wire.Run {
+			return 0
+		}
+	}
 	if k.routes.Jitters {
 		frame = k.jitter(spec, frame)
 	}

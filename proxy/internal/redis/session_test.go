@@ -36,7 +36,9 @@ func testRoutes(t testing.TB, settings router.Settings) *router.Routes {
 
 func newTestSession(routes *router.Routes) (wire.Codec, wire.Session) {
 	codec := Protocol.NewCodec(&wire.Env{Routes: routes, Limits: router.Limits{}.Effective(), Shared: new(wire.Shared)})
-	return codec, codec.NewSession(idlePeer{})
+	s := codec.NewSession(idlePeer{})
+	teachForGood(s, routes, nil)
+	return codec, s
 }
 
 // last gives the session some lines, and returns the command of the last.

@@ -116,6 +116,8 @@ type Session interface {
 	// The next call then has the same bytes and more, perhaps at another
 	// address, and resumes without rereading them. c may point into in and
 	// into the codec's scratch space until the next call on that codec.
+	// With 0 and a Run in c, the request is whole but cannot be described until
+	// that Task, which has no reply, has run.
 	Next(in []byte, c *Command) int
 	// NextPlain describes the plain requests at the start of in, as many as fit in run,
 	// and returns their number and their mode. It changes nothing in the session, and may
