@@ -120,40 +120,6 @@ pools change at once, and then keys move in each pool whose placement differs.`,
 	})
 }
 
-func (a *app) abortCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "abort",
-		Short: "Stop a move, leaving every key where it was",
-		Long: `Stop a pool's move and delete the copies that it has made. A move that has
-switched to the new placement cannot be aborted.`,
-		Example: "  proxyctl abort --pool redis",
-		Args:    cli.Args(),
-		RunE:    a.live(a.abort),
-	}
-}
-
-func (a *app) abort(cmd *cobra.Command, client *api.Client, _ []string) error {
-	pool, err := a.livePool(cmd, client)
-	if err != nil {
-		return err
-	}
-	outcome, err := client.Abort(cmd.Context(), pool.Name)
-	if err != nil {
-		return err
-	}
-	if outcome.Changed {
-		// The next change can start only when the copies are gone.
-		m, err := client.Move(cmd.Context(), pool.Name)
-		if err == nil {
-			_, err = follow(cmd, client, m)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return a.printOutcome(cmd, outcome)
-}
-
 func (a *app) removeProxyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove-proxy ID",

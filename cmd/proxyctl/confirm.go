@@ -89,9 +89,12 @@ func checkStillSilent(cmd *cobra.Command, client *api.Client, change api.Change,
 	return nil
 }
 
-// coldLosses has a line for each server whose keys a cold move would lose.
+// coldLosses has the number of keys that a cold move would lose, and a line for each of their servers.
 func coldLosses(estimates []api.Estimate) (lines []string) {
 	for _, e := range estimates {
+		if !e.Uncounted {
+			lines = append(lines, fmt.Sprintf("pool %s: %s will be lost in all, of %s", e.Pool, keys(e.Moving), keys(e.Keys)))
+		}
 		for _, s := range e.Servers {
 			if s.Unreachable {
 				lines = append(lines, fmt.Sprintf("pool %s: %s (node %s) does not answer, so it is not known how many of its keys will be lost", e.Pool, s.Addr, s.Node))

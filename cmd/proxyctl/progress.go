@@ -56,7 +56,7 @@ func follow(cmd *cobra.Command, client *api.Client, m api.Move) (api.Move, error
 			continue // the proxy may be restarting
 		}
 		if err != nil {
-			return m, fmt.Errorf("stopped watching: %w\nThe move goes on. Repeat this command to watch it, or stop it with: proxyctl abort --pool %s", err, m.Pool)
+			return m, fmt.Errorf("stopped watching: %w\nThe move goes on. Repeat this command to watch it, or stop it with: %s", err, abortLine(m))
 		} else if next.Number != m.Number {
 			return m, fmt.Errorf("pool %s: this move ended unseen and another has begun; repeat this command to learn whether it is done", m.Pool)
 		}

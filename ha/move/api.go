@@ -20,6 +20,8 @@ var (
 	ErrBusy = errors.New("a move is under way")
 	// ErrNoMove means that there is no move to abort or report on.
 	ErrNoMove = errors.New("no move is under way")
+	// ErrOtherMove means that the move to abort is not the pool's newest.
+	ErrOtherMove = errors.New("that is not the pool's newest move")
 	// ErrRefused matches every refusal of the move itself: a server that is
 	// not empty, cannot be reached or is shared, an invalid placement.
 	ErrRefused = errors.New("move refused")
@@ -32,6 +34,8 @@ type Request struct {
 	// ignored: the move carries them over from the nodes that stay.
 	To      router.Placement   `json:"to"`
 	Options router.MoveOptions `json:"options"`
+	// Changes say in words what the move is for, a line each.
+	Changes []string `json:"changes,omitempty"`
 	// Strays is the operator's agreement to lose those of the move's Plan.
 	Strays []router.Consent `json:"strays,omitempty"`
 	// Databases, unless nil, is the pool's setting as it will be when the move starts.
@@ -94,7 +98,11 @@ type Status struct {
 	Pool    string             `json:"pool"`
 	Number  uint64             `json:"number"`
 	Options router.MoveOptions `json:"options"`
-	Step    Step               `json:"step"`
+	// ID names the move to AbortNamed. Unlike Number, it does not recur in a new pool or cluster.
+	ID string `json:"id"`
+	// Changes are the first few of the Request's.
+	Changes []string `json:"changes,omitempty"`
+	Step    Step     `json:"step"`
 	// Listed of about Total keys have been looked at in this step, if it is
 	// Clean, Copy or Sweep. Both are 0 in the others.
 	Listed int64 `json:"listed"`

@@ -180,7 +180,10 @@ func (m *Mover) check(ctx context.Context, request Request, plan *Plan) error {
 
 // Abort ends the pool's move unless it has switched, and needs no server for
 // that. The copies are then deleted, as Status shows.
-func (m *Mover) Abort(_ context.Context, pool string) error {
+func (m *Mover) Abort(ctx context.Context, pool string) error { return m.AbortNamed(ctx, pool, "") }
+
+// AbortNamed is Abort for the move with that Status.ID alone, or for any if id is empty.
+func (m *Mover) AbortNamed(_ context.Context, pool, id string) error {
 	t, err := m.leading()
 	if err != nil {
 		return err
@@ -190,6 +193,8 @@ func (m *Mover) Abort(_ context.Context, pool string) error {
 	topology, err := t.leader.Commit(t.ctx, func(topology *router.Topology) error {
 		p := topology.Pool(pool)
 		switch {
+		case id != "" && p != nil && p.LastMove != nil && recordID(p.LastMove) != id:
+			return fmt.Errorf("pool %q: %w", pool, ErrOtherMove)
 		case p == nil || !p.LastMove.Running():
 			return fmt.Errorf("pool %q: %w", pool, ErrNoMove)
 		case p.Move == nil:

@@ -1,6 +1,7 @@
 package move
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -125,12 +126,17 @@ func (p *progress) warned() (warnings []string) {
 	return warnings
 }
 
+// recordID returns a Status.ID, which is the same under every leader.
+func recordID(record *router.MoveRecord) string {
+	return fmt.Sprintf("%d-%x", record.Number, uint32(record.Started.UnixMilli()))
+}
+
 // status joins the progress to the pool's record.
 func (p *progress) status(pool *router.Pool, now time.Time) Status {
 	record := pool.LastMove
 	s := Status{
 		Pool: pool.Name, Number: record.Number, Options: record.Options, Step: Track, Restarts: record.Restarts,
-		Elapsed: max(now.Sub(record.Started), 0),
+		ID: recordID(record), Changes: record.Changes, Elapsed: max(now.Sub(record.Started), 0),
 		Outcome: record.Outcome, Error: record.Error, Cost: record.Cost, Warnings: record.Warnings,
 		StraysDeleted: record.StraysDeleted, StraysRehomed: record.StraysRehomed, StraysUncounted: record.OpenStrayCounts > 0,
 	}

@@ -93,7 +93,7 @@ func (p *proposal) begin(topology *router.Topology, participants []string, now t
 	}
 	pool := topology.Pool(p.Pool)
 	pool.LastMove = &router.MoveRecord{
-		Number: nextNumber(pool), Options: p.Options, Kept: keptNodes(&pool.Placement, &p.To),
+		Number: nextNumber(pool), Options: p.Options, Changes: firstChanges(p.Changes), Kept: keptNodes(&pool.Placement, &p.To),
 		Started: now, Warnings: append(p.warnings(), p.remarks...), Unswept: owedSweeps(topology, pool), Meters: p.meters,
 	}
 	for _, consent := range p.Strays {
@@ -102,6 +102,15 @@ func (p *proposal) begin(topology *router.Topology, participants []string, now t
 	pool.Epoch++
 	pool.Move = &router.Move{ID: pool.Epoch, To: p.To.Clone(), Participants: participants}
 	return topology.ForgetLeavers(pool.Name)
+}
+
+// firstChanges keeps the record small, since every commit carries it.
+func firstChanges(changes []string) []string {
+	const most = 5
+	if len(changes) <= most {
+		return changes
+	}
+	return append(slices.Clone(changes[:most-1]), fmt.Sprintf("and %d more", len(changes)-most+1))
 }
 
 func (p *proposal) warnings() (warnings []string) {

@@ -66,10 +66,10 @@ func planTidying(live router.Topology, c api.Change) (*plan.Plan, error) {
 	case c.IfVersion != 0 && c.IfVersion != live.Version:
 		return nil, plan.ErrStale
 	}
-	action := cmp.Or(string(c.Strays), "list")
+	action := cmp.Or(string(c.Strays), "list") + " the strays"
 	return &plan.Plan{
-		Version: live.Version, Summary: []string{"pool " + pool.Name + ": " + action + " the strays"},
-		Moves: []plan.Move{{Pool: pool.Name, To: pool.Placement}},
+		Version: live.Version, Summary: []string{"pool " + pool.Name + ": " + action},
+		Moves: []plan.Move{{Pool: pool.Name, To: pool.Placement, Changes: []string{action}}},
 	}, nil
 }
 
@@ -84,7 +84,7 @@ func moveRequest(p *plan.Plan, m plan.Move, c api.Change) move.Request {
 			agreed = append(agreed, strays.Consent)
 		}
 	}
-	return move.Request{Pool: m.Pool, To: m.To, Databases: databases, Strays: agreed, Options: router.MoveOptions{
+	return move.Request{Pool: m.Pool, To: m.To, Changes: m.Changes, Databases: databases, Strays: agreed, Options: router.MoveOptions{
 		Cold: c.Cold, Flush: c.Flush, DropBigKeys: c.DropBigKeys, TakeOver: c.TakeOver, Rate: c.Rate,
 		AllowEviction: c.AllowEviction, Strays: c.Strays, StraysOnly: c.Op == api.TidyStrays,
 		MaxPause: time.Duration(c.MaxPauseMS * float64(time.Millisecond)),

@@ -100,6 +100,7 @@ var codes = []struct {
 	{context.Canceled, api.Unavailable},
 	{plan.ErrStale, api.Stale},
 	{move.ErrStale, api.Stale},
+	{move.ErrOtherMove, api.Stale},
 	{erase.ErrLapsed, api.Stale},
 	{plan.ErrBusy, api.Busy},
 	{move.ErrBusy, api.Busy},

@@ -2,11 +2,27 @@ package admin
 
 import (
 	"fmt"
+	"net"
+	"net/netip"
 	"slices"
 
 	"ringproxy/ha/cluster"
 	"ringproxy/router"
 )
+
+// adminAddr returns where to reach a proxy's admin listener. One that is on every
+// interface gets the host of the proxy's peer address, or "" without that.
+func adminAddr(listener, peer string) string {
+	if bound, err := netip.ParseAddrPort(listener); err != nil || !bound.Addr().IsUnspecified() {
+		return listener
+	}
+	host, _, err := net.SplitHostPort(peer)
+	if err != nil {
+		return ""
+	}
+	_, port, _ := net.SplitHostPort(listener) // which has just been parsed
+	return net.JoinHostPort(host, port)
+}
 
 // proxyProblems names what is wrong with the cluster and its members.
 func (s *Server) proxyProblems(o overview) (ps problems) {

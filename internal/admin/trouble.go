@@ -25,6 +25,8 @@ const (
 type trouble struct {
 	ID       string        `json:"id"`
 	Problems []api.Problem `json:"problems"`
+	// Admin is its Config.Addr.
+	Admin string `json:"admin,omitempty"`
 	// Unreached has, by pool, the addresses of the primaries that it cannot reach.
 	Unreached map[string][]string `json:"unreached"`
 	// Restarts are those that it has seen lose keys. A proxy that started later has not.
@@ -34,7 +36,7 @@ type trouble struct {
 }
 
 func (s *Server) trouble() trouble {
-	t := trouble{ID: s.Cluster.ID(), Problems: s.ownProblems(), Unreached: map[string][]string{}, Restarts: s.survey.Losses()}
+	t := trouble{ID: s.Cluster.ID(), Admin: s.Addr, Problems: s.ownProblems(), Unreached: map[string][]string{}, Restarts: s.survey.Losses()}
 	t.Crossings = map[string][]stats.Crossing{}
 	if table := s.Cluster.Table(); table != nil {
 		for _, pool := range table.Topology.Pools {

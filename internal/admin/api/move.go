@@ -1,7 +1,9 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
+	"net/http"
 
 	"ringproxy/router"
 )
@@ -10,7 +12,11 @@ import (
 type Move struct {
 	Pool   string `json:"pool"`
 	Number uint64 `json:"number"`
-	Cold   bool   `json:"cold"`
+	// ID names the move to AbortMove, and Changes say what it is for. Both are absent
+	// in an answer from or through a proxy of the first release.
+	ID      string   `json:"id,omitempty"`
+	Changes []string `json:"changes,omitempty"`
+	Cold    bool     `json:"cold"`
 	// StraysOnly marks the work of TidyStrays.
 	StraysOnly bool `json:"strays_only,omitempty"`
 	// Step is track, clean, copy, catch-up, hold, switch, sweep or done.
@@ -59,3 +65,10 @@ func (m Move) Lossless() bool { return m.KeysLost != nil && *m.KeysLost == 0 }
 
 // Done reports whether the move has no work left.
 func (m Move) Done() bool { return m.Step == "done" }
+
+// AbortMove stops the move with that ID, if it has not switched yet. It is refused
+// as Stale once the pool has a newer one.
+func (c *Client) AbortMove(ctx context.Context, pool, id string) (o Outcome, err error) {
+	err = c.Call(ctx, ChangeTimeout, http.MethodDelete, Path("pools", pool, "moves", id), nil, &o)
+	return o, err
+}

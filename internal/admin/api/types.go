@@ -42,8 +42,11 @@ type VIP struct {
 
 // Proxy is a member of the cluster.
 type Proxy struct {
-	ID    string `json:"id"`
-	Peer  string `json:"peer,omitempty"`
+	ID   string `json:"id"`
+	Peer string `json:"peer,omitempty"`
+	// Admin is its admin address, if it has one and has just told the leader. A
+	// loopback address is of use only on its own host.
+	Admin string `json:"admin,omitempty"`
 	Voter bool   `json:"voter"`
 	// InTouch means that the leader hears from it.
 	InTouch bool   `json:"in_touch"`

@@ -41,6 +41,8 @@ type Plan struct {
 type Move struct {
 	Pool string
 	To   router.Placement
+	// Changes are its lines of the Summary, without the pool's name.
+	Changes []string
 	// Running means that this very move has been started already.
 	Running bool
 }

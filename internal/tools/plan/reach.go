@@ -154,6 +154,6 @@ func (p *Plan) movePool(pool *router.Pool, want router.Placement) error {
 		p.say(pool.Name, "%s", l)
 	}
 	p.Destructive = p.Destructive || destructive && !running
-	p.Moves = append(p.Moves, Move{Pool: pool.Name, To: want, Running: running})
+	p.Moves = append(p.Moves, Move{Pool: pool.Name, To: want, Changes: lines, Running: running})
 	return nil
 }
