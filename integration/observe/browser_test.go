@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -28,9 +29,6 @@ const adminHost = "proxy.test"
 // The sizes of screens.
 const wide, narrow, height = 1280, 375, 800
 
-// unanswered is what the page logs when a proxy is dead or slow, before it asks again.
-var unanswered = regexp.MustCompile("Failed to fetch|TimeoutError")
-
 // browser is a tab of headless Chromium. It can reach nothing but loopback.
 type browser struct {
 	t   *testing.T
@@ -41,7 +39,7 @@ type browser struct {
 // Such a test is not parallel, since Chromium can starve the others for seconds.
 func startBrowser(t *testing.T) *browser {
 	program := testbed.Program(t, cmp.Or(os.Getenv("RINGPROXY_TEST_CHROMIUM"), "chromium"))
-	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Minute)
 	ctx, stop := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*testbed.Patience),
 		chromedp.Flag("no-proxy-server", true),
@@ -53,13 +51,27 @@ func startBrowser(t *testing.T) *browser {
 		for m, err := range messages {
 			if err != nil {
 				return
-			} else if m.Source != "network" && !unanswered.MatchString(m.Text) && (m.IsException() || m.Type == "error" || m.Type == "warning") {
+			} else if m.Source != "network" && (m.IsException() || m.Type == "error" || m.Type == "warning") {
 				t.Errorf("browser console: %s", m)
 			}
 		}
 	})
 	t.Cleanup(func() { closeTab(); stop(); cancel(); listening.Wait() })
 	return &browser{t, ctx}
+}
+
+// hurry makes the timers of pages that are opened from now on run some times faster.
+func (b *browser) hurry(times int) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{
+		Source: fmt.Sprintf("{ const slow = setTimeout; window.setTimeout = (f, ms) => slow(f, ms / %d) }", times),
+	})
+	testbed.Must(b.t, err)
+}
+
+// run runs a subtest in the same tab.
+func (b *browser) run(name string, test func(*testing.T, *browser)) bool {
+	return b.t.Run(name, func(t *testing.T) { test(t, &browser{t, b.ctx}) })
 }
 
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -79,9 +91,54 @@ func (b *browser) eval(expression string, args ...any) string {
 func (b *browser) await(selector string, texts ...string) {
 	b.t.Helper()
 	testbed.Retry(b.t, selector, func() error {
-		shown := b.eval(`(e => e?.checkVisibility() ? "shown: " + e.innerText : "hidden")(document.querySelector(%q))`, selector)
-		return testbed.CheckText(shown, append(texts, "shown: ")...)
+		return testbed.CheckText(b.text(selector), append(texts, "shown: ")...)
 	})
+}
+
+// text returns "hidden", or "shown: " and an element's text.
+func (b *browser) text(selector string) string {
+	b.t.Helper()
+	return b.eval(`(e => e?.checkVisibility() ? "shown: " + e.innerText : "hidden")(document.querySelector(%q))`, selector)
+}
+
+// awaitGone waits until no element that matches is on show.
+func (b *browser) awaitGone(selector string) {
+	b.t.Helper()
+	b.awaitValue("0", `[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).length`, selector)
+}
+
+// awaitValue waits until a JavaScript expression has a value.
+func (b *browser) awaitValue(want, expression string, args ...any) {
+	b.t.Helper()
+	testbed.Retry(b.t, fmt.Sprintf(expression, args...), func() error {
+		if got := b.eval(expression, args...); got != want {
+			return fmt.Errorf("got %q, want %q", got, want)
+		}
+		return nil
+	})
+}
+
+// expectNone checks that an element shows none of the texts.
+func (b *browser) expectNone(selector string, texts ...string) {
+	b.t.Helper()
+	shown := b.text(selector)
+	for _, text := range texts {
+		if strings.Contains(shown, text) {
+			b.t.Errorf("%s has %q: %s", selector, text, shown)
+		}
+	}
+}
+
+// click waits until a control is on show and enabled, and clicks it.
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	b.awaitValue("true", `(e => !!e?.checkVisibility() && !e.disabled && (e.click(), true))(document.querySelector(%q))`, selector)
+}
+
+// enter gives a field a value, as typing or choosing it would.
+func (b *browser) enter(selector, value string) {
+	b.t.Helper()
+	b.eval(`(e => { e.value = %q; e.dispatchEvent(new Event("input", {bubbles: true})) })(document.querySelector(%q))`, value, selector)
 }
 
 func (b *browser) press(keys string) {

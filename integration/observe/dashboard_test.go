@@ -14,18 +14,24 @@ import (
 
 const markup = "<img/src=x/onerror=document.title=1>"
 
-// TestDashboard is one operator's visit, by keyboard alone.
+// TestDashboard is one operator's visit, by keyboard alone. The mishaps of mishaps_test.go follow, on the same cluster.
 func TestDashboard(t *testing.T) {
 	servers := testbed.StartServers(t, testbed.Redis, 5)
 	spare, other := servers[3], servers[4]
 	moves := testbed.NewMoveHooks(t)
 	host := moves.Attach(testbed.Host{})
-	c := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, pool, servers[:3], patient), testbed.Pool(t, "pages", servers[4:], patient)), host, host, host)
+	carts := testbed.StartServers(t, testbed.Redis, 4, "--repl-diskless-sync-delay", "0")
+	pages := testbed.Pool(t, "pages", servers[4:], patient)
+	c := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, pool, servers[:3], patient), pages,
+		testbed.Pool(t, cartsPool, carts[:3], patient, "distribution: modulo")), host, host, host)
 	c.Start()
 	stock(t, c.Proxies[0].Addr(pool))
 	browse(t, c.Addrs(pool), 20)
 	watched := c.Others(c.Leader())[0]
 	b := startBrowser(t)
+	if *screenshots == "" {
+		b.hurry(4)
+	}
 
 	t.Log("it asks for the secret")
 	b.do(chromedp.Navigate("http://" + adminHost + ":" + testbed.Port(watched.Admin) + "/#pool=" + pool))
@@ -60,15 +66,14 @@ func TestDashboard(t *testing.T) {
 	b.tabTo("#add-weight")
 	b.tabTo("#add-addr") // which selects its text
 	b.press(spare.Addr + kb.Enter)
-	b.await("#plan", "of 4,800 keys will be copied")
+	b.await("#plan", "of 4,800 keys", "will be copied")
 	b.look("review", wide, "light")
 	b.activate("#start")
 	b.await("#move [aria-current]", "catch-up")
 	b.look("moving", wide, "dark")
 	b.activate("#abort")
-	b.await("#move", "aborted", "unchanged")
+	b.await("#move", "Last move", "add node d", "aborted", "unchanged")
 	moves.Resume("catch-up")
-	b.await("#move-title", "Last move")
 	spare.Do("MSET", "theirs:1", "x", "theirs:2", "x")
 	b.activate("#review")
 	b.await("#plan .bad", "not empty")
@@ -98,7 +103,7 @@ func TestDashboard(t *testing.T) {
 	b.tabTo("#cold")
 	b.press(" ")
 	b.activate("#review")
-	b.await("#plan .bad", " keys on "+servers[0].Addr+" (node a) will be lost")
+	b.await("#plan .bad", " of 4,800 keys", "will be lost")
 	b.press(kb.Escape)
 	b.tabTo("#cold")
 	b.press(" ")
@@ -111,7 +116,7 @@ func TestDashboard(t *testing.T) {
 	b.press(" ")
 	b.await("#plan", "remove node a", "will be copied", "1 GiB")
 	b.activate("#start")
-	b.await("#whatif-summary", "Removing b moves 33.3%")
+	b.await("#whatif-summary", "Node a is no longer in the pool")
 
 	t.Log("a busy prefix is named, and is no problem")
 	transaction, replies := "MULTI\r\n", "+OK\r\n"+strings.Repeat("+QUEUED\r\n", 20)+"*20\r\n"+strings.Repeat(":0\r\n", 20)
@@ -125,7 +130,7 @@ func TestDashboard(t *testing.T) {
 
 	t.Log("keys and names stay text")
 	browse(t, c.Addrs("pages")[:1], 0, markup, strings.Repeat("W", 300), "\x1b[2J\xff")
-	b.activate("#pools a:not([aria-current=page])")
+	b.activate(`#pools a[href$=pages]`)
 	b.await("#hot", markup, `\x1b[2J\xff`, "WWW")
 	b.tabTo("#op")
 	b.press(kb.ArrowUp)
@@ -139,17 +144,15 @@ func TestDashboard(t *testing.T) {
 		t.Errorf("%s resources came from elsewhere", got)
 	}
 
-	t.Log("it shows trouble, and says when its figures are old")
+	t.Log("it shows trouble")
 	other.Kill()
 	b.await("#problems", "is down", "Remedy: bring its server back")
 	b.await("#nodes", "Down")
 	b.await("#events", "node is down")
 	b.look("trouble", wide, "light")
 	b.look("trouble-narrow", narrow, "light")
-	watched.Kill()
-	b.await("#outage", "does not answer", "figures below are from")
-	watched.Start()
-	b.await("#health", "problem")
+
+	mishaps{cluster: c, watched: watched, moves: moves, servers: carts[:3], spare: carts[3]}.run(b)
 }
 
 func TestOnlyThePageIsServedWithoutTheSecret(t *testing.T) {

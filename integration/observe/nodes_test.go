@@ -17,7 +17,7 @@ func TestDashboardShowsMemoryAndDrainedNodes(t *testing.T) {
 	b.do(chromedp.Navigate("http://" + p.Admin + "/"))
 	b.await("#nodes tr:nth-child(1)", "% of 64 MiB", "0 evicted")
 	b.await("#nodes tr:nth-child(2)", "iB, no limit")
-	b.await("#nodes tr:nth-child(3)", "Drained, down", "? of ?", "? evicted")
+	b.await("#nodes tr:nth-child(3)", "Drained, down", "memory unknown")
 	b.await("#health", "Healthy")
 	if got := b.eval(`document.querySelector("#ring").textContent`); strings.Contains(got, "c:") || !strings.Contains(got, "2nodes") {
 		t.Errorf("the ring counts the drained node: %s", got)

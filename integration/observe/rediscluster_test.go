@@ -30,9 +30,12 @@ func TestRedisClusterIsShownByItsPrimaries(t *testing.T) {
 
 	browse(t, []string{p.Addr(pool)}, 20)
 	b := startBrowser(t)
+	b.hurry(4)
 	b.do(chromedp.Navigate("http://" + p.Admin + "/"))
 	b.await("#health", "Healthy")
 	b.await("#nodes", servers[0].Addr, servers[1].Addr, servers[2].Addr, "33.3%")
+	b.await("#pool-facts", "the Redis Cluster places the keys")
+	b.awaitValue("primaries", `document.querySelector("#ring > text:last-child").textContent`)
 	b.await("#hot li", hottest, owner.Addr)
 	if b.eval(`document.querySelector("#whatif").checkVisibility()`) != "false" {
 		t.Error("the page offers to change a Redis Cluster's nodes")
@@ -44,4 +47,5 @@ func TestRedisClusterIsShownByItsPrimaries(t *testing.T) {
 	owner.Kill()
 	awaitMetrics(t, map[string]float64{"node_up": 2, "node_up" + ofOwner: 0}, p)
 	b.await("#problems", "primary "+owner.Addr+" is down")
+	b.await("#nodes tr", owner.Addr, "Down")
 }

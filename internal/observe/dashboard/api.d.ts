@@ -15,7 +15,8 @@ interface Status {
   version: number;
   leader: string;
   vip?: { address: string; holder: string };
-  proxies: { id: string; peer?: string; voter: boolean; in_touch: boolean }[];
+  upgrade?: string;
+  proxies: { id: string; peer?: string; admin?: string; voter: boolean; in_touch: boolean }[];
   pools: Pool[] | null;
   problems: { problem: string; remedy: string }[];
   advice: { advice: string; steps: string[]; command: string }[];
@@ -28,6 +29,7 @@ interface Pool {
   distribution: string;
   hash: string;
   nodes: PoolNode[];
+  slots?: object[];
   move?: Move;
 }
 
@@ -58,12 +60,57 @@ interface PoolTraffic extends Traffic {
   name: string;
   clients: number;
   nodes: (Traffic & { name: string; share: number })[];
-  hot_keys: { key: string; node: string; per_second: number }[];
-  slow: { at: string; ms: number; node: string; key: string; write: boolean }[];
+  hot_keys: (Key & { node: string; per_second: number })[];
+  slow: Slow[];
+  busiest_clients: ClientTraffic[] | null;
+  busiest_commands: { name: string; requests: number; errors: number; mean_ms: number; p99_ms: number }[] | null;
+  biggest_values: (Key & Sender & { node: string; bytes: number; at: string; command: string })[] | null;
+  refusals: (Sender & { cause: string; per_second: number; total: number; at: string; command: string })[] | null;
+}
+
+interface Key {
+  key: string;
+  digest?: string;
+}
+
+interface Sender {
+  proxy: string;
+  client: string;
+  client_name: string;
+}
+
+interface Slow extends Key, Sender {
+  at: string;
+  ms: number;
+  node: string;
+  write: boolean;
+  reply_bytes: number;
+  command: string;
+  role: string;
+  others: number;
+  behind?: string;
+  foreign?: boolean;
+}
+
+interface ClientTraffic {
+  host: string;
+  name: string;
+  connections: number;
+  requests: number;
+  errors: number;
+  request_bytes: number;
+  reply_bytes: number;
+  busiest: string;
+  proxy: string;
+  command: string;
 }
 
 interface Move {
   number: number;
+  id?: string;
+  changes?: string[];
+  cold: boolean;
+  waiting_for?: string;
   step: string;
   listed: number;
   total: number;
@@ -128,7 +175,9 @@ interface Strays {
 interface ServerEstimate {
   node: string;
   addr: string;
+  keys: number;
   gives: number;
+  receives: number;
   unreachable?: boolean;
   memory?: { bytes: number; peak: number; after: number; limit: number; short?: boolean };
 }
@@ -139,5 +188,20 @@ interface Plan {
   notes?: string[];
   erases?: Erasure[];
   stray_keys?: Strays[];
-  estimates?: { keys: number; moving: number; servers: ServerEstimate[]; warnings?: string[]; no_room?: string }[];
+  checked?: boolean;
+  estimates?: Estimate[];
+  moves?: Move[];
 }
+
+interface Estimate {
+  keys: number;
+  moving: number;
+  servers: ServerEstimate[];
+  warnings?: string[];
+  no_room?: string;
+}
+
+// The page's own: each pool's figures over time.
+
+type Sample = Traffic & { at: number };
+type Charts = Map<string, Sample[]>;

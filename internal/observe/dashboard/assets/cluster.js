@@ -1,21 +1,38 @@
 // The panels that cover the whole cluster: problems, advice, proxies and events.
 
-import { fill, html, part } from "./dom.js";
-import { clock, count, plural } from "./format.js";
+import { fill, fillList, html, part } from "./dom.js";
+import { clock, count, dotted, plural } from "./format.js";
+import { failure } from "./move.js";
 
 /** @param {Live} view */
 export function showCluster(view) {
-  const { problems, advice, proxies, version, release } = view.status;
+  const { problems, advice, proxies, version, release, upgrade, vip, pools } = view.status;
   part("problems").hidden = problems.length === 0;
-  fill(
-    "problems",
-    ...problems.map((p) => html("div", {}, html("strong", {}, p.problem), html("p", {}, `Remedy: ${p.remedy}`))),
-  );
+  fill("problems", ...problems.map((problem) => problemRow(problem, pools ?? [])));
   part("advice").hidden = advice.length === 0;
   fill("advice", ...advice.flatMap(adviceRows));
-  fill("cluster-facts", `topology version ${version} · ringproxy ${release}`);
+  const missing = proxies.filter(({ id }) => !view.proxies.some((counted) => counted.id === id)).map(({ id }) => id);
+  part("uncounted").hidden = missing.length === 0;
+  fill(
+    "uncounted",
+    `The figures leave out the traffic of ${missing.length === 1 ? "proxy" : "proxies"} ${missing.join(", ")}.`,
+  );
+  fill("cluster-facts", dotted(`topology version ${version}`, `ringproxy ${release}`, upgrade));
   fill("proxies", ...proxies.map((proxy) => proxyRow(proxy, view)));
-  fill("events", ...view.events.map(eventRow));
+  part("vip").hidden = !vip;
+  part("vip").className = vip?.holder ? "quiet" : "warn";
+  fill("vip", vip ? `VIP ${vip.address}: ${vip.holder ? `held by ${vip.holder}` : "no holder is known"}` : "");
+  fillList("events", view.events.map(eventRow), "None so far.");
+}
+
+/**
+ * A problem that quotes a move's error words it as the move's panel does.
+ * @type {(problem: Status["problems"][number], pools: Pool[]) => Node}
+ */
+function problemRow({ problem, remedy }, pools) {
+  const move = pools.find(({ move }) => move?.error && problem.endsWith(move.error))?.move;
+  const text = move?.error ? problem.slice(0, -move.error.length) + failure(move) : problem;
+  return html("div", {}, html("strong", {}, text), html("p", {}, `Remedy: ${remedy}`));
 }
 
 /**
@@ -37,7 +54,7 @@ function proxyRow(proxy, { status, proxies }) {
     html("span", { class: `pill ${tone}` }, text);
   const holdsVIP = status.vip?.holder === proxy.id;
   const about = proxy.peer ? [proxy.peer, proxy.voter ? "voter" : "follower"] : ["stands alone"];
-  if (holdsVIP) about.push(`holds ${status.vip?.address}`);
+  if (proxy.peer && proxy.id === status.id) about.push("this page");
   return html(
     "li",
     {},
@@ -65,7 +82,7 @@ function eventRow(event) {
       "div",
       { class: "grow" },
       html("span", { class: tone ?? "" }, tone && "⚠ ", event.message),
-      html("p", { class: "quiet" }, [event.proxies.join(", "), event.details].filter(Boolean).join(" · ")),
+      html("p", { class: "quiet" }, dotted(event.proxies.join(", "), event.details)),
     ),
   );
 }

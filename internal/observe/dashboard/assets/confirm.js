@@ -1,128 +1,113 @@
-// The dialog that checks a change against the real servers, and then starts it.
+// The dialog that checks a change against the real servers. Until it closes on Start, nothing has been changed.
 
 import * as api from "./api.js";
-import { fill, html, part, typed } from "./dom.js";
-import { bytes, count, plural } from "./format.js";
+import { fill, line, part, typed } from "./dom.js";
+import { clock } from "./format.js";
+import { moveOf } from "./notices.js";
+import { canStart, describe, silentServers } from "./review.js";
+import { startChange } from "./start.js";
 
 const dialog = typed("confirm", HTMLDialogElement);
 const start = typed("start", HTMLButtonElement);
 const allowEviction = typed("allow-eviction", HTMLInputElement);
 
-/** @type {Change | undefined} */
+/** @type {{change: Change, started: () => void} | undefined} */
 let asked;
-/** @type {Change | undefined} */
+/** @type {Plan | undefined} The review on show. */
 let reviewed;
+/** @type {Live | undefined} */
+let newest;
 let counting = new AbortController();
 
-/** @type {(text: string, tone?: string) => Node} */
-const line = (text, tone = "") => html("p", { class: tone }, text);
+/** @type {(change: Change, started: () => void) => void} */
+export function confirmChange(change, started) {
+  asked = { change, started };
+  allowEviction.checked = false;
+  part("evicting").hidden = true;
+  dialog.showModal();
+  review();
+}
 
-/** @param {Change} change */
-export async function confirmChange(change) {
+export const closeReview = () => dialog.close();
+
+/**
+ * Withdraws a review that the topology has outdated, since its Start would be refused.
+ * @param {Live} view
+ */
+export function checkReview(view) {
+  newest = view;
+  if (!reviewed || view.status.version <= reviewed.version) return;
+  reviewed = undefined;
+  fill("outdated", "The topology has changed since this review.");
+  offerAgain();
+}
+
+function offerAgain() {
+  const focused = start.matches(":focus");
+  start.disabled = true;
+  part("again").hidden = false;
+  if (focused) part("cancel").focus();
+}
+
+/** Shows a new review, and returns it unless it failed or was cancelled. */
+async function review() {
+  if (!asked) return;
+  const { change } = asked;
+  counting.abort();
   counting = new AbortController();
   const { signal } = counting;
-  start.disabled = true;
-  if (!change.allow_eviction) part("evicting").hidden = true;
-  allowEviction.checked = Boolean(change.allow_eviction);
-  asked = change;
+  reviewed = undefined;
+  if (!allowEviction.matches(":focus")) part("cancel").focus();
+  start.disabled = part("again").hidden = true;
+  fill("outdated");
   fill("plan", line("Checking the servers and counting their keys…", "quiet"));
-  if (!dialog.open) dialog.showModal();
   try {
     const plan = await api.estimate(change, signal);
+    if (signal.aborted) return;
     fill("plan", ...describe(change, plan));
-    // Refused if the topology or a server has changed since: the plan shown would not be the one run.
-    reviewed = { ...change, if_version: plan.version, erases: plan.erases ?? [] };
-    const noRoom = (plan.estimates ?? []).some((estimate) => estimate.no_room);
-    if (noRoom) part("evicting").hidden = false;
-    start.disabled = plan.changes.length === 0 || plan.stray_keys !== undefined || noRoom;
+    const servers = (plan.estimates ?? []).flatMap((estimate) => estimate.servers);
+    const mayEvict = servers.some(({ receives, memory }) => memory?.short || (receives > 0 && memory?.limit));
+    part("evicting").hidden = !change.allow_eviction && (Boolean(change.cold) || !mayEvict);
+    start.disabled = !canStart(change, plan);
+    part("again").hidden = !start.disabled;
+    reviewed = plan;
+    return plan;
   } catch (error) {
-    if (!signal.aborted) fill("plan", line(api.explain(error), "bad"));
+    if (signal.aborted) return;
+    fill("plan", line(`The review failed at ${clock(new Date())}: ${api.explain(error)}`, "bad"));
+    offerAgain();
   }
 }
 
-/** @type {(change: Change, plan: Plan) => Node[]} */
-function describe(change, plan) {
-  const lines = plan.changes.map((text) => html("strong", {}, text));
-  const notes = (plan.notes ?? []).map((note) => line(note, "quiet"));
-  if (lines.length === 0) return [line("There is nothing to do."), ...notes];
-  const costs = (plan.estimates ?? []).flatMap(({ keys, moving, servers, warnings, no_room }) => [
-    ...(change.cold
-      ? describeColdLosses(servers)
-      : [line(`${count(moving)} of ${plural(keys, "key")} will be copied while the pool serves.`)]),
-    describeMemory(servers),
-    ...(no_room ? no_room.split("\n").map((text) => line(text, "bad")) : []),
-    ...(warnings ?? []).map((warning) => line(warning, "warn")),
-  ]);
-  const strays = plan.stray_keys ? [...plan.stray_keys.map(describeStrays), line(straysAdvice)] : [];
-  return [...lines, ...(plan.erases ?? []).map(describeErasure), ...strays, ...costs, ...notes];
-}
-
-/** @type {(servers: ServerEstimate[]) => Node} */
-function describeMemory(servers) {
-  const heads = ["Node", "Server", "Holds", "At most", "Afterwards", "Limit"].map((text) => html("th", {}, text));
-  const rows = servers.map(({ node, addr, memory }) => {
-    const figures = memory
-      ? [bytes(memory.bytes), bytes(memory.peak), bytes(memory.after), memory.limit > 0 ? bytes(memory.limit) : "none"]
-      : ["?", "?", "?", "?"];
-    const cells = [node, addr, ...figures].map((text) => html("td", {}, text));
-    return html("tr", { class: memory?.short ? "bad" : "" }, ...cells);
-  });
-  const table = html("table", {}, html("thead", {}, html("tr", {}, ...heads)), html("tbody", {}, ...rows));
-  return html("div", { class: "scroll" }, table);
-}
-
-/** @type {(servers: ServerEstimate[]) => Node[]} */
-function describeColdLosses(servers) {
-  const losers = servers.filter(({ gives, unreachable }) => gives > 0 || unreachable);
-  return [
-    ...losers.map(({ node, addr, gives, unreachable }) =>
-      unreachable
-        ? line(`${addr} (node ${node}) does not answer, so it is not known how many of its keys will be lost.`, "bad")
-        : line(`${plural(gives, "key")} on ${addr} (node ${node}) will be lost.`, "bad"),
-    ),
-    line("Nothing is copied, so any key written from now on that changes server is lost too."),
-  ];
-}
-
-const straysAdvice =
-  "Those keys stop the change, since they may be the only copies. Copy them to their owners with " +
-  "proxyctl strays --rehome, or erase them with proxyctl strays --delete, and review the change again.";
-
-/** @type {(keys: Record<string, number>) => string} */
-const byDatabase = (keys) =>
-  Object.entries(keys)
-    .map(([database, n]) => `database ${database}: ${count(n)}`)
-    .join(", ");
-
-/** @type {(strays: Strays) => Node} */
-function describeStrays({ addr, keys, samples = [] }) {
-  return line(`${addr} has keys that it does not own (${byDatabase(keys)}), such as ${samples.join(", ")}.`, "bad");
-}
-
-/** @type {(erasure: Erasure) => Node} */
-function describeErasure({ addr, keys, replicas }) {
-  const total = Object.values(keys).reduce((sum, n) => sum + n, 0);
-  const where = replicas ? `${addr} and its ${plural(replicas, "replica")}` : addr;
-  return line(`${plural(total, "key")} on ${where} will be erased (${byDatabase(keys)}).`, "bad");
+/**
+ * Reports whether the servers that a review could not count still do not answer, and nothing else has changed.
+ * @param {Plan} plan
+ */
+async function stillHolds(plan) {
+  const silent = silentServers(plan);
+  if (silent.length === 0) return true;
+  const next = await review();
+  if (!next) return false;
+  const same = next.version === plan.version && String(silentServers(next)) === String(silent);
+  if (!same)
+    fill("outdated", "The servers or the topology have changed, so nothing was started. This is a new review.");
+  return same;
 }
 
 start.addEventListener("click", async () => {
-  if (!reviewed) return;
-  start.disabled = true;
-  try {
-    await api.start(reviewed);
-    // The next change must choose again to lose keys.
-    for (const id of ["flush", "cold"]) typed(id, HTMLInputElement).checked = false;
-    dialog.close();
-    scrollTo({ top: 0 });
-  } catch (error) {
-    fill("plan", line(api.explain(error), "bad"));
-    part("cancel").focus();
-  }
+  const [request, plan] = [asked, reviewed];
+  if (!request || !plan || !(await stillHolds(plan)) || !dialog.open) return;
+  dialog.close();
+  // The next change must choose again to lose keys.
+  for (const id of ["flush", "cold"]) typed(id, HTMLInputElement).checked = false;
+  // Refused if the topology or a server has changed since: the plan shown would not be the one run.
+  const change = { ...request.change, if_version: plan.version, erases: plan.erases ?? [] };
+  startChange(change, plan, newest && moveOf(newest, change.pool), request.started);
 });
 allowEviction.addEventListener("input", () => {
-  counting.abort();
-  if (asked) confirmChange({ ...asked, allow_eviction: allowEviction.checked });
+  if (asked) asked.change = { ...asked.change, allow_eviction: allowEviction.checked };
+  review();
 });
-part("cancel").addEventListener("click", () => dialog.close());
-dialog.addEventListener("close", () => counting.abort());
+part("again").addEventListener("click", review);
+part("cancel").addEventListener("click", closeReview);
+dialog.addEventListener("close", () => dialog.open || counting.abort());

@@ -56,3 +56,11 @@ export function fill(id, ...children) {
   });
   for (const extra of present.slice(children.length)) extra.remove();
 }
+
+/** @type {(id: string, rows: Node[], otherwise: string) => void} */
+export function fillList(id, rows, otherwise) {
+  fill(id, ...(rows.length > 0 ? rows : [html("li", { class: "quiet" }, otherwise)]));
+}
+
+/** @type {(text: string, tone?: string) => Node} */
+export const line = (text, tone = "") => html("p", { class: tone }, text);

@@ -7,12 +7,13 @@ const SPAN_MS = 5 * 60_000;
 /** Views further apart than this are not joined by a line. */
 const GAP_MS = 6000;
 
-/** @typedef {Traffic & {at: number}} Sample */
-
-/** @type {Map<string, Sample[]>} */
+/** @type {Charts} */
 let history = new Map();
 
-/** @param {Live} view */
+/**
+ * Returns the samples up to this view. Later views leave them as they are.
+ * @param {Live} view
+ */
 export function record(view) {
   const at = performance.now();
   history = new Map(
@@ -21,11 +22,11 @@ export function record(view) {
       return [name, [...kept, { at, requests, hits, misses, errors, p50_ms, p99_ms }]];
     }),
   );
+  return history;
 }
 
-/** @param {PoolTraffic} now */
-export function showFigures(now) {
-  const samples = history.get(now.name) ?? [];
+/** @type {(now: PoolTraffic, samples: Sample[]) => void} */
+export function showFigures(now, samples) {
   /** @type {(title: string, value: string, note: string, tone: string, read: (t: Traffic) => number, top?: number) => Node} */
   const figure = (title, value, note, tone, read, top) =>
     html(

@@ -15,7 +15,7 @@ export function bytes(n) {
 }
 
 /** @param {number} share from 0 to 1, or NaN */
-export const percent = (share) => (Number.isNaN(share) ? NONE : `${(100 * share).toFixed(1)}%`);
+export const percent = (share) => (Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : NONE);
 
 /** @param {number} ms 0 if nothing was measured */
 export const latency = (ms) => (ms === 0 ? NONE : `${ms < 10 ? ms.toFixed(2) : count(ms)} ms`);
@@ -23,7 +23,13 @@ export const latency = (ms) => (ms === 0 ? NONE : `${ms < 10 ? ms.toFixed(2) : c
 /** @param {Traffic} traffic */
 export const hitRate = (traffic) => traffic.hits / (traffic.hits + traffic.misses);
 
-/** @param {string} at */
+/** @param {(string | false | undefined)[]} parts */
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+
+/** @param {Sender} sender */
+export const client = ({ client, client_name }) => (client_name ? `${client_name} (${client})` : client);
+
+/** @param {string | Date} at */
 export function clock(at) {
   const time = new Date(at);
   const today = time.toDateString() === new Date().toDateString();

@@ -1,39 +1,77 @@
-// The lists of hot keys and slow requests.
+// The lists of hot keys, biggest values and slow requests.
 
-import { fill, html } from "./dom.js";
-import { clock, colour, count, latency } from "./format.js";
+import { fillList, html, line } from "./dom.js";
+import { bytes, client, clock, colour, count, dotted, latency, plural } from "./format.js";
 
 /** @param {PoolTraffic} traffic */
-export function showKeys({ hot_keys, slow }) {
-  const hot = hot_keys.map(({ key, node, per_second }) =>
+export function showKeys({ hot_keys, biggest_values, slow }) {
+  const hot = hot_keys.map((key) =>
     html(
       "li",
-      node ? { "--node": colour(node) } : {},
-      html("code", { class: "grow bar", "--part": `${(100 * per_second) / hot_keys[0].per_second}%` }, key),
-      node !== "" && html("span", { class: "node quiet" }, node),
-      html("span", { class: "number rate" }, count(per_second)),
+      key.node ? { "--node": colour(key.node) } : {},
+      html(
+        "code",
+        { class: "grow bar", "--part": `${(100 * key.per_second) / hot_keys[0].per_second}%` },
+        ...keyText(key),
+      ),
+      key.node !== "" && html("span", { class: "node quiet" }, key.node),
+      html("span", { class: "number rate" }, count(key.per_second)),
     ),
   );
   fillList("hot", hot, "No key stands out.");
-  const late = slow.map(({ at, key, node, ms, write }) =>
+  const big = (biggest_values ?? []).map((value) =>
     html(
       "li",
-      { "--node": colour(node) },
-      html("time", { class: "quiet number" }, clock(at)),
+      {},
       html(
-        "span",
+        "div",
         { class: "grow" },
-        html("span", { class: "quiet" }, write ? "write " : "read "),
-        html("code", {}, key),
+        html("code", {}, ...keyText(value)),
+        line(dotted(clock(value.at), value.node && `node ${value.node}`, value.command, client(value)), "quiet"),
       ),
-      html("span", { class: "node quiet" }, node),
-      html("span", { class: "number rate" }, latency(ms)),
+      html("span", { class: "number rate" }, bytes(value.bytes)),
     ),
   );
-  fillList("slow", late, "None so far.");
+  fillList("biggest", big, "None of 1 KiB or more.");
+  fillList("slow", slow.map(slowRow), "None so far.");
 }
 
-/** @type {(id: string, rows: Node[], otherwise: string) => void} */
-function fillList(id, rows, otherwise) {
-  fill(id, ...(rows.length > 0 ? rows : [html("li", { class: "quiet" }, otherwise)]));
+/**
+ * A key that was cut ends in its digest, which tells it from others that begin alike.
+ * @param {Key} key
+ */
+const keyText = ({ key, digest }) =>
+  digest
+    ? [key, html("span", { class: "digest", title: "The key is cut. This is a digest of all of it." }, `… #${digest}`)]
+    : [key];
+
+/** @param {Slow} slow */
+function slowRow(slow) {
+  const culprit = slow.role === "ran" || slow.role === "large";
+  const sender = slow.foreign ? dotted(slow.client, "not a known client of the proxies") : client(slow);
+  return html(
+    "li",
+    {},
+    html(
+      "div",
+      { class: "grow" },
+      html("span", { class: "quiet" }, slow.command || (slow.write ? "write" : "read"), " "),
+      html("code", {}, ...keyText(slow)),
+      line(role(slow), culprit ? "quiet warn" : "quiet"),
+      line(dotted(clock(slow.at), `node ${slow.node}`, sender), "quiet"),
+    ),
+    html("span", { class: "number rate" }, latency(slow.ms)),
+  );
+}
+
+/**
+ * A proxy of an earlier release gives no role.
+ * @param {Slow} slow
+ */
+function role({ role, behind, others }) {
+  const company = others > 0 ? `, with ${plural(others, "other")}` : "";
+  if (role === "ran") return "Culprit: the node took long to run it";
+  if (role === "large") return "Culprit: a large request or reply";
+  if (role === "waited") return `Waited behind ${behind || "another request"}${company}`;
+  return role === "unexplained" ? `Held up for no known reason${company}` : "";
 }

@@ -1,27 +1,59 @@
 // Polls the proxy, and hands each view to the panels.
 
+import { showActivity } from "./activity.js";
 import * as api from "./api.js";
 import { showCluster } from "./cluster.js";
+import { checkReview, closeReview } from "./confirm.js";
+import { notePeers, showContact } from "./contact.js";
 import { fill, html, part, typed } from "./dom.js";
 import { record, showFigures } from "./figures.js";
-import { clock } from "./format.js";
 import { showKeys } from "./keys.js";
 import { showMove } from "./move.js";
+import { showNodes } from "./nodes.js";
+import { ACTED, updateNotices } from "./notices.js";
 import { showRing } from "./ring.js";
 import { showWhatIf } from "./whatif.js";
 
 const POLL_MS = 1000;
 
-/** @type {Live | undefined} */
-let view;
+/** @type {{view: Live, history: Charts} | undefined} What is on show, which a pause keeps. */
+let shown;
 let paused = false;
+/** @type {unknown} Why the last poll failed, if it did. */
+let outage;
+/** The pool on show while the address names none. It stays, whatever pools come and go. */
+let firstPool = "";
 
+/** Draws the whole page from the state above. */
 function show() {
-  if (!view) return;
+  showContact(shown?.view, paused, outage);
+  fill("pause", paused ? "Resume" : "Pause");
+  part("view").hidden = part("pause").hidden = !shown;
+  if (!shown) return;
+  const { view, history } = shown;
+  part("view").classList.toggle("stale", outage !== undefined);
   showCluster(view);
   const pools = view.status.pools ?? [];
-  const wanted = new URLSearchParams(location.hash.slice(1)).get("pool");
-  const chosen = pools.find((pool) => pool.name === wanted) ?? pools.at(0);
+  firstPool ||= pools.at(0)?.name ?? "";
+  const wanted = new URLSearchParams(location.hash.slice(1)).get("pool") ?? firstPool;
+  const chosen = pools.find((pool) => pool.name === wanted);
+  showPools(pools, chosen);
+
+  const traffic = view.pools.find((pool) => pool.name === wanted);
+  part("view").classList.toggle("poolless", !chosen || !traffic);
+  fill("no-pool", pools.length > 0 ? `There is no pool ${wanted}. Choose one above.` : "There are no pools.");
+  if (!chosen || !traffic) return;
+  showFigures(traffic, history.get(wanted) ?? []);
+  showRing(chosen, traffic);
+  showNodes(chosen, traffic, view.status.leader !== "");
+  showMove(chosen, view.status.leader !== "");
+  showKeys(traffic);
+  showActivity(traffic);
+  showWhatIf(chosen, traffic, view.read_only, outage === undefined);
+}
+
+/** @type {(pools: Pool[], chosen?: Pool) => void} */
+function showPools(pools, chosen) {
   const link = (/** @type {Pool} */ pool) =>
     html(
       "a",
@@ -30,79 +62,71 @@ function show() {
     );
   const focused = [...part("pools").children].findIndex((a) => a.matches(":focus"));
   fill("pools", ...pools.map(link));
-  part("pools").querySelectorAll("a")[focused]?.focus();
-
-  const traffic = view.pools.find((pool) => pool.name === chosen?.name);
-  if (!chosen || !traffic) return;
-  showFigures(traffic);
-  showRing(chosen, traffic);
-  showMove(chosen);
-  showKeys(traffic);
-  showWhatIf(chosen, traffic, view.read_only);
+  part("pools").querySelectorAll("a")[focused]?.focus({ preventScroll: true });
 }
 
-/** @type {(text: string, tone: string) => void} */
-function showState(text, tone) {
-  fill("health", text);
-  part("health").className = `pill ${tone}`;
-}
-
-/** @param {unknown} error */
-function showOutage(error) {
-  const age = view ? ` The figures below are from ${clock(view.at)}.` : "";
-  fill("outage", `No news: ${api.explain(error)}. Trying again.${age}`);
-  part("outage").hidden = false;
-  part("view").classList.add("stale");
-  showState("Out of touch", "bad");
-}
-
-/** Resolves once a secret has been entered. */
-async function askForSecret() {
+/**
+ * Resolves once a secret has been entered.
+ * @param {boolean} worked whether the last one had been accepted
+ */
+async function askForSecret(worked) {
   const input = typed("secret", HTMLInputElement);
-  fill("login-error", api.signOut() ? "The proxy does not accept that secret." : "");
-  showState("Signed out", "quiet");
-  for (const id of ["view", "outage", "pause"]) part(id).hidden = true;
+  const refusal = worked ? "The proxy no longer accepts your secret." : "The proxy does not accept that secret.";
+  fill("login-error", api.signOut() ? refusal : "");
+  closeReview();
+  [shown, paused, outage] = [undefined, false, undefined];
+  show();
+  fill("health", "Signed out");
   part("login").hidden = false;
   input.focus();
   await new Promise((entered) => part("login").addEventListener("submit", entered, { once: true }));
+  part("login").hidden = true;
   api.signIn(input.value);
   input.value = "";
-  fill("login-error");
+  show();
 }
 
 async function refresh() {
-  const next = await api.live();
-  record(next);
+  const view = await api.live();
+  const history = record(view);
+  notePeers(view.status);
+  checkReview(view);
   if (paused) return;
-  view = next;
-  part("login").hidden = part("outage").hidden = true;
-  part("view").hidden = part("pause").hidden = false;
-  part("view").classList.remove("stale");
-  const problems = view.status.problems.length;
-  if (problems === 0) showState("Healthy", "good");
-  else showState(problems === 1 ? "1 problem" : `${problems} problems`, "bad");
-  show();
+  shown = { view, history };
+  updateNotices(view);
 }
 
 part("login").addEventListener("submit", (event) => event.preventDefault());
 part("pause").addEventListener("click", () => {
   paused = !paused;
-  fill("pause", paused ? "Resume" : "Pause");
-  if (paused) showState("Paused", "warn");
+  show();
+});
+addEventListener(ACTED, () => {
+  paused = false;
+  show();
+  scrollTo({ top: 0 });
 });
 addEventListener("hashchange", show);
 
 for (;;) {
   const tick = new Promise((due) => setTimeout(due, POLL_MS));
-  try {
-    if (!document.hidden) await refresh();
-  } catch (error) {
-    if (error instanceof api.Refusal && error.code === "unauthorized") {
-      await askForSecret();
-      continue;
+  if (!document.hidden) {
+    try {
+      await refresh();
+      outage = undefined;
+    } catch (error) {
+      if (error instanceof api.Refusal && error.code === "unauthorized") {
+        await askForSecret(shown !== undefined);
+        continue;
+      }
+      if (!(error instanceof api.Refusal || error instanceof api.Silence)) reportError(error);
+      outage = error;
     }
-    if (!(error instanceof api.Refusal)) console.warn(error);
-    showOutage(error);
+    try {
+      show();
+    } catch (error) {
+      reportError(error); // and go on polling, since the next view may be one that can be drawn
+    }
   }
   await tick;
 }

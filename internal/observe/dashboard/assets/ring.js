@@ -1,7 +1,7 @@
-// The ring and the table of its nodes. A node's many small arcs are drawn as one.
+// The ring of a pool's nodes. A node's many small arcs are drawn as one.
 
-import { fill, html, svg } from "./dom.js";
-import { bytes, colour, count, hitRate, latency, percent } from "./format.js";
+import { fill, svg } from "./dom.js";
+import { colour, count, percent } from "./format.js";
 
 const KEYS = { radius: 100, width: 32 };
 const REQUESTS = { radius: 74, width: 8 };
@@ -10,9 +10,11 @@ const LABELLED = { share: 0.05, letters: 4 };
 
 /** @type {(pool: Pool, traffic: PoolTraffic) => void} */
 export function showRing(pool, traffic) {
-  fill("pool-facts", `${pool.protocol} on ${pool.listen} · ${pool.distribution} with ${pool.hash}`);
-  fill("nodes", ...pool.nodes.map((node, i) => nodeRow(node, traffic.nodes[i])));
+  const cluster = pool.protocol === "redis-cluster";
+  const placement = cluster ? "the Redis Cluster places the keys" : `${pool.distribution} with ${pool.hash}`;
+  fill("pool-facts", `${pool.protocol} on ${pool.listen} · ${placement}`);
   const owners = pool.nodes.filter((node) => node.weight > 0).length;
+  const [one, many] = !cluster ? ["node", "nodes"] : pool.slots ? ["primary", "primaries"] : ["seed", "seeds"];
   const keys = traffic.nodes.map((node) => node.share);
   const requests = traffic.nodes.map((node) => node.requests);
   fill(
@@ -20,7 +22,7 @@ export function showRing(pool, traffic) {
     svg("g", { id: "key-arcs" }, ...arcs(pool.nodes, keys, KEYS, "keys")),
     svg("g", {}, ...arcs(pool.nodes, requests, REQUESTS, "requests")),
     svg("text", { class: "total", y: -8 }, count(owners)),
-    svg("text", { class: "quiet", y: 20 }, owners === 1 ? "node" : "nodes"),
+    svg("text", { class: "quiet", y: 20 }, owners === 1 ? one : many),
   );
 }
 
@@ -57,46 +59,4 @@ function arcs(nodes, amounts, band, unit) {
     const at = { x: band.radius * Math.sin(middle), y: -band.radius * Math.cos(middle) };
     return [arc, svg("text", { class: "label", ...at }, node.name)];
   });
-}
-
-/** @type {(node: PoolNode) => string} */
-function memory({ memory_used_bytes: used, memory_limit_bytes: limit }) {
-  if (used === undefined) return "? of ?";
-  if (limit === undefined) return `${bytes(used)} of ?`;
-  return limit === 0 ? `${bytes(used)}, no limit` : `${percent(used / limit)} of ${bytes(limit)}`;
-}
-
-/** @type {(node: PoolNode) => [text: string, tone: string]} */
-function stateOf(node) {
-  if (node.weight === 0) return [node.up ? "Drained" : "Drained, down", "blue"];
-  return node.ejected ? ["Ejected", "warn"] : node.up ? ["Up", "good"] : ["Down", "bad"];
-}
-
-/** @type {(node: PoolNode, traffic: PoolTraffic["nodes"][number]) => Node} */
-function nodeRow(node, traffic) {
-  const [state, tone] = stateOf(node);
-  const about = node.addr === node.name ? [] : [node.addr];
-  if (node.weight > 1) about.push(`weight ${node.weight}`);
-  if (node.replicas) about.push(`${node.in_sync?.length ?? 0}/${node.replicas.length} replicas in sync`);
-  if (node.set_aside) about.push(`${node.set_aside.length} set aside`);
-  const evicted = node.evictions === undefined ? "?" : count(node.evictions);
-  const figures = [
-    percent(traffic.share || NaN),
-    count(traffic.requests),
-    percent(hitRate(traffic)),
-    latency(traffic.p99_ms),
-  ];
-  return html(
-    "tr",
-    {},
-    html(
-      "td",
-      {},
-      html("strong", { class: "node", "--node": colour(node.name) }, node.name),
-      html("span", { class: "quiet about" }, about.join(" · ")),
-      html("div", { class: "quiet" }, `${memory(node)} · ${evicted} evicted`),
-    ),
-    html("td", {}, html("span", { class: `pill ${tone}` }, state)),
-    ...figures.map((text) => html("td", { class: "number" }, text)),
-  );
 }

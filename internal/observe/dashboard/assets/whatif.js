@@ -1,43 +1,91 @@
-// Shows which keys a change of nodes would move under each distribution.
+// The form for a change of nodes, and which keys that would move. What the operator has chosen in it changes
+// only by their hand.
 
 import * as api from "./api.js";
 import { confirmChange } from "./confirm.js";
-import { fill, html, part, svg, typed } from "./dom.js";
-import { colour, count, percent } from "./format.js";
+import { fill, html, part, typed } from "./dom.js";
+import { count, percent } from "./format.js";
+import { outcome } from "./outcome.js";
 
-const DOTS = { across: 33, down: 6 };
 const TYPING_MS = 250;
 
+const form = typed("whatif-form", HTMLFormElement);
 const op = typed("op", HTMLSelectElement);
 const name = typed("add-name", HTMLInputElement);
 const weight = typed("add-weight", HTMLInputElement);
+const addr = typed("add-addr", HTMLInputElement);
+const flush = typed("flush", HTMLInputElement);
+const cold = typed("cold", HTMLInputElement);
 const leaving = typed("remove-name", HTMLSelectElement);
 
 let pool = "";
+/** @type {string[]} */
+let nodes = [];
 /** What the answer on show depends on, besides the form. */
 let placement = "";
+/** Whether the last question got no answer, and so is to be asked again. */
+let unanswered = false;
+/** Whether the new node's name is only the page's suggestion. */
+let suggested = true;
+/** The node that this page is adding. The form is cleared once it is in the pool. */
+let joining = "";
 /** @type {string[]} */
 let hotKeys = [];
 let asking = new AbortController();
 let typing = 0;
 
-/** @type {(next: Pool, traffic: PoolTraffic, readOnly: boolean) => void} */
-export function showWhatIf(next, traffic, readOnly) {
+/** @type {(next: Pool, traffic: PoolTraffic, readOnly: boolean, inTouch: boolean) => void} */
+export function showWhatIf(next, traffic, readOnly, inTouch) {
   part("whatif").hidden = next.protocol === "redis-cluster";
   part("read-only").hidden = !readOnly;
   typed("review", HTMLButtonElement).disabled = readOnly;
-  hotKeys = traffic.hot_keys.filter((hot) => hot.node !== "").map((hot) => hot.key);
+  if (part("whatif").hidden) return;
+  hotKeys = traffic.hot_keys.filter((hot) => hot.node !== "" && !hot.digest).map((hot) => hot.key);
   const now = JSON.stringify([next.name, next.distribution, next.hash, next.nodes.map((n) => [n.name, n.weight])]);
-  if (now === placement || part("whatif").hidden) return;
-  [pool, placement] = [next.name, now];
-  const names = next.nodes.map((node) => node.name);
-  fill("remove-name", ...names.map((text) => html("option", { value: text }, text)));
-  if (name.value === "" || names.includes(name.value)) {
-    name.value =
-      [..."abcdefghijklmnopqrstuvwxyz"].find((free, i) => i >= names.length && !names.includes(free)) ?? "new";
-    typed("add-addr", HTMLInputElement).value = "";
+  if (now === placement) {
+    if (unanswered && inTouch) compare();
+    return;
   }
+  const samePool = next.name === pool;
+  [pool, placement, nodes] = [next.name, now, next.nodes.map((node) => node.name)];
+  if (!samePool) flush.checked = cold.checked = false;
+  if (!samePool || (nodes.includes(joining) && name.value.trim() === joining)) {
+    [suggested, joining, addr.value] = [true, "", ""];
+  }
+  if (suggested) {
+    name.value =
+      [..."abcdefghijklmnopqrstuvwxyz"].find((free, i) => i >= nodes.length && !nodes.includes(free)) ?? "new";
+  }
+  listNodes(samePool && op.value === "remove-node" ? leaving.value : nodes[0]);
+  say("");
   compare();
+}
+
+/**
+ * A chosen node that has left the pool stays in the list, so that no other takes its place.
+ * @param {string} chosen
+ */
+function listNodes(chosen) {
+  const options = nodes.map((text) => html("option", { value: text }, text));
+  if (!nodes.includes(chosen)) options.unshift(html("option", { value: chosen }, `${chosen} (gone)`));
+  fill("remove-name", ...options);
+  leaving.value = chosen;
+}
+
+/** Returns what is wrong with the form, or "". The browser then refuses to submit it. */
+function vet() {
+  const badWeight = `The weight must be a whole number from 1 to ${count(Number(weight.max))}.`;
+  weight.setCustomValidity("");
+  if (!weight.validity.valid) weight.setCustomValidity(badWeight);
+  name.setCustomValidity(name.value.trim() === "" ? "Give the new node a name." : "");
+  leaving.setCustomValidity(nodes.includes(leaving.value) ? "" : `Node ${leaving.value} is no longer in the pool.`);
+  return op.value === "add-node" ? name.validationMessage || weight.validationMessage : leaving.validationMessage;
+}
+
+/** @param {string} problem which takes the place of the answer */
+function say(problem) {
+  fill("whatif-summary", html("span", { class: "bad" }, problem));
+  fill("outcomes");
 }
 
 async function compare() {
@@ -45,17 +93,14 @@ async function compare() {
   asking = new AbortController();
   const { signal } = asking;
   const keys = hotKeys;
+  unanswered = false;
+  const problem = vet();
+  if (problem) return say(problem);
   const edit =
-    op.value === "add-node"
-      ? { add: name.value.trim(), weight: Math.trunc(Number(weight.value)) }
-      : { remove: leaving.value };
-  if (edit.add === "") {
-    fill("whatif-summary", "Give the new node a name.");
-    fill("outcomes");
-    return;
-  }
+    op.value === "add-node" ? { add: name.value.trim(), weight: weight.valueAsNumber } : { remove: leaving.value };
   try {
     const report = await api.remap({ pool, keys, ...edit }, signal);
+    if (signal.aborted) return;
     const change = edit.add ? `Adding ${edit.add}` : `Removing ${edit.remove}`;
     fill(
       "whatif-summary",
@@ -64,60 +109,9 @@ async function compare() {
     fill("outcomes", ...report.distributions.map((result) => outcome(result, report, keys.length)));
   } catch (error) {
     if (signal.aborted) return;
-    fill("whatif-summary", html("span", { class: "bad" }, api.explain(error)));
-    fill("outcomes");
+    unanswered = !(error instanceof api.Refusal) || ["unavailable", "unauthorized", "forbidden"].includes(error.code);
+    say(unanswered ? `No answer yet: ${api.explain(error)}. Trying again.` : api.explain(error));
   }
-}
-
-/**
- * @param {RemapResult} result
- * @param {RemapReport} report
- * @param {number} hot how many of the followed keys are hot ones, which come first
- */
-function outcome(result, report, hot) {
-  const keys = result.paths.map((path, i) => ({ ...path, key: report.followed[i], moves: path.from !== path.to }));
-  const dots = keys.slice(0, DOTS.across * DOTS.down).map(({ key, from, to, moves }, i) =>
-    svg(
-      "circle",
-      {
-        cx: 5 + 10 * (i % DOTS.across),
-        cy: 5 + 10 * Math.floor(i / DOTS.across),
-        r: 3.6,
-        ...(moves && { fill: colour(to) }),
-      },
-      svg("title", {}, moves ? `${key}: ${from} → ${to}` : `${key} stays on ${from}`),
-    ),
-  );
-  const listed = (hot > 0 ? keys.slice(0, hot) : keys).filter((key) => key.moves);
-  const wasteful = result.moved > 1.25 * report.least + 0.01;
-  return html(
-    "div",
-    { class: result.current ? "outcome current" : "outcome" },
-    html(
-      "div",
-      { class: "heading" },
-      html("h3", {}, result.distribution),
-      result.current && html("span", { class: "pill blue" }, "In use"),
-      html(
-        "span",
-        { class: `moved ${wasteful ? "bad" : "good"}` },
-        percent(result.moved),
-        html("span", { class: "quiet" }, " move"),
-      ),
-    ),
-    svg("svg", { class: "dots", viewBox: `0 0 ${10 * DOTS.across} ${10 * DOTS.down}`, "aria-hidden": "true" }, ...dots),
-    html("p", { class: "quiet" }, `Busiest node: ${result.busiest.toFixed(2)}× its fair share`),
-    html(
-      "details",
-      { class: "quiet" },
-      html("summary", {}, `${count(listed.length)} of ${hot > 0 ? `${hot} hot` : `${keys.length} sample`} keys move`),
-      html(
-        "ul",
-        { class: "scroll" },
-        ...listed.map(({ key, from, to }) => html("li", {}, html("code", {}, key), ` ${from} → ${to}`)),
-      ),
-    ),
-  );
 }
 
 op.addEventListener("input", () => {
@@ -125,26 +119,27 @@ op.addEventListener("input", () => {
     const fields = typed(id, HTMLFieldSetElement);
     fields.hidden = fields.disabled = op.value !== value;
   }
+  cold.checked = false;
 });
 
-for (const field of [op, name, weight, leaving]) {
-  field.addEventListener("input", () => {
-    clearTimeout(typing);
-    typing = setTimeout(compare, TYPING_MS);
-  });
-}
+part("adding").addEventListener("input", () => {
+  suggested = false;
+});
 
-part("whatif-form").addEventListener("submit", (event) => {
+form.addEventListener("input", ({ target }) => {
+  vet();
+  if (target === addr || target === flush || target === cold) return;
+  clearTimeout(typing);
+  typing = setTimeout(compare, TYPING_MS);
+});
+
+form.addEventListener("submit", (event) => {
   event.preventDefault();
-  const input = (/** @type {string} */ id) => typed(id, HTMLInputElement);
-  if (op.value === "add-node") {
-    const server = {
-      addr: input("add-addr").value.trim(),
-      weight: Number(weight.value),
-      flush: input("flush").checked,
-    };
-    confirmChange({ op: "add-node", pool, node: name.value.trim(), ...server });
-  } else {
-    confirmChange({ op: "remove-node", pool, node: leaving.value, cold: input("cold").checked });
-  }
+  const common = { pool, cold: cold.checked };
+  if (op.value === "remove-node") return confirmChange({ ...common, op: "remove-node", node: leaving.value }, () => {});
+  const server = { node: name.value.trim(), addr: addr.value.trim(), weight: weight.valueAsNumber };
+  confirmChange({ ...common, ...server, op: "add-node", flush: flush.checked }, () => {
+    joining = server.node;
+    if (nodes.includes(joining)) placement = "";
+  });
 });
