@@ -87,6 +87,11 @@ func TestDashboard(t *testing.T) {
 	b.await("#nodes", spare.Addr)
 	b.await("#whatif-summary", "Adding e moves 20.0%")
 	b.await("#health", "Healthy")
+	reporter := watched.Dial(pool)
+	reporter.Do("CLIENT", "SETNAME", "reports")
+	reporter.Do("SET", shopKey(4000), strings.Repeat("v", 48<<10))
+	reporter.Do("HGETALL", hottest)
+	reporter.Do("GETT", hottest)
 	b.eval("document.activeElement.blur()")
 	if *screenshots != "" { // let the charts fill
 		testbed.Eventually(t, "20 points", func() bool { return b.eval(`document.querySelector("polyline").points.length >= 20`) == "true" })

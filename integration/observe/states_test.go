@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -373,4 +374,11 @@ func activityIsListed(t *testing.T, s *stage) {
 	s.awaitValue("0", `document.querySelectorAll("main img").length`)
 	s.look("activity", wide, "dark")
 	s.look("activity-narrow", narrow, "light")
+
+	t.Log("an older proxy is in the totals, but not in the lists")
+	s.answer(getLive, struct {
+		api.Live
+		Proxies json.RawMessage `json:"proxies"`
+	}{s.view, json.RawMessage(`[{"id": "p1", "requests": 1, "clients": 1, "itemized": true}, {"id": "p2", "requests": 1, "clients": 1, "itemized": false}]`)})
+	s.await("#unitemized", "leave out proxy p2.")
 }

@@ -11,18 +11,31 @@ export function showCluster(view) {
   fill("problems", ...problems.map((problem) => problemRow(problem, pools ?? [])));
   part("advice").hidden = advice.length === 0;
   fill("advice", ...advice.flatMap(adviceRows));
-  const missing = proxies.filter(({ id }) => !view.proxies.some((counted) => counted.id === id)).map(({ id }) => id);
-  part("uncounted").hidden = missing.length === 0;
-  fill(
-    "uncounted",
-    `The figures leave out the traffic of ${missing.length === 1 ? "proxy" : "proxies"} ${missing.join(", ")}.`,
-  );
+  showGaps(view);
   fill("cluster-facts", dotted(`topology version ${version}`, `ringproxy ${release}`, upgrade));
   fill("proxies", ...proxies.map((proxy) => proxyRow(proxy, view)));
   part("vip").hidden = !vip;
   part("vip").className = vip?.holder ? "quiet" : "warn";
   fill("vip", vip ? `VIP ${vip.address}: ${vip.holder ? `held by ${vip.holder}` : "no holder is known"}` : "");
   fillList("events", view.events.map(eventRow), "None so far.");
+}
+
+/**
+ * Names the proxies whose traffic the figures or the lists lack.
+ * @param {Live} view
+ */
+function showGaps({ status, proxies }) {
+  const named = (/** @type {{id: string}[]} */ some) =>
+    `${some.length === 1 ? "proxy" : "proxies"} ${some.map(({ id }) => id).join(", ")}`;
+  const missing = status.proxies.filter(({ id }) => !proxies.some((counted) => counted.id === id));
+  part("uncounted").hidden = missing.length === 0;
+  fill("uncounted", `The figures leave out the traffic of ${named(missing)}.`);
+  const older = proxies.filter(({ itemized }) => itemized === false);
+  part("unitemized").hidden = older.length === 0;
+  fill(
+    "unitemized",
+    `Until the upgrade is finished, the lists of clients, commands, errors and values leave out ${named(older)}.`,
+  );
 }
 
 /**

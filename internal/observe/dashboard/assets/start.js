@@ -33,7 +33,8 @@ export async function startChange(change, plan, before, started) {
       notify(key, { title: "The change has started, although its answer was lost", lines });
     };
     const emptied = (change.erases ?? []).map(({ addr }) => `${addr} may have been emptied.`);
-    const next = "If its move shows up, this will say so. It is safe to review it again: a change is never made twice.";
+    const promise = plan.checked ? "If its move shows up, this will say so. " : ""; // an older leader names no change
+    const next = `${promise}It is safe to review it again: a change is never made twice.`;
     notify(key, {
       title: "It is not known whether the change has started",
       lines: [...lines, why, ...emptied, next],
