@@ -42,7 +42,7 @@ func startBrowser(t *testing.T) *browser {
 	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Minute)
 	ctx, stop := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*testbed.Patience),
-		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("no-proxy-server", true), chromedp.Flag("disable-smooth-scrolling", true),
 		chromedp.Flag("host-resolver-rules", "MAP "+adminHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	messages := chromedp.Console(ctx)
@@ -146,14 +146,19 @@ func (b *browser) press(keys string) {
 	b.do(chromedp.KeyEvent(keys))
 }
 
-// tabTo presses Tab until an element has the focus.
+// tabTo presses Tab, or Shift+Tab if that is the way, until an element has the focus.
 func (b *browser) tabTo(selector string) {
 	b.t.Helper()
 	for range 60 {
-		if b.eval("document.activeElement.matches(%q)", selector) == "true" {
+		switch b.eval(`(e => e.matches(%[1]q) ? "here" :
+			e.compareDocumentPosition(document.querySelector(%[1]q) ?? e) & Node.DOCUMENT_POSITION_PRECEDING ? "back" : "on")(document.activeElement)`, selector) {
+		case "here":
 			return
+		case "back":
+			b.do(chromedp.KeyEvent(kb.Tab, chromedp.KeyModifiers(chromedp.ModifierShift)))
+		default:
+			b.press(kb.Tab)
 		}
-		b.press(kb.Tab)
 	}
 	b.t.Fatalf("Tab never reaches %s", selector)
 }

@@ -6,7 +6,7 @@ const NONE = "–";
 export const count = (n) => n.toLocaleString("en", { maximumFractionDigits: n < 10 ? 1 : 0 });
 
 /** @type {(n: number, one: string, many?: string) => string} */
-export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+export const plural = (n, one, many = `${one}s`) => `${count(n)} ${count(n) === "1" ? one : many}`;
 
 /** @param {number} n */
 export function bytes(n) {
