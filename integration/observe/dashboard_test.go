@@ -92,6 +92,11 @@ func TestDashboard(t *testing.T) {
 	reporter.Do("SET", shopKey(4000), strings.Repeat("v", 48<<10))
 	reporter.Do("HGETALL", hottest)
 	reporter.Do("GETT", hottest)
+	b.await("#clients", "127.0.0.1", "connections")
+	b.await("#commands li", "get", "p99")
+	b.await("#biggest", shopKey(4000), "48 KiB", "reports (127.0.0.1:")
+	b.await("#refusals", "Unknown command", "Wrong type of value", "reports (127.0.0.1:")
+	b.awaitGone("#unitemized")
 	b.eval("document.activeElement.blur()")
 	if *screenshots != "" { // let the charts fill
 		testbed.Eventually(t, "20 points", func() bool { return b.eval(`document.querySelector("polyline").points.length >= 20`) == "true" })

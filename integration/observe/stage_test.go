@@ -47,7 +47,7 @@ func openStage(t *testing.T, b *browser) *stage {
 	for i := 1; i <= 3; i++ {
 		id, host := fmt.Sprint("p", i), fmt.Sprint("10.0.0.", i)
 		s.view.Status.Proxies = append(s.view.Status.Proxies, api.Proxy{ID: id, Peer: host + ":7401", Admin: host + ":7400", Voter: true, InTouch: true})
-		s.view.Proxies = append(s.view.Proxies, api.ProxyTraffic{ID: id})
+		s.view.Proxies = append(s.view.Proxies, api.ProxyTraffic{ID: id, Itemized: true})
 	}
 	setNodes(&s.view, "a", "b", "c")
 	s.answer(postRemap, api.RemapReport{Remapping: api.Remapping{Least: 0.25, Distributions: []api.RemapResult{}}})

@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -376,9 +375,6 @@ func activityIsListed(t *testing.T, s *stage) {
 	s.look("activity-narrow", narrow, "light")
 
 	t.Log("an older proxy is in the totals, but not in the lists")
-	s.answer(getLive, struct {
-		api.Live
-		Proxies json.RawMessage `json:"proxies"`
-	}{s.view, json.RawMessage(`[{"id": "p1", "requests": 1, "clients": 1, "itemized": true}, {"id": "p2", "requests": 1, "clients": 1, "itemized": false}]`)})
+	s.change(func(view *api.Live) { view.Proxies[1].Itemized = false })
 	s.await("#unitemized", "leave out proxy p2.")
 }

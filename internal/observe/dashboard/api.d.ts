@@ -4,7 +4,7 @@ interface Live {
   status: Status;
   at: string;
   read_only: boolean;
-  proxies: { id: string; requests: number; clients: number; itemized?: boolean }[];
+  proxies: { id: string; requests: number; clients: number; itemized: boolean }[];
   pools: PoolTraffic[];
   events: { at: string; level: string; proxies: string[]; message: string; details: string }[];
 }

@@ -30,7 +30,7 @@ function showGaps({ status, proxies }) {
   const missing = status.proxies.filter(({ id }) => !proxies.some((counted) => counted.id === id));
   part("uncounted").hidden = missing.length === 0;
   fill("uncounted", `The figures leave out the traffic of ${named(missing)}.`);
-  const older = proxies.filter(({ itemized }) => itemized === false);
+  const older = proxies.filter(({ itemized }) => !itemized);
   part("unitemized").hidden = older.length === 0;
   fill(
     "unitemized",
