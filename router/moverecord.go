@@ -13,6 +13,8 @@ type MoveRecord struct {
 	// Number counts the pool's moves from 1.
 	Number  uint64      `json:"number"`
 	Options MoveOptions `json:"options"`
+	// Changes say in words what the move is for. A proxy of the first release drops them.
+	Changes []string `json:"changes,omitempty"`
 	// Kept names the nodes that the move leaves on their server, and which
 	// therefore follow a failover.
 	Kept     []string  `json:"kept,omitempty"`
@@ -121,7 +123,7 @@ func (r *MoveRecord) clone() *MoveRecord {
 		return nil
 	}
 	r.Kept, r.Warnings, r.Cost.Dropped = slices.Clone(r.Kept), slices.Clone(r.Warnings), slices.Clone(r.Cost.Dropped)
-	r.Processes, r.Spared = maps.Clone(r.Processes), slices.Clone(r.Spared)
+	r.Processes, r.Spared, r.Changes = maps.Clone(r.Processes), slices.Clone(r.Spared), slices.Clone(r.Changes)
 	r.Meters, r.Cost.Losses = maps.Clone(r.Meters), slices.Clone(r.Cost.Losses)
 	r.Agreed, r.Unswept = slices.Clone(r.Agreed), slices.Clone(r.Unswept)
 	for i := range r.Agreed {

@@ -59,6 +59,8 @@ type Config struct {
 	Recent   *recent.Keeper
 	Logger   *slog.Logger
 
+	// Addr is the address that the API listens on, or "" if it is off.
+	Addr string
 	// Memory is the proxy's memory budget, or 0 if that is unlimited.
 	Memory int
 	// SecretFile holds the bearer tokens that are accepted.
@@ -115,6 +117,7 @@ func New(c Config) *Server {
 	s.route("POST /api/v1/changes", forward(s, "admin.change", s.vettingLeader(s.readChange), s.changeOwning))
 	s.route("GET /api/v1/pools/{pool}/move", forward(s, "admin.move", poolName, s.move))
 	s.route("DELETE /api/v1/pools/{pool}/move", forward(s, "admin.abort", poolName, s.abort))
+	s.route("DELETE /api/v1/pools/{pool}/moves/{id}", forward(s, "admin.abort-move", readMoveName, s.abortMove))
 	s.route("POST /api/v1/failovers", forward(s, "admin.failover", body[api.Failover], s.failover))
 	s.route("POST /api/v1/discards", forward(s, "admin.discard", body[api.Discard], s.discard))
 	s.route("DELETE /api/v1/proxies/{id}", s.removeProxy)
