@@ -77,7 +77,8 @@ func (c *client) countAbandoned(b *batch) {
 func (c *client) countRun(b *batch) {
 	h := c.home
 	took := c.worker.now - b.began
-	bucket, floor, tailed := stats.LatencyBucket(took), h.activity.biggest.floor, len(c.worker.tails) > 0
+	bucket, floor := stats.LatencyBucket(took), h.activity.biggest.floor
+	tailed := len(c.worker.tails) > 0 && !c.settlesTails(b.final-b.delivered, took)
 	in, out, passed := 0, 0, b.passed
 	for i := b.delivered; i < b.final; i++ {
 		call := &b.calls[i]

@@ -84,6 +84,26 @@ func (p *Proxy) Tail(f stats.Filter) (take func() stats.Tailed, stop func()) {
 	}
 }
 
+// settlesTails spares a run of n requests from being matched one by one, if it can. That is so
+// when each tail either wants none of them, or would drop them all.
+func (c *client) settlesTails(n int, took time.Duration) bool {
+	w := c.worker
+	wants := func(feed *tailFeed) bool { return took >= feed.Slower && feed.wantsClient(c) }
+	for _, feed := range w.tails {
+		if wants(feed) && (len(feed.Commands) > 0 || len(feed.Prefix) > 0 || feed.Node != "" || !feed.full(w.now)) {
+			return false
+		}
+	}
+	for _, feed := range w.tails {
+		if wants(feed) {
+			feed.dropped += uint64(n)
+		}
+	}
+	return true
+}
+
+func (t *tail) full(now instant) bool { return int64(now) < t.fullUntil.Load() }
+
 // beginTails returns, in the worker's scratch space, the tails that a request matches. keys
 // are at least some of those that it has so many of.
 func (c *client) beginTails(verb wire.Verb, keys [][]byte, count, size int, began instant) []tailing {
@@ -151,7 +171,7 @@ func (c *client) endTails(tailings []tailing, took time.Duration, replySize int,
 	for i := range tailings {
 		switch t := &tailings[i]; {
 		case took < t.feed.Slower:
-		case int64(now) < t.feed.fullUntil.Load():
+		case t.feed.full(now):
 			t.feed.dropped++
 		default:
 			r := stats.Request{
