@@ -20,6 +20,7 @@ type taskRecord struct {
 	began, started instant
 	received       int
 	write          bool
+	own            bool
 	silent         bool
 	// listed says that the reply has an element for each mention.
 	listed   bool
@@ -34,7 +35,7 @@ type taskRecord struct {
 func (c *client) recordTask(command *wire.Command, size int) {
 	t := &taskRecord{
 		verb: command.Verb, began: c.worker.now, received: size,
-		write: command.Write, silent: command.Silent, listed: command.Listed,
+		write: command.Write, own: command.Own, silent: command.Silent, listed: command.Listed,
 	}
 	kept, keyBytes := 0, 0
 	for kept < min(len(command.Mentions), keptMentions) && keyBytes+len(command.Mentions[kept].Key) <= keptMentionBytes {
@@ -75,7 +76,7 @@ func (c *client) countTask(frame []byte) {
 		start = t.pushedStart
 	}
 	var f failure
-	f.word, f.cause = c.home.codec.ReadError(start, false)
+	f.word, f.cause = c.home.codec.ReadError(start, t.own)
 	working := took
 	if c.peer.blocks.Load() {
 		working = 0

@@ -106,7 +106,7 @@ func TestClientReplySilencesEveryKindOfReply(t *testing.T) {
 		}
 		c.check("CLIENT REPLY OFF|"+everyKind+"|CLIENT REPLY SKIP|PING|CLIENT REPLY ON|GET "+a, "+OK|"+bulks("3"))
 		c.check("CLIENT REPLY SKIP|INCR "+a+"|INCR "+a+"|CLIENT REPLY SKIP|CLIENT REPLY ON|CLIENT REPLY NO", ":5|+OK|-ERR syntax error")
-		c.check("CLIENT REPLY OFF|RESET|PING", "+RESET|+PONG")
+		c.check("CLIENT REPLY OFF|RESET|CLIENT REPLY SKIP|RESET|PING", "+RESET|+PONG")
 	}
 
 	c := p.client(2)

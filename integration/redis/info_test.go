@@ -148,3 +148,16 @@ func TestInfoCountsReplicasAndNamesNone(t *testing.T) {
 	expectFields(t, c.info("replication"), map[string]string{"role": "master$", "connected_slaves": "1$", "slave0": ""})
 	c.check("MODULE LIST", "*1|*4|"+bulks("name", "vectorset", "ver")+"|:1")
 }
+
+func TestInfoInventsNothingThatAnACLDenies(t *testing.T) {
+	t.Parallel()
+	node := testbed.StartRedis(t)
+	version := node.Stat("redis_version")
+	node.Do("ACL", "SETUSER", "limited", "on", ">pw", "~*", "&*", "+@all", "-info")
+	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "cache", []*testbed.Server{node}, "backend_user: limited", "backend_password: pw")))
+	c := greet(t, p.Dial("cache"), 2)
+	c.check("SET k v|INFO keyspace", "+OK|-NOPERM…")
+	if info := c.Do("INFO"); !strings.Contains(info, "redis_version:"+version+"\r\n") || strings.Contains(info, "# Keyspace") {
+		t.Errorf("the node is %s, and INFO gives %s", version, info)
+	}
+}

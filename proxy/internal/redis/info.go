@@ -24,7 +24,12 @@ func (s *session) planInfo(r request, routes *router.Routes) plan {
 	}
 	database := int(s.mode.Database)
 	return plan{slices.Concat(reports, markers), func(results []wire.Result) []byte {
-		look := s.lookAt(routes, asked, results[:len(reports)])
+		look, sections := s.lookAt(routes, asked, results[:len(reports)]), sections
+		if len(look.Nodes) == 0 && len(reports) > 0 {
+			if sections = sections.WithoutNodes(); len(sections) == 0 {
+				return failure(problem(results...))
+			}
+		}
 		look.Reserved, look.ReservedIn = sum(results[len(reports):]), database
 		return s.dialect().AppendVerbatim(nil, s.state.counts.Text(sections, look))
 	}}

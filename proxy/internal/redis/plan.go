@@ -128,6 +128,9 @@ func unanimous(results []wire.Result) []byte {
 func (s *session) runPlanned(r request, c *wire.Command) {
 	r = r.clone()
 	task := func(ctx context.Context) []byte {
+		if r.spec.Name == "info" {
+			s.version(ctx) // which the nodes may tell only by other means
+		}
 		j := &job{queue: []request{r}}
 		return s.carryOut(ctx, j, s.accessOf(r), func(permit wire.Permit) ([]byte, bool) {
 			if r.spec.Name == "scan" {

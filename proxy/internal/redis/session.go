@@ -181,6 +181,7 @@ func (s *session) route(r request, c *wire.Command) {
 	case command.Aside:
 		r := r.clone()
 		run(c, func(context.Context) []byte { return s.appendAnswer(nil, r) })
+		c.Own = true
 	case command.Connection:
 		s.control(r, c)
 	default:
@@ -252,7 +253,7 @@ func (s *session) control(r request, c *wire.Command) {
 		}
 		s.state.monitors.set(s, true)
 	case "reset":
-		s.replies, c.Silent = replying, false
+		s.replies, c.Silent = replying, c.Silent && s.replies == replying // it ends OFF, and obeys SKIP
 		run(c, s.reset)
 	case "quit":
 		s.quit(c)

@@ -62,9 +62,33 @@ func numbers(version string) (parts []int) {
 
 // version asks the nodes only if none has ever told it.
 func (s *session) version(ctx context.Context) string {
-	var results []wire.Result
-	if s.state.version.Load() == nil {
-		results, _ = s.survey(ctx, wire.Request{Mode: s.mode, Frame: serverInfoRequest})
+	if s.state.version.Load() != nil {
+		return s.state.noteVersion(nil)
 	}
-	return s.state.noteVersion(collectInfo(results))
+	results, _ := s.survey(ctx, wire.Request{Mode: s.mode, Frame: serverInfoRequest})
+	all := collectInfo(results)
+	if len(all) < len(results) { // an ACL can deny INFO, but not HELLO
+		results, _ = s.survey(ctx, wire.Request{Mode: s.mode, Frame: resp.Request("HELLO")})
+		for _, r := range results {
+			all = append(all, backendproto.Info{"redis_version": versionInHello(r.Reply)})
+		}
+	}
+	return s.state.noteVersion(all)
+}
+
+// valkeyAsRedis is the redis_version of every Valkey.
+const valkeyAsRedis = "7.2.4"
+
+// versionInHello returns what a node's INFO would give as redis_version, or "".
+func versionInHello(reply []byte) string {
+	fields := map[string]string{}
+	for pairs := pairsOf(reply); len(pairs) >= 2; pairs = pairs[2:] {
+		if name := string(resp.Text(pairs[0])); name == "server" || name == "version" {
+			fields[name] = string(resp.Text(pairs[1]))
+		}
+	}
+	if fields["server"] == "valkey" {
+		return valkeyAsRedis
+	}
+	return fields["version"]
 }

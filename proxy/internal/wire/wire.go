@@ -192,6 +192,8 @@ type Command struct {
 	Close bool
 	// NoRequest marks an Answer to bytes that are not counted, such as an empty line.
 	NoRequest bool
+	// Own says that no server has a part in a Run's reply.
+	Own bool
 	// Mentions are for an Answer or a Run, which has KeyCount keys.
 	Mentions []Mention
 	KeyCount int

@@ -111,6 +111,14 @@ func Select(names [][]byte) (selected Selection) {
 	return selected
 }
 
+// WithoutNodes returns the sections that can be given when no node has answered. An empty
+// keyspace, for one, would say that there are no keys.
+func (selected Selection) WithoutNodes() Selection {
+	return slices.DeleteFunc(slices.Clone(selected), func(s section) bool {
+		return slices.Contains([]string{"Memory", "CPU", "Modules", "Keyspace"}, s.title)
+	})
+}
+
 // CountsKeys reports whether the text depends on Look.Reserved.
 func (selected Selection) CountsKeys() bool {
 	return slices.ContainsFunc(selected, func(s section) bool { return s.title == "Keyspace" })
