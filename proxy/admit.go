@@ -150,6 +150,7 @@ func (c *client) retryStalled() {
 	obstacle := b.proceed(&b.request.Command)
 	switch {
 	case obstacle == nil:
+		c.home.endHold(c)
 		return
 	case errors.Is(obstacle, errBehind):
 		c.stalled = b
@@ -160,9 +161,11 @@ func (c *client) retryStalled() {
 		if c.overdue == 0 {
 			c.overdue = c.unparsed()
 		}
+		c.home.endHold(c)
 		b.fail(obstacle)
 		return
 	}
+	c.home.watchHold(b, obstacle)
 	c.stalled = b
 	c.wait()
 }

@@ -150,4 +150,5 @@ func (c *client) abandonRequests() {
 		b = next
 	}
 	c.first, c.last, c.stalled = nil, nil, nil
+	c.home.endHold(c)
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -113,6 +114,46 @@ func (c *client) noteSlowTask(t *taskRecord, replyBytes int, unanswered bool) {
 		s.Suspects = []slow.Suspect{{Verb: t.verb, Write: t.write}}
 	}
 	c.home.pool.slow.Add(s)
+}
+
+// holdWatch follows one request at a time that the proxy keeps from its node. It stands
+// for all that are held with it.
+type holdWatch struct {
+	client  *client // nil if none is followed
+	request stats.Slow
+}
+
+// watchHold takes a batch that an obstacle still keeps back.
+func (h *workerPool) watchHold(b *batch, obstacle error) {
+	if h.hold.client != nil {
+		return
+	}
+	r := stats.Slow{
+		At: clockStart.Add(b.began), Write: b.writes, Command: b.request.Verb.String(),
+		Sender: b.client.sender().shown(), Role: stats.Waited, Behind: "a change of topology",
+	}
+	if len(b.keys) > 0 {
+		r.Key, r.Node = stats.ShowKey(b.keys[0]), h.ownerName(b.keys[0])
+	}
+	switch {
+	case errors.Is(obstacle, errNoLease):
+		r.Behind = "the proxy's lease"
+	case errors.Is(obstacle, wire.ErrLocked), errors.Is(obstacle, errUnlearnt), errors.Is(obstacle, errUnread):
+		r.Behind = "a lock across nodes"
+	}
+	h.hold = holdWatch{b.client, r}
+}
+
+// endHold follows the end of a client's stall.
+func (h *workerPool) endHold(c *client) {
+	if h.hold.client != c {
+		return
+	}
+	r := h.hold.request
+	if r.Duration = clockStart.Add(h.worker.now).Sub(r.At); r.Duration >= stats.SlowRequest {
+		h.pool.slow.Held(r)
+	}
+	h.hold = holdWatch{}
 }
 
 // slowLog is a pool's slow.Log, with the way to its servers.

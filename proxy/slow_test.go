@@ -94,6 +94,19 @@ func TestACulpritIsFoundAfterItsClientHasGivenUp(t *testing.T) {
 	r.awaitSlow("ran eval lock impatient []")
 }
 
+func TestARequestThatTheProxyHoldsSaysWhy(t *testing.T) {
+	r := newRig(t, router.Redis, 1)
+	r.leased = true
+	r.apply()
+	c := r.named("held")
+	c.Send("GET k\r\n")
+	testbed.Eventually(t, "the request", func() bool { return r.figures().Commands == 2 })
+	time.Sleep(2 * stats.SlowRequest) // which is the fault
+	r.Lease("p", 1, time.Now().Add(time.Hour))
+	c.Expect("$-1\r\n")
+	r.awaitSlow("waited get k held [the proxy's lease]")
+}
+
 func TestNobodyIsBlamedForAFrozenNode(t *testing.T) {
 	for _, protocol := range []router.Protocol{router.Redis, router.Memcached} {
 		r := newRig(t, protocol, 1)

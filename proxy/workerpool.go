@@ -23,6 +23,7 @@ type workerPool struct {
 	countersByName map[string]*nodeCounters // by node
 	countersByAddr map[string]*nodeCounters // the same, by each of a node's servers
 	sample         sample
+	hold           holdWatch
 	activity       activity
 }
 

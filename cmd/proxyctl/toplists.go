@@ -94,7 +94,9 @@ func (d drawing) slow() []string {
 	return drawList(d, listed, heading, func(s api.Slow) []string {
 		client, proxy, reply := named(s.Client, s.ClientName), s.Proxy, humanize.IBytes(uint64(s.ReplyBytes))
 		if s.Foreign { // the proxy only found it in the node's slow log
-			client, proxy, reply = "outside: "+client, "", ""
+			if proxy, reply = "", ""; s.ClientName == "" {
+				client = "outside: " + client
+			}
 		}
 		return []string{clockTime(s.At), latency(s.MS), s.Node, slowRole(s), client, proxy, reply, slowRequest(s), s.Behind}
 	})

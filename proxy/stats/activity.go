@@ -46,6 +46,8 @@ const (
 	TooLarge    Cause = "too_large"
 	// Unavailable could not reach its node in time, or waited too long for a lease, a move or a lock.
 	Unavailable Cause = "unavailable"
+	// FillGuard was told to try again, to free its connection for the key's loader.
+	FillGuard Cause = "fill_guard"
 	// OutOfMemory, WrongType and NodeError are errors of the nodes' own.
 	OutOfMemory Cause = "out_of_memory"
 	WrongType   Cause = "wrong_type"

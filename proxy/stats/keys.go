@@ -51,7 +51,7 @@ type Slow struct {
 	Role Role `json:"role"`
 	// Others counts the requests that were held up with one that is no culprit. They are not listed.
 	Others int `json:"others"`
-	// Behind is the command and key of the culprit that it Waited for.
+	// Behind is the command and key of the culprit that it Waited for, or what held it in the proxy.
 	Behind string `json:"behind,omitempty"`
 	// Entry names a culprit in its node's slow log, and is the same on every proxy.
 	Entry string `json:"entry,omitempty"`
@@ -59,6 +59,9 @@ type Slow struct {
 	// that the node saw, and another proxy may have the same Entry with the real one.
 	Foreign bool `json:"foreign,omitempty"`
 }
+
+// SomeProxy is the ClientName of a Foreign culprit that came from a proxy. No client can have it.
+const SomeProxy = "a proxy"
 
 // ShowKey returns a key as a HotKey or a Slow shows it.
 func ShowKey(key []byte) string {

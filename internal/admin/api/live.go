@@ -157,7 +157,8 @@ type Slow struct {
 	Others int `json:"others"`
 	// Behind is the command and key of the culprit that it waited for.
 	Behind string `json:"behind,omitempty"`
-	// Foreign marks a culprit that no proxy knows as its client's. Client is the address that the node saw.
+	// Foreign marks a culprit that no proxy knows as its client's. Client is the address that the node saw,
+	// and ClientName is "a proxy" if that is one's.
 	Foreign bool `json:"foreign,omitempty"`
 }
 

@@ -89,7 +89,7 @@ var causes = []struct {
 	{"EXECABORT", "", stats.BadRequest},
 	{"ERR CONFIG SET failed", "", stats.NotPassedOn},
 	{"ERR the script ", "", stats.CrossNode},
-	{"TRYAGAIN", "", stats.Unavailable},
+	{string(tryAgain[1:]), "", stats.FillGuard},
 	{"ERR unavailable: ", "", stats.Unavailable},
 	{"ERR node ", " is unavailable", stats.Unavailable},
 	{"ERR", wire.ErrFull.Error(), stats.Unavailable},

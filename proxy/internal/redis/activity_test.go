@@ -2,6 +2,8 @@ package redis
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -29,6 +31,25 @@ func TestAnErrorsWordsTellItsCause(t *testing.T) {
 		}
 		if _, got := new(codec).ReadError(failure(aborted(err)), false); got != want && want != stats.NodeError {
 			t.Errorf("%q: got %s, want %s", failure(aborted(err)), got, want)
+		}
+	}
+}
+
+func TestOnlyKeysAreTakenFromASlowLog(t *testing.T) {
+	cut := func(start string) []string {
+		words := strings.Fields(start + strings.Repeat(" secret", 32))[:31]
+		return append(words, "... (12 more arguments)")
+	}
+	for _, tt := range []struct {
+		words []string
+		keys  int
+	}{
+		{cut("EVAL s 0"), 0}, {cut("EVAL s 2 k k"), 2}, {cut("EVAL s 30" + strings.Repeat(" k", 28)), 28}, {cut("HSET k"), 1},
+		{cut("ACL SETUSER"), 0}, {[]string{"CONFIG", "secret"}, 0}, {[]string{"KEYS", "secret"}, 0},
+	} {
+		var e wire.SlowEntry
+		if describeEntry(&e, resp.Elements([]byte(testbed.RESP(tt.words...)))); !slices.Equal(e.Keys, slices.Repeat([]string{"k"}, tt.keys)) {
+			t.Errorf("%q has the keys %q", tt.words, e.Keys)
 		}
 	}
 }

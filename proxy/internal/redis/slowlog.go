@@ -2,6 +2,7 @@ package redis
 
 import (
 	"bytes"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -91,6 +92,9 @@ func readTestimony(self, log, clock []byte, now time.Time) (t wire.Testimony) {
 			Ended: time.Unix(int64(seconds), 0).Add(skew), Duration: time.Duration(microseconds) * time.Microsecond,
 			Client: string(resp.Text(fields[4])),
 		}
+		if len(fields) > 5 {
+			e.Proxied = bytes.HasPrefix(resp.Text(fields[5]), []byte(connectionPrefix))
+		}
 		// A command within a script is logged with no address, and the script has an entry too.
 		if words := resp.Elements(fields[3]); len(words) > 0 && e.Client != "?:0" {
 			describeEntry(&e, words)
@@ -102,29 +106,36 @@ func readTestimony(self, log, clock []byte, now time.Time) (t wire.Testimony) {
 
 // describeEntry fills in what an entry's words tell.
 func describeEntry(e *wire.SlowEntry, words [][]byte) {
-	const mostWords = 32 // with which the last may stand for more
-	args := make([][]byte, len(words))
-	whole := len(words) < mostWords
+	// A server keeps mostWords, of which the last may count those that it has left out.
+	const mostWords, mostRestored = 32, 4096
+	args, whole := make([][]byte, len(words)), true
 	for i, word := range words {
 		args[i] = resp.Text(word)
 		e.Words = append(e.Words, string(args[i]))
 		whole = whole && len(args[i]) <= stats.ShownKeyLength
 	}
-	if whole {
+	var more int
+	if _, err := fmt.Sscanf(e.Words[len(words)-1], "... (%d more arguments)", &more); err == nil && len(words) == mostWords && more > 0 {
+		// Only with their number is it known which of the others are keys.
+		args = append(args[:mostWords-1], make([][]byte, min(more, mostRestored))...)
+	} else if whole {
 		e.Size = len(resp.AppendRequest(nil, args...))
 	}
 	r := request{spec: command.Lookup(args[0]), args: args}
-	keys := args[1:min(len(args), 2)] // as most commands of modules have it
-	if r.spec == nil {
-		e.Name = strings.ToLower(string(clip(args[0], stats.ShownKeyLength)))
+	var keys [][]byte
+	if r.spec == nil { // most commands of modules start with a key
+		e.Name, e.Guessed, keys = strings.ToLower(string(clip(args[0], stats.ShownKeyLength))), true, args[1:min(len(args), 2)]
 	} else if e.Name = r.spec.Name; r.resolve() == nil {
-		if e.Name, e.Script, keys = r.spec.Name, runsScript(r.spec), r.spec.AppendKeys(nil, args); len(keys) == 0 && len(args) == mostWords {
-			keys = args[min(len(args), 3):] // their count is past what was kept
-		}
+		e.Name, e.Script, keys = r.spec.Name, runsScript(r.spec), r.spec.AppendKeys(nil, args)
+		parent, _, _ := strings.Cut(e.Name, "|")
+		e.Trivial = slices.Contains(trivialCommands, parent)
 	}
 	for _, key := range keys {
-		if !router.Reserved(key) {
+		if key != nil && !router.Reserved(key) {
 			e.Keys = append(e.Keys, string(key))
 		}
 	}
 }
+
+// trivialCommands are what probes send all the time.
+var trivialCommands = strings.Fields("ping echo time info select multi discard watch unwatch hello auth")

@@ -92,27 +92,27 @@ func callsScript(verb wire.Verb) bool {
 	return strings.HasPrefix(verb.String(), "eval") || strings.HasPrefix(verb.String(), "fcall")
 }
 
-// verdict is what the evidence says of a stall.
-type verdict struct {
-	culprits []wire.SlowRecord
-	// rest stands for the stall's other requests. Its Role is empty if there are none.
-	rest wire.SlowRecord
-}
-
 // claim finds the stall's culprits among the leads that no other stall has claimed.
 func (s *Stall) claim(leads []lead, claimed map[string]bool) (culprits []wire.SlowRecord, suspects []int) {
-	left := s.First.Duration + slack
+	// A task may have run on several servers at once, so each has the whole time, and all suspects.
+	var from *Evidence
+	var left time.Duration
+	var taken []int
 	for _, l := range leads {
+		if l.from != from {
+			from, left, taken = l.from, s.First.Duration+slack, nil
+		}
 		if claimed[l.name()] || l.Duration > left && !s.Unanswered {
 			continue
 		}
-		i := s.suspectOf(l, suspects)
+		i := s.suspectOf(l, taken)
 		if i < 0 {
 			continue
 		}
-		claimed[l.name()], left, suspects = true, left-l.Duration, append(suspects, i)
+		claimed[l.name()], left, taken, suspects = true, left-l.Duration, append(taken, i), append(suspects, i)
 		suspect, r := s.Suspects[i], l.record()
 		r.At, r.Sender, r.Write, r.Foreign = s.First.At, s.Senders[suspect.Sender], suspect.Write, false
+		r.Command = suspect.Verb.String()
 		for _, key := range l.Keys {
 			if Fingerprint([]byte(key)) == suspect.Key {
 				r.Key = stats.ShowKey([]byte(key))
@@ -122,7 +122,7 @@ func (s *Stall) claim(leads []lead, claimed map[string]bool) (culprits []wire.Sl
 			r.ReplyBytes = s.First.ReplyBytes
 		}
 		if suspect.Verb.String() != l.Name || l.Script { // the words are the proxy's
-			if r.Command = suspect.Verb.String(); suspect.Key == 0 {
+			if suspect.Key == 0 {
 				r.Key = ""
 			}
 			r.Words = wordsOf(&r.Slow)
@@ -138,63 +138,71 @@ func (l lead) record() wire.SlowRecord {
 		At: l.Ended, Duration: l.Duration, Node: l.from.Node, Command: stats.ShowKey([]byte(l.Name)),
 		Sender: stats.Sender{Client: l.Client}, Role: stats.Ran, Entry: l.name(), Foreign: true,
 	}}
-	if len(l.Keys) > 0 {
+	if l.Proxied {
+		r.ClientName = stats.SomeProxy
+	}
+	if l.Guessed && !strings.Contains(l.Name, ".") { // as a module's has, and no renamed command need
+		r.Command = wire.UnknownVerb.String()
+	} else if len(l.Keys) > 0 && !l.Guessed {
 		r.Key = stats.ShowKey([]byte(l.Keys[0]))
 	}
 	return r
 }
 
-// explain describes the requests that are not culprits themselves. It returns the entry
-// that they waited for, if that came from elsewhere.
-func (s *Stall) explain(v *verdict, suspects []int, leads []lead) (blamed *lead) {
-	rest := &v.rest
-	rest.Slow = s.First
-	if s.Large && !slices.Contains(suspects, 0) {
+// judge returns the stall's culprits, and a record that stands for its other requests. That
+// has no Role if there are none. It adds to claimed.
+func (s *Stall) judge(evidence []Evidence, claimed map[string]bool) (culprits []wire.SlowRecord, rest wire.SlowRecord) {
+	leads := s.leads(evidence)
+	culprits, guilty := s.claim(leads, claimed)
+	if s.Large && !slices.Contains(guilty, 0) {
 		large := wire.SlowRecord{Slow: s.First, Words: wordsOf(&s.First)}
-		large.Role, suspects = stats.Large, append(suspects, 0)
-		v.culprits = append(v.culprits, large)
+		large.Role = stats.Large
+		culprits, guilty = append(culprits, large), append(guilty, 0)
 	}
+	if other := s.likeliestOther(leads, culprits); other != nil {
+		culprits = append(culprits, other.record())
+	}
+
 	innocent := 0
-	for slices.Contains(suspects, innocent) {
+	for slices.Contains(guilty, innocent) {
 		innocent++
 	}
-	if len(suspects) > 0 && (s.Server == "" || innocent == len(s.Suspects)) {
-		*rest = wire.SlowRecord{}
-		return nil
-	} else if innocent > 0 {
+	if len(guilty) > 0 && (s.Server == "" || innocent == len(s.Suspects)) {
+		return culprits, rest
+	}
+	if rest.Slow = s.First; innocent > 0 {
 		suspect := s.Suspects[innocent]
 		rest.Command, rest.Sender, rest.Write = suspect.Verb.String(), s.Senders[suspect.Sender], suspect.Write
-		rest.Key, rest.ReplyBytes = s.SecondKey, 0
-		if innocent > 1 {
-			rest.Key = ""
+		if rest.Key, rest.ReplyBytes = "", 0; innocent == 1 {
+			rest.Key = s.SecondKey
 		}
 	}
-	rest.Others, rest.Role, rest.Words = max(s.Requests-len(suspects)-1, 0), stats.Waited, wordsOf(&rest.Slow)
-	if len(v.culprits) > 0 {
-		longest := slices.MaxFunc(v.culprits, func(a, b wire.SlowRecord) int { return cmp.Compare(a.Duration, b.Duration) })
-		rest.Behind = title(&longest.Slow)
-		return nil
+	rest.Others, rest.Role, rest.Words = max(s.Requests-len(guilty)-1, 0), stats.Unexplained, wordsOf(&rest.Slow)
+	if len(culprits) > 0 {
+		longest := slices.MaxFunc(culprits, func(a, b wire.SlowRecord) int { return cmp.Compare(a.Duration, b.Duration) })
+		rest.Role, rest.Behind = stats.Waited, title(&longest.Slow)
 	}
-	if blamed = s.likeliest(leads); blamed == nil {
-		rest.Role = stats.Unexplained
-		return nil
-	}
-	culprit := blamed.record()
-	rest.Behind = title(&culprit.Slow)
-	return blamed
+	return culprits, rest
 }
 
-// likeliest returns the entry that is nearest to the stall in length, if the entries
-// together account for half of it.
-func (s *Stall) likeliest(leads []lead) *lead {
+// likeliestOther returns the entry that best explains the time which the stall's own culprits
+// do not. That must be most of the stall, and the other entries must account for half of it.
+func (s *Stall) likeliestOther(leads []lead, own []wire.SlowRecord) *lead {
+	unexplained := s.First.Duration
+	for _, r := range own {
+		unexplained -= r.Duration
+	}
+	leads = slices.DeleteFunc(slices.Clone(leads), func(l lead) bool {
+		return l.Trivial || slices.ContainsFunc(own, func(r wire.SlowRecord) bool { return r.Entry == l.name() })
+	})
 	var total time.Duration
 	for _, l := range leads {
 		total += l.Duration
 	}
-	if total < s.First.Duration/2 {
+	if unexplained < max(s.First.Duration/2, stats.SlowRequest) || total < unexplained/2 {
 		return nil
 	}
-	distance := func(l lead) time.Duration { return (l.Duration - s.First.Duration).Abs() }
+	distance := func(l lead) time.Duration { return (l.Duration - unexplained).Abs() }
 	return new(slices.MinFunc(leads, func(a, b lead) int { return cmp.Compare(distance(a), distance(b)) }))
 }
 

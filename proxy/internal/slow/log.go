@@ -44,6 +44,9 @@ func (l *Log) Add(s *Stall) {
 	l.stalls = append(l.stalls, s)
 }
 
+// Held records a request that needs no judging, since the proxy knows what it has Waited for.
+func (l *Log) Held(request stats.Slow) { l.keep([]wire.SlowRecord{{Slow: request}}, nil) }
+
 // Judge makes records of the stalls so far. ask returns the logs of the servers that
 // answer, among those named. An empty name stands for all primaries.
 func (l *Log) Judge(ask func(servers []string) []Evidence) {
@@ -75,15 +78,9 @@ func (l *Log) Judge(ask func(servers []string) []Evidence) {
 	var settled []uint64
 	unsettled := map[int]*Stall{}
 	for _, s := range stalls {
-		var v verdict
-		var suspects []int
-		leads := s.leads(evidence)
-		v.culprits, suspects = s.claim(leads, claimed)
-		if blamed := s.explain(&v, suspects, leads); blamed != nil {
-			v.culprits = append(v.culprits, blamed.record())
-		}
-		waits := s.Unanswered && v.rest.Role == stats.Unexplained && time.Since(s.end()) < patience
-		if number, reopened := l.open[s]; reopened && v.rest.Role == stats.Unexplained {
+		culprits, rest := s.judge(evidence, claimed)
+		waits := s.Unanswered && rest.Role == stats.Unexplained && time.Since(s.end()) < patience
+		if number, reopened := l.open[s]; reopened && rest.Role == stats.Unexplained {
 			if !waits {
 				delete(l.open, s)
 			}
@@ -92,8 +89,8 @@ func (l *Log) Judge(ask func(servers []string) []Evidence) {
 			delete(l.open, s)
 			settled = append(settled, number)
 		}
-		if records = append(records, v.culprits...); v.rest.Role != "" {
-			records = append(records, v.rest)
+		if records = append(records, culprits...); rest.Role != "" {
+			records = append(records, rest)
 		}
 		if waits && len(l.open)+len(unsettled) < keptRecords {
 			unsettled[len(records)-1] = s

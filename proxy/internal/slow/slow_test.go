@@ -80,6 +80,34 @@ func TestOnlyEvidenceMakesACulprit(t *testing.T) {
 	}
 }
 
+func TestEachPartOfAStallHasItsOwnCulprit(t *testing.T) {
+	now := time.Now()
+	entry := func(id, name, client string, took time.Duration) wire.SlowEntry {
+		return wire.SlowEntry{ID: id, Ended: now, Duration: took, Name: name, Client: client, Trivial: name == "info"}
+	}
+	judged := func(s *Stall, evidence ...Evidence) string {
+		var l Log
+		l.Add(s)
+		l.Judge(func([]string) []Evidence { return evidence })
+		return verdicts(&l)
+	}
+	on := func(server string, entries ...wire.SlowEntry) Evidence {
+		return Evidence{Server: server, Testimony: wire.Testimony{SeenAs: "10.0.0.1", Entries: entries}}
+	}
+	task := stall(now, "keys")
+	task.Server, task.Via, task.Suspects[0].Key = "", "", 0
+	for _, tt := range []struct{ got, want string }{
+		{judged(task, on("a", entry("1", "keys", "10.0.0.1:1", 90*ms)), on("b", entry("1", "keys", "10.0.0.1:2", 90*ms))), "ran keys  by a +0; ran keys  by a +0"},
+		{judged(stall(now, "sort k"), on("node:1", entry("1", "del", "10.0.0.2:1", 75*ms), entry("2", "sort", "10.0.0.1:5000", 20*ms))),
+			"ran sort  by a +0; ran del  by 10.0.0.2:1 +0"},
+		{judged(stall(now, "get k"), on("node:1", entry("1", "info", "10.0.0.2:1", 99*ms))), "unexplained get k by a +0"},
+	} {
+		if tt.got != tt.want {
+			t.Errorf("\n got %s\nwant %s", tt.got, tt.want)
+		}
+	}
+}
+
 func TestNoiseDoesNotCrowdOutACulprit(t *testing.T) {
 	var l Log
 	now := time.Now()

@@ -100,6 +100,10 @@ type SlowEntry struct {
 	Duration time.Duration
 	// Name is the command's, as for VerbOf.
 	Name string
+	// Guessed says that the command is not known, so that its name and Keys may be secrets.
+	Guessed bool
+	// Trivial says that it has no work to do, so it was slow only because its server stalled.
+	Trivial bool
 	// Script says that it ran a script or a function, which a proxy may have reworded.
 	Script bool
 	// Words are the command's as the server kept them, and Keys those that are keys.
@@ -107,8 +111,9 @@ type SlowEntry struct {
 	Words, Keys []string
 	// Size is the bytes of the request, or 0 if those are not known.
 	Size int
-	// Client is the address that it came from.
-	Client string
+	// Client is the address that it came from, and Proxied says that this is some proxy's.
+	Client  string
+	Proxied bool
 }
 
 // SlowRecord is a request of this proxy's clients for a protocol's own slow log.

@@ -13,6 +13,7 @@ const CAUSES = new Map([
   ["reserved_key", "Key reserved for the proxy"],
   ["too_large", "Too large"],
   ["unavailable", "Node out of reach, or too long a wait"],
+  ["fill_guard", "Told by the fill guard to try again"],
   ["out_of_memory", "Node out of memory"],
   ["wrong_type", "Wrong type of value for the command"],
   ["node_error", "Another error from a node"],

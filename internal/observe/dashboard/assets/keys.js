@@ -48,7 +48,8 @@ const keyText = ({ key, digest }) =>
 /** @param {Slow} slow */
 function slowRow(slow) {
   const culprit = slow.role === "ran" || slow.role === "large";
-  const sender = slow.foreign ? dotted(slow.client, "not a known client of the proxies") : client(slow);
+  const stranger = slow.client_name ? "a proxy, for itself or an unknown client" : "not a known client of the proxies";
+  const sender = slow.foreign ? dotted(slow.client, stranger) : client(slow);
   return html(
     "li",
     {},

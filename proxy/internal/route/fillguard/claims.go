@@ -2,6 +2,7 @@ package fillguard
 
 import (
 	"fmt"
+	"net/netip"
 	"strconv"
 	"sync"
 
@@ -43,12 +44,17 @@ type Claims struct {
 	byName map[string]*claim
 	counts map[uint64]int // by client
 	crowds map[string]*crowd
+	jams   map[netip.Addr]*jam
 }
 
 type claim struct {
 	client    uint64
 	stopTimer func()
-	jam       jam
+	// resends and host are as route.Connection.Resends gives them for its client.
+	resends bool
+	host    netip.Addr
+	// clearings counts those that it has been kept for.
+	clearings int
 }
 
 // gaveMiss reports whether a client has had the miss of a key that is still being loaded.

@@ -14,9 +14,7 @@ type crowd struct {
 	// since is when the first of them arrived, and seen when one last missed the key.
 	since, seen time.Duration
 	// passed has the clients that were given the miss without the claim.
-	passed map[uint64]bool
-	// clearings counts those of jam.go.
-	clearings int
+	passed    map[uint64]bool
 	stopTimer func()
 }
 

@@ -200,6 +200,29 @@ func TestAJamIsClearedNoMoreOftenThanClientsResend(t *testing.T) {
 	r.expect("release", free)
 }
 
+func TestAJamIsClearedWhateverKeysItsReadersWaitFor(t *testing.T) {
+	r := start(t)
+	pooled := func(id uint64) *route.Client { return routetest.NewClient(id, &routetest.Connection{DoesResend: true}) }
+	wait := func(c *route.Client) *routetest.Request {
+		read := routetest.Read(c, "GET", "k2")
+		r.attempt(read, miss)
+		r.expect("claim", taken)
+		return read
+	}
+	holder := pooled(1)
+	loader := r.contend(holder, free)
+	r.attempt(loader, miss)
+	loader.Watcher.Ended()
+	r.Pass(guardTime - checkInterval)
+	spare := wait(holder)
+	r.attempt(spare, miss)
+	spare.Watcher.Ended()
+	first, second := wait(holder), wait(pooled(2))
+	if r.Pass(checkInterval); !first.TurnedAway || !second.TurnedAway {
+		t.Errorf("turned away: %t and %t", first.TurnedAway, second.TurnedAway)
+	}
+}
+
 func TestInARedisClusterAClaimHasItsKeysSlot(t *testing.T) {
 	pool := &router.Pool{Protocol: router.RedisCluster}
 	for _, key := range []string{"", "k", "{t}k", "a}b{", "{}x"} {

@@ -64,7 +64,7 @@ func (g *Guard) claim(t target, client *route.Client, then func(won bool)) {
 		won := o.Err != nil || !g.protocol.Taken(o.Reply)
 		if won {
 			mine := &claim{client: client.ID}
-			mine.jam.host, mine.jam.resends = client.Resends()
+			mine.host, mine.resends = client.Resends()
 			mine.stopTimer = g.host.After(t.life, func() { g.lapse(t, mine) })
 			g.claims.replace(t.name, nil, mine)
 		}
@@ -74,7 +74,7 @@ func (g *Guard) claim(t target, client *route.Client, then func(won bool)) {
 
 // lapse ends a claim whose time is up, unless its client may be in a jam.
 func (g *Guard) lapse(t target, mine *claim) {
-	if guards := g.claims.beginClearing(t.name, mine, g.host.Now()); guards != nil {
+	if jammed, guards := g.claims.mayBeJammed(t, mine, g.host.Now()); jammed {
 		g.host.After(clearingInterval(t.life), func() { g.lapse(t, mine) })
 		for _, other := range guards {
 			other.host.After(0, other.advanceAll)

@@ -13,62 +13,93 @@ import (
 // answers by queueing the read again, behind that write, and that costs none.
 //
 // A claim that runs out with such a client's readers waiting is therefore kept for a few
-// clearings, in which those readers are turned away. None is turned away twice in one
-// clearing, since a clearing is over before it is back. The figures are wire.Resender's.
+// clearings, in which that host's readers are turned away, whatever their keys. None is
+// turned away twice in one clearing, since a clearing is over before it is back. The figures
+// are wire.Resender's.
 const (
 	mostClearings = 3
 	clearingTime  = 8 * time.Millisecond
+	// jamMemory is far longer than a read that was turned away takes to come back. Once no
+	// read has waited for so long, none is left that has used up its retries.
+	jamMemory = 250 * time.Millisecond
 )
 
 // clearingInterval returns the time from one clearing to the next, or to the claim's end.
 func clearingInterval(life time.Duration) time.Duration { return min(life/10, 100*time.Millisecond) }
 
-// jam is what a claim knows of the readers that may share a pool with its client.
+// jam is one host's readers that may share a pool of connections, for as long as some are waiting.
 type jam struct {
-	// resends and host are as route.Connection.Resends gives them for the claim's client.
-	resends bool
-	host    netip.Addr
-	// guards has the workers on which such readers wait. onHolder says that one of them is on
-	// the claim's connection, as one must be in a jam, and onOther that one is not.
-	guards            map[*Guard]struct{}
-	onHolder, onOther bool
-	// clearedAt is when the last clearing began, or 0.
+	// waited has when a read last waited on each connection, and seen is the latest of those.
+	waited map[uint64]time.Duration
+	seen   time.Duration
+	// guards has the workers of those connections.
+	guards map[*Guard]struct{}
+	// clearings counts those so far, of which the last began at clearedAt.
+	clearings int
 	clearedAt time.Duration
 }
 
 // turnsAway takes note of a read that is waiting on a worker, and reports whether a
 // clearing applies to it.
 func (c *Claims) turnsAway(r *read, g *Guard) bool {
-	client := r.request.Client
+	client, now := r.request.Client, g.host.Now()
 	host, resends := client.Resends()
 	if !resends || !r.alone() {
 		return false
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	held := c.byName[r.contested.name]
-	if held == nil || !held.jam.resends || held.jam.host != host {
-		return false
+	j := c.jams[host]
+	if j == nil {
+		if c.jams == nil {
+			c.jams = make(map[netip.Addr]*jam)
+		}
+		j = &jam{waited: make(map[uint64]time.Duration), guards: make(map[*Guard]struct{})}
+		c.jams[host] = j
+		c.forgetJamLater(host, r.contested.life, g)
 	}
-	j := &held.jam
-	if j.guards == nil {
-		j.guards = make(map[*Guard]struct{})
-	}
-	j.guards[g] = struct{}{}
-	j.onHolder, j.onOther = j.onHolder || held.client == client.ID, j.onOther || held.client != client.ID
-	return j.clearedAt != 0 && r.arrived < j.clearedAt+clearingTime
+	j.waited[client.ID], j.seen, j.guards[g] = now, now, struct{}{}
+	return j.clearings > 0 && r.arrived < j.clearedAt+clearingTime
 }
 
-// beginClearing follows the end of a claim's time. It returns the workers that are to turn
-// readers away, or none if the claim is to end.
-func (c *Claims) beginClearing(name string, held *claim, now time.Duration) []*Guard {
+// forgetJamLater removes a jam once it is over. On a host where some read is always waiting,
+// it allows new clearings when the readers of the last have long been answered.
+func (c *Claims) forgetJamLater(host netip.Addr, life time.Duration, g *Guard) {
+	g.host.After(jamMemory, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		j, now := c.jams[host], g.host.Now()
+		if now-j.seen >= jamMemory {
+			delete(c.jams, host)
+			return
+		} else if now-j.clearedAt >= crowdLives*life {
+			j.clearings = 0
+		}
+		maps.DeleteFunc(j.waited, func(_ uint64, at time.Duration) bool { return now-at >= 2*jamMemory })
+		c.forgetJamLater(host, life, g)
+	})
+}
+
+// mayBeJammed follows the end of a claim's time, and reports whether the claim is to be kept
+// for a clearing. If that is a new one, it returns the workers that are to turn readers away.
+// In a jam, reads wait on the claim's own connection and on others.
+func (c *Claims) mayBeJammed(t target, held *claim, now time.Duration) (jammed bool, guards []*Guard) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	crowd, j := c.crowds[name], &held.jam
-	if c.byName[name] != held || crowd == nil || crowd.clearings == mostClearings || !j.onHolder || !j.onOther {
-		return nil
+	j := c.jams[held.host]
+	if c.byName[t.name] != held || !held.resends || held.clearings == mostClearings || j == nil {
+		return false, nil
 	}
-	crowd.clearings++
-	j.clearedAt = now
-	return slices.Collect(maps.Keys(j.guards))
+	if _, onHolder := j.waited[held.client]; !onHolder || len(j.waited) == 1 {
+		return false, nil
+	}
+	switch {
+	case j.clearings > 0 && now-j.clearedAt < clearingInterval(t.life): // another claim's serves this one too
+	case j.clearings == mostClearings:
+		return false, nil
+	default:
+		j.clearings, j.clearedAt, guards = j.clearings+1, now, slices.Collect(maps.Keys(j.guards))
+	}
+	held.clearings++
+	return true, guards
 }

@@ -1,8 +1,6 @@
 package info
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"maps"
 	"slices"
 	"strconv"
@@ -19,7 +17,6 @@ import (
 // goroutine but a worker may use it.
 type Counts struct {
 	mu sync.Mutex
-	id string
 
 	servers map[string]*reading // by address
 	totals  map[string]float64  // by field
@@ -42,16 +39,6 @@ var (
 	resettable = strings.Fields(persistenceCounters + " " + statsCounters)
 	counters   = slices.Concat(resettable, strings.Fields(cpuCounters))
 )
-
-// runID names these counts, which start from nothing when it changes.
-func (c *Counts) runID() string {
-	if c.id == "" {
-		var id [20]byte
-		rand.Read(id[:])
-		c.id = hex.EncodeToString(id[:])
-	}
-	return c.id
-}
 
 // observe adds to the totals what the nodes have counted since they were last seen.
 func (c *Counts) observe(look Look) {

@@ -21,7 +21,6 @@ type page struct {
 	// figures returns this proxy's counts since the last reset.
 	figures func() stats.Pool
 	refused uint64
-	runID   string
 }
 
 func (c *Counts) newPage(look Look) *page {
@@ -29,7 +28,7 @@ func (c *Counts) newPage(look Look) *page {
 	defer c.mu.Unlock()
 	c.observe(look)
 	return &page{
-		Look: look, totals: maps.Clone(c.totals), refused: less(look.Proxy.Refused, c.refused), runID: c.runID(),
+		Look: look, totals: maps.Clone(c.totals), refused: less(look.Proxy.Refused, c.refused),
 		figures: sync.OnceValue(func() stats.Pool { return c.Figures(look.Proxy.Figures) }),
 	}
 }

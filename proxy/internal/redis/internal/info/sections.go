@@ -18,6 +18,8 @@ import (
 
 var started = time.Now()
 
+// server gives no run_id. That is how every release tells a pool from a server, and so never
+// takes one for a node or a replica, or erases it.
 func (p *page) server() {
 	uptime := int64(time.Since(started).Seconds())
 	p.put("redis_version", p.Version)
@@ -26,7 +28,6 @@ func (p *page) server() {
 	p.put("os", strings.ToUpper(runtime.GOOS[:1])+runtime.GOOS[1:]+" "+runtime.GOARCH)
 	p.least("arch_bits")
 	p.put("process_id", os.Getpid())
-	p.put("run_id", p.runID)
 	p.put("tcp_port", p.Proxy.Port)
 	p.put("server_time_usec", time.Now().UnixMicro())
 	p.put("uptime_in_seconds", uptime)
