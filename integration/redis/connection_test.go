@@ -11,7 +11,7 @@ func TestWhatClientsSendOnConnecting(t *testing.T) {
 	p := startPool(t)
 	c := p.client(2)
 	c.check("HELLO 4|CLIENT SETINFO lib-name x|CLIENT MAINT_NOTIFICATIONS ON|CLIENT SETNAME a|SELECT 0|PING", "-NOPROTO…|+OK|-ERR…|+OK|+OK|+PONG")
-	c.check("CLUSTER SLOTS|CLUSTER INFO|CONFIG GET save|TIME", "-ERR This instance has cluster support disabled|-ERR This instance has cluster support disabled|-ERR…|*2|$10|…|$…|…")
+	c.check("CLUSTER SLOTS|CLUSTER INFO|CONFIG GET appendonly|TIME", "-ERR This instance has cluster support disabled|-ERR This instance has cluster support disabled|*2|$10|appendonly|$2|no|*2|$10|…|$…|…")
 	c.Exchange("PING\r\n\r\n"+testbed.RESP("ECHO", "\x00\xff\r\n"), "+PONG\r\n"+testbed.Bulk("\x00\xff\r\n"))
 	wants := map[string]string{"COMMAND DOCS get": "summary", "COMMAND INFO get": "readonly", "INFO server": "redis_version:"}
 	if testbed.OnRedis6(t) {

@@ -209,17 +209,33 @@ func TestAJamIsClearedWhateverKeysItsReadersWaitFor(t *testing.T) {
 		r.expect("claim", taken)
 		return read
 	}
-	holder := pooled(1)
-	loader := r.contend(holder, free)
-	r.attempt(loader, miss)
-	loader.Watcher.Ended()
-	r.Pass(guardTime - checkInterval)
-	spare := wait(holder)
-	r.attempt(spare, miss)
-	spare.Watcher.Ended()
-	first, second := wait(holder), wait(pooled(2))
-	if r.Pass(checkInterval); !first.TurnedAway || !second.TurnedAway {
-		t.Errorf("turned away: %t and %t", first.TurnedAway, second.TurnedAway)
+	holder, other := pooled(1), pooled(2)
+	for round := range 2 * mostClearings { // one jam after another, on a host where some read always waits
+		loader := r.contend(holder, free)
+		r.attempt(loader, miss)
+		loader.Watcher.Ended()
+		spare := wait(holder)
+		r.attempt(spare, miss)
+		spare.Watcher.Ended()
+		first, second := wait(holder), wait(other)
+		for range guardTime/checkInterval + 1 {
+			r.Pass(checkInterval)
+			for _, read := range []*routetest.Request{first, second} {
+				if read.Retries > 0 { // it asks again, in vain
+					read.Retries = 0
+					r.attempt(read, miss)
+					r.expect("claim", taken)
+				}
+			}
+		}
+		if !first.TurnedAway || !second.TurnedAway {
+			t.Fatalf("round %d turned away: %t and %t", round, first.TurnedAway, second.TurnedAway)
+		}
+		first.Watcher.Ended()
+		second.Watcher.Ended()
+		r.Route.Wrote(route.Write{Keys: [][]byte{[]byte("k"), []byte("k2")}})
+		r.expect("release", free)
+		r.expect("release", free)
 	}
 }
 

@@ -34,9 +34,8 @@ type jam struct {
 	seen   time.Duration
 	// guards has the workers of those connections.
 	guards map[*Guard]struct{}
-	// clearings counts those so far, of which the last began at clearedAt.
-	clearings int
-	clearedAt time.Duration
+	// clearedAt has when the latest clearings began, newest first, or 0.
+	clearedAt [mostClearings]time.Duration
 }
 
 // turnsAway takes note of a read that is waiting on a worker, and reports whether a
@@ -56,15 +55,14 @@ func (c *Claims) turnsAway(r *read, g *Guard) bool {
 		}
 		j = &jam{waited: make(map[uint64]time.Duration), guards: make(map[*Guard]struct{})}
 		c.jams[host] = j
-		c.forgetJamLater(host, r.contested.life, g)
+		c.forgetJamLater(host, g)
 	}
 	j.waited[client.ID], j.seen, j.guards[g] = now, now, struct{}{}
-	return j.clearings > 0 && r.arrived < j.clearedAt+clearingTime
+	return j.clearedAt[0] != 0 && r.arrived < j.clearedAt[0]+clearingTime
 }
 
-// forgetJamLater removes a jam once it is over. On a host where some read is always waiting,
-// it allows new clearings when the readers of the last have long been answered.
-func (c *Claims) forgetJamLater(host netip.Addr, life time.Duration, g *Guard) {
+// forgetJamLater removes a jam once it is over.
+func (c *Claims) forgetJamLater(host netip.Addr, g *Guard) {
 	g.host.After(jamMemory, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -72,11 +70,9 @@ func (c *Claims) forgetJamLater(host netip.Addr, life time.Duration, g *Guard) {
 		if now-j.seen >= jamMemory {
 			delete(c.jams, host)
 			return
-		} else if now-j.clearedAt >= crowdLives*life {
-			j.clearings = 0
 		}
 		maps.DeleteFunc(j.waited, func(_ uint64, at time.Duration) bool { return now-at >= 2*jamMemory })
-		c.forgetJamLater(host, life, g)
+		c.forgetJamLater(host, g)
 	})
 }
 
@@ -93,12 +89,13 @@ func (c *Claims) mayBeJammed(t target, held *claim, now time.Duration) (jammed b
 	if _, onHolder := j.waited[held.client]; !onHolder || len(j.waited) == 1 {
 		return false, nil
 	}
-	switch {
-	case j.clearings > 0 && now-j.clearedAt < clearingInterval(t.life): // another claim's serves this one too
-	case j.clearings == mostClearings:
+	switch newest, oldest := j.clearedAt[0], j.clearedAt[mostClearings-1]; {
+	case newest != 0 && now-newest < clearingInterval(t.life): // another claim's serves this one too
+	case oldest != 0 && now-oldest < patience(t.life): // the key of a read that all three turned away is not open yet
 		return false, nil
 	default:
-		j.clearings, j.clearedAt, guards = j.clearings+1, now, slices.Collect(maps.Keys(j.guards))
+		copy(j.clearedAt[1:], j.clearedAt[:])
+		j.clearedAt[0], guards = now, slices.Collect(maps.Keys(j.guards))
 	}
 	held.clearings++
 	return true, guards
