@@ -44,10 +44,11 @@ check: ## run the Go linter and the unit tests, without the race detector
 	golangci-lint run $(PACKAGES)
 	go test -vet=off -p 4 $(ARGS) $$(go list $(PACKAGES) | grep -v '^ringproxy/integration/')
 
-# The race detector would otherwise sleep for a second at the end of each package.
+# The race detector would otherwise sleep for a second at the end of each package, and map
+# new memory for each large allocation, which can double a test's time in page faults.
 test: ## run all tests against real servers, fetching those if they are missing
 	@scripts/install-deps.sh test
-	GOFLAGS="$(RACE_FLAGS)" GORACE="atexit_sleep_ms=0 $$GORACE" go test -race -vet=off $(ARGS) $(PACKAGES)
+	GOFLAGS="$(RACE_FLAGS)" GORACE="atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864 $$GORACE" go test -race -vet=off $(ARGS) $(PACKAGES)
 
 # It runs go vet's checks. With -race it shares compiled packages with the tests.
 lint: ## run the linters and type checkers, installing those if they are missing

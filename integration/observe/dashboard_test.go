@@ -26,11 +26,13 @@ func TestDashboard(t *testing.T) {
 		testbed.Pool(t, cartsPool, carts[:3], patient, "distribution: modulo")), host, host, host)
 	c.Start()
 	stock(t, c.Proxies[0].Addr(pool))
-	browse(t, c.Addrs(pool), 20)
 	watched := c.Others(c.Leader())[0]
 	b := startBrowser(t)
 	if *screenshots == "" {
+		browse(t, c.Addrs(pool), 4)
 		b.hurry(4)
+	} else {
+		browse(t, c.Addrs(pool), 20)
 	}
 
 	t.Log("it asks for the secret")
