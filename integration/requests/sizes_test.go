@@ -2,6 +2,7 @@ package requests
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -64,6 +65,10 @@ func TestRequestOverANodesLimitFailsOnlyItsSender(t *testing.T) {
 					expectRefusal(t, c, resp("SCRIPT", "LOAD", "return 1 --"+large), 0, setting)
 					c.Exchange(resp("EXISTS", lenient), ":0\r\n")
 
+					// For a moment Redis keeps the buffer of the first SET, and would fill that past its new limit.
+					testbed.Eventually(t, "the node to shrink its buffers", func() bool {
+						return !regexp.MustCompile(`qbuf-free=[2-9]\d{6}`).MatchString(nodes[0].Do("CLIENT", "LIST"))
+					})
 					// What the nodes do take passes, and in order.
 					c.Exchange(resp("MSET", lenient, large, strict[0], large[:1000000], strict[1], large[:1000000])+resp("DEL", lenient), "+OK\r\n:1\r\n")
 					set(setting, "512mb")

@@ -206,8 +206,8 @@ func TestDrainedNodeWithAReplicaMayBeTakenDown(t *testing.T) {
 	p.AwaitWhole()
 	change(p, "set-weight", "b", "1")
 	check()
-	testbed.Eventually(t, "the restarted replica to finish copying", func() bool {
-		return !strings.Contains(p.MustCtl("status"), "has not finished copying")
+	testbed.Eventually(t, "the restarted replica to be in sync", func() bool {
+		return !strings.Contains(p.MustCtl("status"), "is not in sync")
 	})
 	if problems := p.Status().Problems; len(problems) > 0 {
 		t.Errorf("the restart of a drained node is trouble: %+v", problems)

@@ -1,6 +1,7 @@
 package shield
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -27,9 +28,13 @@ func TestAnalyzeAgreesWithTheServersAndAFullPassFindsTheBigKey(t *testing.T) {
 			return r.Total.Bytes == r.Servers.Bytes && r.Total.Bytes > big && r.Total.Bytes < big*5/4 && r.Total.Keys > small*98/100 && r.Total.Keys < small*102/100
 		}
 
-		if r := testbed.Decode[analyze.Report](t, p.MustCtl("analyze", "--sample", "400", "--json")); r.Exact || !agrees(r) {
-			t.Errorf("a sample gives %+v, of %+v", r, r.Servers)
-		}
+		// Until its next round of upkeep, Redis does not say that the buffer of that SET is a client's.
+		testbed.Retry(t, "the totals", func() error {
+			if r := testbed.Decode[analyze.Report](t, p.MustCtl("analyze", "--sample", "400", "--json")); r.Exact || !agrees(r) {
+				return fmt.Errorf("a sample gives %+v, of %+v", r, r.Servers)
+			}
+			return nil
+		})
 		testbed.ExpectText(t, p.MustCtl("analyze", "--sample", "400"), "a sample of 400 keys", "its servers report 6,00", "--full measures every key")
 
 		start := time.Now()

@@ -82,7 +82,6 @@ const raceOptions = "GORACE=atexit_sleep_ms=0 clear_shadow_mmap_threshold=671088
 func (h Host) command(ctx context.Context, argv []string) *exec.Cmd {
 	argv = slices.Concat(h.Prefix, argv)
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	// A binary built with -race would otherwise sleep for a second as it exits.
 	cmd.Env = slices.Concat(os.Environ(), []string{raceOptions}, h.Env)
 	return cmd
 }
