@@ -185,18 +185,19 @@ func (s *stack) awaitDown(node int) {
 	testbed.Eventually(s.t, "status to show "+name+" down", func() bool { return !s.proxy.Status().Node(pool, name).Up })
 }
 
-// owners maps node names to keys. It holds for every stack, since placement
-// depends on names alone.
-var owners struct {
+// owners maps node names to keys, for each size of pool. That holds for every
+// stack of the size, since placement depends on names alone.
+var owners = struct {
 	sync.Mutex
-	keys map[string][]string
-}
+	keys map[int]map[string][]string
+}{keys: map[int]map[string][]string{}}
 
 // keysOn returns some keys that a node owns.
 func (s *stack) keysOn(node int) []string {
 	owners.Lock()
 	defer owners.Unlock()
-	if owners.keys == nil {
+	size := len(s.nodeAddrs)
+	if owners.keys[size] == nil {
 		args := []string{"locate", "--config", s.proxy.Config}
 		for i := range 60 {
 			args = append(args, fmt.Sprint("key", i))
@@ -205,9 +206,9 @@ func (s *stack) keysOn(node int) []string {
 		for pair := range slices.Chunk(strings.Fields(testbed.Ctl(s.t, args...).Must(s.t)), 2) {
 			found[pair[0]] = append(found[pair[0]], pair[1])
 		}
-		owners.keys = found
+		owners.keys[size] = found
 	}
-	return owners.keys[testbed.NodeName(node)]
+	return owners.keys[size][testbed.NodeName(node)]
 }
 
 func (s *stack) keyOn(node int) string { return s.keysOn(node)[0] }
