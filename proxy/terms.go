@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"ringproxy/ring"
 	"ringproxy/router"
 )
 
@@ -36,9 +37,16 @@ type upheavals struct {
 // beginTerms carries the previous table's terms over, for the servers that are still primaries.
 func (t *poolTable) beginTerms(previous *poolTable) {
 	pool := t.routes.Pool
+	var deposed map[string]bool
+	if previous != nil {
+		t.upheavals = previous.upheavals
+		if pool.Protocol == router.RedisCluster {
+			deposed = t.followSlots(previous)
+		}
+	}
 	t.terms = make(map[string]*term, len(pool.Nodes))
 	for _, n := range pool.Nodes {
-		if previous != nil && previous.terms[n.Addr] != nil {
+		if previous != nil && previous.terms[n.Addr] != nil && !deposed[n.Addr] {
 			t.terms[n.Addr] = previous.terms[n.Addr]
 		} else {
 			t.terms[n.Addr] = &term{addr: n.Addr, node: n.Name}
@@ -50,10 +58,52 @@ func (t *poolTable) beginTerms(previous *poolTable) {
 			s.term.Store(&term{addr: addr})
 		}
 	}
-	if previous != nil {
-		t.upheavals = previous.upheavals
+	if previous != nil && pool.Protocol != router.RedisCluster {
 		t.endTerms(previous)
 	}
+}
+
+// followSlots counts the changes in a Redis Cluster, and returns the primaries that were replaced.
+// Its nodes are named by address, so only their slots tell a failover from a move. A replaced
+// primary may be listed for a while longer, without slots. Each term there ends as abandoned.
+func (t *poolTable) followSlots(previous *poolTable) (deposed map[string]bool) {
+	pool := t.routes.Pool
+	listed, owning := map[string]bool{}, map[string]bool{}
+	for _, n := range pool.Nodes {
+		listed[n.Name] = true
+	}
+	for _, r := range pool.Slots {
+		owning[r.Node] = true
+	}
+	deposed = map[string]bool{}
+	moved, now := false, slotOwners(pool)
+	for slot, from := range slotOwners(previous.routes.Pool) {
+		switch to := now[slot]; {
+		case from == "" || from == to:
+		case !listed[from] || !owning[from] && previous.terms[to] == nil:
+			deposed[from] = true
+		default:
+			moved = true
+		}
+	}
+	if moved {
+		t.upheavals.moves++
+	}
+	if len(deposed) > 0 {
+		t.upheavals.replacements++
+	}
+	return deposed
+}
+
+// slotOwners returns each slot's node, which is "" until a seed has answered.
+func slotOwners(pool *router.Pool) []string {
+	owners := make([]string, ring.SlotCount)
+	for _, r := range pool.Slots {
+		for slot := r.First; slot <= r.Last; slot++ {
+			owners[slot] = r.Node
+		}
+	}
+	return owners
 }
 
 func (t *poolTable) endTerms(previous *poolTable) {

@@ -2,8 +2,11 @@ package proxy
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
+	"ringproxy/ring"
 	"ringproxy/router"
 )
 
@@ -58,6 +61,60 @@ func TestWritesAreFollowedOrReportedLost(t *testing.T) {
 		}
 		if w.settle(table); len(w.traces) != tt.primaries || w.lost != tt.lost {
 			t.Errorf("%s: %d primaries and lost=%t, want %d and %t", tt.name, len(w.traces), w.lost, tt.primaries, tt.lost)
+		}
+	}
+}
+
+// clusterOf reads a layout such as "aab+c": a has two thirds of the slots, b the rest, and c none.
+func clusterOf(layout string) *router.Pool {
+	pool := &router.Pool{Protocol: router.RedisCluster}
+	owners, empty, _ := strings.Cut(layout, "+")
+	for i, owner := range strings.Split(owners, "") {
+		first, end := i*ring.SlotCount/len(owners), (i+1)*ring.SlotCount/len(owners)
+		pool.Slots = append(pool.Slots, ring.SlotRange{First: first, Last: end - 1, Node: owner})
+	}
+	for _, addr := range slices.Compact(slices.Sorted(slices.Values(strings.Split(owners+empty, "")))) {
+		pool.Nodes = append(pool.Nodes, router.Node{Name: addr, Addr: addr})
+	}
+	return pool
+}
+
+func TestWritesInARedisClusterAreLostOnlyWithAPrimaryThatMayHaveThem(t *testing.T) {
+	for _, tt := range []struct {
+		name, layouts string
+		// asked is the primaries that a client must ask after a write to m, or "lost".
+		asked string
+	}{
+		{"an empty primary joins", "mmn mmn+a", "m"},
+		{"an empty primary leaves", "mmn+a mmn", "m"},
+		{"another fails over", "mmn mma", "m"},
+		{"another fails over, and is listed for a while", "mmn mma+n mma", "m"},
+		{"its own fails over", "mmn aan", "lost"},
+		{"its own fails over, and is still listed", "mmn aan+m", "lost"},
+		{"slots move", "mmn mnn", "mn"},
+		{"slots move to a new primary", "mmn man", "amn"},
+		{"a primary is emptied and leaves", "mna mnn+a mnn", "mn"},
+		{"slots move, and their receiver fails over", "mmn mnn maa", "lost"},
+		{"the same, and it is listed for a while", "mmn mnn maa+n maa", "lost"},
+	} {
+		var table *poolTable
+		w := new(written)
+		for i, layout := range strings.Fields(tt.layouts) {
+			if table = nextTable(table, clusterOf(layout)); i == 0 {
+				w.note(table, table.terms["m"], "1 addr run", false)
+			}
+		}
+		w.settle(table)
+		var addrs []string
+		for _, trace := range w.traces {
+			addrs = append(addrs, trace.term.addr)
+		}
+		asked := strings.Join(slices.Sorted(slices.Values(addrs)), "")
+		if w.lost {
+			asked = "lost"
+		}
+		if asked != tt.asked {
+			t.Errorf("%s: got %q, want %q", tt.name, asked, tt.asked)
 		}
 	}
 }

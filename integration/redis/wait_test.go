@@ -132,6 +132,11 @@ func TestWaitInARedisCluster(t *testing.T) {
 	c := startRedisCluster(t, 4)
 	client := c.client(2)
 	c.members[0].MustDo("CONFIG", "SET", "repl-diskless-sync-delay", "0")
+	client.check("SET "+tagOn(0, "k")+" v", "+OK")
+
+	// The pool loses a primary, which had none of the client's writes.
 	c.members[3].MustDo("CLUSTER", "REPLICATE", c.members[0].ID)
+	testbed.Eventually(t, "a pool of three primaries", func() bool { return len(c.Status().Pools[0].Nodes) == 3 })
+	client.check("WAIT 1 0", ":1")
 	client.check("SET "+tagOn(0, "k")+" v|WAIT 1 0|SET "+tagOn(1, "k")+" v|WAIT 1 20", "+OK|:1|+OK|:0")
 }
