@@ -44,7 +44,8 @@ type poolTable struct {
 	servers    map[string]*server // by address
 	terms      map[string]*term   // of the primaries, by address
 	upheavals  upheavals
-	lease      *lease // nil if none is needed
+	restarts   *atomic.Uint32 // of primaries, and the same in all its tables
+	lease      *lease         // nil if none is needed
 	locks      *keyLocks
 	near       *nearcache.Cache
 	superseded chan struct{}

@@ -1,18 +1,32 @@
 package proxy
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
-	"ringproxy/ring"
 	"ringproxy/router"
 )
 
 // term is one server's unbroken time as a primary.
 type term struct {
-	addr, node string
-	// end is set before the first table without the term is in use.
-	end termEnd
+	addr string
+	// end and heir are set before the first table without the term is in use.
+	end  termEnd
+	heir *term
+	// restarts is the pool's count. It is nil for a server that has not been a primary.
+	restarts *atomic.Uint32
+
+	mu   sync.Mutex
+	over bool
+	// process is the run_id that last served in it, and restarted the pool's count when that last changed.
+	process   string
+	restarted uint32
+	// gave has the number of the latest move by which each other term got slots of this one.
+	gave map[*term]uint32
 }
 
 // termEnd says what became of a primary's data.
@@ -21,7 +35,7 @@ type termEnd uint8
 const (
 	// abandoned: nothing is known to have it.
 	abandoned termEnd = iota
-	// promoted: a replica took over, with what it had.
+	// promoted: a replica that was in sync took over.
 	promoted
 	// handedOver: a move copied the keys.
 	handedOver
@@ -29,28 +43,64 @@ const (
 
 // upheavals counts the changes that a pool has seen on this proxy.
 type upheavals struct {
-	// moves gave keys to other nodes, and coldMoves are those that copied none.
-	// replacements ended a term without a move.
-	moves, coldMoves, replacements uint32
+	// moves gave keys to other nodes, and promotions gave a node to its replica.
+	// drops left keys behind: a cold move, or a term that was abandoned.
+	moves, promotions, drops uint32
+}
+
+// serve notes the process that a new connection may use.
+func (t *term) serve(runID string) {
+	if t == nil || t.restarts == nil || runID == "" {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.over {
+		return
+	}
+	if t.process != "" && t.process != runID {
+		t.restarted = t.restarts.Add(1)
+	}
+	t.process = runID
+}
+
+func (t *term) served() (process string, restarted uint32) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.process, t.restarted
+}
+
+// receivers returns the terms that have got slots of this one by the moves after since, up to until.
+func (t *term) receivers(since, until uint32) (terms []*term) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for to, move := range t.gave {
+		if since < move && move <= until {
+			terms = append(terms, to)
+		}
+	}
+	return terms
 }
 
 // beginTerms carries the previous table's terms over, for the servers that are still primaries.
 func (t *poolTable) beginTerms(previous *poolTable) {
-	pool := t.routes.Pool
-	var deposed map[string]bool
-	if previous != nil {
-		t.upheavals = previous.upheavals
-		if pool.Protocol == router.RedisCluster {
-			deposed = t.followSlots(previous)
+	if previous == nil {
+		previous = &poolTable{restarts: new(atomic.Uint32)}
+	}
+	pool, kept := t.routes.Pool, maps.Clone(previous.terms)
+	t.upheavals, t.restarts = previous.upheavals, previous.restarts
+	var changes []slotChange
+	if previous.routes != nil && pool.Protocol == router.RedisCluster {
+		changes = slotChanges(previous.routes.Pool, pool)
+	}
+	for _, c := range changes {
+		if c.deposed {
+			delete(kept, c.from)
 		}
 	}
 	t.terms = make(map[string]*term, len(pool.Nodes))
 	for _, n := range pool.Nodes {
-		if previous != nil && previous.terms[n.Addr] != nil && !deposed[n.Addr] {
-			t.terms[n.Addr] = previous.terms[n.Addr]
-		} else {
-			t.terms[n.Addr] = &term{addr: n.Addr, node: n.Name}
-		}
+		t.terms[n.Addr] = cmp.Or(kept[n.Addr], &term{addr: n.Addr, restarts: t.restarts, process: t.routes.RunIDs[n.Addr]})
 		t.servers[n.Addr].term.Store(t.terms[n.Addr])
 	}
 	for addr, s := range t.servers {
@@ -58,52 +108,34 @@ func (t *poolTable) beginTerms(previous *poolTable) {
 			s.term.Store(&term{addr: addr})
 		}
 	}
-	if previous != nil && pool.Protocol != router.RedisCluster {
+	for addr, old := range previous.terms {
+		if t.terms[addr] != old {
+			old.mu.Lock()
+			old.over = true
+			old.mu.Unlock()
+		}
+	}
+	if pool.Protocol == router.RedisCluster { // where each term ends as abandoned
+		t.followSlots(previous, changes)
+	} else if previous.routes != nil {
 		t.endTerms(previous)
 	}
 }
 
-// followSlots counts the changes in a Redis Cluster, and returns the primaries that were replaced.
-// Its nodes are named by address, so only their slots tell a failover from a move. A replaced
-// primary may be listed for a while longer, without slots. Each term there ends as abandoned.
-func (t *poolTable) followSlots(previous *poolTable) (deposed map[string]bool) {
-	pool := t.routes.Pool
-	listed, owning := map[string]bool{}, map[string]bool{}
-	for _, n := range pool.Nodes {
-		listed[n.Name] = true
-	}
-	for _, r := range pool.Slots {
-		owning[r.Node] = true
-	}
-	deposed = map[string]bool{}
-	moved, now := false, slotOwners(pool)
-	for slot, from := range slotOwners(previous.routes.Pool) {
-		switch to := now[slot]; {
-		case from == "" || from == to:
-		case !listed[from] || !owning[from] && previous.terms[to] == nil:
-			deposed[from] = true
-		default:
-			moved = true
-		}
-	}
-	if moved {
+func (t *poolTable) followSlots(previous *poolTable, changes []slotChange) {
+	if len(changes) > 0 {
 		t.upheavals.moves++
 	}
-	if len(deposed) > 0 {
-		t.upheavals.replacements++
-	}
-	return deposed
-}
-
-// slotOwners returns each slot's node, which is "" until a seed has answered.
-func slotOwners(pool *router.Pool) []string {
-	owners := make([]string, ring.SlotCount)
-	for _, r := range pool.Slots {
-		for slot := r.First; slot <= r.Last; slot++ {
-			owners[slot] = r.Node
+	for _, c := range changes {
+		if from := previous.terms[c.from]; !c.deposed {
+			from.mu.Lock()
+			if from.gave == nil {
+				from.gave = map[*term]uint32{}
+			}
+			from.gave[t.terms[c.to]] = t.upheavals.moves
+			from.mu.Unlock()
 		}
 	}
-	return owners
 }
 
 func (t *poolTable) endTerms(previous *poolTable) {
@@ -114,23 +146,30 @@ func (t *poolTable) endTerms(previous *poolTable) {
 			continue
 		}
 		ended, heir := previous.terms[n.Addr], pool.Node(n.Name)
+		replica := heir != nil && slices.Contains(n.Replicas, heir.Addr)
 		switch {
-		case heir != nil && slices.Contains(n.Replicas, heir.Addr):
-			ended.end = promoted
-			t.upheavals.replacements++
-		case before.Move != nil:
+		case replica && t.wasInSync(heir.Addr, previous):
+			ended.end, ended.heir = promoted, t.terms[heir.Addr]
+			t.upheavals.promotions++
+		case !replica && before.Move != nil:
 			ended.end, moved = handedOver, true
 		default:
 			ended.end = abandoned
-			t.upheavals.replacements++
+			t.upheavals.drops++
 		}
 	}
 	if moved {
 		t.upheavals.moves++
 		if before.Move != nil && before.LastMove != nil && before.LastMove.Options.Cold {
-			t.upheavals.coldMoves++
+			t.upheavals.drops++
 		}
 	}
+}
+
+// wasInSync reports whether a new primary is the very process that was in sync as a replica.
+func (t *poolTable) wasInSync(addr string, previous *poolTable) bool {
+	process := previous.routes.Promotable[addr]
+	return process != "" && cmp.Or(t.routes.RunIDs[addr], process) == process
 }
 
 // sameOwners reports whether a pool gives each key to the node of the same name as the routes do.

@@ -13,18 +13,26 @@ type written struct {
 	traces []trace
 	// index has the place of each server's trace, once there are more than fewTraces.
 	index map[string]int
-	// since is the pool's upheavals at the first write, or when the traces were last settled.
-	since upheavals
+	// since is the first write, or when the traces were last settled.
+	since moment
 	// doubtful says that a server's earlier writes may be gone, and lost that the client was told.
 	doubtful, lost bool
 }
 
 const fewTraces = 16
 
+// moment is a place in a pool's history.
+type moment struct {
+	upheavals
+	restarts uint32
+}
+
+func (t *poolTable) now() moment { return moment{t.upheavals, t.restarts.Load()} }
+
 // trace is the writes to one server.
 type trace struct {
 	term *term
-	// identity is that of the connection of the latest.
+	// identity is that of the connection of the latest, or only a run_id.
 	identity string
 	// unconfirmed says that some did not wait for replicas. fresh is as in wire.Written.
 	unconfirmed, fresh bool
@@ -49,7 +57,7 @@ func (w *written) note(under *poolTable, in *term, identity string, confirmed bo
 // place returns the place of a server's trace, and makes that lead to a term and a connection.
 func (w *written) place(under *poolTable, in *term, identity string) int {
 	if len(w.traces) == 0 {
-		w.since = under.upheavals
+		w.since = under.now()
 	}
 	i := w.find(in.addr)
 	if i < 0 {
@@ -57,7 +65,8 @@ func (w *written) place(under *poolTable, in *term, identity string) int {
 	}
 	t := &w.traces[i]
 	if old := runIDOf(t.identity); t.term != in || old != "" && old != runIDOf(identity) {
-		w.doubtful = w.doubtful || t.term == in || !t.survives(under)
+		_, lost := t.follow(under)
+		w.doubtful = w.doubtful || t.term == in || lost
 	}
 	t.term, t.identity = in, identity
 	return i
@@ -89,44 +98,89 @@ func (t *poolTable) keepsWrites() bool {
 	return t.routes.Pool.SyncReplication && !t.routes.Pool.PromoteAny
 }
 
-// survives reports whether the writes have outlasted the end of their term.
-func (t *trace) survives(under *poolTable) bool {
-	return t.term.end == handedOver || t.term.end == promoted && !t.unconfirmed && under.keepsWrites()
+// follow returns the term that has the writes under a table, or nil if a move has taken them.
+// They are lost unless each process that had them passed them on.
+func (t *trace) follow(under *poolTable) (in *term, lost bool) {
+	in = t.term
+	wrote := runIDOf(t.identity)
+	if process, _ := in.served(); wrote != "" && process != "" && process != wrote {
+		return nil, true
+	} else if under.terms[in.addr] == in {
+		return in, under.servers[in.addr].outlived(wrote)
+	}
+	for under.terms[in.addr] != in {
+		if in.end != promoted || t.unconfirmed || !under.keepsWrites() {
+			return nil, in.end != handedOver
+		}
+		in = in.heir
+		if _, restarted := in.served(); restarted != 0 {
+			return nil, true
+		}
+	}
+	return in, false
 }
 
 // settle follows the writes to the primaries that have them under a table.
 func (w *written) settle(under *poolTable) {
-	old, pool := *w, under.routes.Pool
+	old := *w
 	wroteSince := slices.ContainsFunc(old.traces, func(t trace) bool { return t.fresh })
-	*w = written{since: under.upheavals, lost: old.doubtful || old.lost && !wroteSince}
-	var heirs []string
+	*w = written{since: under.now(), lost: old.doubtful || old.lost && !wroteSince}
+	var heirs []*term
 	for _, t := range old.traces {
-		addr := t.term.addr
-		switch current := under.terms[addr] == t.term; {
-		case current && !under.servers[addr].outlived(runIDOf(t.identity)):
-			w.add(t)
-		case current || !t.survives(under):
+		switch in, lost := t.follow(under); {
+		case lost:
 			w.lost = true
-		case pool.Node(t.term.node) != nil:
-			heirs = append(heirs, pool.Node(t.term.node).Addr)
+		case in == t.term:
+			w.add(t)
+		case in != nil:
+			heirs = append(heirs, in)
 		}
 	}
-	// Which keys were written is not kept, so after a move any node may have them.
-	if len(old.traces) > 0 && old.since.moves != under.upheavals.moves {
-		w.lost = w.lost || old.since.coldMoves != under.upheavals.coldMoves ||
-			old.since.replacements != under.upheavals.replacements && !under.keepsWrites()
-		for _, n := range pool.Nodes {
-			if !n.Drained {
-				heirs = append(heirs, n.Addr)
-			}
+	for _, in := range heirs {
+		w.inherit(under, in, 0)
+	}
+	switch {
+	case len(old.traces) == 0 || old.since.moves == under.upheavals.moves:
+	case under.routes.Pool.Protocol == router.RedisCluster:
+		w.followSlots(under, old.since)
+	default:
+		w.followMoves(under, old.since)
+	}
+}
+
+// inherit adds a primary that may have been given some of the writes. They are lost if its
+// term is over, or it has restarted since the pool's count of restarts was as given.
+func (w *written) inherit(under *poolTable, in *term, restarts uint32) {
+	process, restarted := in.served()
+	if restarted > restarts || under.terms[in.addr] != in {
+		w.lost = true
+		return
+	}
+	i := w.find(in.addr)
+	if i < 0 {
+		i = w.add(trace{term: in, identity: process, unconfirmed: len(under.routes.Sync[in.addr].Replicas) == 0})
+	}
+	w.traces[i].fresh = true
+}
+
+// followMoves adds every node, since it is not kept which keys were written.
+func (w *written) followMoves(under *poolTable, since moment) {
+	for _, n := range under.routes.Pool.Nodes {
+		if !n.Drained {
+			w.inherit(under, under.terms[n.Addr], since.restarts)
 		}
 	}
-	for _, addr := range heirs {
-		i := w.find(addr)
-		if i < 0 {
-			i = w.add(trace{term: under.terms[addr], unconfirmed: len(under.routes.Sync[addr].Replicas) == 0})
+	now := under.now()
+	w.lost = w.lost || since.restarts != now.restarts || since.drops != now.drops ||
+		since.promotions != now.promotions && !under.keepsWrites()
+}
+
+// followSlots adds the primaries of a Redis Cluster that have got slots from those with writes.
+func (w *written) followSlots(under *poolTable, since moment) {
+	for i := 0; i < len(w.traces); i++ { // which grow meanwhile
+		for _, to := range w.traces[i].term.receivers(since.moves, under.upheavals.moves) {
+			w.inherit(under, to, since.restarts)
 		}
-		w.traces[i].fresh = true
 	}
 }
 

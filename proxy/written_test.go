@@ -10,57 +10,94 @@ import (
 	"ringproxy/router"
 )
 
-// nextTable is as much of pool.advance as terms need.
+// nextTable is as much of pool.advance as terms need. Each server is the process "run" until it restarts.
 func nextTable(previous *poolTable, pool *router.Pool) *poolTable {
-	t := &poolTable{routes: &router.Routes{Pool: pool}, servers: map[string]*server{}}
+	t := &poolTable{routes: &router.Routes{Pool: pool, Promotable: map[string]string{}}, servers: map[string]*server{}}
 	for _, n := range pool.Nodes {
 		t.servers[n.Addr] = new(server)
+		for _, addr := range n.InSync {
+			t.routes.Promotable[addr] = "run"
+		}
 	}
 	t.beginTerms(previous)
+	for addr, in := range t.terms {
+		if previous == nil || previous.terms[addr] != in {
+			in.serve("run")
+		}
+	}
 	return t
 }
 
 func TestWritesAreFollowedOrReportedLost(t *testing.T) {
 	const nodes, used = 2 * fewTraces, fewTraces + 4
-	swap := func(p *router.Pool) { n := &p.Nodes[0]; n.Addr, n.Replicas = n.Replicas[0], []string{n.Addr} }
 	begin := func(cold bool) func(*router.Pool) {
 		return func(p *router.Pool) {
 			p.Move, p.LastMove = new(router.Move), &router.MoveRecord{Options: router.MoveOptions{Cold: cold}}
 		}
 	}
-	replace := func(p *router.Pool) { p.Move, p.Nodes[0].Addr = nil, "new" }
+	// Each is about the first node, which has writes.
+	changes := map[string]func(*router.Pool){
+		"failover": func(p *router.Pool) {
+			n := &p.Nodes[0]
+			n.Addr, n.Replicas, n.InSync = n.Replicas[0], []string{n.Addr}, []string{n.Addr}
+		},
+		"lag":    func(p *router.Pool) { p.Nodes[0].InSync = nil },
+		"move":   begin(false),
+		"cold":   begin(true),
+		"switch": func(p *router.Pool) { p.Move, p.Nodes[0].Addr = nil, p.Nodes[0].Addr+"new" },
+	}
 	for _, tt := range []struct {
-		name            string
+		steps           string
 		sync, confirmed bool
-		changes         []func(*router.Pool)
-		primaries       int
-		lost            bool
+		// primaries is how many must be asked, or 0 if the writes are lost.
+		primaries int
 	}{
-		{"no change", false, false, nil, used, false},
-		{"a failover", false, false, []func(*router.Pool){swap}, used - 1, true},
-		{"there and back", false, false, []func(*router.Pool){swap, swap}, used - 1, true},
-		{"a failover under sync", true, true, []func(*router.Pool){swap}, used, false},
-		{"to a replica that was not in sync", true, false, []func(*router.Pool){swap}, used - 1, true},
-		{"a move", false, false, []func(*router.Pool){begin(false), replace}, nodes, false},
-		{"a cold move", false, false, []func(*router.Pool){begin(true), replace}, nodes, true},
-		{"a move and a failover", false, false, []func(*router.Pool){begin(false), replace, swap}, nodes, true},
+		{"", false, false, used},
+		{"failover", false, false, 0},
+		{"failover failover", false, false, 0},
+		{"failover", true, true, used},
+		{"failover failover", true, true, used},
+		{"failover", true, false, 0},
+		{"lag failover", true, true, 0},
+		{"failover lag failover", true, true, 0},
+		{"restart failover", true, true, 0},
+		{"failover restart", true, true, 0},
+		{"failover restart failover", true, true, 0},
+		{"failover wait restart", true, true, 0},
+		{"move switch", false, false, nodes},
+		{"cold switch", false, false, 0},
+		{"move switch failover", false, false, 0},
+		{"move switch failover", true, true, nodes},
+		{"move switch lag failover", true, true, 0},
+		{"restart move switch", false, false, 0},
+		{"move switch restart", false, false, 0},
+		{"move switch wait restart", false, false, 0},
+		{"move switch restart move switch", false, false, 0},
 	} {
 		pool := &router.Pool{Settings: router.Settings{SyncReplication: tt.sync}}
 		for i := range nodes {
-			pool.Nodes = append(pool.Nodes, router.Node{Name: fmt.Sprint(i), Addr: fmt.Sprint("p", i), Replicas: []string{fmt.Sprint("r", i)}})
+			replicas := []string{fmt.Sprint("r", i)}
+			pool.Nodes = append(pool.Nodes, router.Node{Name: fmt.Sprint(i), Addr: fmt.Sprint("p", i), Replicas: replicas, InSync: replicas})
 		}
 		table, w := nextTable(nil, pool), new(written)
 		for i := range 3 * used {
 			w.note(table, table.terms[pool.Nodes[i%used].Addr], "1 addr run", tt.confirmed)
 		}
-		for _, change := range tt.changes {
-			next := *pool
-			next.Placement = pool.Placement.Clone()
-			change(&next)
-			pool, table = &next, nextTable(table, &next)
+		for step := range strings.FieldsSeq(tt.steps) {
+			switch step {
+			case "wait":
+				w.settle(table)
+			case "restart":
+				table.terms[pool.Nodes[0].Addr].serve("again")
+			default:
+				next := *pool
+				next.Placement = pool.Placement.Clone()
+				changes[step](&next)
+				pool, table = &next, nextTable(table, &next)
+			}
 		}
-		if w.settle(table); len(w.traces) != tt.primaries || w.lost != tt.lost {
-			t.Errorf("%s: %d primaries and lost=%t, want %d and %t", tt.name, len(w.traces), w.lost, tt.primaries, tt.lost)
+		if w.settle(table); w.lost != (tt.primaries == 0) || !w.lost && len(w.traces) != tt.primaries {
+			t.Errorf("%+v: got %d primaries and lost=%t", tt, len(w.traces), w.lost)
 		}
 	}
 }
@@ -81,6 +118,7 @@ func clusterOf(layout string) *router.Pool {
 
 func TestWritesInARedisClusterAreLostOnlyWithAPrimaryThatMayHaveThem(t *testing.T) {
 	for _, tt := range []struct {
+		// In layouts, "!a" is a restart of a.
 		name, layouts string
 		// asked is the primaries that a client must ask after a write to m, or "lost".
 		asked string
@@ -92,15 +130,23 @@ func TestWritesInARedisClusterAreLostOnlyWithAPrimaryThatMayHaveThem(t *testing.
 		{"its own fails over", "mmn aan", "lost"},
 		{"its own fails over, and is still listed", "mmn aan+m", "lost"},
 		{"slots move", "mmn mnn", "mn"},
-		{"slots move to a new primary", "mmn man", "amn"},
-		{"a primary is emptied and leaves", "mna mnn+a mnn", "mn"},
+		{"slots move to a new primary", "mmn man", "am"},
+		{"they move on", "mmnn mann+b mbnn+a", "abm"},
+		{"others' slots move", "mnn mna", "m"},
+		{"others' slots move, and their receiver fails over", "mnna mnaa mnbb", "m"},
+		{"others' slots move, and their receiver restarts", "mnna mnaa !a", "m"},
+		{"slots move, and their receiver restarts", "mmn mnn !n", "lost"},
+		{"it restarts while they migrate", "mmn !n mnn", "lost"},
+		{"a primary is emptied and leaves", "mna mnn+a mnn", "m"},
 		{"slots move, and their receiver fails over", "mmn mnn maa", "lost"},
 		{"the same, and it is listed for a while", "mmn mnn maa+n maa", "lost"},
 	} {
 		var table *poolTable
 		w := new(written)
 		for i, layout := range strings.Fields(tt.layouts) {
-			if table = nextTable(table, clusterOf(layout)); i == 0 {
+			if addr, restart := strings.CutPrefix(layout, "!"); restart {
+				table.terms[addr].serve("again")
+			} else if table = nextTable(table, clusterOf(layout)); i == 0 {
 				w.note(table, table.terms["m"], "1 addr run", false)
 			}
 		}

@@ -1,6 +1,9 @@
 package router
 
-import "maps"
+import (
+	"maps"
+	"slices"
+)
 
 // FailoverRecord returns the key in Topology.Records of a pool's Primaries.
 func FailoverRecord(pool string) string { return "failover/" + pool }
@@ -93,6 +96,18 @@ func (p Primaries) ofServing(pool *Pool) map[string]string {
 		for _, addr := range serving {
 			if runID := p.RunIDs[addr]; runID != "" {
 				runIDs[addr] = runID
+			}
+		}
+	}
+	return runIDs
+}
+
+func (p Primaries) ofPromotable(pool *Pool) map[string]string {
+	runIDs := map[string]string{}
+	for _, n := range pool.Nodes {
+		for _, addr := range n.InSync {
+			if !slices.Contains(p.Joining, addr) {
+				runIDs[addr] = p.RunIDs[addr]
 			}
 		}
 	}

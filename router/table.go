@@ -38,6 +38,8 @@ type Routes struct {
 	Sync map[string]Sync
 	// RunIDs has the process that each primary with replicas must be, by address.
 	RunIDs map[string]string
+	// Promotable has the process of each replica that is in sync, and no longer joining.
+	Promotable map[string]string
 
 	from, to *Locator // to is nil unless keys are moving
 	standIns *Locator // nil unless a node is ejected
@@ -61,7 +63,7 @@ func Compile(t Topology, opts Options) (*Table, error) {
 			r.Marker = MarkerKey(t.Cluster, pool.Name)
 		}
 		recorded := table.Topology.Primaries(pool.Name)
-		r.Sync, r.RunIDs = recorded.syncDemands(pool), recorded.ofServing(pool)
+		r.Sync, r.RunIDs, r.Promotable = recorded.syncDemands(pool), recorded.ofServing(pool), recorded.ofPromotable(pool)
 		table.Built += r.built
 		table.Pools = append(table.Pools, r)
 	}

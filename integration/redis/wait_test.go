@@ -91,6 +91,41 @@ func TestWaitDoesNotVouchForAReplacedPrimary(t *testing.T) {
 	}
 }
 
+func TestWaitDoesNotVouchForAnHeirThatHasRestarted(t *testing.T) {
+	t.Parallel()
+	for _, change := range []string{"failover", "add-node"} {
+		t.Run(change, func(t *testing.T) {
+			t.Parallel()
+			start := func() *testbed.Server { return testbed.Redis7.Start(t, "--repl-diskless-sync-delay", "0") }
+			group := testbed.Group{start(), start()}
+			topology := testbed.Topology(testbed.GroupPool(t, "cache", []testbed.Group{group}, withTimeout(nil)...))
+			p := &pool{Proxy: testbed.StartProxy(t, topology, "--data-dir", t.TempDir()), t: t}
+			p.AwaitWhole()
+			early, late := p.client(2), p.client(2)
+			early.check("SET k v", "+OK")
+			late.check("SET k v", "+OK")
+			if change == "failover" {
+				p.MustCtl("failover", "a")
+			} else {
+				group = testbed.Group{start(), start()}
+				p.MustCtl("add-node", "b", group[0].Addr, "--replica", group[1].Addr, "--max-pause", "10s")
+			}
+			p.AwaitWhole()
+			early.check("WAIT 1 0", ":1")
+
+			for _, s := range group {
+				s.Kill()
+			}
+			for _, s := range group {
+				s.Restart()
+			}
+			testbed.Eventually(t, "the node's return", func() bool { return p.client(2).Do("DBSIZE")[0] == ':' })
+			early.check("WAIT 1 0", "-UNBLOCKED…")
+			late.check("WAIT 1 0", "-UNBLOCKED…")
+		})
+	}
+}
+
 func TestWaitAOF(t *testing.T) {
 	t.Parallel()
 	p, groups := replicatedPool(t, testbed.Valkey, []string{"replication: async"}, "--appendonly", "yes", "--appendfsync", "always")
