@@ -177,7 +177,7 @@ func (w *written) followMoves(under *poolTable, since moment) {
 
 // followSlots adds the primaries of a Redis Cluster that have got slots from those with writes.
 func (w *written) followSlots(under *poolTable, since moment) {
-	for i := 0; i < len(w.traces); i++ { // which grow meanwhile
+	for i := 0; i < len(w.traces); i++ { //nolint:intrange // the traces grow meanwhile
 		for _, to := range w.traces[i].term.receivers(since.moves, under.upheavals.moves) {
 			w.inherit(under, to, since.restarts)
 		}
