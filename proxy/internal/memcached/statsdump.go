@@ -101,10 +101,10 @@ func eachDump(ctx context.Context, peer wire.Peer, routes *router.Routes, comman
 					take(node, line)
 				}
 			})
-			if err != nil {
+			if err != nil && !strings.HasPrefix(err.Error(), "node ") {
 				return fmt.Errorf("node %s: %w", routes.Pool.Nodes[node].Name, err)
 			}
-			return nil
+			return err
 		})
 	}
 	return group.Wait()
