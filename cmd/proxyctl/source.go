@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"net/url"
 	"strings"
 	"time"
 
@@ -23,7 +24,10 @@ func (a *app) client() (*api.Client, error) {
 	client := &api.Client{LeaderWait: electionWaitLimit}
 	for _, addr := range a.addrs {
 		addr = strings.TrimSpace(addr)
-		if _, _, err := net.SplitHostPort(addr); err != nil && !strings.Contains(addr, "://") {
+		isURL := strings.Contains(addr, "://")
+		if _, err := url.Parse(addr); strings.Contains(addr, "@") && (err != nil || !isURL) {
+			return nil, cli.Usagef("--addr for %q is not a valid URL; start it with http:// or https://, and percent-encode the password", api.WithoutLogin(addr))
+		} else if _, _, err := net.SplitHostPort(addr); err != nil && !isURL {
 			return nil, cli.Usagef("--addr %q is not HOST:PORT, such as %s", addr, api.DefaultAddr)
 		}
 		client.Addrs = append(client.Addrs, addr)

@@ -140,7 +140,7 @@ func (c *Client) Call(ctx context.Context, timeout time.Duration, method, path s
 				return ctx.Err()
 			}
 			answered = answered || refused
-			failures = append(failures, addr+": "+err.Error())
+			failures = append(failures, WithoutLogin(addr)+": "+err.Error())
 			c.current = (c.current + 1) % len(c.Addrs)
 		}
 		if !answered {
@@ -150,6 +150,9 @@ func (c *Client) Call(ctx context.Context, timeout time.Duration, method, path s
 		}
 	}
 }
+
+// WithoutLogin returns an address as a message may show it, with no user name or password.
+func WithoutLogin(addr string) string { return addr[strings.LastIndexByte(addr, '@')+1:] }
 
 func baseURL(addr string) string {
 	if strings.Contains(addr, "://") {
