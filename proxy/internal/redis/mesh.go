@@ -138,7 +138,7 @@ func (m *mesh) keepUp(routes *router.Routes, superseded <-chan struct{}, release
 		before := routes
 		routes = m.follow()
 		m.audience.missed(routes, "", false)
-		if m.audience.sifts() && !before.SamePlaces(routes.Pool) {
+		if m.audience.sifts() && (!before.SamePlaces(routes.Pool) || holds(routes) && !holds(before)) {
 			m.hearOut()
 		}
 		m.awaitHandovers(routes.Pool.BriefLimit() / 2) // held requests must not time out
@@ -149,8 +149,11 @@ func (m *mesh) keepUp(routes *router.Routes, superseded <-chan struct{}, release
 	}
 }
 
-// hearOut makes a change wait until each listener has reached it, since the servers
-// are swept of the keys that they have lost as soon as it is done.
+func holds(routes *router.Routes) bool { return routes.Pool.Move != nil && routes.Pool.Move.Hold }
+
+// hearOut makes a change wait until each listener has reached it. As soon as a switch is
+// done the servers are swept of the keys that they have lost, and from the start of a
+// hold a key's expiry may be reported by both of its servers.
 func (m *mesh) hearOut() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
