@@ -49,30 +49,30 @@ func TestWritesAreFollowedOrReportedLost(t *testing.T) {
 	for _, tt := range []struct {
 		steps           string
 		sync, confirmed bool
-		// primaries is how many must be asked, or 0 if the writes are lost.
-		primaries int
+		primaries       int
+		lost            bool
 	}{
-		{"", false, false, used},
-		{"failover", false, false, 0},
-		{"failover failover", false, false, 0},
-		{"failover", true, true, used},
-		{"failover failover", true, true, used},
-		{"failover", true, false, 0},
-		{"lag failover", true, true, 0},
-		{"failover lag failover", true, true, 0},
-		{"restart failover", true, true, 0},
-		{"failover restart", true, true, 0},
-		{"failover restart failover", true, true, 0},
-		{"failover wait restart", true, true, 0},
-		{"move switch", false, false, nodes},
-		{"cold switch", false, false, 0},
-		{"move switch failover", false, false, 0},
-		{"move switch failover", true, true, nodes},
-		{"move switch lag failover", true, true, 0},
-		{"restart move switch", false, false, 0},
-		{"move switch restart", false, false, 0},
-		{"move switch wait restart", false, false, 0},
-		{"move switch restart move switch", false, false, 0},
+		{"", false, false, used, false},
+		{"failover", false, false, used - 1, true},
+		{"failover failover", false, false, used - 1, true},
+		{"failover", true, true, used, false},
+		{"failover failover", true, true, used, false},
+		{"failover", true, false, used - 1, true},
+		{"lag failover", true, true, used - 1, true},
+		{"failover lag failover", true, true, used - 1, true},
+		{"restart failover", true, true, used - 1, true},
+		{"failover restart", true, true, used - 1, true},
+		{"failover restart failover", true, true, used - 1, true},
+		{"failover wait restart", true, true, used - 1, true},
+		{"move switch", false, false, nodes, false},
+		{"cold switch", false, false, nodes, true},
+		{"move switch failover", false, false, nodes, true},
+		{"move switch failover", true, true, nodes, false},
+		{"move switch lag failover", true, true, nodes, true},
+		{"restart move switch", false, false, nodes, true},
+		{"move switch restart", false, false, nodes - 1, true},
+		{"move switch wait restart", false, false, nodes - 1, true},
+		{"move switch restart move switch", false, false, nodes, true},
 	} {
 		pool := &router.Pool{Settings: router.Settings{SyncReplication: tt.sync}}
 		for i := range nodes {
@@ -96,7 +96,7 @@ func TestWritesAreFollowedOrReportedLost(t *testing.T) {
 				pool, table = &next, nextTable(table, &next)
 			}
 		}
-		if w.settle(table); w.lost != (tt.primaries == 0) || !w.lost && len(w.traces) != tt.primaries {
+		if w.settle(table); len(w.traces) != tt.primaries || w.lost != tt.lost {
 			t.Errorf("%+v: got %d primaries and lost=%t", tt, len(w.traces), w.lost)
 		}
 	}
