@@ -191,6 +191,9 @@ type Move struct {
 	Participants []string `json:"participants,omitempty"`
 }
 
+// Holding reports whether a move is making requests wait.
+func (p *Pool) Holding() bool { return p.Move != nil && p.Move.Hold }
+
 // MayUse reports whether Databases leave a database to the pool.
 func (s *Settings) MayUse(database int) bool {
 	return len(s.Databases) == 0 || slices.Contains(s.Databases, database)

@@ -118,7 +118,7 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 		status.Pools = append(status.Pools, described)
 		status.Problems = append(status.Problems, s.poolProblems(described, o)...)
 		status.Problems = append(status.Problems, s.twinProblems(ctx, &pool)...)
-		if o.Leader == "" && pool.Move != nil && pool.Move.Hold {
+		if o.Leader == "" && pool.Holding() {
 			status.Problems = append(status.Problems, api.Problem{
 				Problem: fmt.Sprintf("pool %s: a move is holding requests for the keys that it transfers", pool.Name),
 				Remedy:  "they are served again as soon as there is a leader",

@@ -28,7 +28,7 @@ func (out sink) move(p *router.Pool, progress move.Status) {
 	}
 	put(out, moves, last.Number, p.Name)
 	put(out, moveRunning, bit(p.LastMove.Running()), p.Name)
-	put(out, moveHolding, bit(p.Move != nil && p.Move.Hold), p.Name)
+	put(out, moveHolding, bit(p.Holding()), p.Name)
 	put(out, moveFailed, bit(last.Outcome == router.MoveFailed), p.Name)
 	put(out, moveRestarts, last.Restarts, p.Name)
 	put(out, moveMoved, last.Cost.Moved, p.Name)

@@ -138,7 +138,7 @@ func (m *mesh) keepUp(routes *router.Routes, superseded <-chan struct{}, release
 		before := routes
 		routes = m.follow()
 		m.audience.missed(routes, "", false)
-		if m.audience.sifts() && (!before.SamePlaces(routes.Pool) || holds(routes) && !holds(before)) {
+		if m.audience.sifts() && (!before.SamePlaces(routes.Pool) || routes.Pool.Holding() && !before.Pool.Holding()) {
 			m.hearOut()
 		}
 		m.awaitHandovers(routes.Pool.BriefLimit() / 2) // held requests must not time out
@@ -148,8 +148,6 @@ func (m *mesh) keepUp(routes *router.Routes, superseded <-chan struct{}, release
 		}
 	}
 }
-
-func holds(routes *router.Routes) bool { return routes.Pool.Move != nil && routes.Pool.Move.Hold }
 
 // hearOut makes a change wait until each listener has reached it. As soon as a switch is
 // done the servers are swept of the keys that they have lost, and from the start of a

@@ -53,7 +53,7 @@ func (sub *subscriber) attend(addr string, routes *router.Routes) listener {
 // begin takes a hold that is under way to be past its last copy, since the notice
 // may have been missed. If the notice comes after all, that corrects it.
 func (s *sieve) begin(routes *router.Routes) []byte {
-	if s.routes = routes; holds(routes) {
+	if s.routes = routes; routes.Pool.Holding() {
 		s.ended = routes.Pool.Epoch
 	}
 	return noticesRequest
