@@ -26,7 +26,8 @@ type pool struct {
 	claims   fillguard.Claims
 	cluster  *discovery // nil unless the nodes are a Redis Cluster
 	current  atomic.Pointer[poolTable]
-	draining atomic.Int32 // how many wait in drain
+	draining atomic.Int32  // how many wait in drain
+	restarts atomic.Uint32 // of its primaries
 	// firstHome is the first worker's part, which carries the work that has no client.
 	firstHome atomic.Pointer[workerPool]
 
@@ -44,8 +45,7 @@ type poolTable struct {
 	servers    map[string]*server // by address
 	terms      map[string]*term   // of the primaries, by address
 	upheavals  upheavals
-	restarts   *atomic.Uint32 // of primaries, and the same in all its tables
-	lease      *lease         // nil if none is needed
+	lease      *lease // nil if none is needed
 	locks      *keyLocks
 	near       *nearcache.Cache
 	superseded chan struct{}

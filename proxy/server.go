@@ -168,6 +168,6 @@ func (s *server) dialWithin(ctx context.Context, mode wire.ConnMode, limit time.
 		_ = c.Close()
 		return nil, errRestarted
 	}
-	s.term.Load().serve(runIDOf(c.identity))
+	s.term.Load().serve(runIDOf(c.identity), &s.pool.restarts)
 	return c, nil
 }

@@ -17,10 +17,9 @@ type term struct {
 	// end and heir are set before the first table without the term is in use.
 	end  termEnd
 	heir *term
-	// restarts is the pool's count. It is nil for a server that has not been a primary.
-	restarts *atomic.Uint32
 
-	mu   sync.Mutex
+	mu sync.Mutex
+	// over also holds for the stand-in of a server that has not been a primary.
 	over bool
 	// process is the run_id that last served in it, and restarted the pool's count when that last changed.
 	process   string
@@ -48,9 +47,9 @@ type upheavals struct {
 	moves, promotions, drops uint32
 }
 
-// serve notes the process that a new connection may use.
-func (t *term) serve(runID string) {
-	if t == nil || t.restarts == nil || runID == "" {
+// serve notes the process that a new connection may use, and adds a restart to the pool's count.
+func (t *term) serve(runID string, restarts *atomic.Uint32) {
+	if t == nil || runID == "" {
 		return
 	}
 	t.mu.Lock()
@@ -59,7 +58,7 @@ func (t *term) serve(runID string) {
 		return
 	}
 	if t.process != "" && t.process != runID {
-		t.restarted = t.restarts.Add(1)
+		t.restarted = restarts.Add(1)
 	}
 	t.process = runID
 }
@@ -82,58 +81,75 @@ func (t *term) receivers(since, until uint32) (terms []*term) {
 	return terms
 }
 
+func (t *term) give(to *term, move uint32) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.gave == nil {
+		t.gave = map[*term]uint32{}
+	}
+	t.gave[to] = move
+}
+
+func (t *term) finish() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.over = true
+}
+
 // beginTerms carries the previous table's terms over, for the servers that are still primaries.
 func (t *poolTable) beginTerms(previous *poolTable) {
 	if previous == nil {
-		previous = &poolTable{restarts: new(atomic.Uint32)}
+		t.fillTerms(nil)
+		return
 	}
-	pool, kept := t.routes.Pool, maps.Clone(previous.terms)
-	t.upheavals, t.restarts = previous.upheavals, previous.restarts
-	var changes []slotChange
-	if previous.routes != nil && pool.Protocol == router.RedisCluster {
-		changes = slotChanges(previous.routes.Pool, pool)
+	t.upheavals = previous.upheavals
+	if t.routes.Pool.Protocol == router.RedisCluster {
+		t.followSlots(previous)
+	} else {
+		t.fillTerms(previous.terms)
+		t.endTerms(previous)
 	}
+	for addr, old := range previous.terms {
+		if t.terms[addr] != old {
+			old.finish()
+		}
+	}
+}
+
+// fillTerms gives each primary the term that it has kept, or a new one.
+func (t *poolTable) fillTerms(kept map[string]*term) {
+	nodes := t.routes.Pool.Nodes
+	t.terms = make(map[string]*term, len(nodes))
+	for _, n := range nodes {
+		in := kept[n.Addr]
+		if in == nil {
+			in = &term{addr: n.Addr, process: t.routes.RunIDs[n.Addr]}
+		}
+		t.terms[n.Addr] = in
+		t.servers[n.Addr].term.Store(in)
+	}
+	for addr, s := range t.servers {
+		if s.term.Load() == nil {
+			s.term.Store(&term{addr: addr, over: true})
+		}
+	}
+}
+
+// followSlots fills in the terms of a Redis Cluster, where each one ends as abandoned.
+func (t *poolTable) followSlots(previous *poolTable) {
+	changes, kept := slotChanges(previous.routes.Pool, t.routes.Pool), maps.Clone(previous.terms)
 	for _, c := range changes {
 		if c.deposed {
 			delete(kept, c.from)
 		}
 	}
-	t.terms = make(map[string]*term, len(pool.Nodes))
-	for _, n := range pool.Nodes {
-		t.terms[n.Addr] = cmp.Or(kept[n.Addr], &term{addr: n.Addr, restarts: t.restarts, process: t.routes.RunIDs[n.Addr]})
-		t.servers[n.Addr].term.Store(t.terms[n.Addr])
-	}
-	for addr, s := range t.servers {
-		if s.term.Load() == nil {
-			s.term.Store(&term{addr: addr})
-		}
-	}
-	for addr, old := range previous.terms {
-		if t.terms[addr] != old {
-			old.mu.Lock()
-			old.over = true
-			old.mu.Unlock()
-		}
-	}
-	if pool.Protocol == router.RedisCluster { // where each term ends as abandoned
-		t.followSlots(previous, changes)
-	} else if previous.routes != nil {
-		t.endTerms(previous)
-	}
-}
-
-func (t *poolTable) followSlots(previous *poolTable, changes []slotChange) {
+	t.fillTerms(kept)
 	if len(changes) > 0 {
 		t.upheavals.moves++
 	}
 	for _, c := range changes {
-		if from := previous.terms[c.from]; !c.deposed {
-			from.mu.Lock()
-			if from.gave == nil {
-				from.gave = map[*term]uint32{}
-			}
-			from.gave[t.terms[c.to]] = t.upheavals.moves
-			from.mu.Unlock()
+		if !c.deposed {
+			previous.terms[c.from].give(t.terms[c.to], t.upheavals.moves)
 		}
 	}
 }

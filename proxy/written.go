@@ -27,7 +27,7 @@ type moment struct {
 	restarts uint32
 }
 
-func (t *poolTable) now() moment { return moment{t.upheavals, t.restarts.Load()} }
+func (t *poolTable) now() moment { return moment{t.upheavals, t.pool.restarts.Load()} }
 
 // trace is the writes to one server.
 type trace struct {

@@ -11,9 +11,12 @@ import (
 )
 
 // nextTable is as much of pool.advance as terms need. Each server is the process "run" until it restarts.
-func nextTable(previous *poolTable, pool *router.Pool) *poolTable {
-	t := &poolTable{routes: &router.Routes{Pool: pool, Promotable: map[string]string{}}, servers: map[string]*server{}}
-	for _, n := range pool.Nodes {
+func nextTable(previous *poolTable, config *router.Pool) *poolTable {
+	t := &poolTable{pool: new(pool), routes: &router.Routes{Pool: config, Promotable: map[string]string{}}, servers: map[string]*server{}}
+	if previous != nil {
+		t.pool = previous.pool
+	}
+	for _, n := range config.Nodes {
 		t.servers[n.Addr] = new(server)
 		for _, addr := range n.InSync {
 			t.routes.Promotable[addr] = "run"
@@ -22,7 +25,7 @@ func nextTable(previous *poolTable, pool *router.Pool) *poolTable {
 	t.beginTerms(previous)
 	for addr, in := range t.terms {
 		if previous == nil || previous.terms[addr] != in {
-			in.serve("run")
+			in.serve("run", &t.pool.restarts)
 		}
 	}
 	return t
@@ -88,7 +91,7 @@ func TestWritesAreFollowedOrReportedLost(t *testing.T) {
 			case "wait":
 				w.settle(table)
 			case "restart":
-				table.terms[pool.Nodes[0].Addr].serve("again")
+				table.terms[pool.Nodes[0].Addr].serve("again", &table.pool.restarts)
 			default:
 				next := *pool
 				next.Placement = pool.Placement.Clone()
@@ -145,7 +148,7 @@ func TestWritesInARedisClusterAreLostOnlyWithAPrimaryThatMayHaveThem(t *testing.
 		w := new(written)
 		for i, layout := range strings.Fields(tt.layouts) {
 			if addr, restart := strings.CutPrefix(layout, "!"); restart {
-				table.terms[addr].serve("again")
+				table.terms[addr].serve("again", &table.pool.restarts)
 			} else if table = nextTable(table, clusterOf(layout)); i == 0 {
 				w.note(table, table.terms["m"], "1 addr run", false)
 			}
