@@ -65,7 +65,7 @@ linters:
         unplaced:
           files:
             - "$all"
-            - "!${base-path}/{cachekit,ring,router}/*.go"
+            - "!${base-path}/{cachekit,ring,router,router/acl}/*.go"
             - "!${base-path}/{cmd/proxyctl,cmd/ringproxy,ha,integration,proxy}/**"
             - "!${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}/*.go"
             - "!${base-path}/internal/{admin,cli,config,daemon,devnode,observe,tools}/**"
@@ -78,11 +78,11 @@ linters:
           deny: [{pkg: ringproxy/, desc: "ring and cachekit import nothing of ours"}]
         router:
           files:
-            - "${base-path}/router/*.go"
+            - "${base-path}/router/**"
             - "!$test"
           list-mode: lax
-          allow: [ringproxy/ring$]
-          deny: [{pkg: ringproxy/, desc: "router imports only ring"}]
+          allow: [ringproxy/ring$, ringproxy/router/acl$]
+          deny: [{pkg: ringproxy/, desc: "router imports only ring and its own acl"}]
         plain-types:
           files:
             - "${base-path}/proxy/stats/**"
@@ -115,7 +115,7 @@ linters:
             - ringproxy/internal/txn$
             - ringproxy/proxy/
             - ringproxy/ring$
-            - ringproxy/router$
+            - ringproxy/router
           deny: [{pkg: ringproxy/, desc: "this lies below the package that it imports"}]
         # These three narrow the rule "below", which says what they get of internal/.
         leaves:
@@ -123,21 +123,21 @@ linters:
             - "${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}/*.go"
             - "!$test"
           list-mode: lax
-          allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router$]
+          allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router]
           deny: [{pkg: ringproxy/, desc: "the leaves lie below proxy and ha"}]
         ha:
           files:
             - "${base-path}/ha/**"
             - "!$test"
           list-mode: lax
-          allow: [ringproxy/ha$, ringproxy/ha/, ringproxy/internal/, ringproxy/ring$, ringproxy/router$]
+          allow: [ringproxy/ha$, ringproxy/ha/, ringproxy/internal/, ringproxy/ring$, ringproxy/router]
           deny: [{pkg: ringproxy/, desc: "ha reaches the request path only through ha.Proxy"}]
         proxy:
           files:
             - "${base-path}/proxy/**"
             - "!$test"
           list-mode: lax
-          allow: [ringproxy/internal/, ringproxy/proxy/, ringproxy/ring$, ringproxy/router$]
+          allow: [ringproxy/internal/, ringproxy/proxy/, ringproxy/ring$, ringproxy/router]
           deny: [{pkg: ringproxy/, desc: "the request path knows nothing of ha"}]
         sockets:
           files:
@@ -151,7 +151,7 @@ linters:
             - "${base-path}/proxy/internal/wire/**"
             - "!$test"
           list-mode: lax
-          allow: [ringproxy/internal/, ringproxy/proxy/stats$, ringproxy/ring$, ringproxy/router$]
+          allow: [ringproxy/internal/, ringproxy/proxy/stats$, ringproxy/ring$, ringproxy/router]
           deny: [{pkg: ringproxy/, desc: "wire lies below the protocols and the routes"}]
         redis:
           files:
@@ -165,7 +165,7 @@ linters:
             - ringproxy/proxy/internal/wire$
             - ringproxy/proxy/stats$
             - ringproxy/ring$
-            - ringproxy/router$
+            - ringproxy/router
           deny: [{pkg: ringproxy/, desc: "a protocol knows no route, socket or other protocol"}]
         memcached:
           files:
@@ -179,7 +179,7 @@ linters:
             - ringproxy/proxy/internal/wire$
             - ringproxy/proxy/stats$
             - ringproxy/ring$
-            - ringproxy/router$
+            - ringproxy/router
           deny: [{pkg: ringproxy/, desc: "a protocol knows no route, socket or other protocol"}]
         routes:
           files:
@@ -195,7 +195,7 @@ linters:
             - ringproxy/proxy/internal/wire$
             - ringproxy/proxy/stats$
             - ringproxy/ring$
-            - ringproxy/router$
+            - ringproxy/router
           deny: [{pkg: ringproxy/, desc: "a route knows no worker and no socket"}]
         slow:
           files:
@@ -211,7 +211,7 @@ linters:
             - "!${base-path}/proxy/internal/{memcached,netio,redis,route,slow,wire}/**"
             - "!$test"
           list-mode: lax
-          allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router$]
+          allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router]
           deny: [{pkg: ringproxy/, desc: "give this package a rule in .golangci.yml"}]
         above:
           files:
@@ -245,7 +245,7 @@ linters:
             - ringproxy/proxy$
             - ringproxy/proxy/stats$
             - ringproxy/ring$
-            - ringproxy/router$
+            - ringproxy/router
           deny: [{pkg: ringproxy/, desc: "give the imported package a layer in .golangci.yml"}]
         # Only the daemon and its command put the request path together.
         engine:
@@ -261,7 +261,7 @@ linters:
             - ringproxy/internal/
             - ringproxy/proxy/stats$
             - ringproxy/ring$
-            - ringproxy/router$
+            - ringproxy/router
           deny: [{pkg: ringproxy/, desc: "only the daemon imports proxy; read its figures from proxy/stats"}]
         # These are all the packages above the leaves that proxyctl may link, so that it links no engine.
         proxyctl:
@@ -290,7 +290,7 @@ linters:
             - ringproxy/internal/tools/
             - ringproxy/proxy/stats$
             - ringproxy/ring$
-            - ringproxy/router$
+            - ringproxy/router
           deny: [{pkg: ringproxy/, desc: "proxyctl links nothing of ha, and of proxy only its stats"}]
 
         # These keep libraries in their places.

@@ -10,7 +10,7 @@ type Format int
 const (
 	// FormatStamps brought stamps, owner records, Settings.PromoteAny,
 	// Settings.Databases, Settings.TimeoutUnstated, Settings.AtomicCrossNode, Settings.SplitChosen,
-	// Pool.LockRound, Placement.TogetherWith, Node.Drained, and the near cache and fill guard of a
+	// Settings.Users, Settings.ProxyProtocol, Pool.LockRound, Placement.TogetherWith, Node.Drained, and the near cache and fill guard of a
 	// Redis Cluster. A topology from before it has no Format.
 	FormatStamps Format = 2
 	// NewestFormat is the newest that this release knows.
@@ -36,6 +36,10 @@ func (p *Pool) NewestSetting() (setting string, needs Format) {
 // topology file spells it, and that format. It is 0 if any format will do.
 func (s *Settings) NewestSetting() (setting string, needs Format) {
 	switch {
+	case len(s.Users) > 0:
+		return "users", FormatStamps
+	case len(s.ProxyProtocol) > 0:
+		return "proxy_protocol", FormatStamps
 	case s.PromoteAny:
 		return "promote: any", FormatStamps
 	case len(s.Databases) > 0:

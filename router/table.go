@@ -40,6 +40,12 @@ type Routes struct {
 	RunIDs map[string]string
 	// Promotable has the process of each replica that is in sync, and no longer joining.
 	Promotable map[string]string
+	// Accounts are all that a client can be. Anonymous is the one that it is before it
+	// logs in, or nil if it must log in first.
+	Accounts  []*Account
+	Anonymous *Account
+
+	accountByName map[string]*Account
 
 	from, to *Locator // to is nil unless keys are moving
 	standIns *Locator // nil unless a node is ejected
@@ -81,6 +87,9 @@ func compilePool(p *Pool, opts Options) (r *Routes, err error) {
 			return nil, fmt.Errorf("new placement: %w", err)
 		}
 		r.outsider = !slices.Contains(p.Move.Participants, opts.Participant)
+	}
+	if err := r.compileAccounts(previous); err != nil {
+		return nil, err
 	}
 	r.Jitters = slices.ContainsFunc(p.Rules, func(rule Rule) bool { return rule.TTLJitter > 0 })
 	if err := r.chooseStandIns(); err != nil {

@@ -14,6 +14,7 @@ package router
 import (
 	"encoding/json"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -164,6 +165,11 @@ type Settings struct {
 	BackendPassword string `json:"backend_password,omitempty"`
 	TLS             *TLS   `json:"tls,omitempty"`
 	BackendTLS      *TLS   `json:"backend_tls,omitempty"`
+
+	// Users are those that clients may log in as. See Accounts.
+	Users []User `json:"users,omitempty"`
+	// ProxyProtocol has the networks of the balancers whose connections start with a PROXY header.
+	ProxyProtocol []netip.Prefix `json:"proxy_protocol,omitempty"`
 }
 
 // TLS names PEM files on each proxy's disk, which are reread when they change.
@@ -264,6 +270,7 @@ func (p Pool) Clone() Pool {
 	p.Placement, p.Rules = p.Placement.Clone(), slices.Clone(p.Rules)
 	p.TLS, p.BackendTLS = clonePointer(p.TLS), clonePointer(p.BackendTLS)
 	p.LastMove, p.Databases = p.LastMove.clone(), slices.Clone(p.Databases)
+	p.Users, p.ProxyProtocol = slices.Clone(p.Users), slices.Clone(p.ProxyProtocol)
 	if p.Move = clonePointer(p.Move); p.Move != nil {
 		p.Move.To = p.Move.To.Clone()
 		p.Move.Participants = slices.Clone(p.Move.Participants)

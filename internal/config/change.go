@@ -91,6 +91,9 @@ func Masked(t router.Topology) router.Topology {
 	for i := range t.Pools {
 		p := &t.Pools[i]
 		p.Password, p.BackendPassword = secret.Masked(p.Password), secret.Masked(p.BackendPassword)
+		for j := range p.Users {
+			p.Users[j].Password = secret.Masked(p.Users[j].Password)
+		}
 	}
 	return t
 }
@@ -105,7 +108,7 @@ func Inherit(next *router.Topology, running router.Topology) error {
 	for i := range next.Pools {
 		p := &next.Pools[i]
 		old := cmp.Or(running.Pool(p.Name), &router.Pool{})
-		if !unmask(&p.Password, old.Password) || !unmask(&p.BackendPassword, old.BackendPassword) {
+		if !unmask(&p.Password, old.Password) || !unmask(&p.BackendPassword, old.BackendPassword) || !unmaskUsers(p.Users, old.Users) {
 			return fmt.Errorf("pool %q: a password is the mask %s, and there is no running one to keep; write the password, or ${NAME}",
 				p.Name, secret.Mask)
 		}

@@ -45,6 +45,8 @@ func (in *inspector) pool(at path, p *router.Pool) {
 	in.crossNode(at.key("cross_node_multi"), p)
 	in.failures(at, p)
 	in.credentials(at, p)
+	in.users(at.key("users"), p)
+	in.balancers(at.key("proxy_protocol"), p)
 }
 
 // memcached refuses the settings that only Redis can honour.
@@ -210,16 +212,8 @@ func hasReplicas(p *router.Pool) bool {
 }
 
 func (in *inspector) credentials(at path, p *router.Pool) {
-	for key, password := range map[string]string{"password": p.Password, "backend_password": p.BackendPassword} {
-		switch {
-		case password == secret.Mask:
-			in.warn(at.key(key), "%s is masked: apply keeps the running one, but a proxy cannot start from this file", key)
-		case password == "${}" || password == "${file:}":
-			in.fail(at.key(key), "%s names nothing; write ${NAME} or ${file:PATH}", key)
-		case strings.HasPrefix(password, "${") && !strings.HasSuffix(password, "}"):
-			in.warn(at.key(key), "%s starts with ${ but does not end with }, so it is taken literally", key)
-		}
-	}
+	in.password(at.key("password"), "password", p.Password)
+	in.password(at.key("backend_password"), "backend_password", p.BackendPassword)
 	if p.BackendUser != "" && p.BackendPassword == "" {
 		in.fail(at.key("backend_user"), "backend_user needs a backend_password; add one")
 	}

@@ -65,6 +65,12 @@ func exportPool(p router.Pool, crossNode router.CrossNode) *yaml.Node {
 	if len(p.Databases) > 0 {
 		pool.set("databases", list(yaml.FlowStyle, p.Databases, leaf))
 	}
+	if len(p.Users) > 0 {
+		pool.set("users", list(0, p.Users, exportUser))
+	}
+	if len(p.ProxyProtocol) > 0 {
+		pool.set("proxy_protocol", list(yaml.FlowStyle, p.ProxyProtocol, leaf))
+	}
 	pool.setTLS("tls", p.TLS)
 	pool.setTLS("backend_tls", p.BackendTLS)
 	if rules := joinRules(&p.Placement, p.Rules); len(rules) > 0 {

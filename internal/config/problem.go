@@ -71,24 +71,29 @@ var synonyms = map[string]string{
 // Suggest returns the advice for a word that is none of choices: the one that
 // was probably meant, or else all of them.
 func Suggest(word string, choices []string) string {
-	word = strings.ToLower(word)
-	best, least := synonyms[word], 1+min(2, (len(word)+1)/3)
-	if !slices.Contains(choices, best) {
-		best = ""
-		for _, choice := range choices {
-			if len(word) >= len(choice)+least {
-				continue
-			}
-			if d := levenshtein.ComputeDistance(word, strings.ToLower(choice)); d < least {
-				best, least = choice, d
-			}
-		}
-	}
-	switch {
+	switch best := closest(word, choices); {
 	case best != "":
 		return fmt.Sprintf("did you mean %q?", best)
 	case len(choices) == 1:
 		return "use " + choices[0]
 	}
 	return "use one of " + strings.Join(choices, ", ")
+}
+
+// closest returns the choice that a word was probably meant to be, or "".
+func closest(word string, choices []string) (best string) {
+	word = strings.ToLower(word)
+	if synonym := synonyms[word]; slices.Contains(choices, synonym) {
+		return synonym
+	}
+	least := 1 + min(2, (len(word)+1)/3)
+	for _, choice := range choices {
+		if len(word) >= len(choice)+least {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(word, strings.ToLower(choice)); d < least {
+			best, least = choice, d
+		}
+	}
+	return best
 }

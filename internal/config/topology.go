@@ -97,6 +97,8 @@ func readPool(v value) router.Pool {
 		}),
 		nested("databases", func(v value) { p.Databases = readDatabases(v) }),
 		nested("rules", func(v value) { p.Rules = readRules(v, &p.Placement) }),
+		nested("users", func(v value) { p.Users = readUsers(v) }),
+		nested("proxy_protocol", func(v value) { p.ProxyProtocol = readBalancers(v) }),
 		nested("tls", func(v value) { p.TLS = readTLS(v) }),
 		nested("backend_tls", func(v value) { p.BackendTLS = readTLS(v) }),
 	})...)

@@ -126,11 +126,18 @@ type Session interface {
 	// Buffered returns the bytes that the session holds for its client, such
 	// as a transaction's queue.
 	Buffered() int
-	// Locked reports whether the client has yet to give the pool's password.
+	// Locked reports whether the client has yet to log in.
 	Locked() bool
 	// Close releases what the session holds, without blocking. It comes after
 	// the session's last Task has returned.
 	Close()
+}
+
+// Accounted is a Session whose client is one of the pool's users.
+type Accounted interface {
+	// Account returns the client's account under the codec's present routes, or nil if it is Locked.
+	// It is called on the worker, also while a Task runs, and is cheap.
+	Account() *router.Account
 }
 
 // Rerouter is a Session that has Tentative commands.
@@ -190,6 +197,8 @@ type Command struct {
 	Tentative bool
 	// Close ends the connection after this command's reply.
 	Close bool
+	// LoginFailed marks an Answer to a wrong name or password, which the worker delays.
+	LoginFailed bool
 	// NoRequest marks an Answer to bytes that are not counted, such as an empty line.
 	NoRequest bool
 	// Own says that no server has a part in a Run's reply.
