@@ -87,6 +87,7 @@ type Proxy struct {
 	shared       sharedStore
 
 	handshaker *netio.Handshaker
+	flushes    flushLog
 
 	mu        sync.Mutex           // serializes Apply and Shutdown
 	listeners map[string]*listener // by listenKey
@@ -104,7 +105,7 @@ func New(options Options) (*Proxy, error) {
 		return nil, fmt.Errorf("%s must be epoll or goroutines, not %q", transportVariable, transport)
 	}
 	p := &Proxy{options: options, log: cmp.Or(options.Logger, slog.Default())}
-	p.handshaker = p.newHandshaker()
+	p.handshaker, p.flushes.log = p.newHandshaker(), p.log
 	p.pools.Store(new(map[string]*pool))
 	a := &p.admission
 	a.complaint.Interval, a.tlsComplaint.Interval, a.dialComplaint.Interval = complaintInterval, complaintInterval, complaintInterval
@@ -241,6 +242,7 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 	})
 	defer stop()
 	p.running.Wait()
+	p.flushes.endPeriod()
 	for _, pool := range *p.pools.Load() {
 		pool.close()
 	}

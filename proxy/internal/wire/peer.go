@@ -32,6 +32,9 @@ type Peer interface {
 	Lock(scope txn.Scope) (txn.Lock, error)
 	// Crossed counts a request that took locks, by the prefixes of its keys.
 	Crossed(keys [][]byte)
+	// LogFlush logs that the client, as that user, is emptying the pool or one of its databases.
+	// It is called once for each such command that is allowed, before that is sent.
+	LogFlush(user, command string)
 	// Pool returns the client's pool.
 	Pool() Pool
 	// Ahead returns how many bytes the client has sent behind the running Task's command.
