@@ -41,6 +41,7 @@ type warming struct {
 	input       io.ReadCloser
 	done, total int64
 	node        string
+	notes       []string
 }
 
 func (a *app) warmCommand() *cobra.Command {
@@ -51,9 +52,9 @@ func (a *app) warmCommand() *cobra.Command {
 		Long: `Store values in a pool, leaving those that it has, so the command can be run again.
 
 FILE, or - for stdin, is JSON Lines or CSV with a header. The fields are key, value
-or value_base64, and optionally ttl (seconds, or a time such as 90m) and memcached's
-flags. Values from another cache keep their TTLs. In --url, {key} stands for the key
-and {id} for the key without --prefix.`,
+or value_base64, and optionally ttl (seconds, a time such as 90m, or a Unix time) and
+memcached's flags. Values from another cache keep their TTLs. In --url, {key} stands
+for the key and {id} for the key without --prefix.`,
 		Example: `  proxyctl warm products.jsonl --ttl 6h
   proxyctl warm --from-server redis://10.0.0.9:6379/0 --prefix product:
   proxyctl warm --keys keys.txt --prefix product: --url 'http://app.internal/products/{id}' --ttl 6h`,
@@ -121,6 +122,8 @@ func (w *warming) check(cmd *cobra.Command) error {
 		return cli.Usagef("--tls-cert and --tls-key go together")
 	case w.job.Rate < 1 || w.origin.Timeout <= 0 || w.job.TTL > 0 && w.job.TTL < time.Millisecond:
 		return cli.Usagef("--rate, --timeout and --ttl must be above zero")
+	case w.job.TTL >= warm.LongestTTL:
+		return cli.Usagef("--ttl is how long values live, such as 6h, and not a Unix time")
 	case w.job.Retries < 0 || w.job.Retries > mostRetries || w.origin.Concurrency < 1 || w.origin.Concurrency > mostConcurrency:
 		return cli.Usagef("--retries must be from 0 to %d, and --concurrency from 1 to %d", mostRetries, mostConcurrency)
 	case w.keys == "":
@@ -166,7 +169,7 @@ func (w *warming) source(cmd *cobra.Command, client api.Client, pool *router.Poo
 			w.total = info.Size()
 		}
 	}
-	return warm.File(w, w.prefix), nil
+	return warm.File(w, w.prefix, func(note string) { w.notes = append(w.notes, note) }), nil
 }
 
 // Read counts the input's bytes for the progress bar.
@@ -191,6 +194,7 @@ func (a *app) warm(cmd *cobra.Command, client *api.Client, w *warming, source wa
 	s, err := w.job.Run(ctx, source)
 	took := time.Since(start)
 	display.end()
+	s.Warnings = w.notes
 	switch {
 	case ctx.Err() != nil:
 		err = errors.New("interrupted; run the command again to go on")
@@ -200,12 +204,12 @@ func (a *app) warm(cmd *cobra.Command, client *api.Client, w *warming, source wa
 	case s.Failed > 0:
 		err = fmt.Errorf("%s failed; when the causes are mended, run the command again", keys(s.Failed))
 	case s.Stored+s.Present == 0:
-		err = errors.New("the source gave no value; check --prefix, and any --url")
+		err = errors.New("the source gave no value that is still alive; check --prefix, the TTLs, and any --url")
 	}
 	if s.Stored > 0 {
 		after, failure := poolNodes(cmd.Context(), client, w.job.Scope.Pool)
 		if unread = cmp.Or(unread, failure); unread != nil {
-			s.Warnings = []string{fmt.Sprintf("pool %s: cannot tell whether its nodes evicted keys: %v", w.job.Scope.Pool, unread)}
+			s.Warnings = append(s.Warnings, fmt.Sprintf("pool %s: cannot tell whether its nodes evicted keys: %v", w.job.Scope.Pool, unread))
 		} else {
 			noteEvictions(&s, w.job.Scope.Pool, before, after)
 		}

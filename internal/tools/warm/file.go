@@ -4,14 +4,12 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/base64"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -19,7 +17,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/cli"
 )
 
 // longestRecord holds the largest value in any of its encodings but the worst.
@@ -27,17 +24,12 @@ const longestRecord = 2 * api.MaxValue
 
 var errLongRecord = fmt.Errorf("a record is over the limit of %d MiB", longestRecord>>20)
 
-var fieldNames = []string{"key", "value", "value_base64", "ttl", "flags"}
-
-const (
-	useFields = "use key, value or value_base64, and optionally ttl and flags"
-	notUTF8   = "the text is not UTF-8; save the file as UTF-8, or use value_base64"
-)
+const notUTF8 = "the text is not UTF-8; save the file as UTF-8, or use value_base64"
 
 // File is a Source of the keys with a prefix in a text, which is JSON Lines if it
 // starts with a brace and otherwise CSV.
-// A bad record is a failed entry, and the others still load.
-func File(r io.Reader, prefix string) Source {
+// A bad record is a failed entry, and the others still load. note hears of each field that is ignored.
+func File(r io.Reader, prefix string, note func(string)) Source {
 	return func(_ context.Context, all func(Entry) error) error {
 		emit := func(e Entry) error {
 			if e.Failure == "" && !bytes.HasPrefix(e.Key, []byte(prefix)) {
@@ -47,7 +39,7 @@ func File(r io.Reader, prefix string) Source {
 		}
 		lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 		lines.Buffer(nil, longestRecord)
-		t := &text{lines: lines}
+		t := &text{lines: lines, ignored: ignoredFields{note: note}}
 		lines.Split(t.cutLine)
 		var err error
 		switch {
@@ -77,9 +69,11 @@ type text struct {
 	line  int
 	// searched is how much of the coming line is known to have no end.
 	searched int
-	// For Read: the rest of the present line, and the bytes in the present record.
-	rest   []byte
-	record int
+	// For Read: the rest of the present line, what has been read of the present record,
+	// and how many lines came before that.
+	rest, record []byte
+	before       int
+	ignored      ignoredFields
 }
 
 // cutLine is bufio.ScanLines that does not search a long line anew after each read.
@@ -103,7 +97,7 @@ func (t *text) nextFilled() bool {
 
 func (t *text) readJSON(emit func(Entry) error) error {
 	for more := true; more; more = t.nextFilled() {
-		fields, failure := jsonFields(t.lines.Bytes())
+		fields, failure := t.jsonFields(t.lines.Bytes())
 		e := Entry{Failure: failure}
 		if failure == "" {
 			e = entry(fields)
@@ -118,7 +112,7 @@ func (t *text) readJSON(emit func(Entry) error) error {
 
 // jsonFields gives a string's content, and any other value's JSON. A null is
 // left out.
-func jsonFields(line []byte) (fields map[string]string, failure string) {
+func (t *text) jsonFields(line []byte) (fields map[string]string, failure string) {
 	var object map[string]json.RawMessage
 	if !utf8.Valid(line) {
 		return nil, notUTF8
@@ -126,13 +120,20 @@ func jsonFields(line []byte) (fields map[string]string, failure string) {
 		return nil, "the line is not one whole JSON object"
 	}
 	fields = map[string]string{}
+	var names []string
+	for written := range object {
+		names = append(names, strings.ToLower(written))
+	}
 	for written, raw := range object {
 		name := strings.ToLower(written)
 		var content string
 		var compact bytes.Buffer
 		switch {
 		case !slices.Contains(fieldNames, name):
-			return nil, fmt.Sprintf("unknown field %.40q; %s", written, useFields)
+			if meant := mistypedField(name, names); meant != "" {
+				return nil, fmt.Sprintf("unknown field %.40q; did you mean %q?", written, meant)
+			}
+			t.ignored.add(written)
 		case string(raw) == "null":
 		case json.Unmarshal(raw, &content) == nil:
 			fields[name] = content
@@ -154,12 +155,21 @@ func (t *text) Read(p []byte) (int, error) {
 		}
 		t.rest = slices.Concat(t.lines.Bytes(), []byte("\n"))
 	}
-	if t.record > longestRecord {
+	if len(t.record) > longestRecord {
 		return 0, fmt.Errorf("%w; look for a quote that is not closed", errLongRecord)
 	}
 	n := copy(p, t.rest)
-	t.rest, t.record = t.rest[n:], t.record+n
+	t.rest, t.record = t.rest[n:], append(t.record, p[:n]...)
 	return n, nil
+}
+
+// quotedAt reports whether a cell of the present record starts with a quote, given its position as the CSV reader counts.
+func (t *text) quotedAt(line, column int) bool {
+	rest := t.record
+	for range line - 1 - t.before {
+		_, rest, _ = bytes.Cut(rest, []byte("\n"))
+	}
+	return column <= len(rest) && rest[column-1] == '"'
 }
 
 func (t *text) readCSV(emit func(Entry) error) error {
@@ -171,12 +181,12 @@ func (t *text) readCSV(emit func(Entry) error) error {
 	if i := strings.IndexAny(head, ",;\t|"); i >= 0 {
 		records.Comma, records.TrimLeadingSpace = rune(head[i]), head[i] != '\t' && strings.HasPrefix(head[i+1:], " ")
 	}
-	columns, err := readHeader(records)
+	columns, err := t.readHeader(records)
 	if err != nil {
 		return fmt.Errorf("line %d: %w", t.line, err)
 	}
 	for {
-		t.record = 0
+		t.before, t.record = t.before+bytes.Count(t.record, []byte("\n")), t.record[:0]
 		cells, err := records.Read()
 		var e Entry
 		switch bad, malformed := errors.AsType[*csv.ParseError](err); {
@@ -191,7 +201,7 @@ func (t *text) readCSV(emit func(Entry) error) error {
 		case strings.TrimSpace(strings.Join(cells, "")) == "":
 			continue
 		default:
-			e = row(columns, cells)
+			e = row(columns, cells, func(cell int) bool { return t.quotedAt(records.FieldPos(cell)) })
 			e.Line, _ = records.FieldPos(0)
 		}
 		e.Line += skipped
@@ -201,31 +211,45 @@ func (t *text) readCSV(emit func(Entry) error) error {
 	}
 }
 
-func readHeader(records *csv.Reader) (columns []string, err error) {
+func (t *text) readHeader(records *csv.Reader) (columns []string, err error) {
 	names, err := records.Read()
 	if err != nil {
 		return nil, errors.New("the header is not CSV; " + useFields)
 	}
 	for _, written := range names {
 		name := strings.ToLower(strings.TrimSpace(written))
-		if name != "" && (!slices.Contains(fieldNames, name) || slices.Contains(columns, name)) {
-			return nil, fmt.Errorf("the header has the unknown or repeated column %.40q; the first line must name the columns: %s", written, useFields)
+		if slices.Contains(fieldNames, name) && slices.Contains(columns, name) {
+			return nil, fmt.Errorf("the header has the column %q twice; remove one", name)
 		}
 		columns = append(columns, name)
 	}
+	var unknown []string
+	for i, name := range columns {
+		if name == "" || slices.Contains(fieldNames, name) {
+			continue
+		}
+		if meant := mistypedField(name, columns); meant != "" {
+			return nil, fmt.Errorf("the header has the unknown column %.40q; did you mean %q?", names[i], meant)
+		}
+		unknown = append(unknown, names[i])
+	}
 	if !slices.Contains(columns, "key") || !slices.Contains(columns, "value") && !slices.Contains(columns, "value_base64") {
-		return nil, errors.New("the header lacks a column; " + useFields)
+		return nil, errors.New("the header lacks a column; the first line must name them: " + useFields)
+	}
+	for _, name := range unknown {
+		t.ignored.add(name)
 	}
 	return columns, nil
 }
 
-func row(columns, cells []string) Entry {
+func row(columns, cells []string, quoted func(cell int) bool) Entry {
 	fields := map[string]string{}
 	for i, cell := range cells {
 		switch {
+		case i < len(columns) && columns[i] != "" && !slices.Contains(fieldNames, columns[i]):
 		case !utf8.ValidString(cell):
 			return Entry{Failure: notUTF8}
-		case cell == "": // as a database exports NULL, which must not be cached as a value
+		case cell == "" && (i >= len(columns) || !quoted(i)): // as a database exports NULL, which must not be cached as a value
 		case i < len(columns) && columns[i] != "":
 			fields[columns[i]] = cell
 		case strings.TrimSpace(cell) != "":
@@ -236,41 +260,4 @@ func row(columns, cells []string) Entry {
 		return Entry{Failure: "the header is repeated"}
 	}
 	return entry(fields)
-}
-
-func entry(fields map[string]string) (e Entry) {
-	key, ttl, flags := fields["key"], strings.TrimSpace(fields["ttl"]), strings.TrimSpace(fields["flags"])
-	value, plain := fields["value"]
-	encoded, binary := fields["value_base64"]
-	e.Key, e.Value = []byte(key), []byte(value)
-	var err error
-	switch {
-	case key == "":
-		return Entry{Failure: "the key is missing"}
-	case key != strings.TrimSpace(key):
-		return Entry{Failure: "the key has a space at one end"}
-	case !plain && !binary:
-		return Entry{Failure: "the value is missing"}
-	case value != "" && encoded != "":
-		return Entry{Failure: "there is both a value and a value_base64"}
-	case encoded != "":
-		if e.Value, err = base64.StdEncoding.DecodeString(strings.TrimSpace(encoded)); err != nil {
-			return Entry{Failure: "value_base64 is not base64"}
-		}
-	}
-	if ttl != "" {
-		life, err := cli.ParseDuration(ttl)
-		if err != nil || life > 0 && life.Milliseconds() == 0 {
-			return Entry{Failure: "the ttl is not whole seconds, or a time such as 90m or 7d"}
-		}
-		e.TTL = life.Milliseconds()
-	}
-	if flags != "" {
-		n, err := strconv.ParseUint(flags, 10, 32)
-		if err != nil {
-			return Entry{Failure: "flags is not a whole number from 0 to 4294967295"}
-		}
-		e.Flags = uint32(n)
-	}
-	return e
 }

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 // read words a file's entries, and any error, one a line.
 func read(text string) string {
 	var lines []string
-	err := File(strings.NewReader(text), "")(context.Background(), func(e Entry) error {
+	note := func(text string) { lines = append(lines, "note: "+text) }
+	err := File(strings.NewReader(text), "", note)(context.Background(), func(e Entry) error {
 		if e.Failure != "" {
 			lines = append(lines, fmt.Sprintf("line %d: %s", e.Line, e.Failure))
 		} else {
@@ -40,11 +42,46 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestFilesAsDatabasesExportThem(t *testing.T) {
+	const ignored = `note: ignored the field "Updated"; those that count are key, value, value_base64, ttl, flags` + "\n"
+	for text, want := range map[string]string{
+		"key,value,ttl\na,1,-1":             "a=1 ttl 0 flags 0",
+		"key,Updated,value\na,\xe9,1\nb,,2": ignored + "a=1 ttl 0 flags 0\nb=2 ttl 0 flags 0",
+		`{"key": "a", "value": 1, "Updated": 1}` + "\n" + `{"key": "b", "value": 2, "Updated": 2}`: ignored + "a=1 ttl 0 flags 0\nb=2 ttl 0 flags 0",
+		"\nkey,value,ttl\n\na,\"\",\"\"\nb,,5":                                                     "a= ttl 0 flags 0\nline 5: the value is missing",
+		"key, value\n\"a\nb\", \"\"\nc,  ":                                                         "a\nb= ttl 0 flags 0\nline 4: the value is missing",
+	} {
+		if got := read(text); got != want {
+			t.Errorf("%q gives\n%s", text, got)
+		}
+	}
+}
+
+func TestAUnixTimeIsADeadline(t *testing.T) {
+	deadline := time.Now().Add(time.Hour)
+	var entries []Entry
+	for _, ttl := range []int64{deadline.Unix(), deadline.UnixMilli(), time.Now().Unix() - 1} {
+		entries = append(entries, entry(map[string]string{"key": "a", "value": "1", "ttl": fmt.Sprint(ttl)}))
+	}
+	var r run
+	_, items := r.unexpired(entries)
+	if len(items) != 2 || r.Absent != 1 {
+		t.Fatalf("got %+v and %d expired; want two items and one expired", items, r.Absent)
+	}
+	for _, item := range items {
+		if left := time.Duration(item.TTL) * time.Millisecond; left.Round(10*time.Minute) != time.Hour {
+			t.Errorf("the value lives for %v, want an hour", left)
+		}
+	}
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                   "error: the file is empty",
 		`[{"key": "a"}]`:                     "error: the file is a JSON array",
-		"\na,1\nb,2\n":                       `error: line 2: the header has the unknown or repeated column "a"`,
+		"\na,1\nb,2\n":                       "error: line 2: the header lacks a column; the first line must name them",
+		"key,value,tll\n":                    `error: line 1: the header has the unknown column "tll"; did you mean "ttl"?`,
+		"key,value,ttl\na,1,99999999999\n":   "line 2: the ttl is not",
 		"key,value\ra,1\r":                   "error: the lines end in a carriage return alone",
 		"key,ttl\n":                          "error: line 1: the header lacks a column",
 		"\nkey,value\na,1,2\nb,2":            "line 3: a cell is under no column",
@@ -54,7 +91,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"key,value\na ,1\n":                  "line 2: the key has a space at one end",
 		"key,value\na,\n":                    "line 2: the value is missing",
 		"key,value\na\n":                     "line 2: the value is missing",
-		"key,value,ttl\na,1,-1\n":            "line 2: the ttl is not",
+		"key,value,ttl\na,1,-2\n":            "line 2: the ttl is not",
 		"key,value,ttl\na,1,1.500\n":         "line 2: the ttl is not",
 		`{"key": "a", "value": null}`:        "line 1: the value is missing",
 		`{"key": "a", "value": 1, "tll": 5}`: `line 1: unknown field "tll"`,
@@ -71,7 +108,7 @@ func FuzzFile(f *testing.F) {
 	f.Add("key,value,ttl\na,\"b\",1\n")
 	f.Add(`{"key": "a", "value": [1], "flags": 2}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		_ = File(strings.NewReader(text), "")(context.Background(), func(e Entry) error {
+		_ = File(strings.NewReader(text), "", func(string) {})(context.Background(), func(e Entry) error {
 			if e.Line < 1 || e.TTL < 0 || e.Failure == "" && len(e.Key) == 0 {
 				t.Errorf("got %+v", e)
 			}

@@ -47,7 +47,7 @@ func TestRetriesBackOffAndDoNotProlongKeys(t *testing.T) {
 }
 
 func TestADeadPoolEndsTheJob(t *testing.T) {
-	file := File(strings.NewReader("key,value\n"+strings.Repeat("k,v\n", 5000)), "")
+	file := File(strings.NewReader("key,value\n"+strings.Repeat("k,v\n", 5000)), "", nil)
 	s, err := Job{Pool: new(downPool), Rate: 1e6, Progress: func(Summary) {}}.Run(t.Context(), file)
 	if err == nil || s.Failed != batchItems || len(s.Failures[0].Examples) != mostExamples {
 		t.Errorf("got %+v and %v", s, err)
