@@ -29,7 +29,8 @@ func (a *app) evictionsCommand() *cobra.Command {
 		Short: "Plot hit rate against memory for each eviction policy",
 		Long: `Replay a trace of reads from an empty cache, under each policy and the optimum.
 FILE, or - for stdin, has one read a line: a key, and optionally a tab and the
-bytes in its value. --live samples what the clients of all proxies read.`,
+bytes in its value. It may also be a table with the columns key and size, or the
+output of Redis's MONITOR. --live samples what the clients of all proxies read.`,
 		Example: `  proxyctl evictions --live 1m
   proxyctl evictions reads.txt --value-size 2KiB --memory 64MiB,256MiB,1GiB`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

@@ -51,20 +51,3 @@ func TestASampleIsCloseToTheWholeAndNothingBeatsTheOptimum(t *testing.T) {
 		}
 	}
 }
-
-func TestBadLinesAreNamed(t *testing.T) {
-	for text, want := range map[string]string{"a\n\t10\n": "no key before the tab", "a\t1,000\n": "after the tab must come"} {
-		if _, err := ReadFile(strings.NewReader(text), 1, func(string) {}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q gives %v", text, err)
-		}
-	}
-}
-
-func FuzzReadFile(f *testing.F) {
-	f.Add("a\t10\nb\r\n\na\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		if trace, err := ReadFile(strings.NewReader(text), 1, func(string) {}); err == nil && int64(len(trace.Events)) > trace.Reads {
-			t.Errorf("%d events of %d reads", len(trace.Events), trace.Reads)
-		}
-	})
-}

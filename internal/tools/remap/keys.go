@@ -50,10 +50,13 @@ func Generated(n int) Keys {
 // Lines yields each line that is not blank, without a byte order mark or a
 // carriage return before the newline. Any other space is part of the key, but
 // may be a slip, so warn is told of the first key that looks like one.
-func Lines(r io.Reader, warn func(message string)) Keys {
+func Lines(r io.Reader, warn func(message string)) Keys { return LinesUpTo(r, MaxKeyLength, warn) }
+
+// LinesUpTo is Lines for lines of up to so many bytes.
+func LinesUpTo(r io.Reader, longest int, warn func(message string)) Keys {
 	return func(yield func([]byte, error) bool) {
 		lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-		lines.Buffer(nil, MaxKeyLength+len("\r\n"))
+		lines.Buffer(nil, longest+len("\r\n"))
 		line, warned := 1, false
 		for ; lines.Scan(); line++ {
 			key, trimmed := lines.Bytes(), bytes.TrimSpace(lines.Bytes())
@@ -69,7 +72,7 @@ func Lines(r io.Reader, warn func(message string)) Keys {
 			}
 		}
 		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-			yield(nil, fmt.Errorf("line %d is longer than the limit of %d MiB; give one key a line", line, MaxKeyLength>>20))
+			yield(nil, fmt.Errorf("line %d is longer than the limit of %d MiB; give one key a line", line, longest>>20))
 		} else if err != nil {
 			yield(nil, fmt.Errorf("read keys: %w", err))
 		}
