@@ -1,6 +1,9 @@
 package router
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Format is the version of what a cluster stores and does. A release drops the
 // fields that it does not know, so a cluster rises to a format only once every
@@ -10,7 +13,7 @@ type Format int
 const (
 	// FormatStamps brought stamps, owner records, Settings.PromoteAny,
 	// Settings.Databases, Settings.TimeoutUnstated, Settings.AtomicCrossNode, Settings.SplitChosen,
-	// Settings.Users, Settings.ProxyProtocol, Pool.LockRound, Placement.TogetherWith, Node.Drained, and the near cache and fill guard of a
+	// Settings.Users, Settings.ProxyProtocol, Pool.LockRound, Placement.TogetherWith, Node.Drained, a space in a pool's name, and the near cache and fill guard of a
 	// Redis Cluster. A topology from before it has no Format.
 	FormatStamps Format = 2
 	// NewestFormat is the newest that this release knows.
@@ -22,6 +25,9 @@ const (
 func (p *Pool) NewestSetting() (setting string, needs Format) {
 	if p.anyDrained() || p.Move != nil && p.Move.To.anyDrained() {
 		return "weight: 0", FormatStamps
+	}
+	if strings.Contains(p.Name, " ") {
+		return "a space in its name", FormatStamps
 	}
 	if len(p.TogetherWith) > 0 || p.Move != nil && len(p.Move.To.TogetherWith) > 0 {
 		return "together_with", FormatStamps

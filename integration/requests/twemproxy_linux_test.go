@@ -28,3 +28,23 @@ func TestTakesOverFromTwemproxyWithEveryKeyInPlace(t *testing.T) {
 		}
 	})
 }
+
+func TestHandsBackToTwemproxyWithEveryKeyInPlace(t *testing.T) {
+	eachStack(t, func(t *testing.T, s *stack) {
+		s.startNodes()
+		addr := testbed.FreeAddr(t)
+		proxy := s.host().StartProxy(t, testbed.Topology(testbed.PoolAt(addr, pool, s.protocol, s.nodeAddrs, "distribution: ketama")))
+		c := proxy.Dial(pool)
+		for i := range 200 {
+			s.store(c, fmt.Sprintf("{%d}:user", i), fmt.Sprint(i))
+		}
+		config := proxy.MustCtl("export", "--format", "nutcracker")
+		proxy.Kill()
+
+		testbed.Host{}.StartTwemproxy(t, config)
+		c = testbed.Dial(t, addr)
+		for i := range 200 {
+			s.fetch(c, fmt.Sprintf("{%d}:user", i), fmt.Sprint(i))
+		}
+	})
+}

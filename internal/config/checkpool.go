@@ -12,8 +12,8 @@ import (
 )
 
 func (in *inspector) pool(at path, p *router.Pool) {
-	if !isWord(p.Name, maxPoolName) {
-		in.fail(at, "a pool's name is 1 to %d bytes, with no spaces; rename it", maxPoolName)
+	if !isWord(strings.ReplaceAll(p.Name, " ", "_"), maxPoolName) || p.Name != strings.TrimSpace(p.Name) {
+		in.fail(at, "a pool's name is 1 to %d bytes, all printable, with no space at either end; rename it", maxPoolName)
 	}
 	before := len(in.findings)
 	switch p.Protocol {

@@ -27,12 +27,14 @@ func Export(t router.Topology) ([]byte, error) {
 	for _, p := range t.Pools {
 		pools.set(p.Name, exportPool(p, exportedCrossNode(&p, &t)))
 	}
-	top.set("pools", pools.Node)
+	return encode(top.set("pools", pools.Node).Node)
+}
 
+func encode(top *yaml.Node) ([]byte, error) {
 	var file bytes.Buffer
 	encoder := yaml.NewEncoder(&file)
 	encoder.SetIndent(2)
-	if err := errors.Join(encoder.Encode(top.Node), encoder.Close()); err != nil {
+	if err := errors.Join(encoder.Encode(top), encoder.Close()); err != nil {
 		return nil, fmt.Errorf("export the topology: %w", err)
 	}
 	return file.Bytes(), nil

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -104,6 +103,8 @@ func readNutcrackerPool(v value) router.Pool {
 		p.Password = ""
 	case secret.Masked(p.Password) != secret.Mask:
 		auth.warn("redis_auth has the form ${...}, so it names a variable or a file; Twemproxy takes it as the password itself")
+	case looksLikeReference(p.Password):
+		auth.warn("redis_auth looks like the name of a variable or a file, but is the password itself, as in Twemproxy; to name one, write ${NAME} or ${file:PATH}")
 	}
 	if !redis && p.Database != 0 {
 		found["redis_db"].warn("redis_db is ignored in a memcached pool, as in Twemproxy")
@@ -136,7 +137,9 @@ func ignoredFields() []field {
 func readNutcrackerListen(v value, p *router.Pool) {
 	listen, _ := v.text()
 	if router.Network(listen) == "tcp" {
-		p.Listen = bracketed(listen)
+		if p.Listen = fromTwemproxyAddr(listen); strings.HasPrefix(listen, "*:") {
+			v.warn("the host * is loopback for Twemproxy, so the pool listens on localhost; write 0.0.0.0 for every IPv4 address, or ::1 for clients that use IPv6")
+		}
 		return
 	}
 	socket, mode, hasMode := cutLast(listen, " ")
@@ -173,7 +176,7 @@ func parseServer(entry string) (router.Node, error) {
 	case n.Weight < 1:
 		return router.Node{}, errors.New("the weight must be at least 1")
 	case tcp:
-		n.Name, n.Addr = addr, bracketed(addr)
+		n.Name, n.Addr = addr, fromTwemproxyAddr(addr)
 		if number, _ := strconv.Atoi(port); number == memcachedPort {
 			n.Name = host
 		}
@@ -182,21 +185,4 @@ func parseServer(entry string) (router.Node, error) {
 		n.Name = name
 	}
 	return n, nil
-}
-
-// bracketed puts an IPv6 host in the brackets that Twemproxy does without.
-func bracketed(addr string) string {
-	host, port, ok := cutLast(addr, ":")
-	if !ok || strings.HasPrefix(host, "[") {
-		return addr
-	}
-	return net.JoinHostPort(host, port)
-}
-
-// cutLast is strings.Cut at the last separator.
-func cutLast(s, sep string) (before, after string, found bool) {
-	if i := strings.LastIndex(s, sep); i >= 0 {
-		return s[:i], s[i+len(sep):], true
-	}
-	return s, "", false
 }

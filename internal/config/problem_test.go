@@ -43,7 +43,7 @@ func TestMistakes(t *testing.T) {
 		{cluster + "      - {addr: b:1, slots: [0-9]}", `f:7: pool "cache": node "b:1" is only a seed`},
 		{cluster + "      - /run/redis.sock", "over TCP only"},
 		{edit("    protocol: redis\n", ""), `f:2: pool "cache": say what it speaks`},
-		{edit("cache", "my cache"), `f:2: pool "my cache": a pool's name`},
+		{edit("cache:", `"cache ":`), `f:2: pool "cache ": a pool's name`},
 		{edit("127.0.0.1:6380", "6380"), `f:4: pool "cache": listen is "6380"; give host:port`},
 		{edit("7001", "70001"), "use a port from 1 to 65535"},
 		{edit("127.0.0.1:7001", "127.0.1:7001"), `addr is "127.0.1:7001"; give host:port`},

@@ -53,9 +53,9 @@ func settingFields(p *router.Pool, crossNode *router.CrossNode) []field {
 		size("near_cache_memory", &p.NearCacheMemory),
 		choice("near_cache_eviction", &p.NearCacheEviction, store.Policies()...),
 		number("recent_keys", &p.RecentKeys, 0),
-		text("password", &p.Password),
-		text("backend_user", &p.BackendUser),
-		text("backend_password", &p.BackendPassword),
+		passwordField("password", &p.Password),
+		literalField("backend_user", &p.BackendUser),
+		passwordField("backend_password", &p.BackendPassword),
 	}
 }
 
@@ -64,7 +64,7 @@ func nodeFields(n *router.Node) []field {
 }
 
 func tlsFields(t *router.TLS) []field {
-	return []field{text("cert", &t.Cert), text("key", &t.Key), text("ca", &t.CA), text("server_name", &t.ServerName)}
+	return []field{literalField("cert", &t.Cert), literalField("key", &t.Key), literalField("ca", &t.CA), literalField("server_name", &t.ServerName)}
 }
 
 // readTopology reads a file of our own format.

@@ -19,7 +19,7 @@ const (
 )
 
 func userFields(u *router.User) []field {
-	return []field{text("name", &u.Name), text("password", &u.Password), text("acl", &u.ACL), number("rate", &u.Rate, 1)}
+	return []field{literalField("name", &u.Name), passwordField("password", &u.Password), text("acl", &u.ACL), number("rate", &u.Rate, 1)}
 }
 
 func readUsers(v value) (users []router.User) {
