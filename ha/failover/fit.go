@@ -73,5 +73,5 @@ func (f *fit) check() error {
 		return nil
 	}
 	return fmt.Errorf("the keys on %s %w (in a sample, %d are its own and %d belong to other nodes), so they are left alone; "+
-		"if the address, distribution or hash is wrong, start again from the right file (docs/moves.md, Strays), or if those keys may go, flush that server", f.addr, errMisfit, f.own, f.strays)
+		"if the address, distribution or hash is wrong, start again from the right file (docs/strays.md), or if those keys may go, flush that server", f.addr, errMisfit, f.own, f.strays)
 }
