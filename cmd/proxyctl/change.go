@@ -90,14 +90,14 @@ func (a *app) changeCommand(cmd *cobra.Command, build func(args []string) (api.G
 		if err := confirm(cmd, client, &change, f.yes); err != nil {
 			return err
 		}
-		return a.change(cmd, client, change)
+		return a.change(cmd, client, change, f.yes)
 	})
 	return cmd
 }
 
 // change makes a change, waits for its moves and prints what they cost.
-func (a *app) change(cmd *cobra.Command, client *api.Client, change api.Change) error {
-	p, err := client.Change(cmd.Context(), change)
+func (a *app) change(cmd *cobra.Command, client *api.Client, change api.Change, yes bool) error {
+	p, err := send(cmd, client, change, yes)
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (a *app) change(cmd *cobra.Command, client *api.Client, change api.Change) 
 }
 
 func printPlan(out io.Writer, p api.Plan, change api.Change) {
-	for _, line := range slices.Concat(p.Notes, p.Changes, erasures(p, change)) {
+	for _, line := range slices.Concat(p.Notes, p.Changes, api.RiskLines(p.Risks), erasures(p, change)) {
 		fmt.Fprintln(out, line)
 	}
 	if len(p.Changes) == 0 {

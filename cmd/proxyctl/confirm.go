@@ -46,18 +46,35 @@ func confirm(cmd *cobra.Command, client *api.Client, change *api.Change, yes boo
 		}
 		return nil
 	}
-	lines := slices.Concat(p.Notes, p.Changes, erasures(p, *change))
+	lines := slices.Concat(p.Notes, p.Changes, api.RiskLines(p.Risks), erasures(p, *change))
 	if change.Cold {
 		lines = append(lines, coldLosses(counted.Estimates)...)
 	}
 	if change.Op == api.Together {
 		lines = append(lines, gatherings(counted.Estimates)...)
 	}
-	change.IfVersion = p.Version
+	change.IfVersion, change.Confirmed = p.Version, len(p.Risks) > 0
 	if err := agree(cmd, strings.Join(lines, "\n")); err != nil || !change.Cold {
 		return err
 	}
 	return checkStillSilent(cmd, client, *change, silentServers(counted))
+}
+
+// send makes a change. If the proxies want its risks confirmed, it asks, unless the answer is
+// yes already. It confirms no other change, since a proxy of an earlier release refuses the field.
+func send(cmd *cobra.Command, client *api.Client, change api.Change, yes bool) (api.Plan, error) {
+	p, err := client.Change(cmd.Context(), change)
+	refusal, refused := errors.AsType[*api.Error](err)
+	if !refused || refusal.Code != api.Unconfirmed {
+		return p, err
+	}
+	if !yes {
+		if err := agree(cmd, refusal.Risks()); err != nil {
+			return p, err
+		}
+	}
+	change.Confirmed = true
+	return client.Change(cmd.Context(), change)
 }
 
 func silentServers(counted api.Plan) (addrs []string) {

@@ -48,7 +48,7 @@ shows the same and asks. The placement does not change.`,
 			if err := confirm(cmd, client, &change, yes); err != nil {
 				return err
 			}
-			return a.change(cmd, client, change)
+			return a.change(cmd, client, change, yes)
 		}),
 	}
 	cmd.Flags().BoolVar(&rehome, "rehome", false, "copy each to its owner, unless that has the key, and delete it where it was; a deleted value can return")

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/raft"
 
 	"ringproxy/ha"
+	"ringproxy/router"
 )
 
 // unseat removes a member, unless that would cost the quorum.
@@ -59,7 +61,8 @@ func (l *leader) handOver(ctx context.Context) (done bool, err error) {
 }
 
 // RemoveProxy takes a proxy out of the cluster for good. One that is running
-// learns of it, and its Done is closed.
+// learns of it, and its Done is closed. The error is ErrUnknownProxy if it has
+// been removed already, and another if the cluster never had it.
 func (c *Cluster) RemoveProxy(ctx context.Context, id string) error {
 	var found bool
 	err := c.Forward(ctx, methodRemove, id, &found)
@@ -79,8 +82,12 @@ func (c *Cluster) answerRemove(ctx context.Context, leading ha.Leader, decode fu
 	}
 	l, amongPeers := leading.(*leader)
 	if id != c.id {
-		if !amongPeers {
-			return false, nil
+		members := []string{c.id}
+		if amongPeers {
+			members = l.Members()
+		}
+		if err := noteRemoval(ctx, leading, members, id); err != nil || !amongPeers {
+			return false, err
 		}
 		return l.remove(id)
 	}
@@ -90,6 +97,23 @@ func (c *Cluster) answerRemove(ctx context.Context, leading ha.Leader, decode fu
 		}
 	}
 	return nil, errors.New("it leads the cluster, and no other voter is in touch to take over")
+}
+
+// noteRemoval puts a member's id on record before it goes, so that a repeated removal can be
+// told from a misspelt one. It fails for an id that the cluster neither has nor had.
+func noteRemoval(ctx context.Context, leading ha.Leader, members []string, id string) error {
+	name, t := router.ProxyName(id), leading.Topology()
+	if t.MayHaveHad(name) {
+		return nil
+	}
+	if !slices.Contains(members, id) {
+		return fmt.Errorf("the cluster has no such proxy; its proxies are %s", strings.Join(slices.Sorted(slices.Values(members)), ", "))
+	}
+	_, err := leading.Commit(ctx, func(t *router.Topology) error {
+		t.NoteDeparted(name)
+		return nil
+	})
+	return err
 }
 
 func (l *leader) remove(id string) (found bool, err error) {

@@ -129,13 +129,16 @@ func TestMemberReturnsAtANewAddressOrWithAnEmptyDirectory(t *testing.T) {
 func TestRemovedProxyStopsAndStaysOut(t *testing.T) {
 	t.Parallel()
 	first, rest := leaderOf(t, startPeers(t, 4, unreachable(t))...)
-	if err := first.RemoveProxy(patient(t), "nobody"); !errors.Is(err, ErrUnknownProxy) {
+	if err := first.RemoveProxy(patient(t), "nobody"); err == nil || errors.Is(err, ErrUnknownProxy) || !strings.Contains(err.Error(), first.ID()) {
 		t.Errorf("an unknown id: %v", err)
 	}
 	rest[0].halt()
 	for _, p := range []*proxy{rest[0], first} {
 		// On a busy machine a voter can be silent for a moment, and the removal is then refused.
 		testbed.Retry(t, "the removal of "+p.ID(), func() error { return rest[1].RemoveProxy(patient(t), p.ID()) })
+	}
+	if err := rest[1].RemoveProxy(patient(t), first.ID()); !errors.Is(err, ErrUnknownProxy) {
+		t.Errorf("a repeated removal: %v", err)
 	}
 	_ = rest[0].try() // it may learn of its removal before Start returns
 	for _, p := range []*proxy{first, rest[0]} {

@@ -114,9 +114,11 @@ func (p *procedure) commitWithin(ctx context.Context, change func(*router.Topolo
 		if err != nil {
 			return err
 		}
+		before := pool.Placement.Clone()
 		if err := change(topology, pool); err != nil {
 			return err
 		}
+		topology.NoteDepartures(pool, &before)
 		// The next move replaces LastMove, perhaps before anyone has seen it.
 		if loss, lost := pool.LastMove.Loss(pool.Name, p.world.now()); lost && !pool.LastMove.Running() {
 			return topology.NoteLoss(loss)

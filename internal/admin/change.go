@@ -158,6 +158,9 @@ func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change, evi
 		return api.Plan{}, err
 	}
 	result, newcomers, err := review(ctx, leader, p, c)
+	if err == nil {
+		err = c.VetRisks(result.Risks)
+	}
 	if err != nil {
 		return api.Plan{}, err
 	}
@@ -180,6 +183,9 @@ func (s *Server) change(ctx context.Context, leader ha.Leader, c api.Change, evi
 		}
 		if err == nil {
 			p, err = s.makePlan(leader, c)
+		}
+		if err == nil {
+			err = c.VetRisks(p.Risks) // whatever came first may have added some
 		}
 		if err != nil {
 			return api.Plan{}, partly(err, begun)
@@ -254,15 +260,4 @@ func checkProxies(ctx context.Context, leader ha.Leader, t router.Topology) erro
 		})
 	}
 	return asking.Wait()
-}
-
-func (s *Server) canServe(_ context.Context, decode func(any) error) (objection any, err error) {
-	var t router.Topology
-	if err := decode(&t); err != nil {
-		return nil, err
-	}
-	if err := s.CanServe(t); err != nil {
-		return err.Error(), nil
-	}
-	return "", nil
 }

@@ -8,12 +8,16 @@ import (
 	"ringproxy/ha"
 	"ringproxy/ha/failover"
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/tools/plan"
 )
 
 // failover is allowed even where a file is the truth, since a proxy that starts
 // from the file finds out from the servers which of them is the primary.
 func (s *Server) failover(ctx context.Context, leader ha.Leader, request api.Failover) (o api.FailoverOutcome, err error) {
 	if err := checkPool(leader, request.Pool); err != nil {
+		return o, err
+	}
+	if err := plan.VetNode(new(leader.Topology()), request.Pool, request.Node); err != nil {
 		return o, err
 	}
 	result, err := s.Failover.Switchover(ctx, failover.Request(request))

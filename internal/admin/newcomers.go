@@ -10,22 +10,29 @@ import (
 	"ringproxy/ha"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/admin/intake"
+	"ringproxy/internal/admin/trial"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
 
-// review checks the servers that a plan brings in, and describes the plan with
-// what it would erase.
+// review tries a plan's settings and checks the servers that it brings in. It describes
+// the plan with its risks, and with what it would erase.
 func review(ctx context.Context, leader ha.Leader, p *plan.Plan, c api.Change) (api.Plan, intake.Review, error) {
+	loses := c.Cold && slices.ContainsFunc(p.Moves, func(m plan.Move) bool { return !m.Running })
+	result := api.Plan{
+		Version: p.Version, Changes: append([]string{}, p.Summary...), Notes: slices.Clone(p.Notes),
+		Destructive: p.Destructive || loses, Risks: slices.Clone(p.Risks), Checked: true,
+	}
+	if err := tryServers(ctx, leader, p, c, &result); err != nil {
+		return api.Plan{}, intake.Review{}, err
+	}
 	r, err := intake.Check(ctx, leader.Topology(), p.Newcomers, intake.Options{Flush: c.Flush, TakeOver: c.TakeOver})
 	if err != nil {
 		return api.Plan{}, r, err
 	}
-	loses := c.Cold && slices.ContainsFunc(p.Moves, func(m plan.Move) bool { return !m.Running })
-	return api.Plan{
-		Version: p.Version, Changes: append([]string{}, p.Summary...), Notes: slices.Concat(p.Notes, r.Notes),
-		Destructive: p.Destructive || loses || len(r.Erasures) > 0, Erases: r.Shown(), Checked: true,
-	}, r, nil
+	result.Notes, result.Erases = append(result.Notes, r.Notes...), r.Shown()
+	result.Destructive = result.Destructive || len(r.Erasures) > 0
+	return result, r, nil
 }
 
 // emptyNewcomers erases what the operator has agreed to, unless the change would
@@ -67,7 +74,8 @@ func partly(err error, done []string) error {
 }
 
 // vettingLeader has read check a change for a leader of an earlier release, which
-// would erase whatever it found on a new replica, or under --flush.
+// would erase whatever it found on a new replica, or under --flush, and would neither
+// try new settings nor ask for agreement.
 func (s *Server) vettingLeader(read func(*http.Request) (api.Change, error)) func(*http.Request) (api.Change, error) {
 	return func(r *http.Request) (api.Change, error) {
 		c, err := read(r)
@@ -93,9 +101,17 @@ func (s *Server) vettingLeader(read func(*http.Request) (api.Change, error)) fun
 		live, anyVersion := s.Cluster.Topology(), c.Goal
 		anyVersion.IfVersion = 0 // the leader's may be a little later
 		p, err := plan.Make(live, anyVersion)
-		if err == nil {
-			_, err = intake.Check(r.Context(), live, p.Newcomers, intake.Options{TakeOver: c.TakeOver})
+		if err != nil {
+			return c, err
 		}
-		return c, err
+		if p.Edit != nil {
+			if found := trial.Run(r.Context(), &live, p.Edit, c.Confirmed); found.Refusal != "" {
+				return c, fmt.Errorf("proxy %s could not serve that: %s", s.Cluster.ID(), found.Refusal)
+			}
+		}
+		if _, err := intake.Check(r.Context(), live, p.Newcomers, intake.Options{TakeOver: c.TakeOver}); err != nil {
+			return c, err
+		}
+		return c, c.VetRisks(p.Risks)
 	}
 }

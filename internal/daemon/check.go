@@ -56,6 +56,11 @@ func checkCredentials(s *router.Settings) (err error) {
 	if _, err := secret.Resolve(s.Password); err != nil {
 		return fmt.Errorf("password: %w", err)
 	}
+	for _, user := range s.Users {
+		if _, err := secret.Resolve(user.Password); err != nil {
+			return fmt.Errorf("the password of user %q: %w", user.Name, err)
+		}
+	}
 	if _, err := secret.Resolve(s.BackendPassword); err != nil {
 		return fmt.Errorf("backend_password: %w", err)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/admin/intake"
+	"ringproxy/internal/admin/trial"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
 	"ringproxy/internal/tools/plan"
@@ -72,14 +73,26 @@ func (d *Daemon) replace(ctx context.Context, t router.Topology) error {
 	if err := d.canServe(t); err != nil {
 		return err
 	}
-	if _, err := d.owners.VetChange(ctx, d.cluster.Topology(), t.Pools, false); err != nil {
+	running := d.cluster.Topology()
+	// Nobody can be asked, so editing the file counts as agreement.
+	tried := trial.Run(ctx, &running, &t, true)
+	if tried.Refusal != "" {
+		return errors.New(tried.Refusal)
+	}
+	if _, err := d.owners.VetChange(ctx, running, t.Pools, false); err != nil {
 		return fmt.Errorf("%w; to replace it, stop it and restart this proxy with --take-over", err)
 	}
-	if err := intake.CheckReplicas(ctx, d.cluster.Topology(), t.Pools); err != nil {
+	if err := intake.CheckReplicas(ctx, running, t.Pools); err != nil {
 		return err
 	}
 	if err := d.cluster.Replace(ctx, t); err != nil {
 		return err
+	}
+	for _, risk := range plan.Risks(&running, &t) {
+		d.log.Warn(strings.TrimPrefix(risk.String(), "warning: "), "file", d.config.File) // a message each, as in load
+	}
+	for _, u := range tried.Untried {
+		d.log.Warn("some servers could be used under neither the new settings nor the old ones", "pool", u.Pool, "addrs", strings.Join(u.Addrs, ", "))
 	}
 	d.log.Info("reloaded", "file", d.config.File)
 	return nil

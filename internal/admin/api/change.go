@@ -17,6 +17,9 @@ type Change struct {
 	AllowEviction bool    `json:"allow_eviction,omitempty"`
 	MaxPauseMS    float64 `json:"max_pause_ms,omitempty"`
 	Rate          int     `json:"rate,omitempty"`
+	// Confirmed is the operator's agreement to the Risks of the change's Plan. With
+	// IfVersion it holds only for those that were shown.
+	Confirmed bool `json:"confirmed,omitempty"`
 	// Erases is the operator's agreement to those of the change's Plan. Flush
 	// erases nothing without it.
 	Erases []Erasure `json:"erases,omitempty"`
@@ -50,6 +53,8 @@ type Plan struct {
 	Changes     []string `json:"changes"`
 	Notes       []string `json:"notes,omitempty"`
 	Destructive bool     `json:"destructive"`
+	// Risks are the ways in which it opens a pool up or could take one down.
+	Risks []Risk `json:"risks,omitempty"`
 	// Erases has each server that is emptied first, and its keys.
 	Erases []Erasure `json:"erases,omitempty"`
 	// StrayKeys, in a plan whose keys were counted, has the strays on its moves'

@@ -120,6 +120,10 @@ const (
 	SecondOwner ProblemKind = "second-owner"
 	// Transactions is a pool whose requests that span nodes are refused or unfinished.
 	Transactions ProblemKind = "transactions"
+	// Readdressed is a server whose host name no longer leads to where a proxy is connected.
+	Readdressed ProblemKind = "readdressed"
+	// Strays is a pool with many of its keys on servers that do not own them.
+	Strays ProblemKind = "strays"
 )
 
 // Outcome answers a request that may find its work already done.
@@ -149,6 +153,7 @@ const (
 	Stale        Code = "stale"
 	Busy         Code = "busy"
 	Refused      Code = "refused"
+	Unconfirmed  Code = "unconfirmed"
 	Unavailable  Code = "unavailable"
 )
 

@@ -17,22 +17,21 @@ func withDatabases(format router.Format, databases []int) router.Topology {
 	return router.Topology{Cluster: "c", Format: format, Pools: []router.Pool{pool}}
 }
 
-func TestChangeOfDatabasesMovesNothingAndAsksIfItNarrows(t *testing.T) {
+func TestChangeOfDatabasesMovesNothingAndAsks(t *testing.T) {
 	for _, tt := range []struct {
-		from, to    []int
-		want        string
-		destructive bool
+		from, to []int
+		want     string
 	}{
-		{nil, []int{0, 1}, "databases all -> 0,1\npool p: keys in any other database stay on the servers, out of the pool's reach", true},
-		{[]int{0, 1, 2}, []int{0, 3}, "databases 0,1,2 -> 0,3\npool p: keys in databases 1,2 stay on the servers, out of the pool's reach", true},
-		{[]int{0}, []int{0, 1}, "databases 0 -> 0,1", false},
-		{[]int{0}, nil, "databases 0 -> all", false},
+		{nil, []int{0, 1}, "databases all -> 0,1\npool p: keys in any other database stay on the servers, out of the pool's reach"},
+		{[]int{0, 1, 2}, []int{0, 3}, "databases 0,1,2 -> 0,3\npool p: keys in databases 1,2 stay on the servers, out of the pool's reach"},
+		{[]int{0}, []int{0, 1}, "databases 0 -> 0,1"},
+		{[]int{0}, nil, "databases 0 -> all"},
 	} {
 		p, err := plan.Make(withDatabases(router.FormatStamps, tt.from), api.Goal{Op: api.Apply, Topology: new(withDatabases(0, tt.to))})
 		if err != nil {
 			t.Fatal(err)
 		}
-		if strings.Join(p.Summary, "\n") != "pool p: "+tt.want || p.Destructive != tt.destructive || p.Moves != nil || !slices.Equal(p.Edit.Pools[0].Databases, tt.to) {
+		if strings.Join(p.Summary, "\n") != "pool p: "+tt.want || !p.Destructive || p.Moves != nil || !slices.Equal(p.Edit.Pools[0].Databases, tt.to) {
 			t.Errorf("%v to %v: got %+v", tt.from, tt.to, p)
 		}
 	}

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strconv"
@@ -56,6 +57,13 @@ var poolSettings = []setting[router.Pool]{
 	{"backend_password", func(p *router.Pool) any { return password(p.BackendPassword) }},
 	{"tls", func(p *router.Pool) any { return p.TLS }},
 	{"backend_tls", func(p *router.Pool) any { return p.BackendTLS }},
+	{"proxy_protocol", func(p *router.Pool) any { return networkTexts(p.ProxyProtocol) }},
+}
+
+var userSettings = []setting[router.User]{
+	{"password", func(u *router.User) any { return password(u.Password) }},
+	{"acl", func(u *router.User) any { return strconv.Quote(u.ACL) }},
+	{"rate", func(u *router.User) any { return either(u.Rate > 0, strconv.Itoa(u.Rate), "") }},
 }
 
 var methodSettings = []setting[router.Placement]{
@@ -74,6 +82,39 @@ func ruleTexts(rules []router.Rule) (texts []string) {
 	return texts
 }
 
+// networkTexts is sorted, since their order means nothing.
+func networkTexts(networks []netip.Prefix) (texts []string) {
+	for _, network := range networks {
+		texts = append(texts, network.String())
+	}
+	slices.Sort(texts)
+	return texts
+}
+
+// userDifferences has a line for each user who comes or goes, and for each setting of one who stays.
+func userDifferences(from, to []router.User) (lines []string) {
+	find := func(users []router.User, name string) int {
+		return slices.IndexFunc(users, func(u router.User) bool { return u.Name == name })
+	}
+	for _, old := range from {
+		if find(to, old.Name) < 0 {
+			lines = append(lines, "remove user "+old.Name)
+		}
+	}
+	for _, user := range to {
+		i := find(from, user.Name)
+		if i < 0 {
+			rate := either(user.Rate > 0, fmt.Sprintf(" and rate %d", user.Rate), "")
+			lines = append(lines, fmt.Sprintf("add user %s with acl %q%s", user.Name, user.ACL, rate))
+			continue
+		}
+		for _, d := range differences(userSettings, &from[i], &user) {
+			lines = append(lines, "user "+user.Name+": "+d)
+		}
+	}
+	return lines
+}
+
 // numbers joins a list with commas.
 func numbers(list []int) string {
 	texts := make([]string, len(list))
@@ -88,12 +129,14 @@ func databasesGivenUp(from, to *router.Settings) string {
 	switch lost := slices.DeleteFunc(slices.Clone(from.Databases), to.MayUse); {
 	case len(from.Databases) == 0 && len(to.Databases) > 0:
 		return "any other database"
-	case len(lost) == 1:
-		return "database " + numbers(lost)
-	case len(lost) > 1:
-		return "databases " + numbers(lost)
+	case len(lost) > 0:
+		return databaseNames(lost)
 	}
 	return ""
+}
+
+func databaseNames(list []int) string {
+	return either(len(list) == 1, "database ", "databases ") + numbers(list)
 }
 
 func either(on bool, yes, no string) string {

@@ -57,18 +57,13 @@ func removeNode(p *router.Placement, c api.Goal) (string, error) {
 		*p = config.WithNodes(*p, slices.DeleteFunc(slices.Clone(p.Nodes), func(n router.Node) bool { return n.Name == c.Node }))
 		return "", nil
 	}
-	for _, n := range p.Nodes {
-		if n.Addr == c.Node {
-			return "", fmt.Errorf("%s is an address; its node's name is %q", c.Node, n.Name)
-		}
-	}
-	return fmt.Sprintf("there is no node %s; the nodes are %s", c.Node, nodeNames(p)), nil
+	return fmt.Sprintf("node %s has been removed already; the nodes are %s", c.Node, nodeNames(p)), nil
 }
 
 func replaceNode(p *router.Placement, c api.Goal) (string, error) {
 	switch n := p.Node(c.Node); {
 	case n == nil:
-		return "", fmt.Errorf("there is no node %q; the nodes are %s", c.Node, nodeNames(p))
+		return "", unknownNode(p, c.Node)
 	case c.Addr == "":
 		return "", errors.New("replace-node needs an address")
 	case n.Addr == c.Addr && len(c.Replicas) > 0 && !sameSet(n.Replicas, c.Replicas):
@@ -90,7 +85,7 @@ func setWeight(p *router.Placement, c api.Goal) (string, error) {
 	next := p.Clone()
 	switch n := next.Node(c.Node); {
 	case n == nil:
-		return "", fmt.Errorf("there is no node %q; the nodes are %s", c.Node, nodeNames(p))
+		return "", unknownNode(p, c.Node)
 	case c.Weight == nil:
 		return "", errors.New(`set-weight needs a "weight"; 0 drains the node`)
 	case *c.Weight == n.EffectiveWeight():

@@ -30,6 +30,11 @@ type Plan struct {
 	// Destructive means that the plan takes something away or rearranges keys,
 	// and so deserves a confirmation.
 	Destructive bool
+	// Risks must be confirmed. A plan that has any is Destructive.
+	Risks []api.Risk
+	// TouchesAccess means that the plan adds or removes a pool, or changes who may get
+	// in to one or how it logs in to its servers.
+	TouchesAccess bool
 	// Edit is the topology with all the changes that move no key, or nil.
 	Edit  *router.Topology
 	Moves []Move
@@ -98,6 +103,9 @@ func (p *Plan) wanted(t router.Topology, c api.Goal) (router.Topology, error) {
 	pool, err := Pool(&t, c.Pool)
 	if err != nil {
 		return t, err
+	}
+	if err := vetNames(&t, pool, c); err != nil {
+		return t, fmt.Errorf("pool %q: %w", pool.Name, err)
 	}
 	if regroups {
 		if err := p.regroup(pool, c); err != nil {

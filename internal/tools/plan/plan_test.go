@@ -49,7 +49,10 @@ func mustMake(t *testing.T, live router.Topology, c api.Goal) *Plan {
 func (p *Plan) result(live router.Topology) router.Topology {
 	result := cmp.Or(p.Edit, &live).Clone()
 	for _, m := range p.Moves {
-		result.Pool(m.Pool).Placement = m.To.Clone()
+		pool := result.Pool(m.Pool)
+		before := pool.Placement
+		pool.Placement = m.To.Clone()
+		result.NoteDepartures(pool, &before)
 	}
 	return result
 }
@@ -74,9 +77,9 @@ func TestPlans(t *testing.T) {
 			p.Nodes[0].Addr, p.Nodes[0].Replicas = "h:11", []string{"h:1"}
 		}), "", 0, false},
 		{"replicas", file(func(_ *router.Topology, p *router.Pool) { p.Nodes[0].Replicas = nil }), "pool p: node a: replicas h:11 -> none", 0, true},
-		{"a password is never shown", file(func(_ *router.Topology, p *router.Pool) { p.Password = "other" }), "pool p: password ******** -> ********", 0, false},
+		{"a password is never shown", file(func(_ *router.Topology, p *router.Pool) { p.Password = "other" }), "pool p: password ******** -> ********", 0, true},
 		{"a setting and a weight", file(func(_ *router.Topology, p *router.Pool) { p.Timeout, p.Nodes[1].Weight = 0, 2 }), "pool p: timeout 1s -> 0s|pool p: node b: weight 1 -> 2", 1, true},
-		{"limits", file(func(t *router.Topology, _ *router.Pool) { t.Limits.Clients = 9 }), "limits.clients 65536 -> 9", 0, false},
+		{"limits", file(func(t *router.Topology, _ *router.Pool) { t.Limits.Clients = 9 }), "limits.clients 65536 -> 9", 0, true},
 		{"pools", file(func(_ *router.Topology, p *router.Pool) { p.Name, p.Password = "q", "" }),
 			"pool p: remove the pool and disconnect its clients; its servers keep their keys|pool q: add the pool, redis on h:6380, with nodes a, b", 0, true},
 	}
@@ -112,7 +115,7 @@ func TestRefusals(t *testing.T) {
 		{api.Goal{Op: api.AddNode, Node: "b", Addr: "h:2", Weight: new(2)}, "another weight"},
 		{api.Goal{Op: api.AddNode, Node: "c", Addr: "h:11"}, `belongs to node "a"`},
 		{api.Goal{Op: api.AddNode, Node: "c", Addr: "h:3", Weight: new(-1)}, "weight"},
-		{api.Goal{Op: api.ReplaceNode, Node: "z", Addr: "h:3"}, "the nodes are a, b"},
+		{api.Goal{Op: api.ReplaceNode, Node: "z", Addr: "h:3"}, "use one of a, b"},
 		{api.Goal{Op: api.ReplaceNode, Node: "a", Addr: "h:11"}, "proxyctl failover a"},
 		{api.Goal{Op: api.ReplaceNode, Node: "a", Addr: "h:3", Replicas: []string{"h:1"}}, "until the move ends"},
 		{api.Goal{Op: api.SetDistribution, Distribution: ring.Random}, "unknown distribution"},

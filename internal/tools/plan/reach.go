@@ -17,7 +17,8 @@ func (p *Plan) reach(live, want router.Topology, c api.Goal) error {
 	for _, d := range differences(topologySettings, &live, &want) {
 		p.Summary, edited = append(p.Summary, d), true
 	}
-	p.Destructive = live.VIP != nil && !reflect.DeepEqual(live.VIP, want.VIP)
+	p.Risks = Risks(&live, &want)
+	p.Destructive, p.TouchesAccess = len(p.Risks) > 0, touchesAccess(&live, &want, p.Risks)
 
 	for _, pool := range live.Pools {
 		if want.Pool(pool.Name) != nil {
@@ -27,7 +28,7 @@ func (p *Plan) reach(live, want router.Topology, c api.Goal) error {
 			return busy(pool.Name)
 		}
 		p.say(pool.Name, "remove the pool and disconnect its clients; its servers keep their keys")
-		p.Destructive, edited = true, true
+		edited = true
 	}
 	for _, wanted := range want.Pools {
 		old := live.Pool(wanted.Name)
@@ -76,19 +77,15 @@ func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, c
 	before := len(p.Summary)
 	pool = old.Clone()
 	pool.Listen, pool.ListenMode, pool.Settings, pool.Rules = want.Listen, want.ListenMode, want.Settings, want.Rules
-	for _, d := range differences(poolSettings, &old, want) {
+	for _, d := range append(differences(poolSettings, &old, want), userDifferences(old.Users, want.Users)...) {
 		p.say(pool.Name, "%s", d)
 	}
 	if pool.AtomicCrossNode && !old.AtomicCrossNode && !old.RefuseCrossNodeMulti && len(old.Nodes) > 1 {
 		p.note(pool.Name, "warning: any keys that scripts have left on the wrong node will read as missing; "+
 			"list them, to rehome or delete them, with: proxyctl strays --pool %s", pool.Name)
 	}
-	if pool.Listen != old.Listen || pool.Database != old.Database {
-		p.Destructive = true
-	}
 	if lost := databasesGivenUp(&old.Settings, &pool.Settings); lost != "" {
 		p.say(pool.Name, "keys in %s stay on the servers, out of the pool's reach", lost)
-		p.Destructive = true
 	}
 	if pool.Protocol == router.RedisCluster && !reflect.DeepEqual(pool.Nodes, want.Nodes) {
 		p.say(pool.Name, "seeds %s -> %s", seeds(&pool), seeds(want))

@@ -100,7 +100,7 @@ func (p *Plan) apart(pool *router.Pool, prefixes []string) {
 		case covered:
 			p.note(pool.Name, "the keys of %q fall under the rule for %q; name that prefix to spread them", prefix, shorter)
 		case !had:
-			p.note(pool.Name, "there is no together rule for %q", prefix)
+			p.note(pool.Name, "there is no together rule for %q any more", prefix)
 		}
 		delete(pool.TogetherWith, prefix)
 		follows := func(other string) bool { return before.Anchor(other) == prefix }

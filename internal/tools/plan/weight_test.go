@@ -38,7 +38,7 @@ func TestRequestsAboutWeights(t *testing.T) {
 		`{"op": "set-weight", "node": "a"}`:                           `set-weight needs a "weight"`,
 		`{"op": "set-weight", "node": "a", "weight": null}`:           `set-weight needs a "weight"`,
 		`{"op": "set-weight", "node": "a", "weight": -1}`:             "has weight -1",
-		`{"op": "set-weight", "node": "x", "weight": 1}`:              `there is no node "x"; the nodes are a, b, c`,
+		`{"op": "set-weight", "node": "x", "weight": 1}`:              `there is no node "x"; use one of a, b, c`,
 		`{"op": "add-node", "node": "c", "addr": "h:3"}`:              "proxyctl set-weight c 1",
 		`{"op": "add-node", "node": "d", "addr": "h:4", "weight": 0}`: "with weight 1",
 	} {

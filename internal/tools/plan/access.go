@@ -1,0 +1,29 @@
+package plan
+
+import (
+	"reflect"
+	"slices"
+
+	"ringproxy/internal/admin/api"
+	"ringproxy/router"
+)
+
+// accessKeys are the settings that decide who may reach a pool's keys, and with whose rights.
+var accessKeys = []string{
+	"listen", "listen_mode", "database", "databases", "password", "tls", "proxy_protocol",
+	"backend_user", "backend_password", "backend_tls",
+}
+
+// touchesAccess reports whether a change adds or removes a pool, or alters who may get
+// in to one, in either direction.
+func touchesAccess(live, want *router.Topology, risks []api.Risk) bool {
+	if len(live.Pools) != len(want.Pools) || !reflect.DeepEqual(live.VIP, want.VIP) ||
+		slices.ContainsFunc(risks, func(r api.Risk) bool { return r.Kind == api.Opens }) {
+		return true
+	}
+	settings := slices.DeleteFunc(slices.Clone(poolSettings), func(s setting[router.Pool]) bool { return !slices.Contains(accessKeys, s.key) })
+	return slices.ContainsFunc(want.Pools, func(pool router.Pool) bool {
+		old := live.Pool(pool.Name)
+		return old == nil || len(differences(settings, old, &pool))+len(userDifferences(old.Users, pool.Users)) > 0
+	})
+}
