@@ -18,6 +18,8 @@ const (
 	fileEvents = 2_000_000
 	// longestLine holds a line of MONITOR's with a large value in it.
 	longestLine = 64 << 20
+	// titleLines is how far down a header is looked for, to refuse the title above it.
+	titleLines = 10
 )
 
 // format reads the lines of one kind of file into a Trace.
@@ -87,6 +89,11 @@ func (k *keyLines) read(line []byte) error {
 	if monitorStart.Match(line) {
 		return errors.New("this is a line of MONITOR's, but the first line is not; delete what comes before its output")
 	}
+	if k.trace.Reads < titleLines {
+		if table := readHeader(line, nil, 0); table != nil && (table.size >= 0 || table.command >= 0) {
+			return errors.New("this looks like a header, but is not the first line; delete the lines above it")
+		}
+	}
 	size, ok := parseValueSize(string(text), k.valueSize)
 	if !ok {
 		return fmt.Errorf("after the tab must come the value's bytes, from 0 to %d, and nothing else; for other columns, add a header", largestItem)
@@ -107,6 +114,6 @@ func parseValueSize(text string, usual int) (size int, ok bool) {
 	if text = strings.TrimSpace(text); text == "" {
 		return usual, true
 	}
-	size, err := strconv.Atoi(text)
+	size, err := strconv.Atoi(strings.TrimSuffix(text, ".0"))
 	return size, err == nil && size >= 0 && size <= largestItem
 }

@@ -52,6 +52,7 @@ func TestBadLinesAreNamed(t *testing.T) {
 	const monitor = `1700000000.000001 [0 127.0.0.1:5000] "get" "a"` + "\n"
 	for text, want := range map[string]string{
 		"a\n\t10\n":                  "no key before the tab",
+		"Reads\nkey,size\na,1\n":     "delete the lines above it",
 		"a\t1,000\n":                 "after the tab must come",
 		"key,size\na,1 KB\n":         "the size must be",
 		"key,size\na,b,1\n":          "a cell is under no column",
