@@ -27,27 +27,35 @@ const (
 	hashHsieh
 	hashMurmur
 	hashJenkins
+	hashJava
+	hashCmemcache
+	hashMurmur3
+	hashMurmur3Bytes
+	// hashCodis has no name. It is crc32a, with Codis's own reading of a hash tag.
+	hashCodis
 )
 
 var hashNames = [...]string{
 	hashXX: "xxhash", hashFNV1a64: "fnv1a_64", hashFNV164: "fnv1_64", hashFNV1a32: "fnv1a_32", hashFNV132: "fnv1_32",
 	hashMD5: "md5", hashCRC16: "crc16", hashCRC32: "crc32", hashCRC32a: "crc32a",
 	hashOneAtATime: "one_at_a_time", hashHsieh: "hsieh", hashMurmur: "murmur", hashJenkins: "jenkins",
+	hashJava: "java", hashCmemcache: "cmemcache", hashMurmur3: "murmur3", hashMurmur3Bytes: "murmur3_bytes",
 }
 
-// Hashes returns the names that Config.Hash accepts: xxhash and Twemproxy's twelve.
+// Hashes returns the names that Config.Hash accepts: xxhash, Twemproxy's twelve,
+// and those of client libraries.
 func Hashes() []string { return slices.Clone(hashNames[:]) }
 
-// DefaultHash returns the hash that a distribution uses unless told otherwise.
-func DefaultHash(d Distribution) string {
-	switch d {
-	case Ketama, Modulo, Random:
-		return hashNames[hashFNV1a64]
-	case Slots:
-		return hashNames[hashCRC16]
-	default:
-		return hashNames[hashXX]
+// TwemproxyHashes returns those of Hashes that Twemproxy has, its default first.
+func TwemproxyHashes() []string { return slices.Clone(hashNames[hashFNV1a64 : hashJenkins+1]) }
+
+// HashFunc returns the hash of that name, or nil if it is not one of Hashes.
+func HashFunc(name string) func(key []byte) uint32 {
+	id := slices.Index(hashNames[:], name)
+	if id < 0 {
+		return nil
 	}
+	return hashID(id).sum
 }
 
 // Twemproxy computes its "64-bit" FNV hashes in 32 bits, with the low halves
@@ -87,6 +95,14 @@ func (h hashID) sum(key []byte) uint32 {
 		return murmur2(key)
 	case hashJenkins:
 		return lookup3(key)
+	case hashJava:
+		return javaHashCode(key)
+	case hashCmemcache:
+		return max(crc32IEEE(key)>>16&0x7FFF, 1)
+	case hashMurmur3, hashMurmur3Bytes:
+		return pythonMurmur3(key, h)
+	case hashCodis:
+		return crc32IEEE(codisTag(key))
 	default:
 		return uint32(xxhash.Sum64(key))
 	}

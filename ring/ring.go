@@ -18,25 +18,6 @@ import (
 	"strings"
 )
 
-// Distribution is a way to share keys among nodes.
-type Distribution string
-
-// The distributions.
-const (
-	// VirtualNodes is consistent hashing in which a node's points depend on
-	// its own name and weight alone, so a change moves no key between the
-	// nodes that it leaves untouched.
-	VirtualNodes Distribution = "ring"
-	// Modulo places keys as Twemproxy's "modula" does.
-	Modulo Distribution = "modulo"
-	// Ketama places keys as Twemproxy's "ketama" does.
-	Ketama Distribution = "ketama"
-	// Slots hashes keys as Redis Cluster does, and looks the slot up in a table.
-	Slots Distribution = "slots"
-	// Random picks any node on every lookup, whatever the key and the weights.
-	Random Distribution = "random"
-)
-
 // The default and the bounds of a Config.
 const (
 	DefaultVNodes = 2048
@@ -59,24 +40,27 @@ type Config struct {
 	Distribution Distribution
 	// Hash is one of Hashes, or empty for the distribution's DefaultHash.
 	Hash string
-	// HashTag is empty or two bytes: see Tag. Slots always uses "{}".
+	// HashTag is empty or two bytes: see Tag. Slots and Codis always use "{}".
 	HashTag string
 	// VNodes is the points per unit of weight under VirtualNodes.
 	VNodes int
 	Nodes  []Node
-	// Slots is the table under Slots. If empty it is AssignSlots(nil, Nodes).
+	// Slots is the table under Slots or Codis. If empty it is Distribution.AssignSlots(nil, Nodes).
 	Slots []SlotRange
 }
 
-// Ring maps keys to nodes. Every distribution but Random works the same way:
-// a key hashes to a position, and the first point at or after it owns the key.
+// Ring maps keys to nodes. Every distribution but Random and Rendezvous works the same
+// way: a key hashes to a position, and the first point at or after it owns the key.
 type Ring struct {
 	tag    string
 	hash   hashID
 	spread bool   // mix the hash, which may not fill 32 bits evenly
 	modulo uint32 // the number of positions, or 0 for all 2^32
-	random int    // the number of nodes under Random
-	circle circle
+	// choices is the number of nodes under Random and Rendezvous, which have no circle.
+	choices  int
+	circle   circle
+	bidders  []bidder // under Rendezvous
+	backward bool     // under Dalli, where a point owns what follows it
 }
 
 // New builds a Ring.
@@ -99,17 +83,27 @@ func New(c Config) (*Ring, error) {
 	case Modulo:
 		r.modulo = uint32(totalWeight(members))
 		points = moduloPoints(members)
-	case Slots:
-		r.tag, r.modulo = slotTag, SlotCount
-		if len(c.Slots) == 0 {
-			c.Slots = AssignSlots(nil, c.Nodes)
+	case Dalli:
+		points, r.backward = dalliPoints(members), true
+	case Libmemcached:
+		points = libmemcachedPoints(members, r.hash)
+	case Slots, Codis:
+		r.tag, r.modulo = slotTag, uint32(c.Distribution.SlotCount())
+		if c.Distribution == Codis {
+			r.tag, r.hash = "", hashCodis
 		}
-		points, err = slotPoints(members, c.Slots)
+		if len(c.Slots) == 0 {
+			c.Slots = c.Distribution.AssignSlots(nil, c.Nodes)
+		}
+		points, err = slotPoints(members, c.Slots, int(r.modulo))
+	case Rendezvous:
+		r.choices, r.bidders = len(members), newBidders(members)
+		return r, nil
 	case Random:
-		r.random = len(members)
+		r.choices = len(members)
 		return r, nil
 	default:
-		err = fmt.Errorf("unknown distribution %q; use ring, modulo, ketama, slots or random", c.Distribution)
+		err = fmt.Errorf("unknown distribution %q; use one of %s", c.Distribution, strings.Join(Distributions(), ", "))
 	}
 	if err != nil {
 		return nil, err
@@ -132,10 +126,10 @@ func (c *Config) check() error {
 		return fmt.Errorf("unknown hash %q; use one of %s", c.Hash, strings.Join(Hashes(), ", "))
 	case c.HashTag != "" && len(c.HashTag) != 2:
 		return fmt.Errorf(`hash tag %q is not two bytes, such as "{}"`, c.HashTag)
-	case c.Distribution == Slots && c.Hash != DefaultHash(Slots):
-		return fmt.Errorf("slots always hashes with crc16, not %s", c.Hash)
-	case c.Distribution == Slots && c.HashTag != "" && c.HashTag != slotTag:
-		return fmt.Errorf("slots always uses the hash tag %q, not %q", slotTag, c.HashTag)
+	case !slices.Contains(c.Distribution.Hashes(), c.Hash):
+		return fmt.Errorf("%s always hashes with %s, not %s", c.Distribution, strings.Join(c.Distribution.Hashes(), " or "), c.Hash)
+	case c.Distribution.SlotCount() > 0 && c.HashTag != "" && c.HashTag != slotTag:
+		return fmt.Errorf("%s always uses the hash tag %q, not %q", c.Distribution, slotTag, c.HashTag)
 	}
 	seen := make(map[string]bool, len(c.Nodes))
 	room := MaxWeight
@@ -145,6 +139,8 @@ func (c *Config) check() error {
 			return fmt.Errorf("two nodes are named %q", n.Name)
 		case n.Weight < 0:
 			return fmt.Errorf("node %q has weight %d; use at least 1", n.Name, n.Weight)
+		case n.Weight > 1 && !c.Distribution.Weighted():
+			return fmt.Errorf("node %q has weight %d, and %s has no weights; use 1, or another distribution", n.Name, n.Weight, c.Distribution)
 		case max(n.Weight, 1) > room:
 			return fmt.Errorf("the weights add up to more than %d; scale them down", MaxWeight)
 		}
@@ -153,13 +149,21 @@ func (c *Config) check() error {
 	return nil
 }
 
-// Owner returns the index in Config.Nodes of the key's node. It does not
-// allocate, and does not keep the key.
+// Owner returns the index in Config.Nodes of the key's node. It does not keep
+// the key. Nor does it allocate, unless a murmur3 hash has a key of over 250 bytes.
 func (r *Ring) Owner(key []byte) int {
-	if r.random != 0 {
-		return rand.IntN(r.random)
+	if r.choices != 0 {
+		return r.choose(key)
 	}
 	return r.circle.owner(r.position(key))
+}
+
+func (r *Ring) choose(key []byte) int {
+	if r.bidders == nil {
+		return rand.IntN(r.choices)
+	}
+	owner, _ := r.highestBid(key)
+	return owner
 }
 
 // AppendOwners appends the Owner of each key to owners. For many keys it is the faster,
@@ -168,9 +172,9 @@ func (r *Ring) AppendOwners(owners []int32, keys [][]byte) []int32 {
 	start := len(owners)
 	owners = slices.Grow(owners, len(keys))[:start+len(keys)]
 	added := owners[start:]
-	if r.random != 0 {
-		for i := range added {
-			added[i] = int32(rand.IntN(r.random))
+	if r.choices != 0 {
+		for i, key := range keys {
+			added[i] = int32(r.choose(key))
 		}
 		return owners
 	}

@@ -155,7 +155,7 @@ func TestRandomUsesEveryNode(t *testing.T) {
 func TestOwnerDoesNotAllocate(t *testing.T) {
 	for _, d := range append(keyed, ring.Random) {
 		for _, hash := range ring.Hashes() {
-			if d == ring.Slots && hash != ring.DefaultHash(d) {
+			if !slices.Contains(d.Hashes(), hash) {
 				continue
 			}
 			r := build(t, ring.Config{Distribution: d, Hash: hash, HashTag: "{}", VNodes: 8, Nodes: equalNodes(3)})

@@ -1,6 +1,7 @@
 package ring
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -8,6 +9,9 @@ import (
 
 // SlotCount is the number of slots, as in Redis Cluster.
 const SlotCount = 16384
+
+// codisSlotCount is the number of slots under Codis.
+const codisSlotCount = 1024
 
 const slotTag = "{}"
 
@@ -21,15 +25,51 @@ type SlotRange struct {
 // Slot returns the key's slot, as Redis's CLUSTER KEYSLOT does.
 func Slot(key []byte) int { return int(crc16(Tag(key, slotTag)) % SlotCount) }
 
+// SlotCount returns the number of slots in the distribution's table, or 0 if it has none.
+func (d Distribution) SlotCount() int {
+	switch d {
+	case Slots:
+		return SlotCount
+	case Codis:
+		return codisSlotCount
+	default:
+		return 0
+	}
+}
+
+// Slot returns the key's slot, under a distribution that has slots.
+func (d Distribution) Slot(key []byte) int {
+	if d == Codis {
+		return int(hashCodis.sum(key) % codisSlotCount)
+	}
+	return Slot(key)
+}
+
+// codisTag is Tag as Codis has it: an empty tag counts, so "a{}b" is in slot 0.
+func codisTag(key []byte) []byte {
+	if _, rest, opened := bytes.Cut(key, []byte(slotTag[:1])); opened {
+		if tag, _, closed := bytes.Cut(rest, []byte(slotTag[1:])); closed {
+			return tag
+		}
+	}
+	return key
+}
+
+// AssignSlots is Slots.AssignSlots.
+func AssignSlots(previous []SlotRange, nodes []Node) []SlotRange {
+	return Slots.AssignSlots(previous, nodes)
+}
+
 // AssignSlots shares the slots among nodes in proportion to their weights,
 // taking as few as possible from the nodes that previous gives them to. With
-// no previous table, each node gets one range.
-func AssignSlots(previous []SlotRange, nodes []Node) []SlotRange {
+// no previous table, each node gets one range. It returns nil for a
+// distribution that has no slots.
+func (d Distribution) AssignSlots(previous []SlotRange, nodes []Node) []SlotRange {
 	if len(nodes) == 0 {
 		return nil
 	}
 	members := sortedMembers(nodes)
-	owners := slotOwners(previous, members)
+	owners := slotOwners(previous, members, d.SlotCount())
 	room := slotQuotas(members, owners)
 	for slot, m := range owners {
 		if m != unowned && room[m] > 0 {
@@ -61,12 +101,12 @@ func AssignSlots(previous []SlotRange, nodes []Node) []SlotRange {
 const unowned = -1
 
 // slotOwners returns the member that the table gives each slot to, or unowned.
-func slotOwners(table []SlotRange, members []member) []int {
-	owners := slices.Repeat([]int{unowned}, SlotCount)
+func slotOwners(table []SlotRange, members []member, count int) []int {
+	owners := slices.Repeat([]int{unowned}, count)
 	byName := indexByName(members)
 	for _, r := range table {
 		if m, ok := byName[r.Node]; ok {
-			for slot := max(r.First, 0); slot <= min(r.Last, SlotCount-1); slot++ {
+			for slot := max(r.First, 0); slot <= min(r.Last, count-1); slot++ {
 				owners[slot] = m
 			}
 		}
@@ -84,10 +124,10 @@ func slotQuotas(members []member, owners []int) []int {
 		}
 	}
 	total := int64(totalWeight(members))
-	quotas, spare := make([]int, len(members)), SlotCount
+	quotas, spare := make([]int, len(members)), len(owners)
 	var keepers, others []int
 	for i, m := range members {
-		share := int64(m.weight) * SlotCount
+		share := int64(m.weight) * int64(len(owners))
 		quotas[i] = int(share / total)
 		spare -= quotas[i]
 		switch {
@@ -114,7 +154,7 @@ func indexByName(members []member) map[string]int {
 
 // slotPoints puts a point at the end of each range of a table, which must
 // cover every slot once.
-func slotPoints(members []member, table []SlotRange) ([]point, error) {
+func slotPoints(members []member, table []SlotRange, count int) ([]point, error) {
 	table = slices.SortedFunc(slices.Values(table), func(a, b SlotRange) int { return cmp.Compare(a.First, b.First) })
 	byName := indexByName(members)
 	points := make([]point, len(table))
@@ -124,8 +164,8 @@ func slotPoints(members []member, table []SlotRange) ([]point, error) {
 		switch {
 		case !known:
 			return nil, fmt.Errorf("slots %d-%d belong to %q, which is not a node", r.First, r.Last, r.Node)
-		case r.First < 0 || r.First > r.Last || r.Last >= SlotCount:
-			return nil, fmt.Errorf("slots %d-%d are not a range within 0-%d", r.First, r.Last, SlotCount-1)
+		case r.First < 0 || r.First > r.Last || r.Last >= count:
+			return nil, fmt.Errorf("slots %d-%d are not a range within 0-%d", r.First, r.Last, count-1)
 		case r.First < next:
 			return nil, fmt.Errorf("slot %d is assigned twice", r.First)
 		case r.First > next:
@@ -133,8 +173,8 @@ func slotPoints(members []member, table []SlotRange) ([]point, error) {
 		}
 		points[i], next = newPoint(uint32(r.Last), m), r.Last+1
 	}
-	if next < SlotCount {
-		return nil, fmt.Errorf("slots %d-%d have no node", next, SlotCount-1)
+	if next < count {
+		return nil, fmt.Errorf("slots %d-%d have no node", next, count-1)
 	}
 	return points, nil
 }

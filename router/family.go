@@ -22,7 +22,7 @@ func (p *Placement) Family(key []byte) (name []byte, grouped bool) {
 
 // Tag returns the two characters that enclose a hash tag, or "" if keys have none.
 func (p *Placement) Tag() string {
-	if p.Distribution == ring.Slots {
+	if p.Distribution.SlotCount() > 0 {
 		return "{}"
 	}
 	return p.HashTag

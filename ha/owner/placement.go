@@ -30,9 +30,9 @@ func digest(pool *router.Pool) string {
 	if distribution == ring.VirtualNodes {
 		fmt.Fprintln(sum, cmp.Or(p.VNodes, ring.DefaultVNodes))
 	}
-	if distribution == ring.Slots {
+	if distribution.SlotCount() > 0 {
 		if len(p.Slots) == 0 {
-			p.Slots = ring.AssignSlots(nil, router.RingNodes(p.Nodes))
+			p.Slots = distribution.AssignSlots(nil, router.RingNodes(p.Nodes))
 		}
 		slices.SortFunc(p.Slots, func(a, b ring.SlotRange) int { return cmp.Compare(a.First, b.First) })
 		for _, r := range p.Slots {
