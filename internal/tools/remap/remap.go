@@ -21,15 +21,20 @@ import (
 func Measure(pool *router.Pool, nodes []router.Node, keys Keys, follow ...[]byte) (*api.Remapping, error) {
 	had, nodes := router.Undrained(pool.Nodes), router.Undrained(nodes)
 	var trials []*trial
-	for _, d := range []ring.Distribution{ring.VirtualNodes, ring.Ketama, ring.Slots, ring.Modulo} {
-		if d != pool.Distribution {
-			if t, err := newTrial(config.WithDistribution(pool.Placement, d, ""), nodes); err == nil {
-				trials = append(trials, t)
-			}
-		} else if t, err := newTrial(pool.Placement, nodes); err == nil {
-			trials = slices.Insert(trials, 0, t)
-		} else {
+	if slices.Contains(ring.KeyedDistributions(), string(pool.Distribution)) {
+		t, err := newTrial(pool.Placement, nodes)
+		if err != nil {
 			return nil, fmt.Errorf("pool %q after the change: %w", pool.Name, err)
+		}
+		trials = append(trials, t)
+	}
+	// The distributions that imitate clients are no choice for a pool that lacks them.
+	for _, d := range []ring.Distribution{ring.VirtualNodes, ring.Ketama, ring.Slots, ring.Modulo} {
+		if d == pool.Distribution {
+			continue
+		}
+		if t, err := newTrial(config.WithDistribution(pool.Placement, d, ""), nodes); err == nil {
+			trials = append(trials, t)
 		}
 	}
 
