@@ -71,6 +71,8 @@ type client struct {
 	largest      int // the largest message since the client held nothing
 	holding
 	reading reading
+	credit  credit
+	login   loginTurn
 	// taskBytes counts the large replies that the running task has been given.
 	taskBytes int
 
@@ -185,6 +187,7 @@ func (c *client) finish() {
 		c.Readable()
 	}
 	c.enter(finishing)
+	c.dropCredit()
 	c.peer.leave()
 	c.markDirty()
 }
@@ -192,6 +195,7 @@ func (c *client) finish() {
 // windDown closes the client when nothing more is owed to it.
 func (c *client) windDown() {
 	w := c.worker
+	c.reviewLoginTurn()
 	if c.phase == finishing && c.in == nil {
 		c.enter(quitting)
 	}
@@ -232,11 +236,14 @@ func (c *client) close() {
 	c.depart()
 	c.abandonRequests()
 	c.dropInput()
+	c.dropCredit()
+	c.dropLoginTurn()
 	c.dropPushes()
 	c.out.Discard(&w.buffers)
 	c.closeAccount()
 	c.home.clients--
 	delete(w.clients, c)
 	delete(w.waiting, c)
+	delete(w.strangers, c)
 	w.proxy.admission.leave()
 }

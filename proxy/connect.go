@@ -23,7 +23,8 @@ func (p *Proxy) Routes(name string) *router.Routes {
 }
 
 // Connect returns a connection to a pool from within the process. It skips the
-// listener and its TLS, and no tap sees it. It is otherwise a client like any other.
+// listener and its TLS, has every right without logging in, and no tap sees it. It is
+// otherwise a client like any other.
 func (p *Proxy) Connect(name string) (net.Conn, error) {
 	pool := p.pool(name)
 	if pool == nil {
@@ -35,7 +36,7 @@ func (p *Proxy) Connect(name string) (net.Conn, error) {
 	ours, theirs := net.Pipe()
 	w, in := p.workers[len(p.workers)-1], netio.IncomingConn(theirs)
 	in.Addr = ownAddr
-	if !w.loop.Post(func() { w.welcome(in, &entrance{pool: pool}) }) {
+	if !w.loop.Post(func() { w.welcome(in, &entrance{pool: pool, internal: true}) }) {
 		_ = ours.Close()
 		w.turnAway(in)
 		return nil, errStopping

@@ -85,6 +85,9 @@ func (c *client) readSpace() (into []byte, inPlace bool) {
 	}
 	free := w.limits.TotalBuffer/2 - w.used()
 	most := min(max(free/readShares, smallInput), len(w.input))
+	if c.credit.pressed {
+		most = smallInput // more would only wait in memory
+	}
 	spare := cap(c.in) - len(c.in)
 	if c.parsesNoMore() || free >= most && max(c.unparsed(), spare) < readAhead {
 		return w.input[:most], false
@@ -178,7 +181,7 @@ func (c *client) piling() bool { return c.congested || c.peer.blocks.Load() }
 // first may write its whole pipeline before it reads, and the second is seen to leave
 // only behind its input.
 func (c *client) pushesBack() bool {
-	if c.queuedAt != 0 {
+	if c.queuedAt != 0 || c.heldBack() && c.unparsed() >= leastRead {
 		return true
 	}
 	stuck := c.congested && c.worker.now-c.wroteAt >= stuckTime

@@ -31,6 +31,8 @@ type listener struct {
 type entrance struct {
 	pool *pool
 	tls  *tls.Config
+	// internal is for the clients that Connect makes.
+	internal bool
 }
 
 // opening is a listener as the next table wants it.
@@ -105,7 +107,7 @@ func (p *Proxy) open(pool *router.Pool, vip *router.VIP, earlier []opening) (o o
 // listen opens an address, replacing a socket file that a killed process left.
 // The VIP can be listened on before this host holds it.
 func listen(addr string, vip *router.VIP) (net.Listener, error) {
-	network := router.Network(addr)
+	network := router.ListenNetwork(addr)
 	if at, err := netip.ParseAddrPort(addr); err == nil && vip != nil {
 		if prefix, err := netip.ParsePrefix(vip.Address); err == nil && prefix.Addr() == at.Addr() {
 			return netio.ListenAhead(addr)
@@ -133,7 +135,7 @@ func (p *Proxy) switchListeners(openings []opening, tables []*poolTable) (err er
 	p.listeners = make(map[string]*listener, len(openings))
 	changed := len(before) != len(openings)
 	for i, o := range openings {
-		o.listener.serves.Store(&entrance{tables[i].pool, o.tls})
+		o.listener.serves.Store(&entrance{pool: tables[i].pool, tls: o.tls})
 		p.listeners[o.key] = o.listener
 		changed = changed || before[o.key] == nil
 	}

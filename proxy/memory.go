@@ -128,7 +128,7 @@ func (c *client) account() {
 		c.reviewOverdraft()
 	}
 	w.proxy.watchShared()
-	if held > lockedBuffer && c.cancelTask == nil && c.session.Locked() {
+	if held > lockedBuffer && c.cancelTask == nil && c.login.waiting == nil && c.session.Locked() {
 		w.complain("closed a client that sent too much before giving the password", "pool", c.home.pool.name, "client", c.peer.Addr())
 		c.home.counts.Expelled++
 		c.close()

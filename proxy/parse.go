@@ -11,17 +11,22 @@ const longestRunBytes = 32 << 10
 func (c *client) parse(in []byte) (used int) {
 	c.incomplete = false
 	for used < len(in) && c.mayParse() {
-		n := c.startRun(in[used:])
+		allowed := c.allowance()
+		if allowed == 0 {
+			break
+		}
+		n := c.startRun(in[used:], allowed)
 		if n == 0 {
 			n = c.startCommand(in[used:])
 		}
 		if n == 0 {
-			c.incomplete = c.mayParse() // or else it waits for a prelude
+			c.incomplete = c.mayParse() // or else it waits for a prelude, or to log in
 			break
 		}
 		used += n
 		c.overdue = max(c.overdue-n, 0)
 	}
+	c.returnCredit()
 	if used > 0 && c.last != nil {
 		c.last.endsRead = true
 	}
@@ -32,16 +37,16 @@ func (c *client) parse(in []byte) (used int) {
 }
 
 func (c *client) mayParse() bool {
-	return c.stalled == nil && c.cancelTask == nil && !c.parsesNoMore() && len(c.pushes.waiting) == 0 &&
+	return c.stalled == nil && c.cancelTask == nil && !c.parsesNoMore() && len(c.pushes.waiting) == 0 && !c.heldBack() &&
 		c.active() < c.window && c.forwarded < maxForwarded && c.out.Len()+c.stashed < maxUnread+c.aside.replyRoom
 }
 
 // startRun sends the plain requests at the start of in, as far as they are admitted,
 // and returns the bytes used. A run never stalls: the first request that is not
 // admitted is left for startCommand.
-func (c *client) startRun(in []byte) (used int) {
+func (c *client) startRun(in []byte, most int) (used int) {
 	w, t := c.worker, c.home.table
-	requests := w.plain[:min(c.window-c.active(), longestRun-c.runShortfall)]
+	requests := w.plain[:min(c.window-c.active(), longestRun-c.runShortfall, most)]
 	n, mode := c.session.NextPlain(in[:min(len(in), longestRunBytes)], requests)
 	if n == 0 {
 		return 0
@@ -65,6 +70,7 @@ func (c *client) startRun(in []byte) (used int) {
 	c.latestVerb, c.latestAt = requests[admitted-1].Verb, w.now
 	c.enqueue(b, used)
 	c.home.counts.Commands += uint64(admitted)
+	c.credit.spend(admitted)
 	b.dispatch(t, nil)
 	return used
 }
@@ -83,6 +89,7 @@ func (c *client) startCommand(in []byte) (used int) {
 	if !command.NoRequest {
 		c.latestVerb, c.latestAt = command.Verb, c.worker.now
 		c.home.counts.Commands++
+		c.credit.spend(1)
 	}
 	c.largest = max(c.largest, used)
 	if command.Close {

@@ -48,6 +48,7 @@ type poolTable struct {
 	lease      *lease // nil if none is needed
 	locks      *keyLocks
 	near       *nearcache.Cache
+	buckets    map[string]*bucket // by user; nil if none has a rate
 	superseded chan struct{}
 
 	// users counts the workers and permits that may still send under this
@@ -84,8 +85,9 @@ func (p *pool) advance(routes *router.Routes) *poolTable {
 		superseded: make(chan struct{}), drained: make(chan struct{}),
 	}
 	if previous != nil {
-		s.near = previous.near
+		s.near, s.buckets = previous.near, previous.buckets
 	}
+	s.buckets = nextBuckets(s.buckets, routes)
 	s.near = s.near.Next(routes, p.proxy.options.Memory)
 	s.users.Store(int64(len(p.proxy.workers)) + 1)
 	if routes.Leased {

@@ -88,6 +88,7 @@ type Proxy struct {
 
 	handshaker *netio.Handshaker
 	flushes    flushLog
+	logins     logins
 
 	mu        sync.Mutex           // serializes Apply and Shutdown
 	listeners map[string]*listener // by listenKey
@@ -106,6 +107,7 @@ func New(options Options) (*Proxy, error) {
 	}
 	p := &Proxy{options: options, log: cmp.Or(options.Logger, slog.Default())}
 	p.handshaker, p.flushes.log = p.newHandshaker(), p.log
+	p.logins.init()
 	p.pools.Store(new(map[string]*pool))
 	a := &p.admission
 	a.complaint.Interval, a.tlsComplaint.Interval, a.dialComplaint.Interval = complaintInterval, complaintInterval, complaintInterval

@@ -37,7 +37,7 @@ func (c *client) keepsRoom() bool {
 		return false
 	case c.congested, c.peer.blocks.Load() && c.unparsed() > smallInput:
 		return true
-	case c.queuedAt != 0, c.heldWords > 0, c.pending > 0, c.cancelTask != nil && !c.peer.blocks.Load():
+	case c.queuedAt != 0, c.heldWords > 0, c.heldBack(), c.pending > 0, c.cancelTask != nil && !c.peer.blocks.Load():
 		return false
 	}
 	// A session may keep a modest amount for good, such as its subscriptions.

@@ -27,7 +27,7 @@ func (p *pool) Figures() stats.Pool {
 	nodes := current.routes.Pool.Nodes
 	figures := stats.Pool{Name: p.name, NearCacheBytes: current.near.Bytes(), Nodes: make([]stats.Node, len(nodes))}
 	figures.Leased = current.lease.covers(clock())
-	figures.CrossNode = p.crossings.total.Load()
+	figures.CrossNode, figures.Rates = p.crossings.total.Load(), current.rates()
 	byName := make(map[string]*stats.Node, len(nodes))
 	for i, node := range nodes {
 		figures.Nodes[i] = stats.Node{Name: node.Name, NodeStatus: current.servers[node.Addr].status()}

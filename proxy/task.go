@@ -57,6 +57,7 @@ func (c *client) taskDone(frame []byte) {
 		return
 	}
 	c.sessionBytes = c.session.Buffered()
+	c.expectLogin()                                // the task may have logged it out
 	if c.first == nil && len(frame) > largeValue { // which is the worker's now, and worth no copy
 		c.out.Adopt(&c.worker.buffers, frame)
 		c.largest = max(c.largest, len(frame))
@@ -71,6 +72,8 @@ type peer struct {
 	client *client
 	id     uint64
 	addr   netip.AddrPort
+	// internal says that Connect made the client.
+	internal bool
 	// blocks says that the running task watches for the client's leaving.
 	blocks atomic.Bool
 

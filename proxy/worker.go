@@ -33,6 +33,9 @@ type worker struct {
 	links   map[linkKey]*link
 	// waiting are the clients that only time, a table or a lease can move on.
 	waiting map[*client]struct{}
+	// strangers are the clients that had yet to log in at strangersSeen, and since when.
+	strangers     map[*client]instant
+	strangersSeen instant
 
 	// The links and clients that the end of this turn must attend to.
 	dirtyLinks   []*link
@@ -75,7 +78,7 @@ func newWorker(p *Proxy, loop *netio.Loop) *worker {
 	return &worker{
 		proxy: p, loop: loop, input: make([]byte, readSize),
 		pools: make(map[*pool]*workerPool), clients: make(map[*client]struct{}),
-		links: make(map[linkKey]*link), waiting: make(map[*client]struct{}),
+		links: make(map[linkKey]*link), waiting: make(map[*client]struct{}), strangers: make(map[*client]instant),
 		runners: make(taskRunners), stopped: make(chan struct{}), complaint: rate.Sometimes{Interval: complaintInterval},
 	}
 }
@@ -167,6 +170,7 @@ func (w *worker) sweep() {
 		s.sweep()
 	}
 	w.reconsider()
+	w.closeStrangers()
 	w.limitMemory()
 }
 
@@ -189,6 +193,7 @@ func (w *worker) apply(tables []*poolTable, limits router.Limits) {
 		if h == nil {
 			h = newWorkerPool(w, table)
 		} else {
+			h.closeRemovedUsers(table.routes)
 			h.advance(table)
 		}
 		w.pools[table.pool] = h
@@ -211,6 +216,7 @@ func (w *worker) welcome(in netio.Incoming, to *entrance) {
 		return
 	}
 	c := newClient(s, in.Addr)
+	c.peer.internal = to.internal
 	if c.localAddr, c.descriptor = in.Local(); to.tls != nil {
 		c.descriptor = -1
 	}
@@ -224,6 +230,7 @@ func (w *worker) welcome(in netio.Incoming, to *entrance) {
 	w.clients[c] = struct{}{}
 	s.clients++
 	s.counts.Connections++
+	c.expectLogin()
 }
 
 func (w *worker) turnAway(in netio.Incoming) {

@@ -15,6 +15,7 @@ import (
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
 	"ringproxy/internal/tools/nutcracker"
+	"ringproxy/router"
 )
 
 // run does what the flags ask. Like Twemproxy, it prints only to stderr.
@@ -72,7 +73,8 @@ func (f *nutcrackerFlags) testConf(cmd *cobra.Command) error {
 }
 
 func (f *nutcrackerFlags) serve(stopped context.Context, log *nutcracker.Log) (err error) {
-	port, err := net.Listen("tcp", net.JoinHostPort(f.statsAddr, strconv.Itoa(f.statsPort)))
+	addr := net.JoinHostPort(f.statsAddr, strconv.Itoa(f.statsPort))
+	port, err := net.Listen(router.ListenNetwork(addr), addr)
 	if err != nil {
 		return fmt.Errorf("statistics port: %w; choose another with -s", err)
 	}

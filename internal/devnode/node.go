@@ -82,7 +82,7 @@ func Start(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if n.listener, err = net.Listen(router.Network(config.Listen), config.Listen); err != nil {
+	if n.listener, err = net.Listen(router.ListenNetwork(config.Listen), config.Listen); err != nil {
 		return nil, err
 	}
 	n.running.Go(n.accept)

@@ -41,6 +41,8 @@ type Pool struct {
 	// CrossNode counts the requests that took locks, and Crossings has the busiest prefixes of late.
 	CrossNode uint64     `json:"cross_node"`
 	Crossings []Crossing `json:"crossings"`
+	// Rates has the users that have a rate.
+	Rates []Rate `json:"rates,omitempty"`
 }
 
 // PoolCounts count what a pool's clients did and saw.
@@ -51,6 +53,9 @@ type PoolCounts struct {
 	ClientEOFs   uint64 `json:"client_eofs"`
 	ClientErrors uint64 `json:"client_errors"`
 	Expelled     uint64 `json:"expelled"`
+	// NeverLoggedIn were closed for not logging in. WrongPasswords counts the logins that were refused.
+	NeverLoggedIn  uint64 `json:"never_logged_in"`
+	WrongPasswords uint64 `json:"wrong_passwords"`
 	// Commands is all that clients sent. Failures could not be carried out.
 	Commands uint64 `json:"commands"`
 	Failures uint64 `json:"failures"`
@@ -151,6 +156,8 @@ func (c *PoolCounts) Add(other *PoolCounts) {
 	c.ClientEOFs += other.ClientEOFs
 	c.ClientErrors += other.ClientErrors
 	c.Expelled += other.Expelled
+	c.NeverLoggedIn += other.NeverLoggedIn
+	c.WrongPasswords += other.WrongPasswords
 	c.Commands += other.Commands
 	c.Failures += other.Failures
 	c.BytesIn += other.BytesIn

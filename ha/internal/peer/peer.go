@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"ringproxy/ha"
+	"ringproxy/router"
 )
 
 const (
@@ -110,7 +111,7 @@ func Listen(opts Options) (*Node, error) {
 	if opts.SecretFile == "" && !addr.IP.IsLoopback() {
 		return nil, fmt.Errorf("peer address %s is not on loopback; pass --secret-file with the same secret on every proxy", opts.Addr)
 	}
-	if n.listener, err = net.ListenTCP("tcp", addr); err != nil {
+	if n.listener, err = net.ListenTCP(router.ListenNetwork(addr.String()), addr); err != nil {
 		return nil, fmt.Errorf("peer address: %w", err)
 	}
 	n.identity.Store(new(identity))

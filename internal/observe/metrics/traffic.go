@@ -17,7 +17,10 @@ var (
 	crossNode       = counter("cross_node_requests_total", "Transactions, scripts and commands that took locks to act across nodes.", "pool")
 	clients         = gauge("clients", "Client connections that are open.", "pool")
 	connections     = counter("client_connections_total", "Client connections accepted.", "pool")
-	disconnects     = counter("client_disconnects_total", "Client connections ended, by cause: eof, error or buffer_limit.", "pool", "cause")
+	disconnects     = counter("client_disconnects_total", "Client connections ended, by cause: eof, error, buffer_limit or no_login.", "pool", "cause")
+	wrongPasswords  = counter("wrong_passwords_total", "Logins refused for a wrong name or password.", "pool")
+	userHeld        = counter("user_held_seconds_total", "Time for which the user's connections waited for its rate, added up.", "pool", "user")
+	userWaiting     = gauge("user_held_clients", "The user's connections that wait for its rate now.", "pool", "user")
 	nearHits        = counter("near_cache_hits_total", "Reads answered from the near cache.", "pool")
 	nearBytes       = gauge("near_cache_bytes", "Size of the near cache's contents.", "pool")
 	fillLoads       = counter("fill_guard_loads_total", "Misses that the fill guard let through.", "pool")
@@ -47,11 +50,17 @@ func (out sink) traffic(p *stats.Pool) {
 	put(out, disconnects, p.ClientEOFs, p.Name, "eof")
 	put(out, disconnects, p.ClientErrors, p.Name, "error")
 	put(out, disconnects, p.Expelled, p.Name, "buffer_limit")
+	put(out, disconnects, p.NeverLoggedIn, p.Name, "no_login")
+	put(out, wrongPasswords, p.WrongPasswords, p.Name)
 	put(out, nearHits, p.NearHits, p.Name)
 	put(out, nearBytes, p.NearCacheBytes, p.Name)
 	put(out, fillLoads, p.FillLoads, p.Name)
 	put(out, fillWaits, p.FillWaits, p.Name)
 	put(out, leaseHeld, bit(p.Leased), p.Name)
+	for _, r := range p.Rates {
+		put(out, userHeld, r.Held.Seconds(), p.Name, r.User)
+		put(out, userWaiting, r.Waiting, p.Name, r.User)
+	}
 	for _, r := range p.Refusals {
 		put(out, refusals, r.Count, p.Name, string(r.Cause))
 	}

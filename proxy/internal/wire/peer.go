@@ -19,6 +19,12 @@ type Peer interface {
 	ID() uint64
 	// Addr is the client's address.
 	Addr() string
+	// Internal reports that the client is this proxy itself, at work for the admin API.
+	// It does not log in, and is Operator.
+	Internal() bool
+	// CheckPassword judges a login to an account, which is nil for a name that is no user's.
+	// An account with no password takes any. Only Session.Next may call it, once for a request.
+	CheckPassword(account *router.Account, password []byte) Verdict
 	// Routes returns the pool's newest routes, and a channel that is closed
 	// when they are replaced.
 	Routes() (*router.Routes, <-chan struct{})

@@ -117,7 +117,7 @@ type Session interface {
 	// address, and resumes without rereading them. c may point into in and
 	// into the codec's scratch space until the next call on that codec.
 	// With 0 and a Run in c, the request is whole but cannot be described until
-	// that Task, which has no reply, has run.
+	// that Task, which has no reply, has run. It also returns 0 for the verdict Later.
 	Next(in []byte, c *Command) int
 	// NextPlain describes the plain requests at the start of in, as many as fit in run,
 	// and returns their number and their mode. It changes nothing in the session, and may
@@ -197,8 +197,6 @@ type Command struct {
 	Tentative bool
 	// Close ends the connection after this command's reply.
 	Close bool
-	// LoginFailed marks an Answer to a wrong name or password, which the worker delays.
-	LoginFailed bool
 	// NoRequest marks an Answer to bytes that are not counted, such as an empty line.
 	NoRequest bool
 	// Own says that no server has a part in a Run's reply.

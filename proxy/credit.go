@@ -1,0 +1,90 @@
+package proxy
+
+import "ringproxy/router"
+
+// credit is a client's part of its user's rate. The rate is applied before a request is
+// parsed, so one that waits has no batch: it holds up no table or lock, and no timeout runs for it.
+type credit struct {
+	// bucket is that of account, or nil if the client has no rate.
+	account *router.Account
+	bucket  *bucket
+	// tokens have been taken from the bucket, for the requests that are being parsed.
+	tokens int
+	// wait is nil unless the client is held.
+	wait *rateWait
+	// pressed says that its latest tokens had to be waited for.
+	pressed bool
+}
+
+// allowance returns how many requests the client may start now. With 0, it has been put in its user's line.
+func (c *client) allowance() int {
+	k := &c.credit
+	if c.home.table.buckets == nil && k.bucket == nil || c.phase != serving {
+		return longestRun
+	}
+	account := c.user()
+	if account != k.account {
+		c.dropCredit()
+		if k.account = account; account != nil {
+			k.bucket = c.home.table.buckets[account.Name]
+		}
+	}
+	if k.bucket == nil {
+		return longestRun
+	}
+	if k.tokens == 0 {
+		k.tokens = k.bucket.take(c.worker.now)
+		if k.pressed = k.tokens == 0; k.pressed {
+			c.awaitCredit()
+		}
+	}
+	return k.tokens
+}
+
+func (c *client) awaitCredit() {
+	from, wait := c.credit.bucket, new(rateWait)
+	wait.grant = func(tokens int) {
+		c.worker.loop.Post(func() {
+			if c.credit.wait != wait {
+				from.giveBack(tokens)
+				return
+			}
+			c.credit.wait, c.credit.tokens = nil, tokens
+			c.resume()
+			c.returnCredit()
+			c.markDirty()
+		})
+	}
+	c.credit.wait = wait
+	from.join(wait)
+}
+
+func (k *credit) spend(requests int) { k.tokens = max(k.tokens-requests, 0) }
+
+// returnCredit follows the parsing of input. A request that has partly arrived keeps its
+// token, so that a large one waits only once.
+func (c *client) returnCredit() {
+	k, kept := &c.credit, 0
+	if c.incomplete {
+		kept = 1
+	}
+	if k.tokens > kept {
+		k.bucket.giveBack(k.tokens - kept)
+		k.tokens = kept
+	}
+}
+
+// dropCredit takes the client out of its user's rate.
+func (c *client) dropCredit() {
+	k := &c.credit
+	if k.wait != nil {
+		k.bucket.leave(k.wait)
+	}
+	if k.tokens > 0 {
+		k.bucket.giveBack(k.tokens)
+	}
+	*k = credit{}
+}
+
+// heldBack reports whether the client's next request waits for its user's rate, or for its turn to log in.
+func (c *client) heldBack() bool { return c.credit.wait != nil || c.login.waiting != nil }
