@@ -41,9 +41,11 @@ const (
 	// BadRequest has the wrong syntax or arguments, or comes at the wrong moment.
 	BadRequest  Cause = "bad_request"
 	NotLoggedIn Cause = "not_logged_in"
-	CrossNode   Cause = "cross_node"
-	ReservedKey Cause = "reserved_key"
-	TooLarge    Cause = "too_large"
+	// NotPermitted is outside the rules of the client's user.
+	NotPermitted Cause = "not_permitted"
+	CrossNode    Cause = "cross_node"
+	ReservedKey  Cause = "reserved_key"
+	TooLarge     Cause = "too_large"
 	// Unavailable could not reach its node in time, or waited too long for a lease, a move or a lock.
 	Unavailable Cause = "unavailable"
 	// FillGuard was told to try again, to free its connection for the key's loader.

@@ -83,6 +83,8 @@ var causes = []struct {
 	{"ERR unknown subcommand", "", stats.UnknownCommand},
 	{"NOAUTH", "", stats.NotLoggedIn},
 	{"WRONGPASS", "", stats.NotLoggedIn},
+	{"NOPERM", "", stats.NotPermitted},
+	{"ERR", " denied due to insufficient ACL permissions", stats.NotPermitted},
 	{"CROSSSLOT", "", stats.CrossNode},
 	{"OOM", "", stats.OutOfMemory},
 	{"WRONGTYPE", "", stats.WrongType},

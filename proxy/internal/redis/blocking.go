@@ -193,6 +193,12 @@ func (w *waiter) admit(ctx context.Context, a wire.Access) (wire.Permit, error) 
 			permit, err = w.s.admit(ctx, a) // a move's pause is waited out
 		}
 		w.checkTime()
+		if err == nil {
+			if err := w.authorize(permit.Routes()); err != nil {
+				_ = permit.Release(false) // nothing was sent
+				return nil, err
+			}
+		}
 		left := closed(w.s.peer.Leaving()) || ctx.Err() != nil
 		switch {
 		case err == nil && w.waited && left:

@@ -10,6 +10,7 @@ import (
 
 	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/wire"
+	"ringproxy/router"
 )
 
 // appendClientKill carries out CLIENT KILL, on a task.
@@ -18,7 +19,7 @@ func (s *session) appendClientKill(dst []byte, args [][]byte) []byte {
 	if byAddress {
 		args = [][]byte{[]byte("addr"), args[0], []byte("skipme"), []byte("no")}
 	}
-	tests, skipMe, err := killFilter(args)
+	tests, skipMe, err := s.killFilter(args)
 	if err != nil {
 		return appendFailure(dst, err)
 	}
@@ -45,7 +46,8 @@ func (s *session) appendClientKill(dst []byte, args [][]byte) []byte {
 
 // killFilter returns the tests that a client must all pass. As in Redis, an option that is
 // given again replaces the earlier one.
-func killFilter(args [][]byte) (tests []func(*listedClient) bool, skipMe bool, err error) {
+func (s *session) killFilter(args [][]byte) (tests []func(*listedClient) bool, skipMe bool, err error) {
+	routes, _ := s.peer.Routes()
 	byOption := make(map[string]func(*listedClient) bool)
 	for skipMe = true; len(args) > 0; args = args[2:] {
 		if len(args) == 1 {
@@ -73,10 +75,10 @@ func killFilter(args [][]byte) (tests []func(*listedClient) bool, skipMe bool, e
 			test = func(l *listedClient) bool { return l.LocalAddr == value }
 		case option == "name":
 			test = func(l *listedClient) bool { return l.name == value }
-		case option == "user" && value != "default":
+		case option == "user" && value != router.DefaultUser && routes.Account(value) == nil:
 			err = errorf("ERR No such user '%s'", clip(args[1], quoteLimit))
 		case option == "user":
-			continue
+			test = func(l *listedClient) bool { return l.user == value }
 		case option == "skipme" && (resp.Is(args[1], "yes") || resp.Is(args[1], "no")):
 			skipMe = resp.Is(args[1], "yes")
 			continue

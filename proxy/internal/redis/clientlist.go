@@ -21,27 +21,31 @@ type sessionSummary struct {
 }
 
 // summarize must not be called while a task has the session.
-func (s *session) summarize() {
-	s.summary = sessionSummary{queued: -1, redirect: s.tracker.redirection(), monitoring: s.monitoring}
+func (s *session) summarize() { s.summary = s.presentSummary() }
+
+// presentSummary is for the worker or the task that has the session.
+func (s *session) presentSummary() sessionSummary {
+	summary := sessionSummary{queued: -1, redirect: s.tracker.redirection(), monitoring: s.monitoring}
 	if s.tx != nil {
-		s.summary.queued, s.summary.queuedBytes = len(s.tx.queue), s.tx.size
+		summary.queued, summary.queuedBytes = len(s.tx.queue), s.tx.size
 	}
 	if s.watch != nil {
 		for _, sentry := range s.watch.sentries {
-			s.summary.watched += len(sentry.keys)
+			summary.watched += len(sentry.keys)
 		}
 	}
-	s.summary.broadcast = s.tracker != nil && s.tracker.broadcast
+	summary.broadcast = s.tracker != nil && s.tracker.broadcast
+	return summary
 }
 
 // listedClient is all that CLIENT LIST shows and CLIENT KILL picks by.
 type listedClient struct {
 	wire.ClientFacts
 	sessionSummary
-	id                         uint64
-	mode                       wire.ConnMode
-	name, library, libVersion  string
-	channels, patterns, shards int
+	id                              uint64
+	mode                            wire.ConnMode
+	user, name, library, libVersion string
+	channels, patterns, shards      int
 }
 
 // describeClient runs on the client's worker.
@@ -50,9 +54,14 @@ func describeClient(c wire.Client) listedClient {
 	if !facts.Busy {
 		s.summarize()
 	}
+	return s.listed(facts, s.summary)
+}
+
+func (s *session) listed(facts wire.ClientFacts, summary sessionSummary) listedClient {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := listedClient{ClientFacts: facts, sessionSummary: s.summary, id: s.id(), mode: s.mode, name: s.name, library: s.library, libVersion: s.libVersion}
+	l := listedClient{ClientFacts: facts, sessionSummary: summary, id: s.id(), mode: s.mode, name: s.name, library: s.library, libVersion: s.libVersion}
+	l.user = s.userName()
 	l.channels, l.patterns, l.shards = s.subscriber.counts()
 	return l
 }
@@ -89,11 +98,11 @@ func (l *listedClient) appendLine(dst []byte) []byte {
 		latest = l.Verb.String()
 	}
 	return fmt.Appendf(dst, "id=%d addr=%s laddr=%s fd=%d name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d "+
-		"qbuf=%d qbuf-free=%d argv-mem=0 multi-mem=%d rbs=0 rbp=0 obl=0 oll=0 omem=%d tot-mem=%d events=%s cmd=%s user=default "+
+		"qbuf=%d qbuf-free=%d argv-mem=0 multi-mem=%d rbs=0 rbp=0 obl=0 oll=0 omem=%d tot-mem=%d events=%s cmd=%s user=%s "+
 		"redir=%d resp=%d lib-name=%s lib-ver=%s watch=%d tot-net-in=%d tot-net-out=%d tot-cmds=%d\n",
 		l.id, l.Addr, l.LocalAddr, l.Descriptor, l.name, l.Age/time.Second, l.Idle/time.Second, l.flags(), l.mode.Database,
 		l.channels, l.patterns, l.shards, l.queued, l.Input, l.InputRoom, l.queuedBytes, l.Output, l.Memory, events, latest,
-		l.redirect, resp.Dialect(l.mode.Dialect).Version(), l.library, l.libVersion, l.watched, l.BytesIn, l.BytesOut, l.Requests)
+		l.user, l.redirect, resp.Dialect(l.mode.Dialect).Version(), l.library, l.libVersion, l.watched, l.BytesIn, l.BytesOut, l.Requests)
 }
 
 // clientType returns the test for a TYPE of CLIENT LIST or CLIENT KILL.

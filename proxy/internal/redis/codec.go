@@ -14,6 +14,9 @@ type codec struct {
 	routes *router.Routes
 	limits resp.Limits
 
+	// rights has those of the accounts that the worker's clients have used.
+	rights map[*router.Account]*rights
+
 	args, keys [][]byte
 	mentions   []wire.Mention
 	inline     []byte // an inline request, as an array
@@ -22,6 +25,8 @@ type codec struct {
 	jittered   []byte // a request with a shorter expiry
 	// last is the request that was last dispatched, as the client sent it.
 	last request
+	// login is what has come of that request's password.
+	login loginAttempt
 	// bulky says that the scratch space may be large, or point into a large buffer.
 	bulky bool
 }
@@ -36,12 +41,12 @@ const bulkySize = 64 << 10
 func (k *codec) NewSession(peer wire.Peer) wire.Session {
 	pool := k.env.Routes.Pool
 	s := &session{
-		codec:         k,
-		peer:          peer,
-		state:         k.env.Shared.Get(newPoolState).(*poolState),
-		authenticated: pool.Password == "",
-		mode:          wire.ConnMode{Database: uint16(pool.Database)},
+		codec: k,
+		peer:  peer,
+		state: k.env.Shared.Get(newPoolState).(*poolState),
+		mode:  wire.ConnMode{Database: uint16(pool.Database)},
 	}
+	s.logOut()
 	s.state.clients.add(s)
 	return s
 }
@@ -50,7 +55,7 @@ func (k *codec) NewSession(peer wire.Peer) wire.Session {
 func (k *codec) renew() {
 	l := k.env.Limits
 	k.env.Shared.Get(newPoolState).(*poolState).allowance.follow(l)
-	*k = codec{env: k.env, routes: k.env.Routes, limits: resp.Limits{
+	*k = codec{env: k.env, routes: k.env.Routes, rights: k.rights, limits: resp.Limits{
 		Arguments: min(l.Arguments, mostArguments), ValueSize: l.ValueSize, LineLength: l.LineLength, RequestSize: l.LargestRequest(),
 	}}
 }

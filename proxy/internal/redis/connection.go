@@ -7,42 +7,30 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"ringproxy/internal/secret"
 	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/wire"
 )
 
 const (
-	errWrongPassword replyError = "WRONGPASS invalid username-password pair or user is disabled."
-	errNoPassword    replyError = "ERR AUTH <password> called without any password configured for the default user. " +
-		"Are you sure your configuration is correct?"
 	errHelloNoAuth replyError = "NOAUTH HELLO must be called with the client already authenticated, otherwise the " +
 		"HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and select the RESP " +
 		"protocol version at the same time"
 	errDatabase replyError = "ERR DB index is out of range"
 )
 
-// auth checks a password, which the user name "default" may come before.
-func (s *session) auth(args [][]byte) error {
-	password := s.codec.env.Routes.Pool.Password
-	switch {
-	case len(args) > 2:
-		return errSyntax
-	case len(args) == 1 && password == "":
-		return errNoPassword
-	case password != "" && !secret.Matches(password, args[len(args)-1]), len(args) == 2 && string(args[0]) != "default":
-		return errWrongPassword
+func (s *session) hello(r request, c *wire.Command) {
+	g, err := s.helloOptions(r.args[1:])
+	if err == nil && g.login != nil {
+		err = s.logIn(r.spec)
 	}
-	s.authenticated = true
-	return nil
-}
-
-func (s *session) hello(args [][]byte, c *wire.Command) {
-	dialect, name, err := s.helloOptions(args)
+	if err == nil && s.Locked() {
+		err = errHelloNoAuth
+	}
 	if err != nil {
 		s.fail(c, err)
 		return
 	}
+	dialect, name := g.dialect, g.name
 	run(c, func(ctx context.Context) []byte {
 		version := s.version(ctx)
 		s.change(func() { s.mode.Dialect, s.name = uint8(dialect), name })
@@ -53,33 +41,37 @@ func (s *session) hello(args [][]byte, c *wire.Command) {
 	})
 }
 
-// helloOptions logs the client in if it asks to, and returns what else it asks for.
-func (s *session) helloOptions(args [][]byte) (dialect resp.Dialect, name string, err error) {
-	dialect, name = s.dialect(), s.name
+// greeting is what a HELLO asks for.
+type greeting struct {
+	dialect resp.Dialect
+	name    string
+	// login is the user and password of its last AUTH option, or nil.
+	login [][]byte
+}
+
+func (s *session) helloOptions(args [][]byte) (g greeting, err error) {
+	g.dialect, g.name = s.dialect(), s.name
 	if len(args) > 0 {
 		version, ok := resp.Integer(args[0])
 		if !ok {
-			return 0, "", replyError("ERR Protocol version is not an integer or out of range")
+			return g, replyError("ERR Protocol version is not an integer or out of range")
 		} else if version != 2 && version != 3 {
-			return 0, "", replyError("NOPROTO unsupported protocol version")
+			return g, replyError("NOPROTO unsupported protocol version")
 		}
-		dialect, args = resp.Dialect(version-2), args[1:]
+		g.dialect, args = resp.Dialect(version-2), args[1:]
 	}
 	for len(args) > 0 && err == nil {
 		switch {
 		case resp.Is(args[0], "auth") && len(args) >= 3:
-			err, args = s.auth(args[1:3]), args[3:]
+			g.login, args = args[1:3], args[3:]
 		case resp.Is(args[0], "setname") && len(args) >= 2:
-			name, err = label("Client names", args[1])
+			g.name, err = label("Client names", args[1])
 			args = args[2:]
 		default:
 			err = errorf("ERR Syntax error in HELLO option '%s'", clip(args[0], quoteLimit))
 		}
 	}
-	if err == nil && s.Locked() {
-		err = errHelloNoAuth
-	}
-	return dialect, name, err
+	return g, err
 }
 
 // selectDatabase moves the client to another mode. The nodes are asked only
@@ -130,7 +122,6 @@ func (s *session) reset(ctx context.Context) []byte {
 	s.subscriber.depart(ctx)
 	routes, _ := s.peer.Routes()
 	s.release()
-	s.authenticated = routes.Pool.Password == ""
 	s.change(func() { s.mode, s.name = wire.ConnMode{Database: uint16(routes.Pool.Database)}, "" })
 	return redcon.AppendString(nil, "RESET")
 }

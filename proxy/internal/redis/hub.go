@@ -147,6 +147,15 @@ func (h *hub) hear(message [][]byte, _ []byte) {
 	}
 }
 
+// startOver has a tracker, which may be nil, drop all that it has cached.
+func (h *hub) startOver(t *tracker) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if _, member := h.members[t]; member {
+		h.flush(t)
+	}
+}
+
 // flush needs the lock.
 func (h *hub) flush(t *tracker) {
 	for key := range t.keys {

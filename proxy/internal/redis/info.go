@@ -41,6 +41,7 @@ func (s *session) planResetStat(routes *router.Routes) plan {
 	asked := time.Now()
 	return plan{toEveryNode(routes, resp.Request("INFO")), func(results []wire.Result) []byte {
 		s.state.counts.Reset(s.lookAt(routes, asked, results))
+		s.state.denials.resetFigures()
 		return ok()
 	}}
 }
@@ -65,7 +66,7 @@ func (s *session) lookAt(routes *router.Routes, asked time.Time, results []wire.
 	_, port, _ := splitListen(pool.Listen())
 	return info.Look{Pool: routes.Pool, Nodes: nodes, Asked: asked, Version: s.state.noteVersion(all), Proxy: info.Proxy{
 		Port: port, Clients: s.state.clients.count(), MaxClients: pool.Limits().Clients, Refused: pool.RefusedClients(),
-		Waiting: s.state.lobby.blockedCount(), Figures: pool.Figures, Tracking: s.state.tracking.describe,
+		Denials: s.state.denials.figures(), Waiting: s.state.lobby.blockedCount(), Figures: pool.Figures, Tracking: s.state.tracking.describe,
 	}}
 }
 

@@ -26,6 +26,8 @@ func (s *session) appendAnswer(dst []byte, r request) []byte {
 		return append(dst, "*3\r\n$6\r\nmaster\r\n:0\r\n*0\r\n"...)
 	case "slowlog|get", "slowlog|len", "slowlog|reset":
 		return s.appendSlowLog(dst, r)
+	case "acl|whoami", "acl|cat", "acl|help", "acl|users", "acl|list", "acl|getuser", "acl|log", "acl|dryrun":
+		return s.appendACL(dst, r)
 	case "wait", "waitaof":
 		return append(dst, r.answer...)
 	case "unwatch":

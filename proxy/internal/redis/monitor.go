@@ -29,7 +29,7 @@ func (m *monitors) set(s *session, monitoring bool) {
 	if s.monitoring == monitoring {
 		return
 	}
-	s.monitoring = monitoring
+	s.change(func() { s.monitoring = monitoring })
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var all []*session

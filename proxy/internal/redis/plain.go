@@ -23,6 +23,7 @@ func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnM
 	if !s.ordinary() || s.parser.Resuming() || !pool.MayUse(int(s.mode.Database)) {
 		return 0, s.mode
 	}
+	rights := s.rights.Load()
 	var outline resp.Outline
 	for at := 0; n < len(run) && outline.Read(in, at, &k.limits); n, at = n+1, outline.End {
 		spec := command.Lookup(in[outline.NameStart:outline.NameEnd])
@@ -30,6 +31,7 @@ func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnM
 			spec = s.state.learner.recent(k.routes).Learnt(in[outline.NameStart:outline.NameEnd])
 		}
 		if spec == nil || !spec.Simple || !spec.Accepts(outline.Words) || spec.Write && k.routes.Jitters ||
+			!rights.allowSimple(spec, outline.Words, in[outline.KeyStart:outline.KeyEnd]) ||
 			spec.Miss == command.FieldNull && pool.FailedReadsMiss ||
 			spec.Write && (s.state.lobby.mayAwait(in[outline.KeyStart:outline.KeyEnd]) || s.state.subscribing.mayDelay(spec)) {
 			break

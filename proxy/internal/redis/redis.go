@@ -13,6 +13,8 @@
 //
 // A blocking command that cannot wait on one node waits in the proxy: see inline.go.
 //
+// Before any of these, a request is judged by the rules of its client's user: see rights.go.
+//
 // The way in is Protocol.
 package redis
 
@@ -96,6 +98,7 @@ type poolState struct {
 	databases atomic.Int64
 
 	clients   directory
+	denials   denialLog
 	monitors  monitors
 	scripts   scriptCache
 	libraries libraryCache

@@ -32,7 +32,8 @@ var referenceSections = []struct {
 	{command.Report, "Reports on the pool", "The proxy words the reply from the nodes' answers and its own figures, and changes no setting.\n" +
 		"[INFO, CONFIG and LATENCY](redis-info.md) has more."},
 	{command.Local, "Answered by the proxy", "No node is asked, except that WAIT and WAITAOF ask those that the client has written to."},
-	{command.Aside, "About this proxy's clients", "These cover the pool's clients on the proxy that is asked. [Finding who is doing what](traffic.md) has more."},
+	{command.Aside, "About this proxy's clients and their users", "These cover the pool's clients on the proxy that is asked.\n" +
+		"[Finding who is doing what](traffic.md) and [Users](users.md) have more."},
 	{command.Connection, "Connection state", "The proxy keeps the state. MULTI cannot queue these."},
 	{command.NoCluster, "Redis Cluster", "These get `" + string(errNoCluster) + "`, as from a lone Redis."},
 	{command.Refused, "Refused", "These get an `ERR unknown command` error, and the connection stays open. Send them to a node directly."},

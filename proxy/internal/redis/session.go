@@ -17,26 +17,29 @@ type session struct {
 	peer  wire.Peer
 	state *poolState
 
-	parser        resp.Parser
-	authenticated bool
-	tx            *transaction     // nil outside MULTI
-	watch         *watch           // nil unless keys are watched
-	tracker       *tracker         // nil unless CLIENT TRACKING is on
-	run           *subscriptionRun // nil unless subscription commands are queued
-	witnesses     witnesses        // nil until the first WAIT
-	foresight     foresight
-	private       map[endpoint]*private
-	buffered      atomic.Int64
-	blockage      atomic.Pointer[blockage] // nil unless a blocking command has been read
-	replies       replyMode
-	monitoring    bool
-	summary       sessionSummary
+	parser resp.Parser
+	// rights is nil while the client is locked out. Only the worker stores it.
+	rights atomic.Pointer[rights]
+	// loggedIn says that the client has named its user, and was not just let in.
+	loggedIn  bool
+	tx        *transaction     // nil outside MULTI
+	watch     *watch           // nil unless keys are watched
+	run       *subscriptionRun // nil unless subscription commands are queued
+	witnesses witnesses        // nil until the first WAIT
+	foresight foresight
+	private   map[endpoint]*private
+	buffered  atomic.Int64
+	blockage  atomic.Pointer[blockage] // nil unless a blocking command has been read
+	replies   replyMode
+	summary   sessionSummary
 
 	// mu is held to change these, and by other goroutines to read them.
 	mu                        sync.Mutex
 	mode                      wire.ConnMode
 	name, library, libVersion string
 	subscriber                *subscriber // nil until the first subscription
+	tracker                   *tracker    // nil unless CLIENT TRACKING is on
+	monitoring                bool
 }
 
 func (s *session) Next(in []byte, c *wire.Command) int {
@@ -69,6 +72,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 		frame = k.jitter(spec, frame)
 	}
 	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() && k.routes.Pool.MayUse(int(s.mode.Database)) &&
+		s.rights.Load().allowSimple(spec, len(k.args), k.args[1]) &&
 		(!spec.Write || !s.state.lobby.mayAwait(k.args[1]) && !s.state.subscribing.mayDelay(spec)) {
 		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
 		c.Mode, c.Write, c.Lookup = s.mode, spec.Write, spec.Lookup
@@ -78,6 +82,9 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 		}
 		return n
 	}
+	if spec != nil && (spec.Name == "auth" || spec.Name == "hello") && !s.checkLogin(spec) {
+		return 0
+	}
 	s.dispatch(request{spec: spec, args: k.args, frame: frame}, c)
 	s.continueRun(in[n:], c)
 	return n
@@ -86,12 +93,9 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 // ordinary reports whether nothing about the client changes what a keyed
 // command does.
 func (s *session) ordinary() bool {
-	return s.authenticated && s.tx == nil && s.watch == nil && s.tracker == nil && s.subscriber == nil &&
+	return !s.Locked() && s.tx == nil && s.watch == nil && s.tracker == nil && s.subscriber == nil &&
 		s.replies == replying && !s.state.monitors.any()
 }
-
-// Locked reports whether the client has yet to give a password.
-func (s *session) Locked() bool { return !s.authenticated && s.codec.env.Routes.Pool.Password != "" }
 
 // dispatch handles every request that Next does not forward by itself.
 func (s *session) dispatch(r request, c *wire.Command) {
@@ -108,7 +112,7 @@ func (s *session) dispatch(r request, c *wire.Command) {
 		c.Verb = r.spec.Verb
 	}
 	if err == nil {
-		err = s.allowed(r.spec)
+		err = s.allowed(r)
 	}
 	if err == nil {
 		err = s.checkDatabases(r)
@@ -138,7 +142,8 @@ func (s *session) describeTask(r request, c *wire.Command) {
 }
 
 // allowed says why the client may not use a command in its present state.
-func (s *session) allowed(spec *command.Spec) error {
+func (s *session) allowed(r request) error {
+	spec := r.spec
 	switch spec.Name {
 	case "quit", "reset":
 		return nil
@@ -146,6 +151,8 @@ func (s *session) allowed(spec *command.Spec) error {
 	default:
 		if s.Locked() {
 			return errNoAuth
+		} else if err := s.authorize(r); err != nil {
+			return err
 		}
 	}
 	if s.listening() && spec.Name != "ping" && subscriptionCommands[spec.Name] == nil {
@@ -153,7 +160,7 @@ func (s *session) allowed(spec *command.Spec) error {
 			"are allowed in this context", spec.Name)
 	}
 	if spec.Route == command.Refused {
-		return errorf("ERR unknown command '%s': ringproxy does not pass it on; send it to a node directly", spec.Name)
+		return errorf("ERR unknown command '%s': ringproxy does not pass it on; %s", spec.Name, remedyFor(spec))
 	}
 	return nil
 }
@@ -240,9 +247,9 @@ func (s *session) allowMiss(c *wire.Command, spec *command.Spec) {
 func (s *session) control(r request, c *wire.Command) {
 	switch r.spec.Name {
 	case "auth":
-		s.answer(c, s.auth(r.args[1:]))
+		s.answer(c, s.auth(r))
 	case "hello":
-		s.hello(r.args[1:], c)
+		s.hello(r, c)
 	case "select":
 		s.selectDatabase(r.args[1], c)
 	case "client|reply":
@@ -254,6 +261,7 @@ func (s *session) control(r request, c *wire.Command) {
 		s.state.monitors.set(s, true)
 	case "reset":
 		s.replies, c.Silent = replying, c.Silent && s.replies == replying // it ends OFF, and obeys SKIP
+		s.logOut()
 		run(c, s.reset)
 	case "quit":
 		s.quit(c)

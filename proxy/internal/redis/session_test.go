@@ -19,6 +19,15 @@ type idlePeer struct{ wire.Peer }
 func (idlePeer) ID() uint64   { return 1 }
 func (idlePeer) Addr() string { return "127.0.0.1:1" }
 
+func (idlePeer) Internal() bool { return false }
+
+func (idlePeer) CheckPassword(account *router.Account, password []byte) wire.Verdict {
+	if account != nil && (account.Password == "" || account.Password == string(password)) {
+		return wire.Right
+	}
+	return wire.Wrong
+}
+
 func (idlePeer) Reserve(int) bool { return true }
 func (idlePeer) Push(...[]byte)   {}
 

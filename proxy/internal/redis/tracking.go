@@ -146,7 +146,7 @@ func (s *session) startTracking(ctx context.Context, o trackingOptions) []byte {
 		hub.drop(s.tracker, t)
 		s.buffered.Add(-s.tracker.size())
 	}
-	s.tracker = t
+	s.change(func() { s.tracker = t })
 	s.buffered.Add(t.size())
 	return ok()
 }
@@ -155,7 +155,7 @@ func (s *session) stopTracking() {
 	if s.tracker != nil {
 		s.state.tracking.drop(s.tracker, nil)
 		s.buffered.Add(-s.tracker.size())
-		s.tracker = nil
+		s.change(func() { s.tracker = nil })
 	}
 }
 

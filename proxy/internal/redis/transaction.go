@@ -18,6 +18,8 @@ import (
 type transaction struct {
 	queue  []request
 	doomed bool // a command was refused
+	// judgedBy are the client's rights at MULTI.
+	judgedBy *rights
 	// size is the bytes that it holds. buffered of them count as the session's, and
 	// the rest are reserved.
 	size, buffered int
@@ -61,7 +63,7 @@ func (s *session) multi() error {
 	if s.tx != nil {
 		return replyError("ERR MULTI calls can not be nested")
 	}
-	s.tx = new(transaction)
+	s.tx = &transaction{judgedBy: s.rights.Load()}
 	return nil
 }
 
@@ -159,6 +161,10 @@ func (s *session) exec(c *wire.Command) {
 	if tx.doomed {
 		s.endTransaction()
 		s.fail(c, errDoomed)
+		return
+	}
+	if err := s.authorizeAgain(s.codec.last.spec, tx, watched); err != nil {
+		s.reject(s.codec.last.spec, c, err)
 		return
 	}
 	if watched == nil && !tx.large() && tx.onOneKey() && !s.state.lobby.needsHandout(tx.queue[0].args[1:2]) &&

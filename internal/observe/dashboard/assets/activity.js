@@ -9,6 +9,7 @@ const CAUSES = new Map([
   ["not_passed_on", "Command that the proxy does not pass on"],
   ["bad_request", "Wrong syntax or arguments, or out of turn"],
   ["not_logged_in", "Not logged in"],
+  ["not_permitted", "Not allowed to the client's user"],
   ["cross_node", "Keys on different nodes"],
   ["reserved_key", "Key reserved for the proxy"],
   ["too_large", "Too large"],

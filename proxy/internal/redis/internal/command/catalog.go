@@ -11,6 +11,7 @@ import (
 
 	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/wire"
+	"ringproxy/router/acl"
 )
 
 // Catalog is the commands of one pool that the table lacks. It never changes, and nil is
@@ -39,6 +40,10 @@ func Agree(byNode map[string][]Description) []Description {
 				d.Keys, d.Refusal = nil, fmt.Sprintf(disagreeing, firstNode[d.Name], node)
 			default:
 				d.Write, d.Grows, d.NoScript = d.Write || before.Write, d.Grows || before.Grows, d.NoScript || before.NoScript
+				if d.Categories |= before.Categories; d.Write {
+					d.Categories &^= acl.Category("read") // or +@read would allow it
+				}
+				d.Needs = joinNeeds(before.Needs, d.Needs)
 				if d.Arity != before.Arity {
 					d.Arity = -1 // each node judges that
 				}
@@ -78,7 +83,7 @@ func NewCatalog(described []Description) *Catalog {
 }
 
 func (d *Description) spec() Spec {
-	s := Spec{Name: d.Name, Verb: wire.VerbOf(d.Name), Arity: d.Arity, Write: d.Write, Grows: d.Grows && d.Write, Learnt: d}
+	s := Spec{Name: d.Name, Verb: wire.VerbOf(d.Name), Arity: d.Arity, Write: d.Write, Grows: d.Grows && d.Write, Learnt: d, Categories: d.Categories}
 	switch {
 	case d.Refusal != "":
 		s.Refusal = errors.New(d.Refusal)
@@ -98,6 +103,9 @@ func (d *Description) spec() Spec {
 		}
 	}
 	s.Simple = s.keys == firstArgument && s.Arity != 1 && !strings.Contains(d.Name, "|") && !blocksUnflagged(d.Name)
+	if s.Simple {
+		s.need = d.needOfOnlyKey()
+	}
 	return s
 }
 

@@ -5,6 +5,8 @@
 //
 //	spec := command.Lookup(args[0])
 //
+// Spec.Judge says whether a user's rules allow a request.
+//
 // A Catalog adds the commands that only a pool's nodes know, such as a module's. One is
 // passed on only if they say where all its keys are, and is a write unless they say otherwise.
 package command
@@ -16,6 +18,7 @@ import (
 
 	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/wire"
+	"ringproxy/router/acl"
 )
 
 //go:generate go run ./gen
@@ -49,8 +52,13 @@ type Spec struct {
 	Learnt  *Description
 	Refusal error
 
-	keys        layout
-	subcommands []*Spec
+	// Categories are those of ACL rules. A subcommand's are without its parent's.
+	Categories acl.Categories
+
+	keys layout
+	// need is what the command does to its first key, and laterNeed to any others.
+	need, laterNeed acl.Need
+	subcommands     []*Spec
 }
 
 // Accepts reports whether a request may have n words, its name included.
@@ -118,6 +126,7 @@ func init() {
 	byName := make(map[string]*Spec, len(table))
 	for spec := range All() { // in order, so a command comes before its subcommands
 		byName[spec.Name], spec.Verb = spec, wire.VerbOf(spec.Name)
+		spec.Categories = acl.CategoriesOf(spec.Name)
 		if parent, _, ok := strings.Cut(spec.Name, "|"); ok {
 			byName[parent].subcommands = append(byName[parent].subcommands, spec)
 			continue

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"ringproxy/proxy/internal/redis/internal/resp"
+	"ringproxy/router/acl"
 )
 
 // Description is what a server says of a command that the table lacks. Journals hold it
@@ -23,6 +24,17 @@ type Description struct {
 	// Keys has at least one rule, unless Refusal says why the command is not passed on.
 	Keys    []KeyRule
 	Refusal string
+
+	// A journal has only requests that were allowed, so it leaves out what they were judged by.
+	Categories acl.Categories `msgpack:"-"`
+	// Needs say what is done to the keys, as far as the server has told.
+	Needs []KeyNeed `msgpack:"-"`
+}
+
+// KeyNeed is what a command does to a run of keys.
+type KeyNeed struct {
+	KeyRule
+	Need acl.Need
 }
 
 const (
@@ -155,6 +167,7 @@ func describe(name string, fields [atSubcommands + 1][]byte) Description {
 		d.Refusal = hiddenKeys
 	}
 	d.correct()
+	d.categorize(wordsOf(fields[atCategories]))
 	switch {
 	case hasAny(marks, "admin", "@admin"):
 		d.Refusal = forAdmins
@@ -171,9 +184,33 @@ func describe(name string, fields [atSubcommands + 1][]byte) Description {
 		d.Refusal = needsAllOf
 	}
 	if d.Refusal != "" {
-		d.Keys = nil
+		d.Keys, d.Needs = nil, nil
 	}
 	return d
+}
+
+// categorize adds @read or @write to the categories that a server has named. Most modules
+// name none, and their writes would then pass a rule of -@write.
+func (d *Description) categorize(names []string) {
+	for _, name := range names {
+		d.Categories |= acl.Category(name)
+	}
+	if d.Write {
+		d.Categories |= acl.Category("write")
+	} else {
+		d.Categories |= acl.Category("read")
+	}
+}
+
+// needOf reads the flags of a key specification.
+func needOf(flags []string) (need acl.Need) {
+	if hasAny(flags, "access") {
+		need |= acl.Read
+	}
+	if hasAny(flags, "update", "insert", "delete") {
+		need |= acl.Write
+	}
+	return need
 }
 
 func smallNumber(value []byte) (int, bool) {
@@ -191,9 +228,9 @@ func (d *Description) readPositions(fields [atSubcommands + 1][]byte) {
 		d.Refusal = hiddenKeys
 	case first == 0:
 	case last < 0:
-		d.add(KeyRule{Begin: first, Last: last, Step: step})
+		d.add(KeyRule{Begin: first, Last: last, Step: step}, d.usualNeed())
 	default:
-		d.add(KeyRule{Begin: first, Last: last - first, Step: step})
+		d.add(KeyRule{Begin: first, Last: last - first, Step: step}, d.usualNeed())
 	}
 }
 
@@ -207,7 +244,7 @@ func (d *Description) readKeySpecs(specs [][]byte) {
 		case !readable, hasAny(flags, "incomplete"), len(specs) > mostRules:
 			d.Refusal = hiddenKeys
 		default:
-			d.add(rule)
+			d.add(rule, needOf(flags))
 		}
 		// RW and update say nothing, since a module's keys have those unless it chooses others.
 		d.Write = d.Write || hasAny(flags, "ow", "rm", "insert", "delete")
@@ -243,7 +280,7 @@ func readKeySpec(spec []byte) (r KeyRule, readable bool) {
 }
 
 // add takes a rule if it makes sense, and otherwise refuses the command.
-func (d *Description) add(r KeyRule) {
+func (d *Description) add(r KeyRule, need acl.Need) {
 	if r.Last == 0 && !r.Counted {
 		r.Step = 1
 	}
@@ -254,7 +291,7 @@ func (d *Description) add(r KeyRule) {
 		d.Refusal = hiddenKeys
 		return
 	}
-	d.Keys = appendRule(d.Keys, r)
+	d.Keys, d.Needs = appendRule(d.Keys, r), append(d.Needs, KeyNeed{r, need})
 }
 
 func (r KeyRule) valid() bool {

@@ -49,8 +49,9 @@ var routes = map[Route]string{
 	AnyNode: `command pubsub function|list function|dump function|stats config|help latency|help module|help
 		client|help function|help memory|help object|help script|help slowlog|help xgroup|help xinfo|help`,
 	Local: `ping echo time role unwatch wait waitaof client|id client|getname client|setname client|setinfo
-		client|getredir client|trackinginfo`,
-	Aside: "client|info client|list client|kill client|unblock slowlog|get slowlog|len slowlog|reset",
+		client|getredir client|trackinginfo acl|whoami acl|cat acl|help`,
+	Aside: `client|info client|list client|kill client|unblock slowlog|get slowlog|len slowlog|reset
+		acl|users acl|list acl|getuser acl|log acl|dryrun`,
 	Connection: `auth hello select reset quit multi exec discard watch client|tracking client|caching client|reply monitor
 		subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe`,
 	NoCluster: "cluster asking readonly readwrite",

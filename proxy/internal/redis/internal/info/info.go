@@ -49,10 +49,14 @@ type Proxy struct {
 	Waiting uint64
 	// Refused counts the connections that there was no room for.
 	Refused uint64
+	Denials Denials
 	// These are slow, and so called only for the sections that need them.
 	Figures  func() stats.Pool
 	Tracking func() Tracking
 }
+
+// Denials counts what the rules of the pool's users have refused, by the reason.
+type Denials struct{ Logins, Commands, Keys, Channels uint64 }
 
 // Tracking describes the proxy's table for client-side caching. An item is a key and one of its readers.
 type Tracking struct{ Clients, Keys, Items, Prefixes int }

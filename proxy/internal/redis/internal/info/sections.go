@@ -152,6 +152,10 @@ func (p *page) stats() {
 	p.put("tracking_total_keys", tracking.Keys)
 	p.put("tracking_total_items", tracking.Items)
 	p.put("tracking_total_prefixes", tracking.Prefixes)
+	p.put("acl_access_denied_auth", p.Proxy.Denials.Logins)
+	p.put("acl_access_denied_cmd", p.Proxy.Denials.Commands)
+	p.put("acl_access_denied_key", p.Proxy.Denials.Keys)
+	p.put("acl_access_denied_channel", p.Proxy.Denials.Channels)
 }
 
 // replication lists no replica, since some clients connect to those that are listed.
