@@ -44,6 +44,7 @@ type link struct {
 	state    linkState
 	socket   netio.Socket
 	identity string
+	remote   string // the address at which the server answered
 	scanner  wire.Scanner
 	joiner   wire.Joiner // the scanner, if it is one
 	counters *nodeCounters
@@ -97,7 +98,7 @@ func (l *link) connected(c *conn, err error) {
 		return
 	default:
 		l.identity, l.scanner, l.heard = c.identity, c.scanner, l.worker.now
-		l.via = c.LocalAddr().String()
+		l.via, l.remote = c.LocalAddr().String(), c.RemoteAddr().String()
 		l.joiner, _ = c.scanner.(wire.Joiner)
 		if s, ok := c.scanner.(wire.Substituter); ok {
 			if l.substitute = s.Substitution(); l.substitute != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -84,11 +85,11 @@ gives away all its keys and stays listed, so its server can be taken down.`,
 func (a *app) setDistributionCommand() *cobra.Command {
 	var hash string
 	cmd := &cobra.Command{
-		Use:   "set-distribution ring|modulo|ketama|slots",
+		Use:   "set-distribution " + strings.Join(ring.KeyedDistributions(), "|"),
 		Short: "Change how keys are shared among the nodes, and move them",
 		Example: `  proxyctl set-distribution modulo --pool redis --dry-run
   proxyctl set-distribution ketama --hash md5`,
-		ValidArgs: []string{string(ring.VirtualNodes), string(ring.Modulo), string(ring.Ketama), string(ring.Slots)},
+		ValidArgs: ring.KeyedDistributions(),
 		Args:      cli.Args("DISTRIBUTION"),
 	}
 	cmd.Flags().StringVar(&hash, "hash", "", "`name` of the hash (default: the distribution's own)")

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"ringproxy/ha"
 	"ringproxy/ha/owner"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/tools/plan"
+	"ringproxy/ring"
 	"ringproxy/router"
 )
 
@@ -21,6 +23,11 @@ func (s *Server) readChange(r *http.Request) (api.Change, error) {
 	}
 	if err == nil && c.Op == api.SetWeight && c.Weight != nil && s.Cluster.Table() != nil {
 		changed := router.Placement{Nodes: []router.Node{{Drained: *c.Weight == 0}}}
+		err = s.Cluster.CheckFormat(router.Topology{Pools: []router.Pool{{Name: c.Pool, Placement: changed}}})
+	}
+	if err == nil && c.Op == api.SetDistribution && slices.Contains(ring.KeyedDistributions(), string(c.Distribution)) &&
+		(c.Hash == "" || ring.HashFunc(c.Hash) != nil) && s.Cluster.Table() != nil {
+		changed := router.Placement{Distribution: c.Distribution, Hash: c.Hash}
 		err = s.Cluster.CheckFormat(router.Topology{Pools: []router.Pool{{Name: c.Pool, Placement: changed}}})
 	}
 	return c, err

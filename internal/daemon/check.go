@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"syscall"
 
 	"ringproxy/internal/certs"
 	"ringproxy/internal/cli"
@@ -39,7 +40,10 @@ func (d *Daemon) canServe(t router.Topology) error {
 	for _, pool := range t.Pools {
 		err := checkCredentials(&pool.Settings)
 		if addr := d.listenAddr(&pool); err == nil && !slices.Contains(open, addr) && !onVIP(addr, t.VIP) {
-			err = checkListen(addr)
+			// The port of one of this proxy's own listeners is free once that has closed.
+			if err = checkListen(addr); errors.Is(err, syscall.EADDRINUSE) && slices.ContainsFunc(open, func(own string) bool { return overlaps(own, addr) }) {
+				err = nil
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("pool %q: %w", pool.Name, err)
@@ -73,8 +77,16 @@ func checkCredentials(s *router.Settings) (err error) {
 	return err
 }
 
+// overlaps reports whether two TCP addresses have one port, and either is on every interface.
+func overlaps(a, b string) bool {
+	hostA, portA, errA := net.SplitHostPort(a)
+	hostB, portB, errB := net.SplitHostPort(b)
+	everywhere := func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+	return errA == nil && errB == nil && portA == portB && (everywhere(hostA) || everywhere(hostB))
+}
+
 func checkListen(addr string) error {
-	network := router.Network(addr)
+	network := router.ListenNetwork(addr)
 	if network == "unix" {
 		// A socket that nobody answers on is left over, and will be replaced.
 		if info, err := os.Lstat(addr); err == nil && info.Mode().Type() == os.ModeSocket {

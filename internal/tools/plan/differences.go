@@ -228,10 +228,10 @@ func where(n router.Node) string {
 // slotTable returns the table that a placement uses, or nil if it uses none.
 func slotTable(p router.Placement) []ring.SlotRange {
 	switch {
-	case p.Distribution != ring.Slots:
+	case p.Distribution.SlotCount() == 0:
 		return nil
 	case len(p.Slots) > 0:
 		return p.Slots
 	}
-	return ring.AssignSlots(nil, router.RingNodes(p.Nodes))
+	return p.Distribution.AssignSlots(nil, router.RingNodes(p.Nodes))
 }

@@ -106,8 +106,8 @@ func ownsAllKeys(p *router.Placement, name string) bool {
 }
 
 func setDistribution(p *router.Placement, c api.Goal) (string, error) {
-	if !slices.Contains([]ring.Distribution{ring.VirtualNodes, ring.Modulo, ring.Ketama, ring.Slots}, c.Distribution) {
-		return "", fmt.Errorf("unknown distribution %q; use ring, modulo, ketama or slots", c.Distribution)
+	if !slices.Contains(ring.KeyedDistributions(), string(c.Distribution)) {
+		return "", fmt.Errorf("unknown distribution %q; use one of %s", c.Distribution, strings.Join(ring.KeyedDistributions(), ", "))
 	}
 	hash := cmp.Or(c.Hash, ring.DefaultHash(c.Distribution))
 	if now := method(*p); now.Distribution == c.Distribution && now.Hash == hash {
