@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"hash/maphash"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -107,15 +106,7 @@ func (c *client) dropLoginTurn() {
 }
 
 // user returns the client's account, or nil if it has yet to log in.
-func (c *client) user() *router.Account {
-	if session, ok := c.session.(wire.Accounted); ok {
-		return session.Account()
-	}
-	if c.cancelTask == nil && c.session.Locked() {
-		return nil
-	}
-	return wire.Operator
-}
+func (c *client) user() *router.Account { return c.session.(wire.Accounted).Account() }
 
 // expectLogin starts the client's time to log in, if it has to.
 func (c *client) expectLogin() {
@@ -159,15 +150,10 @@ func (c *client) noteLateLogin() {
 	})
 }
 
-// closeRemovedUsers comes before the pool advances to routes, and closes the clients
-// of the users that those lack, as Redis does.
-func (h *workerPool) closeRemovedUsers(routes *router.Routes) {
-	removed := func(a *router.Account) bool { return a != nil && a != wire.Operator && routes.Account(a.Name) == nil }
-	if !slices.ContainsFunc(h.env.Routes.Accounts, removed) {
-		return
-	}
+// reviseClients follows a change of the pool's users, before any more requests are read.
+func (h *workerPool) reviseClients() {
 	for c := range h.worker.clients {
-		if c.home == h && !c.ended && removed(c.user()) {
+		if c.home == h && !c.ended && !c.session.(wire.Reviser).Revise() {
 			c.close()
 		}
 	}

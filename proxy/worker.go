@@ -193,7 +193,6 @@ func (w *worker) apply(tables []*poolTable, limits router.Limits) {
 		if h == nil {
 			h = newWorkerPool(w, table)
 		} else {
-			h.closeRemovedUsers(table.routes)
 			h.advance(table)
 		}
 		w.pools[table.pool] = h

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"slices"
 	"time"
 
 	"ringproxy/proxy/internal/route"
@@ -77,7 +78,11 @@ func (h *workerPool) advance(table *poolTable) {
 		h.table.leave()
 	}
 	h.table = next
+	previous := h.env.Routes
 	h.env = wire.Env{Routes: table.routes, Limits: h.worker.limits, Shared: &h.pool.shared}
+	if previous != nil && !slices.Equal(previous.Accounts, table.routes.Accounts) {
+		h.reviseClients()
+	}
 }
 
 // bind returns the worker's part of a table. A task may have an older or a newer one

@@ -6,7 +6,6 @@ import (
 	"net"
 	"slices"
 
-	"ringproxy/internal/backend"
 	"ringproxy/internal/protocol"
 	"ringproxy/router"
 )
@@ -23,8 +22,8 @@ type Client interface {
 	Close()
 }
 
-// NewClient connects to a proxy, and logs in to the pool. Its connections, of
-// which memcached may need two, are closed when ctx ends.
+// NewClient connects to a proxy from within it, which takes no login. Its connections,
+// of which memcached may need two, are closed when ctx ends.
 func NewClient(ctx context.Context, connect func() (net.Conn, error), pool *router.Pool, database int) (Client, error) {
 	open := func(ctx context.Context) (*conn, error) {
 		socket, err := connect()
@@ -38,13 +37,7 @@ func NewClient(ctx context.Context, connect func() (net.Conn, error), pool *rout
 	if err != nil {
 		return nil, err
 	}
-	err = c.logIn(backend.Login{Protocol: pool.Protocol, Password: pool.Password})
-	switch {
-	case backend.Refused(err): // whose words are about backend_password
-		return nil, fmt.Errorf("this proxy cannot log in to pool %q with the pool's password", pool.Name)
-	case err != nil:
-		return nil, err
-	case pool.Protocol == router.Memcached:
+	if pool.Protocol == router.Memcached {
 		return newMemcachedClient(c, pool, open), nil
 	}
 	return &redisClient{&Redis{conn: c, selected: pool.Database}, database}, nil

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"ringproxy/internal/protocol"
-	"ringproxy/internal/secret"
 	"ringproxy/router"
 )
 
@@ -24,28 +23,9 @@ type memcachedClient struct {
 
 func newMemcachedClient(text *conn, pool *router.Pool, open func(context.Context) (*conn, error)) *memcachedClient {
 	m := &memcachedClient{pool: pool}
-	m.memcachedConns = newMemcachedConns(text, func() (*conn, error) {
-		c, err := open(text.ctx)
-		if err != nil {
-			return nil, err
-		}
-		return c, logInBinary(c, pool)
-	})
+	m.memcachedConns = newMemcachedConns(text, func() (*conn, error) { return open(text.ctx) })
 	m.proxied = true
 	return m
-}
-
-func logInBinary(c *conn, pool *router.Pool) error {
-	passwords, err := secret.Resolve(pool.Password)
-	if err != nil || len(passwords) == 0 {
-		return err
-	}
-	login := protocol.Packet{Opcode: protocol.OpAuth, Key: []byte("PLAIN"), Value: []byte("\x00\x00" + passwords[0])}
-	reply, err := ask(c, login.Append(nil), readPacket)
-	if err == nil && !reply.Hit() {
-		err = fmt.Errorf("this proxy cannot log in to pool %q with the pool's password", pool.Name)
-	}
-	return err
 }
 
 // takesBinary reports whether the pool's nodes may have the binary protocol.

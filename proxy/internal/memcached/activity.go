@@ -69,6 +69,7 @@ var textCauses = []struct {
 	words string
 	cause stats.Cause
 }{
+	{deniedWords, stats.NotPermitted},
 	{"unavailable", stats.Unavailable},
 	{wire.ErrReserved.Error(), stats.ReservedKey},
 	{"too large", stats.TooLarge},
@@ -92,6 +93,8 @@ func (k *codec) ReadError(reply []byte, _ bool) (word []byte, cause stats.Cause)
 		switch status := header(reply).status(); {
 		case status <= statusExists, status == statusNotStored:
 			return nil, ""
+		case hasPrefix(reply[headerSize:], deniedWords):
+			return nil, stats.NotPermitted
 		case statusCauses[status] != "":
 			return nil, statusCauses[status]
 		}

@@ -52,6 +52,18 @@ var operations = func() (table [256]operation) {
 
 func (t traits) has(trait traits) bool { return t&trait != 0 }
 
+func (op *operation) action() action {
+	switch {
+	case op.loud == opIncr || op.loud == opDecr:
+		return counting
+	case op.has(reads) && op.has(writes):
+		return reading | writing
+	case op.has(reads):
+		return reading
+	}
+	return writing
+}
+
 // nextPacket reads a binary request. As with memcached, one whose parts do not
 // fit its opcode closes the connection.
 func (s *session) nextPacket(in []byte, c *wire.Command) int {
@@ -67,7 +79,7 @@ func (s *session) nextPacket(in []byte, c *wire.Command) int {
 	switch {
 	case h.valueSize() < 0:
 		return s.refusePacket(h, statusUnknown, c)
-	case !s.admitted && (!beforeLogin(h.opcode()) || h.bodySize() > maxLogin):
+	case s.account == nil && (!beforeLogin(h.opcode()) || h.bodySize() > maxLogin):
 		return s.refusePacket(h, statusAuth, c)
 	case !op.known:
 		return s.keylessPacket(h, c)
@@ -89,7 +101,9 @@ func (s *session) nextPacket(in []byte, c *wire.Command) int {
 	if tooLarge {
 		s.discard = h.valueSize()
 	}
-	switch {
+	switch a := op.action(); {
+	case !s.mayUse(a, h.key()):
+		s.answerPacket(c, h, statusAuth, s.denial(a).Error())
 	case s.env.Routes.Pool.BackendPassword != "":
 		// memcached turns the binary protocol off when it is given passwords with -Y.
 		s.answerPacket(c, h, statusUnknown, "this pool's nodes have a password, so it takes only the text and meta protocols")
@@ -155,7 +169,7 @@ func (s *session) keylessPacket(h header, c *wire.Command) int {
 		valid = h.bodySize() == h.extrasSize() && (h.extrasSize() == 0 || h.extrasSize() == 4)
 	case opcode == opStat:
 		valid = h.bodySize() == h.keySize() && h.keySize() <= maxKey
-	case (opcode == opMechanisms || opcode == opAuth) && s.env.Routes.Pool.Password != "":
+	case (opcode == opMechanisms || opcode == opAuth) && s.takesLogins():
 		valid = h.bodySize() <= maxLogin
 	default:
 		s.answerPacket(c, h, statusUnknown, statusText(statusUnknown))
@@ -183,15 +197,14 @@ func (s *session) keylessPacket(h header, c *wire.Command) int {
 	case opMechanisms:
 		s.answerPacket(c, h, statusOK, plainMechanism)
 	case opAuth:
-		s.binaryLogin(h, c)
-	default:
-		request := append(header(nil), h[:size]...)
-		c.Action, c.Task = wire.Run, func(ctx context.Context) []byte {
-			if request.opcode() == opStat {
-				return binaryStats(ctx, s.peer, request)
-			}
-			return binaryFlush(ctx, s.peer, request)
+		if !s.binaryLogin(h, c) {
+			return 0
 		}
+	case opStat:
+		request, r := append(header(nil), h[:size]...), s.rights
+		c.Action, c.Task = wire.Run, func(ctx context.Context) []byte { return binaryStats(ctx, s.peer, &r, request) }
+	default:
+		s.binaryFlush(append(header(nil), h[:size]...), c)
 	}
 	return size
 }

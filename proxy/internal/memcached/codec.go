@@ -29,7 +29,13 @@ type codec struct {
 }
 
 func (k *codec) NewSession(peer wire.Peer) wire.Session {
-	return &session{codec: k, peer: peer, admitted: k.env.Routes.Pool.Password == ""}
+	s := &session{codec: k, peer: peer}
+	if routes := k.env.Routes; peer.Internal() {
+		s.become(wire.Operator)
+	} else {
+		s.mayLogIn = s.become(routes.Anonymous) && len(routes.Accounts) > 1
+	}
+	return s
 }
 
 // newFrame returns an empty buffer with room for a command and its value.

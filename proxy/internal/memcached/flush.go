@@ -25,8 +25,13 @@ func (s *session) flushAll(words [][]byte, c *wire.Command) {
 		}
 		delay, _ = strconv.ParseInt(string(words[1]), 10, 32)
 	}
+	if !s.may(flushing) {
+		s.deny(c, shape, flushing)
+		return
+	}
+	user := s.account.Name
 	c.Action, c.Task = wire.Run, func(ctx context.Context) []byte {
-		switch err := flush(ctx, s.peer, delay); {
+		switch err := flush(ctx, s.peer, user, delay); {
 		case shape&quiet != 0:
 			return nil
 		case err != nil:
@@ -37,24 +42,30 @@ func (s *session) flushAll(words [][]byte, c *wire.Command) {
 	}
 }
 
-func binaryFlush(ctx context.Context, peer wire.Peer, request header) []byte {
-	var delay int64
+func (s *session) binaryFlush(request header, c *wire.Command) {
+	if !s.may(flushing) {
+		s.answerPacket(c, request, statusAuth, s.denial(flushing).Error())
+		return
+	}
+	user, delay := s.account.Name, int64(0)
 	if request.extrasSize() > 0 {
 		delay = min(int64(binary.BigEndian.Uint32(request.extras())), math.MaxInt32)
 	}
-	switch err := flush(ctx, peer, delay); {
-	case err != nil:
-		return request.appendStatus(nil, errorStatus(err), err.Error())
-	case request.opcode() == opFlushQ:
-		return nil
-	default:
-		return request.appendStatus(nil, statusOK, "")
+	c.Action, c.Task = wire.Run, func(ctx context.Context) []byte {
+		switch err := flush(ctx, s.peer, user, delay); {
+		case err != nil:
+			return request.appendStatus(nil, errorStatus(err), err.Error())
+		case request.opcode() == opFlushQ:
+			return nil
+		default:
+			return request.appendStatus(nil, statusOK, "")
+		}
 	}
 }
 
 // flush empties every node, and puts back the pool's marker where there was
 // one. A marker that a delayed flush takes is restored like an evicted one.
-func flush(ctx context.Context, peer wire.Peer, delay int64) error {
+func flush(ctx context.Context, peer wire.Peer, user string, delay int64) error {
 	permit, err := peer.Admit(ctx, wire.Access{All: true, Write: true})
 	if err != nil {
 		return err
@@ -64,6 +75,7 @@ func flush(ctx context.Context, peer wire.Peer, delay int64) error {
 	if delay > 0 {
 		command = fmt.Appendf(nil, "flush_all %d\r\n", delay)
 	}
+	peer.LogFlush(user, string(command[:len(command)-len(crlf)]))
 	var requests []wire.Request
 	for _, node := range serving(routes) {
 		if routes.Marker != "" {

@@ -13,7 +13,7 @@ func FuzzForecast(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, in []byte) {
-		s := newCodec(t, router.Settings{}).NewSession(nil)
+		s := newCodec(t, router.Settings{}).NewSession(plainPeer{})
 		for have := 1; have <= len(in); have++ {
 			size, words := s.(wire.Forecaster).Forecast(in[:have])
 			var c wire.Command

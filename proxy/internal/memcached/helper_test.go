@@ -30,6 +30,18 @@ func newCodec(t testing.TB, settings router.Settings) *codec {
 	return &codec{env: &wire.Env{Routes: table.Pools[0], Limits: limits}}
 }
 
+// plainPeer checks passwords, and keeps nobody waiting.
+type plainPeer struct{ wire.Peer }
+
+func (plainPeer) Internal() bool { return false }
+
+func (plainPeer) CheckPassword(account *router.Account, password []byte) wire.Verdict {
+	if account != nil && account.Password == string(password) {
+		return wire.Right
+	}
+	return wire.Wrong
+}
+
 // step is what a worker would do for one command, in memory of its own.
 type step struct {
 	forward, answer string
@@ -45,6 +57,7 @@ func describe(k *codec, c *wire.Command) step {
 	s := step{task: c.Action == wire.Run, close: c.Close, ticket: c.Ticket}
 	s.ticket.Memo, s.ticket.Server = slices.Clone(c.Memo), testServer
 	switch {
+	case c.Silent:
 	case c.Action == wire.Answer:
 		s.answer = string(c.Frame)
 	case c.Action == wire.Split && c.Frame == nil:
@@ -62,7 +75,7 @@ func describe(k *codec, c *wire.Command) step {
 // parse gives input to a new session in pieces, each time at a new address. It
 // leaves out the steps that do nothing.
 func parse(k *codec, input string, piece int) (steps []step) {
-	session := k.NewSession(nil)
+	session := k.NewSession(plainPeer{})
 	var pending []byte
 	for chunk := range slices.Chunk([]byte(input), piece) {
 		pending = slices.Clip(slices.Concat(pending, chunk))

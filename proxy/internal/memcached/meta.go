@@ -25,8 +25,10 @@ type metaRequest struct {
 	// words make the node's line: without q, and with a long key hashed.
 	words [][]byte
 	// name is the client's own word for the key.
-	name  []byte
-	flags flagSet
+	name []byte
+	// clientKey is that word decoded, and not hashed.
+	clientKey []byte
+	flags     flagSet
 }
 
 // flagSet holds the letters of a command's flags.
@@ -127,7 +129,26 @@ func (s *session) readMeta(words [][]byte, first int) (m metaRequest, refusal st
 	if (command == 'd' || command == 'a') && refusal != "" && refusal != replyOpaque && len(m.name) <= maxKey {
 		refusal = "CLIENT_ERROR invalid or duplicate flag\r\n"
 	}
+	if a := m.action(command); refusal == "" && !s.mayUse(a, m.clientKey) {
+		refusal = s.deniedLine(a)
+	}
 	return m, refusal
+}
+
+// action returns what the command does. An mg that writes and asks for nothing of the item is a touch.
+func (m *metaRequest) action(command byte) action {
+	has := m.flags.has
+	switch {
+	case command == 'a':
+		return counting
+	case command == 's' || command == 'd':
+		return writing
+	case !has('T') && !has('N') && !has('R'):
+		return reading
+	case has('v') || has('f') || has('c') || has('s') || has('t') || has('h') || has('l'):
+		return reading | writing
+	}
+	return writing
 }
 
 func (m *metaRequest) readFlags(flags [][]byte) (refusal string) {
@@ -194,7 +215,7 @@ func (s *session) readMetaKey(m *metaRequest) (refusal string) {
 	var ok bool
 	if !m.flags.has('b') {
 		m.key, ok = s.textKey(m.name)
-		m.words[1] = m.key
+		m.words[1], m.clientKey = m.key, m.name
 	} else {
 		decoded, err := base64.StdEncoding.AppendDecode(s.decoded[:0], m.name)
 		if s.decoded = decoded; len(m.name) <= maxKey && (err != nil || len(decoded) == 0) {
@@ -203,7 +224,7 @@ func (s *session) readMetaKey(m *metaRequest) (refusal string) {
 		if m.key, ok = s.nodeKey(decoded); len(m.key) != len(decoded) {
 			m.words[1] = base64.StdEncoding.AppendEncode(nil, m.key)
 		}
-		ok = ok && err == nil
+		ok, m.clientKey = ok && err == nil, decoded
 	}
 	if !ok || len(m.words[1]) > maxKey {
 		return replyBadLine

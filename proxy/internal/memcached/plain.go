@@ -44,6 +44,13 @@ func (r *common) read(in []byte, limits *router.Limits) bool {
 	return false
 }
 
+func (r *common) action() action {
+	if r.shape&kindBits == shapeStatus {
+		return writing
+	}
+	return reading
+}
+
 func (r *common) readGet(in []byte, start int, shape wire.Shape) bool {
 	end := plainKeyEnd(in, start)
 	r.keyStart, r.keyEnd, r.size, r.shape = start, end, end+len(crlf), shape
@@ -72,13 +79,16 @@ func (r *common) readSet(in []byte, limits *router.Limits) bool {
 
 // NextPlain takes the common requests and the meta commands whose replies need no change.
 func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnMode) {
-	if s.dialect != textDialect || !s.admitted || s.need+s.searched+s.discard > 0 {
+	if s.dialect != textDialect || s.Locked() || s.mayLogIn || s.need+s.searched+s.discard > 0 {
 		return 0, textMode
 	}
 	var r common
 	for at := 0; n < len(run); n, at = n+1, at+r.size {
 		p := &run[n]
 		if r.read(in[at:], &s.env.Limits) {
+			if !s.mayUse(r.action(), in[at+r.keyStart:at+r.keyEnd]) {
+				break
+			}
 			p.Write, p.Lookup = r.shape == shapeStatus, r.shape == shapeValues
 		} else if !s.readPlainMeta(in[at:], &r, p) {
 			break
@@ -100,7 +110,7 @@ func (s *session) readPlainMeta(in []byte, r *common, p *wire.Plain) bool {
 		return false
 	}
 	trial, c := &s.trialSession, &s.trialCommand
-	*trial, *c = session{codec: s.codec, dialect: textDialect, admitted: true}, wire.Command{}
+	*trial, *c = session{codec: s.codec, dialect: textDialect, rights: s.rights}, wire.Command{}
 	size := trial.nextLine(in, c)
 	if size == 0 || c.Action != wire.Forward || c.Memo != nil || !bytes.Equal(c.Frame, in[:size]) || !bytes.HasPrefix(in[keyStart:], c.Keys[0]) {
 		return false
@@ -113,7 +123,7 @@ func (s *session) readPlainMeta(in []byte, r *common, p *wire.Plain) bool {
 // nextCommon is Next for a common request. It returns 0 for any other.
 func (s *session) nextCommon(in []byte, c *wire.Command) int {
 	var r common
-	if !r.read(in, &s.env.Limits) {
+	if !r.read(in, &s.env.Limits) || !s.mayUse(r.action(), in[r.keyStart:r.keyEnd]) {
 		return 0
 	}
 	frame := in[:r.size]

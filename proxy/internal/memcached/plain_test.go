@@ -14,7 +14,7 @@ func FuzzPlainRequests(f *testing.F) {
 		f.Add([]byte(lines("get a|" + tt.send + "get b|")))
 	}
 	f.Fuzz(func(t *testing.T, in []byte) {
-		s := newCodec(t, router.Settings{}).NewSession(nil)
+		s := newCodec(t, router.Settings{}).NewSession(plainPeer{})
 		for len(in) > 0 {
 			var run [1]wire.Plain
 			var c wire.Command
@@ -33,7 +33,7 @@ func FuzzPlainRequests(f *testing.F) {
 }
 
 func TestNeighbouringReadsAndWritesArePlain(t *testing.T) {
-	s := newCodec(t, router.Settings{}).NewSession(nil)
+	s := newCodec(t, router.Settings{}).NewSession(plainPeer{})
 	s.Next([]byte(lines("version|")), new(wire.Command)) // which settles the dialect
 	two := lines("mg a v|set b 0 0 1|v|")
 	in, run := []byte(two+lines("gets a|")+two), make([]wire.Plain, 8)

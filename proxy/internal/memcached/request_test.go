@@ -142,7 +142,7 @@ var roundTrips = []struct{ name, send, reply string }{
 // roundTrip returns a function that does all the codec's work for one request.
 func roundTrip(t testing.TB, send, reply string) func() {
 	k := newCodec(t, router.Settings{})
-	session, in, back := k.NewSession(nil), []byte(lines(send)), []byte(lines(reply))
+	session, in, back := k.NewSession(plainPeer{}), []byte(lines(send)), []byte(lines(reply))
 	scanner, out, c := Protocol.NewScanner(parse(k, lines(send), whole)[0].ticket.Mode), make([]byte, 0, 512), new(wire.Command)
 	return func() {
 		*c = wire.Command{}

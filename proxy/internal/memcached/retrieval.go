@@ -70,11 +70,17 @@ func (s *session) readKeys(names []byte, c *wire.Command) (reply string) {
 	if bytes.IndexByte(names, 0) >= 0 {
 		return replyBadLine
 	}
-	keys := s.keys[:0]
+	keys, a := s.keys[:0], reading
+	if c.Write {
+		a |= writing
+	}
 	for name, rest := nextWord(names); len(name) > 0; name, rest = nextWord(rest) {
 		key, ok := s.nodeKey(name)
 		if !ok {
 			return replyBadLine
+		}
+		if !s.mayUse(a, name) {
+			return s.deniedLine(a)
 		}
 		if len(keys) == s.env.Limits.Arguments {
 			return "CLIENT_ERROR too many keys; ask for fewer at a time\r\n"

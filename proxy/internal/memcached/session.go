@@ -26,8 +26,13 @@ type session struct {
 	// discard is how much of a refused value is still to come.
 	discard int
 
-	dialect  dialect
-	admitted bool // gave the pool's password, or needed none
+	rights
+
+	dialect dialect
+	// loggedIn says that the client has given a password.
+	loggedIn bool
+	// mayLogIn says that the client is the default user for want of a login, and has sent nothing else yet.
+	mayLogIn bool
 }
 
 func (s *session) Next(in []byte, c *wire.Command) int {
@@ -43,9 +48,6 @@ func (s *session) next(in []byte, c *wire.Command) int {
 		return 0
 	}
 	s.need = 0
-	if !s.admitted {
-		s.admitted = !s.Locked() // the pool may have lost its password
-	}
 	if s.discard > 0 {
 		n := min(s.discard, len(in))
 		s.discard, c.NoRequest = s.discard-n, true
@@ -64,7 +66,7 @@ func (s *session) next(in []byte, c *wire.Command) int {
 		}
 		return n
 	}
-	if s.admitted && s.searched == 0 {
+	if s.account != nil && !s.mayLogIn && s.searched == 0 {
 		if n := s.nextCommon(in, c); n > 0 {
 			return n
 		}
@@ -74,7 +76,7 @@ func (s *session) next(in []byte, c *wire.Command) int {
 
 func (s *session) Buffered() int { return 0 }
 
-func (s *session) Locked() bool { return !s.admitted && s.env.Routes.Pool.Password != "" }
+func (s *session) Locked() bool { return s.account == nil }
 
 func (s *session) Close() {}
 
@@ -103,7 +105,14 @@ func (s *session) nextLine(in []byte, c *wire.Command) int {
 	r := request{line: bytes.TrimSuffix(in[:end], []byte{'\r'}), size: end + 1, in: in}
 	name, _ := nextWord(r.line)
 	verb, read := textVerbs[string(name)], s.textCommand
-	if !s.admitted {
+	if s.mayLogIn {
+		isLogin, known := s.startsWithLogin(r)
+		if !known {
+			return 0
+		}
+		s.mayLogIn = isLogin
+	}
+	if s.account == nil || s.mayLogIn {
 		if read = s.textLogin; verb == verbSet {
 			verb = verbLogin
 		}
@@ -116,7 +125,7 @@ func (s *session) nextLine(in []byte, c *wire.Command) int {
 // lineLimit returns how long a line that starts so may be.
 func (s *session) lineLimit(start []byte) int {
 	limits := &s.env.Limits
-	if !s.admitted {
+	if s.account == nil {
 		return maxLogin
 	}
 	if len(start) > limits.LineLength {

@@ -23,7 +23,6 @@ var statLists = map[string]func(context.Context, wire.Peer) ([]stat, error){
 	"sizes":         sizeStats,
 	"sizes_enable":  refuseSizes,
 	"sizes_disable": refuseSizes,
-	"conns":         connectionStats,
 	"extstore":      extstoreStats,
 }
 
@@ -43,7 +42,14 @@ func (s *session) textStats(words [][]byte, c *wire.Command) {
 		return ""
 	}
 	run := func(task wire.Task) { c.Action, c.Task = wire.Run, task }
-	switch group := word(1); {
+	r := s.rights // for the task
+	switch group, a := word(1), statsAction(word(1), word(2)); {
+	case !r.may(a) && group == "reset":
+		s.deny(c, 0, a)
+	case !r.may(a):
+		s.answer(c, 0, string(orFailure(nil, r.denial(a))))
+	case group == "conns":
+		run(func(context.Context) []byte { return appendStats(nil, connectionStats(s.peer, &r)) })
 	case statLists[group] != nil:
 		run(func(ctx context.Context) []byte { return appendStats(nil, listStats(ctx, s.peer, group)) })
 	case group == "reset":
@@ -54,7 +60,7 @@ func (s *session) textStats(words [][]byte, c *wire.Command) {
 			return []byte("RESET\r\n")
 		})
 	case group == "detail" && word(2) == "dump":
-		run(func(ctx context.Context) []byte { return orFailure(dumpPrefixes(ctx, s.peer)) })
+		run(func(ctx context.Context) []byte { return orFailure(dumpPrefixes(ctx, s.peer, &r)) })
 	case group == "detail" && (word(2) == "on" || word(2) == "off"):
 		s.answer(c, 0, "CLIENT_ERROR "+refusedChange+crlf)
 	case group == "detail":
@@ -65,23 +71,40 @@ func (s *session) textStats(words [][]byte, c *wire.Command) {
 			s.answer(c, 0, refusal)
 			return
 		}
-		run(func(ctx context.Context) []byte { return orFailure(dumpItems(ctx, s.peer, class, limit)) })
+		run(func(ctx context.Context) []byte { return orFailure(dumpItems(ctx, s.peer, &r, class, limit)) })
 	default:
 		s.answer(c, 0, replyError)
 	}
 }
 
-func binaryStats(ctx context.Context, peer wire.Peer, request header) (reply []byte) {
+// statsAction returns what a group of stats needs. Every user may have the sums, which name no key or client.
+func statsAction(group, argument string) action {
+	switch {
+	case group == "cachedump", group == "detail" && argument == "dump":
+		return listing
+	case group == "conns", group == "reset":
+		return managing
+	}
+	return 0
+}
+
+func binaryStats(ctx context.Context, peer wire.Peer, r *rights, request header) (reply []byte) {
 	var stats []stat
-	switch group := string(request.key()); {
-	case statLists[group] != nil && group != "conns" && group != "extstore": // memcached has those only as text
+	group := string(request.key())
+	first, argument, _ := strings.Cut(group, " ")
+	switch a := statsAction(first, argument); {
+	case !r.may(a) && group == "reset":
+		return request.appendStatus(nil, statusAuth, r.denial(a).Error())
+	case !r.may(a):
+		stats = []stat{failureStat(r.denial(a))}
+	case statLists[group] != nil && group != "extstore": // memcached has that, like conns, only as text
 		stats = listStats(ctx, peer, group)
 	case group == "reset":
 		if err := resetStats(ctx, peer); err != nil {
 			return request.appendStatus(nil, errorStatus(err), err.Error())
 		}
 	case group == "detail dump":
-		dump, err := dumpPrefixes(ctx, peer)
+		dump, err := dumpPrefixes(ctx, peer, r)
 		if stats = []stat{{"detailed", string(dump)}}; err != nil {
 			stats = []stat{failureStat(err)}
 		}

@@ -20,6 +20,7 @@ import (
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/ring"
 	"ringproxy/router"
+	"ringproxy/router/acl"
 )
 
 const (
@@ -43,11 +44,11 @@ func parseCachedump(classWord, limitWord string) (class, limit uint64, refusal s
 	return class, limit, refusal
 }
 
-// dumpItems leaves out reserved keys, and the copies that a move has made or has yet to delete.
-func dumpItems(ctx context.Context, peer wire.Peer, class, limit uint64) (reply []byte, err error) {
+// dumpItems leaves out reserved keys, those that the user may not read, and the copies that a move has made or has yet to delete.
+func dumpItems(ctx context.Context, peer wire.Peer, r *rights, class, limit uint64) (reply []byte, err error) {
 	routes, _ := peer.Routes()
-	asked := limit
-	if limit > 0 {
+	var asked uint64
+	if limit > 0 && r.allKeys {
 		const reserved = 16 // more than a node has of the proxies' keys
 		asked = min(limit+reserved, mostDumped)
 	}
@@ -58,22 +59,24 @@ func dumpItems(ctx context.Context, peer wire.Peer, class, limit uint64) (reply 
 		if !isItem || end < 0 || limit > 0 && listed == limit || len(reply)+len(line) > mostDumped {
 			return
 		}
-		if key := []byte(item[:end]); !router.Reserved(key) && (routes.Pool.Distribution == ring.Random || routes.Owner(key) == node) {
+		if key := []byte(item[:end]); !router.Reserved(key) && r.hasKey(routes.Pool, key, acl.Read) &&
+			(routes.Pool.Distribution == ring.Random || routes.Owner(key) == node) {
 			reply, listed = append(reply, line...), listed+1
 		}
 	})
 	return append(reply, replyEnd...), err
 }
 
-// dumpPrefixes adds up the nodes' counts for each prefix of keys.
-func dumpPrefixes(ctx context.Context, peer wire.Peer) (reply []byte, err error) {
+// dumpPrefixes adds up the nodes' counts for each prefix whose keys the user may all read.
+func dumpPrefixes(ctx context.Context, peer wire.Peer, r *rights) (reply []byte, err error) {
 	const format = "PREFIX %s get %d hit %d set %d del %d\r\n"
 	routes, _ := peer.Routes()
 	totals := map[string][4]uint64{}
 	err = eachDump(ctx, peer, routes, "stats detail dump", func(_ int, line string) {
 		var prefix string
 		var n [4]uint64
-		if _, err := fmt.Sscanf(line, format, &prefix, &n[0], &n[1], &n[2], &n[3]); err == nil && !router.Reserved([]byte(prefix+":")) {
+		_, err := fmt.Sscanf(line, format, &prefix, &n[0], &n[1], &n[2], &n[3])
+		if start := []byte(prefix + ":"); err == nil && !router.Reserved(start) && r.hasPrefix(start, acl.Read) {
 			sofar := totals[prefix]
 			totals[prefix] = [4]uint64{sofar[0] + n[0], sofar[1] + n[1], sofar[2] + n[2], sofar[3] + n[3]}
 		}

@@ -4,7 +4,6 @@ package memcached
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"net"
@@ -66,10 +65,16 @@ func describeListener(total *statTotal, pool wire.Pool) {
 	total.set("idle_timeout", "0")
 }
 
-// connectionStats lists the pool's clients on this proxy, by their ids.
-func connectionStats(_ context.Context, peer wire.Peer) (stats []stat, _ error) {
+// connectionStats lists the pool's clients on this proxy, by their ids. A user who is limited
+// to some keys sees only its own.
+func connectionStats(peer wire.Peer, r *rights) (stats []stat) {
 	byID, listen := map[uint64]wire.ClientFacts{}, peer.Pool().Listen()
-	peer.Pool().Clients(func(c wire.Client) { byID[c.Session().(*session).peer.ID()] = c.Facts() })
+	peer.Pool().Clients(func(c wire.Client) {
+		other := c.Session().(*session)
+		if account := other.Account(); r.allKeys || account != nil && account.Name == r.account.Name {
+			byID[other.peer.ID()] = c.Facts()
+		}
+	})
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
 		facts, state := byID[id], "conn_waiting"
 		if facts.Congested {
@@ -84,7 +89,7 @@ func connectionStats(_ context.Context, peer wire.Peer) (stats []stat, _ error) 
 		stats = append(stats, stat{prefix + "addr", withScheme(facts.Addr)}, stat{prefix + "listen_addr", withScheme(facts.LocalAddr)},
 			stat{prefix + "state", state}, stat{prefix + "secs_since_last_cmd", strconv.Itoa(int(facts.Idle.Seconds()))})
 	}
-	return stats, nil
+	return stats
 }
 
 // withScheme words an address as memcached does.

@@ -92,6 +92,11 @@ func (s *session) storage(r request, words [][]byte, c *wire.Command) int {
 		s.discard = length + len(crlf)
 		return r.size
 	}
+	if !s.mayUse(writing, words[1]) {
+		s.deny(c, shape, writing)
+		s.discard = length + len(crlf)
+		return r.size
+	}
 	if length > s.env.Limits.ValueSize {
 		s.refuseValue(c, key, string(words[0]) == "set", shape)
 		s.discard = length + len(crlf)
@@ -161,10 +166,13 @@ func (s *session) delete(words [][]byte, c *wire.Command) {
 		s.answer(c, shape, "CLIENT_ERROR bad command line format.  Usage: delete <key> [noreply]\r\n")
 		return
 	}
-	if key, ok := s.textKey(words[1]); ok {
-		s.forwardDelete(c, key, shape)
-	} else {
+	switch key, ok := s.textKey(words[1]); {
+	case !ok:
 		s.answer(c, shape, replyBadLine)
+	case !s.mayUse(writing, words[1]):
+		s.deny(c, shape, writing)
+	default:
+		s.forwardDelete(c, key, shape)
 	}
 }
 
@@ -179,20 +187,25 @@ func (s *session) update(words [][]byte, c *wire.Command) {
 		s.answer(c, shape, replyBadExpiry)
 	case !isTouch && !isUint(words[2], math.MaxUint64):
 		s.answer(c, shape, "CLIENT_ERROR invalid numeric delta argument\r\n")
+	case isTouch:
+		s.write(c, words[:3], shape, writing)
 	default:
-		words[2] = plainForm(words[2])
-		s.write(c, words[:3], shape)
+		s.write(c, words[:3], shape, counting)
 	}
 }
 
-// write forwards a line whose second word is a key and whose others are valid.
-func (s *session) write(c *wire.Command, words [][]byte, shape wire.Shape) {
+// write forwards a line of a command, a key and a valid number.
+func (s *session) write(c *wire.Command, words [][]byte, shape wire.Shape, a action) {
 	key, ok := s.textKey(words[1])
 	if !ok {
 		s.answer(c, shape, replyBadLine)
 		return
 	}
-	words[1], c.Write = key, true
+	if !s.mayUse(a, words[1]) {
+		s.deny(c, shape, a)
+		return
+	}
+	words[1], words[2], c.Write = key, plainForm(words[2]), true
 	s.forward(c, key, appendLine(s.newFrame(0), words), shape)
 }
 
