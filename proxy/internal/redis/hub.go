@@ -140,7 +140,10 @@ func (h *hub) hear(message [][]byte, _ []byte) {
 		}
 	}
 	for t := range h.broadcasts {
-		covered := slices.DeleteFunc(slices.Clone(keys), func(key []byte) bool { return router.Reserved(key) || !t.covers(key) })
+		rules := t.s.rules()
+		covered := slices.DeleteFunc(slices.Clone(keys), func(key []byte) bool {
+			return router.Reserved(key) || !t.covers(key) || !rules.MayUseKey(key, 0)
+		})
 		if len(covered) > 0 {
 			t.invalidate(covered)
 		}

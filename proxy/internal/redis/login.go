@@ -3,6 +3,8 @@ package redis
 // This file decides which user a client is, and what becomes of the client when that changes.
 
 import (
+	"slices"
+
 	"ringproxy/proxy/internal/redis/internal/command"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
@@ -158,6 +160,18 @@ func (sub *subscriber) allowedBy(rules *acl.Rules) bool {
 			if !maySubscribe(rules, topic(t), name) {
 				return false
 			}
+		}
+	}
+	return true
+}
+
+// mayAdd is for names that have just been listed. Either it sees a change of the rights, or
+// Revise sees the names.
+func (sub *subscriber) mayAdd(added [len(topics)][]string) bool {
+	rules := sub.s.rules()
+	for t, names := range added {
+		if slices.ContainsFunc(names, func(name string) bool { return !maySubscribe(rules, topic(t), name) }) {
+			return false
 		}
 	}
 	return true

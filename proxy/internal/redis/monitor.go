@@ -69,11 +69,18 @@ func (m *monitors) feed(from *session, r request) {
 		}
 		line := appendMonitorLine(nil, time.Now(), database, from.peer.Addr(), r)
 		for _, to := range *all {
-			if to != from || r.spec.Name != "reset" {
+			if (to != from || r.spec.Name != "reset") && to.mayWatch(from, r) {
 				to.peer.Push(line)
 			}
 		}
 	}
+}
+
+// mayWatch reports whether a monitor may be shown another client's request.
+func (s *session) mayWatch(from *session, r request) bool {
+	rights := s.rights.Load()
+	return rights != nil && (rights.unrestricted ||
+		rights.mayRun(monitorCommand) && maySeeRequest(rights.Rules, r, s.sameUser(from)))
 }
 
 // hiddenFromMonitors reports whether a command is one of administration, which Redis does not show.
@@ -81,6 +88,8 @@ func hiddenFromMonitors(spec *command.Spec) bool {
 	switch parent, _, _ := strings.Cut(spec.Name, "|"); parent {
 	case "config", "slowlog", "latency", "monitor":
 		return true
+	case "acl":
+		return spec.Route == command.Aside
 	}
 	return spec.Name == "client|list" || spec.Name == "client|kill" || spec.Name == "client|unblock"
 }

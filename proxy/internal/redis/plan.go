@@ -154,6 +154,9 @@ func (s *session) runPlanned(r request, c *wire.Command) {
 			return p.merge(s.send(permit, p.parts)), false
 		})
 	}
+	if task = s.screened(r.spec, task); r.spec.Name == "randomkey" && !s.rules().AllKeys(0) {
+		task = s.ownRandomKey(task)
+	}
 	if listsManyKeys(r) {
 		task = s.inListingTurn(task)
 	} else if s.tracker != nil && touchesKeys(r.spec) {

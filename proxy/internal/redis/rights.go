@@ -100,6 +100,8 @@ func (s *session) authorize(r request) error {
 	}
 	if d := r.spec.Judge(rights.Rules, r.args); d != nil {
 		return s.deny(r.spec, d, s.context())
+	} else if r.spec.Name == "exec" && s.tx != nil {
+		return s.authorizeAgain(r.spec, rights)
 	}
 	return nil
 }
@@ -119,20 +121,16 @@ func (s *session) deny(spec *command.Spec, d *command.Denial, where denialContex
 
 // authorizeAgain judges a transaction at its EXEC, since the rights may have changed. Redis
 // would run the commands that are still allowed, and so half of a transaction.
-func (s *session) authorizeAgain(exec *command.Spec, tx *transaction, watched *watch) error {
-	rights := s.rights.Load()
-	if rights.unrestricted {
-		return nil
-	}
-	for _, key := range watched.allKeys() {
+func (s *session) authorizeAgain(exec *command.Spec, rights *rights) error {
+	for _, key := range s.watch.allKeys() {
 		if !rights.Rules.MayUseKey(key, 0) {
 			return s.deny(exec, &command.Denial{Reason: command.DeniedKey, Object: string(clip(key, maxLabel))}, inMulti)
 		}
 	}
-	if tx.judgedBy == rights {
+	if s.tx.judgedBy == rights {
 		return nil
 	}
-	for _, r := range tx.queue {
+	for _, r := range s.tx.queue {
 		if d := r.spec.Judge(rights.Rules, r.args); d != nil {
 			return s.deny(exec, d, inMulti)
 		}

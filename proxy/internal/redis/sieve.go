@@ -6,6 +6,7 @@ import (
 	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/ring"
 	"ringproxy/router"
+	"ringproxy/router/acl"
 )
 
 // sieve is a subscriber's listener on one connection. It passes a keyspace event
@@ -92,7 +93,7 @@ func (s *sieve) hear(message [][]byte, frame []byte) {
 
 func (s *sieve) sift(n notification) {
 	switch {
-	case router.Reserved(n.Key) || !s.routes.Pool.MayUse(n.Database):
+	case router.Reserved(n.Key) || !s.routes.Pool.MayUse(n.Database) || !s.sub.s.rules().MayUseKey(n.Key, acl.Read):
 	case !s.undecided(n):
 		s.judge(n)
 	default:

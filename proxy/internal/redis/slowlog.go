@@ -23,7 +23,7 @@ func (s *session) appendSlowLog(dst []byte, r request) []byte {
 	log := s.peer.Pool().SlowLog()
 	switch r.spec.Name {
 	case "slowlog|len":
-		return redcon.AppendInt(dst, int64(len(log.Records())))
+		return redcon.AppendInt(dst, int64(len(visibleSlowRecords(s.rules(), log.Records()))))
 	case "slowlog|reset":
 		log.Forget()
 		return redcon.AppendOK(dst)
@@ -37,7 +37,7 @@ func (s *session) appendSlowLog(dst []byte, r request) []byte {
 	if !ok || count < -1 {
 		return appendFailure(dst, replyError("ERR count should be greater than or equal to -1"))
 	}
-	records := log.Records()
+	records := visibleSlowRecords(s.rules(), log.Records())
 	if count >= 0 {
 		records = records[:min(count, len(records))]
 	}
@@ -104,10 +104,12 @@ func readTestimony(self, log, clock []byte, now time.Time) (t wire.Testimony) {
 	return t
 }
 
+// A server's slow log keeps mostLoggedWords, of which the last may count those that it has left out.
+const mostLoggedWords = 32
+
 // describeEntry fills in what an entry's words tell.
 func describeEntry(e *wire.SlowEntry, words [][]byte) {
-	// A server keeps mostWords, of which the last may count those that it has left out.
-	const mostWords, mostRestored = 32, 4096
+	const mostRestored = 4096
 	args, whole := make([][]byte, len(words)), true
 	for i, word := range words {
 		args[i] = resp.Text(word)
@@ -115,9 +117,9 @@ func describeEntry(e *wire.SlowEntry, words [][]byte) {
 		whole = whole && len(args[i]) <= stats.ShownKeyLength
 	}
 	var more int
-	if _, err := fmt.Sscanf(e.Words[len(words)-1], "... (%d more arguments)", &more); err == nil && len(words) == mostWords && more > 0 {
+	if _, err := fmt.Sscanf(e.Words[len(words)-1], "... (%d more arguments)", &more); err == nil && len(words) == mostLoggedWords && more > 0 {
 		// Only with their number is it known which of the others are keys.
-		args = append(args[:mostWords-1], make([][]byte, min(more, mostRestored))...)
+		args = append(args[:mostLoggedWords-1], make([][]byte, min(more, mostRestored))...)
 	} else if whole {
 		e.Size = len(resp.AppendRequest(nil, args...))
 	}

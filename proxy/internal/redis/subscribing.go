@@ -161,6 +161,10 @@ func (sub *subscriber) apply(ctx context.Context, changes []subscriptionChange) 
 		}
 	}
 	sub.mu.Unlock()
+	if !sub.mayAdd(added) { // the rights have changed since the commands were judged
+		sub.s.peer.Hangup()
+		return errNoAuth
+	}
 	// Leaving cannot fail: deliver drops what a node still sends.
 	if err := sub.tell(ctx, append(joins, leaves...)); err != nil && len(joins) > 0 {
 		sub.retract(ctx, added)

@@ -91,8 +91,10 @@ func (s *session) parseTracking(args [][]byte) (o trackingOptions, err error) {
 			id, ok := resp.Integer(args[0])
 			if o.redirect = uint64(id); !ok {
 				return o, errNotInteger
-			} else if s.state.clients.find(o.redirect) == nil {
+			} else if target := s.state.clients.find(o.redirect); target == nil {
 				return o, replyError("ERR The client ID you want redirect to does not exist")
+			} else if !s.sameUser(target) {
+				return o, replyError("NOPERM The client ID you want redirect to is not logged in as your user")
 			}
 		default:
 			return o, errSyntax
@@ -235,7 +237,7 @@ func (t *tracker) ahead(task wire.Task) wire.Task {
 func (t *tracker) invalidate(keys [][]byte) {
 	target := t.s
 	if t.redirect != 0 {
-		if target = t.s.state.clients.find(t.redirect); target == nil {
+		if target = t.s.state.clients.find(t.redirect); target == nil || !t.s.sameUser(target) {
 			if d, _ := t.s.listener(); d == resp.RESP3 {
 				t.push(redcon.AppendUint(appendStrings(d.AppendPush(nil, 2), "tracking-redir-broken"), t.redirect), nil)
 			}

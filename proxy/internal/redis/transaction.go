@@ -134,6 +134,10 @@ func (s *session) queueable(r request) (err error) {
 		if clustered(k.env.Routes) && (r.spec.Write || readsKeyspace(r.spec)) {
 			return errNotInTransaction
 		}
+		// Finding one of a limited user's own keys takes more than one round.
+		if r.spec.Name == "randomkey" && !s.rules().AllKeys(0) {
+			return errNotInTransaction
+		}
 	case command.Keyed, command.Split, command.Script, command.Blocking:
 		routes := k.env.Routes
 		switch k.keys, err = r.appendPlaces(k.keys[:0], routes); {
@@ -163,10 +167,6 @@ func (s *session) exec(c *wire.Command) {
 		s.fail(c, errDoomed)
 		return
 	}
-	if err := s.authorizeAgain(s.codec.last.spec, tx, watched); err != nil {
-		s.reject(s.codec.last.spec, c, err)
-		return
-	}
 	if watched == nil && !tx.large() && tx.onOneKey() && !s.state.lobby.needsHandout(tx.queue[0].args[1:2]) &&
 		s.codec.env.Routes.Pool.MayUse(int(s.mode.Database)) && !slices.ContainsFunc(tx.queue, s.state.subscribing.delays) {
 		s.endTransaction()
@@ -174,10 +174,10 @@ func (s *session) exec(c *wire.Command) {
 		s.trackReads(tx.queue...)
 		return
 	}
-	task := func(ctx context.Context) []byte {
+	task := s.screenedExec(tx.queue, func(ctx context.Context) []byte {
 		defer s.endTransaction() // it counts until then
 		return s.commit(ctx, tx, watched)
-	}
+	})
 	if s.tracker != nil {
 		task = s.tracker.ahead(task)
 		s.trackReads(tx.queue...)
