@@ -88,7 +88,7 @@ func asks(request, reply string) func(*testbed.Conn) error {
 // largeValue has the size that must work on a small host.
 var largeValue = sync.OnceValue(func() string { return filler(8 * mib) })
 
-// memoryCases are the rows of the table in docs/limits.md. Without -all, the
+// memoryCases are the rows of the table in docs/memory.md. Without -all, the
 // slowest have fewer clients or keys.
 var memoryCases = []struct {
 	name    string
