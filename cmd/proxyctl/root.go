@@ -17,10 +17,10 @@ import (
 
 // app holds the flags that all commands share.
 type app struct {
-	addrs      []string
-	secretFile string
-	pool       string
-	json       bool
+	addrs []string
+	login loginFlags
+	pool  string
+	json  bool
 }
 
 func newRoot() *cobra.Command {
@@ -35,8 +35,7 @@ func newRoot() *cobra.Command {
 	flags := root.PersistentFlags()
 	flags.StringSliceVar(&a.addrs, "addr", strings.Split(cmp.Or(os.Getenv("PROXYCTL_ADDR"), api.DefaultAddr), ","),
 		"admin `addresses` of any of the proxies (or set PROXYCTL_ADDR)")
-	flags.StringVar(&a.secretFile, "secret-file", os.Getenv("PROXYCTL_SECRET_FILE"),
-		"`file` with the cluster's secret (or set PROXYCTL_SECRET_FILE)")
+	a.login.add(flags)
 	flags.StringVar(&a.pool, "pool", "", "`name` of the pool, if there are several")
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 
@@ -45,6 +44,7 @@ func newRoot() *cobra.Command {
 		a.addNodeCommand(), a.removeNodeCommand(), a.replaceNodeCommand(), a.setWeightCommand(), a.setDistributionCommand(),
 		a.togetherCommand(), a.apartCommand(), a.applyCommand(), a.abortCommand(), a.failoverCommand(), a.discardCommand(), a.removeProxyCommand(),
 		a.straysCommand(), a.purgeCommand(), a.warmCommand(), a.recentCommand(), a.analyzeCommand(), a.keyCommand(), a.evictionsCommand(),
+		a.tokenCommand(), a.whoamiCommand(), a.historyCommand(),
 	)
 	return root
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"net"
 	"net/url"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
-	"ringproxy/internal/secret"
 	"ringproxy/router"
 )
 
@@ -35,13 +33,9 @@ func (a *app) client() (*api.Client, error) {
 	if client.Addrs == nil {
 		return nil, cli.Usagef("--addr needs an address, such as %s", api.DefaultAddr)
 	}
-	if a.secretFile != "" {
-		var err error
-		if client.Secrets, err = secret.File(a.secretFile); err != nil {
-			return nil, fmt.Errorf("--secret-file: %w", err)
-		}
-	}
-	return client, nil
+	var err error
+	client.Transport, err = a.login.read()
+	return client, err
 }
 
 // live makes a command's RunE of a function that needs the proxies.

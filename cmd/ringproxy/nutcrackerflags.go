@@ -81,6 +81,7 @@ reloading and for a cluster, use "ringproxy serve", which reads the same file.`,
 
 	flags.StringVar(&f.Admin, "admin", "", "`address` for /ready, /metrics, the dashboard and proxyctl (default: off)")
 	flags.StringVar(&f.Cluster.SecretFile, "secret-file", "", "`file` with the secret that --admin needs off loopback")
+	addAdminFlags(flags, &f.Config)
 	flags.IntVar(&f.Workers, "workers", 0, "cores that serve requests (default: all)")
 	return cmd
 }
@@ -115,6 +116,9 @@ func (f *nutcrackerFlags) complete() error {
 		return cli.Usagef("--workers is %d; use 1 to %d", f.Workers, proxy.MaxWorkers)
 	case f.Cluster.SecretFile != "" && f.Admin == "":
 		return cli.Usagef("--secret-file protects --admin, which is off")
+	}
+	if err := checkAdminFlags(&f.Config); err != nil {
+		return err
 	}
 	if f.File == "" {
 		if f.File = debianConf; exists(upstreamConf) {

@@ -60,6 +60,7 @@ the leadership, finishes requests and exits.`,
 	flags.StringSliceVar(&members.Join, "join", nil, "peer `addresses` of the cluster to join")
 	flags.IntVar(&members.Expect, "expect", 0, "found a cluster once this many proxies of --join have met")
 	flags.StringVar(&members.SecretFile, "secret-file", "", "`file` with the secret that peers and the admin API need off loopback")
+	addAdminFlags(flags, &config)
 	flags.StringSliceVar(&config.TakeOver, "take-over", nil, "serve servers that belong to another cluster; write =`OWNER` as the refusal names it, which is harmless if left in place")
 	flags.Lookup("take-over").NoOptDefVal = owner.Anyone
 	addLogFlags(cmd)
@@ -93,7 +94,7 @@ func checkServeFlags(c *daemon.Config) error {
 	case c.Admin == "":
 		return cli.Usagef("--admin needs an address, such as %s", api.DefaultAddr)
 	}
-	return nil
+	return checkAdminFlags(c)
 }
 
 func serve(ctx context.Context, config daemon.Config) error {

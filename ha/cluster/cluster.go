@@ -53,6 +53,7 @@ type Cluster struct {
 	local       *localState
 	dir         *dataDir   // nil in memory
 	peers       *peer.Node // nil without Config.Peer
+	solo        soloHistory
 	// newestFormat is router.NewestFormat, but in tests of upgrades.
 	newestFormat router.Format
 

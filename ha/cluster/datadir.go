@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
+
+	"ringproxy/router"
 )
 
 // The files of a data directory, beside Raft's folder of snapshots.
@@ -146,9 +148,20 @@ func (d *dataDir) update(change func(*record)) error {
 	defer d.writing.Unlock()
 	next := *d.read()
 	change(&next)
-	sealed, err := seal(next.State.format(), next)
+	if err := d.write(recordFile, next.State.format(), next); err != nil {
+		return err
+	}
+	d.record.Store(&next)
+	d.drafted.Store(false)
+	d.written.fire()
+	return nil
+}
+
+// write replaces a file, whole or not at all.
+func (d *dataDir) write(name string, format router.Format, v any) error {
+	sealed, err := seal(format, v)
 	if err == nil {
-		err = renameio.WriteFile(d.file(recordFile), append(sealed, '\n'), 0o600, renameio.WithTempDir(d.path))
+		err = renameio.WriteFile(d.file(name), append(sealed, '\n'), 0o600, renameio.WithTempDir(d.path))
 	}
 	if err == nil {
 		err = d.lock.Sync()
@@ -156,9 +169,6 @@ func (d *dataDir) update(change func(*record)) error {
 	if err != nil {
 		return fmt.Errorf("write to data directory %s: %w", d.path, err)
 	}
-	d.record.Store(&next)
-	d.drafted.Store(false)
-	d.written.fire()
 	return nil
 }
 

@@ -73,6 +73,7 @@ func (l *leader) open() {
 		}
 		m.log.Warn("cannot take up the leadership yet", "error", err)
 	}
+	l.inheritHistory()
 	l.enrol()
 	l.running.Go(l.keepTime)
 	l.running.Go(l.tend)
@@ -136,7 +137,7 @@ func (l *leader) current() *state {
 
 // replicate returns once a state is committed, or the term has ended.
 func (l *leader) replicate(base, next *state) error {
-	sealed, err := seal(next.format(), entry{base.serial(), next})
+	sealed, err := seal(next.format(), entry{Base: base.serial(), State: next})
 	if err != nil {
 		return err
 	}

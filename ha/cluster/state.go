@@ -18,6 +18,8 @@ type state struct {
 	// Former lists each pool's earlier servers, for as long as a proxy that
 	// missed the change might still get a lease from their markers.
 	Former map[string][]serverSet `json:"former,omitempty"`
+	// Access came with router.FormatStamps.
+	Access Access `json:"access,omitzero"`
 }
 
 // serverSet is where the proxies look for a pool's markers under one topology.
@@ -92,7 +94,7 @@ func (s *state) changed(change func(*router.Topology) error) (*state, error) {
 func (s *state) followedBy(t router.Topology) *state {
 	next := &state{Serial: s.Serial + 1, Topology: t.Clone(), TopEpoch: s.TopEpoch, Former: make(map[string][]serverSet)}
 	next.Topology.Cluster, next.Topology.Version = s.Topology.Cluster, s.Topology.Version+1
-	next.Topology.Format = s.Topology.Format
+	next.Topology.Format, next.Access = s.Topology.Format, s.Access
 	for i := range next.Topology.Pools {
 		pool := &next.Topology.Pools[i]
 		least, former := s.TopEpoch+1, s.Former[pool.Name]

@@ -45,7 +45,7 @@ func (m mishaps) ctl(t *testing.T, args ...string) string {
 }
 
 func (m mishaps) client(t *testing.T) *api.Client {
-	return &api.Client{Addrs: []string{m.watched.Admin}, Secrets: []string{secretOf(t, m.cluster)}, LeaderWait: testbed.Patience}
+	return &api.Client{Addrs: []string{m.watched.Admin}, LeaderWait: testbed.Patience}
 }
 
 func (m mishaps) coldRemoval(t *testing.T, b *browser) {

@@ -9,6 +9,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
+
+	"ringproxy/internal/tools/login"
 )
 
 // Proxy is a `ringproxy serve` process.
@@ -20,7 +23,8 @@ type Proxy struct {
 	// ID, Peer, DataDir and SecretFile are set for a member of a Cluster.
 	ID, Peer, DataDir, SecretFile string
 
-	pools map[string]string
+	pools  map[string]string
+	logins sync.Map // by secret, since deriving its key is slow
 }
 
 // StartProxy serves the text of a topology file, and waits for /ready.
@@ -118,15 +122,17 @@ func (p *Proxy) fetch(path string, read func(body io.Reader) error) error {
 	if err != nil {
 		return err
 	}
+	client := p.adminClient()
 	if p.SecretFile != "" {
 		secrets, err := os.ReadFile(p.SecretFile)
 		if err != nil {
 			return err
 		}
 		first, _, _ := strings.Cut(string(secrets), "\n")
-		request.Header.Set("Authorization", "Bearer "+first)
+		kept, _ := p.logins.LoadOrStore(first, &login.Login{Secrets: []string{first}, Dial: p.Host.dialContext})
+		client.Transport, request.Close = kept.(*login.Login), true
 	}
-	response, err := p.adminClient().Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}

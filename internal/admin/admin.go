@@ -1,9 +1,11 @@
 // Package admin serves /ready, Go's profiles and the HTTP API that package api
 // describes. Any proxy takes any request: it answers reads from what it knows, with
-// or without a quorum, and passes changes to the leader.
+// or without a quorum, and passes changes to the leader. Every route has a least
+// role, in routes.go, and every change is entered in the history.
 //
-//	server := admin.New(config) // before the cluster starts
-//	err := http.Serve(listener, server.Handler(listener.Addr()))
+//	server, err := admin.New(config) // before the cluster starts
+//	web := &http.Server{Handler: server, ConnContext: access.ConnContext}
+//	err = web.Serve(server.Listen(listener))
 package admin
 
 import (
@@ -14,6 +16,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -23,6 +26,7 @@ import (
 	"ringproxy/ha/failover"
 	"ringproxy/ha/move"
 	"ringproxy/ha/owner"
+	"ringproxy/internal/admin/access"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
@@ -46,6 +50,8 @@ type Proxy interface {
 	Discovered(pool string) (*router.Placement, error)
 	// Crossings returns the prefixes for which a pool's requests have lately taken locks most often.
 	Crossings(pool string) []stats.Crossing
+	// Remotes returns, for each of a pool's servers, the addresses at which this proxy's links reach it.
+	Remotes(pool string) map[string][]string
 }
 
 // Config is what the API reports on and acts through.
@@ -63,8 +69,8 @@ type Config struct {
 	Addr string
 	// Memory is the proxy's memory budget, or 0 if that is unlimited.
 	Memory int
-	// SecretFile holds the bearer tokens that are accepted.
-	SecretFile string
+	// Access says whom the proxy lets in, besides the holders of the cluster's tokens.
+	Access access.Files
 	// ReadOnly refuses changes, because a file is the truth.
 	ReadOnly bool
 	// Ready answers /ready.
@@ -79,8 +85,8 @@ type Config struct {
 	Events func() []logs.Event
 	// Tail follows this proxy's requests.
 	Tail tail.Source
-	// Metrics answers /metrics.
-	Metrics http.Handler
+	// Metrics answers /metrics, and ViewerMetrics does so with no key prefix in a label.
+	Metrics, ViewerMetrics http.Handler
 	// DescribeVIP, if set, adds the virtual address to a status.
 	DescribeVIP func(*api.Status)
 }
@@ -88,7 +94,9 @@ type Config struct {
 // Server is the API of one proxy.
 type Server struct {
 	Config
+	gate   *access.Gate
 	routes *http.ServeMux
+	listed []api.Route
 	bodies *semaphore.Weighted // bytes of the large requests being served
 	jobs   *semaphore.Weighted // reads, purges and traces under way
 	// remapping lets what-if questions take one core at most.
@@ -97,24 +105,40 @@ type Server struct {
 	// admitting keeps one change from erasing a server that another has brought in.
 	admitting sync.Mutex
 
+	// lifetime ends at Close.
+	lifetime      context.Context
+	stop          context.CancelFunc
+	clerk         *clerk
+	sightings     sightings
+	keepHistory   func(context.Context, []cluster.HistoryEntry) (struct{}, error)
+	keepExposures func(context.Context, []cluster.Exposure) (behind []string, err error)
+
 	ping     func(context.Context, struct{}) (struct{}, error)
 	overview func(context.Context, struct{}) (overview, error)
 }
 
 // New registers the API's calls with the cluster, which must not have started.
-func New(c Config) *Server {
+func New(c Config) (_ *Server, err error) {
 	s := &Server{Config: c, routes: http.NewServeMux(), bodies: semaphore.NewWeighted(bodyRoom(c.Memory)), jobs: semaphore.NewWeighted(maxJobs)}
+	bound, _ := netip.ParseAddrPort(c.Addr) // with none, nobody is trusted
+	s.gate, err = access.New(access.Config{Files: c.Access, Loopback: bound.Addr().IsLoopback(), Cluster: c.Cluster, Exposed: s.noteExposure, Logger: c.Logger})
+	if err != nil {
+		return nil, err
+	}
+	s.lifetime, s.stop = context.WithCancel(context.Background())
+	s.clerk, s.sightings.pending = newClerk(), map[string]cluster.Exposure{}
 	s.survey = survey.Start(s.primaries)
 	s.Cluster.Handle(methodCanServe, s.canServe)
 	s.ping = onLeader(s, "admin.ping", func(context.Context, ha.Leader, struct{}) (none struct{}, _ error) { return })
 	s.overview = onLeader(s, "admin.overview", s.leaderOverview)
 
 	s.route("GET /api/v1/{$}", func(*http.Request) (any, error) { return s.about(), nil })
+	s.route("GET /api/v1/routes", func(*http.Request) (any, error) { return s.listed, nil })
 	s.route("GET /api/v1/status", s.freshStatus)
 	s.route("GET /api/v1/topology", s.topology)
-	s.route("POST /api/v1/plans", forward(s, "admin.plan", s.readChange, s.plan))
-	s.route("POST /api/v1/estimates", forward(s, "admin.estimate", s.readChange, s.ifUnowned(s.estimate)))
-	s.route("POST /api/v1/changes", forward(s, "admin.change", s.vettingLeader(s.readChange), s.changeOwning))
+	s.route("POST /api/v1/plans", s.forwardChange("admin.plan", s.readChange, s.plan))
+	s.route("POST /api/v1/estimates", s.forwardChange("admin.estimate", s.readChange, s.ifUnowned(s.estimate)))
+	s.route("POST /api/v1/changes", s.forwardChange("admin.change", s.vettingLeader(s.readChange), s.changeOwning))
 	s.route("GET /api/v1/pools/{pool}/move", forward(s, "admin.move", poolName, s.move))
 	s.route("DELETE /api/v1/pools/{pool}/move", forward(s, "admin.abort", poolName, s.abort))
 	s.route("DELETE /api/v1/pools/{pool}/moves/{id}", forward(s, "admin.abort-move", readMoveName, s.abortMove))
@@ -125,38 +149,52 @@ func New(c Config) *Server {
 	s.routeLive()
 	s.routeTail()
 	s.Cluster.Handle(methodTrouble, func(context.Context, func(any) error) (any, error) { return s.trouble(), nil })
-	s.routes.Handle("GET /metrics", s.Metrics)
-	routeProfiles(s.routes)
+	s.handle("GET /metrics", http.HandlerFunc(s.metrics))
+	routeProfiles(s.handle)
+	s.routeTokens()
+	s.routeHistory()
 	s.routeKeys()
 	s.route("/", func(r *http.Request) (any, error) {
 		return nil, refuse(api.NotFound, "ringproxy %s has no %s %q; see docs/api.md", cli.Version(), r.Method, r.URL.Path)
 	})
-	return s
+	go s.runClerk()
+	return s, nil
 }
 
-// Close ends the visits to the servers.
-func (s *Server) Close() { s.survey.Close() }
+// Close ends the visits to the servers, and the wait for a leader to take the history.
+func (s *Server) Close() {
+	s.stop()
+	s.survey.Close()
+}
 
-// Handler returns the handler for a listener, whose address decides what a
-// request must prove.
-func (s *Server) Handler(listener net.Addr) http.Handler {
-	access := newAccessPolicy(listener, s.SecretFile)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if r.URL.Path == "/ready" {
-			s.ready(w)
-			return
-		}
-		switch err := access.check(r); {
-		case dashboard.Has(r) && (err == nil || classify(err).Code == api.Unauthorized):
-			dashboard.Serve(w, r, err != nil)
-		case err != nil:
-			respond(w, nil, err)
-		default:
-			s.serveWithinBudget(w, r)
-		}
-	})
+// Listen returns the listener to serve on, which takes both TLS and plain HTTP.
+func (s *Server) Listen(listener net.Listener) net.Listener { return s.gate.Listen(listener) }
+
+// ServeHTTP finds out who is calling, and routes the request.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if r.URL.Path == "/ready" {
+		s.gate.Observe(r)
+		s.ready(w)
+		return
+	}
+	switch caller, err := s.gate.Admit(r); {
+	case dashboard.Has(r) && (err == nil || classify(err).Code == api.Unauthorized && access.MaySignIn(r)):
+		dashboard.Serve(w, r, err != nil)
+	case err != nil:
+		respond(w, nil, err)
+	default:
+		s.routes.ServeHTTP(w, withCaller(r, caller))
+	}
+}
+
+func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
+	if callerOf(r).Role.Includes(api.Operator) {
+		s.Metrics.ServeHTTP(w, r)
+	} else {
+		s.ViewerMetrics.ServeHTTP(w, r)
+	}
 }
 
 func (s *Server) ready(w http.ResponseWriter) {
@@ -171,10 +209,15 @@ func (s *Server) ready(w http.ResponseWriter) {
 type endpoint func(*http.Request) (any, error)
 
 func (s *Server) route(pattern string, answer endpoint) {
-	s.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	s.handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		result, err := answer(r)
+		err = orWithdrawn(r, err)
+		conclude(w, result, err)
+		if callerOf(r).Role == api.Viewer {
+			result, err = s.forViewer(result, err)
+		}
 		respond(w, result, err)
-	})
+	}))
 }
 
 func respond(w http.ResponseWriter, result any, err error) {
@@ -224,7 +267,7 @@ func (s *Server) removeProxy(r *http.Request) (any, error) {
 	id := r.PathValue("id")
 	switch err := s.Cluster.RemoveProxy(ctx, id); {
 	case errors.Is(err, cluster.ErrUnknownProxy):
-		return api.Outcome{Message: fmt.Sprintf("nothing to do: the cluster has no proxy %q", id)}, nil
+		return api.Outcome{Message: fmt.Sprintf("nothing to do: proxy %q has been removed already", id)}, nil
 	case err != nil:
 		return nil, err
 	}

@@ -32,8 +32,8 @@ func bodyRoom(memory int) int64 { return int64(max(router.Scaled(bodyBudget, mem
 
 var errBodyTooLarge = refuse(api.TooLarge, "the request is over %d MiB", api.MaxBody>>20)
 
-// serveWithinBudget routes a request once there is room for its body.
-func (s *Server) serveWithinBudget(w http.ResponseWriter, r *http.Request) {
+// serveWithinBudget serves a request once there is room for its body.
+func (s *Server) serveWithinBudget(w http.ResponseWriter, r *http.Request, serve func()) {
 	size := r.ContentLength
 	if size < 0 { // unknown
 		size = api.MaxBody
@@ -55,7 +55,7 @@ func (s *Server) serveWithinBudget(w http.ResponseWriter, r *http.Request) {
 		defer s.bodies.Release(share)
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, api.MaxBody)
-	s.routes.ServeHTTP(w, r)
+	serve()
 }
 
 // body decodes a request. It refuses unknown fields, since ignoring a misspelt
@@ -65,7 +65,7 @@ func body[T any](r *http.Request) (request T, err error) {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return request, errBodyTooLarge
 	} else if err == nil {
-		if bytes.Count(text, []byte("{")) > maxObjects || bytes.Count(text, []byte(",")) >= maxValues {
+		if !withinBounds(text) {
 			return request, refuse(api.TooLarge, "the request has over %d objects or %d values", maxObjects, maxValues)
 		}
 		err = decodeStrictly(text, &request)
@@ -74,6 +74,10 @@ func body[T any](r *http.Request) (request T, err error) {
 		return request, refuse(api.Invalid, "read the request: %v", err)
 	}
 	return request, nil
+}
+
+func withinBounds(text []byte) bool {
+	return bytes.Count(text, []byte("{")) <= maxObjects && bytes.Count(text, []byte(",")) < maxValues
 }
 
 func decodeStrictly(text []byte, into any) error {

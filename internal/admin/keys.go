@@ -66,11 +66,12 @@ func (s *Server) endJob() { s.jobs.Release(1) }
 // streamed serves a response in parts, as api.Line describes it. A failure
 // before the first part is an ordinary refusal.
 func streamed[Q, P any](s *Server, pattern string, answer func(context.Context, Q, func(P) error) error) {
-	s.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	s.handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		lines, begun := json.NewEncoder(w), false
 		w.Header().Set("Content-Type", "application/jsonl")
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
+		var last P
 		question, err := body[Q](r)
 		if err == nil {
 			err = s.startJob()
@@ -78,7 +79,7 @@ func streamed[Q, P any](s *Server, pattern string, answer func(context.Context, 
 		if err == nil {
 			defer s.endJob()
 			err = answer(ctx, question, func(part P) error {
-				begun = true
+				begun, last = true, part
 				err := errors.Join(lines.Encode(api.Line[P]{Part: &part}), http.NewResponseController(w).Flush())
 				if err != nil {
 					cancel()
@@ -86,6 +87,8 @@ func streamed[Q, P any](s *Server, pattern string, answer func(context.Context, 
 				return err
 			})
 		}
+		err = orWithdrawn(r, err)
+		conclude(w, last, err)
 		switch {
 		case err == nil:
 			_ = lines.Encode(api.Line[P]{Done: true})
@@ -94,7 +97,7 @@ func streamed[Q, P any](s *Server, pattern string, answer func(context.Context, 
 		default:
 			respond(w, nil, err)
 		}
-	})
+	}))
 }
 
 // resolve returns a scope's pool, which nobody may change, and its database.

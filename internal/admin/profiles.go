@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"ringproxy/internal/admin/access"
 )
 
 const (
-	profilesPath = "/debug/pprof/"
+	profilesPath = access.ProfilesPath
 	maxProfiles  = 4
 	// profileDelivery is how long a reader has for a profile, beyond its duration.
 	profileDelivery = time.Minute
@@ -39,15 +41,15 @@ var profiles = []profile{
 }
 
 // routeProfiles adds Go's profiles of this process.
-func routeProfiles(routes *http.ServeMux) {
+func routeProfiles(handle func(pattern string, handler http.Handler)) {
 	running := semaphore.NewWeighted(maxProfiles)
-	routes.HandleFunc("GET "+profilesPath+"{$}", func(w http.ResponseWriter, _ *http.Request) {
+	handle("GET "+profilesPath+"{$}", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		for _, p := range profiles {
 			fmt.Fprintf(w, "%s%-14s%s\n", profilesPath, p.name, p.about)
 		}
-	})
-	routes.HandleFunc("GET "+profilesPath+"{name}", func(w http.ResponseWriter, r *http.Request) {
+	}))
+	handle("GET "+profilesPath+"{name}", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		i := slices.IndexFunc(profiles, func(p profile) bool { return p.name == r.PathValue("name") })
 		if i < 0 {
 			refuseProfile(w, http.StatusNotFound, "there is no such profile; "+profilesPath+" lists them")
@@ -67,9 +69,9 @@ func routeProfiles(routes *http.ServeMux) {
 		// Without it, a reader that stalls would keep its place, and a trace its buffers, for ever.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Duration(seconds)*time.Second + profileDelivery))
 		profiles[i].handler.ServeHTTP(w, r)
-	})
+	}))
 	// go tool pprof asks here about addresses that a profile has no name for.
-	routes.Handle("POST "+profilesPath+"symbol", http.MaxBytesHandler(http.HandlerFunc(pprof.Symbol), maxSymbolQuery))
+	handle("POST "+profilesPath+"symbol", http.MaxBytesHandler(http.HandlerFunc(pprof.Symbol), maxSymbolQuery))
 }
 
 // refuseProfile words a refusal so that go tool pprof prints it.

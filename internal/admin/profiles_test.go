@@ -19,7 +19,7 @@ func askForProfile(ctx context.Context, routes *http.ServeMux, path string) *htt
 
 func TestProfilesAreBounded(t *testing.T) {
 	routes := http.NewServeMux()
-	routeProfiles(routes)
+	routeProfiles(routes.Handle)
 	for _, tt := range []struct {
 		path   string
 		status int
@@ -44,7 +44,7 @@ func TestProfilesAreBounded(t *testing.T) {
 func TestOnlySoManyProfilesAreTakenAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		routes := http.NewServeMux()
-		routeProfiles(routes)
+		routeProfiles(routes.Handle)
 		ctx, hangUp := context.WithCancel(t.Context())
 		var readers sync.WaitGroup
 		for range maxProfiles {

@@ -2,6 +2,8 @@
 // reread within a second of changing. While they cannot be loaded, as when the
 // certificate is new and the key not yet, the last good ones stay in use.
 //
+// A Credential gives mutual TLS with no files at all, from a secret or a token.
+//
 // Sessions resume, but never past a change of what they were checked against:
 // a client's until the CA file changes, and one with a node until any file does.
 package certs

@@ -27,6 +27,7 @@ import (
 	"ringproxy/ha/owner"
 	"ringproxy/ha/vip"
 	"ringproxy/internal/admin"
+	"ringproxy/internal/admin/access"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/observe/live"
 	"ringproxy/internal/observe/logs"
@@ -54,7 +55,10 @@ type Config struct {
 	Cluster cluster.Config
 	File    string
 	// Admin is the address of the admin API, which is off without one.
-	Admin   string
+	Admin string
+	// AdminCert, AdminKey and ViewerTokenFile are those of access.Files.
+	AdminCert, AdminKey, ViewerTokenFile string
+
 	Workers int
 	// Memory is proxy.Options.Memory.
 	Memory int
@@ -144,7 +148,7 @@ func (d *Daemon) start(ctx context.Context) (err error) {
 // assemble builds the parts and connects them. Only the admin API starts.
 func (d *Daemon) assemble(members cluster.Config) (err error) {
 	if d.config.Admin != "" {
-		if d.listener, err = net.Listen("tcp", d.config.Admin); err != nil {
+		if d.listener, err = net.Listen(router.ListenNetwork(d.config.Admin), d.config.Admin); err != nil {
 			return fmt.Errorf("admin API: %w; choose another address with --admin", err)
 		}
 	}
@@ -175,16 +179,21 @@ func (d *Daemon) assemble(members cluster.Config) (err error) {
 	d.recent = recent.Keep(d.proxy.Tap, d.cluster.Watch, members.DataDir, d.log)
 	d.failover = failover.New(d.cluster, d.proxy, d.log)
 
-	d.admin = admin.New(admin.Config{
+	d.admin, err = admin.New(admin.Config{
 		Cluster: d.cluster, Proxy: d.proxy, Mover: mover, Failover: d.failover, Logger: d.log,
 		Owners: d.owners, Keys: d.proxy, Recent: d.recent, Memory: d.config.Memory,
-		Addr: d.AdminAddr(), SecretFile: members.SecretFile, ReadOnly: d.config.fileIsTruth(),
+		Addr: d.AdminAddr(), ReadOnly: d.config.fileIsTruth(),
 		DescribeVIP: d.describeVIP, Ready: d.Ready, CanServe: d.canServe, Problems: d.problems,
 		Meter: live.NewMeter(d.proxy.Stats), Events: d.events.Events, Tail: d.proxy.Tail,
-		Metrics: metrics.Handler(func() metrics.Scrape { return d.scrape(mover) }, d.log),
+		Metrics:       metrics.Handler(func() metrics.Scrape { return d.scrape(mover) }, d.log),
+		ViewerMetrics: metrics.Handler(func() metrics.Scrape { return d.scrape(mover).WithoutKeys() }, d.log),
+		Access:        access.Files{Secret: members.SecretFile, ViewerTokens: d.config.ViewerTokenFile, Cert: d.config.AdminCert, Key: d.config.AdminKey},
 	})
+	if err != nil {
+		return err
+	}
 	if d.listener != nil {
-		d.web = serveHTTP(d.listener, d.admin.Handler(d.listener.Addr()), d.log)
+		d.web = serveHTTP(d.admin.Listen(d.listener), d.admin, d.log)
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"ringproxy/internal/admin/access"
 )
 
 // maxAdminConnections keeps the admin address from using up the descriptors
@@ -18,6 +20,7 @@ func serveHTTP(listener net.Listener, handler http.Handler, log *slog.Logger) *h
 	var open atomic.Int32
 	server := &http.Server{
 		Handler:           handler,
+		ConnContext:       access.ConnContext,
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       time.Minute,
 		IdleTimeout:       time.Minute,

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,8 +40,8 @@ const retryAfter = 100 * time.Millisecond
 type Client struct {
 	// Addrs are admin addresses, as host:port or as a URL.
 	Addrs []string
-	// Secrets are tried in turn as the bearer token.
-	Secrets []string
+	// Transport proves who is calling. Without one, only a loopback listener lets the client in.
+	Transport http.RoundTripper
 	// LeaderWait is how long to keep trying while proxies answer that they have
 	// no leader.
 	LeaderWait time.Duration
@@ -48,11 +49,13 @@ type Client struct {
 	current int
 }
 
-// web ignores HTTP_PROXY and redirects, so the secret goes only where it is sent.
-var web = &http.Client{
-	Transport:     &http.Transport{},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
+// anonymous ignores HTTP_PROXY.
+var anonymous http.RoundTripper = &http.Transport{}
+
+// Rebuff is a Transport's error for a proxy that is there, but cannot be logged in to. Another may be.
+type Rebuff string
+
+func (r Rebuff) Error() string { return string(r) }
 
 // Status needs no quorum.
 func (c *Client) Status(ctx context.Context) (s Status, err error) {
@@ -123,7 +126,7 @@ func (c *Client) Call(ctx context.Context, timeout time.Duration, method, path s
 	}
 	for giveUp := time.Now().Add(c.LeaderWait); ; time.Sleep(retryAfter) {
 		var failures []string
-		answered := false
+		answered, rebuffed := false, false
 		for range c.Addrs {
 			addr := c.Addrs[c.current]
 			var err error
@@ -139,11 +142,13 @@ func (c *Client) Call(ctx context.Context, timeout time.Duration, method, path s
 			} else if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			answered = answered || refused
+			answered, rebuffed = answered || refused, rebuffed || errors.As(err, new(Rebuff))
 			failures = append(failures, WithoutLogin(addr)+": "+err.Error())
 			c.current = (c.current + 1) % len(c.Addrs)
 		}
-		if !answered {
+		if !answered && rebuffed {
+			return &Error{Unauthorized, strings.Join(failures, "\n")}
+		} else if !answered {
 			return fmt.Errorf("no proxy answered (%s); start one, or pass its admin address in --addr", strings.Join(failures, "; "))
 		} else if time.Now().After(giveUp) {
 			return &Error{Unavailable, strings.Join(failures, "\n")}
@@ -161,27 +166,22 @@ func baseURL(addr string) string {
 	return "http://" + addr
 }
 
-// callProxy tries each secret on one proxy.
+// callProxy follows no redirect, so a token goes only where it is sent.
 func (c *Client) callProxy(ctx context.Context, timeout time.Duration, method, target string, body []byte, response any) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer in %v", timeout))
 	defer cancel()
-	for secrets := c.Secrets; ; secrets = secrets[1:] {
-		request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Content-Type", "application/json")
-		if len(secrets) > 0 {
-			request.Header.Set("Authorization", "Bearer "+secrets[0])
-		}
-		err = exchange(request, response)
-		if refusal, refused := errors.AsType[*Error](err); !refused || refusal.Code != Unauthorized || len(secrets) <= 1 {
-			return err
-		}
+	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
+	if err != nil {
+		return err
 	}
+	request.Header.Set("Content-Type", "application/json")
+	return exchange(&http.Client{
+		Transport:     cmp.Or(c.Transport, anonymous),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}, request, response)
 }
 
-func exchange(request *http.Request, into any) error {
+func exchange(web *http.Client, request *http.Request, into any) error {
 	response, err := web.Do(request)
 	if err != nil {
 		return errors.Unwrap(err) // without the URL

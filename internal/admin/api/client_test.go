@@ -33,12 +33,6 @@ func TestClient(t *testing.T) {
 		}
 		return ""
 	})
-	guarded := proxy(t, func(r *http.Request) Code {
-		if r.Header.Get("Authorization") != "Bearer old" {
-			return Unauthorized
-		}
-		return ""
-	})
 	other := httptest.NewServer(http.NotFoundHandler())
 	defer other.Close()
 
@@ -51,8 +45,6 @@ func TestClient(t *testing.T) {
 		{"waits out an election", Client{Addrs: []string{electing}, LeaderWait: time.Minute}, ""},
 		{"gives up when its patience ends", Client{Addrs: []string{always(Unavailable)}}, "it is unavailable"},
 		{"takes a refusal as final", Client{Addrs: []string{always(Busy), always("")}}, "it is busy"},
-		{"tries each secret", Client{Addrs: []string{guarded}, Secrets: []string{"new", "old"}}, ""},
-		{"runs out of secrets", Client{Addrs: []string{guarded}, Secrets: []string{"new"}}, "it is unauthorized"},
 		{"recognizes some other server", Client{Addrs: []string{other.URL}, LeaderWait: time.Hour}, "not that of an admin API: 404"},
 	}
 	for _, tt := range tests {

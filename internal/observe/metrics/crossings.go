@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/observe/advice"
 	"ringproxy/proxy/stats"
@@ -14,10 +15,18 @@ var busyPrefixes = gauge("cross_node_prefix_requests_per_second",
 	"Recent requests that took locks, for up to 5 sets of key prefixes with 1 a second or more, and the command that would gather each.",
 	"pool", "prefixes", "command")
 
-func (out sink) busyPrefixes(t *router.Topology, p *stats.Pool) {
-	if pool := t.Pool(p.Name); pool != nil {
-		for _, a := range advice.Gather(t, pool, p.Crossings, busyHere) {
-			put(out, busyPrefixes, a.PerSecond, p.Name, cli.ShellLine(a.Prefixes...), a.Command)
-		}
+// busyPrefixes keeps only the busiest series if the prefixes are hidden, so that alerts on it still fire.
+func (out sink) busyPrefixes(t *router.Topology, p *stats.Pool, hide bool) {
+	pool := t.Pool(p.Name)
+	if pool == nil {
+		return
+	}
+	gatherings := advice.Gather(t, pool, p.Crossings, busyHere)
+	if hide && gatherings != nil {
+		put(out, busyPrefixes, gatherings[0].PerSecond, p.Name, api.Hidden, "proxyctl status")
+		return
+	}
+	for _, a := range gatherings {
+		put(out, busyPrefixes, a.PerSecond, p.Name, cli.ShellLine(a.Prefixes...), a.Command)
 	}
 }

@@ -46,6 +46,14 @@ type Scrape struct {
 	Moves map[string]move.Status
 	// Usage returns what a pool's primary last said of its memory.
 	Usage func(pool, addr string) survey.Usage
+
+	hideKeys bool
+}
+
+// WithoutKeys returns the scrape with no key prefix in any label.
+func (s Scrape) WithoutKeys() Scrape {
+	s.hideKeys = true
+	return s
 }
 
 // Handler answers scrapes, calling source once for each.
@@ -74,7 +82,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.cluster(&s)
 	for i := range s.Stats.Pools {
 		out.traffic(&s.Stats.Pools[i])
-		out.busyPrefixes(&s.Topology, &s.Stats.Pools[i])
+		out.busyPrefixes(&s.Topology, &s.Stats.Pools[i], s.hideKeys)
 	}
 	for i := range s.Topology.Pools {
 		pool := &s.Topology.Pools[i]
