@@ -59,8 +59,9 @@ type Routes struct {
 // Compile builds the table for a topology, which it copies.
 func Compile(t Topology, opts Options) (*Table, error) {
 	table := &Table{Topology: t.Clone()}
-	for i := range table.Topology.Pools {
+	for i, foreign := range table.Topology.foreignDatabases() {
 		pool := &table.Topology.Pools[i]
+		pool.foreign = foreign
 		r, err := compilePool(pool, opts)
 		if err != nil {
 			return nil, fmt.Errorf("pool %q: %w", pool.Name, err)

@@ -133,6 +133,8 @@ type Settings struct {
 	// Databases are those that a Redis pool owns, in order, and include Database.
 	// Without them it owns all but those of other pools on the same servers.
 	Databases []int `json:"databases,omitempty"`
+	// foreign is for Foreign. Compile sets it, and Clone drops it.
+	foreign []int
 
 	Rehash bool `json:"rehash,omitempty"` // on_failure: rehash
 	// FailureLimit is how many probes in a row must fail before a node counts
@@ -200,29 +202,6 @@ type Move struct {
 // Holding reports whether a move is making requests wait.
 func (p *Pool) Holding() bool { return p.Move != nil && p.Move.Hold }
 
-// MayUse reports whether Databases leave a database to the pool.
-func (s *Settings) MayUse(database int) bool {
-	return len(s.Databases) == 0 || slices.Contains(s.Databases, database)
-}
-
-// Claims returns the databases that are the pool's for certain.
-func (s *Settings) Claims() []int {
-	if len(s.Databases) == 0 {
-		return []int{s.Database}
-	}
-	return s.Databases
-}
-
-// SharedDatabase returns the first database that both pools claim, if there is one.
-func (s *Settings) SharedDatabase(other *Settings) (database int, shared bool) {
-	for _, database := range s.Claims() {
-		if slices.Contains(other.Claims(), database) {
-			return database, true
-		}
-	}
-	return 0, false
-}
-
 // Pool returns the pool of that name, or nil.
 func (t *Topology) Pool(name string) *Pool {
 	for i := range t.Pools {
@@ -269,7 +248,7 @@ func (t Topology) Clone() Topology {
 func (p Pool) Clone() Pool {
 	p.Placement, p.Rules = p.Placement.Clone(), slices.Clone(p.Rules)
 	p.TLS, p.BackendTLS = clonePointer(p.TLS), clonePointer(p.BackendTLS)
-	p.LastMove, p.Databases = p.LastMove.clone(), slices.Clone(p.Databases)
+	p.LastMove, p.Databases, p.foreign = p.LastMove.clone(), slices.Clone(p.Databases), nil
 	p.Users, p.ProxyProtocol = slices.Clone(p.Users), slices.Clone(p.ProxyProtocol)
 	if p.Move = clonePointer(p.Move); p.Move != nil {
 		p.Move.To = p.Move.To.Clone()

@@ -77,9 +77,9 @@ func (k *keeper) deleteKeys(ctx context.Context, s nodeVersion, addr string, pro
 		return err
 	}
 	defer server.Close()
-	byDatabase := map[int][][]byte{}
+	byDatabase, pool := map[int][][]byte{}, s.topology.WithNeighbours(s.pool)
 	for _, key := range keys {
-		if s.pool.MayUse(key.Database) {
+		if pool.MayUse(key.Database) {
 			byDatabase[key.Database] = append(byDatabase[key.Database], key.Key)
 		}
 	}
@@ -131,9 +131,9 @@ func (k *keeper) deleteWhere(ctx context.Context, s nodeVersion, addr string, pr
 		return err
 	}
 	defer server.Close()
-	r := s.record()
+	r, pool := s.record(), s.topology.WithNeighbours(s.pool)
 	sample.addr, sample.absent = addr, append(r.Returned, k.node)
-	databases := slices.DeleteFunc(distinct(append(r.Databases, s.pool.Database)), func(database int) bool { return !s.pool.MayUse(database) })
+	databases := slices.DeleteFunc(distinct(append(r.Databases, s.pool.Database)), func(database int) bool { return !pool.MayUse(database) })
 	return erase.Do(ctx, k.log, proof, erase.Selected{
 		Server: server, Fence: k.fence(s), Databases: databases,
 		Choose: func(batch keyspace.Batch) (chosen [][]byte, _ error) {

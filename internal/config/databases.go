@@ -53,14 +53,15 @@ func (in *inspector) databases(at path, p *router.Pool) {
 
 // sharedDatabases refuses a pool that claims a part of what an earlier one claims
 // on the same server. Pools with the very same databases share their keys.
-// earlier has the Redis pools so far, by the address of each of their primaries.
+// earlier has the Redis pools so far, by the plain address of each of their primaries.
 func (in *inspector) sharedDatabases(at path, p *router.Pool, earlier map[string][]*router.Pool) {
 	if p.Protocol != router.Redis || len(p.Databases) > maxDatabases {
 		return
 	}
 	compared := map[*router.Pool]bool{p: true}
 	for _, n := range p.Nodes {
-		for _, other := range earlier[n.Addr] {
+		server := router.PlainAddr(n.Addr)
+		for _, other := range earlier[server] {
 			if compared[other] {
 				continue
 			}
@@ -69,6 +70,6 @@ func (in *inspector) sharedDatabases(at path, p *router.Pool, earlier map[string
 				in.fail(at, "pool %s has database %d on %s too; give the two pools separate databases, or the very same ones", quote(other.Name), database, quote(n.Addr))
 			}
 		}
-		earlier[n.Addr] = append(earlier[n.Addr], p)
+		earlier[server] = append(earlier[server], p)
 	}
 }

@@ -113,6 +113,11 @@ func (s *Stall) claim(leads []lead, claimed map[string]bool) (culprits []wire.Sl
 		suspect, r := s.Suspects[i], l.record()
 		r.At, r.Sender, r.Write, r.Foreign = s.First.At, s.Senders[suspect.Sender], suspect.Write, false
 		r.Command = suspect.Verb.String()
+		// Unless its very connection is known, the entry may be of a like request from another pool.
+		doubtful := l.from.Shared && l.Client != s.Via
+		if doubtful {
+			r.Key = ""
+		}
 		for _, key := range l.Keys {
 			if Fingerprint([]byte(key)) == suspect.Key {
 				r.Key = stats.ShowKey([]byte(key))
@@ -121,7 +126,7 @@ func (s *Stall) claim(leads []lead, claimed map[string]bool) (culprits []wire.Sl
 		if i == 0 {
 			r.ReplyBytes = s.First.ReplyBytes
 		}
-		if suspect.Verb.String() != l.Name || l.Script { // the words are the proxy's
+		if suspect.Verb.String() != l.Name || l.Script || doubtful { // the words are the proxy's
 			if suspect.Key == 0 {
 				r.Key = ""
 			}

@@ -63,5 +63,7 @@ func (s *Stall) end() time.Time { return s.First.At.Add(s.First.Duration) }
 // Evidence is what one server has logged.
 type Evidence struct {
 	Server, Node string
+	// Shared says that the server also has keys that the pool's clients may not know of.
+	Shared bool
 	wire.Testimony
 }

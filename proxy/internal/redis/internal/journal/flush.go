@@ -14,7 +14,7 @@ import (
 //
 // The first key is the journal. The arguments are the keys' database, the flush's option
 // or "", and the databases to flush, or none for all. One that the server lacks has
-// nothing to flush.
+// nothing to flush. After the word "but" they are those to spare instead.
 const flushFunction = `
 local function flush(keys, args)
 	redis.call('SELECT', args[1])
@@ -24,8 +24,19 @@ local function flush(keys, args)
 	end
 	local command = {#args == 2 and 'FLUSHALL' or 'FLUSHDB', args[2] ~= '' and args[2] or nil}
 	if #args == 2 then redis.call(unpack(command)) end
-	for i = 3, #args do
-		if not redis.pcall('SELECT', args[i]).err then redis.call(unpack(command)) end
+	if args[3] == 'but' then
+		local spared = {}
+		for i = 4, #args do spared[tonumber(args[i])] = true end
+		for database = 0, 65535 do
+			if not spared[database] then
+				if redis.pcall('SELECT', database).err then break end
+				if redis.call('DBSIZE') > 0 then redis.call(unpack(command)) end
+			end
+		end
+	else
+		for i = 3, #args do
+			if not redis.pcall('SELECT', args[i]).err then redis.call(unpack(command)) end
+		end
 	end
 	redis.call('SELECT', args[1])
 	for i = 1, #values[1], 2 do
@@ -40,11 +51,23 @@ end
 
 const flushScript = flushFunction + `return flush(KEYS, ARGV)`
 
-// Flush returns a request that flushes some databases, or with none all of them, and
-// keeps the pool's lasting keys. option is SYNC, ASYNC or "".
-func Flush(routes *router.Routes, option string, databases ...int) []byte {
+// FlushDatabase returns a request that flushes one database, and keeps the pool's lasting
+// keys. option is SYNC, ASYNC or "".
+func FlushDatabase(routes *router.Routes, option string, database int) []byte {
+	return flushRequest(routes, []string{option}, database)
+}
+
+// FlushPool is FlushDatabase for all that the pool may use.
+func FlushPool(routes *router.Routes, option string) []byte {
+	if pool := routes.Pool; len(pool.Databases) == 0 && pool.Confined() {
+		return flushRequest(routes, []string{option, "but"}, pool.Foreign()...)
+	}
+	return flushRequest(routes, []string{option}, routes.Pool.Databases...)
+}
+
+func flushRequest(routes *router.Routes, options []string, databases ...int) []byte {
 	keys := append([]string{router.JournalKey}, routes.LastingKeys()...)
-	words := slices.Concat([]string{"EVAL", flushScript, strconv.Itoa(len(keys))}, keys, []string{strconv.Itoa(routes.Pool.Database), option})
+	words := slices.Concat([]string{"EVAL", flushScript, strconv.Itoa(len(keys))}, keys, []string{strconv.Itoa(routes.Pool.Database)}, options)
 	for _, database := range databases {
 		words = append(words, strconv.Itoa(database))
 	}

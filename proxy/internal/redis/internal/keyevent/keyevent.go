@@ -21,18 +21,30 @@ type Event struct {
 	Key, Name []byte
 }
 
+// split takes apart a channel of the form __KIND@DB__:REST.
+func split(channel []byte) (kind []byte, database int, rest []byte, ok bool) {
+	if !bytes.HasPrefix(channel, []byte("__")) {
+		return nil, 0, nil, false
+	}
+	kind, rest, _ = bytes.Cut(channel, []byte("@"))
+	digits, rest, found := bytes.Cut(rest, []byte("__:"))
+	number, err := strconv.ParseUint(string(digits), 10, 31)
+	return kind, int(number), rest, found && err == nil
+}
+
+// Database returns the one whose notifications a channel carries, if it carries any.
+func Database(channel []byte) (database int, ok bool) {
+	kind, database, _, ok := split(channel)
+	return database, ok && (bytes.HasPrefix(kind, []byte("__key")) || bytes.HasPrefix(kind, []byte("__subkey")))
+}
+
 // Parse returns the event in a message, if that is a notification.
 func Parse(channel, payload []byte) (e Event, ok bool) {
-	if !bytes.HasPrefix(channel, []byte("__")) {
+	kind, database, rest, found := split(channel)
+	if !found {
 		return e, false
 	}
-	kind, rest, _ := bytes.Cut(channel, []byte("@"))
-	number, rest, found := bytes.Cut(rest, []byte("__:"))
-	database, err := strconv.ParseUint(string(number), 10, 31)
-	if !found || err != nil {
-		return e, false
-	}
-	e.Database = int(database)
+	e.Database = database
 	switch string(kind) {
 	case "__keyspace":
 		e.Key, e.Name, ok = rest, payload, true

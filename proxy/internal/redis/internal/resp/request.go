@@ -177,12 +177,13 @@ func Integer(arg []byte) (value int, ok bool) {
 	return value, next == len(arg)+2
 }
 
-// Is reports whether arg is word, which is in lower case, in any ASCII case.
+// Is reports whether Redis would take arg for word, which is in lower case. It ignores
+// ASCII case, and all from a NUL on.
 func Is(arg []byte, word string) bool {
-	if len(arg) != len(word) {
+	if len(arg) < len(word) || len(arg) > len(word) && arg[len(word)] != 0 {
 		return false
 	}
-	for i, b := range arg {
+	for i, b := range arg[:len(word)] {
 		if Lower(b) != word[i] {
 			return false
 		}
