@@ -31,7 +31,7 @@ func (s *session) NextPlain(in []byte, run []wire.Plain) (n int, mode wire.ConnM
 			spec = s.state.learner.recent(k.routes).Learnt(in[outline.NameStart:outline.NameEnd])
 		}
 		if spec == nil || !spec.Simple || !spec.Accepts(outline.Words) || spec.Write && k.routes.Jitters ||
-			!rights.allowSimple(spec, outline.Words, in[outline.KeyStart:outline.KeyEnd]) ||
+			!rights.allowSimple(spec, in[outline.KeyStart:outline.KeyEnd]) ||
 			spec.Miss == command.FieldNull && pool.FailedReadsMiss ||
 			spec.Write && (s.state.lobby.mayAwait(in[outline.KeyStart:outline.KeyEnd]) || s.state.subscribing.mayDelay(spec)) {
 			break

@@ -51,8 +51,8 @@ func (k *codec) rightsOf(account *router.Account) *rights {
 }
 
 // allowSimple is a quick test of a request for a Simple command. Judge allows all that it does.
-func (r *rights) allowSimple(spec *command.Spec, words int, key []byte) bool {
-	return r.unrestricted || r.mayRun(spec) && r.Rules.MayUseKey(key, spec.SimpleNeed(words))
+func (r *rights) allowSimple(spec *command.Spec, key []byte) bool {
+	return r.unrestricted || r.mayRun(spec) && spec.AllowsSimple(r.Rules, key)
 }
 
 func (r *rights) mayRun(spec *command.Spec) bool {

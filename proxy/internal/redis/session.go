@@ -72,7 +72,7 @@ func (s *session) Next(in []byte, c *wire.Command) int {
 		frame = k.jitter(spec, frame)
 	}
 	if spec != nil && spec.Simple && spec.Accepts(len(k.args)) && s.ordinary() && k.routes.Pool.MayUse(int(s.mode.Database)) &&
-		s.rights.Load().allowSimple(spec, len(k.args), k.args[1]) &&
+		s.rights.Load().allowSimple(spec, k.args[1]) &&
 		(!spec.Write || !s.state.lobby.mayAwait(k.args[1]) && !s.state.subscribing.mayDelay(spec)) {
 		c.Action, c.Frame, c.Keys = wire.Forward, frame, k.args[1:2]
 		c.Mode, c.Write, c.Lookup = s.mode, spec.Write, spec.Lookup

@@ -19,13 +19,13 @@ func (s *Spec) Needs() (first, later acl.Need) {
 	return all, all
 }
 
-// SimpleNeed returns what a request of so many words for a Simple command does to its key.
-// Its options may make that less.
-func (s *Spec) SimpleNeed(words int) acl.Need {
-	if words == 3 && s.Name == "set" {
-		return acl.Write
+// AllowsSimple is a quick JudgeKeys and JudgeChannels for a Simple command, given its first
+// argument. It asks for the most that the command may need, so Judge may still allow what it does not.
+func (s *Spec) AllowsSimple(rules *acl.Rules, argument []byte) bool {
+	if s.Name == "spublish" {
+		return rules.MayUseChannel(argument)
 	}
-	return s.need
+	return rules.MayUseKey(argument, s.need)
 }
 
 // firstNeed returns what a request for a command of the table does to its first key.

@@ -62,6 +62,12 @@ func collectCategories(byCommand map[string]string, commands []any) {
 		for _, category := range c[aclCategories].([]any) {
 			names = append(names, strings.TrimPrefix(category.(string), "@"))
 		}
+		// The vector sets of Redis 8 are a module that names none, so -@write would allow their writes.
+		if marks := c[flags].([]any); names == nil && slices.Contains(marks, "readonly") {
+			names = []string{"read"}
+		} else if names == nil && slices.Contains(marks, "write") {
+			names = []string{"write"}
+		}
 		byCommand[strings.ToLower(c[name].(string))] = strings.Join(names, " ")
 		collectCategories(byCommand, c[subcommands].([]any))
 	}
