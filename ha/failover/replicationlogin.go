@@ -20,7 +20,7 @@ const (
 	// server's memory, so a primary that restarts turns its replicas away, and
 	// cannot empty them however soon it is back. A replica is given the new password
 	// only once its keys are shown to be worthless.
-	replicationUser = "ringproxy-replication"
+	replicationUser = router.ReplicationUser
 	guardRetry      = 2 * time.Second
 )
 

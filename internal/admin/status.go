@@ -85,6 +85,7 @@ func (s *Server) askLeader(ctx context.Context) overview {
 // freshStatus is status with the servers visited anew, as far as the survey's limit allows.
 func (s *Server) freshStatus(r *http.Request) (any, error) {
 	s.survey.Refresh(r.Context())
+	s.lookAfresh(r.Context())
 	return s.status(r.Context())
 }
 
@@ -129,7 +130,9 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 	status.Problems = append(status.Problems, s.lossProblems(t, o.Trouble)...)
 	status.Problems = append(status.Problems, s.ownProblems()...)
 	status.Problems = append(status.Problems, othersProblems(status, o.Trouble)...)
+	status.Problems = append(status.Problems, s.strayProblems(ctx, t, status.Problems)...)
 	status.Advice = s.advise(t, o.Trouble)
+	s.addExposures(&status)
 	if s.DescribeVIP != nil {
 		s.DescribeVIP(&status)
 	}

@@ -55,11 +55,11 @@ func (s *Server) trouble() trouble {
 
 // ownProblems includes the latest of each recent warning that has a remedy.
 func (s *Server) ownProblems() []api.Problem {
-	ps, seen := problems(s.Problems()), map[string]bool{}
+	ps, seen := append(problems(s.Problems()), s.readdressedProblems()...), map[string]bool{}
 	for _, e := range slices.Backward(s.Events()) {
 		if e.Remedy != "" && e.Level >= slog.LevelWarn && time.Since(e.At) < warningLife && !seen[e.Message] {
 			seen[e.Message] = true
-			ps.add(fmt.Sprintf("proxy %s, within the last minute: %s (%s)", s.Cluster.ID(), e.Message, e.Details), "%s", e.Remedy)
+			ps.add(fmt.Sprintf("proxy %s%s%s (%s)", s.Cluster.ID(), loggedProblem, e.Message, e.Details), "%s", e.Remedy)
 		}
 	}
 	return ps

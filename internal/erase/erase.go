@@ -38,7 +38,7 @@ func Agreed(consent router.Consent) Proof {
 	return Proof{reason: "an operator agreed to erase " + consent.Keys.String(), consent: &consent}
 }
 
-// Act is one erasure on one server: Listed, Selected, Shown, Empty or Overwrite.
+// Act is one erasure on one server: Listed, Selected, Shown, Reserved, Empty or Overwrite.
 type Act interface {
 	// describe returns the server's address, and the act's name for the log.
 	describe() (addr, name string)

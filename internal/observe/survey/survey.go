@@ -6,7 +6,8 @@
 //	defer s.Close()
 //	refusal := s.Finding("sessions", "10.0.0.1:6379").Refusal
 //
-// Whoever asks, a proxy makes about 100 visits a second at most, 40 at a time.
+// Whoever asks, a proxy makes about 100 visits a second at most, 40 at a time. When asked,
+// it also looks for host names that have moved, and samples the keys for strays.
 package survey
 
 import (
@@ -71,6 +72,9 @@ type Survey struct {
 	servers map[serverID]*server
 	losses  map[serverID]router.Loss
 	visited chan struct{} // closed and replaced after each visit
+
+	names  onDemand[[]Readdressing]
+	strays onDemand[[]Straying]
 }
 
 type serverID struct{ pool, addr string }

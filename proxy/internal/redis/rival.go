@@ -15,18 +15,14 @@ import (
 // A proxy names its connections, so that one which stands alone can tell whether others
 // use its servers. They would know nothing of its locks.
 
-const connectionPrefix = "ringproxy-"
+const connectionPrefix = router.ConnectionPrefix
 
 // processName tells this process's connections from those of any other.
 var processName = strings.ToLower(rand.Text()[:10])
 
 func connectionName(pool *router.Pool, process string) string {
-	return connectionPrefix + strconv.Itoa(pool.Database) + "-" + process
+	return router.ConnectionName(pool.Database, process)
 }
-
-// liveliestIdle is the most seconds for which a running proxy leaves its links silent, with
-// room to spare. The connections of a host that has crashed stay listed for minutes.
-const liveliestIdle = 5
 
 // FindRival returns the address of another process that serves the pool's database on one
 // of the nodes, or "". It sees none on a server that denies CLIENT LIST.
@@ -49,7 +45,7 @@ func FindRival(ctx context.Context, pool wire.Pool, nodes []string) string {
 		for line := range strings.Lines(string(resp.Text(result.Reply))) {
 			name := fieldOf(line, "name")
 			idle, _ := strconv.Atoi(fieldOf(line, "idle"))
-			if strings.HasPrefix(name, connectionName(config, "")) && name != connectionName(config, processName) && idle <= liveliestIdle {
+			if strings.HasPrefix(name, connectionName(config, "")) && name != connectionName(config, processName) && idle <= router.LiveliestIdle {
 				return fieldOf(line, "addr")
 			}
 		}
