@@ -73,6 +73,7 @@ type client struct {
 	reading reading
 	credit  credit
 	login   loginTurn
+	opening firstBytes
 	// taskBytes counts the large replies that the running task has been given.
 	taskBytes int
 

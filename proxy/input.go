@@ -54,7 +54,7 @@ func (c *client) Readable() {
 	case err != nil:
 		c.home.counts.ClientErrors++
 		c.close()
-	case c.parsesNoMore():
+	case c.parsesNoMore(), c.refuseHeader(into[:n]):
 	case c.in == nil:
 		// The usual case: whole requests, used where they lie.
 		if used := c.parseInTurn(into[:n]); used < n && !c.closed() {
@@ -85,7 +85,7 @@ func (c *client) readSpace() (into []byte, inPlace bool) {
 	}
 	free := w.limits.TotalBuffer/2 - w.used()
 	most := min(max(free/readShares, smallInput), len(w.input))
-	if c.credit.pressed {
+	if c.credit.pressed || c.home.env.Routes.Anonymous == nil && c.user() == nil {
 		most = smallInput // more would only wait in memory
 	}
 	spare := cap(c.in) - len(c.in)

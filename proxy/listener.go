@@ -25,12 +25,15 @@ type listener struct {
 	serves atomic.Pointer[entrance]
 	stop   func() // nil until the worker listens
 	dealt  int
+	vip    *router.VIP // as when it was opened
 }
 
 // entrance is where a listener leads.
 type entrance struct {
 	pool *pool
 	tls  *tls.Config
+	// balancers are the pool's proxy_protocol.
+	balancers []netip.Prefix
 	// internal is for the clients that Connect makes.
 	internal bool
 }
@@ -58,6 +61,7 @@ func (p *Proxy) Addr(pool string) string {
 // is open on its address, or a new one.
 func (p *Proxy) openListeners(table *router.Table) ([]opening, error) {
 	var openings []opening
+	displaced := p.closeDisplaced(table)
 	for _, routes := range table.Pools {
 		o, err := p.open(routes.Pool, table.Topology.VIP, openings)
 		if err != nil {
@@ -66,15 +70,19 @@ func (p *Proxy) openListeners(table *router.Table) ([]opening, error) {
 					_ = o.listener.Close()
 				}
 			}
-			return nil, fmt.Errorf("pool %q: %w", routes.Pool.Name, err)
+			return nil, errors.Join(fmt.Errorf("pool %q: %w", routes.Pool.Name, err), p.reopen(displaced))
 		}
 		openings = append(openings, o)
 	}
 	return openings, nil
 }
 
+func (p *Proxy) addressOf(pool *router.Pool) string {
+	return cmp.Or(p.options.Listen[pool.Name], pool.Listen)
+}
+
 func (p *Proxy) open(pool *router.Pool, vip *router.VIP, earlier []opening) (o opening, err error) {
-	addr := cmp.Or(p.options.Listen[pool.Name], pool.Listen)
+	addr := p.addressOf(pool)
 	if o.key = addr; strings.HasSuffix(addr, ":0") {
 		o.key += " " + pool.Name // each gets a port of its own
 	}
@@ -90,7 +98,7 @@ func (p *Proxy) open(pool *router.Pool, vip *router.VIP, earlier []opening) (o o
 		o.tls = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return certs.Server(pool.TLS) }}
 	}
 	if o.listener = p.listeners[o.key]; o.listener == nil {
-		o.listener = new(listener)
+		o.listener = &listener{vip: vip}
 		if o.listener.Listener, err = listen(addr, vip); err != nil {
 			return o, err
 		}
@@ -130,18 +138,23 @@ func listen(addr string, vip *router.VIP) (net.Listener, error) {
 
 // switchListeners serves each poolTable on the opening of the same index, and
 // closes every other listener.
-func (p *Proxy) switchListeners(openings []opening, tables []*poolTable) (err error) {
+func (p *Proxy) switchListeners(openings []opening, tables []*poolTable) error {
 	before := p.listeners
 	p.listeners = make(map[string]*listener, len(openings))
 	changed := len(before) != len(openings)
 	for i, o := range openings {
-		o.listener.serves.Store(&entrance{pool: tables[i].pool, tls: o.tls})
+		o.listener.serves.Store(&entrance{pool: tables[i].pool, tls: o.tls, balancers: tables[i].routes.Pool.ProxyProtocol})
 		p.listeners[o.key] = o.listener
 		changed = changed || before[o.key] == nil
 	}
 	if !changed {
 		return nil
 	}
+	return p.startListeners(before)
+}
+
+// startListeners has the first worker accept on the proxy's listeners, and no longer on the rest of before.
+func (p *Proxy) startListeners(before map[string]*listener) (err error) {
 	p.workers[0].call(func() {
 		for key, l := range before {
 			if p.listeners[key] == nil {
@@ -175,9 +188,12 @@ func (p *Proxy) accept(l *listener, in netio.Incoming) {
 	}
 	w := p.workers[l.dealt%len(p.workers)]
 	l.dealt++
-	if w == p.workers[0] {
+	switch {
+	case to.expectsHeader(in.Addr.Addr()):
+		go p.readHeader(in, to, w)
+	case w == p.workers[0]:
 		w.welcome(in, to)
-	} else if !w.loop.Post(func() { w.welcome(in, to) }) {
-		w.turnAway(in)
+	default:
+		w.invite(in, to)
 	}
 }

@@ -89,6 +89,7 @@ type Proxy struct {
 	handshaker *netio.Handshaker
 	flushes    flushLog
 	logins     logins
+	balancers  balancers
 
 	mu        sync.Mutex           // serializes Apply and Shutdown
 	listeners map[string]*listener // by listenKey
@@ -108,6 +109,7 @@ func New(options Options) (*Proxy, error) {
 	p := &Proxy{options: options, log: cmp.Or(options.Logger, slog.Default())}
 	p.handshaker, p.flushes.log = p.newHandshaker(), p.log
 	p.logins.init()
+	p.balancers.init()
 	p.pools.Store(new(map[string]*pool))
 	a := &p.admission
 	a.complaint.Interval, a.tlsComplaint.Interval, a.dialComplaint.Interval = complaintInterval, complaintInterval, complaintInterval
@@ -226,6 +228,7 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	_ = p.switchListeners(nil, nil) // fails only in starting one
+	p.balancers.stop()
 	for _, w := range p.workers {
 		w.loop.Post(w.finish)
 	}

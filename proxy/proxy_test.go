@@ -26,13 +26,14 @@ type rig struct {
 	pool    router.Pool
 	leased  bool
 	routes  *router.Routes
+	log     logBuffer
 }
 
 func newRig(t *testing.T, protocol router.Protocol, nodes int) *rig {
 	t.Helper()
 	r := &rig{t: t, servers: testbed.StartServers(t, protocol, nodes)}
 	var err error
-	r.Proxy, err = proxy.New(proxy.Options{Workers: 2, Logger: slog.New(slog.DiscardHandler)})
+	r.Proxy, err = proxy.New(proxy.Options{Workers: 2, Logger: slog.New(slog.NewTextHandler(&r.log, nil))})
 	testbed.Must(t, err)
 	t.Cleanup(func() {
 		ctx, cancel := context.WithCancel(context.Background())

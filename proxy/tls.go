@@ -3,17 +3,16 @@ package proxy
 import (
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
-	"syscall"
 
 	"ringproxy/proxy/internal/netio"
 )
 
 func (p *Proxy) newHandshaker() *netio.Handshaker {
 	return netio.NewHandshaker(netio.DefaultHandshakeLimits(), func(client net.Addr, err error) {
-		// Port checks just hang up.
-		if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+		if record, ok := errors.AsType[tls.RecordHeaderError](err); ok && netio.MayBeProxyHeader(record.RecordHeader[:]) {
+			p.complainOfHeader("from", client)
+		} else if !hungUp(err) {
 			p.admission.handshakeFailed(p.log, client, err)
 		}
 	})

@@ -232,6 +232,13 @@ func (w *worker) welcome(in netio.Incoming, to *entrance) {
 	c.expectLogin()
 }
 
+// invite is welcome for any goroutine.
+func (w *worker) invite(in netio.Incoming, to *entrance) {
+	if !w.loop.Post(func() { w.welcome(in, to) }) {
+		w.turnAway(in)
+	}
+}
+
 func (w *worker) turnAway(in netio.Incoming) {
 	in.Refuse(nil)
 	w.proxy.admission.leave()

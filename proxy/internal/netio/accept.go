@@ -84,6 +84,14 @@ func (in Incoming) open() (net.Conn, error) {
 	return net.FileConn(file)
 }
 
+// client returns the client's address, which behind a balancer is not the other end's.
+func (in Incoming) client(conn net.Conn) net.Addr {
+	if in.Addr.IsValid() {
+		return net.TCPAddrFromAddrPort(in.Addr)
+	}
+	return conn.RemoteAddr()
+}
+
 // Refuse sends a few last words, which fit any socket's buffer, and closes the
 // connection.
 func (in Incoming) Refuse(words []byte) {

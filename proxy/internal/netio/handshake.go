@@ -78,7 +78,7 @@ func (h *Handshaker) shake(ctx context.Context, in Incoming, config *tls.Config)
 	if err != nil {
 		_ = conn.Close()
 		if ctx.Err() == nil {
-			h.failed(conn.RemoteAddr(), err)
+			h.failed(in.client(conn), err)
 		}
 		return nil, err
 	}
