@@ -62,7 +62,7 @@ func (l *slowLog) ask(addrs []string) []slow.Evidence {
 	for _, node := range table.routes.Pool.Nodes {
 		for _, addr := range append([]string{node.Addr}, node.Replicas...) {
 			if s := table.servers[addr]; s != nil && !s.down() && (slices.Contains(addrs, addr) || addr == node.Addr && addrs[0] == "") {
-				evidence = append(evidence, slow.Evidence{Server: addr, Node: node.Name})
+				evidence = append(evidence, slow.Evidence{Server: addr, Node: node.Name, Shared: table.routes.Pool.Confined()})
 			}
 		}
 	}

@@ -29,6 +29,7 @@ var suites = []suite{
 	{"tls", "TLS to clients and to nodes on established connections, against our own plain path", tlsSuite},
 	{"variants", "other dialects, more workers and larger requests, against our own plain path", variantsSuite},
 	{"counting", "what counting by command and client costs a pipeline, and what proxyctl tail does", countingSuite},
+	{"users", "what users cost a request, and what a client held to its rate costs the others", usersSuite},
 	{"tail", "latency at a fixed offered rate, against Twemproxy and the release", tailSuite},
 	{"idle", "memory per idle client and CPU at rest, against Twemproxy", idleSuite},
 	{"failover", "how long a node's keys are unwritable after a fault; needs root", failoverSuite},
