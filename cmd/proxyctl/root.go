@@ -40,11 +40,11 @@ func newRoot() *cobra.Command {
 	flags.BoolVar(&a.json, "json", false, "print results as JSON")
 
 	root.AddCommand(
-		a.validateCommand(), a.locateCommand(), a.remapCommand(), a.statusCommand(), a.topCommand(), a.tailCommand(), a.exportCommand(),
+		a.validateCommand(), a.adoptCommand(), a.locateCommand(), a.remapCommand(), a.statusCommand(), a.topCommand(), a.tailCommand(), a.exportCommand(),
 		a.addNodeCommand(), a.removeNodeCommand(), a.replaceNodeCommand(), a.setWeightCommand(), a.setDistributionCommand(),
 		a.togetherCommand(), a.apartCommand(), a.applyCommand(), a.abortCommand(), a.failoverCommand(), a.discardCommand(), a.removeProxyCommand(),
 		a.straysCommand(), a.purgeCommand(), a.warmCommand(), a.recentCommand(), a.analyzeCommand(), a.keyCommand(), a.evictionsCommand(),
-		a.tokenCommand(), a.whoamiCommand(), a.historyCommand(),
+		a.tokenCommand(), a.whoamiCommand(), a.historyCommand(), a.releaseCommand(),
 	)
 	return root
 }

@@ -211,8 +211,7 @@ type endpoint func(*http.Request) (any, error)
 func (s *Server) route(pattern string, answer endpoint) {
 	s.handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		result, err := answer(r)
-		err = orWithdrawn(r, err)
-		conclude(w, result, err)
+		err = conclude(w, r, result, err)
 		if callerOf(r).Role == api.Viewer {
 			result, err = s.forViewer(result, err)
 		}

@@ -3,7 +3,9 @@ package admin
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -131,11 +133,15 @@ func (x *exchange) end(answer any, err error) {
 	x.server.record(d)
 }
 
-// conclude ends the exchange that a response belongs to.
-func conclude(w http.ResponseWriter, answer any, err error) {
-	if x, ok := w.(*exchange); ok {
-		x.end(answer, err)
+// conclude ends the exchange that a response belongs to, and returns the error to answer with.
+// A caller who was cut short by whileAllowed gets the reason, unless a change has been made.
+func conclude(w http.ResponseWriter, r *http.Request, answer any, err error) error {
+	x := w.(*exchange) // as handle gives every handler
+	x.end(answer, err)
+	if cause, withdrawn := errors.AsType[*api.Error](context.Cause(r.Context())); withdrawn && (err != nil || x.rule.action == "") {
+		return cause
 	}
+	return err
 }
 
 func outcomeOf(answer any, err error) (_ api.Ending, details []string, moves []api.HistoryMove) {

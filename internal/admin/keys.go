@@ -87,8 +87,7 @@ func streamed[Q, P any](s *Server, pattern string, answer func(context.Context, 
 				return err
 			})
 		}
-		err = orWithdrawn(r, err)
-		conclude(w, last, err)
+		err = conclude(w, r, last, err)
 		switch {
 		case err == nil:
 			_ = lines.Encode(api.Line[P]{Done: true})
@@ -114,7 +113,7 @@ func (s *Server) resolve(scope api.Scope) (pool *router.Pool, database int, err 
 	case *scope.Database < 0 || *scope.Database > math.MaxUint16 || *scope.Database != 0 && pool.Protocol != router.Redis:
 		return nil, 0, refuse(api.Invalid, "pool %q has no database %d", pool.Name, *scope.Database)
 	case !pool.MayUse(*scope.Database):
-		return nil, 0, refuse(api.Invalid, "pool %q: database %d is not among the pool's databases, %v", pool.Name, *scope.Database, pool.Databases)
+		return nil, 0, refuse(api.Invalid, "pool %q: %v", pool.Name, pool.CheckUse(*scope.Database))
 	}
 	return pool, *scope.Database, nil
 }

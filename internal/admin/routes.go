@@ -113,14 +113,6 @@ func (s *Server) whileAllowed(r *http.Request, caller access.Caller, role api.Ro
 	return r.WithContext(ctx), func() { cancel(nil) }
 }
 
-// orWithdrawn returns why a request was ended by whileAllowed, in place of the error that followed.
-func orWithdrawn(r *http.Request, err error) error {
-	if cause, withdrawn := context.Cause(r.Context()).(*api.Error); withdrawn && err != nil { //nolint:errorlint // whileAllowed does not wrap it
-		return cause
-	}
-	return err
-}
-
 type callerKey struct{}
 
 func withCaller(r *http.Request, caller access.Caller) *http.Request {
