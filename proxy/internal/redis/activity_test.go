@@ -16,7 +16,7 @@ import (
 // A task gives only its reply, so the words of an error must tell the cause that its type does.
 func TestAnErrorsWordsTellItsCause(t *testing.T) {
 	causes := map[error]stats.Cause{
-		errNoRoom: stats.TooLarge, errNoAuth: stats.NotLoggedIn, errDoomed: stats.BadRequest, errSpansNodes: stats.CrossNode,
+		errHoldsTooMuch: stats.NotPermitted, errNoRoom: stats.TooLarge, errNoAuth: stats.NotLoggedIn, errDoomed: stats.BadRequest, errSpansNodes: stats.CrossNode,
 		errArity("get"): stats.BadRequest, replyError("READONLY no"): stats.NodeError,
 	}
 	for _, err := range []error{

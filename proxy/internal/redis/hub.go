@@ -144,9 +144,14 @@ func (h *hub) hear(message [][]byte, _ []byte) {
 		covered := slices.DeleteFunc(slices.Clone(keys), func(key []byte) bool {
 			return router.Reserved(key) || !t.covers(key) || !rules.MayUseKey(key, 0)
 		})
-		if len(covered) > 0 {
-			t.invalidate(covered)
+		if len(covered) == 0 {
+			continue
 		}
+		// A report does not say in which database its keys are, so they may not be the pool's.
+		if routes, _ := t.s.peer.Routes(); routes.Pool.Confined() {
+			covered = nil
+		}
+		t.invalidate(covered)
 	}
 }
 

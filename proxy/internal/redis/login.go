@@ -81,7 +81,7 @@ func (s *session) logIn(spec *command.Spec) error {
 	case !s.mayKeepHoldings(account.Rules):
 		return errHoldsTooMuch
 	default:
-		s.loggedIn = true
+		s.loggedIn = account.Password != ""
 		s.become(account)
 	}
 	return nil

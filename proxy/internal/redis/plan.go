@@ -62,8 +62,8 @@ func (s *session) plan(r request, routes *router.Routes) (plan, error) {
 		return s.planSplit(r, routes), nil
 	case command.AnyNode:
 		p := toNode(place{node: serving(routes)[0]}, r.frame)
-		if r.spec.Name == "pubsub|channels" {
-			p.merge = func(results []wire.Result) []byte { return withoutReserved(replyOf(results[0])) }
+		if listsNames(r.spec) {
+			p.merge = func(results []wire.Result) []byte { return poolChannels(routes.Pool, replyOf(results[0])) }
 		}
 		return p, nil
 	case command.EveryNode:

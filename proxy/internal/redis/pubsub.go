@@ -237,10 +237,12 @@ func (sub *subscriber) missed(routes *router.Routes, addr string, _ bool) {
 	}
 }
 
-// withoutReserved takes the proxies' own channels out of a reply to PUBSUB CHANNELS.
-func withoutReserved(reply []byte) []byte {
+// poolChannels takes the proxies' own channels, and those about other pools' databases, out of a list.
+func poolChannels(pool *router.Pool, reply []byte) []byte {
 	if resp.IsError(reply) {
 		return reply
 	}
-	return appendList(nil, slices.DeleteFunc(resp.Elements(reply), func(name []byte) bool { return router.Reserved(resp.Text(name)) }))
+	return appendList(nil, slices.DeleteFunc(resp.Elements(reply), func(name []byte) bool {
+		return router.Reserved(resp.Text(name)) || checkChannel(pool, resp.Text(name)) != nil
+	}))
 }

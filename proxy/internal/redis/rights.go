@@ -75,10 +75,14 @@ func (s *session) rules() *acl.Rules {
 
 // userName is router.DefaultUser until the client has logged in, as in Redis. Any goroutine may call it.
 func (s *session) userName() string {
-	if r := s.rights.Load(); r != nil {
+	switch r := s.rights.Load(); r {
+	case nil:
+		return router.DefaultUser
+	case operatorRights:
+		return "(ringproxy)" // one word, as CLIENT LIST needs
+	default:
 		return r.Name
 	}
-	return router.DefaultUser
 }
 
 // Account is for wire.Accounted. Any goroutine may call it.

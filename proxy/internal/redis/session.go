@@ -20,7 +20,7 @@ type session struct {
 	parser resp.Parser
 	// rights is nil while the client is locked out. Only the worker stores it.
 	rights atomic.Pointer[rights]
-	// loggedIn says that the client has named its user, and was not just let in.
+	// loggedIn says that the client has given a password that was checked, and was not just let in.
 	loggedIn  bool
 	tx        *transaction     // nil outside MULTI
 	watch     *watch           // nil unless keys are watched
@@ -209,7 +209,7 @@ func (s *session) forward(r request, c *wire.Command) {
 	case err != nil:
 		s.fail(c, err)
 	case elsewhere, r.feeds() && s.state.lobby.needsHandout(k.keys), s.state.subscribing.delays(r):
-		s.runPlanned(r, c)
+		s.runPlanned(k.last, c) // as the client sent it
 	default:
 		c.Tentative = routes.Pool.AtomicCrossNode && (len(k.keys) > 1 || runsScript(r.spec)) || r.spec.Prefixes(r.args) != nil
 		c.Action, c.Frame, c.Keys, c.Channel = wire.Forward, r.frame, k.keys, r.spec.Name == "publish"

@@ -199,7 +199,7 @@ func wholeRequest(words []string) (r request, ok bool) {
 	}
 	r = request{frame: resp.Request(words...)}.clone()
 	r.spec = command.Lookup(r.args[0])
-	return r, r.resolve() == nil
+	return r, r.resolve() == nil && r.spec.Route != command.Refused
 }
 
 // sameUser reports whether two clients are of one user. Any goroutine may call it.

@@ -72,8 +72,12 @@ func (s *Spec) JudgeKeys(rules *acl.Rules, args [][]byte, instead acl.Need) *Den
 	if s.Learnt != nil {
 		places, runs = s.learntPlaces(args), s.Learnt.neededRuns(args)
 	}
-	var few [8][]byte
-	for i, key := range s.AppendKeys(few[:0], args) {
+	var few [16][]byte
+	keys := args[1:] // as for MGET, which may have very many
+	if s.Learnt != nil || s.keys != (layout{first: 1, last: -1, step: 1}) {
+		keys = s.AppendKeys(few[:0], args)
+	}
+	for i, key := range keys {
 		need := s.laterNeed
 		switch {
 		case instead != 0:
