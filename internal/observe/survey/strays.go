@@ -154,7 +154,7 @@ func (s *Survey) ownersOf(table *router.Table, pool *router.Pool, addr string) (
 			}
 		}
 		for i, n := range other.Nodes {
-			if n.Addr != addr && (own == "" || identity(other.Name, n.Addr) != own) {
+			if router.PlainAddr(n.Addr) != router.PlainAddr(addr) && (own == "" || identity(other.Name, n.Addr) != own) {
 				continue
 			}
 			if !placesEveryKey(&table.Topology, routes, n.Name) {

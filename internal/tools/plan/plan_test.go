@@ -184,6 +184,9 @@ func TestEverySettingIsCompared(t *testing.T) {
 	want := live()
 	for _, settings := range []any{&want.Pools[0].Settings, &want.Limits} {
 		for field, value := range reflect.ValueOf(settings).Elem().Fields() {
+			if !field.IsExported() { // it is derived, and no setting
+				continue
+			}
 			copy(want.Pools, live().Pools)
 			want.Limits = router.Limits{}
 			switch value.Kind() {

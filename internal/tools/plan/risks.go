@@ -38,6 +38,8 @@ func Risks(live, want *router.Topology) []api.Risk {
 			l.disrupts("the pool is removed")
 		}
 	}
+	next := *want
+	next.Records = live.Records // which know the addresses that are one server
 	for i := range want.Pools {
 		pool := &want.Pools[i]
 		l.pool = pool.Name
@@ -47,6 +49,9 @@ func Risks(live, want *router.Topology) []api.Risk {
 			l.clientTLS(old.TLS, pool.TLS)
 			l.backendTLS(old.BackendTLS, pool.BackendTLS)
 			l.databases(&old.Settings, &pool.Settings)
+			if len(old.Databases) == 0 && len(pool.Databases) == 0 {
+				l.foreignDatabases(live.WithNeighbours(old), next.WithNeighbours(pool))
+			}
 			l.balancers(old.ProxyProtocol, pool.ProxyProtocol)
 		} else if pool.BackendPassword != "" && !guarded(pool) && exposureOf(pool.Listen) > thisHost {
 			l.opens("its servers ask for a password, and it serves them to anyone who can reach %s", pool.Listen)
@@ -131,6 +136,16 @@ func (l *riskList) databases(from, to *router.Settings) {
 	}
 }
 
+// foreignDatabases is for a pool that lists no databases, and so has all but those of the other pools on its servers.
+func (l *riskList) foreignDatabases(from, to *router.Pool) {
+	if gained := slices.DeleteFunc(slices.Clone(from.Foreign()), func(database int) bool { return !to.MayUse(database) }); len(gained) > 0 {
+		l.opens("clients can read and flush %s, which another pool had", databaseNames(gained))
+	}
+	if lost := slices.DeleteFunc(slices.Clone(to.Foreign()), func(database int) bool { return !from.MayUse(database) }); len(lost) > 0 {
+		l.disrupts("they can no longer use %s, which another pool takes with any keys in it", databaseNames(lost))
+	}
+}
+
 func (l *riskList) balancers(from, to []netip.Prefix) {
 	if gained := uncovered(to, from); len(gained) > 0 {
 		l.opens("hosts in %s can claim to be any client", show(gained))
@@ -180,10 +195,10 @@ func shareServer(a, b *router.Pool) bool {
 	addrs := map[string]bool{}
 	for _, n := range a.Nodes {
 		for _, addr := range servers(n) {
-			addrs[addr] = true
+			addrs[router.PlainAddr(addr)] = true
 		}
 	}
 	return slices.ContainsFunc(b.Nodes, func(n router.Node) bool {
-		return slices.ContainsFunc(servers(n), func(addr string) bool { return addrs[addr] })
+		return slices.ContainsFunc(servers(n), func(addr string) bool { return addrs[router.PlainAddr(addr)] })
 	})
 }

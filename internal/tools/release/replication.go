@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ const relinkWait = 4 * time.Second
 type replication struct {
 	// logsInAsOurs means that its masteruser is that user, and hasUser that it knows the user.
 	logsInAsOurs, hasUser bool
+	// deniesPoolLogin means that it would not let the pool's login replicate. Redis 6 cannot tell beforehand.
+	deniesPoolLogin bool
 	// dependants has the address of each replica that is logged in to it as that user.
 	dependants []string
 }
@@ -30,6 +33,8 @@ func (s *server) readReplication(ctx context.Context, conn *backend.Conn) error 
 		return err
 	}
 	s.logsInAsOurs = login == router.ReplicationUser
+	verdict, err := conn.Do(ctx, "ACL", "DRYRUN", cmp.Or(s.pools[0].BackendUser, "default"), "PSYNC", "?", "-1")
+	s.deniesPoolLogin = err == nil && string(verdict.Text) != "OK"
 	if s.dependants, err = dependants(ctx, conn); err != nil && !backend.Refused(err) {
 		return err
 	}
@@ -90,6 +95,7 @@ func (j *Job) handBack(restoreLogin, removeUser func(*server) error) {
 }
 
 var (
+	errMayNotReplicate = errors.New("its primary does not let the pool's backend login replicate; allow that login PSYNC, SYNC and REPLCONF, or set another by hand")
 	errShared          = errors.New("a pool that is not in the file uses this node's servers too")
 	errUnlistedReplica = errors.New("a replica that is not in the file is logged in as that user; CLIENT LIST TYPE replica shows it")
 )
@@ -107,6 +113,8 @@ func (s *server) vetLogin() error {
 	case s.isReplica() && !s.linked():
 		// Its primary may have restarted empty, and be turning it away for that very reason.
 		return errors.New("it is not linked to its primary, and a login that works could replace the only copy of its keys; compare the two, and set those by hand")
+	case s.isReplica() && slices.ContainsFunc(s.fellows, func(f *server) bool { return !f.isReplica() && f.deniesPoolLogin }):
+		return errMayNotReplicate
 	case s.isReplica():
 		return nil
 	}
@@ -162,7 +170,7 @@ func (s *server) restoreLogin(ctx context.Context) error {
 			err = relink(ctx, conn)
 		}
 		if errors.Is(err, errTimeUp) {
-			err = errors.New("its primary does not let the pool's backend login replicate; allow that login PSYNC, SYNC and REPLCONF, or set another by hand")
+			err = fmt.Errorf("it did not link again within %v, so perhaps %w", relinkWait, errMayNotReplicate)
 		}
 		if err != nil {
 			if undone := setLogin(ctx, conn, router.ReplicationUser, old); undone != nil {
@@ -200,7 +208,7 @@ func relink(ctx context.Context, conn *backend.Conn) error {
 	}
 	return poll(ctx, relinkWait, replicaPoll, func() (bool, error) {
 		info, err := conn.Info(ctx, "replication")
-		return info.Get("master_link_status") == "up" || info.Get("master_sync_in_progress") == "1", err
+		return info.Get("master_link_status") == "up", err // a sync is "in progress" even while it is being refused
 	})
 }
 

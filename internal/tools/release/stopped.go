@@ -223,11 +223,11 @@ func (j *Job) vetPeers(ctx context.Context) error {
 func VetRunning(t, running *router.Topology) error {
 	ours := map[string]*server{}
 	for _, s := range serversOf(t) {
-		ours[s.addr] = s
+		ours[router.PlainAddr(s.addr)] = s
 	}
 	for _, theirs := range serversOf(running) {
 		for _, pool := range theirs.pools {
-			if s := ours[theirs.addr]; s != nil && slices.Contains(s.homes(), pool.Database) {
+			if s := ours[router.PlainAddr(theirs.addr)]; s != nil && slices.Contains(s.homes(), pool.Database) {
 				return fmt.Errorf("%w: they serve pool %q from %s", ErrInUse, pool.Name, s.addr)
 			}
 		}
