@@ -23,6 +23,12 @@ const (
 // NewestSetting is Settings.NewestSetting with the placement included, and that of
 // a move under way.
 func (p *Pool) NewestSetting() (setting string, needs Format) {
+	if method := p.newMethod(); method != "" {
+		return method, FormatStamps
+	}
+	if p.Move != nil && p.Move.To.newMethod() != "" {
+		return p.Move.To.newMethod(), FormatStamps
+	}
 	if p.anyDrained() || p.Move != nil && p.Move.To.anyDrained() {
 		return "weight: 0", FormatStamps
 	}

@@ -56,7 +56,7 @@ func WithDistribution(p router.Placement, d ring.Distribution, hash string) rout
 	if d != p.Distribution {
 		p.VNodes, p.Slots = 0, nil
 	}
-	if d == ring.Slots && p.HashTag != "" {
+	if d.SlotCount() > 0 && p.HashTag != "" {
 		p.HashTag = "{}"
 	}
 	p.Distribution, p.Hash = d, hash
@@ -68,11 +68,11 @@ func WithDistribution(p router.Placement, d ring.Distribution, hash string) rout
 // change hands, and none if the names and weights stay the same.
 func WithNodes(p router.Placement, nodes []router.Node) router.Placement {
 	before, after := ringNodes(p.Nodes), ringNodes(nodes)
-	if p.Distribution == ring.Slots && !slices.Equal(before, after) {
+	if p.Distribution.SlotCount() > 0 && !slices.Equal(before, after) {
 		if len(p.Slots) == 0 {
-			p.Slots = ring.AssignSlots(nil, before)
+			p.Slots = p.Distribution.AssignSlots(nil, before)
 		}
-		p.Slots = ring.AssignSlots(p.Slots, after)
+		p.Slots = p.Distribution.AssignSlots(p.Slots, after)
 	}
 	p.Nodes = nodes
 	return p.Clone()
@@ -112,7 +112,7 @@ func Inherit(next *router.Topology, running router.Topology) error {
 			return fmt.Errorf("pool %q: a password is the mask %s, and there is no running one to keep; write the password, or ${NAME}",
 				p.Name, secret.Mask)
 		}
-		if p.Distribution == ring.Slots && old.Distribution == ring.Slots && len(p.Slots) == 0 {
+		if p.Distribution.SlotCount() > 0 && old.Distribution == p.Distribution && len(p.Slots) == 0 {
 			p.Slots = WithNodes(old.Placement, p.Nodes).Slots
 		}
 	}

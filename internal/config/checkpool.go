@@ -141,19 +141,19 @@ func (in *inspector) distribution(at path, p *router.Placement) {
 	if p.VNodes != 0 && d != ring.VirtualNodes {
 		in.fail(at.key("vnodes"), "vnodes is for the ring distribution, not %s; remove it", d)
 	}
-	if len(p.Slots) > 0 && d != ring.Slots {
+	if len(p.Slots) > 0 && d.SlotCount() == 0 {
 		in.fail(at.key("nodes"), `nodes list slots, which %s does not use; remove them, or set "distribution: slots"`, d)
 	}
 	if len(p.Together) > 0 && d == ring.Random {
 		in.fail(at.key("rules"), "the random distribution cannot keep keys together; remove the rules")
 	}
-	if d == ring.Slots && p.Hash != "" && p.Hash != ring.DefaultHash(d) {
-		in.fail(at.key("hash"), "the slots distribution always hashes with crc16; remove hash")
+	if slices.Contains(ring.Hashes(), p.Hash) && !slices.Contains(d.Hashes(), p.Hash) {
+		in.fail(at.key("hash"), "the %s distribution always hashes with %s; remove hash", d, strings.Join(d.Hashes(), " or "))
 	}
 	if p.HashTag != "" && len(p.HashTag) != 2 {
 		in.fail(at.key("hash_tag"), `hash_tag is %s; give an opening and a closing character, such as "{}", or "" for none`, quote(p.HashTag))
-	} else if d == ring.Slots && p.HashTag != "" && p.HashTag != "{}" {
-		in.fail(at.key("hash_tag"), `the slots distribution always uses the tag "{}"; remove hash_tag`)
+	} else if d.SlotCount() > 0 && p.HashTag != "" && p.HashTag != "{}" {
+		in.fail(at.key("hash_tag"), `the %s distribution always uses the tag "{}"; remove hash_tag`, d)
 	}
 	if d == ring.Ketama && p.Hash == "crc32" && len(p.Nodes) > 1 {
 		in.warn(at.key("hash"), "ketama with crc32 puts nearly every key on one node, as in Twemproxy; crc32a spreads them")
@@ -172,8 +172,8 @@ func (in *inspector) compiles(at path, p *router.Placement) {
 		if vnodes <= ring.MaxPoints/weight {
 			in.points += vnodes * weight
 		}
-	case ring.Slots:
-		in.points += ring.SlotCount
+	case ring.Slots, ring.Codis:
+		in.points += p.Distribution.SlotCount()
 	default:
 		in.points += ketamaPointsPerNode * len(p.Nodes)
 	}

@@ -16,10 +16,6 @@ import (
 // twemproxyDistributions has Twemproxy's name for each distribution that it has.
 var twemproxyDistributions = map[ring.Distribution]string{ring.Ketama: "ketama", ring.Modulo: "modula", ring.Random: "random"}
 
-var twemproxyHashes = []string{
-	"fnv1a_64", "fnv1_64", "fnv1a_32", "fnv1_32", "md5", "crc16", "crc32", "crc32a", "one_at_a_time", "hsieh", "murmur", "jenkins",
-}
-
 // ExportNutcracker writes a nutcracker.yml under which Twemproxy finds every key of the pools. It refuses,
 // with Problems, a pool whose keys Twemproxy would miss or leave less protected. The warnings
 // name what else is lost. It leaves redis_auth empty, so Twemproxy does not start until that is filled in.
@@ -54,7 +50,7 @@ func ExportNutcracker(t router.Topology) (_ []byte, warnings Problems, _ error) 
 
 // placedAsTwemproxy reports whether Twemproxy has the placement's distribution and hash.
 func placedAsTwemproxy(p *router.Placement) bool {
-	return twemproxyDistributions[p.Distribution] != "" && slices.Contains(twemproxyHashes, p.Hash)
+	return twemproxyDistributions[p.Distribution] != "" && slices.Contains(ring.TwemproxyHashes(), p.Hash)
 }
 
 // twemproxyPlaces refuses a pool whose keys are not where Twemproxy would look.

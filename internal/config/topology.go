@@ -10,10 +10,6 @@ import (
 	"ringproxy/router"
 )
 
-var distributions = []string{
-	string(ring.VirtualNodes), string(ring.Modulo), string(ring.Ketama), string(ring.Slots), string(ring.Random),
-}
-
 func vipFields(vip *router.VIP) []field {
 	return []field{text("address", &vip.Address), text("interface", &vip.Interface)}
 }
@@ -35,7 +31,7 @@ func listenerFields(p *router.Pool) []field {
 
 func settingFields(p *router.Pool, crossNode *router.CrossNode) []field {
 	return []field{
-		choice("distribution", &p.Distribution, distributions...),
+		choice("distribution", &p.Distribution, ring.Distributions()...),
 		number("vnodes", &p.VNodes, 1),
 		choice("hash", &p.Hash, ring.Hashes()...),
 		text("hash_tag", &p.HashTag),
