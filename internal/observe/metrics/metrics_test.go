@@ -29,6 +29,7 @@ func scrapeEverything(t *testing.T) string {
 		Stats: stats.Proxy{Pools: []stats.Pool{{
 			Name: pool, Nodes: []stats.Node{figures}, Crossings: crossings,
 			ByCommand: []stats.Command{get}, Refusals: []stats.Refusal{{Cause: stats.WrongType, Count: 3}},
+			Rates: []stats.Rate{{User: "web", Rate: 10, Held: 1500 * time.Millisecond}},
 		}}},
 		Cluster: cluster.Status{ID: "p1", Leader: "p1", Proxies: []cluster.ProxyStatus{{ID: "p1"}}},
 		Topology: router.Topology{VIP: &router.VIP{}, Pools: []router.Pool{{
@@ -63,7 +64,7 @@ func TestBucketsAccumulateAndNamesStayText(t *testing.T) {
 		bucket + `"2.5e-05"} 1`, bucket + `"5e-05"} 1`, bucket + `"0.0001"} 3`, bucket + `"3.2768"} 3`, bucket + `"+Inf"} 7`,
 		`ringproxy_command_requests_total{command="get",pool="p"} 12`, `ringproxy_command_errors_total{command="get",pool="p"} 3`,
 		`ringproxy_command_seconds_total{command="get",pool="p"} 0.25`, `ringproxy_refusals_total{cause="wrong_type",pool="p"} 3`,
-		`ringproxy_move_progress_ratio{pool="p",step="copy"} 0.25`,
+		`ringproxy_move_progress_ratio{pool="p",step="copy"} 0.25`, `ringproxy_user_held_seconds_total{pool="p",user="web"} 1.5`,
 		`ringproxy_cross_node_prefix_requests_per_second{command="proxyctl together 'a\"b:' bull:",pool="p",prefixes="'a\"b:' bull:"} 2`,
 	} {
 		if !strings.Contains(text, want+"\n") {
