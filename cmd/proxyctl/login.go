@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -21,12 +22,12 @@ type loginFlags struct{ secretFile, tokenFile, caFile string }
 func (f *loginFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.tokenFile, "token-file", "", "`file` with your token (or set PROXYCTL_TOKEN_FILE, or PROXYCTL_TOKEN to the token)")
 	flags.StringVar(&f.secretFile, "secret-file", "", "`file` with the cluster's secret (or set PROXYCTL_SECRET_FILE)")
-	flags.StringVar(&f.caFile, "ca-file", os.Getenv("PROXYCTL_CA_FILE"), "`file` with the authority of a proxy's --admin-cert, or of a reverse proxy (or set PROXYCTL_CA_FILE)")
+	flags.StringVar(&f.caFile, "ca-file", "", "`file` with the authority of a proxy's --admin-cert, or of a reverse proxy (or set PROXYCTL_CA_FILE)")
 }
 
 // read prefers a flag to the environment, and there a token to the secret.
 func (f loginFlags) read() (_ *login.Login, err error) {
-	l := &login.Login{CAFile: f.caFile}
+	l := &login.Login{CAFile: cmp.Or(f.caFile, os.Getenv("PROXYCTL_CA_FILE"))}
 	if f.tokenFile != "" && f.secretFile != "" {
 		return nil, cli.Usagef("pass --token-file or --secret-file, but not both")
 	} else if f.tokenFile == "" && f.secretFile == "" {
@@ -41,7 +42,10 @@ func (f loginFlags) read() (_ *login.Login, err error) {
 			return nil, fmt.Errorf("--token-file: %w", err)
 		}
 		l.Token, err = lines[0], vetToken(f.tokenFile, lines)
+	case f.secretFile != "" && f.caFile != "":
+		return nil, cli.Usagef("the secret needs no --ca-file, since it verifies the proxy itself; leave that out, or use a token")
 	case f.secretFile != "":
+		l.CAFile = ""
 		if l.Secrets, err = secret.File(f.secretFile); err != nil {
 			return nil, fmt.Errorf("--secret-file: %w", err)
 		}

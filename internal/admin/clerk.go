@@ -67,6 +67,13 @@ func (c *clerk) firstPutLately(d *deed) bool {
 	return !seen
 }
 
+// forgetPut makes the next put get an entry, since the one that would stand for it has failed.
+func (c *clerk) forgetPut(d *deed) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.puts, [2]string{d.Name, d.Pool})
+}
+
 func (c *clerk) add(e cluster.HistoryEntry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -129,6 +129,9 @@ func (x *exchange) end(answer any, err error) {
 	}
 	d.Outcome, d.Details, d.Moves = outcomeOf(answer, err)
 	d.Details = tidyAll(d.Details)
+	if x.rule.action == actionPut && d.Outcome != api.EndedDone {
+		x.server.clerk.forgetPut(d)
+	}
 	x.server.Logger.Info("admin request", "pool", d.Pool, "from", d.Address, "caller", d.Name, "action", d.Action, "outcome", d.Outcome)
 	x.server.record(d)
 }

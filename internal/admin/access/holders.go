@@ -3,6 +3,7 @@ package access
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,9 @@ const (
 	mostFileTokens    = 16
 	shortestFileToken = 20
 )
+
+var fitTokens = fmt.Sprintf("each line of --viewer-token-file must be a token, and not the secret or a comment, with %d characters or more and no spaces; "+
+	"make one with: openssl rand -hex 32", shortestFileToken)
 
 // holder is whoever has one credential.
 type holder struct {
@@ -48,8 +52,7 @@ func (g *Gate) checkLines() error {
 	case len(lines) > mostFileTokens:
 		return fmt.Errorf("--viewer-token-file has %d lines; keep at most %d tokens in it, one a line", len(lines), mostFileTokens)
 	case slices.ContainsFunc(lines, g.unfitForViewers):
-		return fmt.Errorf("each line of --viewer-token-file must be a token of its own, and not the secret, with %d characters or more and no spaces; "+
-			"make one with: openssl rand -hex 32", shortestFileToken)
+		return errors.New(fitTokens)
 	}
 	return nil
 }
@@ -105,7 +108,9 @@ func (g *Gate) tokenHolders() (holders []holder) {
 		holders = append(holders, holder{api.Caller{Name: t.Name, Role: api.Role(t.Role), Expires: t.Expires}, t.Verifier, true})
 	}
 	for _, line := range linesOf(g.ViewerTokens, mostFileTokens) {
-		if !g.unfitForViewers(line) {
+		if g.unfitForViewers(line) {
+			g.Logger.Warn("a line of --viewer-token-file is ignored", "remedy", fitTokens)
+		} else {
 			holders = append(holders, holder{Caller: api.Caller{Name: api.FileViewer, Role: api.Viewer}, Verifier: certs.FromToken(line).Verifier})
 		}
 	}
