@@ -4,6 +4,7 @@
 #   scripts/debian.sh unpack PROGRAM=PACKAGE...
 #     Unpacks the packages, and those that they need and the machine lacks, in .tools/debian, and puts a
 #     launcher for each program in .tools/bin. It needs no root, and runs none of a package's scripts.
+#     A library has no program, and is given as =PACKAGE.
 #   scripts/debian.sh install PACKAGE...
 #     Installs, as root, the compilers and interpreters that work only in their usual place. It refuses
 #     if any package that they would bring has a service.
@@ -37,10 +38,11 @@ download() {
 
 # write_launcher PROGRAM makes .tools/bin/PROGRAM, which runs the unpacked program with the unpacked libraries.
 write_launcher() {
-  local program=$1 folder path='' settings=''
+  local program=$1 folder path='' settings='' file=$1 options=''
+  if [[ $program == php ]]; then file=php.default; fi
   # Chromium's own launcher, in usr/bin, names absolute paths.
   for folder in usr/bin usr/sbin bin sbin usr/lib/chromium; do
-    if is_unpacked "$tree/$folder/$program"; then path=$folder/$program; fi
+    if is_unpacked "$tree/$folder/$file"; then path=$folder/$file; fi
   done
   if [[ -z $path ]]; then
     echo "The packages that were unpacked in $tree have no program $program." >&2
@@ -51,14 +53,23 @@ write_launcher() {
     rpm*) settings='RPM_CONFIGDIR="$tree/usr/lib/rpm"' ;;
     systemd-analyze) settings='SYSTEMD_UNIT_PATH="$tree/lib/systemd/system:$tree/usr/lib/systemd/system:"' ;;
     chromium) settings='FONTCONFIG_FILE="$tree/fonts.conf"' ;;
+    php) options=$(php_options) ;;
   esac
   cat >"$work/launcher" <<END
 #!/bin/sh
 tree=\${0%/*}/../debian
 export LD_LIBRARY_PATH="$(library_path)" $settings
-exec "\$tree/$path" "\$@"
+exec "\$tree/$path" $options "\$@"
 END
   install -m 755 "$work/launcher" "$tools/bin/$program"
+}
+
+# php_options prints the options that make PHP load its extensions and libraries from the tree.
+php_options() {
+  local extension folders=("$tree"/usr/lib/php/[0-9]*/memcached.so)
+  local folder=\$tree${folders[-1]#"$tree"}
+  printf '%s' "-n -d extension_dir=\"${folder%/*}\""
+  for extension in igbinary msgpack memcached ctype tokenizer xml simplexml xmlwriter; do printf ' -d extension=%s' $extension; done
 }
 
 # is_unpacked PATH succeeds for a program, unless it is a link that leads out of the tree.
@@ -92,7 +103,9 @@ unpack() {
   <cachedir prefix="xdg">fontconfig</cachedir>
 </fontconfig>
 END
-  for program in "${@%%=*}"; do write_launcher "$program"; done
+  for program in "${@%%=*}"; do
+    if [[ -n $program ]]; then write_launcher "$program"; fi
+  done
 }
 
 # has_service FILE succeeds if the package has something that systemd, init or cron would run.

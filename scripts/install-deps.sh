@@ -55,6 +55,29 @@ need_clients() {
   if [[ $OSTYPE != darwin* ]]; then
     ruby -r dalli -r minitest -e '' 2>/dev/null || to_install+=(ruby-dalli ruby-minitest)
     have micromamba || python3 -c 'import ensurepip' 2>/dev/null || to_install+=(python3-venv)
+    need_sharding_clients
+  fi
+}
+
+# need_library FILE PACKAGE... unpacks Debian packages that have no program, unless FILE is in the tree.
+need_library() {
+  local package
+  if [[ -e $tools/debian/$1 ]]; then return; fi
+  for package in "${@:2}"; do to_unpack+=("=$package"); done
+}
+
+# The clients whose fleets the tests adopt, besides Dalli.
+need_sharding_clients() {
+  have javac || to_install+=(default-jdk-headless)
+  need_library usr/share/java/spymemcached.jar libspymemcached-java
+  need_library usr/lib/python3/dist-packages/pymemcache python3-pymemcache python3-memcache python3-six
+  if ! have php; then
+    to_unpack+=(php=php-cli '=php-memcached' '=php-codesniffer')
+  elif php --ri memcached >/dev/null; then
+    need_library usr/bin/phpcs php-codesniffer
+  else
+    echo "This machine's PHP lacks the extension memcached. Install php-memcached and try again." >&2
+    exit 1
   fi
 }
 

@@ -49,7 +49,7 @@ func (s *search) lookForMissing(f *fit) {
 	switch low := shortfall(f, keys) / deviation; {
 	case low > surelyMissing:
 		f.doubt = "these servers lack just the keys that one more would have, so a server seems to be missing; list every server that the clients use"
-	case low > maybeMissing || expected/deviation-low < maybeMissing:
+	case low > maybeMissing || expected/deviation-max(low, 0) < maybeMissing:
 		f.notes = append(f.notes, unsureOfServers)
 	}
 }
