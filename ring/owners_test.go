@@ -10,8 +10,11 @@ func TestAppendOwnersAgreesWithOwner(t *testing.T) {
 	for i := range 500 {
 		keys = append(keys, fmt.Appendf(nil, "key:{%d}:%d", i%50, i))
 	}
-	for _, c := range []Config{{}, {HashTag: "{}", Hash: "murmur"}, {Distribution: Modulo}, {Distribution: Ketama}, {Distribution: Slots}} {
+	for _, c := range []Config{{}, {HashTag: "{}", Hash: "murmur"}, {Distribution: Modulo}, {Distribution: Ketama}, {Distribution: Slots}, {Distribution: Dalli}, {Distribution: Rendezvous}, {Distribution: Codis}} {
 		c.Nodes = []Node{{Name: "a"}, {Name: "b", Weight: 2}, {Name: "c"}}
+		if !c.Distribution.Weighted() {
+			c.Nodes[1].Weight = 1
+		}
 		r, err := New(c)
 		if err != nil {
 			t.Fatal(err)

@@ -15,7 +15,7 @@ import (
 	"ringproxy/ring"
 )
 
-var keyed = []ring.Distribution{ring.VirtualNodes, ring.Ketama, ring.Modulo, ring.Slots}
+var keyed = []ring.Distribution{ring.VirtualNodes, ring.Ketama, ring.Modulo, ring.Slots, ring.Dalli, ring.Rendezvous, ring.Libmemcached, ring.Codis}
 
 func equalNodes(n int) []ring.Node {
 	nodes := make([]ring.Node, n)
@@ -194,6 +194,9 @@ func TestBadConfigsAreRefused(t *testing.T) {
 		"lower vnodes":          {Nodes: equalNodes(2), VNodes: math.MaxInt},
 		"vnodes is -1":          {Nodes: one, VNodes: -1},
 		"always hashes":         {Nodes: one, Distribution: ring.Slots, Hash: "md5"},
+		"murmur3 or murmur3_":   {Nodes: one, Distribution: ring.Rendezvous, Hash: "md5"},
+		"has no weights":        {Nodes: []ring.Node{{Name: "a", Weight: 2}}, Distribution: ring.Rendezvous},
+		"within 0-1023":         {Nodes: one, Distribution: ring.Codis, Slots: []ring.SlotRange{{First: 0, Last: 1024, Node: "a"}}},
 		"11-16383 have no node": slots(ring.SlotRange{First: 0, Last: 10, Node: "a"}),
 		"0-4 have no node":      slots(ring.SlotRange{First: 5, Last: 16383, Node: "a"}),
 		"10 is assigned twice":  slots(ring.SlotRange{First: 0, Last: 10, Node: "a"}, ring.SlotRange{First: 10, Last: 16383, Node: "a"}),

@@ -29,6 +29,7 @@ type adoption struct {
 	weights                     []int
 	distribution, hash, hashTag string
 	vnodes, sample              int
+	allListed                   bool
 	minPercent                  float64
 }
 
@@ -76,6 +77,7 @@ address given here, write it as NAME=SERVER.`,
 	flags.IntVar(&o.vnodes, "vnodes", 0, "try only the ring distribution, with this `number` of vnodes")
 	flags.IntVar(&o.sample, "sample", adopt.DefaultSample, "the most `keys` to judge by, of all servers together")
 	flags.Float64Var(&o.minPercent, "min-share", 100*adopt.DefaultMinShare, "the `percentage` of keys that a placement must explain")
+	flags.BoolVar(&o.allListed, "all-listed", false, "vouch that no server is missing from the list, whatever the keys suggest")
 	return cmd
 }
 
@@ -123,7 +125,7 @@ func (o *adoption) request(cmd *cobra.Command, name string, servers []string) (r
 		}
 	}
 	r = adopt.Request{
-		Pool: config.NewPool(name, router.Protocol(o.protocol), o.listen), Sample: o.sample, MinShare: o.minPercent / 100,
+		Pool: config.NewPool(name, router.Protocol(o.protocol), o.listen), Sample: o.sample, MinShare: o.minPercent / 100, AllListed: o.allListed,
 		Known: adopt.Known{Distribution: ring.Distribution(o.distribution), Hash: o.hash, VNodes: o.vnodes},
 	}
 	r.Pool.Database, r.Pool.BackendUser = o.database, o.user

@@ -35,9 +35,7 @@ func unpacked(t *testing.T, path string) string {
 func program(host testbed.Host, command []string, options string) sharder {
 	return func(t *testing.T, action string, keys, servers []string) int {
 		t.Helper()
-		file := filepath.Join(t.TempDir(), "keys")
-		testbed.WriteFile(t, file, strings.Join(keys, "\n")+"\n")
-		count, err := strconv.Atoi(strings.TrimSpace(host.Exec(t, slices.Concat(command, []string{action, options, file}, servers)...).Must(t)))
+		count, err := strconv.Atoi(strings.TrimSpace(host.Exec(t, slices.Concat(command, []string{action, options, keyFile(t, keys)}, servers)...).Must(t)))
 		testbed.Must(t, err)
 		return count
 	}
@@ -99,8 +97,8 @@ func twemproxy(protocol router.Protocol, settings string) sharder {
 		t.Helper()
 		if action == "store" {
 			listen := testbed.FreeAddr(t)
-			testbed.Host{}.StartTwemproxy(t, fmt.Sprintf("old: {listen: %q, redis: %t, %s, servers: ['%s']}\n",
-				listen, protocol == router.Redis, settings, strings.Join(servers, "', '")))
+			testbed.Host{}.StartTwemproxy(t, fmt.Sprintf("old:\n  listen: %s\n  redis: %t\n  %s\n  servers:\n    - %s\n",
+				listen, protocol == router.Redis, settings, strings.Join(servers, "\n    - ")))
 			servers = []string{listen}
 		}
 		return plainClient(protocol, func(string, int) int { return 0 })(t, action, keys, servers)
@@ -138,16 +136,19 @@ func TestAdoptedFleetsKeepEveryHit(t *testing.T) {
 	pythonShards := locate(t, []string{"python", "python/shards.py"})
 	var none testbed.Host
 	weights, ones := []string{":1", ":3", ":2"}, []string{":1", ":1", ":1"}
+	// So few keys do not always show a ring's weights, and the ring depends on the servers' ports.
+	stated := []string{"--weights", "2,1,3"}
 	fleets := []struct {
 		name, origin string
 		protocol     router.Protocol
 		client       sharder
 		// suffixes follow the servers' addresses in the client's list.
 		suffixes  []string
+		flags     []string
 		onlyASCII bool
 		keys      []string
 	}{
-		{name: "dalli", origin: "Dalli", client: program(none, ruby, "default"), suffixes: weights},
+		{name: "dalli", origin: "Dalli", client: program(none, ruby, "default"), suffixes: weights, flags: stated},
 		{name: "pymemcache", origin: "pymemcache", client: program(python, pythonShards, "default")},
 		{name: "pymemcache-bytes", origin: "given as bytes", client: program(python, pythonShards, "bytes")},
 		{name: "python-memcached", origin: "python-memcached", client: program(python, pythonShards, "python-memcached"), suffixes: weights},
@@ -156,10 +157,10 @@ func TestAdoptedFleetsKeepEveryHit(t *testing.T) {
 		{name: "php", origin: "php-memcached", client: program(none, php, "default"), suffixes: weights, onlyASCII: true},
 		{name: "php-binary", origin: "php-memcached", client: program(none, php, "binary")},
 		{name: "php-consistent", origin: "DISTRIBUTION_CONSISTENT", client: program(none, php, "consistent"), onlyASCII: true},
-		{name: "php-ketama", origin: "libketama", client: program(none, php, "ketama"), suffixes: weights, onlyASCII: true},
+		{name: "php-ketama", origin: "libketama", client: program(none, php, "ketama"), suffixes: weights, flags: stated, onlyASCII: true},
 		{name: "gomemcache", origin: "gomemcache", client: gomemcache},
 		{name: "twemproxy", origin: "Twemproxy", protocol: router.Redis, client: twemproxy(router.Redis, `hash_tag: "{}"`), suffixes: ones},
-		{name: "twemproxy-modula", origin: "Twemproxy", client: twemproxy(router.Memcached, "distribution: modula, hash: murmur"), suffixes: weights},
+		{name: "twemproxy-modula", origin: "Twemproxy", client: twemproxy(router.Memcached, "distribution: modula\n  hash: murmur"), suffixes: weights},
 		{name: "codis", origin: "Codis", protocol: router.Redis, client: plainClient(router.Redis, codisServer)},
 	}
 	topology := "pools:\n"
@@ -177,7 +178,9 @@ func TestAdoptedFleetsKeepEveryHit(t *testing.T) {
 		if stored := f.client(t, "store", f.keys, listed); stored != len(f.keys) {
 			t.Fatalf("%s stored %d of %d keys", f.name, stored, len(f.keys))
 		}
-		result := testbed.Ctl(t, "adopt", "--pool", f.name, "--protocol", string(f.protocol), "--listen", testbed.FreeAddr(t), addrs[2], addrs[0], addrs[1])
+		result := testbed.Ctl(t, append([]string{
+			"adopt", "--pool", f.name, "--protocol", string(f.protocol), "--listen", testbed.FreeAddr(t), addrs[2], addrs[0], addrs[1],
+		}, f.flags...)...)
 		topology += strings.TrimPrefix(result.Must(t), "pools:\n")
 		testbed.ExpectText(t, result.Stderr, f.origin)
 	}

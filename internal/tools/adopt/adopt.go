@@ -37,7 +37,9 @@ type Request struct {
 	Sample int
 	// MinShare is the least share of the keys that a placement must explain. 0 means DefaultMinShare.
 	MinShare float64
-	Known    Known
+	// AllListed vouches that no server is missing from Servers, whatever the keys suggest.
+	AllListed bool
+	Known     Known
 }
 
 // Server is one of the servers, which may come in any order.

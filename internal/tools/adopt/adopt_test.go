@@ -116,6 +116,9 @@ func TestAMissingServerIsNoticed(t *testing.T) {
 			f := fill(t, c, varied(map[bool]int{false: 3000, true: 6000}[c.Slots != nil]))
 			f.Known.Distribution = c.Distribution
 			f.without(2, 3).refuse(t, "a server seems to be missing")
+			if f.AllListed = true; c.Distribution == ring.Dalli {
+				f.adopt(t, "Only --all-listed says")
+			}
 		})
 	}
 }

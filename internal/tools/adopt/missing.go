@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"ringproxy/ring"
 	"ringproxy/router"
 )
 
@@ -12,7 +13,8 @@ import (
 // would have won narrowly. This file looks for that.
 
 const (
-	marginKeys = 60_000
+	// marginKeys bounds the keys that are looked at, and marginBids their hashes under rendezvous.
+	marginKeys, marginBids = 500_000, 4_000_000
 	// decoys is how many rings of other names show what the margins of these keys are by chance.
 	decoys = 32
 	// The mean margin is that many standard deviations too low when a server is surely or maybe missing.
@@ -21,6 +23,16 @@ const (
 
 const unsureOfServers = "The keys are too few or too alike to show whether a server is missing from the list, so compare that with the clients'."
 
+// suspectMissing refuses a fit for a sign of a further server, unless the operator vouches for the list.
+// A server that has lately left the clients' list leaves the same signs.
+func (s *search) suspectMissing(f *fit, sign string) {
+	if s.AllListed {
+		f.notes = append(f.notes, "Only --all-listed says that no server is missing, for "+sign+".")
+	} else {
+		f.doubt = sign + ", so a server seems to be missing; list every server that the clients use, or add --all-listed if you have"
+	}
+}
+
 // lookForMissing adds a doubt or a note to a fit, if the keys leave room for a further server.
 func (s *search) lookForMissing(f *fit) {
 	if _, has := f.ring.Margin(nil); !has {
@@ -28,7 +40,11 @@ func (s *search) lookForMissing(f *fit) {
 	}
 	var keys [][]byte
 	families := s.familiesUnder(f.tag)
-	for i := 0; i < len(families); i += len(families)/marginKeys + 1 {
+	most := marginKeys
+	if f.distribution == ring.Rendezvous {
+		most = min(most, marginBids/len(s.servers))
+	}
+	for i := 0; i < len(families); i += len(families)/most + 1 {
 		if k := families[i]; f.server(k.key) == k.server {
 			keys = append(keys, k.key)
 		}
@@ -48,8 +64,8 @@ func (s *search) lookForMissing(f *fit) {
 	expected := 1 / (6 * float64(len(s.servers)+1))
 	switch low := shortfall(f, keys) / deviation; {
 	case low > surelyMissing:
-		f.doubt = "these servers lack just the keys that one more would have, so a server seems to be missing; list every server that the clients use"
-	case low > maybeMissing || expected/deviation-max(low, 0) < maybeMissing:
+		s.suspectMissing(f, "these servers lack just the keys that one more would have")
+	case !s.AllListed && (low > maybeMissing || expected/deviation-max(low, 0) < maybeMissing):
 		f.notes = append(f.notes, unsureOfServers)
 	}
 }

@@ -126,9 +126,10 @@ func (s *search) moduloFit(m method, hash func([]byte) uint32, length int) *fit 
 	// With 2 of 4 servers, or 3 of 6, the keys may fit a list of half the length too.
 	for multiple := 1; multiple <= mostMultiple && len(families) >= sureKeys*multiple*length; multiple++ {
 		if empty, _ := entries(multiple * length).gaps(); multiple == 1 && empty > 0 || 2*empty >= multiple*length {
-			f.doubt = fmt.Sprintf("the keys fit a list of %d entries, and none has the keys of %d of those, so a server seems to be missing; list every server that the clients use",
-				multiple*length, empty)
-			return f
+			if s.suspectMissing(f, fmt.Sprintf("the keys fit a list of %d entries, of which %d have no key", multiple*length, empty)); f.doubt != "" {
+				return f
+			}
+			break
 		}
 	}
 	for _, r := range runsOf(t.owners) {
@@ -136,7 +137,7 @@ func (s *search) moduloFit(m method, hash func([]byte) uint32, length int) *fit 
 			f.doubt = fmt.Sprintf("the keys fit a list of %d entries, but none shows whose entry %d is; list every server that the clients use, and give their --weights", length, r.first+1)
 		}
 	}
-	if len(families) < 2*sureKeys*length && !settled {
+	if len(families) < 2*sureKeys*length && !settled && !s.AllListed {
 		f.notes = append(f.notes, unsureOfServers)
 	}
 	return f

@@ -78,6 +78,7 @@ func (s *search) pick(each int) (keys []placedKey) {
 func (s *search) run() *fit {
 	methods, lists := s.methods(), spellings(s.servers)
 	for _, thorough := range []bool{false, true} {
+		earlier := len(s.fits)
 		for _, m := range methods {
 			switch {
 			case m.rare && !thorough:
@@ -92,7 +93,7 @@ func (s *search) run() *fit {
 				}
 			}
 		}
-		if slices.ContainsFunc(s.fits, s.passes) {
+		if s.tryWeights(s.fits[earlier:]); slices.ContainsFunc(s.fits, s.passes) {
 			break
 		}
 	}

@@ -70,15 +70,14 @@ func (s *search) weighGaps(f *fit, t *table) {
 	expected := slots * math.Exp(-density)
 	some := fmt.Sprintf("%s of the %s slots", humanize.Comma(int64(empty)), humanize.Comma(int64(slots)))
 	// Keys that count up, as most do, are less even than random ones, hence the wide margins.
-	switch {
-	case density*float64(longest.size()) > 2*sureKeys:
-		f.doubt = fmt.Sprintf("no key is in slots %d-%d, so a server seems to be missing; list every server that has slots", longest.first, longest.last)
-	case float64(empty) > expected+8*math.Sqrt(expected)+4:
-		f.doubt = fmt.Sprintf("no key is in %s, where chance would leave about %.0f empty, so a server seems to be missing; list every server that has slots", some, expected)
-	case slices.ContainsFunc(s.servers, func(s server) bool { return !s.Complete }):
-		f.doubt = fmt.Sprintf("the sample has no key in %s, and the keys that were not read may; raise --sample", some)
-	default:
-		f.notes = append(f.notes, fmt.Sprintf("No key is in %s, so their nodes are guesses. No present key depends on those, but one "+
-			"that is written the old way from now on may; compare the table with the old proxy's.", some))
+	if density*float64(longest.size()) > 2*sureKeys {
+		s.suspectMissing(f, fmt.Sprintf("no key is in slots %d-%d", longest.first, longest.last))
+	} else if float64(empty) > expected+8*math.Sqrt(expected)+4 {
+		s.suspectMissing(f, fmt.Sprintf("no key is in %s, where chance would leave about %.0f empty", some, expected))
 	}
+	if f.doubt == "" && slices.ContainsFunc(s.servers, func(s server) bool { return !s.Complete }) {
+		f.doubt = fmt.Sprintf("the sample has no key in %s, and the keys that were not read may; raise --sample", some)
+	}
+	f.notes = append(f.notes, fmt.Sprintf("No key is in %s, so their nodes are guesses. No present key depends on those, but one "+
+		"that is written the old way from now on may; compare the table with the old proxy's.", some))
 }
