@@ -113,8 +113,12 @@ func vetBackendPasswords(t *router.Topology, file string) error {
 // vetNotServed fails if a proxy at --addr uses the servers. That none answers is what is hoped for.
 func vetNotServed(ctx context.Context, client *api.Client, t *router.Topology) error {
 	client.LeaderWait = 0
-	if running, err := client.Topology(ctx); err == nil {
+	running, err := client.Topology(ctx)
+	if err == nil {
 		return release.VetRunning(t, &running)
+	}
+	if refusal, ok := errors.AsType[*api.Error](err); ok && (refusal.Code == api.Unauthorized || refusal.Code == api.Forbidden) {
+		return fmt.Errorf("a proxy runs at --addr, and will not say whether it uses these servers: %w\nnothing was changed; stop it, or give a token or the secret", err)
 	}
 	return ctx.Err()
 }
