@@ -50,6 +50,12 @@ func login(protocol router.Protocol, user string) exchange {
 	return exchange{[]byte(testbed.RESP("AUTH", user, "secret")), []byte("+OK\r\n")}
 }
 
+// idleGreetings stand in for the login, so that both proxies' rounds start alike.
+var idleGreetings = map[router.Protocol]exchange{
+	testbed.Redis:     {[]byte(testbed.RESP("PING")), []byte("+PONG\r\n")},
+	testbed.Memcached: {[]byte("mn\r\n"), []byte("MN\r\n")},
+}
+
 func (e entrant) dialAs(t testbed.T, protocol router.Protocol, user string) net.Conn {
 	conn, err := net.Dial("tcp", e.addr)
 	testbed.Must(t, err)
@@ -72,7 +78,7 @@ func compareUsers(t testbed.T, o options, name string, protocol router.Protocol,
 	var without, with []float64
 	for range usersStarts {
 		testbed.Must(t, testbed.Run(func(t testbed.T) {
-			base := entrant{setup{}.start(t, o, startNodes(t, protocol, usualNodes)), w.script(protocol)}
+			base := entrant{setup{}.start(t, o, startNodes(t, protocol, usualNodes)), w.in(dialect{greeting: idleGreetings[protocol]}).script(protocol)}
 			base.script.preload(t, base.addr)
 			results := alternate(t, o, base, startWithUsers(t, o, protocol, w))
 			without, with = append(without, results[0].cpu...), append(with, results[1].cpu...)
