@@ -37,7 +37,7 @@ install_ruby() {
   fi
 }
 
-# install-deps.sh has unpacked the libraries of these two.
+# On Debian, install-deps.sh has unpacked the libraries of these two.
 lint_php_and_java() {
   local share=$root/.tools/debian/usr/share classes=$root/.tools/java
   "$(PATH=$root/.tools/bin:$PATH command -v php)" -d include_path="$share/php" "$share/../bin/phpcs" -q --standard=PSR12 php
@@ -60,7 +60,7 @@ case ${1:-} in
     (cd python && "$python/bin/ruff" check --no-cache && "$python/bin/ruff" format --no-cache --check)
     (cd python && "$python/bin/mypy" --cache-dir "$python/.mypy" .)
     (cd ruby && rubocop --cache false --format quiet)
-    if [[ $OSTYPE != darwin* ]]; then lint_php_and_java; fi
+    if command -v apt-get >/dev/null; then lint_php_and_java; fi
     ;;
   *)
     echo "usage: $0 install | install-node | lint" >&2

@@ -55,8 +55,8 @@ need_clients() {
   if [[ $OSTYPE != darwin* ]]; then
     ruby -r dalli -r minitest -e '' 2>/dev/null || to_install+=(ruby-dalli ruby-minitest)
     have micromamba || python3 -c 'import ensurepip' 2>/dev/null || to_install+=(python3-venv)
-    need_sharding_clients
   fi
+  if have apt-get; then need_sharding_clients; fi
 }
 
 # need_library FILE PACKAGE... unpacks Debian packages that have no program, unless FILE is in the tree.
@@ -66,7 +66,7 @@ need_library() {
   for package in "${@:2}"; do to_unpack+=("=$package"); done
 }
 
-# The clients whose fleets the tests adopt, besides Dalli.
+# The clients whose fleets the tests adopt, besides Dalli. Those tests use Debian's builds.
 need_sharding_clients() {
   have javac || to_install+=(default-jdk-headless)
   need_library usr/share/java/spymemcached.jar libspymemcached-java

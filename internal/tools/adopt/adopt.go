@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"ringproxy/internal/config"
 	"ringproxy/ring"
@@ -111,7 +112,8 @@ func (r *Request) unplaced() router.Placement {
 // topology returns the file of the pool under a placement, once a proxy would accept it.
 func (r *Request) topology(p router.Placement) ([]byte, error) {
 	for i, n := range r.Servers {
-		if slices.ContainsFunc(r.Servers[:i], func(other Server) bool { return other.Addr == n.Addr }) {
+		// A URL may hold a password, and Check refuses it without showing it.
+		if !strings.Contains(n.Addr, "://") && slices.ContainsFunc(r.Servers[:i], func(other Server) bool { return other.Addr == n.Addr }) {
 			return nil, fmt.Errorf("%s is listed twice; list each server once, and give any weights with --weights", n.Addr)
 		}
 	}

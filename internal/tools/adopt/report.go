@@ -102,7 +102,7 @@ func (s *search) conclude(best *fit, report *Report) {
 		report.Refusal = []string{best.doubt}
 		return
 	}
-	report.Notes = slices.Concat(s.strays(best), best.notes, report.Notes)
+	report.Notes = slices.Insert(report.Notes, 0, slices.Concat(s.strays(best), best.notes)...)
 }
 
 // suspects lists what may keep the placements from explaining the keys.
