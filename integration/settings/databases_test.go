@@ -32,7 +32,7 @@ func TestClientsStayWithinTheDatabases(t *testing.T) {
 			p := startStored(t, testbed.Pool(t, pool, servers, "databases: [0, 1]"))
 			c := p.Dial(pool)
 			converse(t, c, "SELECT 5", outside, "SET k v", "OK", "MOVE k 5", outside,
-				"COPY k k DB 5", outside, "COPY k k DB 1 REPLACE db 5", outside, "SWAPDB 0 5", "unknown command",
+				"COPY k k DB 5", outside, "COPY k k DB 1 REPLACE db 5", outside, `COPY k k "DB\x00" 5`, outside, "SWAPDB 0 5", "unknown command",
 				"MULTI", "OK", "MOVE k 5", outside, "EXEC", "EXECABORT",
 				"MULTI", "OK", "SELECT 5", "not allowed", "EXEC", "EXECABORT",
 				"COPY k k DB 1", ":1", "SELECT 1", "OK", "GET k", "v")
@@ -70,7 +70,7 @@ func TestScriptsStayWithinTheDatabases(t *testing.T) {
 				{"return redis.pcall('MOVE', KEYS[1], '5').err", outside},
 				{"return redis.call('co' .. 'py', KEYS[1], 'x', 'DB', 1, 'db', 5)", outside},
 				{"#!lua\nreturn redis.call('FLUSHALL')", "FLUSHALL would reach"},
-				{`return redis.call("SWAPDB", 0, 5)`, "SWAPDB would reach"},
+				{`return redis.call("SWAPDB", 0, 5)`, "a script may not call it"},
 				{"redis.call('COPY', KEYS[1], 'db', 'DB', 1, 'REPLACE') redis.call('SELECT', 1) return redis.call('GET', 'db')", "$1\r\nv"},
 				{"local call = redis.call\nreturn redis.status_reply(call('GET', KEYS[1]))", "+v"},
 				{"local call = redis.call\nreturn call('LPOP', KEYS[1])", "WRONGTYPE"},
@@ -85,11 +85,9 @@ func TestScriptsStayWithinTheDatabases(t *testing.T) {
 			if flavour == testbed.Valkey {
 				testbed.ExpectTextOf(t, "Valkey's own name", c.Do("EVAL", "return server.call('SELECT', 5)", "0"), outside)
 			}
-			const library = "#!lua name=l\nredis.register_function('f', function(k) return redis.call(%s) end)"
-			testbed.ExpectTextOf(t, "library", c.Do("FUNCTION", "LOAD", fmt.Sprintf(library, "'Select', 5")), "the library calls SELECT")
-			testbed.ExpectTextOf(t, "library", c.Do("FUNCTION", "LOAD", fmt.Sprintf(library, "'COPY', k[1], k[1], 'DB', 5")), "the library calls COPY")
-			testbed.ExpectTextOf(t, "library", c.Do("FUNCTION", "LOAD", fmt.Sprintf(library, "'COPY', k[1], 'copy'")), "$1\r\nl")
-			converse(t, c, "FCALL f 1 k", ":1")
+			const library = "#!lua name=l\nredis.register_function('f', function(k, args) return redis.call(unpack(args)) end)"
+			testbed.ExpectTextOf(t, "library", c.Do("FUNCTION", "LOAD", library), "$1\r\nl")
+			converse(t, c, "FCALL f 0 SELECT 5", outside, "FCALL f 1 k COPY k k DB 5", outside, "FCALL f 1 k COPY k copy", ":1")
 		})
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"ringproxy/proxy/internal/redis/internal/command"
@@ -18,21 +17,25 @@ type code struct {
 	*script.Source
 	text, sha string
 	// guarded and replayed make each form when it is first needed.
-	guarded, replayed func() *script.Form
+	guarded, replayed func(sealed bool) *script.Form
 	// lastTaught is what taught last made of it.
 	lastTaught atomic.Pointer[taughtCode]
 }
 
 // newCode tells grew, unless that is nil, the bytes of each form that is made.
 func newCode(text string, source *script.Source, grew func(bytes int)) *code {
-	once := func(word func() *script.Form) func() *script.Form {
-		return sync.OnceValue(func() *script.Form {
-			form := word()
-			if grew != nil {
-				grew(len(form.Body))
+	once := func(word func(sealed bool) *script.Form) func(sealed bool) *script.Form {
+		var forms [2]atomic.Pointer[script.Form]
+		return func(sealed bool) *script.Form {
+			form := &forms[0]
+			if sealed {
+				form = &forms[1]
 			}
-			return form
-		})
+			if form.Load() == nil && form.CompareAndSwap(nil, word(sealed)) && grew != nil {
+				grew(len(form.Load().Body))
+			}
+			return form.Load()
+		}
 	}
 	return &code{Source: source, text: text, sha: script.SHA(text), guarded: once(source.Guarded), replayed: once(source.Replayed)}
 }
@@ -73,11 +76,6 @@ func newFunction(library *code, name string, flags []string, listedAt uint64) *c
 	}
 }
 
-// subject returns what a form of the callee is to run for r.
-func (c *callee) subject(r request, routes *router.Routes) script.Subject {
-	return script.Subject{Name: c.name, Function: callsFunction(r.spec), Databases: routes.Pool.Databases, Learnt: c.LearntRows()}
-}
-
 // readOnly reports whether a server would refuse the callee's writes.
 func (c *callee) readOnly(r request) bool { return !r.spec.Write || c.flags.NoWrites }
 
@@ -86,7 +84,7 @@ func (c *callee) readOnly(r request) bool { return !r.spec.Write || c.flags.NoWr
 // function is left without a callee if the job changes the libraries before it.
 func (s *session) findCallees(ctx context.Context, j *job) {
 	routes, _ := s.peer.Routes()
-	if !inspectsScripts(routes) || !slices.ContainsFunc(j.queue, func(r request) bool { return runsScript(r.spec) }) {
+	if !slices.ContainsFunc(j.queue, func(r request) bool { return runsScript(r.spec) }) || !s.checksCalls(routes) {
 		return
 	}
 	cache, flushed, loaded := &s.state.scripts, false, map[string]*callee{}
@@ -118,7 +116,7 @@ func (s *session) findCallees(ctx context.Context, j *job) {
 			}
 		case r.spec.Route == command.Script:
 			found = load(r.args[1])
-		case callsFunction(r.spec) && i < settled && placesScripts(routes):
+		case callsFunction(r.spec) && i < settled:
 			found = s.findFunction(ctx, r)
 		}
 		j.queue[i].callee = s.teach(ctx, s.peer.Pool(), routes, found)

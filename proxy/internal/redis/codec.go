@@ -91,11 +91,7 @@ func (k *codec) AppendRewritten(dst []byte, t *wire.Ticket, reply []byte) []byte
 	case shapeElementScan:
 		return k.appendElementScan(dst, t, reply)
 	}
-	state := k.env.Shared.Get(newPoolState).(*poolState)
-	if len(t.Memo) > 0 {
-		state.scripts.learn(t.Memo, reply)
-	}
-	return append(dst, state.reaches.restore(reply, &k.env.Routes.Pool.Placement)...)
+	return append(dst, k.env.Shared.Get(newPoolState).(*poolState).finishScript(t.Memo, reply, k.env.Routes)...)
 }
 
 func (k *codec) AppendFailure(dst []byte, t *wire.Ticket, err error) []byte {

@@ -10,6 +10,7 @@ import (
 
 	"ringproxy/internal/txn"
 	"ringproxy/proxy/internal/redis/internal/journal"
+	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
 )
@@ -32,6 +33,24 @@ type crossing struct {
 // carryOut returns the reply to a job. unlocked makes it if the job needs no locks under
 // a permit's routes, and reports whether a write on a private connection may yet land.
 func (s *session) carryOut(ctx context.Context, j *job, a wire.Access, unlocked func(wire.Permit) ([]byte, bool)) []byte {
+	if err := s.vetCode(ctx, j); err != nil {
+		return failure(j.explain(err))
+	}
+	routes, _ := s.peer.Routes()
+	flushes := s.flushesOf(j, routes)
+	if j.watched == nil {
+		s.logFlush(flushes...)
+		return s.perform(ctx, j, a, unlocked)
+	}
+	reply := s.perform(ctx, j, a, unlocked)
+	if !resp.IsNull(reply) {
+		s.logFlush(flushes...)
+	}
+	return reply
+}
+
+// perform is carryOut for a job that has been vetted.
+func (s *session) perform(ctx context.Context, j *job, a wire.Access, unlocked func(wire.Permit) ([]byte, bool)) []byte {
 	s.findCallees(ctx, j)
 	s.state.subscribing.await(ctx, j.queue)
 	if slices.ContainsFunc(j.queue, request.feeds) {

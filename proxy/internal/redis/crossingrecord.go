@@ -30,6 +30,8 @@ type recordedJob struct {
 	Replayed []int
 	// Learnt has the commands that the table lacks, which the requests or their scripts may use.
 	Learnt []command.Description `msgpack:",omitempty"`
+	// User is nil unless the client is restricted.
+	User *recordedUser `msgpack:",omitempty"`
 }
 
 // recordedPlace is txn.Record.Note.
@@ -41,7 +43,7 @@ type recordedPlace struct {
 }
 
 func (x *crossing) record() []byte {
-	r := recordedJob{x.s.mode.Database, x.s.mode.Dialect, make([][]byte, len(x.queue)), x.recordFunctions(), nil, nil}
+	r := recordedJob{x.s.mode.Database, x.s.mode.Dialect, make([][]byte, len(x.queue)), x.recordFunctions(), nil, nil, x.s.recordUser()}
 	for i, request := range x.queue {
 		if x.writes[i] {
 			r.Frames[i] = x.s.state.scripts.selfContained(request)
@@ -107,6 +109,11 @@ func resume(s *session, pool wire.Pool, store *journal.Store, t *txn.Txn, r txn.
 	if err := errors.Join(msgpack.Unmarshal(r.Request, &recorded), msgpack.Unmarshal(r.Note, &place)); err != nil {
 		return fmt.Errorf("its record cannot be read: %w", err)
 	}
+	rights, err := recorded.User.rights()
+	if err != nil {
+		return fmt.Errorf("its user's rules cannot be read: %w", err)
+	}
+	s.rights.Store(rights)
 	s.mode = wire.ConnMode{Database: recorded.Database, Dialect: recorded.Dialect}
 	j, catalog := &job{multi: true}, command.NewCatalog(recorded.Learnt)
 	for i, frame := range recorded.Frames {
@@ -131,6 +138,6 @@ func resume(s *session, pool wire.Pool, store *journal.Store, t *txn.Txn, r txn.
 	if place.Begun {
 		from = &resumption{place.Script, r.Kept}
 	}
-	_, err := x.runFrom(from)
+	_, err = x.runFrom(from)
 	return err
 }

@@ -53,7 +53,7 @@ func (c *callee) teachable() bool {
 // teachAtOnce returns the callee as it reads with the pool's learnt commands, unless the
 // nodes must be asked first.
 func (s *session) teachAtOnce(routes *router.Routes, c *callee) (_ *callee, ok bool) {
-	if !c.teachable() || !placesScripts(routes) {
+	if !c.teachable() || !s.checksCalls(routes) {
 		return c, true
 	}
 	last := s.state.learner.last.Load()
@@ -65,7 +65,7 @@ func (s *session) teachAtOnce(routes *router.Routes, c *callee) (_ *callee, ok b
 
 // teach is teachAtOnce for a task, which waits for the nodes.
 func (s *session) teach(ctx context.Context, pool wire.Pool, routes *router.Routes, c *callee) *callee {
-	if !c.teachable() || !placesScripts(routes) {
+	if !c.teachable() || !s.checksCalls(routes) {
 		return c
 	}
 	return c.taught(s.state.learner.await(ctx, pool, routes, func(catalog *command.Catalog) bool { return !c.SpellsUnknown(catalog) }))

@@ -166,7 +166,7 @@ func (s *session) findFunction(ctx context.Context, r request) *callee {
 
 // settledFunctions returns how many of the job's requests come before any that changes the libraries.
 func (j *job) settledFunctions() int {
-	i := slices.IndexFunc(j.queue, func(r request) bool { return r.spec.Write && strings.HasPrefix(r.spec.Name, "function|") })
+	i := slices.IndexFunc(j.queue, changesLibraries)
 	if i < 0 {
 		return len(j.queue)
 	}

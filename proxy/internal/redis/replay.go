@@ -72,6 +72,7 @@ type replayer struct {
 	*crossing
 	progress
 	request request
+	seal    seal
 	began   time.Time
 	// long says that it counts among longReplays.
 	long bool
@@ -96,7 +97,7 @@ func (x *crossing) replay(r request, from *resumption) []byte {
 	}
 	r.callee = x.taught(r.callee)
 	p := &replayer{
-		crossing: x, request: r, began: time.Now(),
+		crossing: x, request: r, seal: x.s.sealUnder(x.routes), began: time.Now(),
 		progress: progress{Seed: rand.Int32(), Expiring: map[string]string{}},
 		held:     map[string][][]byte{}, databases: []int{int(x.s.mode.Database)}, node: x.Owner(firstPlace(r, x.routes)),
 	}
@@ -149,6 +150,8 @@ func (p *replayer) begin() ([]byte, error) {
 		return nil, c.failure
 	case c.code == nil:
 		return p.ask(p.node, p.s.mode, withoutScript(r).frame)
+	case p.seal.refusal(r) != nil:
+		return nil, p.seal.refusal(r)
 	case callsFunction(r.spec) && !r.spec.Write && !c.flags.NoWrites:
 		return nil, errWriteFlag
 	case c.Unreplayable != "":
@@ -242,7 +245,7 @@ func (p *replayer) room() int {
 func (p *replayer) hop(scout *script.Scout) (script.Report, []byte, error) {
 	r, c := p.request, p.request.callee
 	orders := &script.Hop{
-		Subject: c.subject(r, p.routes), Journal: p.journalIn(int(p.s.mode.Database)),
+		Subject: p.seal.subject(r), Journal: p.journalIn(int(p.s.mode.Database)),
 		Seed: p.Seed, Entries: p.Log.Entries(), Calls: p.Log.Calls,
 		Noted: p.databases, Granted: p.granted, Expiring: p.Expiring,
 		ReadOnly: !p.writes[p.at] || c.readOnly(r), Full: p.full && !c.flags.AllowOOM, Wrote: p.Wrote, Committed: p.txn.Committed(),
@@ -253,7 +256,7 @@ func (p *replayer) hop(scout *script.Scout) (script.Report, []byte, error) {
 	}
 	// A script's own flags reach the server with it, and a function's do not.
 	part := &formRun{
-		form: c.replayed(), readOnly: !r.spec.Write || c.flags.NoWrites && callsFunction(r.spec), mode: p.s.mode,
+		form: c.replayed(p.seal.applies()), readOnly: !r.spec.Write || c.flags.NoWrites && callsFunction(r.spec), mode: p.s.mode,
 		rest: r.args[2:], journal: &orders.Journal, orders: orders.Encode,
 	}
 	wrote := wire.Access{Database: p.databases[0], Elsewhere: p.databases[1:], Write: true}
@@ -274,6 +277,7 @@ func (p *replayer) hop(scout *script.Scout) (script.Report, []byte, error) {
 	case p.txn.Committed() && (resp.HasCode(reply, "READONLY") || resp.HasCode(reply, "MISCONF") || resp.HasCode(reply, "NOREPLICAS")):
 		return script.Report{}, nil, p.txn.Fail(refusal(reply))
 	}
+	p.s.logNotes(r.spec.Verb, script.NotesOf(reply))
 	report, reply, err := script.ReadHop(reply)
 	if err != nil {
 		return report, nil, p.txn.Fail(err)
@@ -470,6 +474,9 @@ func (p *replayer) span(call request, keys [][]byte, report script.Report) ([]by
 		if err := p.write([]txn.Step{{Node: p.node}}); err != nil {
 			return nil, err
 		}
+	}
+	if isFlush(call.spec) && validFlush(call.args[1:]) {
+		p.s.logFlush(describeFlush(call, 1) + " in a script")
 	}
 	p.Wrote = true
 	p.forgetExpiring(call, keys, mode)

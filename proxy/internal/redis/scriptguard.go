@@ -2,13 +2,13 @@ package redis
 
 // A script runs in one of three ways. It is sent as it is, if it can do no harm on the node
 // of its keys. It is sent with a guard, which checks each call in the node's own Lua, if
-// it must be kept to a family of keys or to the pool's `databases`. Or else it is replayed.
+// it must be kept to a family of keys, or be sealed as scriptseal.go says. Or else it is replayed.
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
 
+	"ringproxy/proxy/internal/redis/internal/resp"
 	"ringproxy/proxy/internal/redis/internal/script"
 	"ringproxy/proxy/internal/wire"
 	"ringproxy/router"
@@ -21,7 +21,7 @@ func placesScripts(routes *router.Routes) bool {
 
 // inspectsScripts reports whether the proxy must have read a script before it may run.
 func inspectsScripts(routes *router.Routes) bool {
-	return placesScripts(routes) || len(routes.Pool.Databases) > 0
+	return placesScripts(routes) || routes.Pool.Confined() || len(routes.Pool.Users) > 0
 }
 
 // scriptNeeds is what a script or a function asks of an atomic pool.
@@ -108,13 +108,31 @@ func unshimmable(why string) error {
 		"in calls that spell out their commands, and you must %s", why, gatherKeys)
 }
 
+// refuseKeyCount words what Redis says of a request for which countsKeysRightly is false.
+func refuseKeyCount(r request) error {
+	switch n, ok := resp.Integer(r.args[2]); {
+	case !ok && callsFunction(r.spec):
+		return replyError("ERR Bad number of keys provided")
+	case !ok:
+		return errNotInteger
+	case n < 0:
+		return replyError("ERR Number of keys can't be negative")
+	}
+	return replyError("ERR Number of keys can't be greater than number of args")
+}
+
 // confine returns the request by which one node runs r, for which runsScript is true and
-// which needs no replay. The reply to a guarded one needs reaches.restore.
+// which needs no replay. The reply to a guarded one needs poolState.restore.
 func (s *session) confine(r request, routes *router.Routes) (sent request, guarded bool, err error) {
-	function, places := callsFunction(r.spec), placesScripts(routes)
-	if !places && (function || !inspectsScripts(routes)) || !countsKeysRightly(r) {
+	function, places, b := callsFunction(r.spec), placesScripts(routes), s.sealUnder(routes)
+	switch {
+	case !places && !b.applies():
 		return r, false, nil
-	} else if r.callee == nil && !function {
+	case !countsKeysRightly(r) && b.applies():
+		return r, false, refuseKeyCount(r)
+	case !countsKeysRightly(r):
+		return r, false, nil
+	case r.callee == nil && !function:
 		r.callee = s.state.scripts.calleeOf(r)
 	}
 	c := r.callee
@@ -125,11 +143,17 @@ func (s *session) confine(r request, routes *router.Routes) (sent request, guard
 		return r, false, c.failure
 	case c.code == nil:
 		return withoutScript(r), false, nil
-	case c.facts.Proved, !places && c.facts.StaysInDatabase:
-		return r, false, nil
 	}
-	guard := script.Guard{Subject: c.subject(r, routes)}
-	if places {
+	needsFamily := places && !c.facts.Proved
+	if err := b.refusal(r); err != nil {
+		return r, false, err
+	} else if !needsFamily && b.spares(r) {
+		return r, false, nil
+	} else if function && !r.spec.Write && !c.flags.NoWrites {
+		return r, false, errWriteFlag
+	}
+	guard := script.Guard{Subject: b.subject(r)}
+	if needsFamily {
 		if guard.Family = familyOf(r, routes); guard.Family == nil {
 			return r, false, errUnproved
 		} else if c.Unguardable != "" {
@@ -144,7 +168,7 @@ func (s *session) confine(r request, routes *router.Routes) (sent request, guard
 			guard.Learner = c.id
 		}
 	}
-	form, name := c.guarded(), "eval"
+	form, name := c.guarded(b.applies()), "eval"
 	body := form.Body
 	switch cache := &s.state.scripts; {
 	case function && len(c.flagNames) > 0:
@@ -172,6 +196,7 @@ func (c *scriptCache) keeps(form *script.Form) bool {
 
 // planScript plans a script or a function that one node runs.
 func (s *session) planScript(r request, routes *router.Routes, at place) plan {
+	verb := r.spec.Verb
 	r, guarded, err := s.confine(r, routes)
 	if err != nil {
 		return settled(failure(err))
@@ -179,26 +204,19 @@ func (s *session) planScript(r request, routes *router.Routes, at place) plan {
 	p := toNode(at, s.state.scripts.selfContained(r))
 	if guarded {
 		p.merge = func(results []wire.Result) []byte {
-			return s.state.reaches.restore(replyOf(results[0]), &routes.Pool.Placement)
+			reply, notes := s.state.restore(replyOf(results[0]), routes)
+			s.logNotes(verb, notes)
+			return reply
 		}
 	}
 	return p
 }
 
-var (
-	// literalCall matches a call, or a pcall, that spells out its command.
-	literalCall = regexp.MustCompile(`\.p?call\s*\(\s*['"]([\w.]+)['"]\s*[,)]`)
-	// copyOption matches the option by which COPY names another database.
-	copyOption = regexp.MustCompile(`(?i)['"]db['"]`)
-)
-
-// checkLibrary refuses a library of functions that spells out a call to another
-// database. A function that needs neither a family's guard nor a replay runs as it is.
-func checkLibrary(source []byte) error {
-	for _, match := range literalCall.FindAllSubmatch(source, -1) {
-		if name := strings.ToLower(string(match[1])); script.LeavesDatabase(name) && (name != "copy" || copyOption.Match(source)) {
-			return errorf("ERR the library calls %s, which a function cannot be trusted to keep within the pool's databases; use EVAL", strings.ToUpper(name))
-		}
+// restore returns the client's reply to a guarded script and its notes, and learns from any trip of its guard.
+func (state *poolState) restore(reply []byte, routes *router.Routes) ([]byte, []script.Note) {
+	reply, trip, notes := script.RestoreGuarded(reply)
+	if trip != nil && len(trip.Script) == shaLength {
+		state.reaches.tripped(trip, &routes.Pool.Placement)
 	}
-	return nil
+	return reply, notes
 }

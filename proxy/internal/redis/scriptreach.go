@@ -225,17 +225,12 @@ func (m *reaches) knownKeys(r request) (known [][]byte) {
 	return known
 }
 
-// restore returns the client's reply to a guarded script, and learns from any trip of its guard.
-func (m *reaches) restore(reply []byte, pool *router.Placement) []byte {
-	reply, trip := script.RestoreGuarded(reply)
-	if trip == nil || len(trip.Script) != shaLength {
-		return reply
-	}
+// tripped takes note of a call that a guard has stopped.
+func (m *reaches) tripped(trip *script.Trip, pool *router.Placement) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r := m.of(string(trip.Script), pool)
 	if r.add(pool, sighting{trip.Declared, trip.Declared, trip.Used}); !r.leaves {
 		r.unbounded, r.leaves = true, true
 	}
-	return reply
 }

@@ -3,6 +3,7 @@ package redis
 import (
 	"bytes"
 	"crypto/sha1"
+	"encoding/binary"
 	"slices"
 	"strings"
 	"sync"
@@ -28,11 +29,14 @@ type scriptCache struct {
 	// Past its allowance arbitrary scripts are forgotten, and their clients may get
 	// the NOSCRIPT that they must expect of any Redis.
 	allowance *allowance
+	limits    limitsCache
 }
 
 type cachedScript struct {
 	sha, body string
 	on        []string // addresses of the servers that have run it
+	// flush is describeSpeltFlush of the body.
+	flush string
 	// cost is what the cache takes for it. Like on, it needs the cache's lock.
 	cost int
 	// callee is set once the script has been read.
@@ -48,9 +52,10 @@ const (
 func (s *session) evaluate(r request, c *wire.Command) {
 	k, cache := s.codec, &s.state.scripts
 	routes := k.env.Routes
-	if r.spec.Route == command.Script && inspectsScripts(routes) {
+	verb, checked := r.spec.Verb, s.checksCalls(routes)
+	if checked && r.spec.Route == command.Script {
 		r.callee = cache.calleeOf(r)
-	} else if placesScripts(routes) {
+	} else if checked {
 		if r.callee = s.state.libraries.find(r, routes, s.peer.Pool().Locked()); r.callee == nil {
 			s.runPlanned(r, c)
 			return
@@ -74,13 +79,16 @@ func (s *session) evaluate(r request, c *wire.Command) {
 	if s.forward(r, c); c.Action != wire.Forward || r.spec.Route != command.Script {
 		return
 	}
+	k.memo = scriptMemo{client: s.id(), verb: verb}.appendTo(k.memo[:0])
 	if guarded {
-		c.Shape, c.Rewrite, c.Memo = shapeScript, true, nil
+		c.Shape, c.Rewrite, c.Memo = shapeScript, true, k.memo
 	}
 	addr := routes.Pool.Nodes[routes.Owner(c.Keys[0])].Addr
 	known, present := cache.find(r, addr)
 	if known == nil {
 		return
+	} else if known.flush != "" && !checked {
+		s.logFlush(known.flush)
 	}
 	// The server is certain only if the routes are calm, and no replica or redirect may be used.
 	certain := routes.Stable() && !clustered(routes) && (r.spec.Write || !routes.Pool.ReadFromReplicas)
@@ -88,9 +96,34 @@ func (s *session) evaluate(r request, c *wire.Command) {
 		c.Frame = k.keep(appendEval(k.out[:0], r, known.body))
 	}
 	if certain {
-		k.memo = append(append(k.memo[:0], known.sha...), addr...)
+		k.memo = append(append(k.memo, known.sha...), addr...)
 		c.Shape, c.Rewrite, c.Memo = shapeScript, true, k.memo
 	}
+}
+
+// scriptMemo starts the Memo of a request with shapeScript. If the server is certain, what learn takes follows.
+type scriptMemo struct {
+	client uint64
+	verb   wire.Verb
+}
+
+func (m scriptMemo) appendTo(dst []byte) []byte {
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(dst, m.client), uint64(m.verb))
+}
+
+// finishScript returns the client's reply to a request with shapeScript.
+func (state *poolState) finishScript(memo, reply []byte, routes *router.Routes) []byte {
+	m, learnt := scriptMemo{binary.LittleEndian.Uint64(memo), wire.Verb(binary.LittleEndian.Uint64(memo[8:]))}, memo[16:]
+	if len(learnt) > 0 {
+		state.scripts.learn(learnt, reply)
+	}
+	reply, notes := state.restore(reply, routes)
+	if notes != nil {
+		if s := state.clients.find(m.client); s != nil {
+			s.logNotes(m.verb, notes)
+		}
+	}
+	return reply
 }
 
 func bySHA(spec *command.Spec) bool { return strings.HasPrefix(spec.Name, "evalsha") }
@@ -198,7 +231,7 @@ func (c *scriptCache) add(body string) *cachedScript {
 	if len(body) > c.allowance.scripts()/4 {
 		return nil
 	}
-	added := &cachedScript{sha: script.SHA(body), body: body, cost: len(body) + scriptOverhead}
+	added := &cachedScript{sha: script.SHA(body), body: body, flush: describeSpeltFlush(body), cost: len(body) + scriptOverhead}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if known := c.bySHA[added.sha]; known != nil {
@@ -281,6 +314,10 @@ func (c *scriptCache) planFlush(r request, routes *router.Routes) plan {
 		c.mu.Lock()
 		c.bySHA, c.byBody, c.size = nil, nil, 0
 		c.mu.Unlock()
+		// The nodes' scripts are others' too, and such a pool runs only those that its proxy knows.
+		if routes.Pool.Confined() {
+			return settled(ok())
+		}
 	}
 	return plan{toEveryNode(routes, r.frame), unanimous}
 }

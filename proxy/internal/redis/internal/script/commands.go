@@ -71,7 +71,7 @@ func effectOf(spec *command.Spec) effect {
 }
 
 // commandRow tells a shim of one command: a space, the name, =, and then a letter each for
-// the kind, the effect and the four numbers of Spec.Positions, in which m is 0.
+// the kind, the effect, the four numbers of Spec.Positions and the two of Spec.Needs, in which m is 0.
 type commandRow struct{ name, text string }
 
 var commandRows = func() (rows []commandRow) {
@@ -81,8 +81,9 @@ var commandRows = func() (rows []commandRow) {
 			continue
 		}
 		first, last, step, count, _ := spec.Positions()
+		need, laterNeed := spec.Needs()
 		text := append([]byte(" "+spec.Name+"="), byte(kindOf(spec)), byte(effectOf(spec)))
-		for _, n := range []int{first, last, step, count} {
+		for _, n := range []int{first, last, step, count, int(need), int(laterNeed)} {
 			text = append(text, byte('m'+n))
 		}
 		rows = append(rows, commandRow{name, string(text)})

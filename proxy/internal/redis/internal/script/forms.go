@@ -6,6 +6,7 @@ import (
 	"embed"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"ringproxy/internal/txn"
@@ -20,6 +21,7 @@ var luaFiles embed.FS
 // The parts of the shims. Each uses the locals of those before it.
 var (
 	shimLua     = compact("shim")
+	sealLua     = compact("seal")
 	reflectLua  = compact("reflect")
 	loadLua     = compact("load")
 	guardLua    = compact("guard")
@@ -42,8 +44,20 @@ func compact(name string) string {
 	}
 	return strings.NewReplacer(
 		"RESERVED_PREFIX", quote(router.ReservedPrefix), "JOURNAL_KEY", quote(router.JournalKey), "FENCE_FIELD", quote(txn.FenceField),
-		"SHADOWED_NAMES", quote(strings.Join(shadowed, ",")),
+		"KEYLESS_COMMANDS", quoteList(keylessCommands), "HARMLESS_FIELDS", quoteList(harmlessFields),
 	).Replace(kept.String())
+}
+
+// quoteList returns a Lua string that has each word between spaces.
+func quoteList(words []string) string { return quote(" " + strings.Join(words, " ") + " ") }
+
+// quoteTable returns a Lua table of strings.
+func quoteTable(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = quote(word)
+	}
+	return "{" + strings.Join(quoted, ",") + "}"
 }
 
 // shadowed are the globals that a shim may replace, in the order in which it passes them.
@@ -56,17 +70,20 @@ type Form struct{ Body, SHA string }
 func newForm(body string) *Form { return &Form{body, SHA(body)} }
 
 // Guarded returns the form that takes a Guard. That of a library starts with the end of a
-// line, so that a function's flags can be put before it.
-func (s *Source) Guarded() *Form { return s.wrap("", guardLua) }
+// line, so that a function's flags can be put before it. Only a source with no Unsealable may be sealed.
+func (s *Source) Guarded(sealed bool) *Form { return s.wrap("", guardLua, sealed) }
 
 // Replayed returns the form that takes a Hop. A script that has begun must not be stopped
 // by a node that is full, so Hop.Full takes the place of that check.
-func (s *Source) Replayed() *Form {
-	return s.wrap(" flags=allow-oom", journalLua+replayLua+scoutLua+hopLua)
+func (s *Source) Replayed(sealed bool) *Form {
+	return s.wrap(" flags=allow-oom", journalLua+replayLua+scoutLua+hopLua, sealed)
 }
 
 // wrap keeps the code on its own lines, so that errors give those. The shim comes after it.
-func (s *Source) wrap(moreFlags, shim string) *Form {
+func (s *Source) wrap(moreFlags, shim string, sealed bool) *Form {
+	if sealed && s.Unsealable != "" {
+		return newForm("return {err = 'NOPERM the script cannot be sealed'}")
+	}
 	var out strings.Builder
 	code, lineEnd := s.withoutTailCalls(), ""
 	if s.shebang != "" {
@@ -76,18 +93,26 @@ func (s *Source) wrap(moreFlags, shim string) *Form {
 		out.WriteString(s.shebang + moreFlags)
 	}
 	out.WriteString(lineEnd)
-	inline := s.parsed && !s.library
+	names := shadowed
+	if sealed {
+		names = slices.Concat(shadowed, slices.DeleteFunc(slices.Clone(s.lent), func(name string) bool { return slices.Contains(shadowed, name) }))
+	}
+	inline, parameters := s.Unread == nil && !s.library, strings.Join(names, ",")
 	if inline {
-		parameters := ""
+		varargs := ""
 		if strings.Contains(code, "...") {
-			parameters = "..."
+			varargs = "..."
 		}
-		fmt.Fprintf(&out, "local function bind(%s) return function(%s) %s\nend end\n", strings.Join(shadowed, ","), parameters, strings.TrimPrefix(code, lineEnd))
+		fmt.Fprintf(&out, "local function bind(%s) return function(%s) %s\nend end\n", parameters, varargs, strings.TrimPrefix(code, lineEnd))
 	} else {
 		fmt.Fprintf(&out, "local code = %s\n", quote(code))
 	}
-	reflects := !s.parsed || s.words["_G"] || s.words["loadstring"] || s.words["load"]
-	fmt.Fprintf(&out, "local commands, usesRandom = '%s', %t\n%s", s.commandList(), reflects || s.words["random"], shimLua)
+	reflects := !sealed && (s.Unread != nil || s.words["_G"] || s.words["loadstring"] || s.words["load"])
+	fmt.Fprintf(&out, "local commands, parameters, usesRandom, sealed = '%s', '%s', %t, %t\n%s",
+		s.commandList(), parameters, reflects || s.words["random"], sealed, shimLua)
+	if sealed {
+		fmt.Fprintf(&out, "do local lent, strangers = %s, %s\n%send\n", quoteTable(names[len(shadowed):]), quoteTable(s.strangers), sealLua)
+	}
 	if !inline || reflects {
 		out.WriteString(loadLua)
 	}

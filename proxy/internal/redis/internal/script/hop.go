@@ -1,6 +1,7 @@
 package script
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -155,17 +156,29 @@ func ReadReport(kept []byte) (r Report, err error) {
 	return r, nil
 }
 
-// A hop's reply is an array of its effect as a letter, its report, and the script's own reply.
+// A hop's reply is an array of its effect as a letter and any notes, its report, and the script's own reply.
+
+// cutEffect returns the letter and the notes of a hop's reply.
+func cutEffect(reply []byte) (letter, notes []byte) {
+	_, elements := resp.Open(reply)
+	first, _ := resp.Cut(elements)
+	effect := resp.Text(first)
+	if r, ok := readRaised(reply); ok {
+		effect = r.effect
+	}
+	letter, notes, _ = bytes.Cut(effect, []byte(";"))
+	return letter, notes
+}
+
+// NotesOf reads the reply to a hop.
+func NotesOf(reply []byte) []Note {
+	_, notes := cutEffect(reply)
+	return readNotes(notes)
+}
 
 // EffectOf reads the reply to a hop or a Rehearsal.
 func EffectOf(reply []byte) txn.Effect {
-	_, elements := resp.Open(reply)
-	first, _ := resp.Cut(elements)
-	letter := resp.Text(first)
-	if r, ok := readRaised(reply); ok {
-		letter = r.effect
-	}
-	switch string(letter) {
+	switch letter, _ := cutEffect(reply); string(letter) {
 	case "w":
 		return txn.Wrote
 	case "l":

@@ -57,16 +57,16 @@ func (s *Source) With(catalog *command.Catalog) *Source {
 			continue
 		}
 		if isSub && name != lastParent {
-			fmt.Fprintf(&rows, " %s=%c%c", name, container, reads)
+			fmt.Fprintf(&rows, " %s=%c%c0", name, container, reads)
 			lastParent = name
 		}
 		writeLearntRow(&rows, spec)
-		taught.learnt = append(taught.learnt, *spec.Learnt)
+		taught.learnt, taught.learntSpecs = append(taught.learnt, *spec.Learnt), append(taught.learntSpecs, spec)
 	}
 	if taught.learntRows = rows.String(); taught.learnt == nil || s.others == nil {
 		return &taught
 	}
-	if tree, ok := walk(s.code, s.library); ok {
+	if tree, _, err := walk(s.code, s.library); err == nil {
 		tree.catalog = catalog
 		taught.facts, taught.functions = tree.prove()
 		taught.spelt = tree.findSpeltKeys()
@@ -75,9 +75,10 @@ func (s *Source) With(catalog *command.Catalog) *Source {
 }
 
 // writeLearntRow tells a shim of one command: a space, the name, =, a letter each for the
-// kind and the effect, and then the fields of each rule.
+// kind and the effect, a digit for the need, and then the fields of each rule.
 func writeLearntRow(rows *strings.Builder, spec *command.Spec) {
-	fmt.Fprintf(rows, " %s=%c%c", spec.Name, learntKeys, effectOf(spec))
+	need, _ := spec.Needs()
+	fmt.Fprintf(rows, " %s=%c%c%d", spec.Name, learntKeys, effectOf(spec), need)
 	for _, r := range spec.Learnt.Keys {
 		countAt := ""
 		if r.Counted {

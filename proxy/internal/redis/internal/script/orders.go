@@ -14,16 +14,21 @@ type Subject struct {
 	// Name is the script's SHA, or the function's name as it was registered.
 	Name     string `msgpack:"name"`
 	Function bool   `msgpack:"isFunction,omitempty"`
-	// Databases are those that it may use, or none for any.
-	Databases []int `msgpack:"databases,omitempty"`
 	// Learnt is Source.LearntRows.
 	Learnt string `msgpack:"learnt,omitempty"`
+
+	// Only a sealed form heeds the rest. It may use Databases, or if there are none all but Foreign.
+	Databases []int `msgpack:"databases,omitempty"`
+	Foreign   []int `msgpack:"foreign,omitempty"`
+	// Limit sets these. DeniedLearnt has names between spaces.
+	Limits       msgpack.RawMessage `msgpack:"limits,omitempty"`
+	DeniedLearnt string             `msgpack:"deniedLearnt,omitempty"`
 }
 
 // Guard is the orders of Source.Guarded.
 type Guard struct {
 	Subject `msgpack:",inline"`
-	// Family has the keys that the script may use. With nil, it may use any.
+	// Family has the keys that the script may use. Only a sealed form may have nil, for any.
 	Family *Family `msgpack:"family,omitempty"`
 	// Learner names the script in a Trip. It is "" unless the script will be replayed after one.
 	Learner string `msgpack:"learner,omitempty"`

@@ -25,7 +25,7 @@ type prover struct {
 // prove returns the facts of the whole source, and those of the functions that can be told apart.
 func (t *tree) prove() (Facts, map[string]Facts) {
 	p := &prover{tree: t, callbacks: t.findCallbacks(), assumed: map[*variable]bool{}}
-	best := Facts{Proved: true, ReadOnly: true, StaysInDatabase: true, IgnoresListeners: true}
+	best := Facts{Proved: true, ReadOnly: true, IgnoresListeners: true}
 	// The calls outside any callback are under nil, and count for every function.
 	parts := map[*ast.FunctionExpr]Facts{nil: best}
 	for f := range p.callbacks {
@@ -59,7 +59,7 @@ func (t *tree) prove() (Facts, map[string]Facts) {
 // and returns the facts of code that does what both do.
 func (f Facts) and(g Facts) Facts {
 	return Facts{
-		Proved: f.Proved && g.Proved, ReadOnly: f.ReadOnly && g.ReadOnly, StaysInDatabase: f.StaysInDatabase && g.StaysInDatabase,
+		Proved: f.Proved && g.Proved, ReadOnly: f.ReadOnly && g.ReadOnly,
 		SpansKeyspace: f.SpansKeyspace || g.SpansKeyspace, IgnoresListeners: f.IgnoresListeners && g.IgnoresListeners,
 	}
 }
@@ -87,10 +87,6 @@ func (t *tree) findCallbacks() map[*ast.FunctionExpr][]string {
 // leavingCommands are those by which a script can reach another database.
 var leavingCommands = []string{"select", "move", "copy", "swapdb", "flushall"}
 
-// LeavesDatabase reports whether a script can reach another database by the command of
-// that name, in lower case.
-func LeavesDatabase(name string) bool { return slices.Contains(leavingCommands, name) }
-
 func (p *prover) factsOf(c call) Facts {
 	name, literal := valueAt(c.args, 0).(*ast.StringExpr)
 	if !literal {
@@ -98,9 +94,9 @@ func (p *prover) factsOf(c call) Facts {
 	}
 	spec := p.catalog.Lookup([]byte(name.Value))
 	if spec == nil {
-		return Facts{StaysInDatabase: true, IgnoresListeners: true}
+		return Facts{IgnoresListeners: true}
 	}
-	facts := Facts{StaysInDatabase: !LeavesDatabase(spec.Name), IgnoresListeners: c.discarded || spec.Name != "publish"}
+	facts, stays := Facts{IgnoresListeners: c.discarded || spec.Name != "publish"}, !slices.Contains(leavingCommands, spec.Name)
 	if sub, literal := valueAt(c.args, 1).(*ast.StringExpr); literal && kindOf(spec) == container {
 		if spec = spec.Subcommand([]byte(sub.Value)); spec == nil {
 			return facts
@@ -117,9 +113,9 @@ func (p *prover) factsOf(c call) Facts {
 			return !literal
 		}) || spec.Name != "keys" && spec.Name != "scan"
 	case noKeys:
-		facts.Proved = facts.StaysInDatabase
+		facts.Proved = stays
 	case oneKey, regularKeys:
-		if facts.Proved = facts.StaysInDatabase && p.usesDeclaredKeys(spec, c.args); !facts.Proved {
+		if facts.Proved = stays && p.usesDeclaredKeys(spec, c.args); !facts.Proved {
 			clear(p.assumed)
 		}
 	case irregularKeys:

@@ -7,14 +7,19 @@
 //
 // A proof is never wrong, but many scripts that deserve one get none. Those run in one of
 // two forms, which put a shim between the script and `redis`. Source.Guarded fails a call
-// that would leave a family of keys or the pool's databases. Source.Replayed runs as far
-// as one node can take it, and then reports the calls that it has made. Given those as a
-// Log, it goes on from there on another node.
+// that would leave a family of keys. Source.Replayed runs as far as one node can take it,
+// and then reports the calls that it has made. Given those as a Log, it goes on from there
+// on another node.
+//
+// Either form may be sealed. It then also fails any call that would leave the pool's
+// databases or pass its user's Limits, whatever the script does to get round it.
 package script
 
 import (
+	"cmp"
 	"crypto/sha1"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"strings"
 
@@ -27,8 +32,6 @@ type Facts struct {
 	Proved bool
 	// ReadOnly says that it changes nothing, and publishes nothing.
 	ReadOnly bool
-	// StaysInDatabase says that it uses no other database.
-	StaysInDatabase bool
 	// SpansKeyspace says that it spells out a call such as FLUSHDB, or KEYS with its pattern.
 	SpansKeyspace bool
 	// IgnoresListeners says that it never looks at the reply to PUBLISH.
@@ -40,8 +43,9 @@ type Source struct {
 	// shebang is the first line without its end, if it starts with #!. code is all after that.
 	shebang, code string
 	library       bool
-	// parsed is false if the code is too large to read, or is not Lua as we know it.
-	parsed bool
+	// Unread says why the code could not be read, as when it is too large or is not Lua. It is nil otherwise.
+	Unread error
+	sealing
 	// facts hold for the script, or for any function that is not in functions.
 	facts     Facts
 	functions map[string]Facts
@@ -56,12 +60,13 @@ type Source struct {
 	others   []string
 	callsAny bool
 	// learnt has those of a catalog that it may call, and learntRows the same for a shim.
-	learnt     []command.Description
-	learntRows string
+	learnt      []command.Description
+	learntSpecs []*command.Spec
+	learntRows  string
 
-	// Unguardable says why the code cannot run behind a shim, and Unreplayable why it
-	// cannot be replayed. Each is "" if it can, or else follows "the script".
-	Unguardable, Unreplayable string
+	// Unguardable says why the code cannot run behind a shim, Unreplayable why it cannot be
+	// replayed, and Unsealable why it cannot be sealed. Each is "" if it can, or else follows "the script".
+	Unguardable, Unreplayable, Unsealable string
 }
 
 // Read reads a script, in a time that is bounded whatever the text.
@@ -70,26 +75,36 @@ func Read(text string) *Source { return read(text, false) }
 // ReadLibrary reads a library of functions.
 func ReadLibrary(text string) *Source { return read(text, true) }
 
+// shebangOf returns the first line without its end, if it starts with #!.
+func shebangOf(text string) string {
+	if !strings.HasPrefix(text, "#!") {
+		return ""
+	}
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
 func read(text string, library bool) *Source {
-	s := &Source{code: text, library: library, callsAny: true}
-	if strings.HasPrefix(text, "#!") {
-		s.shebang, _, _ = strings.Cut(text, "\n")
-		s.code = text[len(s.shebang):]
+	s := &Source{shebang: shebangOf(text), library: library, callsAny: true}
+	s.code = text[len(s.shebang):]
+	tree, tokens, err := walk(s.code, library)
+	if s.shebang != "" && !strings.EqualFold(strings.Fields(s.shebang)[0], "#!lua") {
+		err = errors.New("its first line names another language than Lua")
 	}
-	if tokens, ok := tokenize(s.code); ok {
-		if tree, ok := walk(s.code, library); ok {
-			s.parsed, s.words, s.tailCalls = true, wordsOf(tokens), findTailCalls(s.code, tokens, tree.redisNames())
-			s.facts, s.functions = tree.prove()
-			s.spelt = tree.findSpeltKeys()
-			s.others, s.callsAny = tree.findOthers()
-			s.Unguardable, s.Unreplayable = tree.obstacles()
-			return s
+	if s.Unread = err; err != nil {
+		if s.Unsealable = "cannot be read"; library {
+			s.Unguardable = "is in a library that is too large or too unusual to be checked for state"
+			s.Unreplayable = s.Unguardable
 		}
+		return s
 	}
-	if library {
-		s.Unguardable = "is in a library that is too large or too unusual to be checked for state"
-		s.Unreplayable = s.Unguardable
-	}
+	s.words, s.tailCalls = wordsOf(tokens), findTailCalls(tokens, tree.redisNames())
+	s.facts, s.functions = tree.prove()
+	s.spelt = tree.findSpeltKeys()
+	s.others, s.callsAny = tree.findOthers()
+	s.Unguardable, s.Unreplayable = tree.obstacles()
+	s.sealing, s.Unsealable = tree.seal()
+	s.Unsealable = cmp.Or(s.Unsealable, s.Unguardable)
 	return s
 }
 

@@ -89,9 +89,9 @@ func TestProofs(t *testing.T) {
 
 func TestOtherFacts(t *testing.T) {
 	for text, want := range map[string]Facts{
-		`return redis.call('get', ARGV[1])`:      {ReadOnly: true, StaysInDatabase: true, IgnoresListeners: true},
-		`return redis.call('pfcount', ARGV[1])`:  {StaysInDatabase: true, IgnoresListeners: true},
-		`return redis.call('publish', 'a', 'b')`: {Proved: true, StaysInDatabase: true},
+		`return redis.call('get', ARGV[1])`:      {ReadOnly: true, IgnoresListeners: true},
+		`return redis.call('pfcount', ARGV[1])`:  {IgnoresListeners: true},
+		`return redis.call('publish', 'a', 'b')`: {Proved: true},
 		`redis.call('flushall')`:                 {SpansKeyspace: true, IgnoresListeners: true},
 		`redis.call(ARGV[1])`:                    {},
 	} {
@@ -160,7 +160,8 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, source := range []*Source{Read(text), ReadLibrary(text)} {
-			source.Guarded()
+			source.Guarded(false)
+			source.Guarded(true)
 			for _, key := range source.SpeltKeys("") {
 				key.Spell(nil, [][]byte{nil})
 			}
@@ -183,7 +184,7 @@ func FuzzLog(f *testing.F) {
 		f.Add([]byte(reply))
 	}
 	f.Add(encode(Report{Status: Stopped, Args: []string{"GET", "a"}, Foreseen: []Foreseen{{Args: []string{"GET", "a"}}}}))
-	f.Add([]byte(tripMark + ":61:62:63\r\n:1\r\n"))
+	f.Add([]byte(reportMark + ":61:62:63;k61\r\n:1\r\n"))
 	f.Add([]byte("-" + errorMark + "w\x01name\x01@user_script:2\x01ERR x\x01 script: on @user_script:9.\r\n"))
 	f.Fuzz(func(t *testing.T, in []byte) {
 		var log Log

@@ -1,6 +1,8 @@
 package script
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -36,6 +38,8 @@ type tree struct {
 	// changesTables says that some function may, and runsAtLoad that the code around the
 	// functions calls anything but `redis`.
 	changesTables, runsAtLoad bool
+	// usesOtherFields says that it takes more from `redis` than call, pcall, constants and harmlessFields.
+	usesOtherFields bool
 
 	// The rest is the state of the pass.
 	visible   map[string]*variable
@@ -107,17 +111,25 @@ var inertGlobals = strings.Fields(`KEYS ARGV _VERSION assert bit cjson cmsgpack 
 	getmetatable ipairs math newproxy next os pairs pcall rawequal rawget rawset select setmetatable string struct table
 	tonumber tostring type unpack xpcall`)
 
-func walk(code string, library bool) (t *tree, ok bool) {
-	chunk, err := parse.Parse(strings.NewReader(code), "")
-	if err != nil {
-		return nil, false
+// walk fails with the reason why the code cannot be read.
+func walk(code string, library bool) (t *tree, tokens []token, err error) {
+	if tokens, err = tokenize(code); err != nil {
+		return nil, nil, err
+	}
+	chunk, err := parse.Parse(strings.NewReader(spell(tokens)), "")
+	if fault, ok := errors.AsType[*parse.Error](err); ok && fault.Pos.Line != parse.EOF {
+		return nil, nil, fmt.Errorf("it has a syntax error near %.40q", fault.Token)
+	} else if err != nil {
+		return nil, nil, errors.New("it has a syntax error")
 	}
 	t = &tree{
 		library: library, meaning: map[*ast.IdentExpr]*variable{}, globals: map[string]*variable{}, visible: map[string]*variable{},
 		holders: map[*ast.FunctionExpr]*variable{}, hidden: map[*ast.FunctionExpr]bool{},
 	}
-	t.block(chunk)
-	return t, !t.tooDeep
+	if t.block(chunk); t.tooDeep {
+		return nil, nil, fmt.Errorf("it nests more than %d deep", mostDepth)
+	}
+	return t, tokens, nil
 }
 
 func (t *tree) declare(name string, values ...ast.Expr) *variable {
@@ -260,14 +272,12 @@ func isMultiple(e ast.Expr) bool {
 
 func (t *tree) local(s *ast.LocalAssignStmt) {
 	if f, ok := valueAt(s.Exprs, 0).(*ast.FunctionExpr); ok && len(s.Names) == 1 && len(s.Exprs) == 1 {
-		// The parser gives `local function f` and `local f = function` alike, and in the
-		// second the name within the function means what it did before.
-		name := s.Names[0]
-		ambiguous := t.visible[name] != nil || slices.Contains(inertGlobals, name) || slices.Contains(shadowed, name) || strings.HasPrefix(name, "f_")
-		v := t.declare(name, f)
-		t.holders[f] = v
-		if t.function(f); ambiguous && v.uses != 0 {
-			t.hidden[nil] = true
+		if f.Line() > s.Line() { // `local function`, as spell words it, which can call itself
+			t.holders[f] = t.declare(s.Names[0], f)
+			t.function(f)
+		} else {
+			t.function(f)
+			t.holders[f] = t.declare(s.Names[0], f)
 		}
 		return
 	}
@@ -441,6 +451,7 @@ func (t *tree) index(e *ast.AttrGetExpr, how use) {
 		if isCall(field) && how != called && how != aliased {
 			t.hide()
 		}
+		t.usesOtherFields = t.usesOtherFields || !isCall(field) && field != strings.ToUpper(field) && !slices.Contains(harmlessFields, field)
 		return
 	}
 	if object, field := nameAndField(e); t.globalName(e.Object) == "table" && (object == nil || field != "concat" && field != "getn") {

@@ -14,22 +14,27 @@ type Trip struct {
 	Script, Declared, Used []byte
 }
 
-// A guard reports a Trip as its fields in hexadecimal, each after a colon. That follows the
-// effect of an error. Any other reply comes second in an array, after a status of tripMark and the report.
-const tripMark = "*2\r\n+" + router.ReservedPrefix
+// A guard reports a Trip as its fields in hexadecimal, each after a colon, and then its notes. That follows
+// the effect of an error. Any other reply comes second in an array, after a status of reportMark and the report.
+const reportMark = "*2\r\n+" + router.ReservedPrefix
 
-// cutTrip returns the reply of a guarded form without its report, and the Trip if it has one.
-func cutTrip(reply []byte) ([]byte, *Trip) {
+// cutReport returns the reply of a guarded form without its report, and what that has.
+func cutReport(reply []byte) ([]byte, *Trip, []Note) {
 	var report []byte
-	if rest, marked := bytes.CutPrefix(reply, []byte(tripMark)); marked {
+	rest, marked := bytes.CutPrefix(reply, []byte(reportMark))
+	if marked {
 		report, rest, _ = bytes.Cut(rest, []byte("\r\n"))
-		if trip := readTrip(report); trip != nil {
-			return rest, trip
-		}
 	} else if r, ok := readRaised(reply); ok {
-		return reply, readTrip(r.effect)
+		report = r.effect
+	} else {
+		return reply, nil, nil
 	}
-	return reply, nil
+	tripped, noted, _ := bytes.Cut(report, []byte(";"))
+	trip, notes := readTrip(tripped), readNotes(noted)
+	if marked && (trip != nil || notes != nil) {
+		reply = rest
+	}
+	return reply, trip, notes
 }
 
 func readTrip(report []byte) *Trip {
@@ -46,14 +51,14 @@ func readTrip(report []byte) *Trip {
 	return &Trip{fields[1], fields[2], fields[3]}
 }
 
-// RestoreGuarded is Restore for Source.Guarded. It also returns any Trip.
-func RestoreGuarded(reply []byte) ([]byte, *Trip) {
+// RestoreGuarded is Restore for Source.Guarded. It also returns any Trip and notes.
+func RestoreGuarded(reply []byte) ([]byte, *Trip, []Note) {
 	// Redis 6 has no EVAL_RO, and would quote the form and its orders.
 	if bytes.HasPrefix(reply, []byte("-ERR unknown command `")) {
 		if start, _, quotes := bytes.Cut(reply, []byte(", with args beginning with: ")); quotes {
-			return append(bytes.Clone(start), "\r\n"...), nil
+			return append(bytes.Clone(start), "\r\n"...), nil, nil
 		}
 	}
-	reply, trip := cutTrip(reply)
-	return Restore(reply), trip
+	reply, trip, notes := cutReport(reply)
+	return Restore(reply), trip, notes
 }

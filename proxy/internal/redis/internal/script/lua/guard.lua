@@ -1,7 +1,6 @@
--- The guard lets a script use the keys of one family, and the pool's databases.
+-- The guard lets a script use the keys of one family. Without one, it only has the seal check each call.
 local family = orders.family
 local inside, outside = family and family.inside or {}, family and family.outside or {}
-if not family then shadows.getfenv = rawget(globals, 'getfenv') end
 
 -- longest returns the length of the longest of some prefixes that a key starts with.
 local function longest(prefixes, key)
@@ -44,7 +43,7 @@ end
 local function listedStart(name, args)
 	local pattern = name == 'keys' and args[2] or '*'
 	for i = 3, name == 'scan' and #args - 1 or 0, 2 do
-		if lower(args[i]) == 'match' then pattern = args[i + 1] end
+		if wordOf(args[i]) == 'match' then pattern = args[i + 1] end
 	end
 	return string.match(textOf(pattern), '^[^*?[\\]*')
 end
@@ -53,16 +52,12 @@ end
 -- if it leaves its family before that, and trip is the report of trip.go.
 local wrote, halted, trip = false, nil, nil
 
-local function hex(text)
-	return ':' .. string.gsub(sub(text, 1, 128), '.', function(c) return string.format('%02x', string.byte(c)) end)
-end
-
 local declared = KEYS[1]
 local function stray(what, key)
 	local name = opening and 'the hash tag ' .. opening .. family.name .. closing or 'the together rule ' .. family.name
 	local outcome = wrote and '; what it had written stays' or '; it has written nothing'
 	if orders.learner then
-		trip = trip or hex(orders.learner) .. hex(declared) .. hex(key)
+		trip = trip or ':' .. hex(orders.learner) .. ':' .. hex(declared) .. ':' .. hex(key)
 		outcome = outcome .. (wrote and ', and' or ', and a retry will work, since') .. ' this proxy runs it across nodes from now on'
 	end
 	local why = 'CROSSSLOT the script declares only keys under ' .. name .. ', and so may not use ' .. what .. outcome ..
@@ -74,10 +69,13 @@ end
 local function refusal(...)
 	local name, key = ...
 	local row = rows[name]
-	if row and row.kind == 'o' and (not family or members[key]) then return nil, row end
+	if row and row.kind == 'o' and (not family or members[key]) and (not sealed or passes(row, key)) then return nil, row end
 	local keys, patterns
-	row, keys, patterns = survey({...}, select('#', ...), not family)
-	if row == false then return keys end
+	row, keys, patterns = survey({...}, select('#', ...))
+	if row == false then
+		note(patterns)
+		return keys
+	end
 	if not row or not family then return nil, row end
 	if row.kind == 'a' and not covers(listedStart(row.name, {...})) then
 		return stray(string.upper(row.name) .. ' on other keys', '')
@@ -91,6 +89,7 @@ local function refusal(...)
 	return nil, row
 end
 
+local flushed = {}
 local function caller(raises)
 	return function(...)
 		if halted then error('halted', 0) end
@@ -98,6 +97,10 @@ local function caller(raises)
 		if halted then error('halted', 0) end
 		local result = why and failure(why) or real.pcall(...)
 		if row and row.effect ~= 'r' then wrote = true end
+		if sealed and row and row.kind ~= 'o' then
+			if row.kind == 'a' and row.effect ~= 'r' and result.ok then flushed[row.name] = ';f' .. hex(string.upper(row.name)) end
+			result = sift(result, row.name)
+		end
 		if type(result) ~= 'table' then return result end
 		return (settle(result, raises))
 	end
@@ -113,8 +116,9 @@ end
 
 local ok, result = run(bind)
 if halted then ok, result = true, {err = (string.gsub(halted, '%c', ' '))} end
-if not ok then fail(result, 'n' .. (trip or '')) end
-if not trip then return result end
+local report = (trip or '') .. (flushed.flushdb or '') .. (flushed.flushall or '') .. notes
+if not ok then fail(result, 'n' .. report) end
+if report == '' then return result end
 -- Redis replies to a function as it does to nil, which would end the array.
 if result == nil then result = run end
-return {{ok = RESERVED_PREFIX .. trip}, result}
+return {{ok = RESERVED_PREFIX .. report}, result}

@@ -39,6 +39,7 @@ if changed or closes and orders.committed and not orders.readOnly and not allowW
 	effect = closes and 'l' or 'w'
 end
 
+effect = effect .. notes
 if status ~= 'ended' then return {effect, report} end
 if not ok then fail(result, effect) end
 -- Redis replies to a function as it does to nil, which would end the array.

@@ -3,7 +3,7 @@
 local function compile(code, chunk)
 	local whole, why = loadstring(code, chunk)
 	if not whole then return nil, why end
-	whole, why = loadstring('return function(' .. SHADOWED_NAMES .. ') return function(...) ' .. code .. '\nend end', chunk or code)
+	whole, why = loadstring('return function(' .. parameters .. ') return function(...) ' .. code .. '\nend end', chunk or code)
 	return whole and whole(), why
 end
 

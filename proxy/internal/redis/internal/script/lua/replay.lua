@@ -100,7 +100,10 @@ end
 local function make(args, print, ...)
 	local n = select('#', ...)
 	local row, keys, patterns = survey(args, n)
-	if row == false then return failure(keys) end
+	if row == false then
+		note(patterns)
+		return failure(keys)
+	end
 	local writes = row and row.effect ~= 'r'
 	-- The server refuses only those that are flagged as writes, and would run the rest on this node.
 	if writes and orders.readOnly and row.kind == 'l' then return failure('ERR Write commands are not allowed from read-only scripts.') end
@@ -177,6 +180,7 @@ end
 local function caller(raises)
 	return function(...)
 		local result = perform(...)
+		if sealed then result = sift(result, (...)) end
 		if type(result) ~= 'table' then return result end
 		return (settle(result, raises))
 	end

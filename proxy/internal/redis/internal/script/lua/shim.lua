@@ -1,4 +1,4 @@
--- What every shim needs. Before it come `commands`, which has the rows of commands.go, and
+-- What every shim needs. Before it come `commands`, which has the rows of commands.go, `sealed`, and
 -- either `code` or `bind`, which takes the shadowed globals and returns the client's code.
 local real, globals = redis, _G
 local orders = cmsgpack.unpack(table.remove(ARGV))
@@ -48,12 +48,19 @@ local function textOf(value)
 	return type(text) == 'string' and text or string.format('%.17g', value)
 end
 
+-- wordOf returns an argument as the server compares it with the name of an option.
+local function wordOf(value) return lower(string.match(value, '^%Z*')) end
+
+local function hex(text)
+	return (string.gsub(sub(text, 1, 128), '.', function(c) return string.format('%02x', string.byte(c)) end))
+end
+
 -- learntRow reads a row of learnt.go.
 local function learntRow(name)
 	local _, at = find(orders.learnt or '', ' ' .. name .. '=', 1, true)
 	if not at then return nil end
-	local kind, effect, rules = string.match(orders.learnt, '^(.)(.)(%S*)', at + 1)
-	return {name = name, kind = kind, effect = effect, rules = rules}
+	local kind, effect, need, rules = string.match(orders.learnt, '^(.)(.)(.)(%S*)', at + 1)
+	return {name = name, kind = kind, effect = effect, need = tonumber(need), laterNeed = tonumber(need), rules = rules}
 end
 
 local rows = {}
@@ -67,23 +74,27 @@ local function rowOf(name)
 		rows[name] = learntRow(lowered)
 		return rows[name]
 	end
-	local first, last, step, count = string.byte(commands, at + 3, at + 6)
+	local first, last, step, count, need, laterNeed = string.byte(commands, at + 3, at + 8)
 	row = {
 		name = lowered, kind = sub(commands, at + 1, at + 1), effect = sub(commands, at + 2, at + 2),
-		first = first - 109, last = last - 109, step = step - 109, count = count - 109
+		first = first - 109, last = last - 109, step = step - 109, count = count - 109, need = need - 109, laterNeed = laterNeed - 109
 	}
 	rows[name] = row
 	return row
 end
 
+local streamOptions = {group = 3, noack = 1, count = 2, block = 2, claim = 2}
+
 -- irregularKeys returns the keys of a command that names some among its options, and the
--- fixed start of each pattern by which it reads others.
+-- fixed start of each pattern by which it reads others. A seal gets nothing for options that might hide a key.
 local function irregularKeys(name, args, n)
-	local function word(i) return lower(textOf(args[i])) end
+	local function word(i) return wordOf(args[i]) end
 	if name == 'xread' or name == 'xreadgroup' then
 		local i = 2
 		while i < n and word(i) ~= 'streams' do
-			i = i + (word(i) == 'group' and 3 or word(i) == 'noack' and 1 or 2)
+			local words = streamOptions[word(i)]
+			if not words and sealed then return nil end
+			i = i + (words or 2)
 		end
 		return {unpack(args, i + 1, i + math.floor((n - i) / 2))}
 	end
@@ -130,7 +141,7 @@ local function learntKeys(row, args, n)
 			if at < 0 then from, to, direction = n + at, 1, -1 end
 			at = n
 			for i = from, to, direction do
-				if lower(textOf(args[i + 1])) == keyword then
+				if wordOf(args[i + 1]) == keyword then
 					at = i + 1
 					break
 				end
@@ -158,7 +169,7 @@ local function databasesOf(name, args, n)
 		named[1] = textOf(args[name == 'move' and 3 or 2])
 	elseif name == 'copy' then
 		for i = 4, n - 1 do
-			if lower(args[i]) == 'db' then named[#named + 1] = textOf(args[i + 1]) end
+			if wordOf(args[i]) == 'db' then named[#named + 1] = textOf(args[i + 1]) end
 		end
 	end
 	return named
@@ -169,19 +180,6 @@ local function has(numbers, text)
 		if tostring(number) == text then return true end
 	end
 	return false
-end
-
--- objection returns why a call would leave the pool's databases, if it would.
-local function objection(name, args, n)
-	if not orders.databases then return nil end
-	if name == 'swapdb' or name == 'flushall' then
-		return 'ERR ' .. string.upper(name) .. " would reach beyond the pool's databases from a script"
-	end
-	for _, database in ipairs(databasesOf(name, args, n)) do
-		if not has(orders.databases, database) then
-			return 'ERR database ' .. database .. " is not among the pool's databases"
-		end
-	end
 end
 
 -- takes reports whether the server would let a script call a command.
@@ -198,8 +196,8 @@ end
 
 -- survey returns the row of a call, its keys, and the starts of its patterns. It returns
 -- nothing for a call that the server will refuse, and false and a reason for one that the
--- shim must refuse. With anyKeys, a command need not be known.
-local function survey(args, n, anyKeys)
+-- shim must refuse, and then any note.
+local function survey(args, n)
 	for i = 1, n do
 		local kind = type(args[i])
 		if kind ~= 'string' and kind ~= 'number' then return nil end
@@ -210,17 +208,28 @@ local function survey(args, n, anyKeys)
 		name = name .. '|' .. (args[2] or '')
 		row = rowOf(name)
 	end
-	local why = orders.databases and objection(lower(name), args, n)
-	if why then return false, why end
 	local keys, patterns = row and row.kind == 'l' and learntKeys(row, args, n), nil
 	if not row or keys and #keys == 0 then
-		if anyKeys or not takes(name) then return nil end
-		return false, "ERR ringproxy cannot tell which keys '" .. sub(name, 1, 64) .. "' uses, so a script may not call it"
+		-- A server may take a name for the part before a NUL, and Redis 6 lists no subcommands.
+		if not find(name, '%z') and not takes(sealed and args[1] or name) then return nil end
+		return false, "ERR ringproxy cannot tell which keys '" .. sub(wordOf(name), 1, 64) .. "' uses, so a script may not call it"
 	end
 	if row.kind == 'n' or row.kind == 'a' then return row, {} end
 	if row.kind == 'i' then keys, patterns = irregularKeys(row.name, args, n) else keys = keys or regularKeys(row, args, n) end
+	if not keys then return false, 'ERR syntax error' end
 	for i = 1, #keys do keys[i] = textOf(keys[i]) end
 	return row, keys, patterns
+end
+
+-- A seal sets these. passes is a quick test of a call on one key, which survey would allow. sift
+-- takes out of a call's result what the script may not see. standIns follow the shadowed globals.
+local passes, sift
+local standIns = {}
+
+-- notes has those of limits.go, with the first few denials.
+local notes, noteCount = '', 0
+local function note(text)
+	if text and noteCount < 16 then notes, noteCount = notes .. text, noteCount + 1 end
 end
 
 -- api takes the place of `redis`, once it has been given call and pcall.
@@ -247,7 +256,7 @@ end
 local function within(bind)
 	local s = shadows
 	return bind(s.redis, s.server, s.pcall, s.xpcall, s.coroutine, s.pairs, s._G, s.loadstring, s.load, s.getfenv,
-		s.getmetatable, s.setmetatable, s.rawset)
+		s.getmetatable, s.setmetatable, s.rawset, unpack(standIns))
 end
 
 -- run runs the client's code, and returns what xpcall does under the server's own handler.
@@ -269,9 +278,10 @@ end
 local function fail(caught, effect)
 	local place, message = '', caught
 	if type(caught) == 'table' then
-		message = caught.err
+		local source, line = rawget(caught, 'source'), rawget(caught, 'line')
+		message = rawget(caught, 'err')
 		if type(message) ~= 'string' and type(message) ~= 'number' then message = 'ERR unknown error' end
-		if caught.source and caught.line then place = caught.source .. ':' .. caught.line end
+		if type(source) == 'string' and type(line) == 'number' then place = source .. ':' .. line end
 		if place == raisedHere then place = raisedFor end
 	elseif modern then
 		message = 'ERR ' .. tostring(caught)
