@@ -242,6 +242,7 @@ linters:
             - ringproxy/internal/secret$
             - ringproxy/internal/store$
             - ringproxy/internal/tools/
+            - ringproxy/internal/txn$
             - ringproxy/proxy$
             - ringproxy/proxy/stats$
             - ringproxy/ring$
@@ -288,6 +289,7 @@ linters:
             - ringproxy/internal/secret$
             - ringproxy/internal/store$
             - ringproxy/internal/tools/
+            - ringproxy/internal/txn$
             - ringproxy/proxy/stats$
             - ringproxy/ring$
             - ringproxy/router
