@@ -56,6 +56,7 @@ func (c *client) awaitCredit() {
 		})
 	}
 	c.credit.wait = wait
+	c.overdue = 0 // what is let through later gets its own time to wait for a table or a lease
 	from.join(wait)
 }
 
