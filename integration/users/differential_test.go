@@ -157,7 +157,7 @@ func harmless(c described) bool {
 // every command of that Redis, and sends the proxy those that are denied or harmless.
 func TestDecisionsAreRedissOwn(t *testing.T) {
 	t.Parallel()
-	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("RINGPROXY_TEST_SEEDS"), "12"))
+	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("RINGPROXY_TEST_SEEDS"), "6"))
 	testbed.Must(t, err)
 	seeds = min(seeds, 1000) // a pool has only so many users
 

@@ -125,7 +125,7 @@ func (s *session) appendACLLog(dst []byte, args [][]byte) []byte {
 	l, user, rules := &s.state.denials, s.userName(), s.rules()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	count, ok := 10, true
+	count := 10
 	switch {
 	case len(args) > 1:
 		return appendFailure(dst, errSubcommandArity("log"))
@@ -133,6 +133,7 @@ func (s *session) appendACLLog(dst []byte, args [][]byte) []byte {
 		l.entries = slices.DeleteFunc(l.entries, func(e *loggedDenial) bool { return e.seenBy(user, rules) })
 		return redcon.AppendOK(dst)
 	case len(args) == 1:
+		var ok bool
 		if count, ok = resp.Integer(args[0]); !ok {
 			return appendFailure(dst, errNotInteger)
 		}

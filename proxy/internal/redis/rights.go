@@ -147,6 +147,7 @@ func (s *session) authorizeAgain(exec *command.Spec, rights *rights) error {
 func (w *waiter) authorize(routes *router.Routes) error {
 	account := w.s.accountUnder(routes)
 	if account == nil {
+		w.s.peer.Hangup() // as the worker is about to
 		return errNoAuth
 	} else if d := w.spec.Judge(account.Rules, w.args); d != nil {
 		return w.s.deny(w.spec, d, atTopLevel)
