@@ -97,13 +97,14 @@ func (s *Server) status(ctx context.Context) (api.Status, error) {
 	}
 	status := api.Status{About: s.about(), Version: t.Version, Leader: o.Leader, Problems: []api.Problem{}}
 	status.Format, status.Upgrade = max(int(t.Format), 1), upgradeNote(t.Format, o)
-	listeners := map[string]string{s.Cluster.ID(): s.Addr}
+	listeners := map[string]trouble{s.Cluster.ID(): {Admin: s.Addr, AdminTLS: s.Access.Cert != ""}}
 	for _, other := range o.Trouble {
-		listeners[other.ID] = other.Admin
+		listeners[other.ID] = other
 	}
 	for _, p := range o.Proxies {
 		status.Proxies = append(status.Proxies, api.Proxy{
-			ID: p.ID, Peer: p.Addr, Admin: adminAddr(listeners[p.ID], p.Addr), Voter: p.Voter, InTouch: p.InTouch, Version: p.Version,
+			ID: p.ID, Peer: p.Addr, Admin: adminAddr(listeners[p.ID].Admin, p.Addr), AdminTLS: listeners[p.ID].AdminTLS,
+			Voter: p.Voter, InTouch: p.InTouch, Version: p.Version,
 		})
 	}
 	status.Problems = append(status.Problems, s.proxyProblems(o)...)

@@ -25,8 +25,9 @@ const (
 type trouble struct {
 	ID       string        `json:"id"`
 	Problems []api.Problem `json:"problems"`
-	// Admin is its Config.Addr.
-	Admin string `json:"admin,omitempty"`
+	// Admin is its Config.Addr, and AdminTLS whether that has a certificate.
+	Admin    string `json:"admin,omitempty"`
+	AdminTLS bool   `json:"admin_tls,omitempty"`
 	// Unreached has, by pool, the addresses of the primaries that it cannot reach.
 	Unreached map[string][]string `json:"unreached"`
 	// Restarts are those that it has seen lose keys. A proxy that started later has not.
@@ -36,7 +37,7 @@ type trouble struct {
 }
 
 func (s *Server) trouble() trouble {
-	t := trouble{ID: s.Cluster.ID(), Admin: s.Addr, Problems: s.ownProblems(), Unreached: map[string][]string{}, Restarts: s.survey.Losses()}
+	t := trouble{ID: s.Cluster.ID(), Admin: s.Addr, AdminTLS: s.Access.Cert != "", Problems: s.ownProblems(), Unreached: map[string][]string{}, Restarts: s.survey.Losses()}
 	t.Crossings = map[string][]stats.Crossing{}
 	if table := s.Cluster.Table(); table != nil {
 		for _, pool := range table.Topology.Pools {

@@ -47,7 +47,9 @@ type Proxy struct {
 	// Admin is its admin address, if it has one and has just told the leader. A
 	// loopback address is of use only on its own host.
 	Admin string `json:"admin,omitempty"`
-	Voter bool   `json:"voter"`
+	// AdminTLS means that Admin has a certificate, and so also answers https://.
+	AdminTLS bool `json:"admin_tls,omitempty"`
+	Voter    bool `json:"voter"`
 	// InTouch means that the leader hears from it.
 	InTouch bool   `json:"in_touch"`
 	Version uint64 `json:"version"`
