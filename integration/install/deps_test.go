@@ -90,13 +90,23 @@ func TestDependenciesAddNoService(t *testing.T) {
 		}
 		m.publish(name, "helper-daemon", files...)
 	}
-	languages := strings.Fields("gcc libc6-dev npm python3-venv rubocop ruby ruby-dalli ruby-minitest")
+	m.publish("php-cli", "helper-daemon", "usr/bin/php.default")
+	m.publish("php-memcached", "php-cli", "usr/lib/php/1/memcached.so")
+	libraries := strings.Fields("libspymemcached-java php-codesniffer python3-memcache python3-pymemcache python3-six")
+	for _, name := range libraries {
+		m.publish(name, "helper-daemon", "usr/share/"+name)
+	}
+	languages := strings.Fields("default-jdk-headless gcc libc6-dev npm python3-venv rubocop ruby ruby-dalli ruby-minitest")
 	for _, name := range languages {
 		m.publish(name, "")
 	}
 
 	m.run("scripts/install-deps.sh", "test", "lint").Must(t)
 	installed := read(t, m.root, "installed")
+	expectText(t, m.run(".tools/bin/php").Must(t), "php.default")
+	for _, name := range libraries {
+		expectText(t, read(t, m.root, ".tools/debian/usr/share", name), name)
+	}
 	for name, list := range programs {
 		if strings.Contains(installed, name+"_1_all.deb") {
 			t.Errorf("%s was installed: %s", name, installed)
