@@ -16,4 +16,5 @@ ENV PATH=/usr/bin
 USER 65532:65532
 EXPOSE 6380 7400 7500
 ENTRYPOINT ["/usr/bin/ringproxy"]
-CMD ["serve", "--config", "/etc/ringproxy/ringproxy.yaml", "--admin", "0.0.0.0:7400"]
+# With no --secret-file, the admin address serves only /ready. See docs/install.md.
+CMD ["serve", "--config", "/etc/ringproxy/ringproxy.yaml", "--admin", ":7400"]

@@ -1,6 +1,8 @@
 # A cluster of three proxies. Set the image and the nodes, then:
 #   kubectl create secret generic ringproxy --from-literal=secret="$(openssl rand -hex 32)"
 #   kubectl apply -f configs/kubernetes/ringproxy.yaml
+# Only these pods need that secret. Give Prometheus, and each person, a token:
+#   kubectl exec ringproxy-0 -- proxyctl token prometheus --role viewer
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -11,13 +13,14 @@ data:
     pools:
       cache:
         protocol: redis
-        listen: 0.0.0.0:6380
+        listen: :6380 # IPv4 and IPv6, whereas 0.0.0.0 is IPv4 alone
         nodes:
           - {name: a, addr: redis-0.redis:6379}
           - {name: b, addr: redis-1.redis:6379}
           - {name: c, addr: redis-2.redis:6379}
 ---
-# What clients and proxyctl connect to.
+# What clients and proxyctl connect to. Over plain HTTP, the admin port serves only /ready, and
+# /metrics to a viewer's token. For the dashboard: kubectl port-forward ringproxy-0 7400
 apiVersion: v1
 kind: Service
 metadata:
@@ -28,7 +31,7 @@ spec:
     - {name: cache, port: 6380, targetPort: cache}
     - {name: admin, port: 7400, targetPort: admin}
 ---
-# A name for each proxy. They must find each other before any is ready.
+# A name for each proxy, by which Prometheus scrapes it too. They must find each other before any is ready.
 apiVersion: v1
 kind: Service
 metadata:
@@ -89,8 +92,11 @@ spec:
             - --secret-file=/etc/ringproxy/secret/secret
             - --data-dir=/var/lib/ringproxy/data
             - --id=$(POD)
-            - --admin=0.0.0.0:7400
-            - --peer=0.0.0.0:7500
+            - --admin=:7400
+            # For https://, uncomment these, and the two lines below that name the volume tls.
+            # - --admin-cert=/etc/ringproxy/tls/tls.crt
+            # - --admin-key=/etc/ringproxy/tls/tls.key
+            - --peer=:7500
             - --advertise=$(POD).ringproxy-peers:7500
             - --join=ringproxy-0.ringproxy-peers:7500,ringproxy-1.ringproxy-peers:7500,ringproxy-2.ringproxy-peers:7500
             - --expect=3
@@ -100,6 +106,7 @@ spec:
             - name: POD
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            # For kubectl exec. proxyctl derives TLS keys from the secret, and never sends it.
             - {name: PROXYCTL_SECRET_FILE, value: /etc/ringproxy/secret/secret}
           ports:
             - {name: cache, containerPort: 6380}
@@ -119,11 +126,13 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/ringproxy/config, readOnly: true}
             - {name: secret, mountPath: /etc/ringproxy/secret, readOnly: true}
+            # - {name: tls, mountPath: /etc/ringproxy/tls, readOnly: true}
             - {name: data, mountPath: /var/lib/ringproxy}
             - {name: tmp, mountPath: /tmp} # a move spools memcached's keys here
       volumes:
         - {name: config, configMap: {name: ringproxy}}
         - {name: secret, secret: {secretName: ringproxy, defaultMode: 0440}}
+        # - {name: tls, secret: {secretName: ringproxy-tls, defaultMode: 0440}}
         - {name: tmp, emptyDir: {}}
   volumeClaimTemplates:
     - metadata:

@@ -1,5 +1,5 @@
 # Prometheus alert rules. They expect one scrape job for each cluster, whose name
-# starts with "ringproxy". docs/monitoring.md has the scrape settings.
+# starts with "ringproxy". prometheus.yml has the scrape settings.
 groups:
   - name: ringproxy-proxies
     rules:
@@ -9,14 +9,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Proxy {{ $labels.instance }} does not answer scrapes"
-          remedy: "Start it. If it runs, check that the scrape job sends the cluster's secret."
+          remedy: "Start it. If it runs, check that the scrape job sends a viewer's token, and that proxyctl token lists it as not expired."
       - alert: RingproxyAllDown
         expr: max by (job) (up{job=~"ringproxy.*"}) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "No proxy of {{ $labels.job }} answers scrapes"
-          remedy: "Start them. If they run, check that the scrape job sends the cluster's secret."
+          remedy: "Start them. If they run, check that the scrape job sends a viewer's token, and that proxyctl token lists it as not expired."
       - alert: RingproxyNotReady
         expr: ringproxy_ready == 0
         for: 2m
@@ -130,3 +130,28 @@ groups:
         annotations:
           summary: "A move has held requests in pool {{ $labels.pool }} for a minute"
           remedy: "Restore a leader, or run proxyctl abort."
+
+  # Each of these waits longer than its window, so that one slip or one burst does not fire it.
+  - name: ringproxy-users
+    rules:
+      - alert: RingproxyWrongPasswords
+        expr: sum by (job, pool) (rate(ringproxy_wrong_passwords_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients of pool {{ $labels.pool }} keep giving a wrong name or password"
+          remedy: "The proxies' logs name the client. It has an old password, or is guessing."
+      - alert: RingproxyRequestsDenied
+        expr: sum by (job, pool) (rate(ringproxy_refusals_total{cause="not_permitted"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients of pool {{ $labels.pool }} keep sending requests that their user may not"
+          remedy: "Run proxyctl top --show errors for the client and the command. Correct the app, or its user's acl."
+      - alert: RingproxyUserHeld
+        expr: sum by (job, pool, user) (rate(ringproxy_user_held_seconds_total[5m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "User {{ $labels.user }} of pool {{ $labels.pool }} is slowed by its rate most of the time"
+          remedy: "Run proxyctl top --show clients to see what it sends. Raise its rate if that load is wanted."

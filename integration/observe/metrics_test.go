@@ -16,6 +16,7 @@ import (
 
 const (
 	alertsFile  = "../../configs/monitoring/alerts.yml"
+	jobFile     = "../../configs/monitoring/prometheus.yml"
 	grafanaFile = "../../configs/monitoring/grafana.json"
 )
 
@@ -130,6 +131,20 @@ func TestAlertRules(t *testing.T) {
 			t.Errorf("%s never fires in %s", alert[1], cases)
 		}
 	}
+}
+
+// The example is checked as it is, and with its lines for https uncommented.
+func TestPrometheusExample(t *testing.T) {
+	t.Parallel()
+	dir, example := t.TempDir(), testbed.ReadFile(t, jobFile)
+	encrypted := strings.NewReplacer("# scheme:", "scheme:", "# tls_config:", "tls_config:").Replace(example)
+	for name, text := range map[string]string{
+		"plain.yml": example, "https.yml": encrypted, "alerts.yml": testbed.ReadFile(t, alertsFile),
+		"ringproxy.token": "a-token\n", "ringproxy-ca.pem": testbed.ReadFile(t, testbed.NewIdentity(t, "authority", nil).CertFile),
+	} {
+		testbed.WriteFile(t, filepath.Join(dir, name), text)
+	}
+	testbed.Host{}.Exec(t, testbed.Program(t, "promtool"), "check", "config", filepath.Join(dir, "plain.yml"), filepath.Join(dir, "https.yml")).Must(t)
 }
 
 // promtool parses Grafana's queries when they are given to it as rules.

@@ -2,7 +2,7 @@
 rule_files: [../../../configs/monitoring/alerts.yml]
 evaluation_interval: 15s
 tests:
-  - name: a healthy cluster, with one election, a move's brief hold and a drained node that is down
+  - name: a healthy cluster, with one election, a move's brief hold, a drained node that is down, and a user's slips
     interval: 1m
     input_series:
       - {series: 'up{job="ringproxy",instance="1"}', values: 1x20}
@@ -17,6 +17,11 @@ tests:
       - {series: 'ringproxy_move_holding{job="ringproxy",pool="p"}', values: 0x14 1 0x4}
       - {series: 'ringproxy_node_drained{job="ringproxy",instance="1",pool="p",node="drained"}', values: 1x20}
       - {series: 'ringproxy_node_up{job="ringproxy",instance="1",pool="p",node="drained"}', values: 0x20}
+      - {series: 'ringproxy_wrong_passwords_total{job="ringproxy",pool="p"}', values: 0x2 30x17}
+      - {series: 'ringproxy_refusals_total{job="ringproxy",pool="p",cause="not_permitted"}', values: 0x2 30x17}
+      - {series: 'ringproxy_refusals_total{job="ringproxy",pool="p",cause="wrong_type"}', values: 0+9x20}
+      - {series: 'ringproxy_user_held_seconds_total{job="ringproxy",pool="p",user="burst"}', values: 0 900x19}
+      - {series: 'ringproxy_user_held_seconds_total{job="ringproxy",pool="p",user="seldom"}', values: 0+3x20}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: []}
 
@@ -78,3 +83,17 @@ tests:
           - {labels: '{alertname="RingproxyRequestsFailing"}', value: 1}
           - {labels: '{alertname="RingproxyMoveFailed"}', value: 1}
           - {labels: '{alertname="RingproxyMoveHolding"}', value: 1}
+
+  - name: trouble with users
+    interval: 1m
+    input_series:
+      - {series: 'ringproxy_wrong_passwords_total{job="j",pool="p"}', values: 0+1x20}
+      - {series: 'ringproxy_refusals_total{job="j",pool="p",cause="not_permitted"}', values: 0+1x20}
+      - {series: 'ringproxy_user_held_seconds_total{job="j",pool="p",user="batch"}', values: 0+55x20}
+    promql_expr_test:
+      - expr: count by (alertname, user) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="RingproxyWrongPasswords"}', value: 1}
+          - {labels: '{alertname="RingproxyRequestsDenied"}', value: 1}
+          - {labels: '{alertname="RingproxyUserHeld",user="batch"}', value: 1}
