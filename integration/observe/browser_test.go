@@ -23,7 +23,7 @@ import (
 var screenshots = flag.String("screenshots", "", "`directory` in which to save pictures of the dashboard")
 
 // adminHost is a name of loopback that only the browser knows. A proxy asks for
-// the secret when it is reached by such a name.
+// a token when it is reached by such a name.
 const adminHost = "proxy.test"
 
 // The sizes of screens.
@@ -43,6 +43,7 @@ func startBrowser(t *testing.T) *browser {
 	ctx, stop := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*testbed.Patience),
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("disable-smooth-scrolling", true),
+		chromedp.Flag("ignore-certificate-errors", true), // the tests' certificates have no authority that it knows
 		chromedp.Flag("host-resolver-rules", "MAP "+adminHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	messages := chromedp.Console(ctx)
@@ -77,6 +78,17 @@ func (b *browser) run(name string, test func(*testing.T, *browser)) bool {
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	testbed.Must(b.t, chromedp.Do(b.ctx, steps...))
+}
+
+// reloading does something that makes the page load again, and waits until it has.
+func (b *browser) reloading(cause func()) {
+	b.t.Helper()
+	b.eval("window.beforeReload = true")
+	cause()
+	testbed.Eventually(b.t, "the page to load again", func() bool {
+		loaded, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool](`!window.beforeReload && document.readyState === "complete"`))
+		return err == nil && loaded // it fails between the two pages
+	})
 }
 
 // eval returns a JavaScript expression's value as text.

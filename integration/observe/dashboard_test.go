@@ -10,20 +10,27 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"ringproxy/integration/testbed"
+	"ringproxy/internal/admin/api"
 )
 
 const markup = "<img/src=x/onerror=document.title=1>"
 
-// TestDashboard is one operator's visit, by keyboard alone. The mishaps of mishaps_test.go follow, on the same cluster.
+// TestDashboard is one operator's visit, by keyboard alone and over https. The shifts of signin_test.go
+// and the mishaps of mishaps_test.go follow, on the same cluster.
 func TestDashboard(t *testing.T) {
-	servers := testbed.StartServers(t, testbed.Redis, 5)
-	spare, other := servers[3], servers[4]
+	servers := testbed.StartServers(t, testbed.Redis, 6)
+	spare, other, vault := servers[3], servers[4], servers[5]
 	moves := testbed.NewMoveHooks(t)
 	host := moves.Attach(testbed.Host{})
 	carts := testbed.StartServers(t, testbed.Redis, 4, "--repl-diskless-sync-delay", "0")
-	pages := testbed.Pool(t, "pages", servers[4:], patient)
+	pages := testbed.Pool(t, "pages", servers[4:5], patient)
 	c := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, pool, servers[:3], patient), pages,
-		testbed.Pool(t, cartsPool, carts[:3], patient, "distribution: modulo")), host, host, host)
+		testbed.Pool(t, cartsPool, carts[:3], patient, "distribution: modulo"),
+		testbed.Pool(t, vaultPool, servers[5:], patient, "password: only-for-the-vault", "database: 1")), host, host, host)
+	certificate := testbed.NewIdentity(t, adminHost, testbed.NewIdentity(t, "authority", nil))
+	for _, p := range c.Proxies {
+		p.Args = append(p.Args, "--admin-cert", certificate.CertFile, "--admin-key", certificate.KeyFile)
+	}
 	c.Start()
 	stock(t, c.Proxies[0].Addr(pool))
 	watched := c.Others(c.Leader())[0]
@@ -35,13 +42,15 @@ func TestDashboard(t *testing.T) {
 		browse(t, c.Addrs(pool), 20)
 	}
 
-	t.Log("it asks for the secret")
-	b.do(chromedp.Navigate("http://" + adminHost + ":" + testbed.Port(watched.Admin) + "/#pool=" + pool))
-	b.await("#login")
-	b.press("wrong" + kb.Enter)
-	b.await("#login-error", "does not accept")
+	t.Log("it asks for a token")
+	token := newToken(t, watched, "on-call", api.Operator)
+	b.do(chromedp.Navigate(pageOf(watched, "https")))
+	b.signIn("wrong")
+	b.await("#login-error", "does not accept that token")
+	b.expectNone("#login", "secret", "--token-file")
 	b.look("login", narrow, "light")
-	b.press(secretOf(t, c) + kb.Enter)
+	b.signIn(" " + token + " ")
+	b.await("#caller", "on-call", "operator")
 
 	t.Log("it shows the whole cluster")
 	b.await("#health", "Healthy")
@@ -164,6 +173,7 @@ func TestDashboard(t *testing.T) {
 	b.look("trouble", wide, "light")
 	b.look("trouble-narrow", narrow, "light")
 
+	shifts{watched: watched, vault: vault, operator: token}.run(b)
 	mishaps{cluster: c, watched: watched, moves: moves, servers: carts[:3], spare: carts[3]}.run(b)
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/chromedp/chromedp/kb"
 	"github.com/dustin/go-humanize"
 
 	"ringproxy/integration/testbed"
@@ -35,7 +34,7 @@ func (m mishaps) run(b *browser) {
 		b.run("an abort names its move", m.staleAbort) &&
 		b.run("someone else removes the chosen node", m.chosenNodeLeaves) &&
 		b.run("replicas", m.replicas) &&
-		b.run("the secret is rotated in a pause", m.rotatedSecret) &&
+		b.run("the token is revoked in a pause", m.revokedToken) &&
 		b.run("the page's proxy dies in a pause", m.deadProxy)
 }
 
@@ -159,19 +158,13 @@ func (m mishaps) replicas(t *testing.T, b *browser) {
 	b.look("replicas-narrow", narrow, "light")
 }
 
-func (m mishaps) rotatedSecret(t *testing.T, b *browser) {
-	// The page gets a line of its own, so that taking it away leaves the peers in touch.
-	const retired = "a-secret-of-some-length-that-is-then-retired"
-	kept := secretOf(t, m.cluster)
-	testbed.WriteFile(t, m.cluster.SecretFile, kept+"\n"+retired+"\n")
-	b.awaitValue("200", `(r => (r.open("GET", "api/v1/", false), r.setRequestHeader("Authorization", "Bearer %s"), r.send(), r.status))(new XMLHttpRequest)`, retired)
-	b.eval(`sessionStorage.setItem("ringproxy-secret", %q)`, retired)
+func (m mishaps) revokedToken(t *testing.T, b *browser) {
 	b.click("#pause")
 	b.click("#review")
 	b.await("#plan", "remove node c")
-	testbed.WriteFile(t, m.cluster.SecretFile, kept+"\n")
-	b.await("#login-error", "no longer accepts")
-	b.press(kept + kb.Enter) // which an open dialog would swallow
+	m.watched.MustCtl("token", "--revoke", "on-call")
+	b.await("#login-error", "You have been signed out", "revoked")
+	b.signIn(newToken(t, m.watched, "relief", api.Operator)) // which an open dialog would swallow
 	b.await("#health", "problem")
 	b.await("#nodes", m.servers[0].Addr)
 	b.awaitGone("#login, #confirm")
@@ -182,7 +175,7 @@ func (m mishaps) deadProxy(t *testing.T, b *browser) {
 	m.watched.Kill()
 	b.await("#outage", "did not answer", "figures below are from", "Check that proxy "+m.watched.ID+" is running")
 	for _, other := range m.cluster.Others(m.watched) {
-		b.await(fmt.Sprintf(`#outage a[href="http://%s/#pool=%s"]`, other.Admin, cartsPool), other.ID)
+		b.await(fmt.Sprintf(`#outage a[href="https://%s/#pool=%s"]`, other.Admin, cartsPool), other.ID)
 	}
 	b.look("outage", narrow, "light")
 	b.eval("scrollTo(0, document.body.scrollHeight)")

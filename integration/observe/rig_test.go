@@ -3,13 +3,11 @@
 package observe
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net/http"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -46,12 +44,6 @@ func get(t *testing.T, p *testbed.Proxy, path string, prepare ...func(*http.Requ
 func liveView(t *testing.T, p *testbed.Proxy) api.Live {
 	t.Helper()
 	return testbed.Decode[api.Live](t, p.MustCtl("top", "--json"))
-}
-
-func secretOf(t *testing.T, c *testbed.Cluster) string {
-	lines := bufio.NewScanner(strings.NewReader(testbed.ReadFile(t, c.SecretFile)))
-	lines.Scan()
-	return lines.Text()
 }
 
 const shopKeys = 5000

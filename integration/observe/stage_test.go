@@ -27,6 +27,7 @@ type stage struct {
 
 // The keys of stage.answers.
 const (
+	getWhoAmI    = "GET /api/v1/whoami"
 	getLive      = "GET /api/v1/live"
 	postRemap    = "POST /api/v1/remaps"
 	postEstimate = "POST /api/v1/estimates"
@@ -46,10 +47,11 @@ func openStage(t *testing.T, b *browser) *stage {
 	s.view.Pools = []api.PoolTraffic{{Name: pool, HotKeys: []api.HotKey{}, Slow: []api.Slow{}}}
 	for i := 1; i <= 3; i++ {
 		id, host := fmt.Sprint("p", i), fmt.Sprint("10.0.0.", i)
-		s.view.Status.Proxies = append(s.view.Status.Proxies, api.Proxy{ID: id, Peer: host + ":7401", Admin: host + ":7400", Voter: true, InTouch: true})
+		s.view.Status.Proxies = append(s.view.Status.Proxies, api.Proxy{ID: id, Peer: host + ":7401", Admin: host + ":7400", AdminTLS: true, Voter: true, InTouch: true})
 		s.view.Proxies = append(s.view.Proxies, api.ProxyTraffic{ID: id, Itemized: true})
 	}
 	setNodes(&s.view, "a", "b", "c")
+	s.answer(getWhoAmI, api.Caller{Name: api.LocalProgram, Role: api.Admin})
 	s.answer(postRemap, api.RemapReport{Remapping: api.Remapping{Least: 0.25, Distributions: []api.RemapResult{}}})
 	server := httptest.NewServer(s)
 	t.Cleanup(func() { server.CloseClientConnections(); server.Close() })

@@ -28,6 +28,8 @@ func TestDashboardStates(t *testing.T) {
 		{"abort", abortSaysWhatIsKnown},
 		{"start", startSaysWhatIsKnown},
 		{"reviews", reviewsOfferOnlyWhatCanStart},
+		{"risks", onlyRisksThatWereShownAreConfirmed},
+		{"viewer", aViewerCannotAbort},
 		{"dead server returns", aColdChangeStopsIfItsServerReturns},
 		{"form", theFormKeepsItsChoices},
 		{"wording", refusalsNameTheControls},
@@ -300,15 +302,18 @@ func aRedisClusterIsNotVouchedFor(_ *testing.T, s *stage) {
 func anOutageHasRemedies(t *testing.T, s *stage) {
 	s.change(func(view *api.Live) {
 		view.Status.Proxies[2].Admin = "127.0.0.1:7400"
-		view.Status.Proxies = append(view.Status.Proxies, api.Proxy{ID: "p4", Peer: "10.0.0.4:7401"})
+		view.Status.Proxies = append(view.Status.Proxies, api.Proxy{ID: "p4", Peer: "10.0.0.4:7401"},
+			api.Proxy{ID: "p5", Peer: "10.0.0.5:7401", Admin: "10.0.0.5:7400"})
 	})
 	s.await("#proxies", "p4")
 	t.Log("the leader is lost first, and with it the others' addresses")
-	s.change(func(view *api.Live) { view.Status.Leader, view.Status.Proxies[1].Admin = "", "" })
+	s.change(func(view *api.Live) {
+		view.Status.Leader, view.Status.Proxies[1].Admin, view.Status.Proxies[1].AdminTLS = "", "", false
+	})
 	s.awaitGone("#proxies .blue")
 	s.answer(getLive, hangUp)
-	s.await("#outage", "p2 (10.0.0.2:7400), p3 (127.0.0.1:7400, only from 10.0.0.3), p4 (on 10.0.0.4)")
-	s.awaitValue("http://10.0.0.2:7400/", `[...document.querySelectorAll("#outage a")].map(a => a.href)`)
+	s.await("#outage", "p2 (10.0.0.2:7400), p3 (127.0.0.1:7400, only from 10.0.0.3), p4 (on 10.0.0.4), p5 (10.0.0.5:7400, only through a tunnel)")
+	s.awaitValue("https://10.0.0.2:7400/", `[...document.querySelectorAll("#outage a")].map(a => a.href)`)
 
 	s.answer(getLive, &api.Error{Code: api.Unavailable, Message: "proxy p1 is waiting"})
 	s.await("#outage", "proxy p1 is waiting", "p2")

@@ -19,13 +19,14 @@ import (
 // refusing are the files whose messages can answer a review, a Start or an abort, or end a move.
 var refusing = []string{
 	"ha/move/*.go", "ha/owner/newcomer.go", "internal/admin/intake/*.go", "internal/tools/plan/*.go", "internal/erase/*.go", "internal/keyspace/*.go",
-	"internal/admin/access.go", "internal/admin/change.go", "internal/admin/forward.go", "internal/admin/move.go", "internal/admin/owners.go", "internal/admin/remap.go",
+	"internal/admin/access/gate.go", "internal/admin/limited.go", "internal/admin/change.go", "internal/admin/forward.go", "internal/admin/move.go", "internal/admin/owners.go", "internal/admin/remap.go",
 }
 
 // onlyForProxyctl are parts of the messages that no request of the page can cause.
 var onlyForProxyctl = []string{
 	"--max-pause must be", "--rate cannot", "cannot rehome strays", "--drop-big-keys dropped", "--drop-big-keys would lose", "--drop-big-keys lost",
 	"--drop-big-keys leaves", "--take-over overrides", "pass --pool with one of", "proxyctl strays --pool", "proxyctl failover", "to spell its address otherwise",
+	"--admin-cert", "/metrics needs", "plain HTTP from another host",
 }
 
 var commandLineFlag = regexp.MustCompile(`(^|\s)--[a-z]`)

@@ -1,5 +1,11 @@
 // The messages of internal/admin/api, as far as the page reads them.
 
+interface Caller {
+  name: string;
+  role: string;
+  expires?: string;
+}
+
 interface Live {
   status: Status;
   at: string;
@@ -16,7 +22,7 @@ interface Status {
   leader: string;
   vip?: { address: string; holder: string };
   upgrade?: string;
-  proxies: { id: string; peer?: string; admin?: string; voter: boolean; in_touch: boolean }[];
+  proxies: { id: string; peer?: string; admin?: string; admin_tls?: boolean; voter: boolean; in_touch: boolean }[];
   pools: Pool[] | null;
   problems: { problem: string; remedy: string }[];
   advice: { advice: string; steps: string[]; command: string }[];
@@ -156,6 +162,7 @@ interface Change {
   cold?: boolean;
   allow_eviction?: boolean;
   if_version?: number;
+  confirmed?: boolean;
   erases?: Erasure[];
 }
 
@@ -182,11 +189,18 @@ interface ServerEstimate {
   memory?: { bytes: number; peak: number; after: number; limit: number; short?: boolean };
 }
 
+interface Risk {
+  kind: string;
+  pool?: string;
+  text: string;
+}
+
 interface Plan {
   version: number;
   changes: string[];
   notes?: string[];
   erases?: Erasure[];
+  risks?: Risk[];
   stray_keys?: Strays[];
   checked?: boolean;
   estimates?: Estimate[];

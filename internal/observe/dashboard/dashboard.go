@@ -29,16 +29,16 @@ func Has(r *http.Request) bool {
 }
 
 // Serve answers a request that Has accepts. A browser cannot send a bearer
-// token for a page, so one that needs the secret gets the page all the same,
-// with status 401, and the page asks for it. The files hold no data.
-func Serve(w http.ResponseWriter, r *http.Request, needsSecret bool) {
+// token for a page, so one that needs a token gets the page all the same,
+// with status 401, and the page asks for one. The files hold no data.
+func Serve(w http.ResponseWriter, r *http.Request, needsToken bool) {
 	w.Header().Set("Content-Security-Policy", policy)
 	if r.URL.Path != "/" {
 		http.ServeFileFS(w, r, assets, r.URL.Path)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	if needsSecret {
+	if needsToken {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		w.WriteHeader(http.StatusUnauthorized)
 	}

@@ -1,8 +1,8 @@
-// Calls the admin API, with the secret if one was entered.
+// Calls the admin API, with the token if one was entered. Only this tab keeps it.
 
 import { forPage } from "./wording.js";
 
-const SECRET = "ringproxy-secret";
+const TOKEN = "ringproxy-token";
 
 /** The proxy's refusal of a call. */
 export class Refusal extends Error {
@@ -16,18 +16,14 @@ export class Refusal extends Error {
 /** No answer came, or none from a proxy. The call may have been carried out. */
 export class Silence extends Error {}
 
-/** @param {string} secret */
-export function signIn(secret) {
-  // A header is bytes, and the secret file is UTF-8.
-  sessionStorage.setItem(SECRET, String.fromCharCode(...new TextEncoder().encode(secret.trim())));
+/** @param {string} token */
+export function keepToken(token) {
+  // A header is bytes, and a file of tokens is UTF-8.
+  sessionStorage.setItem(TOKEN, String.fromCharCode(...new TextEncoder().encode(token.trim())));
 }
 
-/** Forgets the secret, and reports whether there was one. */
-export function signOut() {
-  const had = sessionStorage.getItem(SECRET) !== null;
-  sessionStorage.removeItem(SECRET);
-  return had;
-}
+export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
+export const forgetToken = () => sessionStorage.removeItem(TOKEN);
 
 /**
  * @template T
@@ -39,9 +35,9 @@ export function signOut() {
  */
 async function call(method, path, signal, request) {
   const headers = new Headers({ "Content-Type": "application/json" });
-  const secret = sessionStorage.getItem(SECRET);
-  if (secret !== null) headers.set("Authorization", `Bearer ${secret}`);
+  const token = sessionStorage.getItem(TOKEN);
   try {
+    if (token !== null) headers.set("Authorization", `Bearer ${token}`);
     const response = await fetch(`api/v1/${path}`, { method, headers, signal, body: JSON.stringify(request) });
     const body = await response.json();
     if (response.ok) return body;
@@ -54,6 +50,9 @@ async function call(method, path, signal, request) {
 const LIVE_TIMEOUT_MS = 5000;
 const REMAP_TIMEOUT_MS = 30_000;
 const CHANGE_TIMEOUT_MS = 60_000;
+
+/** @type {() => Promise<Caller>} */
+export const whoami = () => call("GET", "whoami", AbortSignal.timeout(LIVE_TIMEOUT_MS));
 
 /** @type {() => Promise<Live>} */
 export const live = () => call("GET", "live", AbortSignal.timeout(LIVE_TIMEOUT_MS));

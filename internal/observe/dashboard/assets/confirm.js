@@ -4,7 +4,7 @@ import * as api from "./api.js";
 import { fill, line, part, typed } from "./dom.js";
 import { clock } from "./format.js";
 import { moveOf } from "./notices.js";
-import { canStart, describe, silentServers } from "./review.js";
+import { canStart, describe, risksOf, silentServers } from "./review.js";
 import { startChange } from "./start.js";
 
 const dialog = typed("confirm", HTMLDialogElement);
@@ -49,6 +49,13 @@ function offerAgain() {
   if (focused) part("cancel").focus();
 }
 
+/** @param {string[]} risks */
+function showRisks(risks) {
+  part("risks").hidden = risks.length === 0;
+  fill("risks", ...risks.map((risk) => line(risk)));
+  fill("start", risks.length === 0 ? "Start" : "Accept the risk and start");
+}
+
 /** Shows a new review, and returns it unless it failed or was cancelled. */
 async function review() {
   if (!asked) return;
@@ -60,11 +67,13 @@ async function review() {
   if (!allowEviction.matches(":focus")) part("cancel").focus();
   start.disabled = part("again").hidden = true;
   fill("outdated");
+  showRisks([]);
   fill("plan", line("Checking the servers and counting their keys…", "quiet"));
   try {
     const plan = await api.estimate(change, signal);
     if (signal.aborted) return;
     fill("plan", ...describe(change, plan));
+    showRisks(risksOf(plan));
     const servers = (plan.estimates ?? []).flatMap((estimate) => estimate.servers);
     const mayEvict = servers.some(({ receives, memory }) => memory?.short || (receives > 0 && memory?.limit));
     part("evicting").hidden = !change.allow_eviction && (Boolean(change.cold) || !mayEvict);
@@ -88,7 +97,8 @@ async function stillHolds(plan) {
   if (silent.length === 0) return true;
   const next = await review();
   if (!next) return false;
-  const same = next.version === plan.version && String(silentServers(next)) === String(silent);
+  const basis = (/** @type {Plan} */ p) => JSON.stringify([p.version, silentServers(p), risksOf(p)]);
+  const same = basis(next) === basis(plan);
   if (!same)
     fill("outdated", "The servers or the topology have changed, so nothing was started. This is a new review.");
   return same;
@@ -102,7 +112,10 @@ start.addEventListener("click", async () => {
   for (const id of ["flush", "cold"]) typed(id, HTMLInputElement).checked = false;
   // Refused if the topology or a server has changed since: the plan shown would not be the one run.
   const change = { ...request.change, if_version: plan.version, erases: plan.erases ?? [] };
-  startChange(change, plan, newest && moveOf(newest, change.pool), request.started);
+  if (risksOf(plan).length > 0) change.confirmed = true;
+  startChange(change, plan, newest && moveOf(newest, change.pool), request.started, () => {
+    if (!dialog.open && !part("view").hidden) confirmChange(request.change, request.started);
+  });
 });
 allowEviction.addEventListener("input", () => {
   if (asked) asked.change = { ...asked.change, allow_eviction: allowEviction.checked };

@@ -10,8 +10,8 @@ let ownID = "";
 
 /** @param {Status} status */
 export function notePeers(status) {
-  const known = new Map(peers.map(({ id, admin }) => [id, admin]));
-  peers = status.proxies.map((proxy) => ({ ...proxy, admin: proxy.admin ?? known.get(proxy.id) }));
+  const known = new Map(peers.map(({ id, admin, admin_tls }) => [id, { admin, admin_tls }]));
+  peers = status.proxies.map((proxy) => (proxy.admin ? proxy : { ...proxy, ...known.get(proxy.id) }));
   ownID = status.id;
 }
 
@@ -48,16 +48,20 @@ function remedies(outage) {
 }
 
 const hostOf = (addr = "") => addr.slice(0, addr.lastIndexOf(":"));
-const isLoopback = (addr = "") => /^(127\.[\d.]+|\[::1\])$/.test(hostOf(addr));
+const isLoopback = (addr = "") => /^(127\.[\d.]+|\[::1\]|localhost)$/.test(hostOf(addr));
 
 /**
- * A loopback address is a link only if this page came from the loopback of the same host.
+ * A loopback address is a link only if this page came from the loopback of the same host. Any other is one only
+ * if that proxy has a certificate, since it shows no page over plain HTTP.
  * @param {Status["proxies"][number]} proxy
  */
-function whereIs({ id, peer, admin }) {
+function whereIs({ id, peer, admin, admin_tls }) {
   if (!admin) return `${id} (on ${hostOf(peer)})`;
   const own = peers.find((proxy) => proxy.id === ownID);
   const sameHost = hostOf(own?.peer) === hostOf(peer) || isLoopback(peer);
   if (isLoopback(admin) && !(sameHost && isLoopback(own?.admin))) return `${id} (${admin}, only from ${hostOf(peer)})`;
-  return html("a", { href: `http://${admin}/${location.hash}` }, `${id} (${admin})`);
+  if (!isLoopback(admin) && !admin_tls) return `${id} (${admin}, only through a tunnel)`;
+  // A certificate seldom names loopback, where plain HTTP is as safe.
+  const scheme = admin_tls && (!isLoopback(admin) || location.protocol === "https:") ? "https" : "http";
+  return html("a", { href: `${scheme}://${admin}/${location.hash}` }, `${id} (${admin})`);
 }

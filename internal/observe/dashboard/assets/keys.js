@@ -2,6 +2,13 @@
 
 import { fillList, html, line } from "./dom.js";
 import { bytes, client, clock, colour, count, dotted, latency, plural } from "./format.js";
+import { mayOperate } from "./session.js";
+
+/**
+ * Reports whether a text is what a viewer gets in place of a key. For anyone else it is a key of that name.
+ * @param {string | undefined} text
+ */
+const isHidden = (text) => text === "(hidden)" && !mayOperate();
 
 /** @param {PoolTraffic} traffic */
 export function showKeys({ hot_keys, biggest_values, slow }) {
@@ -40,10 +47,12 @@ export function showKeys({ hot_keys, biggest_values, slow }) {
  * A key that was cut ends in its digest, which tells it from others that begin alike.
  * @param {Key} key
  */
-const keyText = ({ key, digest }) =>
-  digest
+function keyText({ key, digest }) {
+  if (isHidden(key)) return [html("span", { class: "quiet", title: "Key names need the role operator." }, key)];
+  return digest
     ? [key, html("span", { class: "digest", title: "The key is cut. This is a digest of all of it." }, `… #${digest}`)]
     : [key];
+}
 
 /** @param {Slow} slow */
 function slowRow(slow) {
@@ -73,6 +82,6 @@ function role({ role, behind, others }) {
   const company = others > 0 ? `, with ${plural(others, "other")}` : "";
   if (role === "ran") return "Culprit: the node took long to run it";
   if (role === "large") return "Culprit: a large request or reply";
-  if (role === "waited") return `Waited behind ${behind || "another request"}${company}`;
+  if (role === "waited") return `Waited behind ${(!isHidden(behind) && behind) || "another request"}${company}`;
   return role === "unexplained" ? `Held up for no known reason${company}` : "";
 }

@@ -5,13 +5,14 @@ import * as api from "./api.js";
 import { showCluster } from "./cluster.js";
 import { checkReview, closeReview } from "./confirm.js";
 import { notePeers, showContact } from "./contact.js";
-import { fill, html, part, typed } from "./dom.js";
+import { fill, html, part } from "./dom.js";
 import { record, showFigures } from "./figures.js";
 import { showKeys } from "./keys.js";
 import { showMove } from "./move.js";
 import { showNodes } from "./nodes.js";
 import { ACTED, updateNotices } from "./notices.js";
 import { showRing } from "./ring.js";
+import { askForToken, identify, showSession } from "./session.js";
 import { showWhatIf } from "./whatif.js";
 
 const POLL_MS = 1000;
@@ -26,6 +27,7 @@ let firstPool = "";
 
 /** Draws the whole page from the state above. */
 function show() {
+  showSession();
   showContact(shown?.view, paused, outage);
   fill("pause", paused ? "Resume" : "Pause");
   part("view").hidden = part("pause").hidden = !shown;
@@ -66,27 +68,20 @@ function showPools(pools, chosen) {
 }
 
 /**
- * Resolves once a secret has been entered.
- * @param {boolean} worked whether the last one had been accepted
+ * Takes everything off show, and resolves once a token has been entered.
+ * @param {api.Refusal} refusal
  */
-async function askForSecret(worked) {
-  const input = typed("secret", HTMLInputElement);
-  const refusal = worked ? "The proxy no longer accepts your secret." : "The proxy does not accept that secret.";
-  fill("login-error", api.signOut() ? refusal : "");
+async function signIn(refusal) {
   closeReview();
   [shown, paused, outage] = [undefined, false, undefined];
   show();
-  fill("health", "Signed out");
-  part("login").hidden = false;
-  input.focus();
-  await new Promise((entered) => part("login").addEventListener("submit", entered, { once: true }));
-  part("login").hidden = true;
-  api.signIn(input.value);
-  input.value = "";
+  fill("pools");
+  await askForToken(refusal);
   show();
 }
 
 async function refresh() {
+  await identify();
   const view = await api.live();
   const history = record(view);
   notePeers(view.status);
@@ -96,7 +91,6 @@ async function refresh() {
   updateNotices(view);
 }
 
-part("login").addEventListener("submit", (event) => event.preventDefault());
 part("pause").addEventListener("click", () => {
   paused = !paused;
   show();
@@ -106,7 +100,7 @@ addEventListener(ACTED, () => {
   show();
   scrollTo({ top: 0 });
 });
-addEventListener("hashchange", show);
+addEventListener("hashchange", () => shown && show());
 
 for (;;) {
   const tick = new Promise((due) => setTimeout(due, POLL_MS));
@@ -116,7 +110,7 @@ for (;;) {
       outage = undefined;
     } catch (error) {
       if (error instanceof api.Refusal && error.code === "unauthorized") {
-        await askForSecret(shown !== undefined);
+        await signIn(error);
         continue;
       }
       if (!(error instanceof api.Refusal || error instanceof api.Silence)) reportError(error);

@@ -4,6 +4,7 @@ import * as api from "./api.js";
 import { fill, html, line, part, typed } from "./dom.js";
 import { count, dotted, plural } from "./format.js";
 import { ACTED, dismiss, moveOf, notify } from "./notices.js";
+import { mayOperate } from "./session.js";
 import { forPage } from "./wording.js";
 
 const STEPS = ["track", "clean", "copy", "catch-up", "hold", "switch", "sweep"];
@@ -24,7 +25,9 @@ export function showMove({ name, move }, hasLeader) {
   const last = lastSeen.get(name);
   shown = move && { pool: name, move };
   part("move").hidden = !last || (!move && last.step === "done");
-  part("abort").hidden = !move?.id || Boolean(move.outcome);
+  const abortable = Boolean(move?.id) && !move?.outcome;
+  part("abort").hidden = !abortable || !mayOperate();
+  part("no-abort").hidden = !abortable || mayOperate();
   part("move-running").hidden = !move || move.step === "done";
   fill("move-title", move ? title(move) : "Move: no news without a leader");
   fill("move-change", last ? changeOf(last) : "");
@@ -50,7 +53,7 @@ const changeOf = (move) => move.changes?.join("; ") ?? `move ${move.number}`;
  * @param {Move} move
  */
 export const failure = ({ error = "", changes }) =>
-  changes?.length === 1 && /^(add|remove) node /.test(changes[0]) ? forPage(error) : error;
+  mayOperate() && changes?.length === 1 && /^(add|remove) node /.test(changes[0]) ? forPage(error) : error;
 
 /** @param {Move} move */
 const gaveUp = (move) => Boolean(move.outcome) && move.outcome !== "switched";

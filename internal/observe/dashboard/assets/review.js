@@ -45,6 +45,16 @@ export function describe(change, plan) {
   return [...lines, ...(plan.erases ?? []).map(describeErasure), ...strays, ...costs, ...notes];
 }
 
+/**
+ * Returns the sentences that the operator agrees to by starting the change.
+ * @param {Plan} plan
+ */
+export const risksOf = (plan) =>
+  (plan.risks ?? []).map(({ kind, pool, text }) => {
+    const effect = kind === "opens" ? "opens up" : "could stop clients of";
+    return `This ${effect} ${pool ? `pool ${pool}` : "every pool"}: ${text}`;
+  });
+
 /** @param {Estimate} estimate */
 function counted({ keys, moving, servers }) {
   const where = servers.some((server) => server.unreachable) ? " on the servers that answer" : "";

@@ -8,8 +8,9 @@ import { ACTED, dismiss, moveOf, notify } from "./notices.js";
  * @param {Plan} plan its review
  * @param {Move | undefined} before the pool's newest move at that time
  * @param {() => void} started is called once it is known to have started
+ * @param {() => void} reviewAgain is called if it has risks that the review did not show
  */
-export async function startChange(change, plan, before, started) {
+export async function startChange(change, plan, before, started, reviewAgain) {
   const key = `start ${change.pool}`;
   const lines = plan.changes;
   const sent = "The request has been sent, and cannot be taken back. Once the move runs, you can abort it.";
@@ -22,6 +23,11 @@ export async function startChange(change, plan, before, started) {
     const watch = (/** @type {Live} */ view) => moveOf(view, change.pool)?.number === move.number && dismiss(key);
     notify(key, { title: "Started", lines, watch });
   } catch (error) {
+    if (error instanceof api.Refusal && error.code === "unconfirmed") {
+      const unseen = "It has risks that its review did not show, so it needs a new one.";
+      notify(key, { title: "The change was refused", lines: [...lines, unseen], alert: true });
+      return reviewAgain();
+    }
     const why = api.explain(error);
     if (api.wasRefused(error))
       return notify(key, { title: "The change was refused", lines: [...lines, why], alert: true });

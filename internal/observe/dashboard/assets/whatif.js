@@ -6,6 +6,7 @@ import { confirmChange } from "./confirm.js";
 import { fill, html, part, typed } from "./dom.js";
 import { count, percent } from "./format.js";
 import { outcome } from "./outcome.js";
+import { mayOperate } from "./session.js";
 
 const TYPING_MS = 250;
 
@@ -37,11 +38,15 @@ let typing = 0;
 /** @type {(next: Pool, traffic: PoolTraffic, readOnly: boolean, inTouch: boolean) => void} */
 export function showWhatIf(next, traffic, readOnly, inTouch) {
   part("whatif").hidden = next.protocol === "redis-cluster";
+  const viewer = !mayOperate();
   part("read-only").hidden = !readOnly;
-  typed("review", HTMLButtonElement).disabled = readOnly;
+  part("no-change").hidden = readOnly || !viewer;
+  for (const control of form.querySelectorAll(".to-change")) control.toggleAttribute("hidden", viewer);
+  typed("review", HTMLButtonElement).disabled = readOnly || viewer; // which also stops Enter in a field
   if (part("whatif").hidden) return;
-  hotKeys = traffic.hot_keys.filter((hot) => hot.node !== "" && !hot.digest).map((hot) => hot.key);
-  const now = JSON.stringify([next.name, next.distribution, next.hash, next.nodes.map((n) => [n.name, n.weight])]);
+  hotKeys = traffic.hot_keys.filter((hot) => !viewer && hot.node !== "" && !hot.digest).map((hot) => hot.key);
+  const weights = next.nodes.map((node) => [node.name, node.weight]);
+  const now = JSON.stringify([next.name, next.distribution, next.hash, weights, viewer]);
   if (now === placement) {
     if (unanswered && inTouch) compare();
     return;

@@ -38,10 +38,10 @@ const PHRASES = [
   [/has no --data-dir/g, "has no data directory"],
   [/add --data-dir/g, "give it a data directory"],
   [/start it with --secret-file/g, "start it with a secret file"],
-  [
-    /pass it with --secret-file, or as a bearer token|use localhost or a loopback address, or pass --secret-file/g,
-    "sign in again",
-  ],
+  [/the token or secret/g, "the token"],
+  [/; an admin makes a token with: .*/g, ""],
+  [/ or the cluster's secret; .*--token-file.*/g, "; sign in again"],
+  [/use another proxy, or --secret-file/g, "use another proxy, or proxyctl with the secret"],
 ];
 
 const CONTROL_FLAG = new RegExp(`(?<=^|\\s)([Pp]ass |with )?--(${Object.keys(CONTROLS).join("|")})(?![\\w-])`, "g");
