@@ -41,8 +41,18 @@ func TestNewSettingsNeverReachALeaderOfTheRelease(t *testing.T) {
 				t.Errorf("through the leader: %v", result)
 			}
 		}
+		// The leader would neither try these nor ask, so the upgraded proxy does.
+		for want, args := range map[string][]string{
+			"pass --yes":         {"apply", with("closed.yaml", patient, "password: outer")},
+			"has no database 99": {"apply", with("missing.yaml", patient, "database: 99"), "--yes"},
+		} {
+			if result := upgraded.Ctl(args...); result.Code != 1 || !strings.Contains(result.Stderr, want) {
+				t.Errorf("want %q: %v", want, result)
+			}
+		}
 		if now := upgraded.Status().Version; now != version {
 			t.Errorf("the topology went from version %d to %d", version, now)
 		}
+		testbed.ExpectText(t, upgraded.MustCtl("apply", with("closed.yaml", patient, "password: outer"), "--yes"), "password none ->")
 	})
 }
