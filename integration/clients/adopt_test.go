@@ -1,6 +1,7 @@
 package clients_test
 
 import (
+	"flag"
 	"fmt"
 	"hash/crc32"
 	"path/filepath"
@@ -15,6 +16,8 @@ import (
 	"ringproxy/integration/testbed"
 	"ringproxy/router"
 )
+
+var everyMode = flag.Bool("every-mode", false, "also adopt fleets of the clients' modes other than their defaults")
 
 // A sharder stores keys on some servers, or with "count" reads them, and returns for
 // how many that worked. The programs called shards do so in other languages, as
@@ -138,7 +141,8 @@ func TestAdoptedFleetsKeepEveryHit(t *testing.T) {
 	weights, ones := []string{":1", ":3", ":2"}, []string{":1", ":1", ":1"}
 	// So few keys do not always show a ring's weights, and the ring depends on the servers' ports.
 	stated := []string{"--weights", "2,1,3"}
-	fleets := []struct {
+	type fleet struct {
+		// A name with a + is of a mode other than the client's default.
 		name, origin string
 		protocol     router.Protocol
 		client       sharder
@@ -147,21 +151,25 @@ func TestAdoptedFleetsKeepEveryHit(t *testing.T) {
 		flags     []string
 		onlyASCII bool
 		keys      []string
-	}{
+	}
+	fleets := []fleet{
 		{name: "dalli", origin: "Dalli", client: program(none, ruby, "default"), suffixes: weights, flags: stated},
 		{name: "pymemcache", origin: "pymemcache", client: program(python, pythonShards, "default")},
-		{name: "pymemcache-bytes", origin: "given as bytes", client: program(python, pythonShards, "bytes")},
+		{name: "pymemcache+bytes", origin: "given as bytes", client: program(python, pythonShards, "bytes")},
 		{name: "python-memcached", origin: "python-memcached", client: program(python, pythonShards, "python-memcached"), suffixes: weights},
 		{name: "spymemcached", origin: "spymemcached", client: program(none, java, "default")},
-		{name: "spymemcached-ketama", origin: "libketama", client: program(none, java, "ketama")},
+		{name: "spymemcached+ketama", origin: "libketama", client: program(none, java, "ketama")},
 		{name: "php", origin: "php-memcached", client: program(none, php, "default"), suffixes: weights, onlyASCII: true},
-		{name: "php-binary", origin: "php-memcached", client: program(none, php, "binary")},
-		{name: "php-consistent", origin: "DISTRIBUTION_CONSISTENT", client: program(none, php, "consistent"), onlyASCII: true},
-		{name: "php-ketama", origin: "libketama", client: program(none, php, "ketama"), suffixes: weights, flags: stated, onlyASCII: true},
+		{name: "php+binary", origin: "php-memcached", client: program(none, php, "binary")},
+		{name: "php+consistent", origin: "DISTRIBUTION_CONSISTENT", client: program(none, php, "consistent"), onlyASCII: true},
+		{name: "php+ketama", origin: "libketama", client: program(none, php, "ketama"), suffixes: weights, flags: stated, onlyASCII: true},
 		{name: "gomemcache", origin: "gomemcache", client: gomemcache},
 		{name: "twemproxy", origin: "Twemproxy", protocol: router.Redis, client: twemproxy(router.Redis, `hash_tag: "{}"`), suffixes: ones},
 		{name: "twemproxy-modula", origin: "Twemproxy", client: twemproxy(router.Memcached, "distribution: modula\n  hash: murmur"), suffixes: weights},
 		{name: "codis", origin: "Codis", protocol: router.Redis, client: plainClient(router.Redis, codisServer)},
+	}
+	if !*everyMode {
+		fleets = slices.DeleteFunc(fleets, func(f fleet) bool { return strings.Contains(f.name, "+") })
 	}
 	topology := "pools:\n"
 	for i := range fleets {

@@ -57,7 +57,7 @@ func (s *search) methods() (methods []method) {
 		tags[0], tags[i] = tags[i], tags[0]
 	}
 	for _, tag := range tags {
-		for _, d := range []ring.Distribution{ring.VirtualNodes, ring.Ketama, ring.Modulo} {
+		for _, d := range []ring.Distribution{ring.VirtualNodes, ring.Ketama, ring.Modulo, ring.Dalli, ring.Rendezvous, ring.Libmemcached} {
 			for _, hash := range d.Hashes() {
 				proxies = append(proxies, method{d, hash, tag, "ringproxy", d != ring.VirtualNodes || hash != ring.DefaultHash(d)})
 			}
