@@ -129,15 +129,23 @@ func (l lone) viewerSeesNoKey(t *testing.T) {
 		"/metrics":        {`prefixes="` + hush},
 		"/api/v1/history": {hush + "gone"}, "/api/v1/pools/cache/move": {hush + "stray"},
 	}
-	testbed.Retry(t, "an operator to see keys everywhere", func() (missing error) {
-		for i := range 40 {
+	spanning := []string{"MSETNX", hush + "big", hush} // which exists, so nothing is written
+	for i := range 8 {
+		spanning = append(spanning, fmt.Sprint(hush, "job:", i), hush)
+	}
+	traffic := func(rounds int) {
+		for range rounds {
 			conn.Do("GET", hush+"big")
-			conn.Do("MSETNX", fmt.Sprint(hush, "a:", i), hush, fmt.Sprint(hush, "b:", i), hush)
+			conn.Do(spanning...)
 		}
+	}
+	traffic(300) // as many as make a prefix busy
+	testbed.Retry(t, "an operator to see keys everywhere", func() (missing error) {
+		traffic(20)
 		for path, texts := range unseen {
 			_, answer := plain(t, l.Host, l.Proxy, l.tokens[api.Operator], http.MethodGet, path, "")
 			if err := testbed.CheckText(answer, texts...); err != nil {
-				missing = fmt.Errorf("%s: %.300s", path, err)
+				return fmt.Errorf("%s: %.300s", path, err)
 			}
 		}
 		for _, route := range l.routes(t) {
