@@ -132,7 +132,11 @@ func (x *exchange) end(answer any, err error) {
 	if x.rule.action == actionPut && d.Outcome != api.EndedDone {
 		x.server.clerk.forgetPut(d)
 	}
-	x.server.Logger.Info("admin request", "pool", d.Pool, "from", d.Address, "caller", d.Name, "action", d.Action, "outcome", d.Outcome)
+	log := x.server.Logger
+	if d.Pool != "" {
+		log = log.With("pool", d.Pool)
+	}
+	log.Info("admin request", "from", d.Address, "caller", d.Name, "action", d.Action, "outcome", d.Outcome)
 	x.server.record(d)
 }
 
