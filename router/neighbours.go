@@ -59,7 +59,7 @@ func (s *Settings) SharedDatabase(other *Settings) (database int, shared bool) {
 // AliasRecord is the key in Topology.Records of the Aliases.
 const AliasRecord = "aliases"
 
-// Aliases has, for each address that was found to lead to the same server as others, the first of them all.
+// Aliases has, for each address that was found to lead to the same server as an earlier one, the first such.
 type Aliases map[string]string
 
 // WithNeighbours returns a copy of one of the topology's pools that knows of its neighbours,

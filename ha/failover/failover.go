@@ -77,6 +77,7 @@ func New(cluster Cluster, proxy ha.Proxy, log *slog.Logger) *Service {
 		defer s.leading.CompareAndSwap(supervisor, nil)
 		supervisor.run(ctx)
 	})
+	cluster.OnLead(func(ctx context.Context, leader ha.Leader) { keepAliases(ctx, cluster, leader, log) })
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	go s.monitor.Run(ctx, cluster.Watch)

@@ -43,6 +43,9 @@ func TestClients(t *testing.T) {
 	t.Parallel()
 	proxy := testbed.StartProxy(t, testbed.Topology(
 		testbed.Pool(t, "redis", testbed.StartServers(t, testbed.Redis, 3), patient),
+		// BullMQ asks INFO for the version.
+		testbed.Pool(t, "restricted", testbed.StartServers(t, testbed.Redis, 2), patient,
+			`users: [{name: default, acl: "~bull:* +@all -@dangerous +info"}]`, `rules: [{prefix: "bull:squares:", together: true}]`),
 		testbed.Pool(t, "memcached", testbed.StartServers(t, testbed.Memcached, 3), patient)))
 	for _, tt := range []struct {
 		name, pool string
@@ -51,6 +54,7 @@ func TestClients(t *testing.T) {
 		{"node-redis", "redis", []string{"node", "node/node-redis.test.js"}},
 		{"ioredis", "redis", []string{"node", "node/ioredis.test.js"}},
 		{"BullMQ", "redis", []string{"node", "node/bullmq.test.js"}},
+		{"BullMQ as a restricted user", "restricted", []string{"node", "node/bullmq.test.js"}},
 		{"redis-py", "redis", []string{"python", "python/test_redis_py.py"}},
 		{"Dalli", "memcached", []string{"ruby", "ruby/dalli_test.rb"}},
 	} {

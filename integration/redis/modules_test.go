@@ -62,9 +62,12 @@ func TestAModulesCommandsAreLearnt(t *testing.T) {
 			nodes := testbed.Host{Flavour: flavour}.StartServers(t, testbed.Redis, 2, "--loadmodule", module)
 			// Each pool learns by itself, so each has a first use.
 			var pools []string
-			for i, name := range []string{"cache", "multi", "script", "function"} {
+			for i, name := range []string{"cache", "multi", "function"} {
 				pools = append(pools, testbed.Pool(t, name, nodes, "timeout: 20s", fmt.Sprint("database: ", i), `rules: [{prefix: "hot", near_cache: 1h}]`))
 			}
+			// A pool with neighbours would guard every script that calls a module.
+			alone := testbed.Host{Flavour: flavour}.StartServers(t, testbed.Redis, 2, "--loadmodule", module)
+			pools = append(pools, testbed.Pool(t, "script", alone, "timeout: 20s"))
 			proxy := testbed.StartProxy(t, testbed.Topology(pools...), "--data-dir", t.TempDir())
 			dial := func(pool string) client { return client{proxy.Dial(pool), t} }
 			c, in, modern := dial("cache"), twoKeys(proxy, "cache"), flavour != testbed.Redis6
@@ -107,9 +110,9 @@ func TestAModulesCommandsAreLearnt(t *testing.T) {
 			t.Log("a script that uses only its keys runs as it is")
 			const proved = "return redis.call('T.ADD', KEYS[1], 3)"
 			dial("script").eval(proved, in("1 @b"), ":3")
-			client{nodes[1].Dial(), t}.check("SCRIPT EXISTS "+shaOf(proved), "*1|:1")
+			client{alone[1].Dial(), t}.check("SCRIPT EXISTS "+shaOf(proved), "*1|:1")
 			if modern {
-				c.Do("FUNCTION", "LOAD", "#!lua name=l\nredis.register_function('f', function(_, a) return redis.call('T.ADD', a[1], 1) + redis.call('T.ADD', a[2], 2) end)")
+				dial("function").Do("FUNCTION", "LOAD", "#!lua name=l\nredis.register_function('f', function(_, a) return redis.call('T.ADD', a[1], 1) + redis.call('T.ADD', a[2], 2) end)")
 				dial("function").check(in("FCALL f 0 @a @b|T.GET @b"), ":3|:2")
 				testbed.ExpectText(t, c.Do("EVAL_RO", anyCall, "1", in("@a"), "T.UNFLAGGED", in("@b"), "1"), "Write commands are not allowed")
 			}

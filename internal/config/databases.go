@@ -51,23 +51,28 @@ func (in *inspector) databases(at path, p *router.Pool) {
 	}
 }
 
-// sharedDatabases refuses a pool that claims a part of what an earlier one claims
-// on the same server. Pools with the very same databases share their keys.
-// earlier has the Redis pools so far, by the plain address of each of their primaries.
+// sharedDatabases refuses a pool that claims a part of what an earlier one claims on the same
+// server. Pools with the very same databases share their keys, as all do on a memcached.
+// earlier has the pools so far, by the plain address of each of their primaries.
 func (in *inspector) sharedDatabases(at path, p *router.Pool, earlier map[string][]*router.Pool) {
-	if p.Protocol != router.Redis || len(p.Databases) > maxDatabases {
+	if p.Protocol == router.RedisCluster || len(p.Databases) > maxDatabases {
 		return
 	}
 	compared := map[*router.Pool]bool{p: true}
 	for _, n := range p.Nodes {
 		server := router.PlainAddr(n.Addr)
 		for _, other := range earlier[server] {
-			if compared[other] {
+			if compared[other] || other.Protocol != p.Protocol {
 				continue
 			}
 			compared[other] = true
-			if database, shared := p.SharedDatabase(&other.Settings); shared && !slices.Equal(p.Claims(), other.Claims()) {
+			switch database, shared := p.SharedDatabase(&other.Settings); {
+			case !shared:
+			case !slices.Equal(p.Claims(), other.Claims()):
 				in.fail(at, "pool %s has database %d on %s too; give the two pools separate databases, or the very same ones", quote(other.Name), database, quote(n.Addr))
+			case p.Password != other.Password || !slices.Equal(p.Users, other.Users):
+				in.warn(at, "pool %s has the same keys on %s under other logins, so the clients of each can read and flush those of both; "+
+					"to keep them apart, give each its own servers or, on Redis, its own database", quote(other.Name), quote(n.Addr))
 			}
 		}
 		earlier[server] = append(earlier[server], p)

@@ -68,3 +68,22 @@ func TestDatabasesAreChecked(t *testing.T) {
 		t.Errorf("an unsorted list from the API: %v", err)
 	}
 }
+
+func TestPoolsThatShareKeysUnderOtherLoginsAreWarnedOf(t *testing.T) {
+	for _, tt := range []struct {
+		protocol, second string
+		warned           bool
+	}{
+		{"redis", "password: '${B}'", true},
+		{"memcached", "password: '${B}'", true},
+		{"redis", "password: '${A}'", false},
+		{"redis", "password: '${B}', database: 1", false},
+	} {
+		protocol := "protocol: " + tt.protocol + ", "
+		file := "pools:\n" + poolWith("p", 1, "localhost:1", protocol+"password: '${A}'") + poolWith("q", 2, "127.0.0.1:1", protocol+tt.second)
+		_, warnings, err := config.Parse("f", []byte(file))
+		if err != nil || strings.Contains(fmt.Sprint(warnings), "has the same keys") != tt.warned {
+			t.Errorf("%s with %s: %v, %v", tt.protocol, tt.second, warnings, err)
+		}
+	}
+}

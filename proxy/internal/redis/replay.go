@@ -271,8 +271,13 @@ func (p *replayer) hop(scout *script.Scout) (script.Report, []byte, error) {
 		reply, err = p.explainCompileError(reply)
 		return script.Report{Status: script.Ended}, reply, err
 	case !r.spec.Write && resp.HasCode(reply, "ERR unknown command"):
-		// Redis 6 has no read-only forms, and words that for the client's own request.
-		reply, err = p.ask(p.node, p.s.mode, r.frame)
+		// Redis 6 has no read-only forms, and words that for the client's own request. That
+		// must not be sent if it could run unsealed.
+		if p.seal.applies() {
+			reply, _, _ = script.RestoreGuarded(reply)
+		} else {
+			reply, err = p.ask(p.node, p.s.mode, r.frame)
+		}
 		return script.Report{Status: script.Ended}, reply, err
 	case p.txn.Committed() && (resp.HasCode(reply, "READONLY") || resp.HasCode(reply, "MISCONF") || resp.HasCode(reply, "NOREPLICAS")):
 		return script.Report{}, nil, p.txn.Fail(refusal(reply))

@@ -19,7 +19,7 @@ func placesScripts(routes *router.Routes) bool {
 	return routes.Atomic() || routes.Pool.RefuseCrossNodeMulti && (routes.Spread() || clustered(routes))
 }
 
-// inspectsScripts reports whether the proxy must have read a script before it may run.
+// inspectsScripts reports whether the proxy must have read a script before it may run, for any of the pool's clients.
 func inspectsScripts(routes *router.Routes) bool {
 	return placesScripts(routes) || routes.Pool.Confined() || len(routes.Pool.Users) > 0
 }

@@ -212,7 +212,7 @@ local function survey(args, n)
 	if not row or keys and #keys == 0 then
 		-- A server may take a name for the part before a NUL, and Redis 6 lists no subcommands.
 		if not find(name, '%z') and not takes(sealed and args[1] or name) then return nil end
-		return false, "ERR ringproxy cannot tell which keys '" .. sub(wordOf(name), 1, 64) .. "' uses, so a script may not call it"
+		return false, "ERR ringproxy cannot tell which keys '" .. string.match(sub(name, 1, 64), '^%Z*') .. "' uses, so a script may not call it"
 	end
 	if row.kind == 'n' or row.kind == 'a' then return row, {} end
 	if row.kind == 'i' then keys, patterns = irregularKeys(row.name, args, n) else keys = keys or regularKeys(row, args, n) end
@@ -270,7 +270,7 @@ local function run(bind)
 	end
 	local loaded, why = xpcall(within(bind), handler)
 	if not loaded then return false, why end
-	api.register_function = nil
+	rawset(api, 'register_function', nil)
 	return xpcall(function() return (callback(KEYS, ARGV)) end, handler)
 end
 
