@@ -54,6 +54,7 @@ func (s shifts) run(b *browser) {
 		b.run("a viewer", s.viewer) &&
 		b.run("a token expires", s.expiry) &&
 		b.run("an admin accepts a risk", s.risk) &&
+		b.run("the secret serves as a token, and is pointed out", s.secret) &&
 		b.run("plain HTTP", s.plainHTTP)
 }
 
@@ -115,12 +116,18 @@ func (s shifts) risk(t *testing.T, b *browser) {
 	b.awaitGone("#watching, #no-change")
 	s.reviewTheVault(b)
 	b.await("#risks", "This opens up pool "+vaultPool+": pool "+pool+" uses its servers")
-	b.await("#start", "Accept the risk")
+	b.await("#start", "Accept and start")
 	b.look("risk", wide, "light")
 	b.look("risk-narrow", narrow, "dark")
 	b.click("#start")
 	b.await("#move", "Last move", "add node v", "keys moved")
 	testbed.ExpectText(t, s.watched.MustCtl("history", "--count", "1"), "root", "add-node v")
+}
+
+func (s shifts) secret(t *testing.T, b *browser) {
+	b.reloading(func() { b.click("#sign-out") })
+	b.signIn(strings.TrimSpace(testbed.ReadFile(t, s.watched.SecretFile)))
+	b.await("#caller .warn", "The cluster's secret")
 }
 
 func (s shifts) plainHTTP(_ *testing.T, b *browser) {
@@ -187,4 +194,16 @@ func onlyRisksThatWereShownAreConfirmed(t *testing.T, s *stage) {
 	if change := <-sent; change["confirmed"] != true || change["if_version"] != float64(risky.Version) {
 		t.Errorf("the page sent %v", change)
 	}
+}
+
+// Advice about an exposed secret has steps, but no command.
+func anExposureIsExplained(_ *testing.T, s *stage) {
+	s.change(func(view *api.Live) {
+		view.Status.Problems = []api.Problem{{Kind: api.TokenExposed, Problem: "token on-call reached proxy p1 unencrypted", Remedy: "run: proxyctl token --revoke on-call"}}
+		view.Status.Advice = []api.Advice{{
+			Kind: api.AdviceKind(api.SecretExposed), Advice: "the secret reached proxy p1 unencrypted", Steps: []string{"finish the upgrade", "rotate the secret"},
+		}}
+	})
+	s.await("#problems", "token on-call reached", "proxyctl token --revoke on-call")
+	s.await("#advice", "the secret reached", "finish the upgrade", "rotate the secret")
 }

@@ -30,6 +30,7 @@ func TestDashboardStates(t *testing.T) {
 		{"reviews", reviewsOfferOnlyWhatCanStart},
 		{"risks", onlyRisksThatWereShownAreConfirmed},
 		{"viewer", aViewerCannotAbort},
+		{"exposure", anExposureIsExplained},
 		{"dead server returns", aColdChangeStopsIfItsServerReturns},
 		{"form", theFormKeepsItsChoices},
 		{"wording", refusalsNameTheControls},

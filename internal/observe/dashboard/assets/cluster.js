@@ -54,7 +54,7 @@ function problemRow({ problem, remedy }, pools) {
  */
 function adviceRows({ advice, steps, command }) {
   const row = (/** @type {string} */ step) =>
-    step.endsWith(command)
+    command && step.endsWith(command)
       ? html("p", {}, step.slice(0, -command.length), html("code", {}, command))
       : html("p", {}, step);
   return [html("strong", {}, `Advice: ${advice}`), ...steps.map(row)];

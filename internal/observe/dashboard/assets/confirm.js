@@ -53,7 +53,7 @@ function offerAgain() {
 function showRisks(risks) {
   part("risks").hidden = risks.length === 0;
   fill("risks", ...risks.map((risk) => line(risk)));
-  fill("start", risks.length === 0 ? "Start" : "Accept the risk and start");
+  fill("start", risks.length === 0 ? "Start" : "Accept and start");
 }
 
 /** Shows a new review, and returns it unless it failed or was cancelled. */

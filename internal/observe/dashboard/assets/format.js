@@ -38,6 +38,9 @@ export function clock(at) {
     : time.toLocaleString("en-GB", { day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" });
 }
 
+/** @param {string} at which may be years away */
+export const dated = (at) => new Date(at).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+
 const PALETTE = ["#5b9dff", "#2fd0a6", "#b58cff", "#f7b955", "#f783c4", "#4fd1e8", "#a8d05a", "#ff9466"];
 
 /** @type {Map<string, string>} */

@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { fill, html, part, typed } from "./dom.js";
-import { clock } from "./format.js";
+import { dated } from "./format.js";
 
 /** The callers of internal/admin/api/access.go who have no token of the cluster. */
 const UNNAMED = new Map([
@@ -32,7 +32,7 @@ export function showSession() {
     "caller",
     html("span", { class: name === "(secret)" ? "warn" : "" }, UNNAMED.get(name) ?? name),
     html("span", { class: "pill violet" }, role),
-    ...(expires ? [html("span", { class: "quiet", title: expires }, `until ${clock(expires)}`)] : []),
+    ...(expires ? [html("span", { class: "quiet" }, `until ${dated(expires)}`)] : []),
   );
 }
 
