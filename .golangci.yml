@@ -52,7 +52,7 @@ linters:
     #   cmd
     #   internal/{admin,cli,config,daemon,devnode,observe,tools}
     #   proxy and ha, which do not import each other
-    #   internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}
+    #   internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,shell,store,txn}
     #   router
     #   ring
     #
@@ -67,7 +67,7 @@ linters:
             - "$all"
             - "!${base-path}/{cachekit,ring,router,router/acl}/*.go"
             - "!${base-path}/{cmd/proxyctl,cmd/ringproxy,ha,integration,proxy}/**"
-            - "!${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}/*.go"
+            - "!${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,shell,store,txn}/*.go"
             - "!${base-path}/internal/{admin,cli,config,daemon,devnode,observe,tools}/**"
             - "!$test"
           deny: [{pkg: ringproxy/, desc: "give this package a layer in .golangci.yml"}]
@@ -93,7 +93,7 @@ linters:
           deny: [{pkg: ringproxy/, desc: "packages of plain types import only router"}]
         below:
           files:
-            - "${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}/*.go"
+            - "${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,shell,store,txn}/*.go"
             - "${base-path}/ha/**"
             - "${base-path}/proxy/**"
             - "!$test"
@@ -111,6 +111,7 @@ linters:
             - ringproxy/internal/lastcopy$
             - ringproxy/internal/protocol$
             - ringproxy/internal/secret$
+            - ringproxy/internal/shell$
             - ringproxy/internal/store$
             - ringproxy/internal/txn$
             - ringproxy/proxy/
@@ -120,7 +121,7 @@ linters:
         # These three narrow the rule "below", which says what they get of internal/.
         leaves:
           files:
-            - "${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,store,txn}/*.go"
+            - "${base-path}/internal/{acks,backend,budget,carrier,certs,erase,keyspace,lastcopy,protocol,secret,shell,store,txn}/*.go"
             - "!$test"
           list-mode: lax
           allow: [ringproxy/internal/, ringproxy/ring$, ringproxy/router]
@@ -240,6 +241,7 @@ linters:
             - ringproxy/internal/observe/
             - ringproxy/internal/protocol$
             - ringproxy/internal/secret$
+            - ringproxy/internal/shell$
             - ringproxy/internal/store$
             - ringproxy/internal/tools/
             - ringproxy/internal/txn$
@@ -287,6 +289,7 @@ linters:
             - ringproxy/internal/observe/recent$
             - ringproxy/internal/protocol$
             - ringproxy/internal/secret$
+            - ringproxy/internal/shell$
             - ringproxy/internal/store$
             - ringproxy/internal/tools/
             - ringproxy/internal/txn$

@@ -5,6 +5,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/cli"
+	"ringproxy/internal/shell"
 )
 
 func (a *app) abortCommand() *cobra.Command {
@@ -34,7 +35,7 @@ func abortLine(m api.Move) string {
 	if m.ID != "" {
 		words = append(words, "--move", m.ID)
 	}
-	return cli.ShellLine(words...)
+	return shell.Line(words...)
 }
 
 // abort stops the move with that id, or else the present one. It names that one

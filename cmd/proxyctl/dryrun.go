@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/cli"
 	"ringproxy/internal/erase"
+	"ringproxy/internal/shell"
 	"ringproxy/router"
 )
 
@@ -115,5 +115,5 @@ func checkedCommand(args []string, version uint64) string {
 			words = append(words, arg)
 		}
 	}
-	return cli.ShellLine(words...)
+	return shell.Line(words...)
 }

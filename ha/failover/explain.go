@@ -7,6 +7,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"ringproxy/ha/internal/health"
+	"ringproxy/internal/shell"
 )
 
 // pingBytes is what an idle primary adds to its stream of replication now and then.
@@ -41,7 +42,7 @@ func (v view) lastHeld() string {
 // forcing returns the command that makes a server the primary whatever it lacks, and its cost.
 func (v view) forcing(addr string) string {
 	return fmt.Sprintf("accept the loss with: proxyctl failover --force %s --to %s --pool %s (it has %s%s)",
-		v.Name, addr, v.Pool, holding(v.Servers[addr].Info), v.lastHeld())
+		shell.Word(v.Name), shell.Word(addr), shell.Word(v.Pool), holding(v.Servers[addr].Info), v.lastHeld())
 }
 
 func (v view) stuckWithoutPrimary() decision {
@@ -56,7 +57,7 @@ func (v view) stuckWithoutPrimary() decision {
 	if heir == "" {
 		return decision{
 			Kind: stuck, Why: down + "no replica that could take over answers",
-			Remedy: fmt.Sprintf("bring a server back, or give up the node's keys with: proxyctl replace-node %s NEW_ADDR --cold --pool %s", v.Name, v.Pool),
+			Remedy: fmt.Sprintf("bring a server back, or give up the node's keys with: proxyctl replace-node %s NEW_ADDR --cold --pool %s", shell.Word(v.Name), shell.Word(v.Pool)),
 		}
 	}
 	d := decision{Kind: stuck, Why: down + "the replicas that answer may lack acknowledged writes", Remedy: "bring the primary back, or " + v.forcing(heir)}
@@ -109,14 +110,14 @@ func (v view) choice(one, other, why string) decision {
 	return decision{
 		Kind: stuck, Why: why,
 		Remedy: fmt.Sprintf("choose one with: proxyctl failover --force %s --to ADDR --pool %s (%s has %s, and %s has %s)",
-			v.Name, v.Pool, one, holding(v.Servers[one].Info), other, holding(v.Servers[other].Info)),
+			shell.Word(v.Name), shell.Word(v.Pool), one, holding(v.Servers[one].Info), other, holding(v.Servers[other].Info)),
 	}
 }
 
 func (v view) stuckOnPriority(addr string) decision {
 	return decision{
 		Kind: stuck, Why: "the primary " + v.Addr + " is down or has lost data, and " + addr + ", which has the latest, has replica-priority 0",
-		Remedy: fmt.Sprintf("raise its replica-priority, or promote it with: proxyctl failover --force %s --to %s --pool %s", v.Name, addr, v.Pool),
+		Remedy: fmt.Sprintf("raise its replica-priority, or promote it with: proxyctl failover --force %s --to %s --pool %s", shell.Word(v.Name), shell.Word(addr), shell.Word(v.Pool)),
 	}
 }
 

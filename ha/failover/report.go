@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"ringproxy/ha/internal/health"
+	"ringproxy/internal/shell"
 	"ringproxy/router"
 )
 
@@ -150,13 +151,13 @@ func (v view) reportReplicas(r *Report, u upkeep) {
 		if pool := v.primaryOf(f.Addr); pool != "" {
 			r.add(SetAside, f.Addr+" is set aside, since it is the primary of pool "+pool+", and may lack writes of this one", fmt.Sprintf(
 				"copy this pool's later keys there from %s, which is then set aside, and run: proxyctl failover %s --to %s --force --pool %s",
-				v.Addr, v.Name, f.Addr, v.Pool))
+				v.Addr, shell.Word(v.Name), shell.Word(f.Addr), shell.Word(v.Pool)))
 			continue
 		}
 		r.add(SetAside, f.Addr+" is set aside, and neither used nor erased: "+f.Why, fmt.Sprintf(
 			"to serve its data in place of the primary's, run: proxyctl failover %s --to %s --force --pool %s; "+
 				"to erase it and make it a replica, run: proxyctl discard %[2]s --pool %[3]s; if it was listed by mistake, take it out of the topology",
-			v.Name, f.Addr, v.Pool))
+			shell.Word(v.Name), shell.Word(f.Addr), shell.Word(v.Pool)))
 	}
 	for _, addr := range v.Replicas {
 		inSync := slices.Contains(u.InSync, addr) && slices.Contains(v.InSync, addr) && !slices.Contains(v.Joining, addr)

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/shell"
 	"ringproxy/router"
 )
 
@@ -51,7 +52,7 @@ func (s *Server) strayProblems(ctx context.Context, t *router.Topology, known []
 			fmt.Sprintf("pool %s: about %.0f%% of its keys are strays, which are on a server that does not own them and so read as missing (a sample of %s keys on %d of its servers)",
 				pool.Name, 100*found.Share, humanize.Comma(int64(found.Keys)), found.Servers),
 			fmt.Sprintf("if clients or another proxy filled these servers, the placement differs from theirs: find theirs with: proxyctl adopt --protocol %s --listen %s SERVER...; "+
-				"to keep this placement, list the strays, and then rehome or delete them, with: proxyctl strays --pool %s", pool.Protocol, pool.Listen, pool.Name))
+				"to keep this placement, list the strays, and then rehome or delete them, with: proxyctl strays --pool %s", pool.Protocol, shell.Word(pool.Listen), shell.Word(pool.Name)))
 	}
 	return ps
 }

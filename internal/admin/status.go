@@ -13,6 +13,7 @@ import (
 	"ringproxy/ha/cluster"
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/observe/survey"
+	"ringproxy/internal/shell"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -212,7 +213,7 @@ func (s *Server) poolProblems(pool api.Pool, o overview) (ps problems) {
 		case !n.Up && s.ReadOnly:
 			ps.add(down, "bring its server back, or give the node another address in the topology file and restart (or under ringproxy serve, send SIGHUP)")
 		case !n.Up:
-			ps.add(down, "bring its server back, or run: proxyctl replace-node %s NEW_ADDR --cold --pool %s", n.Name, pool.Name)
+			ps.add(down, "bring its server back, or run: proxyctl replace-node %s NEW_ADDR --cold --pool %s", shell.Word(n.Name), shell.Word(pool.Name))
 		case n.Ejected && o.mentions(pool.Name, n.Name, n.Addr):
 			ps.add(subject+" answers again but is still ejected", "see what the leader says of node %s, above", n.Name)
 		case n.Ejected:

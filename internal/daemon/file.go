@@ -12,6 +12,7 @@ import (
 	"ringproxy/internal/admin/trial"
 	"ringproxy/internal/cli"
 	"ringproxy/internal/config"
+	"ringproxy/internal/shell"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
@@ -61,7 +62,7 @@ func (d *Daemon) reload(ctx context.Context) {
 	d.log.Error("reload rejected; the running topology stays", "error", err)
 	d.rejected.Store(&api.Problem{
 		Problem: fmt.Sprintf("proxy %s rejected its last reload: %v", d.cluster.ID(), err),
-		Remedy:  fmt.Sprintf("correct the file, check it with: proxyctl validate %s, and send SIGHUP again", d.config.File),
+		Remedy:  fmt.Sprintf("correct the file, check it with: proxyctl validate %s, and send SIGHUP again", shell.Word(d.config.File)),
 	})
 }
 

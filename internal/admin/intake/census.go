@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ringproxy/internal/erase"
+	"ringproxy/internal/shell"
 	"ringproxy/internal/tools/plan"
 	"ringproxy/router"
 )
@@ -80,7 +81,7 @@ func (c census) vetAliases(n plan.Newcomer, identity string) error {
 		respelt := s.Pool.Name == n.Pool.Name && s.node.Name == n.Node.Name && !slices.Contains(servers(n.Node), s.Addr)
 		if respelt && s.Addr == s.node.Addr {
 			remedy = fmt.Sprintf("to spell its address otherwise, move the node to a spare server and back: proxyctl replace-node %[1]s SPARE --pool %[2]s, "+
-				"and then proxyctl replace-node %[1]s %[3]s --pool %[2]s", n.Node.Name, n.Pool.Name, n.Addr)
+				"and then proxyctl replace-node %[1]s %[3]s --pool %[2]s", shell.Word(n.Node.Name), shell.Word(n.Pool.Name), shell.Word(n.Addr))
 		} else if respelt {
 			remedy = "to spell its address otherwise, take the replica out in one change, and add it in the next"
 		}

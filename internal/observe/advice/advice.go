@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/cli"
+	"ringproxy/internal/shell"
 	"ringproxy/proxy/stats"
 	"ringproxy/ring"
 	"ringproxy/router"
@@ -130,7 +130,7 @@ func command(t *router.Topology, pool *router.Pool, name string, args ...string)
 		flags = []string{"--pool", pool.Name}
 	}
 	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
-		return cli.ShellLine(slices.Concat([]string{"proxyctl", name}, flags, []string{"--"}, args)...)
+		return shell.Line(slices.Concat([]string{"proxyctl", name}, flags, []string{"--"}, args)...)
 	}
-	return cli.ShellLine(slices.Concat([]string{"proxyctl", name}, args, flags)...)
+	return shell.Line(slices.Concat([]string{"proxyctl", name}, args, flags)...)
 }

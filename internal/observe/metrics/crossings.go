@@ -2,8 +2,8 @@ package metrics
 
 import (
 	"ringproxy/internal/admin/api"
-	"ringproxy/internal/cli"
 	"ringproxy/internal/observe/advice"
+	"ringproxy/internal/shell"
 	"ringproxy/proxy/stats"
 	"ringproxy/router"
 )
@@ -27,6 +27,6 @@ func (out sink) busyPrefixes(t *router.Topology, p *stats.Pool, hide bool) {
 		return
 	}
 	for _, a := range gatherings {
-		put(out, busyPrefixes, a.PerSecond, p.Name, cli.ShellLine(a.Prefixes...), a.Command)
+		put(out, busyPrefixes, a.PerSecond, p.Name, shell.Line(a.Prefixes...), a.Command)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"ringproxy/internal/admin/api"
 	"ringproxy/internal/config"
+	"ringproxy/internal/shell"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -37,7 +38,7 @@ func addNode(p *router.Placement, c api.Goal) (string, error) {
 	case !slices.Contains(servers(*n), c.Addr):
 		return "", fmt.Errorf("node %q exists, at %s; choose another name, or give it this server with replace-node", n.Name, n.Addr)
 	case n.EffectiveWeight() != added.Weight:
-		return "", fmt.Errorf("node %q exists, with another weight, %d; change that with: proxyctl set-weight %s %d", n.Name, n.EffectiveWeight(), n.Name, added.Weight)
+		return "", fmt.Errorf("node %q exists, with another weight, %d; change that with: proxyctl set-weight %s %d", n.Name, n.EffectiveWeight(), shell.Word(n.Name), added.Weight)
 	case !sameSet(servers(*n), servers(added)):
 		return "", fmt.Errorf("node %q exists, with other replicas; change those with export and apply", n.Name)
 	default:
@@ -71,7 +72,7 @@ func replaceNode(p *router.Placement, c api.Goal) (string, error) {
 	case n.Addr == c.Addr:
 		return fmt.Sprintf("node %s is already at %s", n.Name, n.Addr), nil
 	case slices.Contains(n.Replicas, c.Addr):
-		return "", fmt.Errorf("%s is a replica of node %q; promote it with: proxyctl failover %s", c.Addr, n.Name, n.Name)
+		return "", fmt.Errorf("%s is a replica of node %q; promote it with: proxyctl failover %s", c.Addr, n.Name, shell.Word(n.Name))
 	case slices.Contains(c.Replicas, n.Addr):
 		return "", fmt.Errorf("%s holds the keys of node %q until the move ends; make it a replica afterwards, with apply", n.Addr, n.Name)
 	default:

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"ringproxy/internal/admin/api"
+	"ringproxy/internal/shell"
 	"ringproxy/router"
 )
 
@@ -56,7 +57,7 @@ func (p *Plan) reach(live, want router.Topology, c api.Goal) error {
 }
 
 func busy(pool string) error {
-	return fmt.Errorf("pool %q: %w; wait for it, or stop it with: proxyctl abort --pool %s", pool, ErrBusy, pool)
+	return fmt.Errorf("pool %q: %w; wait for it, or stop it with: proxyctl abort --pool %s", pool, ErrBusy, shell.Word(pool))
 }
 
 // fresh returns a pool without any state of a cluster.
@@ -82,7 +83,7 @@ func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, c
 	}
 	if pool.AtomicCrossNode && !old.AtomicCrossNode && !old.RefuseCrossNodeMulti && len(old.Nodes) > 1 {
 		p.note(pool.Name, "warning: any keys that scripts have left on the wrong node will read as missing; "+
-			"list them, to rehome or delete them, with: proxyctl strays --pool %s", pool.Name)
+			"list them, to rehome or delete them, with: proxyctl strays --pool %s", shell.Word(pool.Name))
 	}
 	if lost := databasesGivenUp(&old.Settings, &pool.Settings); lost != "" {
 		p.say(pool.Name, "keys in %s stay on the servers, out of the pool's reach", lost)
@@ -117,7 +118,7 @@ func (p *Plan) editReplicas(pool string, node, want *router.Node) {
 		return
 	}
 	if want.Addr != node.Addr {
-		p.note(pool, "node %s keeps %s as its primary; to change that, run: proxyctl failover %s --pool %s", node.Name, node.Addr, node.Name, pool)
+		p.note(pool, "node %s keeps %s as its primary; to change that, run: proxyctl failover %s --pool %s", node.Name, node.Addr, shell.Word(node.Name), shell.Word(pool))
 		want.Replicas = slices.DeleteFunc(servers(*want), func(addr string) bool { return addr == node.Addr })
 		want.Addr = node.Addr
 	}
