@@ -126,3 +126,18 @@ func TestNoiseDoesNotCrowdOutACulprit(t *testing.T) {
 		return nil
 	})
 }
+
+func TestALikeRequestOfAnotherPoolLendsNoWords(t *testing.T) {
+	var l Log
+	now := time.Now()
+	task := stall(now, "keys")
+	task.Server, task.Via, task.Suspects[0].Key = "", "", 0
+	l.Add(task)
+	l.Judge(func([]string) []Evidence {
+		entry := wire.SlowEntry{ID: "1", Ended: now, Duration: 90 * ms, Name: "keys", Words: []string{"KEYS", "theirs:*"}, Client: "10.0.0.1:1"}
+		return []Evidence{{Server: "a", Shared: true, Testimony: wire.Testimony{SeenAs: "10.0.0.1", Entries: []wire.SlowEntry{entry}}}}
+	})
+	if records := l.Records(); len(records) != 1 || fmt.Sprint(records[0].Words) != "[keys]" {
+		t.Errorf("SLOWLOG would show %+v", records)
+	}
+}
