@@ -147,7 +147,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Clients of pool {{ $labels.pool }} keep sending requests that their user may not"
-          remedy: "Run proxyctl top --show errors for the client and the command. Correct the app, or its user's acl."
+          remedy: "Run proxyctl top --show errors for the client and the command. Correct the app or its user's acl, or else the servers' ACL for backend_user."
       - alert: RingproxyUserHeld
         expr: sum by (job, pool, user) (rate(ringproxy_user_held_seconds_total[5m])) > 0.5
         for: 15m

@@ -36,7 +36,8 @@ var referenceSections = []struct {
 		"[Finding who is doing what](traffic.md) and [Users](users.md) have more."},
 	{command.Connection, "Connection state", "The proxy keeps the state. MULTI cannot queue these."},
 	{command.NoCluster, "Redis Cluster", "These get `" + string(errNoCluster) + "`, as from a lone Redis."},
-	{command.Refused, "Refused", "These get an `ERR unknown command` error, and the connection stays open. Send them to a node directly."},
+	{command.Refused, "Refused", "These get an `ERR unknown command` error, and the connection stays open. Send them to a node directly.\n" +
+		"The exception is `ACL`, since a pool's [users](users.md) are set in its topology."},
 }
 
 func commandReference() string {
