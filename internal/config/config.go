@@ -99,6 +99,8 @@ var (
 	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	oddSpace    = regexp.MustCompile(`(?m)^[^#\n]*\x{A0}`)
 	tabIndent   = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
+	// bareRules matches an acl that starts with a rule which is no YAML, as an anchor would be.
+	bareRules = regexp.MustCompile(`(?m)^[^#\n]*\bacl: +(?:%|&[\w-]*[^\w\s-])`)
 )
 
 // syntaxProblem adds the likely fix to an error of the YAML parser.
@@ -107,7 +109,7 @@ func syntaxProblem(err error, data []byte) *Problem {
 	line, _ := strconv.Atoi(parts[1])
 	cause, fix := parts[2], `check the indentation here and on the next line, and quote values that have [ ] { } or ": " in them`
 	lineAt := func(offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
-	switch tab, space := tabIndent.FindIndex(data), oddSpace.FindIndex(data); {
+	switch tab, space, rules := tabIndent.FindIndex(data), oddSpace.FindIndex(data), bareRules.FindIndex(data); {
 	case strings.Contains(cause, "UTF-"), strings.Contains(cause, "Unicode"),
 		strings.Contains(cause, "surrogate"), strings.Contains(cause, "control characters"):
 		fix = "save the file as UTF-8"
@@ -120,6 +122,8 @@ func syntaxProblem(err error, data []byte) *Problem {
 		line, cause, fix = lineAt(space[0]), "the line has a no-break space, as text pasted from a web page may", "use a plain one"
 	case bytes.HasPrefix(data, []byte("```")):
 		line, cause, fix = 1, "the file is inside a Markdown fence", "remove the ``` lines"
+	case rules != nil:
+		line, cause, fix = lineAt(rules[0]), "an acl starts with & or %", "put the rules in quotes"
 	}
 	return &Problem{Line: line, Message: "not valid YAML: " + cause + "; " + fix}
 }

@@ -7,6 +7,9 @@ import (
 	"ringproxy/internal/secret"
 )
 
+// passwordKeys are the settings, in either format, that may hold a password.
+var passwordKeys = []string{"password", "backend_password", "redis_auth"}
+
 // otherToolsReference matches the ways in which shells, Kubernetes and template tools name a
 // secret, and ours when it is mistyped. Taken for the password, each would be easy to guess.
 var otherToolsReference = regexp.MustCompile(`(?s)^(?:` + strings.Join([]string{

@@ -66,6 +66,8 @@ type value struct {
 	path   path
 	name   string // the key that it stands under
 	line   int
+	// afterPassword means that it follows an unquoted password in braces. A comma ends such a password, so name may be the rest of it.
+	afterPassword bool
 }
 
 func (r *reader) value(node *yaml.Node, at path, name string, line int) value {
@@ -74,7 +76,7 @@ func (r *reader) value(node *yaml.Node, at path, name string, line int) value {
 	}
 	r.values++
 	r.text += len(node.Value) + len(name)
-	return value{r, node, at, name, line}
+	return value{reader: r, node: node, path: at, name: name, line: line}
 }
 
 // exhausted reports, to the caller and once to the user, that the file has
@@ -107,6 +109,12 @@ func (v value) warn(format string, args ...any) {
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
+func isUnquoted(n *yaml.Node) bool {
+	return n.Kind == yaml.ScalarNode && n.Style&^yaml.TaggedStyle == 0
+}
+
+func inBraces(n *yaml.Node) bool { return n.Style&yaml.FlowStyle != 0 }
+
 // text returns a single value exactly as typed, so 010 and 1e3 stay what they are.
 func (v value) text() (text string, ok bool) {
 	switch n := v.node; {
@@ -116,7 +124,7 @@ func (v value) text() (text string, ok bool) {
 		v.fail("%s starts with !, which YAML reads as a tag; put the value in quotes", v.name)
 	case n.Kind == yaml.ScalarNode:
 		return n.Value, true
-	case n.Style&yaml.FlowStyle != 0:
+	case inBraces(n):
 		v.fail("%s must be a single value; put it in quotes if the brackets are part of it", v.name)
 	default:
 		v.fail(`%s must be a single value; check the indentation, and put it in quotes if it has ": " in it`, v.name)
@@ -154,20 +162,22 @@ func (v value) mergedEntries(depth int) []value {
 		return nil
 	}
 	var entries, merged []value
-	seen := map[string]int{}
+	seen, afterPassword := map[string]int{}, false
 	for pair := range slices.Chunk(v.node.Content, 2) {
 		if v.reader.exhausted() {
 			return nil
 		}
 		key := pair[0]
 		e := v.reader.value(pair[1], v.path.key(key.Value), key.Value, key.Line)
+		e.afterPassword = afterPassword
+		afterPassword = afterPassword || inBraces(v.node) && isUnquoted(pair[1]) && closest(e.name, passwordKeys) != ""
 		switch first, repeated := seen[key.Value]; {
 		case key.ShortTag() == "!!merge":
 			e.path = v.path
 			for _, source := range e.mergeSources() {
 				merged = append(merged, source.mergedEntries(depth+1)...)
 			}
-		case repeated:
+		case repeated && !e.afterPassword: // read reports the others
 			e.fail("%s is already set on line %d; remove one of them", quote(e.name), first)
 		default:
 			entries, seen[e.name] = append(entries, e), e.line
@@ -221,15 +231,24 @@ func (v value) unknown(e value, fields []field) {
 	for _, f := range fields {
 		keys = append(keys, f.key)
 	}
-	advice := Suggest(e.name, keys)
-	if key, _, joined := strings.Cut(e.name, ":"); joined {
+	shown, advice := quote(e.name), Suggest(e.name, keys)
+	besidePassword := inBraces(v.node) && slices.ContainsFunc(keys, func(key string) bool { return slices.Contains(passwordKeys, key) })
+	hidden := e.afterPassword || besidePassword && isNull(e.node)
+	switch key, _, joined := strings.Cut(e.name, ":"); {
+	case joined && (!hidden || slices.Contains(keys, key)):
 		// What follows the colon may be a password.
-		e.name, advice = key+":...", "put a space after the colon"
+		shown, advice = quote(key+":..."), "put a space after the colon"
+	case hidden:
+		shown = "(not shown, since it may be part of a password)"
+		if isNull(e.node) {
+			advice = `write each setting as "key: value"`
+		}
+		advice = "put a password in quotes if it has a comma; otherwise, " + advice
 	}
 	for _, key := range keys {
 		if strings.Contains(advice, strconv.Quote(key)) {
 			v.reader.unread[v.path.key(key)] = true
 		}
 	}
-	e.fail("unknown key %s; %s", quote(e.name), advice)
+	e.fail("unknown key %s; %s", shown, advice)
 }

@@ -8,6 +8,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"ringproxy/internal/secret"
 	"ringproxy/router"
 	"ringproxy/router/acl"
 )
@@ -19,7 +20,21 @@ const (
 )
 
 func userFields(u *router.User) []field {
-	return []field{literalField("name", &u.Name), passwordField("password", &u.Password), text("acl", &u.ACL), number("rate", &u.Rate, 1)}
+	return []field{literalField("name", &u.Name), passwordField("password", &u.Password), aclField(&u.ACL), number("rate", &u.Rate, 1)}
+}
+
+// aclField refuses an anchor before unquoted rules, since it cannot be told from a rule on channels.
+func aclField(p *string) field {
+	f := text("acl", p)
+	read := f.read
+	f.read = func(v value) {
+		if v.node.Anchor != "" && isUnquoted(v.node) {
+			v.fail("acl starts with &, which YAML reads as an anchor; put the rules in quotes")
+		} else {
+			read(v)
+		}
+	}
+	return f
 }
 
 func readUsers(v value) (users []router.User) {
@@ -66,35 +81,47 @@ func (in *inspector) users(at path, p *router.Pool) {
 			in.fail(at.key("rate"), "user %s has a negative rate; give requests a second, or remove it", name)
 		}
 		in.password(at.key("password"), "the password of user "+name, u.Password)
-		if err := checkACL(u.ACL, p.Protocol); err != nil {
+		if u.Name != router.DefaultUser && u.Password == p.Password && u.Password != "" && u.Password != secret.Mask {
+			in.warn(at.key("password"), "user %s has the same password as the pool, so it can escape its rules by logging in as %s; give it another", name, router.DefaultUser)
+		}
+		rules, err := parseACL(u.ACL, p.Protocol)
+		if err != nil {
 			in.fail(at.key("acl"), "the acl of user %s: %v", name, err)
+			continue
+		}
+		for _, slip := range aclSlips(u.ACL, rules, p.Protocol) {
+			in.warn(at.key("acl"), "the acl of user %s: %s", name, slip)
 		}
 	}
 }
 
-func checkACL(text string, protocol router.Protocol) error {
+const memcachedCategories = "only these categories apply on memcached: @all, @read, @write and @dangerous"
+
+func parseACL(text string, protocol router.Protocol) (*acl.Rules, error) {
 	if text == "" {
-		return errors.New(`it is missing; say what the user may do, such as "~web:* +@all -@dangerous"`)
+		return nil, errors.New(`it is missing; say what the user may do, such as "~web:* +@all -@dangerous"`)
 	}
 	rules, err := acl.Parse(text)
 	if unknown, ok := errors.AsType[*acl.UnknownError](err); ok {
-		if like := closest(unknown.Name, unknown.Known); like != "" {
-			return fmt.Errorf("%w; did you mean %s?", err, quote(like))
+		if protocol == router.Memcached {
+			return nil, errors.New(strings.TrimSuffix(err.Error(), unknown.Error()) + memcachedCategories)
+		} else if like := closest(unknown.Name, unknown.Known); like != "" {
+			return nil, fmt.Errorf("%w; did you mean %s?", err, quote(like))
 		}
 	}
 	if err != nil || protocol != router.Memcached {
-		return err
+		return rules, err
 	}
 	if channels, _ := rules.Channels(); len(channels) > 0 {
-		return fmt.Errorf("rule %s: memcached has no channels; remove it", quote("&"+channels[0].String()))
+		return nil, fmt.Errorf("rule %s: memcached has no channels; remove it", quote("&"+channels[0].String()))
 	}
 	commands, _ := rules.Commands()
 	for _, rule := range commands {
 		if rule.Category&(acl.Category("read")|acl.Category("write")|acl.Category("dangerous")) == 0 {
-			return fmt.Errorf("rule %s: on memcached, use only @all, @read, @write and @dangerous", quote(rule.String()))
+			return nil, fmt.Errorf("rule %s: %s", quote(rule.String()), memcachedCategories)
 		}
 	}
-	return nil
+	return rules, nil
 }
 
 // unmaskUsers gives each user whose password is masked that of the running user of the same name.

@@ -61,8 +61,39 @@ func TestMistakesInUsersAndBalancers(t *testing.T) {
 		expectProblem(t, minimal+"    "+setting, want)
 	}
 	memcached := edit("protocol: redis", "protocol: memcached")
-	expectProblem(t, memcached+`    users: [{name: a, password: x, acl: "~* +get"}]`, "on memcached, use only @all, @read")
+	for _, rule := range []string{"+get", "-flush_all", "-@dangerus", "+@keyspace", "-stats|reset"} {
+		expectProblem(t, memcached+`    users: [{name: a, password: x, acl: "~* `+rule+`"}]`, `rule "`+rule+`": only these categories apply on memcached: @all, @read`)
+	}
 	expectProblem(t, memcached+`    users: [{name: a, password: x, acl: "~* &a +@all"}]`, "memcached has no channels")
+}
+
+func TestAnUnquotedACLNeverLosesItsFirstRule(t *testing.T) {
+	const user = minimal + "    users:\n    - name: a\n      password: x\n      acl: "
+	for _, rules := range []string{"&web:* ~web:* +@all", "&web ~web:* +@all", "&web", "&* ~* +@all", "&web.* ~* +@all", "%R~* +@read", "!!str &web ~* +@all"} {
+		expectProblem(t, user+rules, "in quotes")
+	}
+	shared := parse(t, user+`&rules "&web ~* +@all"`+"\n    - {name: b, password: y, acl: *rules}")
+	equal(t, shared.Pools[0].Users[1].ACL, "&web ~* +@all")
+}
+
+func TestNoPartOfAPasswordIsShownAsAKey(t *testing.T) {
+	for _, password := range []string{
+		"password: x,hunter2", "password: x, hunter2", "password: x,hunter2:y", "password: x,hunter2: y", "password: x,hunter2,hunter2",
+		"Password: ,hunter2: y", "pasword: x,hunter2: y", "password hunter2", "password=hunter2", "password hunter2:y", "hunter2",
+	} {
+		for _, file := range []string{
+			minimal + `    users: [{name: a, acl: "~* +@all", ` + password + "}]",
+			"pools: {a: {protocol: redis, listen: ':1', nodes: [b:1], backend_" + password + "}}",
+			"a: {listen: ':1', redis: true, servers: [b:1:1], " + strings.Replace(password, "password", "redis_auth", 1) + "}",
+		} {
+			if _, _, err := config.Parse("f", []byte(file)); err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "in quotes") {
+				t.Errorf("got %v, for:\n%s", err, file)
+			}
+		}
+	}
+	expectProblem(t, minimal+`    users: [{name: a, password: "x", acll: "~*"}]`, `unknown key "acll"; did you mean "acl"?`)
+	expectProblem(t, minimal+`    users: [{name: a, password: x, acll: "~*"}]`, `did you mean "acl"?`)
+	expectProblem(t, minimal+`    users: [{name: a, password: x, acl: "~*", acl: "~*"}]`, `"acl" is already set`)
 }
 
 func TestAPasswordThatSeemsToNameAVariableIsRefused(t *testing.T) {
