@@ -47,8 +47,8 @@ type digests struct{ cert, key, ca [sha256.Size]byte }
 // reading is the outcome of the last look at a set of files.
 type reading struct {
 	*material
-	at     time.Time
-	broken bool // the files have since stopped loading
+	at    time.Time
+	fault error // why the files have since stopped loading
 }
 
 var loaded sync.Map // router.TLS → reading
@@ -74,6 +74,15 @@ func Client(t *router.TLS) (*tls.Config, error) {
 	return config, nil
 }
 
+// Fault returns why the files cannot be loaded, and whether earlier ones stay in use.
+func Fault(t *router.TLS) (kept bool, err error) {
+	if _, err := current(t); err != nil {
+		return false, err
+	}
+	last, _ := loaded.Load(*t)
+	return true, last.(reading).fault
+}
+
 func (m *material) newConfig() *tls.Config {
 	// Short first records help a browser, but a reply is of no use until it is whole.
 	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: m.certs, DynamicRecordSizingDisabled: true}
@@ -90,13 +99,12 @@ func current(t *router.TLS) (*material, error) {
 		if !known {
 			return nil, err
 		}
-		if !last.broken {
-			slog.Warn("cannot reload TLS files; keeping the previous ones", "error", err,
-				"remedy", "put a matching certificate and key in place before the previous ones expire")
+		if last.fault == nil {
+			slog.Warn("cannot reload TLS files; keeping the previous ones", "error", err)
 		}
 		m = last.material
 	}
-	loaded.Store(*t, reading{material: m, at: time.Now(), broken: err != nil})
+	loaded.Store(*t, reading{material: m, at: time.Now(), fault: err})
 	return m, nil
 }
 

@@ -95,8 +95,9 @@ type Daemon struct {
 	listener net.Listener
 	web      *http.Server
 
-	serving  atomic.Bool
-	rejected atomic.Pointer[api.Problem] // the last reload, if it failed
+	serving     atomic.Bool
+	rejected    atomic.Pointer[api.Problem] // the last reload, if it failed
+	credentials credentialWatch
 }
 
 // Start returns once the proxy serves its pools, which for one that joins a
@@ -242,6 +243,9 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	background.Go(func() { d.owners.ObeyFlag(ctx) })
+	background.Go(func() {
+		d.credentials.run(ctx, func() []credentialFile { return d.config.credentialFiles(new(d.cluster.Topology())) })
+	})
 	refused := make(chan error, 1)
 	background.Go(func() {
 		if err := d.owners.Watch(ctx); err != nil {

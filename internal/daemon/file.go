@@ -115,6 +115,7 @@ func (d *Daemon) problems() (problems []api.Problem) {
 	if rejected := d.rejected.Load(); rejected != nil {
 		problems = append(problems, *rejected)
 	}
+	problems = append(problems, d.credentials.problems(d.cluster.ID())...)
 	for _, c := range d.owners.Conflicts() {
 		problems = append(problems, api.Problem{Kind: api.SecondOwner, Problem: c.Problem, Remedy: c.Remedy})
 	}

@@ -42,6 +42,15 @@ func reference(ref string) (name string, ok bool) {
 	return strings.CutSuffix(name, "}")
 }
 
+// Path returns the file that ref names, or "" if it names none.
+func Path(ref string) string {
+	name, ok := reference(ref)
+	if path, isFile := strings.CutPrefix(name, "file:"); ok && isFile {
+		return path
+	}
+	return ""
+}
+
 // Resolve returns the passwords that ref stands for, the preferred one first.
 // Only an empty ref has none.
 func Resolve(ref string) ([]string, error) {
@@ -76,9 +85,9 @@ func Matches(ref string, attempt []byte) bool {
 }
 
 type reading struct {
-	at     time.Time
-	lines  []string
-	broken bool // the file has since stopped loading
+	at    time.Time
+	lines []string
+	fault error // why the file has since stopped loading
 }
 
 var readings sync.Map // path → reading
@@ -97,13 +106,22 @@ func File(path string) ([]string, error) {
 		if !known {
 			return nil, err
 		}
-		if !last.broken {
+		if last.fault == nil {
 			slog.Warn("cannot reload a file of secrets; keeping the previous ones", "error", err)
 		}
 		lines = last.lines
 	}
-	readings.Store(path, reading{time.Now(), lines, err != nil})
+	readings.Store(path, reading{time.Now(), lines, err})
 	return lines, nil
+}
+
+// Fault returns why a file cannot be read, and whether File has earlier lines to return instead.
+func Fault(path string) (kept bool, err error) {
+	if _, err := File(path); err != nil {
+		return false, err
+	}
+	last, _ := readings.Load(path)
+	return true, last.(reading).fault
 }
 
 // ReadText returns the text of a file that has at most limit bytes.

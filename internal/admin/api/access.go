@@ -47,6 +47,8 @@ const (
 	SecretExposed ProblemKind = "secret-exposed"
 	// TokenExposed is the same for a token above Viewer.
 	TokenExposed ProblemKind = "token-exposed"
+	// UnusableFile is a file of secrets or certificates that a proxy can no longer load.
+	UnusableFile ProblemKind = "unusable-file"
 )
 
 // Caller is who made a request.
