@@ -37,7 +37,7 @@ func (s *Server) plan(ctx context.Context, leader ha.Leader, c api.Change) (api.
 	}
 	result, _, err := review(ctx, leader, p, c)
 	if err == nil {
-		result.Notes = append(result.Notes, s.describeLeavers(ctx, leader.Topology(), p.Moves, c.Cold)...)
+		result.Notes = append(result.Notes, s.describeLeavers(ctx, leader.Topology(), p, c.Cold)...)
 	}
 	return result, err
 }

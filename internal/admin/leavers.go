@@ -15,9 +15,9 @@ import (
 // leaverCountWait bounds counting the keys of a server, which may well be dead.
 const leaverCountWait = 2 * time.Second
 
-// describeLeavers says what is on each server that a move would take out of its
-// pool, and what becomes of that.
-func (s *Server) describeLeavers(ctx context.Context, live router.Topology, moves []plan.Move, cold bool) (notes []string) {
+// describeLeavers says what a pool has on each server that a move would take out of
+// it, and what becomes of that.
+func (s *Server) describeLeavers(ctx context.Context, live router.Topology, p *plan.Plan, cold bool) (notes []string) {
 	fate := "moved, and then erased there"
 	if cold {
 		fate = "erased without a copy"
@@ -26,10 +26,15 @@ func (s *Server) describeLeavers(ctx context.Context, live router.Topology, move
 	defer cancel()
 	var mu sync.Mutex
 	var counts sync.WaitGroup
-	for _, m := range moves {
+	for _, m := range p.Moves {
 		pool := live.Pool(m.Pool)
 		if pool == nil || m.Running {
 			continue
+		}
+		// A move touches only the databases that its pool claims once the edit is made.
+		moved := *pool
+		if moved.Databases = pool.Claims(); p.Edit != nil {
+			moved.Databases = p.Edit.Pool(m.Pool).Claims()
 		}
 		for _, node := range pool.Nodes {
 			if slices.ContainsFunc(m.To.Nodes, func(n router.Node) bool { return n.Addr == node.Addr }) {
@@ -37,8 +42,8 @@ func (s *Server) describeLeavers(ctx context.Context, live router.Topology, move
 			}
 			counts.Go(func() {
 				has := "its keys could not be counted"
-				if found, err := (erase.Empty{Pool: pool, Addr: node.Addr, OnlyListed: true}).Survey(ctx); err == nil {
-					has = "it has " + found.Keys.String()
+				if found, err := (erase.Empty{Pool: &moved, Addr: node.Addr, OnlyListed: true}).Survey(ctx); err == nil {
+					has = "the pool has " + found.Keys.String() + " on it"
 				}
 				mu.Lock()
 				defer mu.Unlock()
