@@ -136,7 +136,28 @@ func TestAWarmMoveSaysWhatIsOnTheServersThatLeave(t *testing.T) {
 	aside.Thaw()
 	testbed.Eventually(t, "the replica to be set aside", func() bool { return len(s.Status().ProblemsOf("set-aside")) > 0 })
 	s.refused([]string{"replace-node", "a", spare.Addr},
-		"server "+s.a.Addr+" leaves", "then erased there; it has 2 keys", "server "+aside.Addr+", which is set aside, leaves too", "pass --yes")
+		"server "+s.a.Addr+" leaves", "then erased there; the pool has 2 keys", "server "+aside.Addr+", which is set aside, leaves too", "pass --yes")
+}
+
+func TestAQuestionCountsOnlyThePoolsKeysAndLeavesNoHistory(t *testing.T) {
+	t.Parallel()
+	shared, spare := precious(t), testbed.StartRedis(t)
+	shared.Dial().Exchange("SELECT 5\r\nSET unclaimed 1\r\n", "+OK\r\n+OK\r\n")
+	own := poolText(pool, testbed.FreeAddr(t), nodeText("a", shared.Addr)) + "    database: 3\n"
+	neighbour := poolText("neighbour", testbed.FreeAddr(t), nodeText("a", shared.Addr))
+	s := &site{t: t, Proxy: testbed.StartProxy(t, testbed.Topology(own, neighbour), "--data-dir", t.TempDir())}
+
+	s.refused([]string{"replace-node", "a", spare.Addr, "--pool", pool}, "the pool has 1 key (database 3: 1) on it", "pass --yes")
+	listed := strings.Replace(own, shared.Addr, spare.Addr, 1) + "    databases: [3, 5]\n"
+	s.refused([]string{"apply", s.file(listed, neighbour)}, "the pool has 2 keys (database 3: 1, database 5: 1) on it", "pass --yes")
+	s.refused([]string{"apply", s.file(listed, neighbour), "--cold"}, "will be lost in all, of 2 keys", "pass --yes")
+	s.refused([]string{"purge", "--prefix", "m", "--pool", pool}, "pass --yes")
+
+	s.MustCtl("apply", "--yes", s.file(own, neighbour+"    password: new\n"))
+	h, err := (&api.Client{Addrs: []string{s.Admin}}).History(t.Context())
+	if err != nil || len(h.Entries) != 1 || h.Entries[0].Outcome != api.EndedDone {
+		t.Errorf("the history has %+v, %v; want only the change that was made", h.Entries, err)
+	}
 }
 
 func TestTheAPIErasesOnlyWhatWasShown(t *testing.T) {

@@ -159,7 +159,9 @@ func outcomeOf(answer any, err error) (_ api.Ending, details []string, moves []a
 		}
 		details = []string{fmt.Sprint("keys deleted: ", keys)}
 	}
-	if err != nil {
+	if err != nil && classify(err).OnlyAsks() {
+		return endedAsking, nil, nil
+	} else if err != nil {
 		details = append(details, strings.Split(err.Error(), "\n")...)
 		switch code := classify(err).Code; {
 		case code == api.Forbidden:

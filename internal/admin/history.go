@@ -35,8 +35,11 @@ const (
 	stageEnded = math.MaxInt32
 )
 
+// endedAsking withdraws the entry of a request that was only answered with a question. The history does not list it.
+const endedAsking api.Ending = "asked"
+
 func (d *deed) stored() cluster.HistoryEntry {
-	e := cluster.HistoryEntry{ID: d.id, Revision: stageEnded, Minor: d.Outcome == api.EndedDenied || d.Outcome == api.EndedUnchanged}
+	e := cluster.HistoryEntry{ID: d.id, Revision: stageEnded, Minor: d.Outcome == api.EndedDenied || d.Outcome == api.EndedUnchanged || d.Outcome == endedAsking}
 	switch {
 	case d.Outcome == api.StillMoving:
 		e.Revision = stageMoving
@@ -119,7 +122,9 @@ func (s *Server) routeHistory() {
 			}
 		}
 		for _, e := range newest {
-			h.Entries = append(h.Entries, readDeed(e).HistoryEntry)
+			if d := readDeed(e); d.Outcome != endedAsking {
+				h.Entries = append(h.Entries, d.HistoryEntry)
+			}
 		}
 		slices.SortFunc(h.Entries, func(a, b api.HistoryEntry) int { return a.At.Compare(b.At) })
 		return h, nil

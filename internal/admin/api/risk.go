@@ -56,5 +56,10 @@ func RiskLines(risks []Risk) (lines []string) {
 	return lines
 }
 
+// OnlyAsks reports whether the error is a request for confirmation, with nothing done before it.
+func (e *Error) OnlyAsks() bool {
+	return e.Code == Unconfirmed && strings.HasSuffix(e.Message, howToConfirm)
+}
+
 // Risks returns the sentences of an Unconfirmed error, without its advice.
 func (e *Error) Risks() string { return strings.Replace(e.Message, howToConfirm, "", 1) }
