@@ -14,6 +14,8 @@ type credit struct {
 	wait *rateWait
 	// pressed says that its latest tokens had to be waited for.
 	pressed bool
+	// borrowedAt is what its session held when it last borrowed a token, or 0.
+	borrowedAt int
 }
 
 // allowance returns how many requests the client may start now. With 0, it has been put in its user's line.
@@ -34,11 +36,42 @@ func (c *client) allowance() int {
 	}
 	if k.tokens == 0 {
 		k.tokens = k.bucket.take(c.worker.now)
-		if k.pressed = k.tokens == 0; k.pressed {
+		switch k.pressed = k.tokens == 0; {
+		case !k.pressed:
+			k.borrowedAt = 0
+		case c.mayBorrow():
+			k.bucket.lend()
+			k.tokens, k.borrowedAt = 1, c.queuedBytes()
+		default:
 			c.awaitCredit()
 		}
 	}
 	return k.tokens
+}
+
+// mayBorrow reports whether the client is in the middle of a large transaction while others wait
+// for room. To hold it would hold them too, so it goes on, and its user waits the longer afterwards.
+// The transaction must grow with each request, which bounds what can be borrowed.
+func (c *client) mayBorrow() bool {
+	return c.worker.proxy.queued.Load() > 0 && c.queuedBytes() > max(smallInput, c.credit.borrowedAt)
+}
+
+// queuedBytes is sessionHolds as of the latest request.
+func (c *client) queuedBytes() int { return c.session.Buffered() + int(c.reserved.Load()) }
+
+// hurry ends the wait of a held client that may now borrow.
+func (c *client) hurry() {
+	if k := &c.credit; k.wait != nil && c.mayBorrow() {
+		k.bucket.leave(k.wait)
+		c.goOnWith(0)
+	}
+}
+
+func (c *client) goOnWith(tokens int) {
+	c.credit.wait, c.credit.tokens, c.credit.borrowedAt = nil, tokens, 0
+	c.resume()
+	c.returnCredit()
+	c.markDirty()
 }
 
 func (c *client) awaitCredit() {
@@ -49,10 +82,7 @@ func (c *client) awaitCredit() {
 				from.giveBack(tokens)
 				return
 			}
-			c.credit.wait, c.credit.tokens = nil, tokens
-			c.resume()
-			c.returnCredit()
-			c.markDirty()
+			c.goOnWith(tokens)
 		})
 	}
 	c.credit.wait = wait
@@ -71,7 +101,7 @@ func (c *client) returnCredit() {
 	}
 	if k.tokens > kept {
 		k.bucket.giveBack(k.tokens - kept)
-		k.tokens = kept
+		k.tokens, k.borrowedAt = kept, 0
 	}
 }
 

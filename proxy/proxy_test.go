@@ -24,6 +24,7 @@ type rig struct {
 	t       *testing.T
 	servers []*testbed.Server
 	pool    router.Pool
+	limits  router.Limits
 	leased  bool
 	routes  *router.Routes
 	log     logBuffer
@@ -47,7 +48,7 @@ func newRig(t *testing.T, protocol router.Protocol, nodes int) *rig {
 }
 
 func (r *rig) tryApply(pools ...router.Pool) error {
-	table, err := router.Compile(router.Topology{Pools: pools}, router.Options{Participant: "me", Leased: r.leased})
+	table, err := router.Compile(router.Topology{Limits: r.limits, Pools: pools}, router.Options{Participant: "me", Leased: r.leased})
 	testbed.Must(r.t, err)
 	r.routes = table.Pools[0]
 	return r.Apply(table)

@@ -21,8 +21,8 @@ const (
 // token. Clients that find none wait in a line, which gets equal shares in each round.
 type bucket struct {
 	mu     sync.Mutex
-	rate   int // 0 once the user has none
-	tokens float64
+	rate   int     // 0 once the user has none
+	tokens float64 // below 0 while the user is in debt
 	filled instant
 	line   list.List // of *rateWait
 	timer  *time.Timer
@@ -102,6 +102,13 @@ func (b *bucket) take(now instant) int {
 	n := int(min(max(b.tokens/spareShares, 1), longestRun))
 	b.tokens -= float64(n)
 	return n
+}
+
+// lend gives a token that the bucket does not have.
+func (b *bucket) lend() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.tokens--
 }
 
 // giveBack takes tokens that were not used.

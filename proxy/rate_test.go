@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ringproxy/integration/testbed"
+	"ringproxy/router"
 )
 
 func (d door) awaitHeld(clients int) {
@@ -108,4 +109,23 @@ func TestTimeHeldIsNoRequestsLatency(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAHeldTransactionKeepsNoRoomFromOthers(t *testing.T) {
+	t.Parallel()
+	d := door{newRig(t, router.Redis, 1), speeches[router.Redis]}
+	d.limits = router.Limits{ValueSize: 1 << 20, ClientBuffer: 1 << 20, TotalBuffer: 4 << 20}
+	d.setRate(1000)
+	d.apply()
+	const small = 600 // ten minutes' worth
+	large, held := testbed.RESP("SET", "k", strings.Repeat("x", 900<<10)), d.dialAs("web")
+	held.Exchange(testbed.RESP("MULTI")+strings.Repeat(large, 4), "+OK\r\n"+strings.Repeat("+QUEUED\r\n", 4))
+	d.setRate(1)
+	d.apply()
+	held.Send(strings.Repeat(testbed.RESP("DEL", "none"), small) + testbed.RESP("EXEC") + d.get)
+	d.awaitHeld(1)
+
+	d.dialAs("other").Exchange(large, d.ok)
+	held.Expect(strings.Repeat("+QUEUED\r\n", small) + "*604\r\n" + strings.Repeat(d.ok, 4) + strings.Repeat(":0\r\n", small))
+	d.awaitHeld(1) // for what it has borrowed
 }

@@ -69,6 +69,9 @@ func (w *worker) watchClients() {
 	var stalled []*client
 	held := 0
 	for c := range w.clients {
+		if c.hurry(); c.closed() {
+			continue
+		}
 		if c.peer.blocks.Load() && c.unparsed() <= smallInput {
 			// Its request has arrived, and may wait for good. The next client has its turn.
 			c.granted = 0
