@@ -8,6 +8,30 @@ import (
 	"ringproxy/integration/testbed"
 )
 
+func TestAUserCanBeRemovedDuringAMove(t *testing.T) {
+	t.Parallel()
+	nodes, listen := testbed.StartServers(t, testbed.Redis, 2), testbed.FreeAddr(t)
+	file := func(users roster) string {
+		return testbed.Topology(testbed.PoolAt(listen, "teams", testbed.Redis, testbed.Addrs(nodes[:1]), patient, users.setting()))
+	}
+	proxy := testbed.StartProxy(t, file(roster{"root": teams["root"], "web": teams["web"]}), "--data-dir", t.TempDir())
+	s, keys := site{proxy, t, "teams"}, testbed.KeyNames("web:", 200)
+	root, leaver := s.as("root"), s.as("web")
+	root.check("MSET "+strings.Join(keys, " v ")+" v", "+OK")
+	testbed.ExpectText(t, proxy.MustCtl("export"), "web")
+	moved := make(chan testbed.Result, 1)
+	go func() { moved <- proxy.Ctl("add-node", "new", nodes[1].Addr, "--rate", "50") }()
+	testbed.Eventually(t, "the copy to begin", func() bool { return nodes[1].Do("KEYS", "web:*") != "*0\r\n" })
+	nodes[1].Do("CLIENT", "PAUSE", "60000", "WRITE") // so that the move cannot end
+
+	testbed.ExpectText(t, proxy.MustCtl("apply", "--yes", proxy.WriteFile("after.yaml", file(roster{"root": teams["root"]}))), "a move is under way, and goes on")
+	leaver.ExpectEOF()
+	nodes[1].Do("CLIENT", "UNPAUSE")
+	testbed.ExpectText(t, (<-moved).String(), "exit code 0")
+	root.check("EXISTS "+strings.Join(keys, " "), ":200")
+	s.dial().check("AUTH web "+passwordOf("web"), "-WRONGPASS…")
+}
+
 // TestAChangeOfUsersReachesOpenConnections makes one change to several pools.
 func TestAChangeOfUsersReachesOpenConnections(t *testing.T) {
 	t.Parallel()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -154,9 +155,19 @@ func TestWhileAMoveRuns(t *testing.T) {
 		{Op: api.RemoveNode, Node: "c"},
 		file(func(*router.Topology, *router.Pool) {}),
 		file(func(_ *router.Topology, p *router.Pool) { p.Name, p.Password = "q", "" }),
+		file(func(_ *router.Topology, p *router.Pool) { p.Password, p.Timeout = "new", 0 }),
 	} {
 		if _, err := Make(moving, c); !errors.Is(err, ErrBusy) {
 			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+
+	want := moving.Clone()
+	want.Pools[0].Password = "new"
+	for _, placement := range []router.Placement{moving.Pools[0].Placement, moving.Pools[0].Move.To} {
+		p := mustMake(t, moving, file(func(_ *router.Topology, p *router.Pool) { p.Password, p.Placement = "new", placement.Clone() }))
+		if !reflect.DeepEqual(p.Edit.Pools, want.Pools) || slices.ContainsFunc(p.Moves, func(m Move) bool { return !m.Running }) {
+			t.Errorf("a new password plans %+v and the moves %+v", p.Edit.Pools, p.Moves)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func (p *Plan) reach(live, want router.Topology, c api.Goal) error {
 		}
 		pool, changed, err := p.editPool(*old, &wanted)
 		if err == nil && (c.Op == api.Apply || c.Pool == "" || c.Pool == pool.Name) {
-			err = p.movePool(&pool, wanted.Placement)
+			err = p.movePool(&pool, wanted.Placement, changed)
 		}
 		if err != nil {
 			return err
@@ -97,10 +97,11 @@ func (p *Plan) editPool(old router.Pool, want *router.Pool) (pool router.Pool, c
 			p.editReplicas(pool.Name, &pool.Nodes[i], wanted)
 		}
 	}
-	if changed = len(p.Summary) > before; changed && old.LastMove.Running() {
+	changes := len(p.Summary) - before
+	if old.LastMove.Running() && changes > countDifferences(loginKeys, &old, want) {
 		return old, false, busy(old.Name)
 	}
-	return pool, changed, nil
+	return pool, changes > 0, nil
 }
 
 func seeds(pool *router.Pool) string {
@@ -131,12 +132,15 @@ func (p *Plan) editReplicas(pool string, node, want *router.Node) {
 	}
 }
 
-// movePool adds the move that gives a pool the wanted placement, if it needs one.
-func (p *Plan) movePool(pool *router.Pool, want router.Placement) error {
+// movePool adds the move that gives a pool the wanted placement, if it needs one. edited
+// says that the change has something else to do to the pool.
+func (p *Plan) movePool(pool *router.Pool, want router.Placement, edited bool) error {
 	lines, destructive := placementDifferences(pool.Placement, want)
 	if len(lines) == 0 {
-		if pool.Move != nil { // which is about to undo what is asked for
+		if pool.Move != nil && !edited { // the move is about to undo all that is asked for
 			return busy(pool.Name)
+		} else if pool.Move != nil {
+			p.note(pool.Name, "warning: a move is under way, and goes on; this file has the placement from before it, so export again when it has finished")
 		}
 		return nil
 	}
