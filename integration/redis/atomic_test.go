@@ -226,6 +226,17 @@ func TestAFullOrForbiddingNodeRefusesTheWholeTransaction(t *testing.T) {
 		nodes[1].Do("CLIENT", "UNPAUSE")
 		c.expect("+OK|+QUEUED|+QUEUED|+QUEUED|*3|:9007199254740993|*1|" + bulks("9007199254740993") + "|+OK")
 		awaitTidyJournals(t, nodes...)
+
+		// A flush is the way out, so full nodes take it, as Redis does.
+		for _, flush := range []string{"FLUSHDB", "FLUSHALL ASYNC"} {
+			for i, node := range nodes {
+				node.Do("CONFIG", "SET", "maxmemory", "0")
+				node.Do("SET", accounts[i], "100")
+				node.Do("CONFIG", "SET", "maxmemory", "1")
+			}
+			c.check(flush+"|EXISTS "+strings.Join(accounts, " "), "+OK|:0")
+			awaitTidyJournals(t, nodes...)
+		}
 	})
 }
 

@@ -72,6 +72,8 @@ type Op struct {
 	Commands []Command
 	// Committed says that the commands must run even on a node that is full.
 	Committed bool
+	// Frees says the same of a request that only frees memory, before its commit too.
+	Frees bool
 
 	// Thorough has a Check also ask whether the node allows all that a journal needs.
 	Thorough bool

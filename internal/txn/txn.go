@@ -59,7 +59,7 @@ type Txn struct {
 	// may have changed what was read there, before the further keys were locked.
 	visited, unconfirmed []string
 
-	committed bool
+	committed, frees bool
 	// closed says that the latest mark ends the request.
 	closed bool
 	// failure is why the attempt cannot go on.
@@ -95,6 +95,9 @@ func Begin(ctx context.Context, store Store, lock Lock, scope Scope, firstLimit,
 	t.fence, t.unread, t.limit = answer.Fence, answer.Unread, limit
 	return t, nil
 }
+
+// OnlyFrees says that the request only frees memory, so that a full node is no reason to refuse it.
+func (t *Txn) OnlyFrees() { t.frees = true }
 
 // Committed reports whether some step has written.
 func (t *Txn) Committed() bool { return t.committed }
@@ -195,7 +198,7 @@ func (t *Txn) do(ops ...Op) ([]Outcome, error) {
 		return nil, t.overcome(&ops[i], Outcome{Status: Fenced}, time.Time{})
 	}
 	for i := range ops {
-		ops[i].Fence, ops[i].Committed = t.fence, t.committed
+		ops[i].Fence, ops[i].Committed, ops[i].Frees = t.fence, t.committed, t.frees
 	}
 	deadline, outcomes := time.Now().Add(t.limit), t.store.Do(ops...)
 	for {

@@ -128,6 +128,9 @@ func (s *session) attempt(ctx context.Context, j *job, o *outline, learnt *txn.S
 	if err != nil {
 		return nil, err
 	}
+	if !j.multi && isFlush(j.queue[0].spec) {
+		t.OnlyFrees()
+	}
 	j.found = nil
 	x := &crossing{s: s, pool: s.peer.Pool(), store: store, txn: t, job: j, outline: o}
 	reply, err := x.runJob(ctx)

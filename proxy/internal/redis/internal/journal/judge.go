@@ -147,7 +147,7 @@ func (e *exchange) judgeMulti(values [][]byte) (again bool) {
 		return again
 	case resp.IsError(exec):
 		refusal := worstRefusal(values)
-		if again = resp.HasCode(refusal, "OOM") && (op.Committed || op.Kind == txn.Try || isLonePop(op)) && e.store.scriptable(op.Commands); again {
+		if again = resp.HasCode(refusal, "OOM") && (op.Committed || op.Frees || op.Kind == txn.Try || isLonePop(op)) && e.store.scriptable(op.Commands); again {
 			e.composeScript()
 		} else {
 			e.refuse(refusal)
@@ -176,7 +176,7 @@ func isLonePop(op *txn.Op) bool {
 
 func (e *exchange) judgeCheck(refusal []byte) {
 	switch full := resp.HasCode(refusal, "OOM"); {
-	case refusal == nil, full && (e.op.Committed || len(e.op.Commands) == 0):
+	case refusal == nil, full && (e.op.Committed || e.op.Frees || len(e.op.Commands) == 0):
 		*e.outcome = txn.Outcome{Full: full}
 	default:
 		e.refuse(refusal)
