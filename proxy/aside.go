@@ -129,6 +129,11 @@ func (c routedClient) Room() int {
 	return c.window
 }
 
+func (c routedClient) MayWrite(key []byte) bool {
+	account := c.user()
+	return account != nil && account.Rules.MayWrite(key)
+}
+
 func (c routedClient) Resends() (netip.Addr, bool) {
 	if c.cancelTask != nil || c.closed() { // the session is not the worker's to read
 		return netip.Addr{}, false

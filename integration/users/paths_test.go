@@ -23,7 +23,7 @@ var teams = roster{
 func TestRulesHoldOnEveryPath(t *testing.T) {
 	t.Parallel()
 	args := []string{"--notify-keyspace-events", "K$E"}
-	common := []string{patient, teams.setting(), `rules: [{prefix: "web:hot", near_cache: 1h}, {prefix: "web:slow", fill_guard: 10s}]`}
+	common := []string{patient, teams.setting(), `rules: [{prefix: "web:hot", near_cache: 1h}, {prefix: "web:slow", fill_guard: 1m}]`}
 	seed := testbed.StartRedisCluster(t, 3, args...)[0].Addr
 	proxy := testbed.StartProxy(t, testbed.Topology(
 		testbed.Pool(t, "atomic", testbed.StartServers(t, testbed.Redis, 2, args...), append(common, "cross_node_multi: atomic")...),
@@ -95,6 +95,9 @@ func checkShields(s site) {
 	web.check("GET web:slow", "$-1")
 	shop.check("GET web:slow", noKey)
 	web.check("SET web:slow 1", "+OK")
+	// Nor does a user who could never fill the key.
+	s.as("reader").check("GET web:slower", "$-1")
+	web.check("GET web:slower", "$-1")
 }
 
 func checkSeveralKeys(s site) {

@@ -44,10 +44,12 @@ type Rules struct {
 	// allCommands is the answer for a command that none of commands names. The last that does decides.
 	allCommands bool
 	commands    []CommandRule
+	// writes says that some command of @write is allowed.
+	writes bool
 }
 
 // Everything is "~* &* +@all".
-var Everything = &Rules{allKeys: true, allChannels: true, allCommands: true}
+var Everything = &Rules{allKeys: true, allChannels: true, allCommands: true, writes: true}
 
 // Unrestricted reports whether the rules allow every command, key and channel.
 func (r *Rules) Unrestricted() bool { return r.allKeys && r.allChannels && r.AllCommands() }
@@ -79,6 +81,20 @@ func (r *Rules) MayUseKey(key []byte, need Need) bool {
 	}
 	for i := range r.keys {
 		if p := &r.keys[i]; p.Grants&need == need && p.Matches(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// MayWrite reports whether the rules allow writing a key with some command.
+func (r *Rules) MayWrite(key []byte) bool { return r.writes && r.MayUseKey(key, Write) }
+
+// allowsAWrite returns Rules.writes.
+func (r *Rules) allowsAWrite() bool {
+	write := Category("write")
+	for name, categories := range commandCategories {
+		if categories&write != 0 && r.MayRun(name, categories) {
 			return true
 		}
 	}

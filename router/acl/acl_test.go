@@ -43,6 +43,16 @@ func TestTheLastRuleThatNamesACommandDecides(t *testing.T) {
 	}
 }
 
+func TestToWriteAKeyTakesAPatternAndACommand(t *testing.T) {
+	for rules, want := range map[string]bool{
+		"~k +@all": true, "%W~k +hset": true, "~* +@read": false, "~* +@all -@write": false, "%R~* +@all": false, "~other +@all": false,
+	} {
+		if got := parse(t, rules).MayWrite([]byte("k")); got != want {
+			t.Errorf("%q may write k: %t", rules, got)
+		}
+	}
+}
+
 func TestOnePatternMustMatchAKeyAndGrantAllThatIsNeeded(t *testing.T) {
 	for _, tt := range []struct {
 		rules, key string

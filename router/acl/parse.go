@@ -41,6 +41,7 @@ func Parse(text string) (*Rules, error) {
 			return nil, fmt.Errorf("rule %.80q: %w", word, err)
 		}
 	}
+	r.writes = r.allowsAWrite()
 	return r, nil
 }
 

@@ -33,6 +33,8 @@ type Connection interface {
 	// Resends reports whether the client's library keeps a pool of connections, and will
 	// send a request again after Owner.TurnAway. If so, it returns the client's host.
 	Resends() (netip.Addr, bool)
+	// MayWrite reports whether the client's user may write a key with any command.
+	MayWrite(key []byte) bool
 }
 
 // Owner is the worker's side of a client's request.

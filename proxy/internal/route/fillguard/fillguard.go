@@ -75,10 +75,11 @@ func (w *wrapper) Send(c *route.Call) {
 	w.Route.Send(c)
 }
 
-// Replied takes the outcome of one guarded key.
+// Replied takes the outcome of one guarded key. A client that could never fill a key gets
+// its miss with no claim, which would only make those who can fill it wait.
 func (w *wrapper) Replied(c *route.Call, o route.Outcome) {
 	read, key := c.Request.Watcher.(*read), c.Keys[0]
-	if o.Missing {
+	if o.Missing && c.Request.Client.MayWrite(key) {
 		read.missing = append(read.missing, key)
 	} else if o.Found && read.contested.key != nil {
 		w.guard.filled(w.targetOf(key, c.Request).name)

@@ -91,6 +91,14 @@ func TestAWinnerThatFindsTheKeyGivesTheClaimUp(t *testing.T) {
 	r.expect("release", free)
 }
 
+func TestAClientThatMayNotWriteTheKeyTakesNoClaim(t *testing.T) {
+	r := start(t)
+	if !r.attempt(routetest.Read(routetest.NewClient(1, &routetest.Connection{ReadOnly: true}), "GET", "k"), miss) {
+		t.Fatal("it did not get its miss")
+	}
+	r.contend(routetest.NewClient(2, nil), free)
+}
+
 func TestOneWaiterAsksForAllUntilTheKeyIsWritten(t *testing.T) {
 	r := start(t)
 	a, b := r.contend(routetest.NewClient(1, nil), taken), r.contend(routetest.NewClient(2, nil), taken)

@@ -153,7 +153,7 @@ func (r *Request) Alone() bool { return !r.Pipelined }
 func (r *Request) Answered() bool { return r.Final }
 
 // Connection is a route.Connection that says what the test has set.
-type Connection struct{ IsLeaving, HasInput, IsCrowded, DoesResend bool }
+type Connection struct{ IsLeaving, HasInput, IsCrowded, DoesResend, ReadOnly bool }
 
 // Leaving is for route.Connection.
 func (c *Connection) Leaving() bool { return c.IsLeaving }
@@ -169,6 +169,9 @@ func (c *Connection) Room() int { return math.MaxInt }
 
 // Resends is for route.Connection.
 func (c *Connection) Resends() (netip.Addr, bool) { return netip.Addr{}, c.DoesResend }
+
+// MayWrite is for route.Connection.
+func (c *Connection) MayWrite([]byte) bool { return !c.ReadOnly }
 
 // NewClient returns a client on a connection, which may be nil.
 func NewClient(id uint64, conn *Connection) *route.Client {
