@@ -131,6 +131,10 @@ func describe(t *testing.T, phrases ...string) view {
 				s.Priority = number
 			case "linked", "unlinked":
 				s.Linked = name == "linked"
+			case "skipped":
+				s.Skipped = 1
+			case "older":
+				s.Release = "7.0.0"
 			case "lagging":
 				s.Lagging = true
 			case "durable":
@@ -197,6 +201,10 @@ func TestDecide(t *testing.T) {
 		{"an empty server is attached", "unrecorded | restarted out", "in sync [], attach [r]"},
 		{"and counts once linked", "unrecorded | out", "in sync [r]"},
 		{"a replica that lags or is gone is dropped", " | lagging | absent", "in sync []"},
+		{"a replica that has skipped a newer primary's write is not promoted", "down | older skipped", "stuck"},
+		{"and gives way to one that has not", "down | older skipped | older", "promote s"},
+		{"unless the pool takes any", "down any | older skipped", "promote r"},
+		{"an error under the primary's own release says nothing of its present copy", "down | skipped", "promote r"},
 		{"one that only the leader misses is kept", " | silent", "in sync [r]"},
 		{"one that the primary has lost is dropped", " | listed= | ", "in sync [s]"},
 		{"one behind address translation counts", " | listed=x", "in sync [r]"},

@@ -165,6 +165,12 @@ func (v view) reportReplicas(r *Report, u upkeep) {
 			r.add(ReplicaUnfit, "replica "+addr+" has been made a primary from outside", "finish the swap; otherwise the leader undoes it in a few seconds")
 			continue
 		}
+		if v.skips(addr) && v.Servers[addr].Copies(v.Addr) {
+			r.Unfit = append(r.Unfit, addr)
+			r.add(ReplicaUnfit, fmt.Sprintf("replica %s is of another release than the primary, and has skipped %d of its writes; %s", addr, v.Servers[addr].Skipped, v.prospect(addr)),
+				"start it empty on the primary's release, so that it copies the primary afresh")
+			continue
+		}
 		if !inSync && !slices.Contains(r.SetAside, addr) && v.Servers[addr].twin == nil {
 			state, remedy := v.describeLag(addr)
 			r.add(ReplicaUnfit, "replica "+addr+" is not in sync: "+state+"; "+v.prospect(addr), remedy)

@@ -131,6 +131,9 @@ func (k *keeper) handOver(ctx context.Context, s nodeVersion, d decision, force 
 	} else {
 		_, _ = k.settle(ctx, fenceWait)
 	}
+	if err == nil && k.view(s).skips(d.Heir) {
+		err = fmt.Errorf("replica %s has skipped writes of the primary; nothing has changed, and proxyctl status says more", d.Heir)
+	}
 	if err != nil && !force {
 		return err
 	}
@@ -174,7 +177,7 @@ func chooseHeir(v view, request Request) (decision, error) {
 	case !request.Force && !inOrder:
 		return decision{}, fmt.Errorf("the primary of node %q is not in order, so a replica may lack writes; see proxyctl status, and pass --force to accept that", v.Name)
 	}
-	copies := func(addr string) bool { return v.Servers[addr].Copies(v.Addr) && inOrder }
+	copies := func(addr string) bool { return v.Servers[addr].Copies(v.Addr) && inOrder && !v.skips(addr) }
 	if heir == "" {
 		heir = v.mostAdvanced(v.promotable(copies))
 	}

@@ -119,7 +119,15 @@ func (v view) wasInSync(addr string) bool {
 }
 
 // current reports whether a replica was in sync and still has what it got.
-func (v view) current(addr string) bool { return v.keptUp(addr) && !v.tampered(addr) }
+func (v view) current(addr string) bool { return v.keptUp(addr) && !v.tampered(addr) && !v.skips(addr) }
+
+// skips reports whether a replica of another release than its primary has failed to run some of its
+// writes, as it does those of a command that it lacks. It confirms them all the same.
+func (v view) skips(addr string) bool {
+	r := v.Servers[addr]
+	last, seen := v.primary().Last(v.RunID)
+	return addr != v.Addr && r.Skipped > 0 && (!seen || last.Release != r.Release)
+}
 
 // keptUp reports whether a replica was in sync, and its data has grown from what it got.
 func (v view) keptUp(addr string) bool {

@@ -93,3 +93,17 @@ func TestAFrozenReplicaCostsNoErrorAtDefaultSettings(t *testing.T) {
 	c.Proxies[0].AwaitWhole()
 	l.await()
 }
+
+func TestAReplicaThatHasSkippedAWriteIsNotFailedOverTo(t *testing.T) {
+	t.Parallel()
+	group := testbed.StartGroup(t, testbed.Host{Flavour: testbed.Redis7}, testbed.Host{Flavour: testbed.Redis8})
+	p := testbed.StartProxy(t, testbed.Topology(testbed.GroupPool(t, pool, []testbed.Group{group}, "timeout: 20s")), "--data-dir", t.TempDir())
+	p.AwaitWhole()
+	p.MustCtl("failover", "a")
+	p.AwaitWhole()
+	c := p.Dial(pool)
+	c.Exchange("HSETEX h EX 600 FIELDS 1 f v\r\n", ":1\r\n")
+	testbed.ExpectText(t, p.Ctl("failover", "a").String(), "exit code 1")
+	p.AwaitProblem("replica", "has skipped 1 of its writes; if the primary died now, it would")
+	c.Exchange("HGET h f\r\n", testbed.Bulk("v"))
+}

@@ -16,6 +16,8 @@ type Info struct {
 	// RunID changes when the server restarts.
 	RunID   string
 	Loading bool
+	// Release is its program and version.
+	Release string
 	// Keys counts those of every database. ClientKeys leaves out the reserved ones
 	// if the server was searched, and is otherwise too high by those few.
 	Keys, ClientKeys int64
@@ -40,6 +42,8 @@ type Info struct {
 	Followers []protocol.Replica
 	// Priority is its replica-priority. One with 0 is not to be promoted.
 	Priority int64
+	// Skipped counts the commands of a primary or of its AOF that failed on it, from Redis 7 on.
+	Skipped int64
 	// Ordered means that this process has been sent a REPLICAOF.
 	Ordered bool
 	// Sentinel means that Redis Sentinel watches the server, or did a moment ago.
@@ -74,6 +78,8 @@ func infoFrom(fields protocol.Info) Info {
 	info := Info{
 		RunID:      fields.Get("run_id"),
 		Loading:    fields.Get("loading") == "1",
+		Release:    fields.Get("redis_version") + " " + fields.Get("valkey_version"),
+		Skipped:    fields.Int("unexpected_error_replies"),
 		Clock:      fields.Int("server_time_usec") / 1000,
 		Linked:     fields.Get("master_link_status") == "up",
 		History:    fields.Get("master_replid"),

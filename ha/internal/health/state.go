@@ -184,5 +184,6 @@ func (s State) differs(next State) bool {
 	return s.Verdict != next.Verdict || s.since != next.since || s.Linked != next.Linked ||
 		s.Branched() != next.Branched() || s.Lagging != next.Lagging || s.Loading != next.Loading || s.Saves != next.Saves ||
 		len(s.Followers) != len(next.Followers) || s.CannotSave != next.CannotSave || s.Diskless() != next.Diskless() ||
-		s.Sentinel != next.Sentinel || (s.Stamp == nil) != (next.Stamp == nil) || len(s.OtherStamps) != len(next.OtherStamps)
+		s.Sentinel != next.Sentinel || (s.Skipped > 0) != (next.Skipped > 0) ||
+		(s.Stamp == nil) != (next.Stamp == nil) || len(s.OtherStamps) != len(next.OtherStamps)
 }
