@@ -89,6 +89,8 @@ type server struct {
 	failed  bool      // the last visit did
 	silent  bool      // the last visit timed out
 	finding Finding
+	// drained says that its node has been drained at some time since the last visit that succeeded.
+	drained bool
 
 	// process is from the last visit, unless that failed. identity is a Redis's run_id,
 	// or the nonce of a memcached, which is asked for once and is then identified.
@@ -138,6 +140,7 @@ func (s *Survey) follow() (outdated <-chan struct{}) {
 		}
 		delete(old, id)
 		known.target, s.servers[id] = target, known
+		known.drained = known.drained || target.Drained
 	}
 	for _, gone := range old {
 		gone.stop()
@@ -155,6 +158,7 @@ func (s *Survey) keepVisiting(ctx context.Context, server *server) {
 	for {
 		s.mu.Lock()
 		target, gap, keep, turns := server.target, s.gap(), len(s.servers) <= mostKept, s.visits
+		target.Drained = server.drained
 		if server.failed {
 			turns = s.retries
 		}
@@ -199,6 +203,8 @@ func (s *Survey) record(server *server, began time.Time, process census, finding
 	server.noteProcess(process)
 	if err != nil {
 		server.finding.Unchecked = err.Error()
+	} else {
+		server.drained = server.target.Drained
 	}
 	if loss != nil {
 		s.losses[serverID{loss.Pool, server.target.Addr}] = *loss

@@ -208,6 +208,35 @@ func TestMemcachedRestartsUnderTheSamePID(t *testing.T) {
 	expect(t, "a restart", at("1001", "2", "0").lostSince(at("1000", "100", "9")), "lost its keys: 9")
 }
 
+func TestARestartWhileDrainedLosesNothing(t *testing.T) {
+	t.Parallel()
+	server, pool, drained := testbed.StartRedis(t), &router.Pool{Name: "p", Protocol: router.Redis}, new(atomic.Bool)
+	s := Start(func() ([]Target, <-chan struct{}) {
+		return []Target{{Pool: pool, Addr: server.Addr, Drained: drained.Load()}}, nil
+	})
+	t.Cleanup(s.Close)
+	awaitVisit := func(succeeds bool) {
+		testbed.Eventually(t, "a visit", func() bool {
+			s.Refresh(t.Context())
+			return (s.Finding("p", server.Addr).Unchecked == "") == succeeds
+		})
+	}
+	awaitVisit(true)
+	for losses, drains := range []bool{true, false} {
+		server.Kill()
+		awaitVisit(false)
+		drained.Store(drains)
+		s.follow()
+		drained.Store(false)
+		s.follow()
+		server.Start()
+		awaitVisit(true)
+		if got := s.Losses(); len(got) != losses {
+			t.Errorf("drained meanwhile: %t; the losses are %+v", drains, got)
+		}
+	}
+}
+
 func TestProbeKeyIsInTheSlot(t *testing.T) {
 	for slot := range ring.SlotCount {
 		if key := probeKey(Target{Pool: &router.Pool{Protocol: router.RedisCluster}, Slot: slot}); ring.Slot([]byte(key)) != slot || !router.Reserved([]byte(key)) {
