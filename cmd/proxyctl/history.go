@@ -31,6 +31,9 @@ that were denied because the caller's role was too low.`,
 			return err
 		}
 		history.Entries = slices.DeleteFunc(history.Entries, func(e api.HistoryEntry) bool { return a.pool != "" && e.Pool != "" && e.Pool != a.pool })
+		if a.pool != "" && !slices.ContainsFunc(history.Entries, func(e api.HistoryEntry) bool { return e.Pool == a.pool }) {
+			history.Warnings = append(history.Warnings, fmt.Sprintf("no entry names pool %q; any that are listed name no pool", a.pool))
+		}
 		if count > 0 {
 			history.Entries = history.Entries[max(len(history.Entries)-count, 0):]
 		}

@@ -109,6 +109,7 @@ func TestKeysOfANewServerAreShownAndErasedOnlyWithConsent(t *testing.T) {
 
 			testbed.ExpectText(t, s.MustCtl(with("--flush", "--yes")...), shown)
 			s.AwaitLog("an operator agreed to erase " + preciousKeys)
+			testbed.ExpectText(t, s.MustCtl("history", "--count", "1"), "--flush", shown)
 			s.AwaitWhole()
 			if keys := keysOn(t, x); len(keys) > 0 {
 				t.Errorf("it still has %v", keys)

@@ -56,6 +56,26 @@ type wish struct {
 	Weight   *int
 	Erase    *router.Consent
 	DryRun   bool `json:"dry_run"`
+
+	Cold, Flush, Force bool
+	DropBigKeys        bool `json:"drop_big_keys"`
+	TakeOver           bool `json:"take_over"`
+	AllowEviction      bool `json:"allow_eviction"`
+	Strays             string
+}
+
+// consents returns the flags of proxyctl by which the request accepts a loss.
+func (w wish) consents() (flags []string) {
+	for flag, given := range map[string]bool{
+		"--cold": w.Cold, "--flush": w.Flush, "--force": w.Force, "--drop-big-keys": w.DropBigKeys, "--take-over": w.TakeOver,
+		"--allow-eviction": w.AllowEviction, "--strays " + w.Strays: w.Strays != "",
+	} {
+		if given {
+			flags = append(flags, flag)
+		}
+	}
+	slices.Sort(flags)
+	return flags
 }
 
 func (x *exchange) newDeed(r *http.Request, w wish) *deed {
@@ -73,6 +93,7 @@ func (x *exchange) newDeed(r *http.Request, w wish) *deed {
 			target = append(target, strconv.Quote(prefix))
 		}
 	}
+	target = append(target, w.consents()...)
 	return newDeed(api.HistoryEntry{
 		At: time.Now().UTC(), Name: x.caller.Name, Role: x.caller.Role, Address: x.caller.Addr, Proxy: x.server.Cluster.ID(),
 		Action: tidy(cmp.Or(w.Op, x.rule.action, x.route)), Pool: tidy(cmp.Or(r.PathValue("pool"), w.Pool)),
@@ -179,7 +200,12 @@ func outcomeOf(answer any, err error) (_ api.Ending, details []string, moves []a
 		for _, m := range a.Moves {
 			moves = append(moves, api.HistoryMove{Pool: m.Pool, ID: m.ID})
 		}
-		if changed, details = len(a.Changes) > 0, a.Changes; moves != nil {
+		// What cannot be undone comes first, since a long list is cut short.
+		for _, erasure := range a.Erases {
+			details = append(details, erasure.String())
+		}
+		details = slices.Concat(details, api.RiskLines(a.Risks), a.Changes)
+		if changed = len(a.Changes) > 0; moves != nil {
 			return api.StillMoving, details, moves
 		}
 	case api.Outcome:

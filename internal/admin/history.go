@@ -192,6 +192,12 @@ func (s *Server) settleMoves(d *deed) {
 
 func moveEnding(m api.Move) string {
 	text := fmt.Sprintf("pool %s: the move %s", m.Pool, endings[router.MoveOutcome(m.Outcome)])
+	if m.StraysDeleted+m.StraysRehomed > 0 || m.StraysUncounted {
+		text += fmt.Sprintf("; strays deleted: %d, rehomed: %d", m.StraysDeleted, m.StraysRehomed)
+	}
+	if m.StraysUncounted {
+		text += ", or more"
+	}
 	switch {
 	case m.Error != "":
 		return text + ": " + m.Error
