@@ -9,6 +9,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"ringproxy/internal/shell"
 	"ringproxy/ring"
 	"ringproxy/router"
 )
@@ -64,10 +65,11 @@ func (in *inspector) twemproxyPlaces(p *router.Pool) {
 	}
 	nodes := router.Undrained(p.Nodes)
 	if len(nodes) > 1 && !placedAsTwemproxy(&p.Placement) {
-		in.fail("", "Twemproxy has no distribution %s with the hash %s, so it would miss most keys; move them first with: proxyctl set-distribution ketama", p.Distribution, p.Hash)
+		in.fail("", "Twemproxy has no distribution %s with the hash %s, so it would miss most keys; move them first with: proxyctl set-distribution ketama --pool %s",
+			p.Distribution, p.Hash, shell.Word(p.Name))
 	}
 	if len(nodes) > 1 && len(p.Together) > 0 {
-		in.fail("", "Twemproxy has no together rules, so it would miss their keys; spread them first with proxyctl apart")
+		in.fail("", "Twemproxy has no together rules, so it would miss their keys; spread them first with: proxyctl apart PREFIX --pool %s", shell.Word(p.Name))
 	}
 	for _, addr := range append(addrsOf(nodes), p.Listen) {
 		if router.Network(addr) == "unix" && (addr[0] != '/' || strings.Contains(addr, " ")) || router.Network(addr) == "tcp" && strings.HasSuffix(addr, ":0") {

@@ -48,6 +48,19 @@ pools:
 `)
 }
 
+func TestNutcrackerExportNamesThePoolInItsCommands(t *testing.T) {
+	_, _, err := config.ExportNutcracker(parse(t, `
+pools:
+  a: {protocol: redis, listen: ":1", nodes: ["h:1", "h:2"]}
+  b's pool: {protocol: redis, listen: ":2", distribution: ketama, nodes: ["h:3", "h:4"], rules: [{prefix: x, together: true}]}
+`))
+	for _, want := range []string{"proxyctl set-distribution ketama --pool a\n", `proxyctl apart PREFIX --pool 'b'\''s pool'`} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v; want %s", err, want)
+		}
+	}
+}
+
 func TestNutcrackerExportRefusesToMissKeysOrOpenAPool(t *testing.T) {
 	const twoNodes = minimal + "      - 127.0.0.1:7002\n"
 	for setting, want := range map[string]string{
