@@ -267,8 +267,11 @@ func noteEvictions(s *warm.Summary, pool string, before, after []api.Node) {
 
 func summaryText(s warm.Summary) string {
 	text := humanize.Comma(s.Stored) + " stored, " + humanize.Comma(s.Present) + " already there, "
-	if s.Absent > 0 {
-		text += humanize.Comma(s.Absent) + " not at the source, "
+	if s.Absent > s.Expired {
+		text += humanize.Comma(s.Absent-s.Expired) + " not at the source, "
+	}
+	if s.Expired > 0 {
+		text += humanize.Comma(s.Expired) + " expired, "
 	}
 	return text + humanize.Comma(s.Failed) + " failed"
 }

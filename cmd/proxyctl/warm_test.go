@@ -8,6 +8,12 @@ import (
 	"ringproxy/internal/tools/warm"
 )
 
+func TestExpiredValuesAreCountedAsSuch(t *testing.T) {
+	if got, want := summaryText(warm.Summary{Absent: 2, Expired: 2}), "0 stored, 0 already there, 2 expired, 0 failed"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestEvictionsAreCountedByServer(t *testing.T) {
 	node := func(name, addr string, evictions int64) api.Node {
 		return api.Node{Name: name, Addr: addr, Evictions: &evictions}

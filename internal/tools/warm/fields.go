@@ -83,14 +83,18 @@ const LongestTTL = firstUnixTime * time.Second
 
 const firstUnixTime, lastUnixTime = 1_000_000_000, 4_000_000_000
 
-// setTTL reads a time to live, -1 for none as Redis has it, or a Unix time in seconds or milliseconds.
+// setTTL reads a time to live, -1 for none as Redis has it, or a Unix time in seconds or milliseconds,
+// which may have a fraction.
 func (e *Entry) setTTL(text string) (failure string) {
-	n, err := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, 64)
+	whole, fraction, _ := strings.Cut(text, ".")
+	n, err := strconv.ParseInt(whole, 10, 64)
+	number := err == nil && strings.Trim(fraction, "0123456789") == ""
 	switch {
-	case text == "", err == nil && n == -1:
-	case err == nil && n >= firstUnixTime && n <= lastUnixTime:
-		e.Since, e.TTL = time.Unix(0, 0), 1000*n
-	case err == nil && n >= 1000*firstUnixTime && n <= 1000*lastUnixTime:
+	case text == "", text == "-1", text == "-1.0":
+	case number && n >= firstUnixTime && n <= lastUnixTime:
+		millis, _ := strconv.ParseInt((fraction + "000")[:3], 10, 64)
+		e.Since, e.TTL = time.Unix(0, 0), 1000*n+millis
+	case number && n >= 1000*firstUnixTime && n <= 1000*lastUnixTime:
 		e.Since, e.TTL = time.Unix(0, 0), n
 	default:
 		life, err := cli.ParseDuration(text)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -24,7 +25,10 @@ const longestRecord = 2 * api.MaxValue
 
 var errLongRecord = fmt.Errorf("a record is over the limit of %d MiB", longestRecord>>20)
 
-const notUTF8 = "the text is not UTF-8; save the file as UTF-8, or use value_base64"
+const (
+	notUTF8       = "the text is not UTF-8; save the file as UTF-8, or use value_base64"
+	halfCharacter = `a string has half of a surrogate pair, such as \ud83d alone, which UTF-8 cannot hold; use value_base64`
+)
 
 // File is a Source of the keys with a prefix in a text, which is JSON Lines if it
 // starts with a brace and otherwise CSV.
@@ -69,21 +73,26 @@ type text struct {
 	line  int
 	// searched is how much of the coming line is known to have no end.
 	searched int
-	// For Read: the rest of the present line, what has been read of the present record,
+	// For Read: the rest of the present line, the present record as the file has it,
 	// and how many lines came before that.
 	rest, record []byte
 	before       int
 	ignored      ignoredFields
+	dialect
 }
 
-// cutLine is bufio.ScanLines that does not search a long line anew after each read.
+// cutLine is bufio.ScanLines that keeps the line's end, and does not search a long line anew after each read.
 func (t *text) cutLine(data []byte, atEOF bool) (int, []byte, error) {
 	if !atEOF && bytes.IndexByte(data[t.searched:], '\n') < 0 {
 		t.searched = len(data)
 		return 0, nil, nil
 	}
 	t.searched = 0
-	return bufio.ScanLines(data, atEOF)
+	n, _, err := bufio.ScanLines(data, atEOF)
+	if n == 0 {
+		return 0, nil, err
+	}
+	return n, data[:n], err
 }
 
 func (t *text) nextFilled() bool {
@@ -136,6 +145,9 @@ func (t *text) jsonFields(line []byte) (fields map[string]string, failure string
 			t.ignored.add(written)
 		case string(raw) == "null":
 		case json.Unmarshal(raw, &content) == nil:
+			if strings.ContainsRune(content, utf8.RuneError) && hasHalfCharacter(raw) {
+				return nil, halfCharacter
+			}
 			fields[name] = content
 		case name == "key" && (raw[0] == '{' || raw[0] == '['):
 			return nil, "the key is not a string"
@@ -146,6 +158,14 @@ func (t *text) jsonFields(line []byte) (fields map[string]string, failure string
 	return fields, ""
 }
 
+// jsonEscape matches a whole surrogate pair, or else half of one as its group, or else the start of another escape.
+var jsonEscape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f])|\\.`)
+
+// hasHalfCharacter reports whether decoding a JSON string replaces some of it.
+func hasHalfCharacter(raw []byte) bool {
+	return len(jsonEscape.ReplaceAll(raw, []byte("$1"))) > len(jsonEscape.ReplaceAll(raw, nil))
+}
+
 // Read gives the CSV reader the lines, and stops it from gathering the whole
 // file behind a quote that is never closed.
 func (t *text) Read(p []byte) (int, error) {
@@ -153,34 +173,31 @@ func (t *text) Read(p []byte) (int, error) {
 		if !t.lines.Scan() {
 			return 0, io.EOF
 		}
-		t.rest = slices.Concat(t.lines.Bytes(), []byte("\n"))
+		t.takeLine()
 	}
 	if len(t.record) > longestRecord {
 		return 0, fmt.Errorf("%w; look for a quote that is not closed", errLongRecord)
 	}
 	n := copy(p, t.rest)
-	t.rest, t.record = t.rest[n:], append(t.record, p[:n]...)
+	t.rest = t.rest[n:]
 	return n, nil
 }
 
-// quotedAt reports whether a cell of the present record starts with a quote, given its position as the CSV reader counts.
-func (t *text) quotedAt(line, column int) bool {
-	rest := t.record
-	for range line - 1 - t.before {
-		_, rest, _ = bytes.Cut(rest, []byte("\n"))
-	}
-	return column <= len(rest) && rest[column-1] == '"'
+func (t *text) takeLine() {
+	t.rest = slices.Concat(bytes.TrimRight(t.lines.Bytes(), "\r\n"), []byte("\n"))
+	t.record = append(t.record, t.lines.Bytes()...)
 }
 
 func (t *text) readCSV(emit func(Entry) error) error {
 	head, skipped := t.lines.Text(), t.line-1
-	t.rest = []byte(head + "\n")
+	t.takeLine()
 	records := csv.NewReader(t)
 	records.FieldsPerRecord = -1
 	// The column names have no separator in them, so the header shows which is used.
 	if i := strings.IndexAny(head, ",;\t|"); i >= 0 {
 		records.Comma, records.TrimLeadingSpace = rune(head[i]), head[i] != '\t' && strings.HasPrefix(head[i+1:], " ")
 	}
+	t.dialect = dialect{tabs: records.Comma == '\t', crlf: strings.HasSuffix(head, "\r\n"), quotesAll: head[0] == '"'}
 	columns, err := t.readHeader(records)
 	if err != nil {
 		return fmt.Errorf("line %d: %w", t.line, err)
@@ -194,6 +211,8 @@ func (t *text) readCSV(emit func(Entry) error) error {
 			return nil
 		case malformed && bad.StartLine != bad.Line: // later records are lost in it
 			return fmt.Errorf("line %d: a quote is not closed properly", skipped+bad.StartLine)
+		case t.continued(): // the next line may be no record
+			return fmt.Errorf("line %d: %s", skipped+t.before+bytes.Count(bytes.TrimRight(t.record, "\r\n"), []byte("\n"))+1, unsureEscape)
 		case malformed:
 			e = Entry{Line: bad.Line, Failure: "a quote is misplaced; put the whole cell in quotes, and double those inside"}
 		case err != nil:
@@ -201,7 +220,7 @@ func (t *text) readCSV(emit func(Entry) error) error {
 		case strings.TrimSpace(strings.Join(cells, "")) == "":
 			continue
 		default:
-			e = row(columns, cells, func(cell int) bool { return t.quotedAt(records.FieldPos(cell)) })
+			e = t.row(records, columns, cells)
 			e.Line, _ = records.FieldPos(0)
 		}
 		e.Line += skipped
@@ -242,16 +261,23 @@ func (t *text) readHeader(records *csv.Reader) (columns []string, err error) {
 	return columns, nil
 }
 
-func row(columns, cells []string, quoted func(cell int) bool) Entry {
+func (t *text) row(records *csv.Reader, columns, cells []string) Entry {
 	fields := map[string]string{}
 	for i, cell := range cells {
 		switch {
+		case t.tabs && strings.HasSuffix(cell, `\`) && i < len(cells)-1: // MySQL's escape of a tab
+			return Entry{Failure: unsureEscape}
 		case i < len(columns) && columns[i] != "" && !slices.Contains(fieldNames, columns[i]):
 		case !utf8.ValidString(cell):
 			return Entry{Failure: notUTF8}
-		case cell == "" && (i >= len(columns) || !quoted(i)): // as a database exports NULL, which must not be cached as a value
 		case i < len(columns) && columns[i] != "":
-			fields[columns[i]] = cell
+			exact, quoted := t.cell(records, i, cell)
+			if doubt := t.doubt(columns[i], exact, quoted); doubt != "" {
+				return Entry{Failure: doubt}
+			}
+			if exact != "" || quoted { // a bare empty cell is how a database exports NULL, which must not be cached as a value
+				fields[columns[i]] = exact
+			}
 		case strings.TrimSpace(cell) != "":
 			return Entry{Failure: "a cell is under no column; put a value that has the separator in quotes"}
 		}

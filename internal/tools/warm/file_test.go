@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 )
 
 // read words a file's entries, and any error, one a line.
@@ -57,6 +58,46 @@ func TestFilesAsDatabasesExportThem(t *testing.T) {
 	}
 }
 
+func TestAValueArrivesByteForByteOrIsRefused(t *testing.T) {
+	const stored, next = " ttl 0 flags 0", "\nb=2 ttl 0 flags 0"
+	for text, want := range map[string]string{
+		"key,value\n\n\"a\r\nb\",\"1\r\n\r\n\"\"2\n3\r\r\n\r\"\nb,2\n": "a\r\nb=1\r\n\r\n\"2\n3\r\r\n\r" + stored + next,
+		"key,value\r\na,\"1\n2\"\r\nb,2\r\n":                           "a=1\n2" + stored + next,
+		"key,value\r\r\na,1\r\r\nb,2\r\r\n":                            "a=1" + stored + next,
+		"key,value_base64\r\na,\"QUJD\r\nREVG\"\r\n":                   "a=ABCDEF" + stored,
+		"key,value\r\na,\"1\r\n2\"\r\nb,2\r\n":                         "line 2: " + unsureLineBreak + next,
+		"key,value\r\na,\"1\r\n2\"":                                    "line 2: " + unsureLineBreak,
+		"key,value\na,C:\\\\dir\\n\n":                                  "a=C:\\\\dir\\n" + stored,
+		"key,value\na,\\N\nb,2":                                        "line 2: " + unsureNull + next,
+		"key,value\na,\"\\N\"":                                         "a=\\N" + stored,
+		"key\tvalue\na\t\\N\nb\t2":                                     "line 2: " + unsureEscape + next,
+		"key\tvalue\na\tC:\\\\dir\\\\\nb\t2":                           "line 2: " + unsureEscape + next,
+		"key\tvalue\na\\tb\t1\nb\t2":                                   "line 2: " + unsureEscape + next,
+		"key\tvalue\tttl\na\t1\\\t2\nb\t2":                             "line 2: " + unsureEscape + next,
+		"key\tvalue\tttl\na\t1\\\n2\t60\n":                             "error: line 2: " + unsureEscape,
+		"key\tvalue\na\tNULL\nb\t2":                                    "line 2: " + unsureNull + next,
+		"key\tvalue\na\t\"1\"\nb\t2":                                   "line 2: " + unsureQuotes + next,
+		"key\tvalue\na\t\"1\nc\t3\"\nb\t2":                             "line 2: " + unsureQuotes + next,
+		"\"key\"\t\"value\"\n\"a\"\t\"1\"":                             "a=1" + stored,
+		"key\tvalue\na\t\"C:\\dir \"\"1\"\"\"":                         "a=C:\\dir \"1\"" + stored,
+		`{"key": "a", "value": "\ud83d"}`:                              "line 1: " + halfCharacter,
+		`{"key": "a", "value": "\ud83d\ude00\uFFFD\\ud83d"}`:           "a=😀\uFFFD\\ud83d" + stored,
+	} {
+		if got := read(text); got != want {
+			t.Errorf("%q gives %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestAUnixTimeMayHaveAFraction(t *testing.T) {
+	for text, want := range map[string]int64{"1798775607.913480": 1798775607913, "1798775607.5": 1798775607500, "1798775607913.48": 1798775607913} {
+		var e Entry
+		if failure := e.setTTL(text); failure != "" || e.TTL != want || e.Since.Unix() != 0 {
+			t.Errorf("%s gives %+v and %q", text, e, failure)
+		}
+	}
+}
+
 func TestAUnixTimeIsADeadline(t *testing.T) {
 	deadline := time.Now().Add(time.Hour)
 	var entries []Entry
@@ -65,8 +106,8 @@ func TestAUnixTimeIsADeadline(t *testing.T) {
 	}
 	var r run
 	_, items := r.unexpired(entries)
-	if len(items) != 2 || r.Absent != 1 {
-		t.Fatalf("got %+v and %d expired; want two items and one expired", items, r.Absent)
+	if len(items) != 2 || r.Absent != 1 || r.Expired != 1 {
+		t.Fatalf("got %+v and %d expired; want two items and one expired", items, r.Expired)
 	}
 	for _, item := range items {
 		if left := time.Duration(item.TTL) * time.Millisecond; left.Round(10*time.Minute) != time.Hour {
@@ -104,8 +145,19 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
+func FuzzQuotedValue(f *testing.F) {
+	f.Add("a\r\n\"b\"\r\r\n\n\r")
+	f.Fuzz(func(t *testing.T, value string) {
+		got := read("key,value\na,\"" + strings.ReplaceAll(value, `"`, `""`) + "\"\n")
+		if utf8.ValidString(value) && got != "a="+value+" ttl 0 flags 0" {
+			t.Errorf("%q gives %q", value, got)
+		}
+	})
+}
+
 func FuzzFile(f *testing.F) {
 	f.Add("key,value,ttl\na,\"b\",1\n")
+	f.Add("key\tvalue\r\n\"a\r\n\"\t\\N\\\r\n")
 	f.Add(`{"key": "a", "value": [1], "flags": 2}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		_ = File(strings.NewReader(text), "", func(string) {})(context.Background(), func(e Entry) error {

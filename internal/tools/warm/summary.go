@@ -16,7 +16,9 @@ type Summary struct {
 	// Present keys had a value, and keep it.
 	Present int64 `json:"present"`
 	// Absent keys have no value at the source, or it expired on the way.
-	Absent   int64     `json:"absent"`
+	Absent int64 `json:"absent"`
+	// Expired counts those of the Absent whose time was up.
+	Expired  int64     `json:"expired"`
 	Failed   int64     `json:"failed"`
 	Failures []Failure `json:"failures,omitempty"`
 	// Evicted is the rise of the nodes' own counters over the run, whatever caused it.

@@ -190,7 +190,7 @@ func (r *run) unexpired(entries []Entry) (live []Entry, items []router.Item) {
 		item := e.Item
 		if item.TTL > 0 && !e.Since.IsZero() {
 			if item.TTL -= time.Since(e.Since).Milliseconds(); item.TTL <= 0 {
-				r.Absent++
+				r.Absent, r.Expired = r.Absent+1, r.Expired+1
 				continue
 			}
 		}
