@@ -13,6 +13,7 @@ const (
 	unsureLineBreak = "a cell has a CRLF in it and the file's lines end in CRLF too, so the value may have had LF; use LF to end the rows, value_base64, or JSON Lines"
 	unsureEscape    = `a backslash in a tab-separated file may be an escape of PostgreSQL or MySQL, such as \N or \n; export as CSV with commas, or as JSON Lines`
 	unsureQuotes    = "the quotes around a cell of a tab-separated file may be part of it; export as CSV with commas, or as JSON Lines"
+	unsureRow       = "a row between bars is short, so it may be part of a value with a line break; export as CSV with commas, or as JSON Lines"
 	unsureNull      = `the value is \N or NULL, which may be a database's NULL; leave the row out, or if it is text, quote it in CSV with commas`
 )
 
@@ -64,7 +65,8 @@ func (t *text) doubt(field, cell string, quoted bool) string {
 // needsQuotes reports whether a writer of CSV with tabs would have had to quote a cell.
 // One with both a tab and a line break may be several rows of a writer that quotes nothing.
 func needsQuotes(cell string) bool {
-	return strings.ContainsAny(cell, "\"\t\r\n") && !(strings.Contains(cell, "\t") && strings.Contains(cell, "\n"))
+	rows := strings.Contains(cell, "\t") && strings.Contains(cell, "\n")
+	return strings.ContainsAny(cell, "\"\t\r\n") && !rows
 }
 
 // continued reports whether the present record ends as one does that MySQL goes on with in the next line.

@@ -262,6 +262,9 @@ func (t *text) readHeader(records *csv.Reader) (columns []string, err error) {
 }
 
 func (t *text) row(records *csv.Reader, columns, cells []string) Entry {
+	if records.Comma == '|' && len(cells) < len(columns) { // sqlite3 quotes nothing in that format
+		return Entry{Failure: unsureRow}
+	}
 	fields := map[string]string{}
 	for i, cell := range cells {
 		switch {

@@ -80,6 +80,7 @@ func TestAValueArrivesByteForByteOrIsRefused(t *testing.T) {
 		"key\tvalue\na\t\"1\nc\t3\"\nb\t2":                             "line 2: " + unsureQuotes + next,
 		"\"key\"\t\"value\"\n\"a\"\t\"1\"":                             "a=1" + stored,
 		"key\tvalue\na\t\"C:\\dir \"\"1\"\"\"":                         "a=C:\\dir \"1\"" + stored,
+		"key|value|ttl\na|1\n2|60\nb|2|":                               "line 2: " + unsureRow + "\nline 3: " + unsureRow + next,
 		`{"key": "a", "value": "\ud83d"}`:                              "line 1: " + halfCharacter,
 		`{"key": "a", "value": "\ud83d\ude00\uFFFD\\ud83d"}`:           "a=😀\uFFFD\\ud83d" + stored,
 	} {
