@@ -64,6 +64,18 @@ func TestAdoptOnlyReadsABoundedSample(t *testing.T) {
 	})
 }
 
+func TestAdoptAsksOwnersAboutCopiesOutsideTheSample(t *testing.T) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		addrs, keys := testbed.Addrs(testbed.StartServers(t, protocol, 3)), fleetKeys(1500, false)
+		plainClient(protocol, byMD5)(t, "store", keys, addrs[:2])
+		plainClient(protocol, byMD5)(t, "store", keys, addrs)
+		report := testbed.Decode[adopt.Report](t, adoptServers(t, protocol, append(addrs, "--json", "--sample", "1200", "--distribution", "modulo")...).Must(t))
+		if report.Placement.Explained != 1 || report.Servers[0].Copies == 0 || report.Servers[2].Copies != 0 {
+			t.Errorf("got %+v", report)
+		}
+	})
+}
+
 func TestAdoptLogsInAndKeepsThePoolClosed(t *testing.T) {
 	t.Parallel()
 	servers := testbed.StartServers(t, router.Redis, 3)

@@ -31,6 +31,32 @@ func (c *Conn) Gets(ctx context.Context, key string) (item protocol.Item, err er
 	return item, err
 }
 
+// Describe returns a memcached's line on each key, from the command me, which counts as no use of the
+// item. The line is nil for a key that a text command cannot name.
+func (c *Conn) Describe(ctx context.Context, keys [][]byte) ([][]byte, error) {
+	var request []byte
+	for _, key := range keys {
+		if protocol.PlainKey(key) {
+			request = protocol.AppendLine(request, "me", key, false, "")
+		}
+	}
+	lines := make([][]byte, len(keys))
+	err := c.exchange(ctx, request, func() error {
+		for i, key := range keys {
+			if !protocol.PlainKey(key) {
+				continue
+			}
+			line, err := protocol.ReadLine(c.in)
+			if err != nil {
+				return err
+			}
+			lines[i] = append([]byte{}, line...)
+		}
+		return nil
+	})
+	return lines, err
+}
+
 // Add stores a value that never expires on a memcached, unless the key exists.
 func (c *Conn) Add(ctx context.Context, key, value string) (stored bool, err error) {
 	return c.store(ctx, "add", key, value, "")

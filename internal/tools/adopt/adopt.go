@@ -91,6 +91,9 @@ func judge(r *Request, servers []server) (*Report, error) {
 		}
 		placement = best.placement
 	}
+	if !r.AllListed {
+		report.Notes = append(report.Notes, forgottenServer)
+	}
 	file, err := r.topology(placement)
 	report.Topology = string(file)
 	return report, err

@@ -205,6 +205,47 @@ func TestItClaimsNoMoreThanItChecked(t *testing.T) {
 	})
 }
 
+func TestWeightsThatNearlyFitAreNotEnough(t *testing.T) {
+	t.Parallel()
+	c := ring.Config{Distribution: ring.Ketama, Hash: "md5", Nodes: named("127.0.0.1:2210%d", 33, 20, 33, 14)}
+	f := fill(t, c, counted("user:%d", 4000)).addressed("127.0.0.1:2210%d")
+	f.Known = Known{Distribution: c.Distribution, Hash: c.Hash, HashTag: new("")}
+	f.adopt(t, "It explains 100%")
+
+	c.Nodes = named(byAddress, 1, 2)
+	strays := fill(t, c, counted("user:%d", 400)).put(0, counted("old%d", 6)...)
+	strays.Known = f.Known
+	expectFound(t, c, strays, "weights may be the cause")
+}
+
+func TestOneServerOfAnotherName(t *testing.T) {
+	t.Parallel()
+	for _, n := range []int{2, 3, 6} {
+		c := ring.Config{Distribution: ring.Rendezvous, Nodes: named("127.0.0.1:700%d", slices.Repeat([]int{1}, n)...)}
+		c.Nodes[1].Name = "localhost:7002"
+		f := fill(t, c, varied(400)).addressed("127.0.0.1:700%d")
+		f.Known = Known{Distribution: c.Distribution, HashTag: new("")}
+		f.adopt(t, "It explains 100%")
+	}
+	c := equalNodes(ring.Dalli, 6)
+	c.Nodes[3].Name = "cache4:11211"
+	f := fill(t, c, varied(600))
+	for i := range f.servers {
+		f.servers[i].Weight = 1
+	}
+	f.Known = Known{Distribution: c.Distribution, HashTag: new("")}
+	f.refuse(t, address(3)+" stands out")
+}
+
+func FuzzParseTrace(f *testing.F) {
+	f.Add([]byte("ME a exp=-1 la=3 cas=17 fetch=no cls=1 size=63\r\n"))
+	f.Fuzz(func(t *testing.T, line []byte) {
+		if got, err := parseTrace(line); err != nil && got != (trace{}) || !got.there && got.recency != 0 {
+			t.Errorf("%q gives %+v and %v", line, got, err)
+		}
+	})
+}
+
 func TestSpellings(t *testing.T) {
 	for _, tt := range []struct {
 		server Server

@@ -16,7 +16,12 @@ import (
 type fleet struct {
 	Request
 	servers []server
+	// written has, by server and key, the number of the latest rewrite.
+	written map[storedKey]int64
+	writes  int64
 }
+
+type storedKey struct{ addr, key string }
 
 func address(i int) string { return fmt.Sprintf("10.0.0.%d:11211", i+1) }
 
@@ -64,6 +69,45 @@ func (f *fleet) put(server int, keys ...string) *fleet {
 	for _, key := range keys {
 		f.servers[server].Keys = append(f.servers[server].Keys, []byte(key))
 		f.servers[server].Total++
+	}
+	return f
+}
+
+// rewrite stores a key whether the server has it or not, and lets the server be asked about it.
+func (f *fleet) rewrite(server int, key []byte) {
+	s := &f.servers[server]
+	if f.written == nil {
+		f.written = map[storedKey]int64{}
+	}
+	addr := s.Addr
+	if f.written[storedKey{addr, string(key)}] == 0 {
+		f.put(server, string(key))
+	}
+	f.writes++
+	f.written[storedKey{addr, string(key)}] = f.writes
+	s.probe = func(keys [][]byte) (traces []trace, _ error) {
+		for _, key := range keys {
+			at := f.written[storedKey{addr, string(key)}]
+			traces = append(traces, trace{there: at > 0, recency: at, idle: f.writes - at})
+		}
+		return traces, nil
+	}
+}
+
+// sampled keeps a random one in so many of each server's keys.
+func (f *fleet) sampled(oneIn int) *fleet {
+	random := rand.New(rand.NewPCG(4, 4))
+	for i := range f.servers {
+		s := &f.servers[i]
+		s.Complete, s.Keys = false, slices.DeleteFunc(s.Keys, func([]byte) bool { return random.IntN(oneIn) > 0 })
+	}
+	return f
+}
+
+// addressed gives the servers the format with their number in it as their addresses.
+func (f *fleet) addressed(format string) *fleet {
+	for i := range f.servers {
+		f.servers[i].Addr = fmt.Sprintf(format, i+1)
 	}
 	return f
 }

@@ -102,6 +102,29 @@ func spellings(servers []server) (lists [][]string) {
 	return lists
 }
 
+// mixedSpellings returns the further lists in which one server's host is written in another way than the others'.
+func mixedSpellings(servers []server) (lists [][]string) {
+	// These ways of spell differ only in the host, with the port and without.
+	alike, plain := [][]int{{1, 3, 5}, {2, 4, 6}}, spellings(servers)
+	for _, ways := range alike {
+		for _, usual := range ways {
+			for _, odd := range ways {
+				for i := range servers {
+					var names []string
+					for _, s := range servers {
+						names = append(names, spell(s)[usual])
+					}
+					names[i] = spell(servers[i])[odd]
+					if !slices.ContainsFunc(slices.Concat(plain, lists), func(other []string) bool { return slices.Equal(other, names) }) {
+						lists = append(lists, names)
+					}
+				}
+			}
+		}
+	}
+	return lists
+}
+
 // spell returns a server's name in each way, of which there are as many for every server.
 func spell(s server) []string {
 	const ways, memcachedPort = 10, "11211"

@@ -38,9 +38,9 @@ func (s *search) tryModulo(m method, thorough bool) {
 	case thorough:
 		longest = max(longest, longestList)
 	}
-	sum := ring.HashFunc(m.hash)
-	hash := func(key []byte) uint32 { return sum(ring.Tag(key, m.tag)) }
-	hashed := hashOnce(s.glance, hash)
+	hashOf := ring.HashFunc(m.hash)
+	hash := func(key []byte) uint32 { return hashOf(ring.Tag(key, m.tag)) }
+	hashed := hashOnce(s.unshared, hash)
 	last := make([]int, longest)
 	for length, tried := shortest, 0; length <= longest && tried < mostLengths; length++ {
 		if given == 0 && !sharesServers(hashed, last[:length]) {
@@ -119,7 +119,7 @@ func (s *search) moduloFit(m method, hash func([]byte) uint32, length int) *fit 
 		return nil
 	}
 	f.explained, f.learnt = t.heldOut(len(s.servers)), true
-	if !s.passes(f) {
+	if s.setAsideLeftovers(f); !s.passes(f) {
 		return f
 	}
 

@@ -1,7 +1,6 @@
 package adopt
 
 import (
-	"fmt"
 	"slices"
 
 	"ringproxy/router"
@@ -20,26 +19,87 @@ func (s *search) tryNames(m method, names []string) {
 	}
 }
 
-// tryWeights looks for better weights for the closest of some fits, unless one is perfect.
-func (s *search) tryWeights(fits []*fit) {
-	const mostWeighed = 3
-	if s.servers[0].Weight != 0 || slices.ContainsFunc(fits, func(f *fit) bool { return s.share(f) == 1 }) {
+// tryOneRespelt tries the lists in which one server's host is written in another way than the
+// rest. Among so few servers, that one name leaves too little in place for respell to start from.
+func (s *search) tryOneRespelt(m method) {
+	const fewServers = 4
+	if len(s.servers) > fewServers || m.distribution.SlotCount() > 0 || slices.ContainsFunc(s.fits, s.passes) {
 		return
 	}
-	fits = slices.DeleteFunc(slices.Clone(fits), func(f *fit) bool { return f.learnt || !f.distribution.Weighted() })
-	slices.SortStableFunc(fits, func(a, b *fit) int { return b.count() - a.count() })
-	for _, closest := range fits[:min(len(fits), mostWeighed)] {
-		var names []string
-		for _, n := range closest.placement.Nodes {
-			names = append(names, n.Name)
+	for _, names := range mixedSpellings(s.servers) {
+		s.tryNames(m, names)
+	}
+}
+
+// respell tries, on the closest of some fits, other spellings of the server that each explains least, while that helps.
+func (s *search) respell(fits []*fit) {
+	for _, closest := range s.closest(fits) {
+		best := closest
+		for from := (*fit)(nil); best != from; {
+			from = best
+			worst := s.fewestHits(from)
+			for _, name := range slices.Compact(slices.Sorted(slices.Values(spell(s.servers[worst])))) {
+				names := from.names()
+				names[worst] = name
+				if f := s.namedFit(from.method, names, from.weights()); f != nil && hits(f, s.glance) >= hits(best, s.glance)+decisiveKeys {
+					best = f
+				}
+			}
 		}
-		equal := slices.Repeat([]int{1}, len(names))
-		if found := s.weigh(closest.method, names, equal); !slices.Equal(found, equal) {
-			f := s.namedFit(closest.method, names, found)
-			f.notes = append(f.notes, fmt.Sprintf("The weights %s were worked out from the keys. If the clients have others, give them with --weights.", joinNumbers(found)))
-			s.add(f)
+		if best != closest {
+			s.add(best)
 		}
 	}
+}
+
+// fewestHits returns the server that a fit explains least in the glance.
+func (s *search) fewestHits(f *fit) int {
+	missed := s.countByServer(slices.DeleteFunc(slices.Clone(s.glance), func(k placedKey) bool { return s.finds(f, k) }))
+	return slices.Index(missed, slices.Max(missed))
+}
+
+// closest returns the few of some fits that are worth varying, or none if one is perfect.
+func (s *search) closest(fits []*fit) []*fit {
+	const most = 3
+	if slices.ContainsFunc(fits, func(f *fit) bool { return s.share(f) == 1 }) {
+		return nil
+	}
+	fits = slices.DeleteFunc(slices.Clone(fits), func(f *fit) bool { return f.learnt })
+	slices.SortStableFunc(fits, func(a, b *fit) int { return b.count() - a.count() })
+	return fits[:min(len(fits), most)]
+}
+
+// tryWeights looks for better weights for the closest of some fits.
+func (s *search) tryWeights(fits []*fit) {
+	if s.weightsGiven() {
+		return
+	}
+	fits = slices.DeleteFunc(slices.Clone(fits), func(f *fit) bool { return !f.distribution.Weighted() && s.share(f) < 1 })
+	var weighed []*fit
+	for _, f := range s.closest(fits) {
+		if found := s.weigh(f.method, f.names()); !slices.Equal(found, f.weights()) {
+			f = s.namedFit(f.method, f.names(), found)
+			s.add(f)
+		}
+		weighed = append(weighed, f)
+	}
+	for _, coarse := range s.closest(weighed) {
+		if s.share(coarse) < nearlyRight {
+			return
+		}
+		// Among so many weights, some explain a stray or two by chance.
+		f := s.score(s.namedFit(coarse.method, coarse.names(), s.refine(coarse)))
+		if s.setAsideLeftovers(f); s.share(f) == 1 || f.count()-coarse.count() >= decisiveKeys {
+			s.fits = append(s.fits, f)
+		}
+	}
+}
+
+func (f *fit) names() (names []string) {
+	for _, n := range f.placement.Nodes {
+		names = append(names, n.Name)
+	}
+	return names
 }
 
 func (s *search) namedFit(m method, names []string, weights []int) *fit {
@@ -52,6 +112,11 @@ func (s *search) namedFit(m method, names []string, weights []int) *fit {
 
 // add scores a fit on the whole sample, and keeps it.
 func (s *search) add(f *fit) {
+	s.setAsideLeftovers(s.score(f))
+	s.fits = append(s.fits, f)
+}
+
+func (s *search) score(f *fit) *fit {
 	f.explained = make([]int, len(s.servers))
 	for i, server := range s.servers {
 		for _, key := range server.Keys {
@@ -60,7 +125,7 @@ func (s *search) add(f *fit) {
 			}
 		}
 	}
-	s.fits = append(s.fits, f)
+	return f
 }
 
 func hits(f *fit, keys []placedKey) (n int) {

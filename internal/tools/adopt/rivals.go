@@ -75,14 +75,19 @@ func disagreement(a, b *fit, format string) float64 {
 // flags returns those of proxyctl adopt that choose this fit.
 func (f *fit) flags() string {
 	text := fmt.Sprintf("--distribution %s --hash %s --hash-tag '%s'", f.distribution, f.hash, f.tag)
+	if weights := f.weights(); slices.Max(weights) > 1 {
+		text += " --weights " + joinNumbers(weights)
+	}
+	return text
+}
+
+// weights returns those of the servers.
+func (f *fit) weights() []int {
 	weights := make([]int, slices.Max(f.serverOf)+1)
 	for i, n := range f.placement.Nodes {
 		weights[f.serverOf[i]] += n.Weight
 	}
-	if slices.Max(weights) > 1 {
-		text += " --weights " + joinNumbers(weights)
-	}
-	return text
+	return weights
 }
 
 func joinNumbers(numbers []int) string {

@@ -26,7 +26,10 @@ type placedKey struct {
 type search struct {
 	*Request
 	servers []server
+	holders *holders
 	glance  []placedKey
+	// unshared is a glance at the keys that only one server has.
+	unshared []placedKey
 	// families caches familiesUnder.
 	families map[string][]family
 	fits     []*fit // in the order of their methods
@@ -42,6 +45,10 @@ type fit struct {
 	// the placement was learnt, a key counts only if the other keys lead to its server.
 	explained []int
 	learnt    bool
+	// leftovers has, for each server, how many of its sampled keys are copies that are not held
+	// against the fit. unaccounted counts the other copies.
+	leftovers   []int
+	unaccounted int
 	// doubt is a reason to refuse it, however much it explains.
 	doubt string
 	notes []string
@@ -49,20 +56,28 @@ type fit struct {
 
 func (f *fit) server(key []byte) int { return f.serverOf[f.ring.Owner(key)] }
 
-func (f *fit) count() (keys int) {
-	for _, n := range f.explained {
-		keys += n
+func (f *fit) count() int { return sum(f.explained) }
+
+func sum(numbers []int) (total int) {
+	for _, n := range numbers {
+		total += n
 	}
-	return keys
+	return total
 }
 
+func (s *search) weightsGiven() bool { return s.servers[0].Weight != 0 }
+
 func newSearch(r *Request, servers []server) *search {
-	s := &search{Request: r, servers: servers, families: map[string][]family{}}
+	s := &search{Request: r, servers: servers, holders: newHolders(servers), families: map[string][]family{}}
 	s.glance = s.pick(max(glanceKeys/len(servers), glanceKeysEach))
+	if s.unshared = s.glance; slices.ContainsFunc(s.glance, s.holders.shared) {
+		s.unshared = slices.DeleteFunc(s.pick(s.weighingKeysEach()), s.holders.shared)
+		s.unshared = s.unshared[:min(len(s.unshared), len(s.glance))]
+	}
 	return s
 }
 
-// pick returns up to that many keys of each server, mixed.
+// pick returns up to that many keys of each server, mixed, and learns which other servers have them.
 func (s *search) pick(each int) (keys []placedKey) {
 	for i, server := range s.servers {
 		n := min(each, len(server.Keys))
@@ -71,6 +86,9 @@ func (s *search) pick(each int) (keys []placedKey) {
 		}
 	}
 	rand.New(rand.NewPCG(1, 1)).Shuffle(len(keys), func(a, b int) { keys[a], keys[b] = keys[b], keys[a] })
+	for i := range s.servers {
+		s.holders.learn(i, keys)
+	}
 	return keys
 }
 
@@ -85,6 +103,7 @@ func (s *search) run() *fit {
 			case m.distribution == ring.Modulo:
 				s.tryModulo(m, thorough)
 			case m.rare != thorough: // it was tried in the first pass
+				s.tryOneRespelt(m)
 			case m.distribution.SlotCount() > 0:
 				s.trySlots(m)
 			default:
@@ -93,6 +112,7 @@ func (s *search) run() *fit {
 				}
 			}
 		}
+		s.respell(s.fits[earlier:])
 		if s.tryWeights(s.fits[earlier:]); slices.ContainsFunc(s.fits, s.passes) {
 			break
 		}
@@ -108,7 +128,8 @@ func (s *search) run() *fit {
 
 // newFit compiles a method with nodes, or returns nil if the two do not go together.
 func (s *search) newFit(m method, nodes []router.Node, slots []ring.SlotRange) *fit {
-	f := &fit{method: m, placement: router.Placement{Nodes: nodes, Distribution: m.distribution, Hash: m.hash, HashTag: m.tag, Slots: slots}}
+	f := &fit{method: m, leftovers: make([]int, len(s.servers))}
+	f.placement = router.Placement{Nodes: nodes, Distribution: m.distribution, Hash: m.hash, HashTag: m.tag, Slots: slots}
 	if m.distribution == ring.VirtualNodes {
 		f.placement.VNodes = cmp.Or(s.Known.VNodes, ring.DefaultVNodes)
 	}
@@ -126,17 +147,18 @@ func (s *search) newFit(m method, nodes []router.Node, slots []ring.SlotRange) *
 }
 
 // share returns the share of all the servers' keys that a fit explains, going by the sample.
+// Leftover copies are no part of either number.
 func (s *search) share(f *fit) float64 {
 	var explained, total float64
 	for i, server := range s.servers {
-		explained += s.shareOn(f, i) * float64(server.Total)
-		total += float64(server.Total)
+		keys := float64(server.Total) * (1 - float64(f.leftovers[i])/float64(len(server.Keys)))
+		explained, total = explained+s.shareOn(f, i)*keys, total+keys
 	}
 	return explained / total
 }
 
 func (s *search) shareOn(f *fit, server int) float64 {
-	return float64(f.explained[server]) / float64(len(s.servers[server].Keys))
+	return min(float64(f.explained[server])/float64(max(len(s.servers[server].Keys)-f.leftovers[server], 1)), 1)
 }
 
 // passes reports whether a fit explains enough. One server that it gets wrong

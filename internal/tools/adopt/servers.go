@@ -17,7 +17,8 @@ const (
 	// leastKeys, and leastKeysEach on every server, are too many for any of the
 	// placements to fit by chance. Keys under one hash tag count as one.
 	leastKeys, leastKeysEach = 200, 10
-	// Two servers are copies if this share of one's keys are on the other too.
+	// Two servers are copies if this share of each one's keys are on the other too. A
+	// server that has joined may have only keys that an older one still has.
 	copyShare = 0.9
 )
 
@@ -27,6 +28,8 @@ type server struct {
 	keyspace.Sample
 	// ip is what the host in Addr resolves to, if it has one.
 	ip string
+	// probe asks it about keys. It is nil for a server that cannot be asked.
+	probe func(keys [][]byte) ([]trace, error)
 }
 
 func readServers(ctx context.Context, r *Request) ([]server, error) {
@@ -39,6 +42,7 @@ func readServers(ctx context.Context, r *Request) ([]server, error) {
 			defer func() { <-turns }()
 			s := &servers[i]
 			s.Server = given
+			s.probe = func(keys [][]byte) ([]trace, error) { return probe(ctx, &r.Pool, given.Addr, keys) }
 			if s.Sample, errs[i] = keyspace.TakeSample(ctx, &r.Pool, s.Addr, r.Sample/len(servers)); errs[i] == nil {
 				s.ip = resolve(ctx, s.Addr)
 			}
@@ -114,7 +118,7 @@ func copies(servers []server) (reasons []string) {
 			}
 		}
 		for j, other := range servers[:i] {
-			if float64(shared[j]) >= copyShare*float64(min(len(s.Keys), len(other.Keys))) {
+			if float64(shared[j]) >= copyShare*float64(max(len(s.Keys), len(other.Keys))) {
 				reasons = append(reasons, fmt.Sprintf("%s and %s have the same keys, so they are one server or one is a copy; list only one of them", other.Addr, s.Addr))
 			}
 		}

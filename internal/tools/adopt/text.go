@@ -2,6 +2,7 @@ package adopt
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -11,22 +12,29 @@ import (
 // Text returns the report for a person, without its Topology and Refusal.
 func (r *Report) Text() string {
 	var text strings.Builder
-	var keys, sampled int64
+	var keys, sampled, copies int64
+	anyCopies := slices.ContainsFunc(r.Servers, func(s ServerReport) bool { return s.Copies > 0 })
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "SERVER\tKEYS\tSAMPLED\tEXPLAINED")
+	row := func(server, keys, sampled, copies, explained string) {
+		if anyCopies {
+			sampled += "\t" + copies
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", server, keys, sampled, explained)
+	}
+	row("SERVER", "KEYS", "SAMPLED", "COPIES", "EXPLAINED")
 	for _, s := range r.Servers {
 		explained := "-"
 		if s.Explained != nil {
-			explained = percent(float64(*s.Explained) / float64(s.Sampled))
+			explained = percent(min(float64(*s.Explained)/float64(max(s.Sampled-s.Copies, 1)), 1))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", s.Addr, humanize.Comma(s.Keys), humanize.Comma(int64(s.Sampled)), explained)
-		keys, sampled = keys+s.Keys, sampled+int64(s.Sampled)
+		row(s.Addr, humanize.Comma(s.Keys), humanize.Comma(int64(s.Sampled)), humanize.Comma(int64(s.Copies)), explained)
+		keys, sampled, copies = keys+s.Keys, sampled+int64(s.Sampled), copies+int64(s.Copies)
 	}
 	_ = table.Flush() // a Builder does not fail
 	text.WriteString("\n")
 
 	if p := r.Placement; p != nil {
-		label, tag, of := "Placement", "", "the "+humanize.Comma(keys)+" keys"
+		label, tag, of := "Placement", "", "the "+humanize.Comma(keys-copies)+" keys"
 		if r.Refusal != nil {
 			label = "Closest"
 		}
@@ -35,6 +43,9 @@ func (r *Report) Text() string {
 		}
 		if sampled < keys {
 			of = "the keys, going by a sample of " + humanize.Comma(sampled)
+		}
+		if anyCopies {
+			of += ", leftover copies aside"
 		}
 		if p.Learnt && p.Distribution.SlotCount() > 0 {
 			of += ", each judged by a slot table learnt without it"
