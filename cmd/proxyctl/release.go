@@ -25,6 +25,8 @@ const (
   4. Run: proxyctl release --config ringproxy.yaml`
 	finishingSteps = "nothing was changed. Start the proxies again, wait until proxyctl status shows no move and no problem, " +
 		"export the topology, stop them, and repeat this command with that file"
+	purgingSteps = "Proxies without a --data-dir forget an ejection, so with those, empty that node's server instead. " +
+		"If no node was ejected, the copies are strays, which proxyctl strays --delete erases while the proxies run"
 )
 
 func (a *app) releaseCommand() *cobra.Command {
@@ -49,6 +51,8 @@ touched. It talks to the servers itself, so run it where they can be reached.`,
 			switch err := a.release(cmd, client, file, dryRun, yes); {
 			case errors.Is(err, release.ErrInUse):
 				return fmt.Errorf("%w\n%s", err, leavingSteps)
+			case errors.Is(err, release.ErrEjected):
+				return fmt.Errorf("%w\n%s.\n%s", err, finishingSteps, purgingSteps)
 			case errors.Is(err, release.ErrUnfinished):
 				return fmt.Errorf("%w\n%s", err, finishingSteps)
 			default:
@@ -132,7 +136,11 @@ func releaseLines(r release.Report) (lines []string) {
 	}
 	for _, s := range r.Servers {
 		if s.Error != "" {
-			lines = append(lines, fmt.Sprintf("server %s: not reached, so nothing is changed there: %s", s.Addr, s.Error))
+			failure := "not reached"
+			if s.Refused {
+				failure = "refuses to be looked at"
+			}
+			lines = append(lines, fmt.Sprintf("server %s: %s, so nothing is changed there: %s", s.Addr, failure, s.Error))
 			continue
 		}
 		var acts []string
@@ -163,16 +171,22 @@ func releaseLines(r release.Report) (lines []string) {
 
 // incomplete names the servers that still have, or may have, something of the proxies'.
 func incomplete(r release.Report) (err error) {
-	var unreached, partial []string
+	var unreached, refusing, partial []string
 	for _, s := range r.Servers {
-		if s.Error != "" {
+		switch {
+		case s.Refused:
+			refusing = append(refusing, s.Addr)
+		case s.Error != "":
 			unreached = append(unreached, s.Addr)
-		} else if len(s.Left) > 0 {
+		case len(s.Left) > 0:
 			partial = append(partial, s.Addr)
 		}
 	}
 	if unreached != nil {
 		err = fmt.Errorf("could not reach %s", strings.Join(unreached, ", "))
+	}
+	if refusing != nil {
+		err = errors.Join(err, fmt.Errorf("was refused by %s", strings.Join(refusing, ", ")))
 	}
 	if partial != nil {
 		err = errors.Join(err, fmt.Errorf("something stays on %s", strings.Join(partial, ", ")))

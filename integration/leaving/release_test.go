@@ -2,7 +2,9 @@
 package leaving_test
 
 import (
+	"encoding/json"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -253,4 +255,54 @@ func TestUnfinishedWorkIsNotReleased(t *testing.T) {
 		refused(t, p.Ctl("release", "--config", p.Config, "--yes"), "was moving keys", "Start the proxies again")
 		testbed.ExpectText(t, servers[0].Do("KEYS", "*"), router.OwnerKey)
 	})
+}
+
+func TestAnUnpurgedEjectionIsNotReleased(t *testing.T) {
+	testbed.EachProtocol(t, func(t *testing.T, protocol router.Protocol) {
+		servers := testbed.StartServers(t, protocol, 2)
+		relay := testbed.StartRelay(t, servers[0].Addr)
+		pool := strings.Replace(testbed.Pool(t, "p", servers, "on_failure: rehash"), servers[0].Addr, relay.Addr, 1)
+		p := testbed.StartProxy(t, testbed.Topology(pool), "--data-dir", t.TempDir())
+		p.AwaitWhole()
+		c, key := p.Dial("p").Speaking(protocol), p.KeysOn("p", "a", 1)[0]
+		c.Set(key, "old")
+		version := func(s *testbed.Server) uint64 {
+			var record struct{ Version uint64 }
+			_ = json.Unmarshal([]byte(s.Client().Get(router.OwnerKey)), &record) // it may not be there yet
+			return record.Version
+		}
+		testbed.Eventually(t, "an owner record", func() bool { return version(servers[0]) > 0 })
+		relay.Cut()
+		testbed.Eventually(t, "the ejection", func() bool { return p.Status().Node("p", "a").Ejected })
+		c.Set(key, "new")
+		testbed.Eventually(t, "a newer owner record", func() bool { return version(servers[1]) > version(servers[0]) })
+		p.Stop()
+
+		remove := func(s *testbed.Server) {
+			if protocol == router.Redis {
+				s.Do("DEL", key)
+			} else {
+				s.Dial().Exchange("delete "+key+"\r\n", "DELETED\r\n")
+			}
+		}
+		args := []string{"release", "--config", p.Config, "--yes"}
+		refused(t, p.Ctl(args...), "may have been ejected", "cannot be looked at")
+		relay.Restore()
+		refused(t, p.Ctl(args...), "may have been ejected", key, "Start the proxies again")
+		remove(servers[1]) // which leaves what a client's delete would have
+		refused(t, p.Ctl(args...), "may have been ejected", "missed the proxies' last change")
+		remove(servers[0])
+		testbed.ExpectText(t, p.MustCtl("release", "--config", p.Config, "--dry-run"), "could not check")
+	})
+}
+
+func TestAWrongPasswordIsNamed(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "ringproxy.yaml")
+	servers := testbed.StartServers(t, testbed.Redis, 1, "--requirepass", "inner")
+	testbed.WriteFile(t, file, testbed.Topology(testbed.Pool(t, "p", servers, "backend_password: wrong")))
+	result := testbed.Ctl(t, "release", "--config", file, "--yes", "--addr", testbed.FreeAddr(t))
+	if refused(t, result, "refused backend_password"); strings.Contains(result.Stdout+result.Stderr, "reach") {
+		t.Errorf("the server was reached: %v", result)
+	}
 }

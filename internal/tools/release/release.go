@@ -11,12 +11,15 @@ package release
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"ringproxy/internal/backend"
+	"ringproxy/internal/keyspace"
 	"ringproxy/router"
 )
 
@@ -39,6 +42,8 @@ type Server struct {
 	Role string `json:"role,omitempty"`
 	// Error says why the server could not be looked at. Nothing was changed on it.
 	Error string `json:"error,omitempty"`
+	// Refused means that the Error is the server's own answer, such as to a wrong password.
+	Refused bool `json:"refused,omitempty"`
 	// Keys counts the reserved keys that go. A replica loses them through its primary.
 	Keys int `json:"keys"`
 	// Login means that masteruser and masterauth are set back, and User that the replication user goes.
@@ -62,7 +67,7 @@ type Job struct {
 }
 
 // Inspect finds what the proxies have left on the servers, and changes nothing. It fails if a proxy
-// still uses them, which may take router.OwnerSilence to rule out, or if a move or a transaction is unfinished.
+// still uses them, which may take router.OwnerSilence to rule out, or if a move, a transaction or an ejection is unfinished.
 func Inspect(ctx context.Context, t *router.Topology) (*Job, error) {
 	j := &Job{topology: t, servers: serversOf(t)}
 	for _, pool := range t.Pools {
@@ -80,6 +85,9 @@ func Inspect(ctx context.Context, t *router.Topology) (*Job, error) {
 		return nil, err
 	}
 	if err := j.vetFinished(); err != nil {
+		return nil, err
+	}
+	if err := j.vetEjections(ctx); err != nil {
 		return nil, err
 	}
 	j.warnings = slices.Concat(j.warnings, j.fileWarnings(), j.roleWarnings())
@@ -131,7 +139,7 @@ func (j *Job) report(dryRun bool) Report {
 	for _, s := range j.servers {
 		outcome := s.outcome
 		if outcome.Role = s.role(); s.failure != nil {
-			outcome = Server{Error: s.failure.Error()}
+			outcome = Server{Error: s.failure.Error(), Refused: backend.Refused(s.failure) || errors.Is(s.failure, keyspace.ErrUnsupported)}
 		}
 		outcome.Addr = s.addr
 		r.Servers, r.Complete = append(r.Servers, outcome), r.Complete && outcome.Error == "" && len(outcome.Left) == 0

@@ -31,7 +31,9 @@ var ErrInUse = errors.New("the proxies still use these servers")
 
 // ownerRecord is the part of a router.OwnerKey's value that a release goes by.
 type ownerRecord struct {
-	Cluster string   `json:"cluster"`
+	Cluster string `json:"cluster"`
+	// Version is that of the topology.
+	Version uint64   `json:"version"`
 	Peers   []string `json:"peers"`
 	Pools   []struct {
 		Name   string `json:"name"`
@@ -63,13 +65,16 @@ type sighting struct {
 // owners decodes the records. One that cannot be read is empty, and so says nothing of its age.
 func (g sighting) owners() (records []ownerRecord) {
 	for _, value := range g.records {
-		var r ownerRecord
-		if json.Unmarshal([]byte(value), &r) != nil {
-			r = ownerRecord{}
-		}
-		records = append(records, r)
+		records = append(records, decodeOwner(value))
 	}
 	return records
+}
+
+func decodeOwner(value string) (r ownerRecord) {
+	if json.Unmarshal([]byte(value), &r) != nil {
+		return ownerRecord{}
+	}
+	return r
 }
 
 // silentFrom returns when the records will have been unchanged for so long that their cluster has stopped.
