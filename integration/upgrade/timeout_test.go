@@ -49,6 +49,6 @@ func expectSplitUntilAtomicIsStated(t *testing.T, p *testbed.Proxy) {
 	exported := p.MustCtl("export")
 	testbed.ExpectText(t, p.MustCtl("apply", p.WriteFile("exported.yaml", exported)), "nothing to do")
 	atomic := p.WriteFile("atomic.yaml", strings.Replace(exported, "split-inherited", "atomic", 1))
-	testbed.ExpectText(t, p.MustCtl("apply", atomic), "cross_node_multi split-inherited -> atomic")
+	testbed.ExpectText(t, p.MustCtl("apply", atomic, "--yes"), "cross_node_multi split-inherited -> atomic")
 	testbed.Eventually(t, "the advice to go", func() bool { return !strings.Contains(p.MustCtl("status"), "Advice:") })
 }

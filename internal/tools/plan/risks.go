@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"net/netip"
@@ -25,8 +26,9 @@ func (l *riskList) disrupts(format string, args ...any) {
 	l.risks = append(l.risks, api.Risk{Kind: api.Disrupts, Pool: l.pool, Text: fmt.Sprintf(format, args...)})
 }
 
-// Risks returns each way in which going from live to want opens a pool up, or could stop
-// its clients. Where that cannot be ruled out, as between two names for a password, it counts.
+// Risks returns each way in which going from live to want opens a pool up, or could stop its
+// clients or lose their keys. Where that cannot be ruled out, as between two names for a
+// password, it counts.
 func Risks(live, want *router.Topology) []api.Risk {
 	var l riskList
 	if live.VIP != nil && (want.VIP == nil || *live.VIP != *want.VIP) {
@@ -47,12 +49,14 @@ func Risks(live, want *router.Topology) []api.Risk {
 			l.listener(old, pool)
 			l.logins(old, pool)
 			l.clientTLS(old.TLS, pool.TLS)
+			l.backendLogin(old, pool)
 			l.backendTLS(old.BackendTLS, pool.BackendTLS)
 			l.databases(&old.Settings, &pool.Settings)
 			if len(old.Databases) == 0 && len(pool.Databases) == 0 {
 				l.foreignDatabases(live.WithNeighbours(old), next.WithNeighbours(pool))
 			}
 			l.balancers(old.ProxyProtocol, pool.ProxyProtocol)
+			l.tuning(old, pool)
 		} else if pool.BackendPassword != "" && !guarded(pool) && exposureOf(pool.Listen) > thisHost {
 			l.opens("its servers ask for a password, and it serves them to anyone who can reach %s", pool.Listen)
 		}
@@ -107,6 +111,17 @@ func (l *riskList) clientTLS(from, to *router.TLS) {
 		fallthrough
 	default:
 		l.disrupts("they need a certificate signed by %s", to.CA)
+	}
+}
+
+// backendLogin adds only what a trial of the servers cannot show.
+func (l *riskList) backendLogin(from, to *router.Pool) {
+	was, is := cmp.Or(from.BackendUser, router.DefaultUser), cmp.Or(to.BackendUser, router.DefaultUser)
+	switch {
+	case to.Protocol != router.Memcached && was != is:
+		l.disrupts("the servers may allow user %s fewer commands and keys than user %s", is, was)
+	case to.Protocol == router.Memcached && from.BackendPassword == "" && to.BackendPassword != "":
+		l.disrupts("with backend_password it refuses the binary protocol, which clients such as Dalli use")
 	}
 }
 
