@@ -68,6 +68,11 @@ func TestChangesAreTriedAndConfirmed(t *testing.T) {
 	refused(t, p.Ctl("apply", open), "opens up pool cache: password is dropped", "pass --yes")
 	expectAsBefore()
 
+	withPool := func(addr string) string {
+		return p.WriteFile("more.yaml", p.MustCtl("export")+"  new: {protocol: redis, listen: '"+testbed.FreeAddr(t)+"', nodes: ['"+addr+"']}\n")
+	}
+	refused(t, p.Ctl("apply", withPool(testbed.FreeAddr(t))), "pool new: none of its servers answers", "pass --yes")
+
 	// A dead server blocks nothing, but a change that nothing could be tried on is a risk.
 	servers[0].Kill()
 	plan, err := change(false, outer, inner, "backend_user: default")

@@ -105,9 +105,11 @@ func (s *Server) vettingLeader(read func(*http.Request) (api.Change, error)) fun
 			return c, err
 		}
 		if p.Edit != nil {
-			if found := trial.Run(r.Context(), &live, p.Edit, c.Confirmed); found.Refusal != "" {
+			found := trial.Run(r.Context(), &live, p.Edit, c.Confirmed)
+			if found.Refusal != "" {
 				return c, fmt.Errorf("proxy %s could not serve that: %s", s.Cluster.ID(), found.Refusal)
 			}
+			p.Risks = withUntried(p.Risks, found.Untried)
 		}
 		if _, err := intake.Check(r.Context(), live, p.Newcomers, intake.Options{TakeOver: c.TakeOver}); err != nil {
 			return c, err

@@ -54,17 +54,34 @@ func tryServers(ctx context.Context, leader ha.Leader, p *plan.Plan, c api.Chang
 			return fmt.Errorf("proxy %s could not serve that: %s", id, found.Refusal)
 		}
 		for _, u := range found.Untried {
-			risk := api.Risk{Kind: api.Disrupts, Pool: u.Pool, Text: "none of its servers answers, so the new settings could not be tried"}
-			if result.Notes = append(result.Notes, untriedNote(id, u)); u.All && !slices.Contains(result.Risks, risk) {
-				result.Risks, result.Destructive = append(result.Risks, risk), true
-			}
+			result.Notes = append(result.Notes, untriedNote(id, u, &running))
 		}
+		result.Risks = withUntried(result.Risks, found.Untried)
 	}
+	if !slices.ContainsFunc(results, func(found *trial.Result) bool { return found != nil }) {
+		result.Risks = append(result.Risks, api.Risk{Kind: api.Disrupts, Text: "no proxy has tried the new settings"})
+	}
+	result.Destructive = result.Destructive || len(result.Risks) > 0
 	return nil
 }
 
-func untriedNote(proxy string, u trial.Untried) string {
-	return fmt.Sprintf("pool %s: proxy %s cannot use %s under either the new settings or the present ones", u.Pool, proxy, strings.Join(u.Addrs, ", "))
+// withUntried adds a risk for each pool whose settings were seen to work on no server.
+func withUntried(risks []api.Risk, untried []trial.Untried) []api.Risk {
+	for _, u := range untried {
+		risk := api.Risk{Kind: api.Disrupts, Pool: u.Pool, Text: "none of its servers answers, so the new settings could not be tried"}
+		if u.All && !slices.Contains(risks, risk) {
+			risks = append(risks, risk)
+		}
+	}
+	return risks
+}
+
+func untriedNote(proxy string, u trial.Untried, running *router.Topology) string {
+	note := fmt.Sprintf("pool %s: proxy %s cannot use %s", u.Pool, proxy, strings.Join(u.Addrs, ", "))
+	if running.Pool(u.Pool) == nil {
+		return note + ", so the pool's settings were not tried there"
+	}
+	return note + " under either the new settings or the present ones"
 }
 
 // canServe answers methodCanServe: with a trial.Result if a trial was ordered, and otherwise with any objection.

@@ -93,7 +93,7 @@ func (d *Daemon) replace(ctx context.Context, t router.Topology) error {
 		d.log.Warn(strings.TrimPrefix(risk.String(), "warning: "), "file", d.config.File) // a message each, as in load
 	}
 	for _, u := range tried.Untried {
-		d.log.Warn("some servers could be used under neither the new settings nor the old ones", "pool", u.Pool, "addrs", strings.Join(u.Addrs, ", "))
+		d.log.Warn("the new settings could not be tried on some servers", "pool", u.Pool, "addrs", strings.Join(u.Addrs, ", "))
 	}
 	d.log.Info("reloaded", "file", d.config.File)
 	return nil

@@ -15,6 +15,9 @@ const (
 	firstItems = 2048
 )
 
+// ErrNotRedis means that a server answered in some other protocol.
+var ErrNotRedis = errors.New("not a Redis reply")
+
 // Kind is the type of a Redis reply, by the byte that opens it.
 type Kind byte
 
@@ -98,7 +101,7 @@ func readReply(in *bufio.Reader, depth int) (Reply, error) {
 	case err != nil:
 		return Reply{}, err
 	case len(line) == 0:
-		return Reply{}, errors.New("an empty line is not a Redis reply")
+		return Reply{}, fmt.Errorf("an empty line is %w", ErrNotRedis)
 	case depth > deepestReply:
 		return Reply{}, fmt.Errorf("a Redis reply is nested over %d deep", deepestReply)
 	}
@@ -115,7 +118,7 @@ func readReply(in *bufio.Reader, depth int) (Reply, error) {
 			return readBody(in, kind, n, depth)
 		}
 	}
-	return Reply{}, fmt.Errorf("%.40q is not a Redis reply", line)
+	return Reply{}, fmt.Errorf("%.40q is %w", line, ErrNotRedis)
 }
 
 // A transaction gets one of each for every command, so they are not copied.

@@ -41,7 +41,7 @@ type Result struct {
 	Untried []Untried `json:"untried,omitempty"`
 }
 
-// Untried has the servers of a running pool that showed nothing either way.
+// Untried has the servers of a pool that showed nothing either way.
 type Untried struct {
 	Pool  string   `json:"pool"`
 	Addrs []string `json:"addrs"`
@@ -96,8 +96,7 @@ func Run(ctx context.Context, running, next *router.Topology, confirmed bool) (r
 	}
 	_ = attempts.Wait() // each failure is in its outcome
 	for i, pool := range next.Pools {
-		isNew := running.Pool(pool.Name) == nil
-		if failed := decisive(outcomes[i], isNew); failed != nil {
+		if failed := decisive(outcomes[i], running.Pool(pool.Name) == nil); failed != nil {
 			return Result{Refusal: fmt.Sprintf("pool %q: its new settings do not work on server %s: %v", pool.Name, failed.addr, failed.err)}
 		}
 		untried := Untried{Pool: pool.Name}
@@ -106,7 +105,7 @@ func Run(ctx context.Context, running, next *router.Topology, confirmed bool) (r
 				untried.Addrs = append(untried.Addrs, o.addr)
 			}
 		}
-		if untried.All = len(untried.Addrs) == len(outcomes[i]); len(untried.Addrs) > 0 && !isNew {
+		if untried.All = len(untried.Addrs) == len(outcomes[i]); len(untried.Addrs) > 0 {
 			result.Untried = append(result.Untried, untried)
 		}
 	}
@@ -176,7 +175,9 @@ func tryRedis(ctx context.Context, conn *backend.Conn, pool *router.Pool) error 
 		p.Add("SELECT", strconv.Itoa(database))
 	}
 	replies, err := conn.Run(ctx, &p)
-	if err != nil {
+	if errors.Is(err, protocol.ErrNotRedis) {
+		return refuse("the server does not speak the Redis protocol (%w); check its address, protocol and backend_tls", err)
+	} else if err != nil {
 		return err
 	}
 	switch get := replies[0]; {
