@@ -99,18 +99,24 @@ func (b *browser) eval(expression string, args ...any) string {
 	return text
 }
 
-// await waits until an element is on show with each of the texts.
+// await waits until an element is on show with each of the texts. The page may load again meanwhile.
 func (b *browser) await(selector string, texts ...string) {
 	b.t.Helper()
 	testbed.Retry(b.t, selector, func() error {
-		return testbed.CheckText(b.text(selector), append(texts, "shown: ")...)
+		text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf(textOf, selector)))
+		if err != nil {
+			return err
+		}
+		return testbed.CheckText(text, append(texts, "shown: ")...)
 	})
 }
+
+const textOf = `(e => e?.checkVisibility() ? "shown: " + e.innerText : "hidden")(document.querySelector(%q))`
 
 // text returns "hidden", or "shown: " and an element's text.
 func (b *browser) text(selector string) string {
 	b.t.Helper()
-	return b.eval(`(e => e?.checkVisibility() ? "shown: " + e.innerText : "hidden")(document.querySelector(%q))`, selector)
+	return b.eval(textOf, selector)
 }
 
 // awaitGone waits until no element that matches is on show.

@@ -171,6 +171,7 @@ func (m mishaps) revokedToken(t *testing.T, b *browser) {
 }
 
 func (m mishaps) deadProxy(t *testing.T, b *browser) {
+	b.enter("#op", "remove-node")
 	b.click("#pause")
 	m.watched.Kill()
 	b.await("#outage", "did not answer", "figures below are from", "Check that proxy "+m.watched.ID+" is running")

@@ -54,6 +54,7 @@ func (s shifts) run(b *browser) {
 		b.run("a viewer", s.viewer) &&
 		b.run("a token expires", s.expiry) &&
 		b.run("an admin accepts a risk", s.risk) &&
+		b.run("a revocation leaves nothing behind", s.revocation) &&
 		b.run("the secret serves as a token, and is pointed out", s.secret) &&
 		b.run("plain HTTP", s.plainHTTP)
 }
@@ -124,8 +125,14 @@ func (s shifts) risk(t *testing.T, b *browser) {
 	testbed.ExpectText(t, s.watched.MustCtl("history", "--count", "1"), "root", "add-node v")
 }
 
+func (s shifts) revocation(_ *testing.T, b *browser) {
+	b.awaitValue("true", `document.documentElement.outerHTML.includes(%q)`, hottest)
+	s.watched.MustCtl("token", "--revoke", "root")
+	b.await("#login-error", "You have been signed out", "revoked")
+	b.awaitValue("0,false", `[sessionStorage.length, document.documentElement.outerHTML.includes(%q)]`, hottest)
+}
+
 func (s shifts) secret(t *testing.T, b *browser) {
-	b.reloading(func() { b.click("#sign-out") })
 	b.signIn(strings.TrimSpace(testbed.ReadFile(t, s.watched.SecretFile)))
 	b.await("#caller .warn", "The cluster's secret")
 }

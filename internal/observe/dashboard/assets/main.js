@@ -12,7 +12,7 @@ import { showMove } from "./move.js";
 import { showNodes } from "./nodes.js";
 import { ACTED, updateNotices } from "./notices.js";
 import { showRing } from "./ring.js";
-import { askForToken, identify, showSession } from "./session.js";
+import { askForToken, dropToken, identify, showSession } from "./session.js";
 import { showWhatIf } from "./whatif.js";
 
 const POLL_MS = 1000;
@@ -72,11 +72,15 @@ function showPools(pools, chosen) {
  * @param {api.Refusal} refusal
  */
 async function signIn(refusal) {
+  const drawn = shown !== undefined;
   closeReview();
   [shown, paused, outage] = [undefined, false, undefined];
   show();
   fill("pools");
-  await askForToken(refusal);
+  dropToken(refusal);
+  // Only a new page is sure to hold nothing that the token was shown. It asks for the next one.
+  if (drawn) await new Promise(() => location.reload());
+  await askForToken();
   show();
 }
 

@@ -11,6 +11,9 @@ const UNNAMED = new Map([
   ["(viewer-token-file)", "A token from a file"],
 ]);
 
+/** Where the reason for a sign-out waits while the page loads again. */
+const REASON = "ringproxy-signed-out";
+
 /** @type {Caller | undefined} */
 let caller;
 
@@ -37,16 +40,22 @@ export function showSession() {
 }
 
 /**
- * Forgets a token that the proxy has refused, and resolves once another has been entered.
+ * Forgets a token that the proxy has refused, and keeps the reason for askForToken.
  * @param {api.Refusal} refusal
  */
-export async function askForToken(refusal) {
-  const input = typed("token", HTMLInputElement);
+export function dropToken(refusal) {
   const verdict = caller ? "You have been signed out" : "The proxy does not accept that token";
-  fill("login-error", api.hasToken() ? `${verdict}: ${api.explain(refusal)}` : "");
+  if (api.hasToken()) sessionStorage.setItem(REASON, `${verdict}: ${api.explain(refusal)}`);
   api.forgetToken();
   caller = undefined;
   showSession();
+}
+
+/** Resolves once a token has been entered. */
+export async function askForToken() {
+  const input = typed("token", HTMLInputElement);
+  fill("login-error", sessionStorage.getItem(REASON) ?? "");
+  sessionStorage.removeItem(REASON);
   fill("health", "Signed out");
   // Behind a relay on its own host, the proxy cannot tell that the browser's side is unencrypted.
   part("unencrypted").hidden = isSecureContext;
