@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -11,9 +13,20 @@ import (
 	"ringproxy/internal/cli"
 )
 
+// lifetime is a cli.Duration that must have a unit, since a bare number reads as days.
+type lifetime struct{ cli.Duration }
+
+// Set implements pflag.Value.
+func (l *lifetime) Set(text string) error {
+	if !strings.ContainsFunc(text, unicode.IsLetter) {
+		return errors.New("give the time a unit, such as 90d, 12h or 30m")
+	}
+	return l.Duration.Set(text)
+}
+
 func (a *app) tokenCommand() *cobra.Command {
 	var role, revoke string
-	var expires cli.Duration
+	var expires lifetime
 	cmd := &cobra.Command{
 		Use:   "token [NAME --role ROLE | --revoke NAME]",
 		Short: "Make, list and revoke the tokens that let people and programs in",
@@ -43,10 +56,10 @@ fails over, and reads and purges keys. An admin also decides who may get in.`,
 			return cli.Usagef("give the token one name")
 		case !given("role"):
 			return cli.Usagef("choose --role viewer, operator or admin; to list the tokens, give no name")
-		case given("expires") && expires == 0:
+		case given("expires") && expires.Duration == 0:
 			return cli.Usagef("--expires must be 1s or more; leave it out for a token that lasts until it is revoked")
 		}
-		return a.issueToken(cmd, client, api.NewToken{Name: args[0], Role: api.Role(strings.ToLower(role)), ExpiresSeconds: time.Duration(expires).Seconds()})
+		return a.issueToken(cmd, client, api.NewToken{Name: args[0], Role: api.Role(strings.ToLower(role)), ExpiresSeconds: time.Duration(expires.Duration).Seconds()})
 	})
 	return cmd
 }
@@ -133,6 +146,9 @@ func describeCaller(c api.Caller) string {
 	text := fmt.Sprintf("%s, with the role %s", c.Name, c.Role)
 	if !c.Expires.IsZero() {
 		text += ", until " + inUTC(c.Expires) + " UTC"
+	}
+	if c.HeldTo != "" {
+		text += fmt.Sprintf("; held to the role %s while this proxy hears from no leader", c.HeldTo)
 	}
 	return text
 }

@@ -127,13 +127,23 @@ func (s site) exposure(t *testing.T) {
 		testbed.Eventually(t, "the capture to see what is sent", func() bool { return s.capture.Count(credential) > 0 })
 	}
 	s.awaitExposed(t, s.secret, api.SecretExposed, api.TokenExposed)
-	s.Proxies[0].Restart()
+	forgotten := s.Proxies[0]
+	forgotten.Args[slices.Index(forgotten.Args, "--secret-file")+1] = forgotten.WriteFile("own-secret", s.secret+"\n")
+	forgotten.Restart()
 	testbed.ExpectText(t, s.Proxies[0].Ctl("status").Stdout, "rotate the secret", "token careless", "from "+s.desk.IP)
 
 	const next = "the-secret-that-takes-its-place"
 	testbed.WriteFile(t, s.SecretFile, s.secret+"\n"+next+"\n")
+	forgotten.WriteFile("own-secret", s.secret+"\n"+next+"\n")
 	s.awaitExposed(t, next, api.SecretExposed, api.TokenExposed)
 	testbed.WriteFile(t, s.SecretFile, next+"\n")
+	for _, p := range s.Proxies {
+		testbed.Retry(t, p.Name+" to name the proxy that has the old secret", func() error {
+			status, err := s.withSecret(p, next).Status(t.Context())
+			return testbed.CheckText(fmt.Sprint(status.Problems, err), "still accepted by proxy p1 ")
+		})
+	}
+	forgotten.WriteFile("own-secret", next+"\n")
 	s.awaitExposed(t, next, api.TokenExposed)
 	_, err := s.withSecret(s.Proxies[1], s.secret).Status(t.Context())
 	expectError(t, err, "does not know the secret")
@@ -165,6 +175,7 @@ func (s site) cutOff(t *testing.T) {
 	_, err = s.as(api.Operator, s.Proxies[1]).WhoAmI(t.Context())
 	expectError(t, err, "does not know the token")
 	testbed.Retry(t, "it to doubt the token", func() error { return testbed.CheckText(fmt.Sprint(tail(t.Context())), "would miss a revocation") })
+	testbed.ExpectText(t, lost.Host.Ctl(t, "--addr", lost.Admin, "--token-file", lost.WriteFile("token", s.tokens[api.Operator]), "whoami").Stdout, "held to the role viewer")
 
 	// It can still be watched, and the secret's holder can still act, which is recorded later.
 	if status, answer := plain(t, s.desk.Host, lost, s.tokens[api.Viewer], http.MethodGet, "/metrics", ""); status != http.StatusOK {

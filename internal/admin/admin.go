@@ -112,6 +112,7 @@ type Server struct {
 	sightings     sightings
 	keepHistory   func(context.Context, []cluster.HistoryEntry) (struct{}, error)
 	keepExposures func(context.Context, []cluster.Exposure) (behind []string, err error)
+	gatherSecrets func(context.Context, struct{}) ([]exposedSecrets, error)
 
 	ping     func(context.Context, struct{}) (struct{}, error)
 	overview func(context.Context, struct{}) (overview, error)
@@ -152,6 +153,7 @@ func New(c Config) (_ *Server, err error) {
 	s.handle("GET /metrics", http.HandlerFunc(s.metrics))
 	routeProfiles(s.handle)
 	s.routeTokens()
+	s.handleExposedSecrets()
 	s.routeHistory()
 	s.routeKeys()
 	s.route("/", func(r *http.Request) (any, error) {

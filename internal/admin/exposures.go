@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,8 +15,14 @@ import (
 	"ringproxy/internal/admin/api"
 )
 
-// mostExposures is enough for every token and several files of secrets. Past it the oldest go.
-const mostExposures = api.MaxTokens + 32
+const (
+	// mostExposures is enough for every token and several files of secrets. Past it the oldest go.
+	mostExposures = api.MaxTokens + 32
+
+	methodExposedSecrets = "admin.exposed-secrets"
+	// secretsWait is how long the leader waits for a proxy to say which exposed secrets it accepts.
+	secretsWait = 400 * time.Millisecond
+)
 
 // sightings are the exposures that this proxy has seen and the cluster has yet to keep, by credential.
 type sightings struct {
@@ -76,11 +83,50 @@ func (s *Server) storeExposures(ctx context.Context, _ ha.Leader, seen []cluster
 	})
 }
 
+// exposedSecrets has, by credential, the proxies whose secret file still has an exposed line.
+type exposedSecrets map[string][]string
+
+func (s *Server) ownExposedSecrets() exposedSecrets {
+	own := exposedSecrets{}
+	for credential := range s.exposures() {
+		if s.gate.HasSecret(credential) {
+			own[credential] = []string{s.Cluster.ID()}
+		}
+	}
+	return own
+}
+
+// handleExposedSecrets lets the proxies ask each other, since each has a secret file of its own.
+func (s *Server) handleExposedSecrets() {
+	s.Cluster.Handle(methodExposedSecrets, func(context.Context, func(any) error) (any, error) { return s.ownExposedSecrets(), nil })
+	s.gatherSecrets = onLeader(s, "admin.gather-exposed-secrets", func(ctx context.Context, leader ha.Leader, _ struct{}) ([]exposedSecrets, error) {
+		return askAll[exposedSecrets](ctx, leader, methodExposedSecrets, secretsWait), nil
+	})
+}
+
+// allExposedSecrets covers this proxy and, if there is a leader, those that answer it.
+func (s *Server) allExposedSecrets(hasLeader bool) exposedSecrets {
+	all := s.ownExposedSecrets()
+	if !hasLeader {
+		return all
+	}
+	ctx, cancel := context.WithTimeout(s.lifetime, 2*secretsWait)
+	defer cancel()
+	answers, _ := s.gatherSecrets(ctx, struct{}{}) // the problem names the proxies that it covers
+	for _, answer := range answers {
+		for credential, ids := range answer {
+			all[credential] = slices.Compact(slices.Sorted(slices.Values(append(ids, all[credential]...))))
+		}
+	}
+	return all
+}
+
 // addExposures names in a status each exposed credential that still works. During an upgrade
 // that is advice, since the remedy must wait for it, and each of its steps for no problems.
 func (s *Server) addExposures(status *api.Status) {
 	exposures, tokens := s.exposures(), s.Cluster.Access().Tokens
 	ps := problems(status.Problems)
+	secrets := sync.OnceValue(func() exposedSecrets { return s.allExposedSecrets(status.Leader != "") })
 	for _, credential := range slices.Sorted(maps.Keys(exposures)) {
 		e := exposures[credential]
 		how := fmt.Sprintf("reached proxy %s unencrypted from %s at %s UTC, so anyone on that network may have it", e.Proxy, e.From, e.At.Format(time.DateTime))
@@ -92,8 +138,9 @@ func (s *Server) addExposures(status *api.Status) {
 			continue
 		}
 		const rotate = "give the sender a token or the newest proxyctl; then rotate the secret: add a new line to every --secret-file, and then delete the old one"
-		switch problem := "the cluster's secret " + how; {
-		case !s.gate.HasSecret(credential):
+		ids := secrets()[credential]
+		switch problem := fmt.Sprintf("the cluster's secret %s; it is still accepted by proxy %s", how, strings.Join(ids, ", ")); {
+		case len(ids) == 0:
 		case s.Cluster.Upgrading():
 			status.Advice = append(status.Advice, api.Advice{
 				Kind: api.AdviceKind(api.SecretExposed), Advice: problem, Steps: []string{"finish the upgrade", rotate},

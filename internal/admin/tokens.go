@@ -23,7 +23,7 @@ var errNoTokens = errors.New("this proxy has no --data-dir, so it cannot keep to
 
 // routeTokens adds the routes that tell who is calling, and that make and revoke tokens.
 func (s *Server) routeTokens() {
-	s.route("GET /api/v1/whoami", func(r *http.Request) (any, error) { return callerOf(r).Caller, nil })
+	s.route("GET /api/v1/whoami", func(r *http.Request) (any, error) { return s.gate.Describe(callerOf(r)), nil })
 	s.route("GET /api/v1/tokens", s.listTokens)
 	s.route("DELETE /api/v1/tokens/{name}", forward(s, "admin.revoke-token", s.readTokenName, s.revokeToken))
 

@@ -99,16 +99,30 @@ func (g *Gate) Observe(r *http.Request) { g.bearerOf(r) }
 
 // bearerOf returns the holder of a request's bearer token, if it has one that is known.
 func (g *Gate) bearerOf(r *http.Request) (caller Caller, presented, known bool) {
-	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if bearer = strings.TrimSpace(bearer); bearer == "" || !strings.EqualFold(scheme, "Bearer") {
-		return Caller{}, false, false
+	header := r.Header.Get("Authorization")
+	scheme, bearer, _ := strings.Cut(header, " ")
+	if bearer = strings.TrimSpace(bearer); bearer != "" && strings.EqualFold(scheme, "Bearer") {
+		caller, known = g.recognise(r, bearer)
+		return caller, true, known
 	}
-	h, known := g.holderOfBearer(bearer)
+	// A credential in any other form lets nobody in, but has crossed the network all the same.
+	user, password, _ := r.BasicAuth()
+	for _, text := range []string{header, bearer, user, password} {
+		if text = strings.TrimSpace(text); text != "" && inTheClear(r) {
+			g.recognise(r, text)
+		}
+	}
+	return Caller{}, false, false
+}
+
+// recognise returns the holder of a credential that a request carries, and reports any exposure.
+func (g *Gate) recognise(r *http.Request, credential string) (caller Caller, known bool) {
+	h, known := g.holderOfBearer(credential)
 	caller = h.at(r.RemoteAddr)
 	if known && h.Role != api.Viewer && inTheClear(r) {
 		g.Exposed(caller)
 	}
-	return caller, true, known
+	return caller, known
 }
 
 // Admit says who made a request, or why it is turned away whatever its route.
@@ -196,10 +210,21 @@ func (g *Gate) Allow(caller Caller, needed api.Role) error {
 		return refuse(api.Unauthorized, "token %s expired at %s; ask an admin for another", caller.Name, h.Expires.UTC().Format(time.RFC3339))
 	case !caller.Role.Includes(needed):
 		return refuse(api.Forbidden, "that needs the role %s, and %s has the role %s", needed, caller.Name, caller.Role)
-	case needed != api.Viewer && h.issued && g.Cluster.Unconfirmed() > Grace:
+	case needed != api.Viewer && g.doubts(h):
 		return refuse(api.Unavailable, "this proxy hears from no leader and would miss a revocation, so it holds every token to a viewer's role; use another proxy, or --secret-file")
 	}
 	return nil
+}
+
+// doubts reports whether a credential may have been revoked without this proxy hearing of it.
+func (g *Gate) doubts(h holder) bool { return h.issued && g.Cluster.Unconfirmed() > Grace }
+
+// Describe says who a caller is, and the role that Allow holds it to if that is below its own.
+func (g *Gate) Describe(caller Caller) api.Caller {
+	if h, _ := g.holderOf(caller); caller.Role != api.Viewer && g.doubts(h) {
+		caller.HeldTo = api.Viewer
+	}
+	return caller.Caller
 }
 
 // Expired reports whether a token's time is up. The zero time never comes.

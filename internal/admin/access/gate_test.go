@@ -2,6 +2,7 @@ package access
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -79,10 +80,17 @@ func (r *rig) ask(from, target string, needs api.Role, headers ...string) string
 	if refusal, refused := errors.AsType[*api.Error](err); refused {
 		return string(refusal.Code)
 	}
+	if held := r.Describe(caller).HeldTo; held != "" {
+		return fmt.Sprint(caller.Name, " ", caller.Role, " held to ", held)
+	}
 	return fmt.Sprint(caller.Name, " ", caller.Role)
 }
 
 const bearer = "Authorization: Bearer "
+
+func basic(login string) string {
+	return "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(login))
+}
 
 func TestWhoIsLetIn(t *testing.T) {
 	const change, scrape, profile = "POST localhost:7400/api/v1/changes", "GET cache.example/metrics", "GET localhost:7400/debug/%70prof/profile"
@@ -123,6 +131,13 @@ func TestWhoIsLetIn(t *testing.T) {
 		{"another host claims to be local", false, afar, change, "X-Forwarded-For: 127.0.0.1", "forbidden", ""},
 		{"a viewer asks for more in the clear", false, afar, "GET cache.example/api/v1/status", bearer + "viewer", "forbidden", ""},
 		{"an admin does", false, afar, change, bearer + "admin", "forbidden", "admin"},
+
+		{"a token as a Basic password", false, afar, scrape, basic("x:admin"), "unauthorized", "admin"},
+		{"the secret as a Basic user", false, afar, scrape, basic("old:"), "unauthorized", "(secret)"},
+		{"a token under another scheme", false, afar, scrape, "Authorization: Token operator", "unauthorized", "operator"},
+		{"under none", false, afar, scrape, "Authorization: operator", "unauthorized", "operator"},
+		{"a viewer's as a Basic password", false, afar, scrape, basic("x:viewer"), "unauthorized", ""},
+		{"an admin's, from this host", false, here, scrape, basic("x:admin"), "unauthorized", ""},
 	}
 	r := newRig(t, Files{})
 	synctest.Test(t, func(t *testing.T) {
@@ -149,7 +164,8 @@ func TestWhatChangesACallersRights(t *testing.T) {
 	expect("during an election", here, "admin", api.Admin, "admin admin")
 	r.cluster.unconfirmed = Grace + 1
 	expect("cut off", here, "admin", api.Operator, "unavailable")
-	expect("cut off", here, "admin", api.Viewer, "admin admin")
+	expect("cut off", here, "admin", api.Viewer, "admin admin held to viewer")
+	expect("cut off", here, "viewer", api.Viewer, "viewer viewer")
 	expect("cut off", here, "new", api.Admin, "(secret) admin")
 	r.cluster.tokens[0].Expires = time.Now()
 	expect("expired", afar, "viewer", api.Viewer, "unauthorized")

@@ -56,6 +56,8 @@ type Caller struct {
 	Name    string    `json:"name"`
 	Role    Role      `json:"role"`
 	Expires time.Time `json:"expires,omitzero"`
+	// HeldTo is the lower role that the caller has for now, on a proxy that hears from no leader.
+	HeldTo Role `json:"held_to,omitempty"`
 }
 
 // Route is a method and a path, and the least role that may use them.
