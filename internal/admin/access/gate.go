@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"net/netip"
@@ -29,6 +30,9 @@ import (
 // Grace is how long a proxy that hears from no leader goes on honouring tokens above
 // a viewer's. It outlasts an election, and bounds how long a revoked token can do harm.
 const Grace = 10 * time.Second
+
+// never is Cluster.Unconfirmed on a proxy that has heard from no leader since it started.
+const never time.Duration = math.MaxInt64
 
 // ProfilesPath starts the paths at which a GET does work.
 const ProfilesPath = "/debug/pprof/"
@@ -129,6 +133,10 @@ func (g *Gate) recognise(r *http.Request, credential string) (caller Caller, kno
 // Allow must be asked next.
 func (g *Gate) Admit(r *http.Request) (Caller, error) {
 	caller, presented, known := g.bearerOf(r)
+	// Only for what looks like a token, so that guesses at the secret are still slowed.
+	if presented && !known && g.Cluster.Unconfirmed() == never && api.TokenShape.MatchString(r.Header.Get("Authorization")) {
+		return Caller{}, refuse(api.Unavailable, "this proxy does not know the token, but has heard from no leader since it started; try again, or use another proxy")
+	}
 	// A secret may be guessable, so an address that keeps failing cannot try one. A token is not.
 	if presented && (!known || caller.Name == api.SecretHolder && g.failures.spent(r.RemoteAddr)) {
 		return Caller{}, g.turnAway(r)

@@ -167,6 +167,9 @@ func TestWhatChangesACallersRights(t *testing.T) {
 	expect("cut off", here, "admin", api.Viewer, "admin admin held to viewer")
 	expect("cut off", here, "viewer", api.Viewer, "viewer viewer")
 	expect("cut off", here, "new", api.Admin, "(secret) admin")
+	const unheardOf = api.TokenPrefix + "AAAAAAAAAAAAAAAAAAAAAAAAAA"
+	r.cluster.unconfirmed = never
+	expect("just started", here, unheardOf, api.Viewer, "unavailable")
 	r.cluster.tokens[0].Expires = time.Now()
 	expect("expired", afar, "viewer", api.Viewer, "unauthorized")
 	if r.Allow(Caller{}, api.Viewer) == nil {
