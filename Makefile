@@ -20,7 +20,7 @@ SERVERS ?= redis6 redis7 redis72 redis74 redis8 valkey8 valkey
 # scripts/install-deps.sh puts tools in .tools, and Debian puts nft and nutcracker in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 # The linter caches findings with their full paths. From another checkout's cache, they miss the exclusions by path.
-export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
+export GOLANGCI_LINT_CACHE := $(shell go env GOCACHE)-lint$(CURDIR)
 
 .PHONY: build run install dist check test lint cross bench chaos test-failover test-locks test-moves test-servers soak fuzz clean help
 
@@ -74,8 +74,9 @@ test-failover: ## simulate 100,000 schedules of faults on one node's servers
 test-locks: ## simulate requests across nodes: every fault at every step, and 10,000 random schedules
 	RINGPROXY_TEST_SEEDS=10000 go test -count=1 -timeout 30m -run Simulat ./ha/lock $(ARGS)
 
-test-moves: ## run every failure at every step of a move; needs root
+test-moves: ## simulate 20,000 moves, and run every failure at every step of a real one; needs root
 	@scripts/install-deps.sh servers
+	RINGPROXY_TEST_SEEDS=20000 go test -count=1 -timeout 30m -run Simulat ./ha/move
 	go test -count=1 -timeout 30m ./integration/moves -args -all $(ARGS)
 
 test-servers: ## test each release in SERVERS, and each memcached program in MEMCACHED; SAMPLE=1 runs a few tests

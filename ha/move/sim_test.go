@@ -58,7 +58,7 @@ var provocations = map[rule]func(*sim){
 
 func TestSimulatedMovesAreSafeAndEnd(t *testing.T) {
 	t.Parallel()
-	seeds := uint64(2000)
+	seeds := uint64(500)
 	if text := os.Getenv("RINGPROXY_TEST_SEEDS"); text != "" {
 		var err error
 		if seeds, err = strconv.ParseUint(text, 10, 64); err != nil {

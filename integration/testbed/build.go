@@ -18,7 +18,8 @@ var (
 		"ringproxy": buildOnce("ringproxy", Race()),
 		"proxyctl":  buildOnce("proxyctl", Race()),
 	}
-	buildWithoutRace = buildOnce("ringproxy", false)
+	buildWithoutRace    = buildOnce("ringproxy", false)
+	buildCtlWithoutRace = buildOnce("proxyctl", false)
 )
 
 func buildOnce(name string, race bool) func() (string, error) {
@@ -34,7 +35,7 @@ func Binary(t T, name string) string {
 }
 
 // WithoutRace takes the race detector out of the proxy's later runs, for a
-// test that measures its memory.
+// test that measures its memory, or whose subject is another program.
 func (p *Proxy) WithoutRace() {
 	p.t.Helper()
 	path, err := buildWithoutRace()

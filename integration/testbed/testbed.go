@@ -18,7 +18,9 @@ import "time"
 // Patience bounds every wait. It is long because only a failing test uses it up.
 const Patience = 30 * time.Second
 
-const pollInterval = 10 * time.Millisecond
+// The pause between two looks at a condition is twice what the last look took, within these
+// bounds. A look that runs a program would otherwise keep a core from what it waits for.
+const shortestPause, longestPause = 10 * time.Millisecond, 100 * time.Millisecond
 
 // T is the part of testing.TB that this package needs. Run gives one to
 // programs that are not tests.
@@ -50,12 +52,15 @@ func Retry(t T, what string, try func() error) {
 }
 
 func poll(done func() bool) bool {
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(pollInterval) {
-		if time.Now().After(deadline) {
+	for deadline := time.Now().Add(Patience); ; {
+		began := time.Now()
+		if done() {
+			return true
+		} else if time.Now().After(deadline) {
 			return false
 		}
+		time.Sleep(min(max(2*time.Since(began), shortestPause), longestPause))
 	}
-	return true
 }
 
 // Must ends the test if err is not nil.

@@ -161,8 +161,8 @@ func TestNoScriptGetsRoundItsGuard(t *testing.T) {
 		t.Run(pool, func(t *testing.T) {
 			s := site{proxy, t, pool}
 			in := intruder{s.dial(), servers, "5", databaseTricks, strings.HasPrefix(servers[0].Do("FUNCTION", "FLUSH"), "+"), 7, 0}
-			// Other pools run the same forms as an atomic one.
-			if strings.HasSuffix(pool, "atomic") || os.Getenv("RINGPROXY_TEST_SEEDS") != "" {
+			// Other pools run the same forms as an atomic one, and other releases lie between these.
+			if pool == "redis6-atomic" || pool == "redis8-atomic" || os.Getenv("RINGPROXY_TEST_SEEDS") != "" {
 				in.stride = 1
 			}
 			if !strings.HasSuffix(pool, "neighbour") {
