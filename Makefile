@@ -15,6 +15,8 @@ RACE_FLAGS = $(shell go env GOFLAGS) -gcflags=crypto/internal/...=-race=false
 DURATION ?= 20m
 FAULTS ?= 200
 SEED ?= 0
+# make test leaves these to make soak and make test-moves. LONG= runs them too.
+LONG ?= TestSoak|TestBigKeyEndsTheMoveOneWayOrAnother|TestSimulationNeedsEveryRule
 SERVERS ?= redis6 redis7 redis72 redis74 redis8 valkey8 valkey
 
 # scripts/install-deps.sh puts tools in .tools, and Debian puts nft and nutcracker in /usr/sbin.
@@ -46,9 +48,9 @@ check: ## run the Go linter and the unit tests, without the race detector
 
 # The race detector would otherwise sleep for a second at the end of each package, and map
 # new memory for each large allocation, which can double a test's time in page faults.
-test: ## run all tests against real servers, fetching those if they are missing
+test: ## run all but the LONG tests against real servers, fetching those if they are missing
 	@scripts/install-deps.sh test
-	GOFLAGS="$(RACE_FLAGS)" GORACE="atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864 $$GORACE" go test -race -vet=off $(ARGS) $(PACKAGES)
+	GOFLAGS="$(RACE_FLAGS)" GORACE="atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864 $$GORACE" go test -race -vet=off -skip '^($(LONG))$$' $(ARGS) $(PACKAGES)
 
 # It runs go vet's checks. With -race it shares compiled packages with the tests.
 lint: ## run the linters and type checkers, installing those if they are missing
