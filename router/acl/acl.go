@@ -80,7 +80,7 @@ func (r *Rules) MayUseKey(key []byte, need Need) bool {
 		return true
 	}
 	for i := range r.keys {
-		if p := &r.keys[i]; p.Grants&need == need && p.Matches(key) {
+		if p := &r.keys[i]; p.Grants&need == need && p.starts(key) && (p.anyRest && len(key) > 0 || p.Matches(key)) {
 			return true
 		}
 	}

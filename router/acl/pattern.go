@@ -11,6 +11,8 @@ type Pattern struct {
 	// prefix is the literal text that the pattern starts with, and steps are the rest.
 	prefix string
 	steps  []Step
+	// anyRest says that the steps are one star, as they mostly are.
+	anyRest bool
 }
 
 // Step is a part of a Pattern. It matches any run of bytes if Star, or else one byte of its set.
@@ -36,9 +38,26 @@ func (p *Pattern) Parts() (prefix string, steps []Step) { return p.prefix, p.ste
 // Matches takes time in proportion to the text's length times the pattern's, at most.
 func (p *Pattern) Matches(text []byte) bool {
 	// As in Redis, "*" does not match the empty text.
-	if len(text) < len(p.prefix) || string(text[:len(p.prefix)]) != p.prefix || len(text) == 0 && p.text != "" {
+	if len(text) == 0 {
+		return p.text == ""
+	}
+	return p.starts(text) && (p.anyRest || p.matchesRest(text))
+}
+
+// starts reports whether a text has the prefix. That is short, so a loop is quicker than a call.
+func (p *Pattern) starts(text []byte) bool {
+	if len(text) < len(p.prefix) {
 		return false
 	}
+	for i, b := range text[:len(p.prefix)] {
+		if b != p.prefix[i] {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Pattern) matchesRest(text []byte) bool {
 	// Only the latest star ever needs to take more of the text.
 	step, afterStar, starEnd := 0, -1, 0
 	for at := len(p.prefix); at < len(text); {
@@ -90,7 +109,7 @@ func parsePattern(text string) (Pattern, error) {
 		}
 		p.steps = append(p.steps, step)
 	}
-	p.prefix = prefix.String()
+	p.prefix, p.anyRest = prefix.String(), len(p.steps) == 1 && p.steps[0].Star
 	return p, nil
 }
 
