@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"ringproxy/internal/admin/api"
@@ -18,6 +19,8 @@ const (
 	// bytes alone do not bound a request.
 	maxObjects = 1 << 16
 	maxValues  = 1 << 20
+	// Requests with more objects than this are decoded one at a time, since a list that grows takes several times its size.
+	manyObjects = 1 << 12
 
 	// Requests with bodies over smallBody share bodyBudget bytes, and wait up to
 	// bodyWait for their share. leastShare allows for what decoding adds.
@@ -29,6 +32,8 @@ const (
 
 // bodyRoom returns bodyBudget for a proxy with a memory budget. One body always fits.
 func bodyRoom(memory int) int64 { return int64(max(router.Scaled(bodyBudget, memory), api.MaxBody)) }
+
+var decodingMany sync.Mutex
 
 var errBodyTooLarge = refuse(api.TooLarge, "the request is over %d MiB", api.MaxBody>>20)
 
@@ -67,6 +72,10 @@ func body[T any](r *http.Request) (request T, err error) {
 	} else if err == nil {
 		if !withinBounds(text) {
 			return request, refuse(api.TooLarge, "the request has over %d objects or %d values", maxObjects, maxValues)
+		}
+		if bytes.Count(text, []byte("{")) > manyObjects {
+			decodingMany.Lock()
+			defer decodingMany.Unlock()
 		}
 		err = decodeStrictly(text, &request)
 	}
