@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  timeout: 10m
+  timeout: 30m # .ci/run gives it only the time that the tests leave
   build-tags: [movehooks]
 
 formatters:
