@@ -25,6 +25,13 @@ type credentialFile struct {
 	mostLines int
 }
 
+func (d *Daemon) credentialsInUse() []credentialFile {
+	if table := d.cluster.Table(); table != nil {
+		return d.config.credentialFiles(&table.Topology)
+	}
+	return d.config.credentialFiles(new(router.Topology))
+}
+
 // credentialFiles returns those of the flags and the topology, each once.
 func (c *Config) credentialFiles(t *router.Topology) (files []credentialFile) {
 	seen := map[credentialFile]bool{{}: true}

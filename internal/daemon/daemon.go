@@ -243,9 +243,7 @@ func (d *Daemon) Run(ctx context.Context, reloads <-chan os.Signal) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	background.Go(func() { d.owners.ObeyFlag(ctx) })
-	background.Go(func() {
-		d.credentials.run(ctx, func() []credentialFile { return d.config.credentialFiles(new(d.cluster.Topology())) })
-	})
+	background.Go(func() { d.credentials.run(ctx, d.credentialsInUse) })
 	refused := make(chan error, 1)
 	background.Go(func() {
 		if err := d.owners.Watch(ctx); err != nil {
