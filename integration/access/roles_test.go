@@ -203,11 +203,23 @@ func (l lone) operatorCannotEscalate(t *testing.T) {
 	testbed.Must(t, err)
 }
 
+// fill has the pool hold at least n keys.
+func fill(t *testing.T, c *api.Client, n int) {
+	t.Helper()
+	items := make([]router.Item, n)
+	for i := range items {
+		items[i] = router.Item{Key: fmt.Append(nil, "filler", i), Value: []byte("v")}
+	}
+	_, err := c.Put(t.Context(), api.Put{Items: items})
+	testbed.Must(t, err)
+}
+
 func (l lone) history(t *testing.T) {
 	operator := l.as(api.Operator)
 	before, err := operator.Status(t.Context())
 	testbed.Must(t, err)
 	issue(t, l.as(api.Admin), "another", api.Viewer)
+	fill(t, operator, 600) // so that c's keys, at one a second, cannot leave before the abort
 	add := api.Change{Goal: api.Goal{Op: api.AddNode, Node: "c", Addr: l.servers[2].Addr, IfVersion: before.Version}}
 	_, err = operator.Change(t.Context(), add) // neither a token nor an entry has made it stale
 	testbed.Must(t, err)
@@ -255,12 +267,7 @@ func (l lone) tokensEnd(t *testing.T) {
 	_, err = admin.RevokeToken(t.Context(), "brif")
 	expectError(t, err, `did you mean "brief"?`)
 
-	filler := make([]router.Item, 3000)
-	for i := range filler {
-		filler[i] = router.Item{Key: fmt.Append(nil, "filler", i), Value: []byte("v")}
-	}
-	_, err = successor.Put(t.Context(), api.Put{Items: filler})
-	testbed.Must(t, err)
+	fill(t, successor, 3000)
 	revocations := 0
 	err = successor.Read(t.Context(), api.Read{Rate: api.MinRate}, func(api.Items) error { // which would take 30 s
 		outcome, err := admin.RevokeToken(t.Context(), "brief")
