@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -14,6 +15,7 @@ const (
 	unsureEscape    = `a backslash in a tab-separated file may be an escape of PostgreSQL or MySQL, such as \N or \n; export as CSV with commas, or as JSON Lines`
 	unsureQuotes    = "the quotes around a cell of a tab-separated file may be part of it; export as CSV with commas, or as JSON Lines"
 	unsureRow       = "a row between bars is short, so it may be part of a value with a line break; export as CSV with commas, or as JSON Lines"
+	unsureEnd       = "the next line is no whole row, so it may be the rest of this one's last cell; export as CSV with commas, or as JSON Lines"
 	unsureNull      = `the value is \N or NULL, which may be a database's NULL; leave the row out, or if it is text, quote it in CSV with commas`
 )
 
@@ -67,6 +69,22 @@ func (t *text) doubt(field, cell string, quoted bool) string {
 func needsQuotes(cell string) bool {
 	rows := strings.Contains(cell, "\t") && strings.Contains(cell, "\n")
 	return strings.ContainsAny(cell, "\"\t\r\n") && !rows
+}
+
+// mayGoOn reports whether the present record ends in a key or a value that could have a line break
+// after it. Those who write bars or tabs often quote nothing.
+func (t *text) mayGoOn(records *csv.Reader, columns, cells []string) bool {
+	last := len(columns) - 1
+	if !t.tabs && records.Comma != '|' || len(cells) != len(columns) || !slices.Contains([]string{"key", "value", "value_base64"}, columns[last]) {
+		return false
+	}
+	_, quoted := t.cell(records, last, "")
+	return !quoted
+}
+
+// fills reports whether a record has a cell for each column, and nothing beyond them.
+func fills(cells, columns []string) bool {
+	return len(cells) >= len(columns) && strings.TrimSpace(strings.Join(cells[len(columns):], "")) == ""
 }
 
 // continued reports whether the present record ends as one does that MySQL goes on with in the next line.

@@ -202,9 +202,20 @@ func (t *text) readCSV(emit func(Entry) error) error {
 	if err != nil {
 		return fmt.Errorf("line %d: %w", t.line, err)
 	}
+	var open *Entry // the row before, if the next line may be the rest of it
 	for {
 		t.before, t.record = t.before+bytes.Count(t.record, []byte("\n")), t.record[:0]
 		cells, err := records.Read()
+		blank := err == nil && strings.TrimSpace(strings.Join(cells, "")) == ""
+		if open != nil && !blank {
+			if !errors.Is(err, io.EOF) && (err != nil || !fills(cells, columns)) {
+				*open = Entry{Line: open.Line, Failure: unsureEnd}
+			}
+			if err := emit(*open); err != nil {
+				return err
+			}
+			open = nil
+		}
 		var e Entry
 		switch bad, malformed := errors.AsType[*csv.ParseError](err); {
 		case errors.Is(err, io.EOF):
@@ -217,14 +228,15 @@ func (t *text) readCSV(emit func(Entry) error) error {
 			e = Entry{Line: bad.Line, Failure: "a quote is misplaced; put the whole cell in quotes, and double those inside"}
 		case err != nil:
 			return err
-		case strings.TrimSpace(strings.Join(cells, "")) == "":
+		case blank:
 			continue
 		default:
 			e = t.row(records, columns, cells)
 			e.Line, _ = records.FieldPos(0)
 		}
-		e.Line += skipped
-		if err := emit(e); err != nil {
+		if e.Line += skipped; e.Failure == "" && t.mayGoOn(records, columns, cells) {
+			open = &e
+		} else if err := emit(e); err != nil {
 			return err
 		}
 	}

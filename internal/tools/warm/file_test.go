@@ -81,6 +81,10 @@ func TestAValueArrivesByteForByteOrIsRefused(t *testing.T) {
 		"\"key\"\t\"value\"\n\"a\"\t\"1\"":                             "a=1" + stored,
 		"key\tvalue\na\t\"C:\\dir \"\"1\"\"\"":                         "a=C:\\dir \"1\"" + stored,
 		"key|value|ttl\na|1\n2|60\nb|2|":                               "line 2: " + unsureRow + "\nline 3: " + unsureRow + next,
+		"key|value\na|1\n\nmore\nb|2":                                  "line 2: " + unsureEnd + "\nline 4: " + unsureRow + next,
+		"key\tvalue\na\t1\nmore\nb\t2":                                 "line 2: " + unsureEnd + "\nline 3: the value is missing" + next,
+		"key|value\na|1\n\"more":                                       "line 2: " + unsureEnd + "\nline 3: a quote is misplaced; put the whole cell in quotes, and double those inside",
+		"key|value\r\na|1\r\n\r\n|\r\nb|2|\r\n":                        "a=1" + stored + next,
 		`{"key": "a", "value": "\ud83d"}`:                              "line 1: " + halfCharacter,
 		`{"key": "a", "value": "\ud83d\ude00\uFFFD\\ud83d"}`:           "a=😀\uFFFD\\ud83d" + stored,
 	} {
