@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"math/rand/v2"
+	"regexp"
 	"strconv"
 
 	"golang.org/x/text/encoding/unicode"
@@ -49,10 +50,26 @@ func Generated(n int) Keys {
 
 // Lines yields each line that is not blank, without a byte order mark or a
 // carriage return before the newline. Any other space is part of the key, but
-// may be a slip, so warn is told of the first key that looks like one.
-func Lines(r io.Reader, warn func(message string)) Keys { return LinesUpTo(r, MaxKeyLength, warn) }
+// may be a slip, so warn is told of the first key that looks like one, and of
+// a first key that looks like a header.
+func Lines(r io.Reader, warn func(message string)) Keys {
+	return func(yield func([]byte, error) bool) {
+		first := true
+		for key, err := range LinesUpTo(r, MaxKeyLength, warn) {
+			if first && header.Match(key) {
+				warn(fmt.Sprintf("the first line, %q, looks like a header, and counts as a key; remove it if it is none", key))
+			}
+			if first = false; !yield(key, err) {
+				return
+			}
+		}
+	}
+}
 
-// LinesUpTo is Lines for lines of up to so many bytes.
+// header matches what a spreadsheet or a database puts above a column of keys.
+var header = regexp.MustCompile(`(?i)^\s*"?(keys?|id|name)"?\s*$`)
+
+// LinesUpTo is Lines for lines of up to so many bytes, whose caller looks for a header itself.
 func LinesUpTo(r io.Reader, longest int, warn func(message string)) Keys {
 	return func(yield func([]byte, error) bool) {
 		lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))

@@ -46,6 +46,16 @@ func TestLines(t *testing.T) {
 		}
 	}
 
+	for file, want := range map[string]int{"\uFEFF\r\nKey\r\na\r\n": 1, "key:1\nkey\n": 0} {
+		keys, warned := 0, 0
+		for range remap.Lines(strings.NewReader(file), func(string) { warned++ }) {
+			keys++
+		}
+		if keys != 2 || warned != want {
+			t.Errorf("%q gives %d keys and %d warnings of a header", file, keys, warned)
+		}
+	}
+
 	var last error
 	for _, err := range remap.Lines(strings.NewReader("a\n"+strings.Repeat("k", 2*remap.MaxKeyLength)), nil) {
 		last = err
