@@ -174,6 +174,9 @@ func (o *order) renew(c *claim, node, refused string) {
 	switch {
 	case o.regrouping:
 		c.refusedBy = node
+	case o.wasSlow(node):
+		c.refusedBy = node
+		notify(o.wake)
 	case o.unfenced[node] != nil && time.Since(o.regrouped) < refusalLife:
 		o.answer(c, o.unfenced[node])
 	case refused != o.fence:
@@ -181,6 +184,24 @@ func (o *order) renew(c *claim, node, refused string) {
 	default:
 		c.refusedBy, o.stale = node, true
 	}
+}
+
+// wasSlow reports whether a node lacks the fence only because of one late answer. Claims wait for such a node.
+func (o *order) wasSlow(node string) bool { return errors.Is(o.unfenced[node], errSlow) }
+
+// retrySlow asks for a new fence once a node that a claim waits for has answered, or failed to.
+// If some claim still waits, the result says when to call it again.
+func (o *order) retrySlow(nodes *surveyor) (answered <-chan struct{}) {
+	for _, c := range o.claims {
+		switch {
+		case !o.wasSlow(c.refusedBy):
+		case nodes.busy(c.refusedBy):
+			answered = nodes.answered
+		default:
+			o.stale = true
+		}
+	}
+	return answered
 }
 
 // remove lifts a lock on every proxy. An owner that releases has lifted its own.
@@ -373,10 +394,12 @@ func (o *order) conclude(f findings) {
 		o.announce(f.round)
 	}
 	for _, c := range o.sorted() {
-		if c.refusedBy != "" {
+		switch {
+		case o.wasSlow(c.refusedBy):
+		case c.refusedBy != "":
 			o.answer(c, f.unfenced[c.refusedBy])
 			c.refusedBy = ""
-		} else if o.refusal != nil && !c.holds {
+		case o.refusal != nil && !c.holds:
 			o.answer(c, o.refusal)
 			o.remove(c)
 		}

@@ -48,7 +48,7 @@ func (m *member) learnWithoutLeader() {
 			}
 			name := routes.Pool.Name
 			if surveyors[name] == nil {
-				surveyors[name] = &surveyor{proxy: m.proxy, pool: name}
+				surveyors[name] = newSurveyor(m.proxy, name)
 			}
 			if reading, due := m.readingDue(routes.Pool); due {
 				m.readJournals(surveyors[name], reading)

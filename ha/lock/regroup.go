@@ -25,10 +25,11 @@ const (
 
 // tend does all of a pool's work that needs I/O, for one term.
 func (o *order) tend() {
-	l, nodes := o.leader, &surveyor{proxy: o.leader.proxy, pool: o.pool}
+	l, nodes := o.leader, newSurveyor(o.leader.proxy, o.pool)
 	o.awaitRollCall()
 	for l.ctx.Err() == nil {
 		l.mu.Lock()
+		answered := o.retrySlow(nodes)
 		regroup, unfinished := o.wantsRegroup(), len(o.orphans) > 0 || o.unread != nil
 		if regroup {
 			o.stale, o.regrouping = false, true
@@ -51,6 +52,7 @@ func (o *order) tend() {
 		}
 		select {
 		case <-o.wake:
+		case <-answered:
 		case <-again:
 		case <-l.ctx.Done():
 		}

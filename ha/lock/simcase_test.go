@@ -25,6 +25,8 @@ func TestSimulatedCases(t *testing.T) {
 		"every journal is evicted while a proxy is frozen":       allEvicted,
 		"a lock that is held for long is reported":               heldForLong,
 		"a lock that was handed over is lifted at once":          handedOver,
+		"a request waits for a node that is slow to be read":     slowAtANewFence,
+		"a node that stays slow does not keep the locks":         slowAtEveryFence,
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := simulate(t, setup{}, func(w *world) {
@@ -51,6 +53,11 @@ func (c scene) expect(want result, p *process, s shape) {
 	}
 }
 
+// fenceOf returns the number of a node's fence within the leader's term.
+func (c scene) fenceOf(node string) uint32 {
+	return uint32(txn.FenceNumber(string(c.nodes[node].journal[txn.FenceField])))
+}
+
 func getOf(key string) shape  { return shape{stages: "R", fixed: key, plain: true} }
 func incrOf(key string) shape { return shape{stages: "W", fixed: key, plain: true} }
 
@@ -75,7 +82,47 @@ func fencedButUnread(c scene) {
 	c.run(c.third, shape{stages: "r", fixed: "01"})
 	c.sleep(2 * time.Second)
 	c.expect(succeeded, c.third, shape{stages: "w", fixed: "02"})
-	if fences := uint32(txn.FenceNumber(string(c.nodes["a"].journal[txn.FenceField]))); fences > 20 {
+	if fences := c.fenceOf("a"); fences > 20 {
+		c.violate("the fence was replaced %d times", fences)
+	}
+}
+
+func readsFence(op txn.Op, node string) bool {
+	return op.Node == node && op.Kind == txn.Inspect && op.Fields != nil
+}
+
+func slowAtANewFence(c scene) {
+	c.evict("b")
+	c.intercept = func(p *process, op txn.Op) txn.Status {
+		if p == c.lead && readsFence(op, "b") {
+			c.intercept = nil
+			c.expect(succeeded, c.third, shape{stages: "w", fixed: "32"}) // which does not wait for b
+			c.sleep(500 * time.Millisecond)
+		}
+		return txn.Done
+	}
+	if c.expect(succeeded, c.second, shape{stages: "w", fixed: "01"}); c.intercept != nil {
+		c.violate("the leader did not read the fence")
+	}
+}
+
+func slowAtEveryFence(c scene) {
+	c.evict("b")
+	c.intercept = func(p *process, op txn.Op) txn.Status {
+		if p == c.lead && readsFence(op, "b") {
+			c.sleep(500 * time.Millisecond)
+		}
+		return txn.Done
+	}
+	began := time.Now()
+	if c.expect(noEffect, c.second, shape{stages: "w", fixed: "01"}); time.Since(began) >= waitLimit {
+		c.violate("the request was not refused before its time ran out")
+	}
+	before := c.fenceOf("a")
+	for began = time.Now(); time.Since(began) < 5*time.Second; c.sleep(beat) {
+		c.expect(noEffect, c.second, shape{stages: "w", fixed: "01"})
+	}
+	if fences := c.fenceOf("a") - before; fences > 5 {
 		c.violate("the fence was replaced %d times", fences)
 	}
 }

@@ -14,14 +14,31 @@ import (
 // that is slower is read later, and holds up no other.
 const firstAnswerLimit = 300 * time.Millisecond
 
-var errSlow = errors.New("it did not answer in time")
+var (
+	errSlow = errors.New("it did not answer in time")
+	// errStillSlow is for a node that is late again. To wait for it would take one new fence after another.
+	errStillSlow = errors.New("it did not answer in time, twice in a row")
+)
 
-// surveyor asks each of a pool's nodes on a goroutine of its own.
+// surveyor asks each of a pool's nodes on a goroutine of its own. It serves one caller at a time.
 type surveyor struct {
 	proxy Proxy
 	pool  string
 	// asking has the nodes whose last question is still unanswered.
 	asking sync.Map
+	// late counts the latest questions in a row that each node has not answered in time.
+	late map[string]int
+	// answered is notified whenever a node leaves asking.
+	answered chan struct{}
+}
+
+func newSurveyor(proxy Proxy, pool string) *surveyor {
+	return &surveyor{proxy: proxy, pool: pool, late: map[string]int{}, answered: make(chan struct{}, 1)}
+}
+
+func (s *surveyor) busy(node string) bool {
+	_, busy := s.asking.Load(node)
+	return busy
 }
 
 // nodes names those that serve keys.
@@ -44,8 +61,14 @@ type answer struct {
 func (s *surveyor) ask(ctx context.Context, nodes []string, limit time.Duration, question func(txn.Store, string) []txn.Outcome) map[string]answer {
 	answers, arrived, asked := map[string]answer{}, make(chan answer, len(nodes)), 0
 	for _, node := range nodes {
-		answers[node] = answer{node: node, err: errSlow}
-		if _, busy := s.asking.LoadOrStore(node, true); busy {
+		_, busy := s.asking.LoadOrStore(node, true)
+		if !busy {
+			s.late[node]++ // until its answer arrives
+		}
+		if answers[node] = (answer{node: node, err: errSlow}); s.late[node] > 1 {
+			answers[node] = answer{node: node, err: errStillSlow}
+		}
+		if busy {
 			continue
 		}
 		asked++
@@ -58,6 +81,7 @@ func (s *surveyor) ask(ctx context.Context, nodes []string, limit time.Duration,
 			}
 			s.asking.Delete(node)
 			arrived <- a
+			notify(s.answered)
 		}()
 	}
 	var timeout <-chan time.Time
@@ -68,6 +92,7 @@ func (s *surveyor) ask(ctx context.Context, nodes []string, limit time.Duration,
 		select {
 		case a := <-arrived:
 			answers[a.node] = a
+			delete(s.late, a.node)
 		case <-timeout:
 			return answers
 		case <-ctx.Done():

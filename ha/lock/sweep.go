@@ -15,7 +15,7 @@ const sweepDelay = 5 * time.Second
 
 // keepSweeping leaves the nodes alone while no keys are being locked.
 func (o *order) keepSweeping() {
-	l, nodes := o.leader, &surveyor{proxy: o.leader.proxy, pool: o.pool}
+	l, nodes := o.leader, newSurveyor(o.leader.proxy, o.pool)
 	for {
 		select {
 		case <-o.ended:
