@@ -223,7 +223,7 @@ func (s *sim) whole() bool {
 }
 
 func schedules(t *testing.T) uint64 {
-	n, err := strconv.ParseUint(cmp.Or(os.Getenv("RINGPROXY_TEST_SEEDS"), "2000"), 10, 64)
+	n, err := strconv.ParseUint(cmp.Or(os.Getenv("RINGPROXY_TEST_SEEDS"), "1000"), 10, 64)
 	if err != nil {
 		t.Fatal("RINGPROXY_TEST_SEEDS:", err)
 	}

@@ -6,6 +6,16 @@ import (
 	"ringproxy/integration/testbed"
 )
 
+// startCluster starts three proxies without the race detector, since the subject here is the clients.
+func startCluster(t *testing.T, host testbed.Host, pool string) *testbed.Cluster {
+	cluster := testbed.NewCluster(t, testbed.Topology(pool), host, host, host)
+	for _, p := range cluster.Proxies {
+		p.WithoutRace()
+	}
+	cluster.Start()
+	return cluster
+}
+
 func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {
 	t.Parallel()
 	var groups []testbed.Group
@@ -13,8 +23,7 @@ func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {
 		groups = append(groups, testbed.StartGroup(t, testbed.Host{}, testbed.Host{}))
 	}
 	added := groups[2]
-	cluster := testbed.StartCluster(t, testbed.Topology(
-		testbed.GroupPool(t, "cache", groups[:2], patient, "replication: sync", "databases: [0, 1]")))
+	cluster := startCluster(t, testbed.Host{}, testbed.GroupPool(t, "cache", groups[:2], patient, "replication: sync", "databases: [0, 1]"))
 	cluster.Proxies[0].AwaitWhole()
 	addrs := cluster.Addrs("cache")
 	apps := []app{
@@ -42,7 +51,7 @@ func TestRedisClientsWorkThroughAMoveAndFailovers(t *testing.T) {
 func TestMemcachedClientsWorkThroughMovesAndAnEjection(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.StartServers(t, testbed.Memcached, 4)
-	cluster := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, "cache", nodes[:3], patient, "on_failure: rehash")))
+	cluster := startCluster(t, testbed.Host{}, testbed.Pool(t, "cache", nodes[:3], patient, "on_failure: rehash"))
 	addrs := cluster.Addrs("cache")
 	apps := []app{startProgram(t, "Dalli", addrs[0], "ruby", "ruby/rounds.rb"), startGomemcache(t, addrs[1])}
 	expectUnnoticed(t, apps, "the start")

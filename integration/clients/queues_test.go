@@ -27,9 +27,7 @@ func TestJobQueuesWorkAtTheirDefaultsWhileANodeIsAdded(t *testing.T) {
 	t.Parallel()
 	nodes := testbed.StartServers(t, testbed.Redis, 4)
 	hooks := testbed.NewMoveHooks(t)
-	host := hooks.Attach(testbed.Host{})
-	cluster := testbed.NewCluster(t, testbed.Topology(testbed.Pool(t, "cache", nodes[:3], patient)), host, host, host)
-	cluster.Start()
+	cluster := startCluster(t, hooks.Attach(testbed.Host{}), testbed.Pool(t, "cache", nodes[:3], patient))
 	addrs := cluster.Addrs("cache")
 	// The workers of RQ and Celery use another proxy than the programs that send them jobs.
 	env := append(roundsEnv(addrs[0], testbed.Patience, 250*time.Millisecond), "WORKER_PORT="+testbed.Port(addrs[1]))

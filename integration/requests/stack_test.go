@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -215,9 +216,16 @@ func (s *stack) keyOn(node int) string { return s.keysOn(node)[0] }
 
 // filler returns n bytes in which no shifted or repeated stretch goes unnoticed.
 func filler(n int) string {
-	var text strings.Builder
-	for text.Len() < n {
-		fmt.Fprint(&text, text.Len(), ",")
+	filled.Lock()
+	defer filled.Unlock()
+	for filled.Len() < n {
+		filled.WriteString(strconv.Itoa(filled.Len()) + ",")
 	}
-	return text.String()[:n]
+	return filled.String()[:n]
+}
+
+// filled is the longest filler so far. Megabytes of it take seconds to make under the race detector.
+var filled struct {
+	sync.Mutex
+	strings.Builder
 }

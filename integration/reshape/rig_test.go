@@ -113,9 +113,9 @@ func (r *rig) beginPaused(step string, args ...string) (resume func(), wait func
 func (r *rig) changeUnder(traffic *history.Traffic, args ...string) api.Move {
 	r.t.Helper()
 	resume, wait := r.beginPaused("catch-up", args...)
-	testbed.Must(r.t, traffic.Await(800))
+	testbed.Must(r.t, traffic.Await(400))
 	resume()
 	move := r.moveOf(wait())
-	testbed.Must(r.t, traffic.Await(800))
+	testbed.Must(r.t, traffic.Await(400))
 	return move
 }

@@ -24,6 +24,7 @@ func lodge(t *testing.T, s *testbed.Server) (intact func()) {
 }
 
 func TestClientsStayWithinTheDatabases(t *testing.T) {
+	t.Parallel()
 	for name, args := range map[string][]string{"scripts allowed": nil, "scripts denied": {"--rename-command", "EVAL", ""}} {
 		t.Run(name, func(t *testing.T) {
 			servers := testbed.StartServers(t, testbed.Redis, 2, args...)
@@ -47,6 +48,7 @@ func TestClientsStayWithinTheDatabases(t *testing.T) {
 }
 
 func TestFlushAllInATransaction(t *testing.T) {
+	t.Parallel()
 	server := testbed.StartRedis(t)
 	defer lodge(t, server)()
 	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, []*testbed.Server{server}, "databases: [0, 1, 99]")))
@@ -56,6 +58,7 @@ func TestFlushAllInATransaction(t *testing.T) {
 }
 
 func TestScriptsStayWithinTheDatabases(t *testing.T) {
+	t.Parallel()
 	for _, flavour := range testbed.Flavours {
 		t.Run(string(flavour), func(t *testing.T) {
 			server := flavour.Start(t)
@@ -93,6 +96,7 @@ func TestScriptsStayWithinTheDatabases(t *testing.T) {
 }
 
 func TestNarrowingAsksAndReachesOpenConnections(t *testing.T) {
+	t.Parallel()
 	server := testbed.StartRedis(t)
 	p := startStored(t, testbed.Pool(t, pool, []*testbed.Server{server}, "databases: [0, 1, 2]"))
 	idle, queuing, moving, blocked, scripting := p.Dial(pool), p.Dial(pool), p.Dial(pool), p.Dial(pool), p.Dial(pool)
@@ -119,6 +123,7 @@ func TestNarrowingAsksAndReachesOpenConnections(t *testing.T) {
 }
 
 func TestReloadTakesUpDatabases(t *testing.T) {
+	t.Parallel()
 	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 1), "databases: [0]")))
 	c := p.Dial(pool)
 	converse(t, c, "SELECT 1", outside)
@@ -128,6 +133,7 @@ func TestReloadTakesUpDatabases(t *testing.T) {
 }
 
 func TestNewPrimaryIsCountedByTheDatabasesAndANewReplicaWhole(t *testing.T) {
+	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 3)
 	p := startStored(t, testbed.Pool(t, pool, servers[:1], "databases: [0, 1]"))
 	primary, replica := servers[1], servers[2]
@@ -139,6 +145,7 @@ func TestNewPrimaryIsCountedByTheDatabasesAndANewReplicaWhole(t *testing.T) {
 }
 
 func TestReturnOfAnEjectedNodeKeepsToTheDatabases(t *testing.T) {
+	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 2, testbed.AOF...)
 	p := startStored(t, testbed.Pool(t, pool, servers, "databases: [0, 5]", "on_failure: rehash", "retry_timeout: 100ms"))
 	key := p.KeysOn(pool, "b", 1)[0]

@@ -17,6 +17,7 @@ func matches(t *testing.T, text, pattern string) {
 }
 
 func TestMemoryOfAFullServerIsShown(t *testing.T) {
+	t.Parallel()
 	redis := testbed.StartRedis(t, "--maxmemory", "4mb", "--maxmemory-policy", "allkeys-lru")
 	memcached := testbed.StartMemcached(t, "-m", "4")
 	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, "r", []*testbed.Server{redis}), testbed.Pool(t, "m", []*testbed.Server{memcached})))
@@ -46,6 +47,7 @@ func TestMemoryOfAFullServerIsShown(t *testing.T) {
 }
 
 func TestUnknownMemoryIsNotShownAsZero(t *testing.T) {
+	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 3)
 	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, servers)))
 	testbed.Eventually(t, "the figures of all", func() bool { return strings.Count(p.MustCtl("status"), "no limit") == 3 })

@@ -11,6 +11,7 @@ import (
 )
 
 func TestABusyPrefixIsNamedAndThenGathered(t *testing.T) {
+	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 3)
 	c := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, pool, servers, patient)))
 	p := c.Others(c.Leader())[0]
@@ -89,6 +90,7 @@ func TestABusyPrefixIsNamedAndThenGathered(t *testing.T) {
 }
 
 func TestAdviceNamesAPrefixThatAScriptSeldomUses(t *testing.T) {
+	t.Parallel()
 	p := startStored(t, testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 2), patient))
 	const code = "return redis.call('EXISTS', ARGV[1])"
 	client := p.Dial(pool)
@@ -100,6 +102,7 @@ func TestAdviceNamesAPrefixThatAScriptSeldomUses(t *testing.T) {
 }
 
 func TestAPoolOfOneNodeTakesARuleBeforeItGrows(t *testing.T) {
+	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 2)
 	p := startStored(t, testbed.Pool(t, pool, servers[:1], patient))
 	check := fill(p, testbed.Redis, "v")

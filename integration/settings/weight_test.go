@@ -37,6 +37,7 @@ func statusOf(t *testing.T, p *testbed.Proxy) api.Status {
 }
 
 func TestSetWeightDrainsAndRefills(t *testing.T) {
+	t.Parallel()
 	for _, distribution := range []string{"ring", "slots", "ketama", "modulo"} {
 		t.Run(distribution, func(t *testing.T) {
 			servers := testbed.StartServers(t, testbed.Redis, 3)
@@ -65,6 +66,7 @@ func TestSetWeightDrainsAndRefills(t *testing.T) {
 }
 
 func TestSetWeightRefusesBadInput(t *testing.T) {
+	t.Parallel()
 	p := startStored(t, testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 1)))
 	refused(t, p.Ctl("set-weight", "a", "0", "--yes"), `node "a" is the only one with weight`)
 	refused(t, p.Ctl("set-weight", "a", "half"), `the weight is "half"; use a whole number`)
@@ -73,6 +75,7 @@ func TestSetWeightRefusesBadInput(t *testing.T) {
 }
 
 func TestDrainedNodeMayBeTakenDown(t *testing.T) {
+	t.Parallel()
 	for _, protocol := range testbed.Protocols {
 		t.Run(string(protocol), func(t *testing.T) {
 			servers := testbed.StartServers(t, protocol, 3)
@@ -116,6 +119,7 @@ func TestDrainedNodeMayBeTakenDown(t *testing.T) {
 }
 
 func TestSubscribersDoNotWaitForADrainedNode(t *testing.T) {
+	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 2)
 	p := startStored(t, testbed.Pool(t, pool, servers, patient))
 	channel, subscriber := p.KeysOn(pool, "b", 1)[0], p.Dial(pool)
@@ -133,6 +137,7 @@ func TestSubscribersDoNotWaitForADrainedNode(t *testing.T) {
 }
 
 func TestDeadNodeIsDrainedColdAndBringsNoOldValueBack(t *testing.T) {
+	t.Parallel()
 	for _, onFailure := range []string{"fail", "rehash"} {
 		t.Run(onFailure, func(t *testing.T) {
 			servers := testbed.StartServers(t, testbed.Redis, 3, testbed.RDB...)
@@ -161,6 +166,7 @@ func TestDeadNodeIsDrainedColdAndBringsNoOldValueBack(t *testing.T) {
 }
 
 func TestReloadDrains(t *testing.T) {
+	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 2)
 	p := testbed.StartProxy(t, testbed.Topology(testbed.Pool(t, pool, servers)))
 	testbed.Must(t, os.Rename(edited(t, p, "name: b,", "name: b, weight: 0,"), p.Config))
@@ -171,6 +177,7 @@ func TestReloadDrains(t *testing.T) {
 }
 
 func TestPoolIsServedWithNoLeaderAndItsDrainedNodeDown(t *testing.T) {
+	t.Parallel()
 	servers := testbed.StartServers(t, testbed.Redis, 2)
 	c := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, pool, servers, patient)))
 	survivor := c.Others(c.Leader())[0]
@@ -187,6 +194,7 @@ func TestPoolIsServedWithNoLeaderAndItsDrainedNodeDown(t *testing.T) {
 }
 
 func TestDrainedNodeWithAReplicaMayBeTakenDown(t *testing.T) {
+	t.Parallel()
 	groups := []testbed.Group{testbed.StartGroup(t, testbed.Host{}), testbed.StartGroup(t, testbed.Host{}, testbed.Host{})}
 	p := startStored(t, testbed.GroupPool(t, pool, groups, patient))
 	check := fill(p, testbed.Redis, "v")
@@ -215,6 +223,7 @@ func TestDrainedNodeWithAReplicaMayBeTakenDown(t *testing.T) {
 }
 
 func TestClientsOfEveryProxyLoseNothingAsWeightsChange(t *testing.T) {
+	t.Parallel()
 	c := testbed.StartCluster(t, testbed.Topology(testbed.Pool(t, pool, testbed.StartServers(t, testbed.Redis, 2), patient)))
 	traffic := testbed.StartTraffic(t, history.Config{Protocol: testbed.Redis, Addrs: c.Addrs(pool), Timeout: testbed.Patience})
 	for _, weight := range []string{"0", "3", "1"} {

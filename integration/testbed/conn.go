@@ -53,11 +53,11 @@ func (r patientReader) Read(p []byte) (int, error) {
 
 // RESP encodes one Redis command.
 func RESP(args ...string) string {
-	out := redcon.AppendArray(nil, len(args))
+	parts := []string{"*", strconv.Itoa(len(args)), "\r\n"}
 	for _, arg := range args {
-		out = redcon.AppendBulkString(out, arg)
+		parts = append(parts, "$", strconv.Itoa(len(arg)), "\r\n", arg, "\r\n")
 	}
-	return string(out)
+	return strings.Join(parts, "") // one copy, which counts for large values under the race detector
 }
 
 // Bulk encodes a Redis bulk string.

@@ -155,7 +155,9 @@ func TestNoScriptGetsRoundItsGuard(t *testing.T) {
 	testbed.Eventually(t, "the cluster", func() bool { return strings.Contains(node.Do("CLUSTER", "INFO"), "cluster_state:ok") })
 	pools = append(pools, testbed.PoolAt(testbed.FreeAddr(t), "redis-cluster", router.RedisCluster, []string{node.Addr}, patient, users))
 	servers["redis-cluster"] = []*testbed.Server{node.Server}
-	proxy := testbed.StartProxy(t, testbed.Topology(pools...))
+	proxy := testbed.Host{}.NewProxy(t, testbed.Topology(pools...))
+	proxy.WithoutRace() // the subject is the Lua that the nodes run
+	proxy.Start()
 
 	for pool, servers := range servers {
 		t.Run(pool, func(t *testing.T) {
