@@ -279,8 +279,23 @@ func TestAThawedProxyRepeatsNoStep(t *testing.T) {
 	other := b.client(b.Others(p)[0])
 	other.check("MGET "+from+" "+to, "*2|"+bulks("80", "120"))
 	p.Thaw()
-	c.expect(transferQueued + "|-ERR …")
+	expectCommitted := func() {
+		t.Helper()
+		c.expect(transferQueued)
+		testbed.ExpectText(t, c.ReadLine(), "-ERR ", "the request is committed")
+	}
+	expectCommitted()
 	c.check("MGET "+from+" "+to, "*2|"+bulks("80", "120"))
+
+	// It stops with the last step done, and finds on thawing that its lease has ended.
+	stopHalfway(c, from, to, b.nodes[0], b.nodes[1], true)
+	awaitBlocked(t, b.nodes[0], 1)
+	p.Freeze()
+	b.nodes[0].Do("CLIENT", "UNPAUSE")
+	other.check("MGET "+from+" "+to, "*2|"+bulks("70", "130"))
+	p.Thaw()
+	expectCommitted()
+	c.check("MGET "+from+" "+to, "*2|"+bulks("70", "130"))
 }
 
 func TestWithNoLeaderOnlyKeysInDoubtAndRequestsThatSpanNodesWait(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -145,8 +146,8 @@ func (s *session) attempt(ctx context.Context, j *job, o *outline, learnt *txn.S
 	switch err := store.Close(); {
 	case err == nil:
 		return reply(), nil
-	case t.Committed():
-		return nil, err
+	case t.Committed(): // its replies do not count, but the client must not repeat it
+		return nil, fmt.Errorf("%w; %w", err, txn.ErrUnfinished)
 	}
 	return nil, txn.ErrAgain
 }
