@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/csv"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -13,9 +12,8 @@ import (
 const (
 	unsureLineBreak = "a cell has a CRLF in it and the file's lines end in CRLF too, so the value may have had LF; use LF to end the rows, value_base64, or JSON Lines"
 	unsureEscape    = `a backslash in a tab-separated file may be an escape of PostgreSQL or MySQL, such as \N or \n; export as CSV with commas, or as JSON Lines`
-	unsureQuotes    = "the quotes around a cell of a tab-separated file may be part of it; export as CSV with commas, or as JSON Lines"
+	unsureQuotes    = "the quotes in or around a cell between tabs or bars may be part of it; export as CSV with commas, or as JSON Lines"
 	unsureRow       = "a row between bars is short, so it may be part of a value with a line break; export as CSV with commas, or as JSON Lines"
-	unsureEnd       = "the next line is no whole row, so it may be the rest of this one's last cell; export as CSV with commas, or as JSON Lines"
 	unsureNull      = `the value is \N or NULL, which may be a database's NULL; leave the row out, or if it is text, quote it in CSV with commas`
 )
 
@@ -23,7 +21,10 @@ const (
 var tabEscape = regexp.MustCompile(`\\[\\N0Zbfnrtv]`)
 
 // dialect is what the header shows of how the file was written.
-type dialect struct{ tabs, crlf, quotesAll bool }
+type dialect struct{ tabs, bars, crlf, quotesAll bool }
+
+// bare reports whether the writer may have quoted nothing, as databases do between tabs and bars.
+func (d dialect) bare() bool { return (d.tabs || d.bars) && !d.quotesAll }
 
 // cell returns a cell of the present record, which the CSV reader gave as content, and whether it is in quotes.
 func (t *text) cell(records *csv.Reader, i int, content string) (exact string, quoted bool) {
@@ -58,33 +59,20 @@ func (t *text) doubt(field, cell string, quoted bool) string {
 		return unsureLineBreak
 	case field == "value" && !quoted && (cell == `\N` || t.tabs && cell == "NULL"):
 		return unsureNull
-	case t.tabs && quoted && !t.quotesAll && !needsQuotes(cell):
+	case t.bare() && quoted && !t.needsQuotes(cell):
 		return unsureQuotes
 	}
 	return ""
 }
 
-// needsQuotes reports whether a writer of CSV with tabs would have had to quote a cell.
-// One with both a tab and a line break may be several rows of a writer that quotes nothing.
-func needsQuotes(cell string) bool {
-	rows := strings.Contains(cell, "\t") && strings.Contains(cell, "\n")
-	return strings.ContainsAny(cell, "\"\t\r\n") && !rows
-}
-
-// mayGoOn reports whether the present record ends in a key or a value that could have a line break
-// after it. Those who write bars or tabs often quote nothing.
-func (t *text) mayGoOn(records *csv.Reader, columns, cells []string) bool {
-	last := len(columns) - 1
-	if !t.tabs && records.Comma != '|' || len(cells) != len(columns) || !slices.Contains([]string{"key", "value", "value_base64"}, columns[last]) {
-		return false
+// needsQuotes reports whether a writer of CSV with tabs or bars would have had to quote a cell.
+// One with both the separator and a line break may be several rows of a writer that quotes nothing.
+func (d dialect) needsQuotes(cell string) bool {
+	separated := d.tabs && strings.Contains(cell, "\t") || d.bars && strings.Contains(cell, "|")
+	if separated {
+		return !strings.Contains(cell, "\n")
 	}
-	_, quoted := t.cell(records, last, "")
-	return !quoted
-}
-
-// fills reports whether a record has a cell for each column, and nothing beyond them.
-func fills(cells, columns []string) bool {
-	return len(cells) >= len(columns) && strings.TrimSpace(strings.Join(cells[len(columns):], "")) == ""
+	return strings.ContainsAny(cell, "\"\r\n")
 }
 
 // continued reports whether the present record ends as one does that MySQL goes on with in the next line.

@@ -197,24 +197,21 @@ func (t *text) readCSV(emit func(Entry) error) error {
 	if i := strings.IndexAny(head, ",;\t|"); i >= 0 {
 		records.Comma, records.TrimLeadingSpace = rune(head[i]), head[i] != '\t' && strings.HasPrefix(head[i+1:], " ")
 	}
-	t.dialect = dialect{tabs: records.Comma == '\t', crlf: strings.HasSuffix(head, "\r\n"), quotesAll: head[0] == '"'}
+	t.dialect = dialect{tabs: records.Comma == '\t', bars: records.Comma == '|', crlf: strings.HasSuffix(head, "\r\n"), quotesAll: head[0] == '"'}
 	columns, err := t.readHeader(records)
 	if err != nil {
 		return fmt.Errorf("line %d: %w", t.line, err)
 	}
-	var open *Entry // the row before, if the next line may be the rest of it
+	rows := neighbours{emit: emit}
 	for {
 		t.before, t.record = t.before+bytes.Count(t.record, []byte("\n")), t.record[:0]
 		cells, err := records.Read()
-		blank := err == nil && strings.TrimSpace(strings.Join(cells, "")) == ""
-		if open != nil && !blank {
-			if !errors.Is(err, io.EOF) && (err != nil || !fills(cells, columns)) {
-				*open = Entry{Line: open.Line, Failure: unsureEnd}
-			}
-			if err := emit(*open); err != nil {
-				return err
-			}
-			open = nil
+		if err == nil && t.decoration(cells) {
+			continue
+		}
+		edges := t.edges(records, columns, cells, err)
+		if err := rows.settle(edges); err != nil {
+			return err
 		}
 		var e Entry
 		switch bad, malformed := errors.AsType[*csv.ParseError](err); {
@@ -224,19 +221,18 @@ func (t *text) readCSV(emit func(Entry) error) error {
 			return fmt.Errorf("line %d: a quote is not closed properly", skipped+bad.StartLine)
 		case t.continued(): // the next line may be no record
 			return fmt.Errorf("line %d: %s", skipped+t.before+bytes.Count(bytes.TrimRight(t.record, "\r\n"), []byte("\n"))+1, unsureEscape)
+		case malformed && t.bare():
+			e = Entry{Line: bad.Line, Failure: unsureQuotes}
 		case malformed:
 			e = Entry{Line: bad.Line, Failure: "a quote is misplaced; put the whole cell in quotes, and double those inside"}
 		case err != nil:
 			return err
-		case blank:
-			continue
 		default:
 			e = t.row(records, columns, cells)
 			e.Line, _ = records.FieldPos(0)
 		}
-		if e.Line += skipped; e.Failure == "" && t.mayGoOn(records, columns, cells) {
-			open = &e
-		} else if err := emit(e); err != nil {
+		e.Line += skipped
+		if err := rows.add(e, edges); err != nil {
 			return err
 		}
 	}
@@ -274,7 +270,7 @@ func (t *text) readHeader(records *csv.Reader) (columns []string, err error) {
 }
 
 func (t *text) row(records *csv.Reader, columns, cells []string) Entry {
-	if records.Comma == '|' && len(cells) < len(columns) { // sqlite3 quotes nothing in that format
+	if t.bars && len(cells) < len(columns) { // sqlite3 quotes nothing in that format
 		return Entry{Failure: unsureRow}
 	}
 	fields := map[string]string{}
@@ -297,7 +293,8 @@ func (t *text) row(records *csv.Reader, columns, cells []string) Entry {
 			return Entry{Failure: "a cell is under no column; put a value that has the separator in quotes"}
 		}
 	}
-	if strings.EqualFold(fields["key"], "key") && strings.EqualFold(strings.TrimSpace(fields["value"]), "value") {
+	ownName := func(field string) bool { return strings.EqualFold(strings.Trim(fields[field], " \uFEFF"), field) }
+	if ownName("key") && ownName("value") {
 		return Entry{Failure: "the header is repeated"}
 	}
 	return entry(fields)
