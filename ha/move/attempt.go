@@ -29,6 +29,7 @@ type attempt struct {
 	options      router.MoveOptions
 	id           uint64
 	participants []string
+	looked       time.Time     // when no other proxy was last seen to serve
 	nodes        []router.Node // the old placement's, at Track
 	databases    []int         // that the pool claimed then
 	servers      servers
@@ -40,7 +41,7 @@ type attempt struct {
 }
 
 // attempt returns nil once the new placement is committed.
-func (p *procedure) attempt(ctx context.Context) error {
+func (p *procedure) attempt(ctx context.Context) (err error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	a := &attempt{procedure: p, dirty: keySet{}, slow: map[key]int{}}
@@ -48,6 +49,11 @@ func (p *procedure) attempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer func() {
+		if err != nil { // whatever the cause, for the sake of the pause
+			a.outsider()
+		}
+	}()
 	pauseAt(ctx, Track)
 	if a.servers, err = p.world.open(ctx, p.newJob(ctx, topology, a.current)); err != nil {
 		return err
@@ -83,7 +89,8 @@ func (a *attempt) track(ctx context.Context) (router.Topology, error) {
 		a.databases = pool.Claims()
 		a.options.MaxPause = cmp.Or(a.options.MaxPause, DefaultMaxPause)
 		acknowledged, err := a.leader.Settle(ctx, a.pool)
-		a.progress.resume(a.world.now())
+		a.looked = a.world.now()
+		a.progress.resume(a.looked)
 		if err != nil {
 			return topology, err
 		}
@@ -172,10 +179,8 @@ func (a *attempt) collect(ctx context.Context) error {
 	if err := a.current(pool); err != nil {
 		return err
 	}
-	for _, name := range a.leader.Participants() {
-		if !slices.Contains(a.participants, name) {
-			return proxyTrouble(name, "joined or came back") // and is holding its writes
-		}
+	if name := a.outsider(); name != "" {
+		return proxyTrouble(name, "joined, or is back after it had not answered in time")
 	}
 	for _, name := range a.participants {
 		var notes router.Notes
@@ -193,6 +198,19 @@ func (a *attempt) collect(ctx context.Context) error {
 		return refuse("writes to over %d moving keys failed or timed out; move when the nodes are healthy", mostUnsure)
 	}
 	return a.servers.changed(a.dirty)
+}
+
+// outsider names a proxy that serves and takes no part, if there is one. It holds its
+// writes to moving keys until the next attempt, and may have done so since the last look.
+func (a *attempt) outsider() string {
+	for _, name := range a.leader.Participants() {
+		if !slices.Contains(a.participants, name) {
+			a.progress.pause(a.looked)
+			return name
+		}
+	}
+	a.looked = a.world.now()
+	return ""
 }
 
 func (a *attempt) note(keys []router.NotedKey) {

@@ -102,7 +102,14 @@ func (p *progress) readings() readings {
 // forgetReadings is for readings that must all be new.
 func (p *progress) forgetReadings() { p.update(func() { p.latest = nil }) }
 
-func (p *progress) pause(now time.Time) { p.update(func() { p.pausedAt = now }) }
+// pause begins a pause, unless an earlier one is under way.
+func (p *progress) pause(since time.Time) {
+	p.update(func() {
+		if p.pausedAt.IsZero() || since.Before(p.pausedAt) {
+			p.pausedAt = since
+		}
+	})
+}
 
 // resume ends the pause, if there is one.
 func (p *progress) resume(now time.Time) {

@@ -95,6 +95,22 @@ func TestEvictionsAreCountedAcrossAChangeOfLeader(t *testing.T) {
 	}
 }
 
+func TestThePauseCountsAProxyThatJoinsAndHoldsItsWrites(t *testing.T) {
+	r := newRig(t, router.Redis)
+	r.fill()
+	catchingUp := r.during(CatchUp)
+	r.start(r.withSpare(), router.MoveOptions{})
+	const held = 500 * time.Millisecond
+	catchingUp(func() {
+		r.edit(func(*router.Topology) { r.joined = []string{"p2/boot"} })
+		began := time.Now()
+		testbed.Eventually(t, "the mover to have been kept from noticing", func() bool { return time.Since(began) > held })
+	})
+	if s := r.await(router.MoveSwitched); s.Restarts != 1 || s.Cost.LongestPause < held {
+		t.Errorf("the report is %+v", s)
+	}
+}
+
 func TestResetStatisticsAreNoZero(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, r *rig) {
 		r.fill()

@@ -28,6 +28,7 @@ type rig struct {
 	mu       sync.Mutex
 	topology router.Topology
 	notes    router.Notes
+	joined   []string // the proxies besides p1
 	// at has a function to call during a step, when the notes are taken. In Track and
 	// Switch it is called when the proxies are told of the commit.
 	at  map[Step]func()
@@ -103,7 +104,11 @@ func (r *rig) Settle(context.Context, string) ([]string, error) {
 	return r.Participants(), nil
 }
 
-func (r *rig) Participants() []string { return []string{"p1/boot"} }
+func (r *rig) Participants() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return append([]string{"p1/boot"}, r.joined...)
+}
 
 func (r *rig) Call(ctx context.Context, _, method string, request, response any) error {
 	relay := func(from, to any) error {
