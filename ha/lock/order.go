@@ -196,7 +196,7 @@ func (o *order) retrySlow(nodes *surveyor) (answered <-chan struct{}) {
 		switch {
 		case !o.wasSlow(c.refusedBy):
 		case nodes.busy(c.refusedBy):
-			answered = nodes.answered
+			answered = nodes.answeredLate
 		default:
 			o.stale = true
 		}

@@ -27,6 +27,7 @@ func TestSimulatedCases(t *testing.T) {
 		"a lock that was handed over is lifted at once":          handedOver,
 		"a request waits for a node that is slow to be read":     slowAtANewFence,
 		"a node that stays slow does not keep the locks":         slowAtEveryFence,
+		"a slow node and one that refuses cause no busy loop":    slowBesideARefuser,
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := simulate(t, setup{}, func(w *world) {
@@ -124,6 +125,27 @@ func slowAtEveryFence(c scene) {
 	}
 	if fences := c.fenceOf("a") - before; fences > 5 {
 		c.violate("the fence was replaced %d times", fences)
+	}
+}
+
+// The leader reads a again and again, for the sake of the unfinished request, while another waits for b.
+func slowBesideARefuser(c scene) {
+	broken, slow, readings := false, true, 0
+	c.intercept = func(p *process, op txn.Op) txn.Status {
+		if broken = broken || runsPending(op); p == c.lead && readsFence(op, "a") {
+			readings++
+		} else if p == c.lead && readsFence(op, "b") && slow {
+			slow = false
+			c.sleep(1500 * time.Millisecond)
+		}
+		return refusedIf(broken && (op.Node == "a" || p == c.second))
+	}
+	c.expect(promised, c.second, shape{stages: "w", fixed: "02"})
+	c.sleep(beat)
+	began := time.Now()
+	c.expect(succeeded, c.third, shape{stages: "w", fixed: "15"})
+	if took := time.Since(began); took < time.Second || readings > 5+int(took/(40*time.Millisecond)) {
+		c.violate("node a was read %d times in %v", readings, took)
 	}
 }
 

@@ -28,12 +28,12 @@ type surveyor struct {
 	asking sync.Map
 	// late counts the latest questions in a row that each node has not answered in time.
 	late map[string]int
-	// answered is notified whenever a node leaves asking.
-	answered chan struct{}
+	// answeredLate is notified when a question ends that was no longer waited for.
+	answeredLate chan struct{}
 }
 
 func newSurveyor(proxy Proxy, pool string) *surveyor {
-	return &surveyor{proxy: proxy, pool: pool, late: map[string]int{}, answered: make(chan struct{}, 1)}
+	return &surveyor{proxy: proxy, pool: pool, late: map[string]int{}, answeredLate: make(chan struct{}, 1)}
 }
 
 func (s *surveyor) busy(node string) bool {
@@ -59,7 +59,9 @@ type answer struct {
 
 // ask calls question for each node. With a limit, it waits no longer for the answers.
 func (s *surveyor) ask(ctx context.Context, nodes []string, limit time.Duration, question func(txn.Store, string) []txn.Outcome) map[string]answer {
-	answers, arrived, asked := map[string]answer{}, make(chan answer, len(nodes)), 0
+	answers, arrived, asked := map[string]answer{}, make(chan answer), 0
+	gone := make(chan struct{})
+	defer close(gone)
 	for _, node := range nodes {
 		_, busy := s.asking.LoadOrStore(node, true)
 		if !busy {
@@ -80,8 +82,11 @@ func (s *surveyor) ask(ctx context.Context, nodes []string, limit time.Duration,
 				a.err = store.Close()
 			}
 			s.asking.Delete(node)
-			arrived <- a
-			notify(s.answered)
+			select {
+			case arrived <- a:
+			case <-gone:
+				notify(s.answeredLate)
+			}
 		}()
 	}
 	var timeout <-chan time.Time
