@@ -15,7 +15,7 @@ const unsurePart = "a line next to this one is no whole row, so a line break in 
 
 // edges says how a line could join its neighbours.
 type edges struct {
-	// bare is false if the file's writer quotes line breaks, and then so is all else.
+	// bare says that the file's writer may leave a line break unquoted. Otherwise no line joins another.
 	bare bool
 	// part says that the line is no whole row. before and after say that it could be the rest
 	// of such a line, or go on in one.
