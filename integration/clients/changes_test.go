@@ -9,10 +9,7 @@ import (
 // startCluster starts three proxies without the race detector, since the subject here is the clients.
 func startCluster(t *testing.T, host testbed.Host, pool string) *testbed.Cluster {
 	cluster := testbed.NewCluster(t, testbed.Topology(pool), host, host, host)
-	for _, p := range cluster.Proxies {
-		p.WithoutRace()
-	}
-	cluster.Start()
+	cluster.StartWithoutRace()
 	return cluster
 }
 

@@ -83,12 +83,11 @@ func (r *rig) start(poolText string, hosts []testbed.Host) {
 		hosts[i] = r.hooks.Attach(hosts[i])
 	}
 	r.Cluster = testbed.NewCluster(r.t, testbed.Topology(poolText), hosts...)
-	for _, p := range r.Proxies {
-		if r.bulky {
-			p.WithoutRace()
-		}
+	if r.bulky {
+		r.StartWithoutRace()
+	} else {
+		r.Start()
 	}
-	r.Start()
 }
 
 // cutOff parts a proxy from its peers. It still reaches servers and clients.

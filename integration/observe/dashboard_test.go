@@ -30,9 +30,8 @@ func TestDashboard(t *testing.T) {
 	certificate := testbed.NewIdentity(t, adminHost, testbed.NewIdentity(t, "authority", nil))
 	for _, p := range c.Proxies {
 		p.Args = append(p.Args, "--admin-cert", certificate.CertFile, "--admin-key", certificate.KeyFile)
-		p.WithoutRace()
 	}
-	c.Start()
+	c.StartWithoutRace()
 	stock(t, c.Proxies[0].Addr(pool))
 	watched := c.Others(c.Leader())[0]
 	b := startBrowser(t)

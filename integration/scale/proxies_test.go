@@ -17,10 +17,7 @@ const patient = "timeout: 20s"
 // startCluster leaves out the race detector, which multiplies memory and CPU time.
 func startCluster(t *testing.T, proxies int, pools ...string) *testbed.Cluster {
 	c := testbed.NewCluster(t, testbed.Topology(pools...), make([]testbed.Host, proxies)...)
-	for _, p := range c.Proxies {
-		p.WithoutRace()
-	}
-	c.Start()
+	c.StartWithoutRace()
 	return c
 }
 

@@ -68,6 +68,15 @@ func (c *Cluster) Start() {
 	})
 }
 
+// StartWithoutRace is Start after Proxy.WithoutRace on each proxy.
+func (c *Cluster) StartWithoutRace() {
+	c.t.Helper()
+	for _, p := range c.Proxies {
+		p.WithoutRace()
+	}
+	c.Start()
+}
+
 // Join starts one more proxy, which has no topology file, and waits for /ready.
 func (c *Cluster) Join(h Host, args ...string) *Proxy {
 	c.t.Helper()
